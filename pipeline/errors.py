@@ -1,0 +1,58 @@
+"""Errors that the user can mend, and findings that they should know of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class InputError(Exception):
+    """The input or the call is wrong. Shown without a traceback, with exit status 2."""
+
+
+class LineError(InputError):
+    """An input error at a known line of the file being read."""
+
+    def __init__(self, line: int | None, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong or suspect in one file. An `error` stops the stage that meets it."""
+
+    severity: Severity
+    check: str
+    file: str
+    cause: str
+    line: int | None = None
+    image: str | None = None
+    score: float | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @classmethod
+    def of_error(cls, check: str, file: str, error: Exception) -> "Finding":
+        return cls("error", check, file, str(error), getattr(error, "line", None))
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def raise_errors(findings: Iterable[Finding], where: object, advice: str = "") -> None:
+    """Fail with every error among `findings` at once, so that one pass mends them all."""
+    errors = sorted(
+        (finding for finding in findings if finding.severity == "error"),
+        key=lambda finding: (finding.file, finding.line or 0),
+    )
+    if errors:
+        width = min(max(len(error.place) for error in errors), 60)
+        lines = [f"  {error.place:<{width}}  {error.cause}" for error in errors]
+        heading = f"{counted(len(errors), 'problem')} in {where}:"
+        raise InputError("\n".join([heading, *lines, advice]).rstrip())

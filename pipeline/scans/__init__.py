@@ -1,0 +1,1 @@
+"""Reading scans, registering them to a template, and cutting them into tiles."""

@@ -1,0 +1,140 @@
+"""Grey pixels of an image of any size, served in windows so that memory stays flat."""
+
+import math
+import mmap
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pyvips
+
+from pipeline.errors import InputError
+from pipeline.scans.header import damaged, open_image
+
+OVERVIEW_SIDE = 1024
+_IN_MEMORY_PIXELS = 16_000_000
+_LUMINANCE = [[0.299, 0.587, 0.114]]
+
+
+class Raster:
+    """An image as displayed, read as 8-bit grey. A large one lies in a mapped temporary file."""
+
+    def __init__(self, pixels: np.ndarray, mapping: mmap.mmap | None = None) -> None:
+        self._pixels, self._mapping = pixels, mapping
+        self.height, self.width = pixels.shape
+        self._gain = 1.0
+        step = max(1, math.isqrt(pixels.size // 65536))
+        sparse = np.ascontiguousarray(pixels[::step, ::step])
+        # 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. A hot pixel must not count.
+        if pixels.dtype != np.uint8 or sparse.max() < 32:
+            self._gain = 255 / max(1.1 * float(np.quantile(sparse, 0.9995)), 1)
+        self.release()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    def window(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        """Pixels of a rectangle. What lies outside the image repeats the nearest edge."""
+        left, top = min(max(x, 0), self.width - 1), min(max(y, 0), self.height - 1)
+        right, bottom = min(max(x + width, 1), self.width), min(max(y + height, 1), self.height)
+        pixels = self._to_bytes(self._pixels[top:bottom, left:right])
+        if pixels.shape == (height, width) and (left, top) == (x, y):
+            return pixels
+        before_x, before_y = min(max(left - x, 0), width - 1), min(max(top - y, 0), height - 1)
+        after_x, after_y = width - before_x - pixels.shape[1], height - before_y - pixels.shape[0]
+        return cv2.copyMakeBorder(
+            pixels, before_y, after_y, before_x, after_x, cv2.BORDER_REPLICATE
+        )
+
+    def at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The pixels under a 2-D array of points, clamped to the image."""
+        columns = np.clip(x, 0, self.width - 1).astype(np.intp)
+        rows = np.clip(y, 0, self.height - 1).astype(np.intp)
+        values = self._to_bytes(self._pixels[rows, columns])
+        self.release()
+        return values
+
+    def shrunk(self, factor: int) -> np.ndarray:
+        """The mean of each `factor` x `factor` block. A last partial block is left out."""
+        if factor == 1:
+            return self.window(0, 0, *self.size)
+        width, height = max(1, self.width // factor), max(1, self.height // factor)
+        rows = max(1, 512 // factor)
+        bands = []
+        for top in range(0, height, rows):
+            count = min(rows, height - top)
+            band = self.window(0, top * factor, width * factor, count * factor)
+            # OpenCV halves several times faster than it shrinks by any other factor.
+            while band.shape[0] % (2 * count) == 0:
+                band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            bands.append(cv2.resize(band, (width, count), interpolation=cv2.INTER_AREA))
+            self.release()
+        return np.vstack(bands)
+
+    @cached_property
+    def overview_factor(self) -> int:
+        """The power of two that shrinks the image to about OVERVIEW_SIDE squared pixels."""
+        return 2 ** max(0, round(math.log2(math.sqrt(self.width * self.height) / OVERVIEW_SIDE)))
+
+    def release(self) -> None:
+        """Hand mapped pages back; the system keeps them cached for as long as it has room."""
+        if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+    def _to_bytes(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.strides[1] != pixels.itemsize or pixels.strides[0] < 0:
+            pixels = np.ascontiguousarray(pixels)
+        if self._gain == 1 and pixels.dtype == np.uint8:
+            return pixels
+        return cv2.convertScaleAbs(pixels, alpha=self._gain)
+
+
+def read_raster(path: str | Path) -> Raster:
+    """Decode a TIFF, PNG, BMP or JPEG file, turned as its EXIF orientation says."""
+    header, image = open_image(path)
+    if image is None:
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
+        if pixels is None:
+            raise InputError("is truncated or damaged")
+        return Raster(pixels)
+    try:
+        pixels, mapping = _decode(_to_grey(image))
+    except pyvips.Error as error:
+        raise damaged(error) from None
+    if header.orientation > 4:
+        pixels = pixels.T
+    if header.orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if header.orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return Raster(pixels, mapping)
+
+
+def _to_grey(image: Any) -> Any:
+    if image.format not in ("uchar", "ushort"):
+        raise InputError(f"holds {image.format} pixels; save it with 1 to 16 unsigned bits")
+    if image.interpretation == "cmyk":
+        image = image.colourspace("srgb")
+    if image.hasalpha():
+        image = image.flatten(background=[255 if image.format == "uchar" else 65535])
+    if image.bands >= 3:
+        return (image[:3].recomb(_LUMINANCE) + 0.5).cast(image.format)
+    return image[0] if image.bands > 1 else image
+
+
+def _decode(image: Any) -> tuple[np.ndarray, mmap.mmap | None]:
+    dtype, shape = np.uint8 if image.format == "uchar" else np.uint16, (image.height, image.width)
+    if image.width * image.height <= _IN_MEMORY_PIXELS:
+        return np.frombuffer(image.write_to_memory(), dtype).reshape(shape), None
+    with tempfile.TemporaryFile() as spool:  # has no name, so a kill leaves nothing behind
+        # Region by region: libvips' own writer buffers hundreds of full-width rows per thread.
+        region, rows = pyvips.Region.new(image), max(1, 2_000_000 // image.width)
+        for top in range(0, image.height, rows):
+            spool.write(region.fetch(0, top, image.width, min(rows, image.height - top)))
+        spool.flush()
+        mapping = mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.frombuffer(mapping, dtype).reshape(shape), mapping

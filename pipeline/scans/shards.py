@@ -1,0 +1,129 @@
+"""Shards: Arrow files that hold many tiles, each compressed alone so that any one reads fast."""
+
+import struct
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import cache, files
+from pipeline.errors import InputError
+
+_HEAD = struct.Struct("<HH?")  # height, width, one bit a pixel
+_CODEC = pa.Codec("zstd", 1)
+_BATCH = 64
+_KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
+
+
+def encode_tile(pixels: np.ndarray, bilevel: bool) -> bytes:
+    body = np.packbits(pixels, axis=1) if bilevel else np.ascontiguousarray(pixels)
+    return _HEAD.pack(*pixels.shape, bilevel) + _CODEC.compress(body.data, asbytes=True)
+
+
+def decode_tile(data: bytes) -> np.ndarray:
+    height, width, bilevel = _HEAD.unpack_from(data)
+    stride = (width + 7) // 8 if bilevel else width
+    body = np.frombuffer(_CODEC.decompress(data[_HEAD.size :], height * stride), np.uint8)
+    body = body.reshape(height, stride)
+    return np.unpackbits(body, axis=1, count=width) * np.uint8(255) if bilevel else body
+
+
+class ShardWriter:
+    """Streams tiles to disk. Nothing appears under a final name before `publish`."""
+
+    _SCHEMA = pa.schema({"pixels": pa.binary()}, {"aoi.format_version": "1"})
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._scratch = folder / f".{uuid.uuid4().hex}{files.UNFINISHED}"
+        self._sink = pa.OSFile(str(self._scratch), "wb")
+        self._writer = pa.ipc.new_file(self._sink, self._SCHEMA)
+        self._pending: list[bytes] = []
+
+    def add(self, pixels: np.ndarray, bilevel: bool) -> str:
+        """Store a tile, and return the hash by which tables name its pixels."""
+        data = encode_tile(pixels, bilevel)
+        self._pending.append(data)
+        if len(self._pending) == _BATCH:
+            self._flush()
+        return files.hash_bytes(data)
+
+    def publish(self, key: str, notes: bytes = b"") -> str:
+        """Finish the file, with `notes` as a last batch of its own, and return its name."""
+        self._flush()
+        self._pending = [notes]
+        self._flush()
+        self._writer.close()
+        self._sink.close()
+        return cache.publish(self._scratch, self._folder, key)
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sink.close()
+        self._scratch.unlink(missing_ok=True)
+
+    def _flush(self) -> None:
+        if self._pending:
+            self._writer.write_batch(pa.record_batch([self._pending], self._SCHEMA))
+            self._pending = []
+
+
+def read_notes(path: Path) -> bytes:
+    with pa.memory_map(str(path)) as source:
+        reader = pa.ipc.open_file(source)
+        return reader.get_batch(reader.num_record_batches - 1)[0][0].as_py()
+
+
+def _read_encoded(path: Path, row: int, expected_hash: str) -> bytes:
+    try:
+        with pa.memory_map(str(path)) as source:
+            batch = pa.ipc.open_file(source).get_batch(row // _BATCH)
+            batch.validate(full=True)
+            data = batch[0][row % _BATCH].as_py()
+    except (OSError, pa.ArrowException, IndexError, ValueError):
+        data = None
+    if not data or files.hash_bytes(data) != expected_hash:
+        raise InputError(f"{path} is missing or damaged; `dvc repro` makes it again")
+    return data
+
+
+class TileStore:
+    """Finds pixels by their hash, so that tables need not say in which shard they lie."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, tuple[Path, str, int]] = {}
+        self._kept: dict[str, bytes] = {}
+        self._room = _KEPT_BYTES
+
+    def index(self, folder: Path, rows: Iterable[Mapping]) -> "TileStore":
+        """Learn the tiles of rows from the `tiles` or `synthetic` table."""
+        for row in rows:
+            for side in ("scan", "template"):
+                self._places[row[side]] = folder, row[f"{side}_shard"], row["row"]
+        return self
+
+    def read(self, pixel_hash: str) -> np.ndarray:
+        if pixel_hash not in self._places:
+            raise InputError("the stored tiles are out of date; run `dvc repro`")
+        folder, shard, row = self._places[pixel_hash]
+        data = self._kept.get(pixel_hash) or _read_encoded(folder / shard, row, pixel_hash)
+        if pixel_hash not in self._kept and len(data) < self._room:
+            self._kept[pixel_hash] = data
+            self._room -= len(data)
+        return decode_tile(data)
+
+    def read_pair(self, window: Mapping) -> np.ndarray:
+        """Scan and template, (2, height, width), of a window: one tile, or stitched `parts`."""
+        pair = np.empty((2, window["height"], window["width"]), np.uint8)
+        for part in window.get("parts", [window]):
+            dx, dy = part["x"] - window["x"], part["y"] - window["y"]
+            for channel, side in enumerate(("scan", "template")):
+                source = self.read(part[side])[max(-dy, 0) :, max(-dx, 0) :]
+                target = pair[channel, max(dy, 0) :, max(dx, 0) :]
+                height, width = np.minimum(source.shape, target.shape)
+                target[:height, :width] = source[:height, :width]
+        return pair

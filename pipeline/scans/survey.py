@@ -1,0 +1,67 @@
+"""Sums up a scan as its tiles go by: how well it fits, and signatures that expose copies."""
+
+import cv2
+import numpy as np
+
+from pipeline.scans.pairs import AlignedScan, TilePair
+
+_LOOK_SIDE = 16
+_MARK_CELL = 16
+_MARK_BINS = 256
+
+
+class Survey:
+    def __init__(self, aligned: AlignedScan) -> None:
+        self._aligned = aligned
+        self._marks = np.zeros(_MARK_BINS)
+        self.tiles: list[dict] = []
+
+    def add(self, tile: TilePair) -> dict:
+        """Note a tile, and return its row for the `tiles` table, still without pixels."""
+        x, y, right, bottom = tile.box.tolist()
+        differing = cv2.countNonZero(tile.difference)
+        if differing:
+            self._add_marks(tile.difference, x, y)
+        row = {"x": x, "y": y, "width": right - x, "height": bottom - y, "row": len(self.tiles)}
+        row |= {"quality": tile.quality, "uncovered": tile.uncovered, "differing": differing}
+        self.tiles.append(row)
+        return row
+
+    def fit(self) -> dict:
+        """The figures that `aoi align` prints. A tile with no edges counts as the scan does."""
+        warp, scan = self._aligned.warp, self._aligned.scan
+        rated = [tile["quality"] for tile in self.tiles if tile["quality"] is not None]
+        centre = np.array([warp.size]) / 2
+        return {
+            "angle": warp.angle,
+            "scale": warp.scale,
+            "shift": float(np.linalg.norm(warp.to_scan(centre) - np.array(scan.size) / 2)),
+            "quality": float(np.mean(rated)) if rated else None,
+            "uncovered": float(np.mean([tile["uncovered"] for tile in self.tiles])),
+        }
+
+    def appearance(self) -> dict:
+        scan = self._aligned.scan
+        x, y = np.meshgrid(*(np.linspace(0, side - 2, 256) for side in scan.size))
+        samples = scan.at(x, y).astype(np.float32)
+        low, high = np.quantile(samples, [0.0005, 0.9995])
+        steps = np.abs(samples - scan.at(x + 1, y + 1))
+        look = cv2.resize(samples, (_LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+        return {
+            "brightness": float(low + high) / 2,
+            "contrast": float(high - low),
+            "sharpness": float(np.quantile(steps, 0.9995) / max(high - low, 1)),
+            "look": look.astype(np.float16).tobytes(),
+            "marks": self._marks.astype(np.float32).tobytes(),
+        }
+
+    def _add_marks(self, difference: np.ndarray, x: int, y: int) -> None:
+        """Hash where the scan clearly differs into a short vector, keeping angles between scans."""
+        solid = cv2.findNonZero(cv2.erode(difference, np.ones((3, 3), np.uint8)))
+        if solid is not None:
+            column, row = ((solid.reshape(-1, 2) + (x, y)) // _MARK_CELL).astype(np.uint64).T
+            cells, area = np.unique(row << np.uint64(20) | column, return_counts=True)
+            mixed = cells * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+            bins, sign = mixed >> np.uint64(56), (mixed >> np.uint64(55) & np.uint64(1)) * 2.0 - 1
+            np.add.at(self._marks, bins.astype(int), sign * np.sqrt(area))

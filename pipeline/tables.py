@@ -1,0 +1,156 @@
+"""Every stored table's schema, and the one way to read and write them."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline import files
+from pipeline.errors import Finding, InputError
+
+FORMAT_VERSION = 1
+
+_text, _int, _float = pa.string(), pa.int32(), pa.float64()
+_corners = {"x1": _float, "y1": _float, "x2": _float, "y2": _float}
+_window = {"x": _int, "y": _int, "width": _int, "height": _int}
+_parts = pa.list_(pa.struct({"x": _int, "y": _int, "scan": _text, "template": _text}))
+_tile_boxes = pa.list_(pa.struct({"label": _text, **_corners, "painted": pa.bool_()}))
+
+
+def _schema(name: str, /, **columns: pa.DataType) -> pa.Schema:
+    return pa.schema(columns, {"aoi.table": name, "aoi.format_version": str(FORMAT_VERSION)})
+
+
+IMAGES = _schema(
+    "images",
+    image=_text,
+    template=_text,
+    date=pa.date32(),
+    group=_text,
+    width=_int,
+    height=_int,
+    hash=_text,
+    template_hash=_text,
+    orientation=_int,
+    given_split=_text,
+    given_verdict=_text,
+    columns=pa.map_(_text, _text),
+)
+TILES = _schema(
+    "tiles",
+    image=_text,
+    **_window,
+    quality=_float,
+    uncovered=_float,
+    differing=_int,
+    scan=_text,
+    scan_shard=_text,
+    template=_text,
+    template_shard=_text,
+    row=_int,
+)
+ALIGNMENTS = _schema(
+    "alignments",
+    image=_text,
+    pair=_text,
+    angle=_float,
+    scale=_float,
+    shift=_float,
+    quality=_float,
+    uncovered=_float,
+    brightness=_float,
+    contrast=_float,
+    sharpness=_float,
+    warp=pa.binary(),
+    look=pa.binary(),
+    marks=pa.binary(),
+)
+LABELS = _schema("labels", image=_text, state=_text, verdict=_text, source=_text)
+BOXES = _schema("boxes", image=_text, box_id=_text, label=_text, **_corners)
+SPLITS = _schema("splits", image=_text, split=_text, seen_group=pa.bool_())
+TRAINSET = _schema(
+    "trainset",
+    image=_text,
+    split=_text,
+    state=_text,
+    **_window,
+    on_grid=pa.bool_(),
+    parts=_parts,
+    boxes=_tile_boxes,
+)
+SYNTHETIC = _schema(
+    "synthetic",
+    sample=_text,
+    source=_text,
+    split=_text,
+    method=_text,
+    **_window,
+    scan=_text,
+    scan_shard=_text,
+    template=_text,
+    template_shard=_text,
+    row=_int,
+    boxes=_tile_boxes,
+)
+PREDICTIONS = _schema("predictions", image=_text, label=_text, score=_float, **_corners)
+INSPECTIONS = _schema(
+    "inspections", image=_text, verdict=_text, score=_float, reason=_text, pair=_text, key=_text
+)
+FINDINGS = _schema(
+    "findings",
+    severity=_text,
+    check=_text,
+    file=_text,
+    cause=_text,
+    line=_int,
+    image=_text,
+    score=_float,
+)
+
+
+def from_rows(rows: list[dict], schema: pa.Schema) -> pd.DataFrame:
+    """A frame with the schema's columns and types, even when there are no rows."""
+    return pa.Table.from_pylist(rows, schema).to_pandas()
+
+
+def from_columns(columns: dict, schema: pa.Schema) -> pd.DataFrame:
+    return pa.Table.from_pydict(columns, schema).to_pandas()
+
+
+def write(path: Path, frame: pd.DataFrame, schema: pa.Schema) -> None:
+    """Write the schema's columns of `frame`. Equal rows give equal bytes, which DVC relies on."""
+    columns = [pa.array(frame[field.name], field.type, from_pandas=True) for field in schema]
+    table = pa.Table.from_arrays(columns, schema=schema).combine_chunks()
+    with files.atomic(path) as scratch:
+        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+
+
+def read(path: Path, schema: pa.Schema) -> pd.DataFrame:
+    if not path.is_file():
+        raise InputError(f"{path} is missing; run `dvc repro`, or `dvc pull`")
+    try:
+        table = pq.ParquetFile(path, page_checksum_verification=True).read()
+        stored = table.schema.metadata or {}
+        if int(stored.get(b"aoi.format_version", 0)) > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline")
+        return table.select(schema.names).to_pandas()
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged ({str(error).splitlines()[0]}); `dvc repro` makes it again"
+        ) from None
+
+
+def write_findings(path: Path, findings: list[Finding]) -> None:
+    write(path, from_rows([asdict(finding) for finding in findings], FINDINGS), FINDINGS)
+
+
+def records(frame: pd.DataFrame) -> list[dict]:
+    """Rows as dictionaries of plain values, with None for what is missing."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def read_findings(path: Path) -> list[Finding]:
+    rows = records(read(path, FINDINGS))
+    return [Finding(**row | {"line": row["line"] and int(row["line"])}) for row in rows]

@@ -1,0 +1,113 @@
+"""Runs one function over many jobs: on this machine's cores, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from pipeline.errors import InputError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Below this many pixels, starting processes costs more than it saves.
+_WORTH_PROCESSES = 40_000_000
+
+
+def progress(items: Iterable[Any], title: str, total: int | None = None, initial: int = 0) -> Any:
+    """A progress bar on stderr that shows only on long work, and redraws rarely in a log."""
+    interval = 0.2 if os.isatty(2) else 20
+    return tqdm(items, title, total, initial=initial, delay=1.5, mininterval=interval, unit="")
+
+
+def cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where per-scan work runs. Results never depend on it.
+
+    `identify` is called here and on every cluster worker, and must give the same answer.
+    """
+
+    count: int | None = None
+    scheduler: str | None = None
+    identify: Callable[[], object] = str
+
+    def map(
+        self, function: Callable[[Job], Result], jobs: Sequence[Job], title: str, pixels: int
+    ) -> list[Result]:
+        """`function` of each job, in order. `pixels` is the size of all jobs together."""
+        if not jobs:
+            return []
+        count = min(self.count or (cores() if pixels > _WORTH_PROCESSES else 1), len(jobs))
+        batch = max(1, min(32, _WORTH_PROCESSES // 4 * len(jobs) // max(pixels, 1)))
+        if self.scheduler:
+            results = self._on_cluster(function, jobs)
+        elif count > 1:
+            results = _on_processes(function, jobs, count, min(batch, len(jobs) // count))
+        else:
+            results = map(function, jobs)
+        return list(progress(results, title, len(jobs)))
+
+    def _on_cluster(
+        self, function: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Iterator[Result]:
+        import distributed
+
+        try:
+            with distributed.Client(self.scheduler, timeout=15) as client:
+                client.wait_for_workers(1, timeout=120)
+                ours = self.identify()
+                for address, theirs in client.run(self.identify, on_error="ignore").items():
+                    if theirs != ours:
+                        raise InputError(
+                            f"the Dask worker {address} runs other code than this machine, or "
+                            "cannot see this project; install the same aoi on every worker, and "
+                            "mount the project at the same path"
+                        )
+                for future in client.map(function, jobs, pure=False):
+                    yield future.result()
+        except (distributed.KilledWorker, OSError) as error:
+            raise InputError(f"Dask cluster at {self.scheduler}: {error}") from None
+
+
+def _on_processes(
+    function: Callable[[Job], Result], jobs: Sequence[Job], count: int, batch: int
+) -> Iterator[Result]:
+    # Forking after libvips or ONNX Runtime has started its threads can deadlock.
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield from pool.map(function, jobs, chunksize=batch)
+    except BrokenProcessPool:
+        raise InputError(
+            "a worker process was killed, perhaps for lack of memory; run again with a lower "
+            "AOI_WORKERS"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_worker() -> bool:
+    return multiprocessing.parent_process() is not None
+
+
+def _start_worker() -> None:
+    import cv2
+
+    def exit_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    cv2.setNumThreads(1)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
