@@ -1,0 +1,1 @@
+"""Labels: reading them from any tool, correcting them, and writing them back."""

@@ -1,0 +1,131 @@
+"""Writes labels or predictions, of whole images or of tiles, for other tools."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pipeline import boxes as geometry
+from pipeline import files
+from pipeline.annotations.exported import Box, Picture
+from pipeline.annotations.formats import FORMATS
+from pipeline.catalog.listing import stem_of
+from pipeline.catalog.manifest import COLUMNS
+from pipeline.catalog.sheet import sheet_text
+from pipeline.errors import InputError
+from pipeline.scans.shards import TileStore
+from pipeline.scans.warp import Warp
+from pipeline.selection import corners_of, views
+from pipeline.workers import progress
+
+_TEMPLATES = "templates"
+
+
+@dataclass(frozen=True)
+class Item:
+    """A picture with its pixels (a raw file, or an array) and its row of the manifest."""
+
+    picture: Picture
+    labelled: bool
+    pixels: Path | np.ndarray
+    template_name: str
+    template_pixels: Path | np.ndarray
+    facts: dict
+
+
+def whole_image(image: dict, boxes: Sequence[dict], labelled: bool, raw: Path) -> Item:
+    """`image` is a row of images, labels and splits joined."""
+    own = [_box(box, corners) for box, corners in zip(boxes, corners_of(boxes))]
+    picture = Picture(image["image"], image["width"], image["height"], image["split"], own)
+    facts = {key: image[key] for key in ("date", "group", "split", "verdict")} | dict(
+        image["columns"]
+    )
+    if image["group"] == image["image"]:
+        facts["group"] = None
+    name = image["template"].removeprefix(f"{_TEMPLATES}/")
+    return Item(picture, labelled, raw / image["image"], name, raw / image["template"], facts)
+
+
+def image_tiles(
+    whole: Item, boxes: Sequence[dict], tiles: Sequence[dict], warp: Warp, store: TileStore
+) -> Iterator[Item]:
+    """The registered tiles of one image. Every piece of a cut box keeps its label."""
+    for view in views(tiles, boxes, warp):
+        frame, suffix = [0, 0, view["width"], view["height"]], f"_{view['x']}_{view['y']}.png"
+        pieces = geometry.intersection(corners_of(view["boxes"]), np.array(frame))
+        own = [
+            _box(b, piece)
+            for b, piece in zip(view["boxes"], pieces)
+            if geometry.sizes(piece).min() >= 1
+        ]
+        picture = Picture(
+            whole.picture.stem + suffix, view["width"], view["height"], whole.picture.split, own
+        )
+        scan, template = store.read_pair(view)
+        facts = whole.facts | {"group": whole.facts["group"] or whole.picture.name, "verdict": None}
+        name = stem_of(whole.template_name) + suffix
+        yield replace(
+            whole,
+            picture=picture,
+            pixels=scan,
+            template_name=name,
+            template_pixels=template,
+            facts=facts,
+        )
+
+
+def export(
+    items: Iterator[Item], format_name: str, classes: Sequence[str], out: Path
+) -> list[Picture]:
+    """Fill the new folder `out` so that `aoi add` reads it back, and return the labelled pictures.
+
+    An unlabelled image is copied, but appears in no label file, so it never passes for clean.
+    """
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already exists; name a new or empty folder")
+    module, pictures, rows = FORMATS[format_name], [], []
+    written: set[str] = set()
+    with files.atomic(out.absolute()) as folder:
+        folder.mkdir()
+
+        def claim(name: str) -> Path:
+            if name.casefold() in written:
+                raise InputError(f"two images would both be written as {name}; use coco or csv")
+            written.add(name.casefold())
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            return folder / name
+
+        for item in progress(items, "export"):
+            if item.labelled:
+                pictures.append(item.picture)
+            if module.IMAGE_FOLDER:
+                image, template = (
+                    f"{module.IMAGE_FOLDER}/{item.picture.name}",
+                    f"{_TEMPLATES}/{item.template_name}",
+                )
+                _store(item.pixels, claim(image))
+                if template.casefold() not in written:
+                    _store(item.template_pixels, claim(template))
+                rows.append(item.facts | {"image": image, "template": template})
+        for name, text in module.write(pictures, classes):
+            claim(name).write_text(text, encoding="utf-8", newline="\n")
+        if rows:
+            columns = [*COLUMNS, *sorted({key for row in rows for key in row} - set(COLUMNS))]
+            text = sheet_text(columns, ([row.get(key) for key in columns] for row in rows))
+            claim("manifest.csv").write_text(text, encoding="utf-8-sig")
+    return pictures
+
+
+def _box(row: dict, corners: np.ndarray) -> Box:
+    x1, y1, x2, y2 = corners.tolist()
+    return Box(row["label"], x1, y1, x2, y2, row.get("score"))
+
+
+def _store(pixels: Path | np.ndarray, target: Path) -> None:
+    if isinstance(pixels, Path):
+        shutil.copyfile(pixels, target)  # not a link: an edit there must not reach the raw data
+    else:
+        target.write_bytes(cv2.imencode(".png", pixels)[1])

@@ -1,0 +1,126 @@
+"""Corrections on disk: for each image a sorted text file with one fix a line.
+
+Lines are only ever added. A fix names the fixes that it `replaces`, so git can merge two
+branches by keeping every line, and two fixes that knew nothing of each other still show.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+
+from pipeline import files
+from pipeline.catalog.listing import is_stray
+from pipeline.errors import Finding, InputError
+
+SUFFIX = ".jsonl"
+GIT_ATTRIBUTES = (
+    "# Fixes are only ever added, so a merge keeps both sides' lines.\n*.jsonl merge=union\n"
+)
+
+Box = tuple[str, float, float, float, float]
+
+
+class Fix(BaseModel):
+    """One change to a box (`subject` is its id), to the `verdict`, or to `excluded`.
+
+    `was` is what the raw labels said (None for an added box), `now` what holds instead (None
+    for a deleted box). `beside` lists the boxes that an added box was seen to overlap.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    subject: str
+    was: Box | Literal["good", "defective"] | None
+    now: Box | Literal["good", "defective"] | bool | None
+    who: str
+    when: str
+    image_hash: str
+    replaces: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()
+    id: str
+    format: int = Field(1, ge=1, le=1)
+    _line: int | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _value_suits_subject(self) -> Self:
+        kind = {"verdict": str, "excluded": bool}.get(self.subject, tuple)
+        if any(value is not None and not isinstance(value, kind) for value in (self.was, self.now)):
+            raise ValueError(f"was or now does not suit the subject {self.subject}")
+        return self
+
+    @property
+    def line(self) -> int | None:
+        return self._line
+
+    @property
+    def is_about_a_box(self) -> bool:
+        return self.subject not in ("verdict", "excluded")
+
+
+def make_folder(folder: Path) -> None:
+    """Git keeps no empty folder, and DVC needs this one to exist."""
+    if not (folder / ".gitattributes").exists():
+        files.write_text(folder / ".gitattributes", GIT_ATTRIBUTES)
+
+
+def read_fixes(folder: Path) -> tuple[dict[str, list[Fix]], list[Finding]]:
+    """Fixes by image."""
+    fixes: dict[str, list[Fix]] = defaultdict(list)
+    findings = []
+    for path in files.walk(folder) if folder.is_dir() else ():
+        if is_stray(path):
+            continue
+        try:
+            if not path.endswith(SUFFIX):
+                raise InputError(f"is not a corrections file; those end in {SUFFIX}")
+            lines = files.read_text(folder / path).split("\n")
+        except InputError as error:
+            findings.append(Finding.of_error("correction", path, error))
+            continue
+        for number, text in enumerate(lines, 1):
+            try:
+                if text.strip():
+                    fix = Fix.model_validate_json(text)
+                    fix._line = number
+                    fixes[path.removesuffix(SUFFIX)].append(fix)
+            except ValidationError as error:
+                findings.append(Finding("error", "correction", path, _explain(text, error), number))
+    return dict(fixes), findings
+
+
+def add_fixes(folder: Path, image: str, fixes: Iterable[Fix]) -> int:
+    """Add those of `fixes` whose id the image's file lacks, and return how many."""
+    path = folder / (image + SUFFIX)
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{image} is not a path within the dataset")
+    # Lines are kept as text, so even one that a hand has damaged is not lost.
+    text = files.read_text(path) if path.exists() else ""
+    new = {fix.id: fix.model_dump_json() for fix in fixes if f'"id":"{fix.id}"' not in text}
+    if new:
+        make_folder(folder)
+        lines = sorted({*filter(str.strip, text.split("\n")), *new.values()})
+        files.write_text(path, "".join(f"{line}\n" for line in lines))
+    return len(new)
+
+
+def standing(fixes: Iterable[Fix]) -> dict[str, list[Fix]]:
+    """By subject, the fixes that no other replaces, oldest first."""
+    fixes = sorted(fixes, key=lambda fix: (fix.when, fix.id))
+    replaced = {earlier for fix in fixes for earlier in fix.replaces}
+    by_subject: dict[str, list[Fix]] = defaultdict(list)
+    for fix in fixes:
+        if fix.id not in replaced:
+            by_subject[fix.subject].append(fix)
+    return dict(by_subject)
+
+
+def _explain(text: str, error: ValidationError) -> str:
+    if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        return "is a git conflict marker; delete it, and keep the lines of both sides"
+    first = error.errors()[0]
+    if any(each["loc"] == ("format",) for each in error.errors()):
+        return "was written by a newer aoi; upgrade aoi-pipeline"
+    return f"is not a valid fix: {'.'.join(map(str, first['loc'][:1]))} {first['msg']}"

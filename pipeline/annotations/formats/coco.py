@@ -1,0 +1,67 @@
+"""COCO JSON: `bbox` is x, y, width, height from 0. A listed image with no annotation is clean."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from pipeline.annotations.documents import (
+    Document,
+    Entry,
+    Shape,
+    enclose,
+    refuse_scores,
+    stated_size,
+)
+from pipeline.annotations.exported import Picture
+from pipeline.errors import InputError
+
+SUFFIXES = ("json",)
+IMAGE_FOLDER = "images"
+
+
+def recognises(document: Document) -> bool:
+    content = document.content
+    return isinstance(content, dict) and "images" in content and "annotations" in content
+
+
+def read(document: Document) -> Iterator[Entry]:
+    content = document.content
+    names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
+    shapes: dict[str, list[Shape]] = {str(image["id"]): [] for image in content["images"]}
+    if len(shapes) < len(content["images"]) or len(names) < len(content["categories"]):
+        raise InputError("gives one id to two images or two categories")
+    refuse_scores(annotation.get("score") for annotation in content["annotations"])
+    for annotation in content["annotations"]:
+        image, category = str(annotation["image_id"]), str(annotation["category_id"])
+        if image not in shapes or category not in names:
+            unknown = f"image_id {image}" if image not in shapes else f"category_id {category}"
+            document.problem(None, f"annotation {annotation.get('id')} has an unknown {unknown}")
+        elif annotation.get("bbox"):
+            x, y, width, height = map(float, annotation["bbox"])
+            shapes[image].append((names[category], x, y, x + width, y + height, None))
+        else:
+            flat = [value for outline in annotation["segmentation"] for value in outline]
+            shapes[image].append(enclose(names[category], zip(flat[::2], flat[1::2])))
+    for image in content["images"]:
+        size = stated_size(image.get("width"), image.get("height"))
+        yield Entry([image["file_name"]], shapes[str(image["id"])], size)
+
+
+def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    images: list[dict] = []
+    annotations: list[dict] = []
+    for image_id, picture in enumerate(pictures, 1):
+        size = {"width": picture.width, "height": picture.height}
+        images.append({"id": image_id, "file_name": picture.name, **size})
+        for label, x1, y1, x2, y2, score in picture.boxes:
+            annotation = {
+                "id": len(annotations) + 1,
+                "image_id": image_id,
+                "category_id": classes.index(label) + 1,
+                "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "area": round((x2 - x1) * (y2 - y1), 3),
+                "iscrowd": 0,
+            }
+            annotations.append(annotation if score is None else annotation | {"score": score})
+    categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    yield "annotations.json", json.dumps({"info": {}, "licenses": [], **content})

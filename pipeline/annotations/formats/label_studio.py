@@ -1,0 +1,97 @@
+"""Label Studio's JSON and JSON-MIN: percentages, and boxes turned about their top-left corner."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from pipeline.annotations.documents import (
+    Document,
+    Entry,
+    Shape,
+    ellipse,
+    enclose,
+    stated_size,
+    turned,
+)
+from pipeline.catalog.listing import IMAGE_SUFFIXES
+from pipeline.errors import InputError
+
+SUFFIXES = ("json",)
+_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+
+
+def recognises(document: Document) -> bool:
+    tasks = _tasks(document)
+    return bool(tasks) and all(
+        isinstance(task, dict) and ("data" in task or "annotation_id" in task) for task in tasks[:1]
+    )
+
+
+def read(document: Document) -> Iterator[Entry]:
+    for task in _tasks(document):
+        names = _image_names(task.get("data", task))
+        if "data" not in task:  # JSON-MIN: one annotation, with its regions under the tag's name
+            lists = [value for value in task.values() if isinstance(value, list)]
+            if task.get("annotation_id"):
+                yield _entry(names, [r for found in lists for r in found if isinstance(r, dict)])
+            continue
+        # A skipped task, or one with predictions only, has not been looked at.
+        done = task.get("annotations") or task.get("completions") or []
+        done = [annotation for annotation in done if not annotation.get("was_cancelled")]
+        for annotation in [a for a in done if a.get("ground_truth")] or done:
+            regions: dict[object, dict] = {}
+            # With separate Rectangle and Labels tags, one region comes as two results.
+            for nth, result in enumerate(annotation["result"]):
+                if "original_width" in result or "x" in result.get("value", ()):
+                    regions.setdefault(result.get("id", nth), {}).update(result | result["value"])
+            yield _entry(names, list(regions.values()))
+
+
+def _tasks(document: Document) -> list:
+    return document.content if isinstance(document.content, list) else [document.content]
+
+
+def _image_names(data: dict) -> list[str]:
+    for value in [data.get("image"), *data.values()]:
+        if isinstance(value, str):
+            url = urlsplit(value)
+            path = parse_qs(url.query).get("d", [unquote(url.path)])[0]
+            if path.lower().endswith(IMAGE_SUFFIXES):
+                # An uploaded file gets eight hex digits in front, and _ for each space.
+                bare = re.sub(r"[0-9a-f]{8}-([^/]+)$", r"\1", path)
+                return [f"/{name}" for name in (path, bare, bare.replace("_", " "))]
+            if value.lower().endswith(IMAGE_SUFFIXES):
+                return [value]
+    raise InputError("has a task whose data names no image")
+
+
+def _entry(names: list[str], regions: list[dict]) -> Entry:
+    first = regions[0] if regions else {}
+    size = stated_size(first.get("original_width"), first.get("original_height"))
+    return Entry(names, [_shape(region, size) for region in regions], size, relative=True)
+
+
+def _shape(region: dict, size: tuple[float, float] | None) -> Shape:
+    labels = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
+    if len(labels) != 1:
+        raise InputError("has a region that is not a box, polygon or ellipse with one label")
+    label, rotation = str(labels[0]), float(region.get("rotation") or 0)
+    if rotation and not size:
+        raise InputError("has a rotated region with no original_width")
+    # A turn must be made in pixels: percentages of width and of height are different units.
+    width, height = size or (100, 100)
+    across, down = width / 100, height / 100
+    if "points" in region:
+        shape = enclose(label, [(x * across, y * down) for x, y in region["points"]])
+    elif "radiusX" in region:
+        centre = region["x"] * across, region["y"] * down
+        shape = ellipse(
+            label, centre, region["radiusX"] * across, region["radiusY"] * down, rotation
+        )
+    else:
+        x, y = region["x"] * across, region["y"] * down
+        right, bottom = x + region["width"] * across, y + region["height"] * down
+        corners = [(x, y), (right, y), (right, bottom), (x, bottom)]
+        shape = enclose(label, turned(corners, (x, y), rotation))
+    _, x1, y1, x2, y2, _ = shape
+    return label, x1 / width, y1 / height, x2 / width, y2 / height, None

@@ -1,0 +1,60 @@
+"""Pascal VOC: an XML file for each image. The first pixel is 1, and both edges are inside."""
+
+from collections.abc import Iterator, Sequence
+from xml.etree import ElementTree
+
+from pipeline.annotations.documents import Document, Entry, Shape, refuse_scores, stated_size
+from pipeline.annotations.exported import Picture, by_split, number
+from pipeline.errors import InputError
+
+SUFFIXES = ("xml",)
+IMAGE_FOLDER = "JPEGImages"
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def recognises(document: Document) -> bool:
+    return document.content.tag == "annotation"
+
+
+def read(document: Document) -> Iterator[Entry]:
+    root, origin = document.content, document.params.voc_origin
+    shapes: list[Shape] = []
+    for nth, thing in enumerate(root.findall("object"), 1):
+        box, name = thing.find("bndbox"), (thing.findtext("name") or "").strip()
+        edges = [] if box is None else [box.findtext(edge) for edge in _EDGES]
+        if not name or not edges or not all(edges):
+            raise InputError(f"object {nth} lacks its name, or a bndbox with all four edges")
+        if score := thing.findtext("score"):
+            refuse_scores([score])
+        x1, y1, x2, y2 = (float(edge.replace(",", ".")) for edge in edges)
+        # The origin moves the lower edge, wherever a swap has put it.
+        x1, x2 = (x1 - origin, x2) if x1 <= x2 else (x1, x2 - origin)
+        y1, y2 = (y1 - origin, y2) if y1 <= y2 else (y1, y2 - origin)
+        shapes.append((name, x1, y1, x2, y2, None))
+    size = root.find("size")
+    stated = None if size is None else stated_size(size.findtext("width"), size.findtext("height"))
+    # The file's own name comes first: <filename> goes stale when images are renamed.
+    yield Entry([document.stem, root.findtext("filename") or ""], shapes, stated)
+
+
+def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    def add(parent: ElementTree.Element, tag: str, **children: object) -> ElementTree.Element:
+        element = ElementTree.SubElement(parent, tag)
+        for name, value in children.items():
+            ElementTree.SubElement(element, name).text = str(value)
+        return element
+
+    for picture in pictures:
+        root = ElementTree.Element("annotation")
+        add(root, "filename").text = picture.name
+        add(root, "size", width=picture.width, height=picture.height)
+        for label, x1, y1, x2, y2, score in picture.boxes:
+            thing = add(root, "object", name=label, truncated=0, difficult=0)
+            edges = (min(x1 + 1, x2), min(y1 + 1, y2), x2, y2)
+            add(thing, "bndbox", **dict(zip(_EDGES, map(number, edges))))
+            if score is not None:
+                add(thing, "score").text = number(score, 7)
+        ElementTree.indent(root)
+        yield f"Annotations/{picture.stem}.xml", ElementTree.tostring(root, "unicode") + "\n"
+    for split, members in by_split(pictures).items():
+        yield f"ImageSets/Main/{split}.txt", "".join(f"{p.stem}\n" for p in members)

@@ -1,0 +1,120 @@
+"""YOLO text: `class cx cy width height` as shares of the image, or `class x y x y ...` outlines.
+
+Class numbers mean what the nearest data.yaml, classes.txt or obj.names says, so two exports
+that number their classes differently can lie side by side.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from pipeline import files
+from pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
+from pipeline.annotations.exported import Picture, by_split, number
+from pipeline.annotations.formats import deeppcb
+from pipeline.errors import InputError
+
+SUFFIXES = ("txt",)
+IMAGE_FOLDER = "images"
+NAMES_FILE = re.compile(r"(^|/)([^/]+\.ya?ml|classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
+_RELATIVE_LINE = re.compile(r"^\s*\d+(\.0*)?(\s+-?([01]?[.,]\d+|[01]|[\d.]+e-\d+)){4,}\s*$", re.M)
+_LARGEST_SHARE = 1.5
+_MAX_NAMES_BYTES = 1_000_000
+
+
+def recognises(document: Document) -> bool:
+    if document.params.text_format != "auto":
+        return document.params.text_format != "deeppcb" and deeppcb.recognises(document)
+    if _RELATIVE_LINE.search(document.content):
+        return True
+    # Whole numbers fit both text formats. Beside YOLO's class list they are taken for YOLO, and
+    # so refused as pixels, unless only DeepPCB's reading gives every line a class.
+    names = document.class_names()
+    if not names or "," in document.content or not deeppcb.recognises(document):
+        return False
+    rows = [line.split() for line in document.content.splitlines() if line.strip()]
+    return all(row[0] in names for row in rows) or any(r[-1] not in deeppcb.CLASSES for r in rows)
+
+
+def read(document: Document) -> Iterator[Entry]:
+    names = document.class_names() or document.params.aliases
+    if not names:
+        raise InputError("is YOLO, but no data.yaml, classes.txt or obj.names names its classes")
+    in_pixels = document.params.text_format == "yolo-pixels"
+    shapes: list[Shape] = []
+    for line, text in enumerate(document.content.split("\n"), 1):
+        if not (fields := text.replace(",", ".").split()):
+            continue
+        try:
+            index, *values = map(float, fields)
+            if len(values) == 5:
+                refuse_scores([values.pop()])
+            label = names.get(f"{index:g}", "")
+            if len(values) == 4:
+                x, y, width, height = values
+                shape: Shape = (
+                    label,
+                    x - width / 2,
+                    y - height / 2,
+                    x + width / 2,
+                    y + height / 2,
+                    line,
+                )
+            elif len(values) >= 6:
+                shape = enclose(label, zip(values[::2], values[1::2], strict=True), line)
+            else:
+                raise ValueError(text)
+        except ValueError:
+            document.problem(line, f"expected `class cx cy width height`, found {text[:60]!r}")
+            continue
+        if max(values) > _LARGEST_SHARE and not in_pixels:
+            document.problem(
+                line,
+                "has pixel values where YOLO has shares from 0 to 1; if they are centre and size, "
+                "set annotate.text_format to yolo-pixels, and if it is DeepPCB text, to deeppcb",
+            )
+        elif not label:
+            document.problem(line, f"class number {fields[0]} is not in the export's class list")
+        else:
+            shapes.append(shape)
+    # Even with yolo-pixels, a file that stays within 0 to 1 holds shares.
+    relative = not in_pixels or all(max(shape[1:5]) <= _LARGEST_SHARE for shape in shapes)
+    yield Entry([document.stem], shapes, relative=relative)
+
+
+def read_class_names(path: Path) -> dict[str, str] | None:
+    """Names by number from a file that NAMES_FILE matches; None if it lists none."""
+    if path.stat().st_size > _MAX_NAMES_BYTES:
+        raise InputError("is too large to be a class list")
+    text = files.read_text(path)
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return {str(n): name.strip() for n, name in enumerate(text.strip().splitlines())}
+    try:
+        # BaseLoader keeps every name as text: `no` is a class, not False.
+        content = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise InputError("is not valid YAML, or is nested too deeply") from None
+    names = content.get("names") if isinstance(content, dict) else None
+    if isinstance(names, list):
+        names = {str(n): name for n, name in enumerate(names)}
+    if names and not (isinstance(names, dict) and all(isinstance(n, str) for n in names.values())):
+        raise InputError("its names are not a list of class names")
+    return names or None
+
+
+def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for picture in pictures:
+        lines = []
+        for label, x1, y1, x2, y2, score in picture.boxes:
+            w, h = picture.width, picture.height
+            values = [(x1 + x2) / 2 / w, (y1 + y2) / 2 / h, (x2 - x1) / w, (y2 - y1) / h]
+            values += [] if score is None else [score]
+            lines.append(f"{classes.index(label)} {' '.join(number(v, 9) for v in values)}\n")
+        yield f"labels/{picture.stem}.txt", "".join(lines)
+    splits = by_split(pictures)
+    for split, members in splits.items():
+        yield f"{split}.txt", "".join(f"./{IMAGE_FOLDER}/{p.name}\n" for p in members)
+    description = {split: f"{split}.txt" for split in splits} | {"names": dict(enumerate(classes))}
+    yield "data.yaml", yaml.safe_dump(description, allow_unicode=True, sort_keys=False)

@@ -1,0 +1,117 @@
+"""Turns the shapes that a label file states into checked boxes on the image as displayed."""
+
+import math
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from pipeline.annotations.documents import Entry
+from pipeline.errors import Severity
+from pipeline.params import AnnotateParams, class_key
+
+Box = tuple[str, float, float, float, float]  # label, x1, y1, x2, y2
+Report = Callable[[Severity, str, str, int | None], None]  # severity, check, cause, line
+
+_ROUNDING = 2.0  # px by which a box may overhang its image
+_RELATIVE_ROUNDING = 0.002
+
+
+def identify(boxes: list[Box]) -> dict[str, Box]:
+    """Ids come from the boxes themselves, so a correction notices when its box has changed."""
+    named: dict[str, Box] = {}
+    twins: dict[str, int] = {}
+    for box in boxes:
+        box_id = "%08x" % zlib.crc32(("%s %.2f %.2f %.2f %.2f" % box).encode())  # noqa: UP031
+        twins[box_id] = twins.get(box_id, 0) + 1
+        named[box_id if twins[box_id] == 1 else f"{box_id}-{twins[box_id]}"] = box
+    return named
+
+
+def class_namer(params: AnnotateParams, open_classes: bool) -> Callable[[str], str | None]:
+    """A spelling's class; "" if it is ignored, None if unknown. `open_classes` admits any."""
+    known = {class_key(name): name for name in params.classes}
+    known |= {class_key(alias): known[class_key(name)] for alias, name in params.aliases.items()}
+    known |= {class_key(name): "" for name in params.ignore}
+
+    @cache
+    def name_of(spelling: str) -> str | None:
+        if open_classes and class_key(spelling):
+            return known.setdefault(class_key(spelling), spelling.strip())
+        return known.get(class_key(spelling))
+
+    return name_of
+
+
+def place_boxes(
+    entry: Entry,
+    image: Mapping,
+    params: AnnotateParams,
+    name_of: Callable[[str], str | None],
+    report: Report,
+) -> list[Box]:
+    """`image` is a row of the `images` table."""
+    width, height = image["width"], image["height"]
+    frame, orientation = entry.size or (width, height), 1
+    if frame != (width, height):
+        stated = f"states {frame[0]:g} x {frame[1]:g} px"
+        same_shape = math.isclose(frame[0] / frame[1], width / height, rel_tol=0.01)
+        if image["orientation"] > 4 and frame == (height, width):
+            orientation = image["orientation"]
+            report(
+                "note", "turned-labels", f"{stated}, so its boxes were turned as EXIF says", None
+            )
+        elif not (params.rescale or (entry.relative and same_shape)):
+            advice = "; if it was labelled at that size, set annotate.rescale" if same_shape else ""
+            cause = f"{stated}, but {image['image']} is {width} x {height}{advice}"
+            report("error", "size-mismatch", cause, entry.line)
+            return []
+    if entry.relative:
+        frame = (1, 1)
+    across, down = (height, width) if orientation > 4 else (width, height)
+    scale_x, scale_y = across / frame[0], down / frame[1]
+    slack = max(_ROUNDING, _RELATIVE_ROUNDING * max(width, height) * entry.relative)
+
+    boxes: list[Box] = []
+    for spelling, x1, y1, x2, y2, line in entry.shapes:
+        label = name_of(spelling)
+        if not label:
+            if label is None:
+                cause = f"class {spelling!r} is not in annotate.classes; add it there, or to "
+                report("error", "unknown-class", cause + "annotate.aliases or ignore", line)
+            continue
+        x1, y1, x2, y2 = x1 * scale_x, y1 * scale_y, x2 * scale_x, y2 * scale_y
+        if not (0 <= x1 < x2 <= across and 0 <= y1 < y2 <= down):
+            mended = _mend((x1, y1, x2, y2), (across, down), slack, line, report)
+            if mended is None:
+                continue
+            x1, y1, x2, y2 = mended
+        if orientation > 4:
+            x1, y1, x2, y2 = y1, x1, y2, x2
+            x1, x2 = (width - x2, width - x1) if orientation in (6, 7) else (x1, x2)
+            y1, y2 = (height - y2, height - y1) if orientation in (7, 8) else (y1, y2)
+        boxes.append((label, x1, y1, x2, y2))
+    return boxes
+
+
+def _mend(
+    box: tuple[float, ...], size: tuple[int, int], slack: float, line: int | None, report: Report
+) -> tuple[float, float, float, float] | None:
+    shown = "box " + " ".join(f"{round(value, 1):g}" for value in box)
+    if not math.isfinite(sum(box)):
+        report("error", "degenerate-box", f"{shown} is not four finite numbers", line)
+        return None
+    if box[0] > box[2] or box[1] > box[3]:
+        report("warning", "swapped-corners", f"{shown} had its corners swapped", line)
+    (x1, x2), (y1, y2) = sorted(box[::2]), sorted(box[1::2])
+    overhang = max(-x1, -y1, x2 - size[0], y2 - size[1])
+    if overhang > slack:
+        cause = f"{shown} reaches {overhang:.0f} px outside the {size[0]} x {size[1]} image"
+        report("error", "box-outside", cause, line)
+        return None
+    x1, y1, x2, y2 = max(x1, 0.0), max(y1, 0.0), min(x2, size[0]), min(y2, size[1])
+    if x2 <= x1 or y2 <= y1:
+        report("error", "degenerate-box", f"{shown} has no area", line)
+        return None
+    if overhang > 0.01:
+        report("note", "clipped-box", f"{shown} was clipped by {overhang:.2g} px", line)
+    return x1, y1, x2, y2

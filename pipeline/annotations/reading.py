@@ -1,0 +1,165 @@
+"""Reads every label file of a raw folder, whatever mix of tools wrote them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from pipeline.annotations import documents
+from pipeline.annotations.documents import Document, Entry
+from pipeline.annotations.formats import FORMATS, yolo
+from pipeline.annotations.placing import Box, class_namer, identify, place_boxes
+from pipeline.catalog.finder import ImageFinder
+from pipeline.catalog.listing import Listing
+from pipeline.errors import Finding, InputError, Severity
+from pipeline.params import AnnotateParams
+from pipeline.workers import progress
+
+_SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
+
+
+@dataclass
+class RawLabels:
+    """Boxes by image and id. An image with none is clean; one that is absent is unlabelled."""
+
+    boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    formats: Counter[str] = field(default_factory=Counter)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_labels(
+    listing: Listing,
+    images: Sequence[Mapping],
+    params: AnnotateParams,
+    *,
+    open_classes: bool = False,
+) -> RawLabels:
+    """`images` are rows of the `images` table. Bad files become findings, and never raise."""
+    reader = _Reader(listing, images, params, open_classes)
+    for path in progress(listing.others, "annotate"):
+        try:
+            reader.read_file(path)
+        except (InputError, OSError) as error:
+            reader.labels.findings.append(Finding.of_error("label-file", path, error))
+    return reader.labels
+
+
+class _Reader:
+    def __init__(
+        self,
+        listing: Listing,
+        images: Sequence[Mapping],
+        params: AnnotateParams,
+        open_classes: bool,
+    ) -> None:
+        self.labels = RawLabels()
+        self._listing, self._params = listing, params
+        self._images = {row["image"]: row for row in images}
+        self._finder = ImageFinder([*listing.images, *listing.excluded_images])
+        self._name_of = class_namer(params, open_classes)
+        self._numberings: dict[str, dict[str, str]] = {}
+        self._class_lists: set[str] = set()
+        for path in filter(yolo.NAMES_FILE.search, listing.others):
+            self._read_class_list(path)
+
+    def read_file(self, path: str) -> None:
+        suffix = path.rpartition(".")[2].lower()
+        if path in self._class_lists:
+            return None
+        if suffix not in _SUFFIXES or _is_about_the_export(path):
+            return self._report(path, "note", "unused-file", "is no image or label file", None)
+        content = documents.load(f"{self._listing.root}/{path}", suffix)
+        document = Document(path, content, self._params, partial(self._numbering, path))
+        name = self._format_of(document, suffix)
+        if name is None:
+            return self._report(path, "warning", "unused-file", "is in no known label format", None)
+        try:
+            for entry in FORMATS[name].read(document):
+                self._take(entry, path)
+        except _MALFORMED as error:
+            detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:100]
+            raise InputError(f"is not valid {name}: {detail}") from None
+        if suffix != "txt" or content.strip():  # an empty file is in every text format
+            self.labels.formats[name] += 1
+        self.labels.findings += [Finding.of_error("label-line", path, p) for p in document.problems]
+        return None
+
+    def _format_of(self, document: Document, suffix: str) -> str | None:
+        for name, module in FORMATS.items():
+            if suffix in module.SUFFIXES and module.recognises(document):
+                return name
+        named_like_an_image = self._finder.find(document.stem, document.path) is not None
+        if suffix == "txt" and (named_like_an_image or not document.content.strip()):
+            return "deeppcb"  # empty, or so malformed that every line is reported
+        if named_like_an_image:
+            raise InputError("is named like an image, but is in no known label format")
+        return None
+
+    def _take(self, entry: Entry, path: str) -> None:
+        report = partial(self._report, path)
+        try:
+            found = (self._finder.find(name, path) for name in entry.names if name)
+            image = next(filter(None, found), None)
+        except InputError as error:
+            return report("error", "ambiguous-image", str(error), entry.line)
+        if image is None:
+            name = entry.names[0].replace("\\", "/").lstrip("/")
+            if not self._listing.is_excluded(name):
+                report(
+                    "error", "orphan-file", f"labels {name}, but there is no such image", entry.line
+                )
+        elif image in self._images:
+            boxes = place_boxes(entry, self._images[image], self._params, self._name_of, report)
+            if image not in self.labels.boxes:
+                self.labels.boxes[image], self.labels.sources[image] = identify(boxes), path
+            elif not _agree(boxes, list(self.labels.boxes[image].values())):
+                cause = f"labels {image} differently from {self.labels.sources[image]}"
+                report("error", "labelled-twice", cause, entry.line)
+        elif entry.shapes and not self._listing.is_excluded(image):
+            report("warning", "orphan-file", f"labels {image}, which is not a scan", entry.line)
+        return None
+
+    def _read_class_list(self, path: str) -> None:
+        try:
+            names = yolo.read_class_names(self._listing.root / path)
+            if names is None:
+                return
+            if self._numberings.setdefault(path.rpartition("/")[0], names) != names:
+                raise InputError("numbers the classes differently from another list beside it")
+        except (InputError, OSError) as error:
+            self.labels.findings.append(Finding.of_error("class-list", path, error))
+        self._class_lists.add(path)
+
+    def _numbering(self, path: str) -> dict[str, str] | None:
+        while path and self._numberings:
+            path = path.rpartition("/")[0]
+            if path in self._numberings:
+                return self._numberings[path]
+        return None
+
+    def _report(
+        self, path: str, severity: Severity, check: str, cause: str, line: int | None
+    ) -> None:
+        self.labels.findings.append(Finding(severity, check, path, cause, line))
+
+
+def _is_about_the_export(path: str) -> bool:
+    lower = path.lower()
+    name = lower.rpartition("/")[2]
+    return (
+        name.startswith(("readme", "license", "labelmap.", "notes.json")) or "imagesets/" in lower
+    )
+
+
+def _agree(ours: list[Box], theirs: list[Box]) -> bool:
+    """Whether two exports hold the same boxes, give or take their formats' rounding."""
+
+    def rough(box: Box) -> tuple:
+        return box[0], *(round(value) for value in box[1:])
+
+    return len(ours) == len(theirs) and all(
+        a[0] == b[0] and max(abs(p - q) for p, q in zip(a[1:], b[1:])) <= 1.01
+        for a, b in zip(sorted(ours, key=rough), sorted(theirs, key=rough))
+    )

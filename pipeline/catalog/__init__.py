@@ -1,0 +1,1 @@
+"""What a raw folder holds: its images, templates, dates and manifests."""

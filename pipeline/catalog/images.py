@@ -1,0 +1,118 @@
+"""Builds the `images` table: every scan with its template, date, group, size and hash."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pipeline import files
+from pipeline.catalog import dates
+from pipeline.catalog.finder import ImageFinder
+from pipeline.catalog.listing import Listing
+from pipeline.catalog.manifest import SPLIT_NAMES, ManifestRow, read_manifests, read_split_lists
+from pipeline.catalog.templates import TemplateNames
+from pipeline.errors import Finding, InputError
+from pipeline.params import IngestParams
+from pipeline.scans.header import read_header
+from pipeline.workers import progress
+
+_DEEPPCB_GROUP = re.compile(r"(?:^|/)(group\d+)/\d+/\d+_test\.\w+$")
+_SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:20\d\d|_data)?")
+_NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    rows: list[dict]
+    findings: list[Finding]
+
+
+def describe_file(path: str) -> list:
+    """Width, height, orientation, capture time and hash, in a form that JSON can keep."""
+    return [*read_header(path), files.hash_file(path)]
+
+
+def catalog_images(
+    listing: Listing, params: IngestParams, describe: Callable[[str], Sequence] = describe_file
+) -> Catalog:
+    finder = ImageFinder([*listing.images, *listing.excluded_images])
+    manifest, manifest_findings = read_manifests(listing, finder, params)
+    listed_splits, list_findings = read_split_lists(listing, finder)
+    findings = [*listing.findings, *manifest_findings, *list_findings]
+    names = TemplateNames(listing.images)
+    fallback = finder.find(params.template, "") if params.template else None
+    if params.template and not fallback:
+        raise InputError(f"ingest.template {params.template} is not in {listing.root}")
+    named = {row.facts.get("template") for row in manifest.values()} | {fallback}
+    paired = {image for image, row in manifest.items() if row.facts.get("template")}
+    templates = (names.all | named) - paired
+    # A new line may have only its golden boards. Each is then a clean scan of itself.
+    only_templates = templates >= set(listing.images)
+    if only_templates:
+        manifest = {i: ManifestRow({"template": i, "verdict": "good"}) for i in listing.images}
+
+    facts: dict[str, Sequence] = {}
+    needed = [*listing.images, *(named & set(listing.excluded_images))]
+    for path in progress(needed, "ingest"):
+        try:
+            facts[path] = describe(f"{listing.root}/{path}")
+        except (InputError, OSError) as error:
+            findings.append(Finding.of_error("unreadable-image", path, error))
+
+    rows = []
+    for image in listing.images:
+        if (image in templates and not only_templates) or image not in facts:
+            continue
+        said = manifest.get(image, ManifestRow())
+        template = said.facts.get("template") or fallback or names.template_of(image)
+        width, height, orientation, taken, content = facts[image]
+        try:
+            day = said.facts.get("date") or _date_of(image, taken, params)
+        except InputError as error:
+            findings.append(Finding.of_error("date", image, error))
+            continue
+        # A manifest row that failed is reported already, and took its template with it.
+        if template is None and not manifest_findings:
+            findings.append(Finding("error", "missing-template", image, _NO_TEMPLATE))
+        folders = image.casefold().split("/")[:-1]
+        rows.append(
+            {
+                "image": image,
+                "template": template,
+                "date": day,
+                "group": said.facts.get("group") or _group_of(image, params),
+                "width": width,
+                "height": height,
+                "hash": content,
+                "template_hash": facts[template][4] if template in facts else None,
+                "orientation": orientation,
+                "given_split": said.facts.get("split")
+                or listed_splits.get(image)
+                or _split_of(folders),
+                "given_verdict": said.facts.get("verdict")
+                or next((name for name in folders[::-1] if name in ("good", "defective")), None),
+                "columns": sorted(said.extra.items()),
+            }
+        )
+    for unused in sorted(names.all - {row["template"] for row in rows} - paired):
+        findings.append(Finding("warning", "orphan-file", unused, "is a template with no scan"))
+    if not rows and not any(finding.severity == "error" for finding in findings):
+        raise InputError(f"{listing.root} holds no scans (TIFF, PNG, BMP or JPEG)")
+    return Catalog(rows, findings)
+
+
+def _date_of(image: str, taken: str | None, params: IngestParams) -> object:
+    if params.date_pattern and (found := re.findall(params.date_pattern, image)):
+        return dates.production_day(found[-1], params.date_format, None, params.day_starts_at)
+    if taken and re.match(r"(19[7-9]|2[01]\d)\d:", taken):  # an unset clock writes zeros
+        return dates.production_day(taken, None, None, params.day_starts_at)
+    return None
+
+
+def _group_of(image: str, params: IngestParams) -> str:
+    match = re.search(params.group_pattern or _DEEPPCB_GROUP, image)
+    return match[1] if match and match[1] else image
+
+
+def _split_of(folders: list[str]) -> str | None:
+    matches = (_SPLIT_FOLDER.fullmatch(folder) for folder in folders[::-1])
+    return next((SPLIT_NAMES[m[1]] for m in matches if m and m[1] in SPLIT_NAMES), None)
