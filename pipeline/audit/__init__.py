@@ -1,0 +1,1 @@
+"""Checks that find what is wrong or suspect in a dataset."""

@@ -1,0 +1,41 @@
+"""Runs every check on a dataset's tables."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from pipeline.audit import labels as label_checks
+from pipeline.audit import pixels
+from pipeline.errors import SEVERITIES, Finding
+from pipeline.params import SplitParams
+from pipeline.splits import find_leaks
+
+
+def audit(
+    *,
+    images: pd.DataFrame,
+    labels: pd.DataFrame,
+    boxes: pd.DataFrame,
+    splits: pd.DataFrame,
+    tiles: pd.DataFrame,
+    alignments: pd.DataFrame,
+    split_params: SplitParams,
+    predicted: tuple[pd.DataFrame, pd.DataFrame, float] | None,
+    earlier: Iterable[Finding],
+) -> list[Finding]:
+    """All findings, gravest first. `earlier` are those met while reading the raw files."""
+    scans = images.merge(splits, on="image").merge(alignments, on="image", how="left")
+    findings = [
+        *earlier,
+        *find_leaks(images, labels, splits, split_params),
+        *pixels.check_copies(scans),
+        *pixels.check_alignment(scans, tiles),
+        *pixels.check_outliers(scans),
+        *label_checks.check_boxes(boxes, labels),
+        *label_checks.check_balance(boxes, images, splits),
+    ]
+    if predicted:
+        predictions, inspections, threshold = predicted
+        judged = labels[labels["image"].isin(inspections["image"])]
+        findings += label_checks.likely_label_errors(predictions, boxes, judged, threshold)
+    return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.check))

@@ -1,0 +1,1 @@
+"""Matching predictions to labels, the metrics, and their uncertainty."""

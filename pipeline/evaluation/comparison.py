@@ -1,0 +1,137 @@
+"""Two revisions' predictions, scored on the same images against the same labels."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pipeline import tables
+from pipeline.boxes import XYXY
+from pipeline.errors import InputError, counted
+from pipeline.evaluation.results import Results, slices
+from pipeline.evaluation.scoring import Scorer
+from pipeline.evaluation.uncertainty import Change, Units, changes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: str
+    images: int
+    left_out: dict[str, int]  # test images of the `old` and the `new` revision
+    resampled_by: str
+    units: int
+    metrics: list[Change]
+    newly_missed: list[dict]
+    newly_found: list[dict]
+    accounted_for_by: list[dict]
+
+
+def score_alike(old: Results, new: Results) -> tuple[pd.DataFrame, Scorer, Scorer]:
+    """The images that are test in both, and each revision's scorer on them, with `new`'s labels.
+
+    Images are told by their content: a renamed one still counts, and a replaced one does not.
+    """
+    # The old revision needs no labels for an image, only not to have learnt from it.
+    held_out = old.images.merge(old.splits[old.splits["split"] == "test"], on="image")
+    content = ["hash", "template_hash"]
+    old_names = held_out.drop_duplicates(content)[[*content, "image"]]
+    common = new.scored("test").merge(old_names.rename(columns={"image": "old_name"}), on=content)
+    if common.empty:
+        raise InputError("no labelled image is in the test split of both revisions")
+    renamed = old.predictions.rename(columns={"image": "old_name"})
+    earlier = renamed.merge(common[["old_name", "image"]], on="old_name")
+    return (
+        common,
+        Scorer(common["image"], earlier, new.boxes, old.threshold),
+        Scorer(common["image"], new.predictions, new.boxes, new.threshold),
+    )
+
+
+def flipped(before: Scorer, after: Scorer) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labels that are newly missed, and those newly found."""
+    was, now = before.labels["found"], after.labels["found"]
+    return after.labels[was & ~now], after.labels[~was & now]
+
+
+def compare(old: Results, new: Results) -> Comparison:
+    common, before, after = score_alike(old, new)
+    units = Units.of(common)
+    metrics = changes(before, after, units)
+    verdicts = {change.verdict for change in metrics}
+    missed, found = (
+        tables.records(t[["image", "box_id", "label", *XYXY]]) for t in flipped(before, after)
+    )
+    return Comparison(
+        verdict=next((v for v in ("worse", "better") if v in verdicts), "no detectable change"),
+        images=len(common),
+        left_out={
+            "old": int((~old.scored("test")["hash"].isin(common["hash"])).sum()),
+            "new": len(new.scored("test")) - len(common),
+        },
+        resampled_by=units.name,
+        units=units.count,
+        metrics=metrics,
+        newly_missed=missed,
+        newly_found=found,
+        accounted_for_by=_attribute(common, before, after),
+    )
+
+
+def data_changes(old: Results, new: Results) -> list[str]:
+    """What happened to images, labels and the split, in plain words."""
+    before, after = (
+        r.images.merge(r.splits, on="image").merge(r.labels, on="image") for r in (old, new)
+    )
+    both = before.merge(after, on="image", suffixes=("_old", ""))
+    said = []
+    for verb, ours, theirs in (("added", after, before), ("removed", before, after)):
+        only = ours.loc[~ours["image"].isin(theirs["image"]), "split"].fillna("no split")
+        if len(only):
+            where = ", ".join(f"{n} in {split}" for split, n in sorted(Counter(only).items()))
+            said.append(f"{counted(len(only), 'image')} {verb} ({where})")
+    for column, what in (("hash", "replaced"), ("template_hash", "given another template")):
+        if count := int((both[column] != both[f"{column}_old"]).sum()):
+            said.append(f"{counted(count, 'image')} {what}")
+    for column, verb in (("split", "split moved"), ("state", "labels corrected")):
+        moves = Counter(zip(both[f"{column}_old"].fillna("none"), both[column].fillna("none")))
+        said += [
+            f"{verb}: {counted(count, 'image')} from {source} to {target}"
+            for (source, target), count in sorted(moves.items())
+            if source != target
+        ]
+    shared = (
+        r.boxes.loc[r.boxes["image"].isin(both["image"]), ["image", "label", *XYXY]]
+        for r in (old, new)
+    )
+    edits = pd.merge(*shared, how="outer", indicator=True).query("_merge != 'both'")
+    if len(edits):
+        gone, fresh = (int((edits["_merge"] == side).sum()) for side in ("left_only", "right_only"))
+        said.append(
+            f"labels corrected on {counted(edits['image'].nunique(), 'image')}: "
+            f"{counted(gone, 'box', 'boxes')} gone or changed, {fresh} new or changed"
+        )
+    return said
+
+
+def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[dict]:
+    """For each way to slice, the values where escapes and false calls changed most."""
+
+    def errors(scorer: Scorer, sign: int) -> pd.DataFrame:
+        missed = scorer.labels[~scorer.labels["found"]].assign(escapes=sign, false_calls=0)
+        false = scorer.calls[~scorer.calls["correct"]].assign(escapes=0, false_calls=sign)
+        return pd.concat([missed, false], ignore_index=True)
+
+    moved = pd.concat([errors(before, -1), errors(after, 1)], ignore_index=True)
+    rows = after.images.get_indexer(moved["image"])
+    ways = {name: values.to_numpy()[rows] for name, values in slices(common).items()}
+    result = []
+    for way, values in ({"class": moved["label"].to_numpy()} | ways).items():
+        sums = moved[["escapes", "false_calls"]].groupby(values).sum()
+        weight = sums.abs().sum(axis=1).to_numpy()
+        result += [
+            {"by": way, "value": str(sums.index[n])} | {k: int(v) for k, v in sums.iloc[n].items()}
+            for n in np.argsort(-weight, kind="stable")[:3]
+            if weight[n]
+        ]
+    return result

@@ -1,0 +1,69 @@
+"""Which prediction found which label. Every figure, picture and review queue comes from here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pipeline import boxes as geometry
+from pipeline.boxes import XYXY
+
+HEADLINE_IOU = 0.33
+UNMATCHED = -1
+
+
+def match(
+    predictions: pd.DataFrame,
+    truth: pd.DataFrame,
+    ious: Sequence[float] = (HEADLINE_IOU,),
+    by: Sequence[str] = ("image", "label"),
+) -> np.ndarray:
+    """For each IoU limit and prediction, the position in `truth` of its label, or UNMATCHED.
+
+    From the highest score down, each prediction takes the free label that it overlaps most,
+    among those equal in the columns `by`. So raising the threshold never changes a match.
+    """
+    both = pd.concat([predictions[list(by)], truth[list(by)]])
+    groups = both.groupby(list(by), sort=False).ngroup().to_numpy()
+    ours, theirs = predictions[XYXY].to_numpy(float), truth[XYXY].to_numpy(float)
+    i, j = geometry.overlapping(ours, theirs, groups[: len(ours)], groups[len(ours) :])
+    overlap = geometry.iou(ours[i], theirs[j])
+    order = np.lexsort((-overlap, i, -predictions["score"].to_numpy()[i]))
+    matches = np.full((len(ious), len(ours)), UNMATCHED)
+    for row, limit in zip(matches, ious):
+        close = order[overlap[order] > limit]
+        found: dict[int, int] = {}
+        taken: set[int] = set()
+        for prediction, label in zip(i[close].tolist(), j[close].tolist()):
+            if prediction not in found and label not in taken:
+                found[prediction] = label
+                taken.add(label)
+        row[list(found)] = list(found.values())
+    return matches
+
+
+def outcomes(
+    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The calls at `threshold` with a column `correct`, and the labels with a column `found`."""
+    calls = predictions[predictions["score"] >= threshold]
+    matches = match(calls, truth)[0]
+    found = np.zeros(len(truth), bool)
+    found[matches[matches != UNMATCHED]] = True
+    return calls.assign(correct=matches != UNMATCHED), truth.assign(found=found)
+
+
+def confusions(predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """A row of `actual` and `predicted` class for each label and call; None is background."""
+    calls, labels = outcomes(predictions, truth, threshold)
+    wrong, missed = calls[~calls["correct"]], labels[~labels["found"]]
+    other = match(wrong, missed, by=["image"])[0]
+    names = np.append(missed["label"].to_numpy(object), [None])
+    right = labels.loc[labels["found"], "label"].tolist()
+    unseen = np.delete(names[:-1], other[other != UNMATCHED]).tolist()
+    return pd.DataFrame(
+        {
+            "actual": [*right, *names[other], *unseen],
+            "predicted": [*right, *wrong["label"], *[None] * len(unseen)],
+        }
+    )

@@ -1,0 +1,96 @@
+"""One dataset's tables after prediction, and the metrics.json that sums them up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pipeline.evaluation.scoring import Scorer, rounded
+from pipeline.evaluation.uncertainty import rate_upper_bound
+from pipeline.models.card import Card
+from pipeline.params import Limits
+from pipeline.splits import is_scored
+
+_MOST_VALUES = 40  # of a column, for results by it to be worth reading
+
+
+@dataclass(frozen=True)
+class Results:
+    images: pd.DataFrame
+    labels: pd.DataFrame
+    boxes: pd.DataFrame
+    splits: pd.DataFrame
+    predictions: pd.DataFrame
+    threshold: float
+
+    def scored(self, split: str) -> pd.DataFrame:
+        """Rows of the split's labelled and clean images."""
+        table = self.images[is_scored(self.images, self.labels)].merge(self.splits, on="image")
+        return table[table["split"] == split].reset_index(drop=True)
+
+    def scorer(self, split: str) -> Scorer:
+        return Scorer(self.scored(split)["image"], self.predictions, self.boxes, self.threshold)
+
+    @cached_property
+    def test(self) -> Scorer:
+        return self.scorer("test")
+
+
+def slices(images: pd.DataFrame) -> dict[str, pd.Series]:
+    """Ways to divide `images`: by day, by group, and by each of the manifest's own columns."""
+    own = pd.DataFrame([dict(pairs) for pairs in images["columns"]], images.index)
+    ways = {name: own[name] for name in sorted(own)}
+    ways = {"day": images["date"].dropna().astype(str).reindex(images.index)} | ways
+    if (images["group"] != images["image"]).any():
+        ways["group"] = images["group"]
+    return {
+        name: values.fillna("(none)")
+        for name, values in ways.items()
+        if values.notna().any()
+        and (name == "day" or 1 < values.nunique(dropna=False) <= _MOST_VALUES)
+    }
+
+
+def is_simulated(images: pd.DataFrame) -> bool:
+    return any(("origin", "simulated") in pairs for pairs in images["columns"])
+
+
+def summarise(results: Results, card: Card, inspections: pd.DataFrame) -> dict:
+    """The content of metrics.json. Its figures are of labelled test images, never synthetic ones."""
+    test, images = results.test.summary(), results.scored("test")
+    metrics = {
+        "data": "simulated" if is_simulated(results.images) else "real",
+        "trained_on": card.trained_on,
+        "threshold_from": card.threshold_from,
+        "threshold": card.threshold,
+        **test,
+        "escape_rate_upper_bound": rounded(rate_upper_bound(test["escapes"], test["defects"])),
+        "scans_not_fully_covered": int(
+            inspections.loc[inspections["image"].isin(images["image"]), "reason"].count()
+        ),
+    }
+    seen = images["seen_group"].to_numpy(bool)
+    if seen.any():
+        metrics["seen_groups"] = _brief(results.test.summary(seen))
+        metrics["unseen_groups"] = _brief(results.test.summary(~seen))
+    metrics["val"] = _brief(results.scorer("val").summary())
+    return metrics
+
+
+def broken_limits(metrics: dict, limits: Limits) -> list[str]:
+    """A limit on a figure that could not be measured counts as broken."""
+    broken = []
+    for name, limit in limits.model_dump(exclude_none=True).items():
+        bound, _, metric = name.partition("_")
+        value = metrics.get(metric) if metrics.get("scans") else None
+        if value is None or np.sign(value - limit) == (1 if bound == "max" else -1):
+            broken.append(
+                f"{metric} is {'not measured' if value is None else value}; {name} is {limit:g}"
+            )
+    return broken
+
+
+def _brief(summary: dict) -> dict:
+    wanted = ("map33", "map50_95", "f_score", "scans", "defects", "escapes", "false_calls")
+    return {name: summary[name] for name in wanted}

@@ -1,0 +1,49 @@
+"""The trade between escapes and false calls, and the choice of one point on it."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.errors import InputError
+from pipeline.evaluation.matching import UNMATCHED, match
+
+DEFAULT_THRESHOLD = 0.5
+
+
+def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """Counts and rates with each distinct score as the threshold, from the highest down."""
+    ranked = predictions.sort_values("score", ascending=False, kind="stable")
+    hits = match(ranked, truth)[0] != UNMATCHED
+    found, false = hits.cumsum(), (~hits).cumsum()
+    points = pd.DataFrame(
+        {
+            "threshold": ranked["score"].to_numpy(),
+            "escapes": len(truth) - found,
+            "false_calls": false,
+            "precision": found / (found + false),
+            "recall": found / max(len(truth), 1),
+            "f_score": 2 * found / (found + false + len(truth)),
+        }
+    )
+    return points.drop_duplicates("threshold", keep="last").reset_index(drop=True)
+
+
+def choose_threshold(
+    predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None
+) -> float:
+    """The threshold with the best F-score, among those that reach `required_recall`.
+
+    It lies halfway to the next lower score: a threshold right on a validation score would
+    lose the next defect that scores a hair less.
+    """
+    points = operating_points(predictions, truth)
+    lower = points["threshold"].shift(-1, fill_value=0)
+    allowed = points[points["recall"] >= (required_recall or 1e-9)]
+    if allowed.empty and required_recall:
+        raise InputError(
+            f"no threshold reaches train.required_recall {required_recall:g} on val; the most is "
+            f"{np.max(points['recall'].to_numpy(), initial=0):.4f}. Lower it, or train for longer"
+        )
+    if allowed.empty:
+        return DEFAULT_THRESHOLD
+    best = allowed["f_score"].idxmax()
+    return round(float(points["threshold"][best] + lower[best]) / 2, 7)

@@ -1,0 +1,126 @@
+"""How much of a figure is the luck of the test sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pipeline.evaluation.headline import LOWER_IS_BETTER, TITLES
+from pipeline.evaluation.scoring import Scorer, rounded
+
+CONFIDENCE = 0.95
+ENOUGH_GROUPS = 20
+FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
+_DRAWS = 1000
+_CHUNK = 200
+
+
+@dataclass(frozen=True)
+class Units:
+    """What is resampled. Images of one group rise and fall together, so they go together."""
+
+    name: str
+    of_image: np.ndarray
+    count: int
+
+    @classmethod
+    def of(cls, images: pd.DataFrame) -> "Units":
+        numbers, groups = pd.factorize(images["group"], sort=True)
+        if ENOUGH_GROUPS <= len(groups) < len(images):
+            return cls("group", numbers, len(groups))
+        return cls("image", np.arange(len(images)), len(images))
+
+
+@dataclass(frozen=True)
+class Change:
+    """`low` and `high` bound `new - old`; None where there is too little to go on."""
+
+    metric: str
+    old: float | None
+    new: float | None
+    difference: float | None
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+def rate_upper_bound(events: int, trials: int, confidence: float = CONFIDENCE) -> float:
+    """The exact (Clopper-Pearson) one-sided bound: none in 300 still allows 1%."""
+    if events == trials:
+        return 1.0 if trials else np.nan
+    return float(special.betaincinv(events + 1, trials - events, confidence))
+
+
+def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
+    """A bootstrap interval for each headline figure that has one."""
+    if units.count < FEWEST_UNITS:
+        return {}
+    (draws,) = _resample([scorer], units)
+    tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+    bounds = {
+        name: np.nanquantile(draws[name], tails)
+        for name in TITLES
+        if np.isfinite(draws[name]).any()
+    }
+    # Resampling a flawless sample shows no spread, but it does not prove a flawless model.
+    found = int(scorer.found.sum())
+    for name, errors in (("recall", scorer.escapes.sum()), ("precision", scorer.false_calls.sum())):
+        if name in bounds:
+            floor = 1 - rate_upper_bound(errors, errors + found, tails[1])
+            bounds[name][0] = min(bounds[name][0], floor)
+    return {name: (float(low), float(high)) for name, (low, high) in bounds.items() if low < high}
+
+
+def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
+    """Paired differences, with intervals that hold for all metrics and classes at once.
+
+    Each is `difference +- q * its bootstrap error`, where q bounds the largest such deviation of
+    any metric in 95% of resamples. So more classes widen the intervals, not the false alarms.
+    """
+    before, after = (scorer.measure(np.ones((1, len(units.of_image)))) for scorer in (old, new))
+    names = [name for name in after if name in TITLES or name.startswith("ap33/")]
+    observed = np.array([after[name][0] - before[name][0] for name in names])
+    reach = np.full(len(names), np.nan)
+    if units.count >= FEWEST_UNITS:
+        old_draws, new_draws = _resample([old, new], units)
+        deviations = (
+            np.array([new_draws[name] - old_draws[name] for name in names]) - observed[:, None]
+        )
+        defined = np.isfinite(deviations)
+        deviations = np.where(defined, deviations, 0)
+        errors = np.sqrt((deviations**2).sum(1) / np.maximum(defined.sum(1), 1))
+        largest = (np.abs(deviations) / np.maximum(errors, 1e-6)[:, None]).max(0)
+        q = max(np.quantile(largest, CONFIDENCE), special.ndtri((1 + CONFIDENCE) / 2))
+        # The errors are estimates themselves, which matters with few units: Student's correction.
+        q = (
+            special.stdtrit(units.count - 1, special.ndtr(q))
+            * (units.count / (units.count - 1)) ** 0.5
+        )
+        # A class seen in only a few units resamples to the same value again and again.
+        support = [new.units_with(name, units.of_image) for name in names]
+        reach = np.where(np.array(support) >= FEWEST_UNITS, q * errors, np.nan)
+
+    result = []
+    for name, difference, half in zip(names, observed, reach):
+        verdict = "no detectable change"
+        if abs(difference) > half + 1e-6:
+            verdict = "better" if (difference < 0) == (name in LOWER_IS_BETTER) else "worse"
+        values = before[name][0], after[name][0], difference, difference - half, difference + half
+        old_value, new_value, gap, low, high = map(rounded, values)
+        result.append(Change(name, old_value, new_value, gap, low, high, verdict))
+    return result
+
+
+def _resample(scorers: Sequence[Scorer], units: Units) -> list[dict[str, np.ndarray]]:
+    rng = np.random.default_rng(0)
+    parts = []
+    for _ in range(_DRAWS // _CHUNK):
+        counts = rng.multinomial(units.count, np.full(units.count, 1 / units.count), _CHUNK)
+        weights = counts[:, units.of_image].astype(float)
+        parts.append([scorer.measure(weights) for scorer in scorers])
+    return [
+        {name: np.concatenate([chunk[name] for chunk in own]) for name in own[0]}
+        for own in zip(*parts)
+    ]

@@ -1,0 +1,64 @@
+"""model.json: all that inspection needs to know of a model, beside its ONNX files."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from pipeline import files
+from pipeline.errors import InputError
+from pipeline.params import Task, TileParams
+
+CARD = "model.json"
+WEIGHTS = "weights.npz"
+
+Graphs = Mapping[str, Callable[..., list[np.ndarray]]]
+
+
+class Card(BaseModel):
+    format: int = Field(1, ge=1, le=1)
+    task: Task
+    model: str
+    classes: list[str]
+    tile: TileParams
+    threshold: float = Field(ge=0, le=1)
+    views: int = 1
+    # What only a model without weights needs: how the labelled data looks.
+    bright_copper: bool = False
+    box_margin: float = 0
+    graphs: dict[str, str] = {}  # file name without .onnx, and its hash
+    trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
+    threshold_from: Literal["labelled", "synthetic"] = "labelled"
+    provenance: dict = {}
+
+    @property
+    def behaviour(self) -> str:
+        """A hash of all that decides this model's answers."""
+        return files.hash_values(self.model_dump(exclude={"provenance"}))
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / CARD
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is no model folder: it has no {CARD}; run `dvc repro` or `dvc pull`"
+        )
+    try:
+        return Card.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        if any(each["loc"] == ("format",) for each in error.errors()):
+            raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline") from None
+        first = error.errors()[0]
+        raise InputError(f"{path} is damaged: {first['loc']} {first['msg']}") from None
+
+
+def read_graphs(folder: Path, card: Card) -> dict[str, bytes]:
+    graphs = {}
+    for name, expected in card.graphs.items():
+        path = folder / f"{name}.onnx"
+        if not path.is_file() or files.hash_file(path) != expected:
+            raise InputError(f"{path} is missing or damaged; restore it with `dvc checkout`")
+        graphs[name] = path.read_bytes()
+    return graphs

@@ -1,0 +1,57 @@
+"""Runs the exported cascade on one tile."""
+
+import cv2
+import numpy as np
+
+from pipeline import boxes as geometry
+from pipeline.models.card import Card, Graphs
+from pipeline.models.cascade.closeups import close_ups
+from pipeline.models.inputs import halve, pad_to
+from pipeline.scans.tiling import Detections
+
+_WORTH_A_LOOK = 0.06
+_TO_UNIT = np.linspace(-1, 1, 256, dtype=np.float32)
+_TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
+
+
+class Runner:
+    """With `views` above 1, the judge looks again, that many ways round, and takes the mean."""
+
+    def __init__(self, graphs: Graphs, card: Card) -> None:
+        self._find, self._judge = graphs["finder"], graphs["judge"]
+        self._side, self._classes, self._views = card.tile.size, len(card.classes), card.views
+
+    def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
+        small = np.empty((1, 2, self._side // 2, self._side // 2), np.float32)
+        for plane, pixels in zip(small[0], (scan, template)):
+            cv2.LUT(halve(pad_to(pixels, self._side)), _TO_UNIT, plane)
+        boxes, found = self._find(pair=small)
+        frame = np.tile(scan.shape[::-1], 2)
+        boxes = np.clip(boxes, 0, frame)
+        keep = (found > _WORTH_A_LOOK) & (geometry.areas(boxes) > 0)
+        if not keep.any():
+            return Detections.none(self._classes)
+        pair = cv2.merge([scan, template])
+        boxes, presence, fit, shares = self._look(pair, boxes[keep], _TURNS[0])
+        if self._views > 1:
+            looks = [self._look(pair, np.clip(boxes, 0, frame), t) for t in _TURNS[: self._views]]
+            boxes, presence, fit, shares = (np.mean(each, axis=0) for each in zip(*looks))
+        # A well-placed box ranks a little higher, which matters only at strict IoU.
+        scores = np.sqrt(found[keep] * presence) * (0.75 + 0.25 * fit)
+        boxes = np.clip(boxes, 0, frame)
+        real = geometry.areas(boxes) > 0
+        return Detections(boxes[real], scores[real].astype(float), shares[real].astype(float))
+
+    def _look(
+        self, pair: np.ndarray, boxes: np.ndarray, turn: tuple[bool, int, int]
+    ) -> list[np.ndarray]:
+        swap, step_x, step_y = turn
+        pixels, windows = close_ups(pair, boxes)
+        pixels, extents = pixels[:, ::step_y, ::step_x], geometry.sizes(windows).astype(np.float32)
+        if swap:
+            pixels, extents = pixels.swapaxes(1, 2), extents[:, ::-1]
+        edges, *rest = self._judge(
+            close_ups=np.ascontiguousarray(pixels), extents=np.ascontiguousarray(extents)
+        )
+        corners = edges.reshape(-1, 2, 2)[..., :: -1 if swap else 1] * (step_x, step_y)
+        return [np.sort(corners, 1).reshape(-1, 4) + np.tile(geometry.centres(windows), 2), *rest]

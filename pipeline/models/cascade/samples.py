@@ -1,0 +1,99 @@
+"""Training batches for both looks: small crops of a tile, and close-ups of likely candidates."""
+
+import albumentations
+import cv2
+import numpy as np
+
+from pipeline import boxes as geometry
+from pipeline.models import batches
+from pipeline.models.batches import MASKED, VISIBLE, Batch, Sample, Tiles
+from pipeline.models.cascade.closeups import close_ups
+from pipeline.models.inputs import halve
+
+POOL = 24  # batches that are drawn and shuffled together
+_CROP = 128  # px of the tile
+_CLOSE_UPS_PER_CROP = 2
+_MOST_PER_TILE = 12
+_NOTHING = 0.15  # IoU below which a candidate shows no defect
+
+
+def draw_pool(tiles: Tiles, size: int, rng: np.random.Generator) -> list[Batch]:
+    augment = batches.paired(albumentations.D4(), albumentations.RandomScale((-0.2, 0.25), p=0.3))
+    augment.set_random_seed(int(rng.integers(2**31)))
+    crops: list[np.ndarray] = []
+    contents: list[tuple[np.ndarray, np.ndarray]] = []
+    candidates: list[Batch] = []
+    while len(crops) < POOL * size:
+        sample = tiles.draw(rng, augment, 2 * _CROP, _unsettle)
+        small = cv2.merge([halve(plane) for plane in cv2.split(sample.pair)])
+        frame = np.array(small.shape[1::-1]) * 2
+        # Large defects are rare, and the hardest to name.
+        rarity = np.clip(geometry.sizes(sample.boxes).max(1) / 45, 1, 3) ** 1.5
+        chosen = np.repeat(np.arange(len(rarity)), (rarity + rng.random(len(rarity))).astype(int))
+        defects = sample.boxes[rng.permutation(chosen)[:_MOST_PER_TILE]]
+        suspects = np.concatenate([_differing_spots(small, rng, 3), rng.random((1, 2)) * frame])
+
+        centres = np.concatenate([geometry.centres(defects)[::2], suspects[1:]])
+        centres += rng.uniform(-0.35, 0.35, centres.shape) * _CROP
+        for x, y in (np.clip(centres - _CROP / 2, 0, frame - _CROP).astype(int) // 2).tolist():
+            crops.append(small[y : y + _CROP // 2, x : x + _CROP // 2])
+            contents.append(batches.crop(sample, 2 * x, 2 * y, _CROP))
+        empty = geometry.around(suspects[:3], rng.uniform(22, 45, (3, 2)))
+        guesses = np.concatenate([_jitter(np.repeat(defects, 2, 0), rng), empty])
+        candidates.append(_candidates(sample, np.clip(guesses, 0, np.tile(frame, 2))))
+
+    every = {key: np.concatenate([part[key] for part in candidates]) for key in candidates[0]}
+    picks = np.resize(rng.permutation(len(every["close_ups"])), (POOL, size * _CLOSE_UPS_PER_CROP))
+    order = rng.permutation(len(crops))[: POOL * size].reshape(POOL, size)
+    return [
+        {"crops": np.stack([crops[n] for n in own])}
+        | batches.stack_boxes([contents[n] for n in own])
+        | {key: values[picked] for key, values in every.items()}
+        for own, picked in zip(order, picks)
+    ]
+
+
+def _jitter(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Boxes as wrong as the first look's: mostly a little, now and then a mere fragment."""
+    spread = rng.choice([0.07, 0.14, 0.3], (len(boxes), 1), p=[0.45, 0.4, 0.15])
+    size = geometry.sizes(boxes)
+    centre = geometry.centres(boxes) + rng.normal(0, spread, size.shape) * size * 0.7
+    return geometry.around(centre, size * np.exp(rng.normal(0, spread, size.shape) * 1.2))
+
+
+def _candidates(sample: Sample, guesses: np.ndarray) -> Batch:
+    guesses = guesses[geometry.sizes(guesses).min(1) > 0]
+    pixels, windows = close_ups(sample.pair, guesses)
+    truth = np.concatenate([sample.boxes, [[0, 0, 1, 1]]])
+    labels = np.append(np.where(sample.visible >= VISIBLE, sample.labels, MASKED), MASKED)
+    overlap = geometry.iou(guesses[:, None], truth[None])
+    nearest, overlap = overlap.argmax(1), overlap.max(1)
+    return {
+        "close_ups": pixels,
+        "extents": geometry.sizes(windows).astype(np.float32),
+        "targets": (truth[nearest] - np.tile(geometry.centres(windows), 2)).astype(np.float32),
+        "classes": np.where(overlap > 0.25, labels[nearest], MASKED),
+        "presence": np.clip((overlap - _NOTHING) / 0.25, 0, 1).astype(np.float32),
+        "exemplary": np.append(sample.exemplary, False)[nearest],
+        "judged": (labels[nearest] != MASKED) | (overlap < 0.01),
+    }
+
+
+def _unsettle(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hard clean pairs: a slight shift, or over- or under-etching, is no defect."""
+    if rng.random() < 0.4:
+        dx, dy = rng.integers(0, 5, 2)
+        padded = cv2.copyMakeBorder(template, 2, 2, 2, 2, cv2.BORDER_REPLICATE)
+        template = padded[dy : dy + template.shape[0], dx : dx + template.shape[1]]
+    if rng.random() < 0.25:
+        etch = cv2.erode if rng.random() < 0.5 else cv2.dilate
+        template = etch(template, np.ones(rng.integers(1, 4, 2), np.uint8))
+    return template
+
+
+def _differing_spots(small: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Random places, in proportion to how much the two differ: there the false calls arise."""
+    differs = halve(halve(cv2.absdiff(*cv2.split(small))))
+    total = np.cumsum(differs.ravel().astype(float) ** 2 + 0.01)
+    y, x = np.divmod(np.searchsorted(total, rng.random(count) * total[-1]), differs.shape[1])
+    return np.column_stack([x, y]) * 8.0 + 4

@@ -1,0 +1,16 @@
+"""What a network is given, alike in training and in inspection."""
+
+import cv2
+import numpy as np
+
+
+def halve(pixels: np.ndarray) -> np.ndarray:
+    """Half size by area, which keeps where an edge lies to within a fraction of a pixel."""
+    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def pad_to(pixels: np.ndarray, side: int) -> np.ndarray:
+    below, right = (max(side - length, 0) for length in pixels.shape[:2])
+    if not below and not right:
+        return pixels
+    return cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_REPLICATE)

@@ -1,0 +1,25 @@
+"""Runs an exported paper model on one tile, with non-maximum suppression over all its scales."""
+
+import cv2
+import numpy as np
+
+from pipeline import boxes as geometry
+from pipeline.models.card import Card, Graphs
+from pipeline.models.inputs import pad_to
+from pipeline.scans.tiling import Detections
+
+_MIN_SCORE = 0.02
+_SUPPRESS_FROM = 0.2  # IoU; defects seldom overlap
+
+
+class Runner:
+    def __init__(self, graphs: Graphs, card: Card) -> None:
+        self._detect, self._side = graphs["detector"], card.tile.size
+
+    def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
+        pair = pad_to(cv2.merge([scan, template]), self._side)
+        boxes, scores, shares = (array.astype(float) for array in self._detect(pair=pair[None]))
+        boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
+        rectangles = np.column_stack([boxes[:, :2], geometry.sizes(boxes)])
+        keep = np.array(cv2.dnn.NMSBoxes(rectangles, scores, _MIN_SCORE, _SUPPRESS_FROM), int)
+        return Detections(boxes[keep], scores[keep], shares[keep])

@@ -1,0 +1,80 @@
+"""Runs a model over stored tiles, doing only the scans whose answer is not known yet."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline import files, tables
+from pipeline.models.card import read_card
+from pipeline.models.detector import Inspection, load_detector
+from pipeline.scans.shards import TileStore
+from pipeline.scans.warp import Warp
+from pipeline.selection import by_image, grid_of
+from pipeline.workers import Workers
+
+Results = tuple[pd.DataFrame, pd.DataFrame]  # the `predictions` and `inspections` tables
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: Path
+    shards: Path
+    tiles: list[dict]
+    warp: bytes
+    size: tuple[int, int]
+
+
+def predict_images(
+    scans: pd.DataFrame,
+    tiles: pd.DataFrame,
+    *,
+    shards: Path,
+    model: Path,
+    earlier: Results | None,
+    code: str,
+    workers: Workers,
+) -> tuple[Results, int]:
+    """The results for `scans` (image, pair, warp, width, height), and how many had to be computed."""
+    recipe = read_card(model).behaviour, code
+    known: dict[str, Inspection] = {}
+    if earlier:
+        found = by_image(earlier[0])
+        for row in tables.records(earlier[1]):
+            known[row["key"]] = Inspection(
+                row["verdict"], row["score"], found[row["image"]], row["reason"]
+            )
+
+    # A shard's name holds the hash of its content, warp included.
+    first = tiles.drop_duplicates("image")
+    shard_names = zip(first["image"], first["scan_shard"], first["template_shard"])
+    keys = {image: files.hash_values(names, recipe) for image, *names in shard_names}
+    todo = scans[[keys[image] not in known for image in scans["image"]]]
+    tiles_of = by_image(tiles[tiles["image"].isin(todo["image"])])
+    jobs = {
+        keys[image]: _Job(model.absolute(), shards.absolute(), tiles_of[image], warp, (w, h))
+        for image, warp, w, h in zip(todo["image"], todo["warp"], todo["width"], todo["height"])
+    }
+    pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // 8  # far lighter than tiling
+    known |= zip(jobs, workers.map(_predict, list(jobs.values()), "predict", pixels))
+
+    predictions, inspections = [], []
+    for image, pair in zip(scans["image"], scans["pair"]):
+        result = known[keys[image]]
+        predictions += [row | {"image": image} for row in result.detections]
+        inspections.append(vars(result) | {"image": image, "pair": pair, "key": keys[image]})
+    results = (
+        tables.from_rows(predictions, tables.PREDICTIONS),
+        tables.from_rows(inspections, tables.INSPECTIONS),
+    )
+    return results, len(jobs)
+
+
+def _predict(job: _Job) -> Inspection:
+    detector, store = load_detector(job.model), TileStore().index(job.shards, job.tiles)
+    tiles = list(zip(grid_of(job.tiles), job.tiles))
+    found = detector.detect(
+        (box, list(store.read_pair(tile)) if tile["differing"] else None) for box, tile in tiles
+    )
+    uncovered = [box.tolist() for box, tile in tiles if tile["uncovered"]]
+    return detector.judge(found, Warp.from_bytes(job.warp), job.size, uncovered)

@@ -1,0 +1,68 @@
+"""The one training loop. It resumes from its checkpoint to the same weights."""
+
+import math
+import pickle
+import time
+from pathlib import Path
+
+import torch
+
+from pipeline import files
+from pipeline.errors import InputError
+from pipeline.models.batches import Tiles
+from pipeline.models.layers import Network
+from pipeline.models.recipes import Recipe
+from pipeline.workers import progress
+
+_CHECKPOINT_SECONDS = 20
+
+
+def fit(network: Network, tiles: Tiles, recipe: Recipe, checkpoint: Path) -> list[float]:
+    """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    torch.backends.cudnn.deterministic = True
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+    optimiser = kind(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+    losses = _resume(checkpoint, network, optimiser)
+    halved, saved = _bfloat16_is_native(device), time.monotonic()
+    steps = progress(range(len(losses), recipe.steps), "train", recipe.steps, len(losses))
+    for step, batch in zip(steps, network.batches(tiles, recipe, len(losses))):
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.learning_rate_at(step)
+        tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            loss = network.loss(tensors)
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 10, foreach=True)
+        optimiser.step()
+        losses.append(loss.item())
+        if not math.isfinite(losses[-1]):
+            raise InputError(f"training diverged at step {step}; lower train.learning_rate")
+        if time.monotonic() - saved > _CHECKPOINT_SECONDS or len(losses) == recipe.steps:
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            with files.atomic(checkpoint) as scratch:
+                torch.save(state | {"losses": losses}, scratch)
+            saved = time.monotonic()
+    network.cpu().eval()
+    return losses
+
+
+def _resume(
+    checkpoint: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer
+) -> list[float]:
+    try:
+        state = torch.load(checkpoint, "cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        return []  # none, or damaged: starting again gives the same result
+    network.load_state_dict(state["network"])
+    optimiser.load_state_dict(state["optimiser"])
+    return state["losses"]
+
+
+def _bfloat16_is_native(device: torch.device) -> bool:
+    """Emulated, it is slower than float32. Asking, not timing, keeps runs repeatable."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

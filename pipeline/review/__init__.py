@@ -1,0 +1,1 @@
+"""Browsing a dataset in FiftyOne, and turning edits into corrections."""

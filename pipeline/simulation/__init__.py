@@ -1,0 +1,1 @@
+"""A seeded production line, for trying the product and for tests."""

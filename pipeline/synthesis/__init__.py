@@ -1,0 +1,1 @@
+"""Defective samples made from good ones."""
