@@ -1,0 +1,11 @@
+from pipeline import files
+from stages.project import raw_guard
+from stages.project.dataset import Dataset
+from stages.project.fingerprints import STAGES, fingerprint
+
+
+def run(dataset: Dataset) -> None:
+    """Refuse raw data that was not pulled or checked out, and fingerprint each stage's code."""
+    raw_guard.verify(dataset)
+    for stage in STAGES:
+        files.write_text(dataset.derived / "code" / stage, fingerprint(stage, dataset.params))

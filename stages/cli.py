@@ -1,0 +1,42 @@
+"""The `aoi` command. Exit status: 0 all is well, 1 the answer is no, 2 the input is wrong."""
+
+import click
+
+from pipeline.errors import InputError
+from stages.commands import (
+    add,
+    align,
+    audit,
+    compare,
+    export,
+    fetch,
+    init,
+    inspect,
+    review,
+    stage,
+    status,
+)
+
+
+class _Aoi(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except InputError as error:
+            message = str(error)
+        except OSError as error:  # a full disk, a read-only folder
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(f"aoi: {message}", err=True)
+        ctx.exit(2)
+
+
+@click.group(cls=_Aoi, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="aoi-pipeline")
+def main() -> None:
+    """From a production line's raw images to a versioned dataset, a model and a report."""
+
+
+for _module in (init, add, fetch, stage, status, align, inspect, audit, export, review, compare):
+    main.add_command(_module.command)

@@ -1,0 +1,75 @@
+import json
+import math
+from pathlib import Path
+
+import click
+
+_POINT_SPACING = 320
+
+
+@click.command("align")
+@click.argument("scan", type=click.Path(path_type=Path))
+@click.option(
+    "--template", required=True, type=click.Path(path_type=Path), help="The golden image."
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the fit, the warp and each tile as JSON."
+)
+@click.option(
+    "--overlay",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PNG",
+    help="Draw the fit.",
+)
+def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> None:
+    """Register SCAN to its template and report the fit.
+
+    Exit status 1 means that the scan leaves part of the template uncovered, and 2 that it is refused.
+    """
+    import numpy as np
+
+    from pipeline import files
+    from pipeline.errors import InputError
+    from pipeline.params import TileParams
+    from pipeline.scans.overlay import Overlay
+    from pipeline.scans.pairs import align_files
+    from pipeline.scans.survey import Survey
+
+    if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
+        raise InputError(f"--overlay {overlay} would overwrite an input")
+    try:
+        aligned = align_files(scan, template)
+    except InputError as error:
+        raise InputError(f"{scan}: {error}") from None
+    survey, picture, cut = Survey(aligned), Overlay(aligned.warp.size), TileParams()
+    for tile in aligned.tiles(cut.size, cut.overlap, binarise=True):
+        survey.add(tile)
+        if overlay:
+            picture.add(tile)
+    if overlay:
+        with files.atomic(overlay) as scratch:
+            scratch.write_bytes(picture.png())
+
+    fit = survey.fit()
+    if as_json:
+        axes = (
+            np.linspace(0, side - 1, math.ceil(side / _POINT_SPACING) + 1)
+            for side in aligned.warp.size
+        )
+        grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2).round()
+        points = np.column_stack([grid, aligned.warp.to_scan(grid)]).round(3).tolist()
+        shown = ("x", "y", "width", "height", "quality", "uncovered")
+        tiles = [{key: tile[key] for key in shown} for tile in survey.tiles]
+        click.echo(json.dumps(fit | {"points": points, "tiles": tiles}))
+    else:
+        rated = [tile for tile in survey.tiles if tile["quality"] is not None]
+        click.echo(
+            f"turned {fit['angle']:.3f} degrees, scale {fit['scale']:.4f}, {fit['shift']:.1f} px off centre"
+        )
+        if rated:
+            worst = min(rated, key=lambda tile: tile["quality"])
+            click.echo(
+                f"quality {fit['quality']:.3f}; worst tile {worst['quality']:.3f}, at {worst['x']}, {worst['y']}"
+            )
+        click.echo(f"the scan leaves {fit['uncovered']:.2%} of the template uncovered")
+    raise SystemExit(1 if fit["uncovered"] else 0)

@@ -1,0 +1,39 @@
+import json
+from dataclasses import asdict
+from itertools import groupby
+
+import click
+
+_SHOWN = 10
+
+
+@click.command("audit")
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print every finding as JSON.")
+@click.option(
+    "--all", "show_all", is_flag=True, help=f"Show more than {_SHOWN} findings of a kind."
+)
+def command(name: str, as_json: bool, show_all: bool) -> None:
+    """List what is wrong or suspect in the dataset NAME. Exit status 1 if there are errors."""
+    from pipeline.errors import SEVERITIES, counted
+    from stages.project.current import current
+    from stages.project.dataset import Dataset
+
+    with current(Dataset.named(name)) as now:
+        findings = now.audit()
+    counts = {severity: sum(f.severity == severity for f in findings) for severity in SEVERITIES}
+    if as_json:
+        click.echo(
+            json.dumps({"dataset": name, "counts": counts, "findings": [*map(asdict, findings)]})
+        )
+    else:
+        for (severity, check), same in groupby(findings, lambda f: (f.severity, f.check)):
+            own = list(same)
+            click.echo(f"{severity}: {check} ({len(own):,})")
+            shown = own if show_all or severity == "error" else own[:_SHOWN]
+            for finding in shown:
+                click.echo(f"  {finding.place}  {finding.cause}")
+            if len(shown) < len(own):
+                click.echo(f"  and {len(own) - len(shown):,} more; --all shows them")
+        click.echo(f"{name}: " + ", ".join(counted(n, severity) for severity, n in counts.items()))
+    raise SystemExit(1 if counts["error"] else 0)

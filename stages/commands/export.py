@@ -1,0 +1,94 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+
+@click.command("export")
+@click.argument("name")
+@click.option(
+    "--format", "format_name", required=True, metavar="F", help="coco, voc, yolo, csv or deeppcb."
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder.",
+)
+@click.option(
+    "--predictions",
+    is_flag=True,
+    help="Write the predictions, with scores, in place of the labels.",
+)
+@click.option(
+    "--min-score", type=click.FloatRange(0, 1), default=0, help="Leave out weaker predictions."
+)
+@click.option("--tiles", is_flag=True, help="Write registered tiles in place of whole images.")
+@click.option(
+    "--split",
+    "splits",
+    multiple=True,
+    type=click.Choice(["train", "val", "test"]),
+    help="Only these.",
+)
+def command(
+    name: str,
+    format_name: str,
+    out: Path,
+    predictions: bool,
+    min_score: float,
+    tiles: bool,
+    splits: tuple[str, ...],
+) -> None:
+    """Write the labels or predictions of the dataset NAME for other tools."""
+    from pipeline import tables
+    from pipeline.annotations import exporting
+    from pipeline.annotations.formats import FORMATS
+    from pipeline.errors import InputError, counted
+    from pipeline.scans.warp import Warp
+    from pipeline.selection import by_image
+    from stages.project.current import current
+    from stages.project.dataset import Dataset
+
+    writable = [key for key, module in FORMATS.items() if hasattr(module, "write")]
+    if (format_name := format_name.lower()) not in writable:
+        raise InputError(f"--format must be one of {', '.join(writable)}")
+    dataset = Dataset.named(name)
+    if out.resolve().is_relative_to((dataset.root / "data").resolve()):
+        raise InputError(f"--out {out} is within the project's data; name a folder outside it")
+    with current(dataset) as now:
+        now.stop_on_errors()
+        images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
+        images = images[images["state"] != "excluded"]
+        images = images[images["split"].isin(splits)] if splits else images
+        boxes = now.boxes
+        if predictions:
+            if not now.predicted or not images["image"].isin(now.predicted[1]["image"]).all():
+                raise InputError(f"{name} has images with no predictions yet; run `dvc repro`")
+            boxes = now.predicted[0][now.predicted[0]["score"] >= min_score]
+        boxes_of = by_image(boxes)
+
+        def items() -> Iterator[exporting.Item]:
+            if tiles:
+                tile_table, alignments, store, refused = now.tiled
+                dataset.stop_on_errors(refused)
+                tiles_of, warps = (
+                    by_image(tile_table),
+                    dict(zip(alignments["image"], alignments["warp"])),
+                )
+            for image in tables.records(images):
+                key, known = image["image"], predictions or image["state"] != "unlabelled"
+                whole = exporting.whole_image(image, boxes_of[key], known, dataset.raw)
+                if tiles:
+                    yield from exporting.image_tiles(
+                        whole, boxes_of[key], tiles_of[key], Warp.from_bytes(warps[key]), store
+                    )
+                else:
+                    yield whole
+
+        written = exporting.export(items(), format_name, dataset.params.annotate.classes, out)
+    total = sum(len(picture.boxes) for picture in written)
+    click.echo(
+        f"{out}: {counted(total, 'box', 'boxes')} on {counted(len(written), 'tile' if tiles else 'image')}"
+    )

@@ -1,0 +1,23 @@
+import tempfile
+from pathlib import Path
+
+import click
+
+from stages.commands.add import settings_option
+
+
+@click.command("fetch")
+@click.argument("name", type=click.Choice(["deeppcb"]))
+@click.option("--from", "source", metavar="URL_OR_PATH", help="A git mirror, or a copy on disk.")
+@settings_option
+def command(name: str, source: str | None, settings: tuple[str, ...]) -> None:
+    """Get a public dataset at a pinned commit, verify it, and add it."""
+    from stages.project import deeppcb
+    from stages.project.dataset import find_root, say
+    from stages.project.intake import add_folder
+
+    root = find_root()
+    say(deeppcb.TERMS)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = deeppcb.obtain(source or deeppcb.URL, Path(scratch))
+        click.echo(add_folder(root, name, folder, "defects", settings))

@@ -1,0 +1,6 @@
+import click
+
+
+@click.command("review")
+def command() -> None:
+    pass

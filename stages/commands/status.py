@@ -1,0 +1,21 @@
+import json
+
+import click
+
+
+@click.command("status")
+def command() -> None:
+    """Check params.yaml and the raw data, and show each dataset's last results."""
+    from pipeline.evaluation.headline import headline
+    from stages.project import params_file, raw_guard
+    from stages.project.dataset import Dataset, find_root
+
+    root = find_root()
+    for name, params in params_file.read_datasets(root).items():
+        dataset = Dataset(root, name, params)
+        raw_guard.verify(dataset)
+        try:
+            metrics = json.loads((dataset.reports / "metrics.json").read_bytes())
+            click.echo(headline(name, metrics, dataset.reports / "report.html"))
+        except (OSError, ValueError, KeyError):
+            click.echo(f"{name}: no results yet; run `dvc repro`")

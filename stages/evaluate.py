@@ -1,0 +1,46 @@
+from pipeline import files, tables
+from pipeline.audit.checks import audit
+from pipeline.catalog.sheet import sheet_text
+from pipeline.evaluation.headline import headline
+from pipeline.evaluation.results import Results, summarise
+from pipeline.models.card import read_card
+from pipeline.report.page import Report
+from stages.project.dataset import Dataset, say
+
+
+def run(dataset: Dataset) -> None:
+    """Score the test split, and write the metrics, the plots and the report."""
+    card = read_card(dataset.model)
+    images, labels, boxes, splits = map(
+        dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS)
+    )
+    tiles, alignments, predictions, inspections = map(
+        dataset.read, (tables.TILES, tables.ALIGNMENTS, tables.PREDICTIONS, tables.INSPECTIONS)
+    )
+    results = Results(images, labels, boxes, splits, predictions, card.threshold)
+    metrics = summarise(results, card, inspections)
+    findings = audit(
+        images=images,
+        labels=labels,
+        boxes=boxes,
+        splits=splits,
+        tiles=tiles,
+        alignments=alignments,
+        split_params=dataset.params.split,
+        predicted=(predictions, inspections, card.threshold),
+        earlier=[
+            finding
+            for stage in ("ingest", "annotate")
+            for finding in tables.read_findings(dataset.derived / f"{stage}_findings.parquet")
+        ],
+    )
+    shards, pictures = dataset.derived / "tiles", dataset.params.evaluate.pictures
+    report = Report(
+        dataset.name, results, card, metrics, findings, tiles, alignments, shards, pictures
+    )
+    files.write_text(dataset.reports / "report.html", report.html())
+    for name, plot in report.plots.items():
+        text = sheet_text(list(plot.columns), plot.round(4).itertuples(index=False))
+        files.write_text(dataset.reports / "plots" / f"{name}.csv", text)
+    files.write_json(dataset.reports / "metrics.json", metrics)
+    say(headline(dataset.name, metrics, dataset.reports / "report.html"))

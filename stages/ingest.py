@@ -1,0 +1,29 @@
+from pipeline import tables
+from pipeline.cache import FileMemo
+from pipeline.catalog.images import Catalog, catalog_images, describe_file
+from pipeline.catalog.listing import Listing, list_folder
+from pipeline.errors import counted
+from stages.project import raw_guard
+from stages.project.dataset import Dataset, say
+from stages.project.fingerprints import code_hash
+
+
+def run(dataset: Dataset) -> None:
+    """Catalogue the raw images. Only new and changed files are read."""
+    dataset.table_path(tables.IMAGES).unlink(missing_ok=True)
+    raw_guard.verify(dataset)
+    raw_guard.remember(dataset)
+    found = catalog(dataset, list_folder(dataset.raw, dataset.params.ingest.exclude))
+    dataset.stop_on_errors(found.findings)
+    tables.write_findings(dataset.derived / "ingest_findings.parquet", found.findings)
+    dataset.write(found.rows, tables.IMAGES)
+    say(f"{dataset.name}: {counted(len(found.rows), 'scan')}")
+
+
+def catalog(dataset: Dataset, listing: Listing) -> Catalog:
+    memo = FileMemo(
+        dataset.local / "images.json", describe_file, code_hash(describe_file.__module__)
+    )
+    found = catalog_images(listing, dataset.params.ingest, memo)
+    memo.save()
+    return found

@@ -1,0 +1,28 @@
+from pipeline import tables
+from pipeline.errors import InputError, counted
+from pipeline.models.prediction import predict_images
+from stages.project.dataset import Dataset, say
+from stages.project.fingerprints import code_hash
+
+
+def run(dataset: Dataset) -> None:
+    """Run the exported model on each scan whose answer is not stored yet."""
+    try:
+        earlier = dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS)
+    except InputError:
+        earlier = None  # none yet, or damaged
+    scans = dataset.read(tables.IMAGES).merge(dataset.read(tables.ALIGNMENTS), on="image")
+    (predictions, inspections), fresh = predict_images(
+        scans,
+        dataset.read(tables.TILES),
+        shards=dataset.derived / "tiles",
+        model=dataset.model,
+        earlier=earlier,
+        code=code_hash(predict_images.__module__),
+        workers=dataset.workers("predict"),
+    )
+    # The inspections vouch for the predictions beside them, so they go first and come last.
+    dataset.table_path(tables.INSPECTIONS).unlink(missing_ok=True)
+    dataset.write(predictions, tables.PREDICTIONS)
+    dataset.write(inspections, tables.INSPECTIONS)
+    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), 'scan')}")

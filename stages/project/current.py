@@ -1,0 +1,122 @@
+"""A dataset as it is now, from its raw files and corrections, whether or not `dvc repro` has run."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline import tables
+from pipeline.annotations.corrections import annotate
+from pipeline.annotations.fixes import read_fixes
+from pipeline.annotations.reading import read_labels
+from pipeline.audit.checks import audit
+from pipeline.catalog.listing import list_folder
+from pipeline.errors import Finding, InputError, raise_errors
+from pipeline.models.card import CARD, read_card
+from pipeline.scans.shards import TileStore
+from pipeline.scans.tiler import pair_key, tile_images
+from pipeline.splits import assign_splits, check_usable
+from stages import ingest
+from stages.annotate import CONFLICT_ADVICE
+from stages.project import raw_guard
+from stages.project.dataset import Dataset
+
+
+class Current:
+    """Bad files are in `findings`. Stored tiles and predictions are used where they still hold."""
+
+    def __init__(self, dataset: Dataset, scratch: Path) -> None:
+        raw_guard.verify(dataset)
+        self.dataset, self._scratch, params = dataset, scratch, dataset.params
+        listing = list_folder(dataset.raw, params.ingest.exclude)
+        catalog = ingest.catalog(dataset, listing)
+        self.raw_labels = read_labels(listing, catalog.rows, params.annotate)
+        self.fixes, unread = read_fixes(dataset.corrections)
+        done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate)
+        self.rows, self.images = catalog.rows, tables.from_rows(catalog.rows, tables.IMAGES)
+        self.labels, self.boxes = done.labels, done.boxes
+        self.splits = assign_splits(self.images, self.labels, params.split)
+        self.findings = [*catalog.findings, *self.raw_labels.findings, *done.findings]
+        self.conflicts = [*unread, *done.conflicts]
+
+    def stop_on_errors(self) -> None:
+        self.dataset.stop_on_errors([f for f in self.findings if f.severity == "error"])
+        raise_errors(self.conflicts, self.dataset.corrections, CONFLICT_ADVICE)
+
+    @cached_property
+    def tiled(self) -> tuple[pd.DataFrame, pd.DataFrame, TileStore, list[Finding]]:
+        """Tiles, alignments, their pixels, and the refused scans. New scans are tiled in scratch."""
+        tiles, alignments = (tables.from_rows([], s) for s in (tables.TILES, tables.ALIGNMENTS))
+        if all(self.dataset.table_path(s).exists() for s in (tables.TILES, tables.ALIGNMENTS)):
+            alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))
+            tiles = self.dataset.read(tables.TILES)
+            tiles = tiles[tiles["image"].isin(alignments["image"])]
+        store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles))
+        known = set(alignments["image"])
+        new = [row for row in self.rows if row["image"] not in known and row["template_hash"]]
+        workers = self.dataset.workers("tile")
+        fresh = tile_images(
+            new, self.dataset.raw, self._scratch, self.dataset.params.tile, code="", workers=workers
+        )
+        return (
+            pd.concat([tiles, tables.from_rows(fresh.tiles, tables.TILES)], ignore_index=True),
+            pd.concat(
+                [alignments, tables.from_rows(fresh.alignments, tables.ALIGNMENTS)],
+                ignore_index=True,
+            ),
+            store.index(self._scratch, fresh.tiles),
+            fresh.findings,
+        )
+
+    @cached_property
+    def predicted(self) -> tuple[pd.DataFrame, pd.DataFrame, float] | None:
+        """Predictions, inspections and the threshold, for unchanged images; None with no model."""
+        needed = (tables.PREDICTIONS, tables.INSPECTIONS)
+        if not all(
+            p.exists() for p in (self.dataset.model / CARD, *map(self.dataset.table_path, needed))
+        ):
+            return None
+        predictions, inspections = map(self.dataset.read, needed)
+        inspections = self._still_valid(inspections)
+        predictions = predictions[predictions["image"].isin(inspections["image"])]
+        return predictions, inspections, read_card(self.dataset.model).threshold
+
+    def audit(self) -> list[Finding]:
+        tiles, alignments, _, refused = self.tiled
+        within_raw = f"../../corrections/{self.dataset.name}/"
+        earlier = [
+            *self.findings,
+            *refused,
+            *(replace(f, file=within_raw + f.file) for f in self.conflicts),
+        ]
+        try:
+            check_usable(
+                self.images, self.labels, self.boxes, self.splits, self.dataset.params.split
+            )
+        except InputError as error:
+            earlier.append(Finding.of_error("split", ".", error))
+        return audit(
+            images=self.images,
+            labels=self.labels,
+            boxes=self.boxes,
+            splits=self.splits,
+            tiles=tiles,
+            alignments=alignments,
+            split_params=self.dataset.params.split,
+            predicted=self.predicted,
+            earlier=earlier,
+        )
+
+    def _still_valid(self, table: pd.DataFrame) -> pd.DataFrame:
+        keys = {row["image"]: pair_key(row) for row in self.rows}
+        return table[table["image"].map(keys) == table["pair"]]
+
+
+@contextmanager
+def current(dataset: Dataset) -> Iterator[Current]:
+    with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
+        yield Current(dataset, Path(scratch))

@@ -1,0 +1,37 @@
+"""Where DeepPCB comes from, and how to know that a copy is the published one."""
+
+from pathlib import Path
+
+from pipeline import files
+from pipeline.errors import InputError
+from stages.project import git
+
+URL = "https://github.com/tangsanli5201/DeepPCB.git"
+COMMIT = "08e98c4"
+DIGEST = "30448bd83709f1b7751c2c7a89fe81af"
+TERMS = (
+    "DeepPCB is by Sanli Tang, Fan He, Xiaolin Huang and Jie Yang, Shanghai Jiao Tong University.\n"
+    "Its licence file is MIT, and its README allows research use only."
+)
+
+
+def obtain(source: str, scratch: Path) -> Path:
+    """The verified PCBData folder: of `source` if that is a copy on disk, else cloned from it."""
+    copies = [Path(source), Path(source) / "PCBData"]
+    folder = next((copy for copy in copies if (copy / "trainval.txt").is_file()), None)
+    if folder is None:
+        address = str(Path(source).resolve()) if Path(source).exists() else source
+        git.git(scratch, "clone", "--no-checkout", "--", address, ".")
+        git.git(scratch, "-c", "core.autocrlf=false", "checkout", COMMIT, "--", "PCBData")
+        folder = scratch / "PCBData"
+    if digest(folder) != DIGEST:
+        raise InputError(
+            f"{source} is not DeepPCB as published at {COMMIT}: a file is missing, added or changed. "
+            "To use it anyway: aoi add NAME PATH --task defects"
+        )
+    return folder
+
+
+def digest(folder: Path) -> str:
+    paths = [path for path in files.walk(folder) if path.endswith((".jpg", ".txt"))]
+    return files.hash_values([(path, files.hash_file(folder / path)) for path in paths])

@@ -1,0 +1,71 @@
+"""A hash of the code that each stage uses, so that DVC reruns a stage when just that changes."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from pipeline import files
+from pipeline.params import DatasetParams
+
+STAGES = (
+    "ingest",
+    "tile",
+    "annotate",
+    "split",
+    "select",
+    "synthesize",
+    "train",
+    "predict",
+    "evaluate",
+)
+Reader = Callable[[str], str | None]  # a source file's text by its path, None if there is none
+
+# Plumbing that every stage imports, and that decides no result.
+_IGNORED = ("stages.project", "pipeline.params", "pipeline.errors", "pipeline.workers")
+_IMPORT = re.compile(r"^\s*from ((?:pipeline|stages)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_NAMED_MODULE = re.compile(r'"(pipeline[\w.]+):\w+"')  # as in the model registry
+_NAMED_FILE = re.compile(r'"(pipeline/[\w/]+\.[\w.]+)"')
+_TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(    .*\n|\n)+", re.MULTILINE)
+
+
+@cache
+def installed(path: str) -> str | None:
+    source = Path(__file__).parents[2] / path
+    return source.read_text(encoding="utf-8") if source.is_file() else None
+
+
+def sources(*modules: str, read: Reader = installed) -> dict[str, str]:
+    """The text, by path, of `modules` and of all of this product that they import or name."""
+    found: dict[str, str] = {}
+    pending, seen = list(modules), set()
+    while pending:
+        module = pending.pop()
+        if module in seen or module.startswith(_IGNORED):
+            continue
+        seen.add(module)
+        base = module.replace(".", "/")
+        for path in (f"{base}.py", f"{base}/__init__.py"):
+            if (text := read(path)) is not None:
+                found[path] = text
+                found |= {name: read(name) or "" for name in _NAMED_FILE.findall(text)}
+                pending += _NAMED_MODULE.findall(text)
+                for package, names in _IMPORT.findall(_TYPES_ONLY.sub("", text)):
+                    pending += [package, *(f"{package}.{n}" for n in re.findall(r"\w+", names))]
+    return found
+
+
+def code_hash(*modules: str, read: Reader = installed) -> str:
+    return files.hash_values(sources(*modules, read=read))
+
+
+def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
+    """Defaults that params.yaml leaves out are hidden from DVC, so they count as code."""
+    section = getattr(params, stage, None)
+    defaults = section.model_dump(exclude=section.model_fields_set) if section else {}
+    return files.hash_values(code_hash(f"stages.{stage}", read=read), defaults) + "\n"
+
+
+def identify(stage: str, shared_folder: Path) -> tuple[str, bool]:
+    """What a cluster worker must have in common with this machine."""
+    return code_hash(f"stages.{stage}"), shared_folder.is_dir()

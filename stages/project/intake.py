@@ -1,0 +1,158 @@
+"""Brings a folder into data/raw, and works out the parameters that suit it."""
+
+import filecmp
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from pipeline import files, tables
+from pipeline.annotations import fixes
+from pipeline.annotations.corrections import annotate
+from pipeline.annotations.reading import read_labels
+from pipeline.catalog.images import catalog_images
+from pipeline.catalog.listing import is_stray, list_folder
+from pipeline.errors import Finding, InputError, counted, raise_errors
+from pipeline.params import DatasetParams, class_key
+from pipeline.scans.header import read_header
+from pipeline.splits import assign_splits, check_usable, suggest_params
+from pipeline.workers import progress
+from stages.project import git, params_file, raw_guard
+from stages.project.dataset import Dataset, say
+
+
+@dataclass(frozen=True)
+class _Contents:
+    images: pd.DataFrame
+    labels: pd.DataFrame
+    boxes: pd.DataFrame
+    formats: Counter[str]
+    findings: list[Finding]
+
+
+def add_folder(
+    root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str = ""
+) -> str:
+    """Make the dataset, or add to it, and say what it now holds. `source` is only read."""
+    params_file.check_name(name)
+    known = params_file.read_datasets(root).get(name)
+    if known is None and task is None:
+        raise InputError(f"{name} is a new dataset, so it needs --task")
+    # A new dataset's split is settled last, once the data has shown which method suits it.
+    early = settings if known else [s for s in settings if not s.strip().startswith("split.")]
+    params = params_file.with_settings(known or DatasetParams.model_validate({"task": task}), early)
+    dataset = Dataset(root, name, params)
+    if dataset.pointer.exists():
+        raw_guard.verify(dataset)
+    if known is None:
+        params = _suggest(source, params, settings)
+        dataset = replace(dataset, params=params)
+    _copy(source, dataset.raw, into)
+    fixes.make_folder(dataset.corrections)
+    if params != known:
+        params_file.write_dataset(root, name, params)
+    git.dvc(root, "add", dataset.raw.relative_to(root).as_posix())
+    raw_guard.verify(dataset)
+    return _describe(dataset)
+
+
+def _look(folder: Path, params: DatasetParams, open_classes: bool = False) -> _Contents:
+    listing = list_folder(folder, params.ingest.exclude)
+    catalog = catalog_images(listing, params.ingest, lambda path: [*read_header(path), path])
+    raw = read_labels(listing, catalog.rows, params.annotate, open_classes=open_classes)
+    done = annotate(catalog.rows, raw, {}, params.annotate)
+    findings = [*catalog.findings, *raw.findings, *done.findings]
+    images = tables.from_rows(catalog.rows, tables.IMAGES)
+    return _Contents(images, done.labels, done.boxes, raw.formats, findings)
+
+
+def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
+    """Classes and split to suit the data. What the user set stays."""
+    chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
+    contents = _look(source, params, open_classes="annotate.classes" not in chosen)
+    usual = {class_key(name) for name in params.annotate.classes}
+    found = sorted(contents.boxes["label"].unique())
+    # A stray number in DeepPCB text is a mistake to report, not a seventh class.
+    if "deeppcb" in contents.formats:
+        found = [name for name in found if not name.isdigit()]
+    if any(class_key(name) not in usual for name in found):
+        classes = list(dict.fromkeys([*found, *params.annotate.aliases.values()]))
+        params = params.model_copy(
+            update={"annotate": params.annotate.model_copy(update={"classes": classes})}
+        )
+    names_days = any(key.endswith(("_days", "val_from", "test_from")) for key in chosen)
+    unread_dates = any("date_format" in finding.cause for finding in contents.findings)
+    method = chosen.get("split.method") or ("date" if names_days or unread_dates else None)
+    split = suggest_params(contents.images, contents.labels, method)
+    if any(key.endswith("_days") for key in chosen):
+        split = split.model_copy(update={"val_from": None, "test_from": None})
+    return params_file.with_settings(params.model_copy(update={"split": split}), settings)
+
+
+def _copy(source: Path, raw: Path, into: str) -> None:
+    if PurePosixPath(into).is_absolute() or ".." in PurePosixPath(into.replace("\\", "/")).parts:
+        raise InputError(f"--into {into} must be a folder within the dataset")
+    target = raw / into
+    if source.resolve() == target.resolve():
+        return
+    if target.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{source} holds the project itself; name the folder with the images")
+    paths = [path for path in files.walk(source) if not is_stray(path)]
+    broken = [
+        Finding("error", "copy", path, "is a link to a folder or to nothing; put the files there")
+        for path in paths
+        if not (source / path).is_file()
+    ]
+    raise_errors(broken, source, "Nothing was added.")
+    present = {path for path in paths if (target / path).exists()}
+    clashes = [
+        Finding("error", "copy", path, f"is in {target} already, with other content")
+        for path in present
+        if not filecmp.cmp(source / path, target / path, shallow=False)
+    ]
+    raise_errors(
+        clashes, source, f"Nothing was added. To keep both, add `--into {source.resolve().name}`."
+    )
+    # Copied aside first, so that an interrupted copy leaves no part of itself in the dataset.
+    staging = raw.with_name(f".{raw.name}{files.UNFINISHED}")
+    new = [path for path in paths if path not in present]
+    try:
+        staging.mkdir(parents=True, exist_ok=True)
+        for number, path in enumerate(progress(new, "copy")):
+            shutil.copyfile(source / path, staging / str(number))
+        for number, path in enumerate(new):
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            (staging / str(number)).replace(target / path)
+    finally:
+        files.remove(staging)
+
+
+def _describe(dataset: Dataset) -> str:
+    found, split = _look(dataset.raw, dataset.params), dataset.params.split
+    images, states = found.images, Counter(found.labels["state"])
+    days = images["date"].dropna()
+    rule = {
+        "given": "as given",
+        "hash": "by a hash of the group",
+        "date": f"by date, val from {split.val_from} and test from {split.test_from}",
+    }[split.method]
+    lines = [
+        f"{dataset.name}: {counted(len(images), 'scan')} and {counted(images['template'].nunique(), 'template')} in {dataset.raw}",
+        f"  images  {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}",
+        f"  labels  {counted(len(found.boxes), 'box', 'boxes')}"
+        + "".join(f", {counted(n, f'{name} file')}" for name, n in found.formats.items()),
+        f"  classes {', '.join(dataset.params.annotate.classes)}",
+        f"  dates   {f'{days.min()} to {days.max()}' if len(days) else 'none'}",
+        f"  split   {rule}",
+    ]
+    try:
+        dataset.stop_on_errors(found.findings)
+        check_usable(
+            images, found.labels, found.boxes, assign_splits(images, found.labels, split), split
+        )
+    except InputError as error:
+        say(f"Added, but `dvc repro` will stop at this: {error}")
+    return "\n".join(lines)

@@ -1,0 +1,191 @@
+"""Reads, checks and edits params.yaml, with the YAML parser that DVC uses."""
+
+import datetime
+import difflib
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from pipeline import files
+from pipeline.errors import Finding, InputError, raise_errors
+from pipeline.params import DatasetParams
+
+FILE = "params.yaml"
+_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
+_MAX_BYTES = 5_000_000
+_MAX_VALUES = 200_000  # counted with aliases expanded
+# What dvc.yaml names, and DVC therefore insists on.
+_REQUIRED = (
+    *("ingest.exclude", "tile", "annotate.classes", "split.method"),
+    *("synthesize", "train.start_from", "evaluate"),
+)
+
+
+def check_name(name: object) -> None:
+    """DVC fails on a name with a dot, and skips one that is a number."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name a dataset: use a lower-case letter, then letters, digits, - or _"
+        )
+
+
+def parse(text: str, what: str = FILE) -> Any:
+    try:
+        if len(text) > _MAX_BYTES:
+            raise InputError(f"{what} is larger than {_MAX_BYTES // 10**6} MB")
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{what}:{mark.line + 1}" if mark else what
+        raise InputError(f"{place} is not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def read_datasets(root: Path) -> dict[str, DatasetParams]:
+    """Every dataset's parameters. All mistakes are listed at once."""
+    text = _read(root)
+    content = parse(text)
+    if not isinstance(content, dict) or not isinstance(content.get("datasets"), dict):
+        raise InputError(f"{FILE} must hold `datasets:`, with an entry for each dataset")
+    problems = [
+        (path, f"{value} is an unquoted date, which crashes DVC; write '{value}'")
+        for path, value in _values(content)
+        if isinstance(value, datetime.date)
+    ]
+    datasets = {}
+    for name, entry in content["datasets"].items() if not problems else ():
+        check_name(name)
+        try:
+            datasets[name] = DatasetParams.model_validate(entry)
+        except ValidationError as error:
+            problems += [(("datasets", name, *path), cause) for path, cause in _explain(error)]
+            continue
+        for key in _REQUIRED:
+            section, _, setting = key.partition(".")
+            if section not in entry or (setting and setting not in entry[section]):
+                problems.append((("datasets", name), f"lacks {key}, which DVC needs"))
+    findings = [
+        Finding(
+            "error", "params", FILE, f"{'.'.join(map(str, path[1:]))}: {cause}", _line(text, path)
+        )
+        for path, cause in problems
+    ]
+    raise_errors(findings, "the parameters")
+    return datasets
+
+
+def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
+    """`params` changed by settings such as `train.steps=500`, whose values are YAML."""
+    entry = params.model_dump()
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        section, _, name = key.strip().partition(".")
+        if not equals or not name:
+            raise InputError(
+                f"--set {setting}: expected SECTION.KEY=VALUE, such as train.steps=500"
+            )
+        if not isinstance(entry.setdefault(section, {}), dict):
+            raise InputError(f"--set {setting}: {section} is not a section")
+        is_text = name.endswith(("_pattern", "_format")) and text not in ("", "null")
+        entry[section][name] = text if is_text else _dates_as_text(parse(text, f"--set {key}"))
+    try:
+        return DatasetParams.model_validate(entry)
+    except ValidationError as error:
+        causes = (f"--set {'.'.join(map(str, path))}: {cause}" for path, cause in _explain(error))
+        raise InputError("\n".join(causes)) from None
+
+
+def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
+    """Store every setting of `params`, and keep the file's comments and order."""
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 1000
+    content = yaml.load(_read(root))
+    content["datasets"].fa.set_block_style()
+    entry = content["datasets"].setdefault(name, {})
+    for section, values in params.model_dump().items():
+        if isinstance(values, dict) and section in entry:
+            entry[section].update(
+                {k: v for k, v in values.items() if entry[section].get(k, ...) != v}
+            )
+        else:
+            entry[section] = values
+    text = io.StringIO()
+    yaml.dump(content, text)
+    files.write_text(root / FILE, text.getvalue())
+
+
+def differences(old: Mapping, new: Mapping) -> list[str]:
+    """Each setting that differs, as `train.seed: 0 -> 1`."""
+
+    def flat(entry: Mapping) -> dict[str, object]:
+        nested = {s: v if isinstance(v, dict) else {"": v} for s, v in entry.items()}
+        return {
+            f"{s}.{k}".rstrip("."): v for s, values in nested.items() for k, v in values.items()
+        }
+
+    before, after = flat(old), flat(new)
+    return [
+        f"{key}: {before.get(key)} -> {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+
+
+def _read(root: Path) -> str:
+    try:
+        return files.read_text(root / FILE)
+    except InputError as error:
+        raise InputError(f"{FILE} {error}") from None
+
+
+def _dates_as_text(value: object) -> object:
+    if isinstance(value, list):
+        return [str(item) if isinstance(item, datetime.date) else item for item in value]
+    return str(value) if isinstance(value, datetime.date) else value
+
+
+def _values(content: object) -> Iterator[tuple[tuple, object]]:
+    pending: list[tuple[tuple, object]] = [((), content)]
+    for _ in range(_MAX_VALUES):
+        if not pending:
+            return
+        path, value = pending.pop()
+        if len(path) > 32:
+            break
+        if isinstance(value, dict | list):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += [((*path, key), item) for key, item in items]
+        else:
+            yield path, value
+    raise InputError(f"{FILE} is too large or nested too deeply")
+
+
+def _explain(error: ValidationError) -> Iterator[tuple[tuple, str]]:
+    for each in error.errors():
+        path, cause = each["loc"], each["msg"].removeprefix("Value error, ")
+        if each["type"] == "extra_forbidden":
+            owner: Any = (
+                DatasetParams.model_fields[str(path[0])].annotation if path[1:] else DatasetParams
+            )
+            assert issubclass(owner, BaseModel)
+            close = difflib.get_close_matches(str(path[-1]), owner.model_fields, 1)
+            hint = (
+                f"did you mean {close[0]}?"
+                if close
+                else f"there are {', '.join(owner.model_fields)}"
+            )
+            cause = f"no such parameter; {hint}"
+        yield path, cause
+
+
+def _line(text: str, path: Sequence) -> int | None:
+    node, line = YAML().load(text), None
+    for key in path:
+        if not isinstance(node, dict) or key not in node or key not in (node.lc.data or ()):  # type: ignore[attr-defined]
+            break
+        node, line = node[key], node.lc.key(key)[0] + 1  # type: ignore[attr-defined]
+    return line

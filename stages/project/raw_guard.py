@@ -1,0 +1,120 @@
+"""Keeps raw data that was not pulled or checked out from passing for the dataset.
+
+DVC takes whatever lies in data/raw/NAME as the new truth. That is right when the user changed the
+folder, and wrong when git changed the .dvc file and the folder has not followed. To tell the two
+apart, each clone remembers the folder and the .dvc file as it last accepted them.
+"""
+
+import json
+from collections.abc import Callable
+from typing import NoReturn
+
+from pipeline import files
+from pipeline.errors import InputError, counted
+from stages.project import git, params_file
+from stages.project.dataset import Dataset
+
+
+def verify(dataset: Dataset) -> None:
+    """Raise InputError unless the folder is what git expects, plus the user's own changes."""
+    if not dataset.pointer.is_file():
+        if not dataset.raw.is_dir():
+            raise InputError(
+                f"{dataset.raw} does not exist; bring it in with `aoi add {dataset.name} PATH`"
+            )
+        return
+    last, (in_git, on_disk), stamps = _recall(dataset), _versions(dataset), _stamps(dataset)
+    # Git's copy counts, because DVC may already have rewritten the one on disk.
+    expected = in_git or on_disk
+    rewritten = on_disk == expected and files.stamp(dataset.pointer) != last.get("pointer")
+    listing = last.get("listing")
+    if rewritten or expected != last.get("expected"):
+        listing, md5_of = _listing(dataset, expected)
+        if listing is None and rewritten and _folder_hash(dataset) == expected:
+            listing = {path: md5_of(path) for path in stamps}  # all here, though the cache is not
+        if listing is None:
+            _refuse(dataset, "has not been pulled", "dvc pull", on_disk != expected)
+        known, seen = last.get("listing", {}), last.get("stamps", {})
+        # What git's move should have changed, yet is untouched since it was last accepted.
+        behind = [
+            path
+            for path in listing.keys() | known.keys()
+            if listing.get(path) != known.get(path)
+            and stamps.get(path) == seen.get(path)
+            and listing.get(path) != (md5_of(path) if path in stamps else None)
+        ]
+        absent = listing.keys() - stamps.keys() if rewritten else ()
+        if stale := sorted({*behind, *absent}):
+            cause = (
+                f"differs from this commit's in {counted(len(stale), 'file')}, such as {stale[0]}"
+            )
+            _refuse(dataset, cause, "dvc pull", on_disk != expected)
+    assert listing is not None
+    if 2 * len(gone := listing.keys() - stamps.keys()) > len(listing):
+        cause = f"has lost {len(gone):,} of its {len(listing):,} files"
+        _refuse(dataset, cause, "dvc checkout", on_disk != expected)
+    _store(dataset, last, {"expected": expected, "listing": listing, "stamps": stamps})
+
+
+def remember(dataset: Dataset) -> None:
+    """Note that DVC has rewritten the .dvc file for a folder that `verify` accepted."""
+    if (last := _recall(dataset)) and dataset.pointer.is_file():
+        _store(dataset, last, last | {"stamps": _stamps(dataset)})
+
+
+def _refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoReturn:
+    restore = f"git checkout -- {dataset.pointer} && " if taken_in else ""
+    raise InputError(
+        f"{dataset.raw} {cause}, and would pass for another dataset.\n"
+        f"To get the data, move any new files aside and run: {restore}{command} {dataset.pointer}\n"
+        f"If the folder is right as it is: dvc add {dataset.raw} && git add {dataset.pointer}"
+    )
+
+
+def _versions(dataset: Dataset) -> tuple[str | None, str]:
+    """The folder's hash according to git's index, and according to the .dvc file on disk."""
+
+    def version(text: str) -> str:
+        try:
+            return params_file.parse(text, str(dataset.pointer))["outs"][0]["md5"]
+        except (KeyError, TypeError, IndexError):
+            raise InputError(f"{dataset.pointer} is damaged; restore it with git") from None
+
+    staged = git.ask(dataset.pointer.parent, "show", f":./{dataset.pointer.name}")
+    return version(staged) if staged else None, version(files.read_text(dataset.pointer))
+
+
+def _stamps(dataset: Dataset) -> dict[str, list[int]]:
+    paths = files.walk(dataset.raw) if dataset.raw.is_dir() else ()
+    # Without the change time, which DVC moves when it links a file to its cache.
+    return {path: files.stamp(f"{dataset.raw}/{path}")[:2] for path in paths}
+
+
+def _listing(dataset: Dataset, version: str) -> tuple[dict[str, str] | None, Callable[[str], str]]:
+    """The md5 by path of that version, if the cache has it; and a way to hash the files here."""
+    from stages.project.dvc_store import DvcStore
+
+    store = DvcStore(dataset.root)
+    cached = store.cached(version)
+    entries = json.loads(cached.read_bytes()) if cached else None
+    listing = None if entries is None else {entry["relpath"]: entry["md5"] for entry in entries}
+    return listing, lambda path: store.hash_of(dataset.raw / path) or ""
+
+
+def _folder_hash(dataset: Dataset) -> str | None:
+    from stages.project.dvc_store import DvcStore
+
+    return DvcStore(dataset.root).hash_of(dataset.raw)
+
+
+def _recall(dataset: Dataset) -> dict:
+    try:
+        return json.loads((dataset.local / "raw.json").read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _store(dataset: Dataset, last: dict, state: dict) -> None:
+    state = state | {"pointer": files.stamp(dataset.pointer)}
+    if state != last:
+        files.write_text(dataset.local / "raw.json", json.dumps(state))

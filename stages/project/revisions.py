@@ -1,0 +1,147 @@
+"""A commit, an experiment or the workspace, read without checking anything out."""
+
+import hashlib
+import json
+from functools import cache, cached_property
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from pipeline import tables
+from pipeline.errors import InputError
+from pipeline.evaluation.results import Results
+from pipeline.params import DatasetParams
+from stages.project import fingerprints, git, params_file
+from stages.project.dvc_store import DvcStore
+
+WORKSPACE = "workspace"
+_TABLES = (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS, tables.PREDICTIONS)
+
+
+class Revision:
+    def __init__(self, root: Path, store: DvcStore, name: str) -> None:
+        self.root, self.name, self._store = root, name, store
+        self.commit = None if name == WORKSPACE else store.resolve(name)
+        self.text = cache(self._text)
+
+    @cached_property
+    def entries(self) -> dict[str, dict]:
+        """Each dataset's parameters, as written."""
+        return self._yaml(params_file.FILE).get("datasets") or {}
+
+    def has_results(self, dataset: str) -> bool:
+        return dataset in self.entries and f"evaluate@{dataset}" in self._lock
+
+    def params(self, dataset: str) -> DatasetParams:
+        try:
+            return DatasetParams.model_validate(self.entries[dataset])
+        except ValueError as error:
+            raise InputError(f"{params_file.FILE} at {self.name} is not valid: {error}") from None
+
+    def metrics(self, dataset: str) -> dict:
+        path = f"reports/{dataset}/metrics.json"
+        try:
+            return json.loads(self.text(path) or "")
+        except ValueError:
+            raise InputError(
+                f"{self.name} has no readable {path}; run `dvc repro`, and commit it"
+            ) from None
+
+    def results(self, dataset: str) -> Results:
+        paths = [
+            f"data/derived/{dataset}/{s.metadata[b'aoi.table'].decode()}.parquet" for s in _TABLES
+        ]
+        found = {path: self._locate(path) for path in paths}
+        if missing := [path for path, place in found.items() if place is None]:
+            raise InputError(
+                f"the local DVC cache lacks {dataset}'s tables at {self.name}. Fetch them with:\n"
+                f"  {self._fetch_command(missing)}"
+            )
+        images, labels, boxes, splits, predictions = map(_read, found.values(), _TABLES)
+        return Results(
+            images, labels, boxes, splits, predictions, self.metrics(dataset)["threshold"]
+        )
+
+    def code(self, dataset: str) -> dict[str, str | None]:
+        """By stage, the fingerprint of the code that it last ran with."""
+        return {
+            stage: self._dependencies(stage, dataset).get(f"data/derived/{dataset}/code/{stage}")
+            for stage in fingerprints.STAGES
+        }
+
+    def staleness(self, dataset: str) -> list[str]:
+        """Why dvc.lock does not describe this revision's inputs; empty if it does."""
+        reasons = []
+        # A project that only installs aoi does not record which code a commit was meant for.
+        has_code = self.commit is None or self.text("stages/cli.py") is not None
+        read = fingerprints.installed if self.commit is None else self.text
+        for stage, ran_with in self.code(dataset).items():
+            record = self._lock.get(f"{stage}@{dataset}", {})
+            for key, value in record.get("params", {}).get(params_file.FILE, {}).items():
+                now = self.entries
+                for part in key.split(".")[1:]:
+                    now = now.get(part, {})
+                if now != value:
+                    reasons.append(f"{key.split('.', 2)[2]} in {params_file.FILE} changed")
+            reasons += [
+                f"{path} changed"
+                for path, md5 in self._dependencies(stage, dataset).items()
+                if "/code/" not in path and self._hash(path) not in (md5, None)
+            ]
+            if has_code:
+                fingerprint = fingerprints.fingerprint(stage, self.params(dataset), read)
+                if hashlib.md5(fingerprint.encode()).hexdigest() != ran_with:
+                    reasons.append(f"the code of {stage} changed")
+        metrics = f"reports/{dataset}/metrics.json"
+        if self._store.hash_of(self.root / metrics, self.commit) != self._outputs.get(metrics):
+            reasons.append(f"{metrics} is not the one that evaluate wrote")
+        return list(dict.fromkeys(reasons))
+
+    def _text(self, path: str) -> str | None:
+        if self.commit:
+            return git.ask(self.root, "show", f"{self.commit}:./{path}")
+        return (self.root / path).read_text("utf-8") if (self.root / path).is_file() else None
+
+    def _yaml(self, path: str) -> dict:
+        content = params_file.parse(self.text(path) or "", f"{path} at {self.name}")
+        return content if isinstance(content, dict) else {}
+
+    @cached_property
+    def _lock(self) -> dict:
+        return self._yaml("dvc.lock").get("stages", {})
+
+    @cached_property
+    def _outputs(self) -> dict[str, str]:
+        return {o["path"]: o["md5"] for stage in self._lock.values() for o in stage.get("outs", ())}
+
+    def _dependencies(self, stage: str, dataset: str) -> dict[str, str]:
+        return {
+            d["path"]: d["md5"] for d in self._lock.get(f"{stage}@{dataset}", {}).get("deps", ())
+        }
+
+    def _hash(self, path: str) -> str | None:
+        if path in self._outputs:
+            return self._outputs[path]
+        if self.commit is None and (here := self._store.hash_of(self.root / path)):
+            return here
+        if pointer := self._yaml(f"{path}.dvc"):
+            return pointer["outs"][0]["md5"]
+        return self._store.hash_of(self.root / path, self.commit)
+
+    def _locate(self, path: str) -> Path | None:
+        """The file with the content that dvc.lock names: in the cache, else in the workspace."""
+        md5 = self._outputs.get(path)
+        if md5 and (cached := self._store.cached(md5)):
+            return cached
+        return self.root / path if md5 and self._store.hash_of(self.root / path) == md5 else None
+
+    def _fetch_command(self, paths: list[str]) -> str:
+        if self.commit and not git.ask(self.root, "branch", "--all", "--contains", self.commit):
+            return f"dvc exp pull origin {self.name}"
+        return f"dvc fetch {'--all-commits ' if self.commit else ''}{' '.join(paths)}"
+
+
+def _read(path: Path | None, schema: pa.Schema) -> pd.DataFrame:
+    assert path is not None
+    return tables.read(path, schema)

@@ -1,0 +1,9 @@
+from pipeline import tables
+from pipeline.selection import select_trainset
+from stages.project.dataset import Dataset
+
+
+def run(dataset: Dataset) -> None:
+    """List the train and val tiles with their labels and pixel hashes: all that training may see."""
+    inputs = (tables.TILES, tables.ALIGNMENTS, tables.LABELS, tables.BOXES, tables.SPLITS)
+    dataset.write(select_trainset(*map(dataset.read, inputs)), tables.TRAINSET)

@@ -1,0 +1,30 @@
+from pipeline import files, tables
+from pipeline.cache import FileMemo
+from pipeline.errors import counted
+from pipeline.scans.tiler import tile_images
+from stages.project.dataset import Dataset, say
+from stages.project.fingerprints import code_hash
+
+
+def run(dataset: Dataset) -> None:
+    """Register, binarise and tile each scan that has no shard yet."""
+    images = tables.records(dataset.read(tables.IMAGES))
+    hashes = FileMemo(dataset.local / "shards.json", files.hash_file)
+    tiled = tile_images(
+        images,
+        dataset.raw,
+        dataset.derived / "tiles",
+        dataset.params.tile,
+        code=code_hash(tile_images.__module__),
+        workers=dataset.workers("tile"),
+        hash_of=hashes,
+    )
+    hashes.save()
+    dataset.stop_on_errors(tiled.findings)
+    dataset.write(tiled.alignments, tables.ALIGNMENTS)
+    dataset.write(tiled.tiles, tables.TILES)
+    say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), 'scan')}")
+    if partial := [row["image"] for row in tiled.alignments if row["uncovered"]]:
+        say(
+            f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template uncovered, such as {partial[0]}"
+        )

@@ -1,0 +1,77 @@
+from pathlib import Path
+
+from pipeline import files, tables
+from pipeline.models.card import WEIGHTS, Card
+from pipeline.models.fitting import build_model
+from pipeline.models.registry import MODELS
+from pipeline.params import FROM_SCRATCH
+from pipeline.scans.shards import TileStore
+from stages.project import git
+from stages.project.dataset import Dataset, say
+from stages.project.fingerprints import code_hash
+
+_CHECKPOINTS_KEPT = 5
+
+
+def run(dataset: Dataset) -> None:
+    """Fit the model, choose its threshold on val, and export it."""
+    params = dataset.params
+    real, synthetic, tiles = (
+        tables.records(dataset.read(schema))
+        for schema in (tables.TRAINSET, tables.SYNTHETIC, tables.TILES)
+    )
+    store = (
+        TileStore()
+        .index(dataset.derived / "tiles", tiles)
+        .index(dataset.derived / "synthetic", synthetic)
+    )
+    data = files.hash_values(
+        [files.hash_file(dataset.table_path(s)) for s in (tables.TRAINSET, tables.SYNTHETIC)]
+    )
+    start_from = (
+        None if params.train.start_from == FROM_SCRATCH else dataset.root / params.train.start_from
+    )
+    commit = (git.ask(dataset.root, "rev-parse", "HEAD") or "").strip() or None
+    card = Card(
+        task=params.task,
+        model=params.train.model,
+        classes=params.annotate.classes,
+        tile=params.tile,
+        threshold=0,
+        provenance={
+            "dataset": dataset.name,
+            "data": data,
+            "commit": commit,
+            "train": params.train.model_dump(),
+        },
+    )
+    with files.atomic(dataset.model) as folder:
+        card = build_model(
+            folder,
+            card,
+            params.train,
+            real=real,
+            synthetic=synthetic,
+            store=store,
+            checkpoint=_checkpoint(dataset, data, start_from),
+            start_from=start_from,
+        )
+    say(
+        f"{dataset.name}: threshold {card.threshold:.3f}, F-score {card.provenance['val']['f_score']:.2%} on {card.threshold_from} val defects"
+    )
+
+
+def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
+    """Outside the stage's output, which DVC deletes, and named by all that shapes the weights."""
+    params, folder = dataset.params, dataset.local / "checkpoints"
+    for old in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime)[_CHECKPOINTS_KEPT:]:
+        old.unlink()
+    network = (MODELS[params.train.model][0] or "").partition(":")[0]
+    earlier = (
+        start_from and (start_from / WEIGHTS).is_file() and files.hash_file(start_from / WEIGHTS)
+    )
+    settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
+    return (
+        folder
+        / f"{files.hash_values(data, earlier, settings, code_hash('pipeline.models.training', network))}.pt"
+    )
