@@ -112,7 +112,7 @@ class SplitParams(Section):
 
 
 class SynthesizeParams(Section):
-    tiles: int = Field(1000, ge=0)
+    tiles: int = Field(500, ge=0)
     defects_per_tile: int = Field(8, ge=1, le=50)
     copper: Literal["auto", "dark", "bright"] = "auto"
     seed: int = Field(0, ge=0)

@@ -96,10 +96,6 @@ def _on_processes(
         pool.shutdown(cancel_futures=True)
 
 
-def in_worker() -> bool:
-    return multiprocessing.parent_process() is not None
-
-
 def _start_worker() -> None:
     import cv2
 

@@ -58,7 +58,9 @@ class Tiles:
         labels = np.array([self._numbers[box["label"]] for box in row["boxes"]], int)
         boxes = geometry.intersection(whole, np.array([0, 0, row["width"], row["height"]]))
         visible = geometry.areas(boxes) / geometry.areas(whole)
-        exemplary = np.array([not (self._has_real and box.get("painted")) for box in row["boxes"]], bool)
+        exemplary = np.array(
+            [not (self._has_real and box.get("painted")) for box in row["boxes"]], bool
+        )
         tagged = np.column_stack([boxes, range(len(boxes))])[geometry.sizes(boxes).min(1) >= 1]
         moved = augment(image=pair, bboxes=tagged)
         tagged = np.reshape(moved["bboxes"], (-1, 5))

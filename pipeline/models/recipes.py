@@ -35,9 +35,9 @@ class Recipe:
 
 
 _CASCADE = {
-    "quick": Recipe(steps=1500, batch_size=24, learning_rate=0.008, width=16),
-    "default": Recipe(steps=11000, batch_size=24, learning_rate=0.006, width=16),
-    "accurate": Recipe(steps=30000, batch_size=24, learning_rate=0.005, width=24, views=8),
+    "quick": Recipe(steps=1500, batch_size=24, learning_rate=0.006, width=16),
+    "default": Recipe(steps=10000, batch_size=24, learning_rate=0.004, width=16),
+    "accurate": Recipe(steps=20000, batch_size=24, learning_rate=0.003, width=24, views=8),
 }
 _PAPER_MODELS = {
     "quick": Recipe(steps=400, batch_size=16, learning_rate=0.004, width=8),

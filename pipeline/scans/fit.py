@@ -11,7 +11,7 @@ from pipeline.scans.patches import Matches
 from pipeline.scans.warp import Warp, spline_weights
 
 _MAX_SPANS = 64 * 64
-_ROUNDS = 4
+_ROUNDS = 3
 
 
 def fit_warp(

@@ -88,12 +88,21 @@ def guess_bright(samples: np.ndarray) -> np.ndarray:
     contrast = (high - low) / (high + low + 8)
     two_toned = contrast >= 0.6 * np.quantile(contrast, 0.95)
     middle = _polynomial((low + high) / 2, two_toned.astype(float))
-    bright = samples > _to_samples(middle, samples)
-    everywhere = np.ones_like(bright)
+    # Copper never fades into substrate, so an area with no edge is of one tone, however the
+    # light falls across it.
+    median = cells[..., cells.shape[-1] // 2]
+    step = cv2.morphologyEx(median, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) / (
+        2 * median + 8
+    )
+    featureless = np.maximum(contrast, step) < 0.3 * np.quantile(contrast, 0.95)
+    _, areas = cv2.connectedComponents(featureless.astype(np.uint8), connectivity=4)
+    votes = np.bincount(areas.ravel(), np.sign(median - middle).ravel()) > 0
+    area = areas.repeat(_SAMPLES_PER_CELL, 0).repeat(_SAMPLES_PER_CELL, 1)
+    bright = np.where(area > 0, votes[area], samples > _to_samples(middle, samples))
     for _ in range(3):
         if bright.all() or not bright.any():
             break
-        dark_level, bright_level = _tone_levels(samples, bright, everywhere)
+        dark_level, bright_level = _tone_levels(samples, bright, np.ones_like(bright))
         bright = samples > _to_samples((dark_level + bright_level) / 2, samples)
     return bright
 
@@ -115,11 +124,16 @@ def _tone_levels(
 ) -> tuple[np.ndarray, np.ndarray]:
     grey = samples.astype(np.float32)
     tones = (usable & ~bright, usable & bright)
-    levels = []
-    for tone in tones:
-        count = _by_cell(tone).sum(-1)
-        mean = _by_cell(grey * tone).sum(-1) / np.maximum(count, 1)
-        levels.append(_polynomial(mean, np.minimum(count / 20, 1)))
+    counts = [_by_cell(tone).sum(-1) for tone in tones]
+    means = [_by_cell(grey * t).sum(-1) / np.maximum(n, 1) + 1 for t, n in zip(tones, counts)]
+    weights = [np.minimum(count / 20, 1) for count in counts]
+    # One surface of light under both tones, so that where one is absent it follows the other.
+    mixed = np.minimum(*weights) + 1e-9 * sum(weights) + 1e-18
+    usual = [np.average(mean, weights=mixed * (w > 0) + 1e-18) for mean, w in zip(means, weights)]
+    shine = sum(w * u * mean for w, u, mean in zip(weights, usual, means))
+    shine = shine / np.maximum(sum(w * u * u for w, u in zip(weights, usual)), 1e-9)
+    light = np.maximum(_polynomial(100 * shine, np.maximum(*weights)) / 100, 0.05)
+    levels = [light * _polynomial(mean / light, w, calm=1) for mean, w in zip(means, weights)]
     for _ in range(3):
         # Light falls on both tones alike, so either one tells its gain. A sample on the wrong
         # side of the middle is a defect: a large one must not be taken for a shadow.
@@ -136,18 +150,18 @@ def _tone_levels(
     return levels[0], levels[1]
 
 
-def _polynomial(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _polynomial(values: np.ndarray, weights: np.ndarray, calm: float = 0.002) -> np.ndarray:
     """A smooth surface through weighted cells that outlying cells do not pull."""
     rows, columns = values.shape
     y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
     powers = [(i, j) for i in range(_DEGREE + 1) for j in range(_DEGREE + 1 - i)]
     terms = np.stack([(x**i * y**j).ravel() for i, j in powers], axis=1)
     # Higher terms cost more, so that the surface stays calm where there are no cells.
-    calm = np.diag([1e-9 + 0.002 * (i + j) ** 2 for i, j in powers])
+    cost = np.diag([1e-9 + calm * (i + j) ** 2 for i, j in powers])
     target, trust = values.ravel(), weights.ravel()
     for _ in range(5):
         weighted = terms.T * trust
-        surface = terms @ np.linalg.solve(weighted @ terms + calm, weighted @ target)
+        surface = terms @ np.linalg.solve(weighted @ terms + cost, weighted @ target)
         miss = np.abs(target - surface)
         typical = np.median(miss[weights.ravel() > 0]) + 0.5
         trust = weights.ravel() / (1 + (miss / (3 * typical)) ** 2) ** 2

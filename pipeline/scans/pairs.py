@@ -1,8 +1,9 @@
 """A registered scan, cut into tiles that lie pixel for pixel on the template's."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,7 @@ from pipeline.scans.tiling import tile_grid
 
 # A pair cut to one size and a few pixels out of line always misses a thin rim of the template.
 RIM = 8
+_BATCH = 8
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _NEAR = np.ones((3, 3), np.uint8)
 
@@ -58,26 +60,34 @@ class AlignedScan:
         self, side: int, overlap: int, binarise: bool, rate: bool = True
     ) -> Iterator[TilePair]:
         """Row by row. Without `rate`, which saves time, no tile has a quality."""
-        width, height = self.template.size
-        for box in tile_grid(self.template.size, side, overlap):
-            x, y, right, bottom = box.tolist()
-            grey, missed = self.warp.sample(self.scan, x, y, right - x, bottom - y)
-            scan = _finish(grey, x, y, self.levels, self.template, binarise)
-            golden = template_tile(self.template, box, binarise)
-            two_tone = scan, golden
-            if not binarise:
-                two_tone = self.levels.binarise(grey, x, y), template_tile(self.template, box, True)
-            uncovered = 0.0
-            if missed is not None and missed.any():
-                np.copyto(scan, golden, where=missed)
-                np.copyto(*two_tone, where=missed)
-                rows = slice(max(RIM - y, 0), height - RIM - y)
-                uncovered = float(missed[rows, max(RIM - x, 0) : width - RIM - x].mean())
-            quality = _edge_agreement(*two_tone, missed) if rate else None
-            yield TilePair(box, scan, golden, quality, uncovered, difference(scan, golden))
-            if right == width:
-                self.scan.release()
-                self.template.raster.release()
+        grid = tile_grid(self.template.size, side, overlap)
+        # OpenCV releases the GIL. A worker process is set to one thread, and stays there.
+        with ThreadPoolExecutor(min(cv2.getNumThreads(), _BATCH)) as threads:
+            each = threads.map if cv2.getNumThreads() > 1 and len(grid) > _BATCH else map
+            for start in range(0, len(grid), _BATCH):
+                yield from each(partial(self._tile, binarise, rate), grid[start : start + _BATCH])
+                if start % (4 * _BATCH) == 0:
+                    self.scan.release()
+                    self.template.raster.release()
+
+    def _tile(self, binarise: bool, rate: bool, box: np.ndarray) -> TilePair:
+        (x, y, right, bottom), (width, height) = box.tolist(), self.template.size
+        grey, missed = self.warp.sample(self.scan, x, y, right - x, bottom - y)
+        scan = _finish(grey, x, y, self.levels, self.template, binarise)
+        golden = template_tile(self.template, box, binarise)
+        two_tone = scan, golden
+        if not binarise:
+            two_tone = self.levels.binarise(grey, x, y), template_tile(self.template, box, True)
+        uncovered = 0.0
+        if missed is not None and missed.any():
+            np.copyto(scan, golden, where=missed)
+            np.copyto(*two_tone, where=missed)
+            within_rim = missed[
+                max(RIM - y, 0) : height - RIM - y, max(RIM - x, 0) : width - RIM - x
+            ]
+            uncovered = float(within_rim.mean())
+        quality = _edge_agreement(*two_tone, missed) if rate else None
+        return TilePair(box, scan, golden, quality, uncovered, difference(scan, golden))
 
 
 def align_files(scan: str | Path, template: str | Path) -> AlignedScan:

@@ -102,7 +102,7 @@ def read_raster(path: str | Path) -> Raster:
             raise InputError("is truncated or damaged")
         return Raster(pixels)
     try:
-        pixels, mapping = _decode(_to_grey(image))
+        pixels, mapping = _map_in_place(path, image) or _decode(_to_grey(image))
     except pyvips.Error as error:
         raise damaged(error) from None
     if header.orientation > 4:
@@ -112,6 +112,25 @@ def read_raster(path: str | Path) -> Raster:
     if header.orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
     return Raster(pixels, mapping)
+
+
+def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] | None:
+    """What a line scanner writes, a large uncompressed grey TIFF, needs no decoding at all."""
+    if image.get("vips-loader") != "tiffload" or image.width * image.height <= _IN_MEMORY_PIXELS:
+        return None
+    import tifffile
+
+    with open(path, "rb") as file, tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        is_grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and len(page.shape) == 2
+        if not (
+            is_grey and page.is_memmappable and tiff.byteorder == "<" and page.dtype in ("u1", "u2")
+        ):
+            return None
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if page.dataoffsets[0] + page.nbytes > len(mapping):
+        raise InputError("is truncated or damaged (it ends before its last row)")
+    return np.ndarray(page.shape, page.dtype, mapping, page.dataoffsets[0]), mapping
 
 
 def _to_grey(image: Any) -> Any:

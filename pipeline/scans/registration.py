@@ -108,19 +108,28 @@ def _bend_overview(overview: np.ndarray, template: Template, pose: coarse.Pose) 
 def _refine(
     scan: Raster, template: Template, warp: Warp, reach: int, negative: bool, hold: float = 0.01
 ) -> _Attempt:
-    for search in (reach, 0):
+    spacing = _KNOT_SPACING if hold >= 1 else 1.1 * template.spacing
+    for nth, search in enumerate((reach, 0, 4, 0, 0)):
+        # Searching is the slow part, and on a large board a third of the patches will do at first.
+        sparse = nth == 0 and len(template.landmarks) > 1000
+        corners = (
+            template.landmarks[np.arange(len(template.landmarks)) * 0.618 % 1 < 0.3]
+            if sparse
+            else template.landmarks
+        )
         matches = match_patches(
-            scan,
-            template.raster,
-            warp,
-            template.landmarks,
-            side=PATCH,
-            reach=search,
-            negative=negative,
+            scan, template.raster, warp, corners, side=PATCH, reach=search, negative=negative
         )
         if matches.share < _MIN_SHARE / 2:
             return _Attempt(warp, matches.share)
-        warp = fit_warp(matches, warp, spacing=_KNOT_SPACING, stiffness=_STIFFNESS, hold=hold)
+        before = warp.to_scan(matches.template)
+        warp = fit_warp(
+            matches, warp, spacing=spacing * (1.7 if sparse else 1), stiffness=_STIFFNESS, hold=hold
+        )
+        step = np.abs(warp.to_scan(matches.template) - before)
+        # Two rounds do, unless the feed is very uneven.
+        if not search and (hold >= 1 or np.quantile(step, 0.98) < 0.5):
+            break
     miss = matches.scan - warp.to_scan(matches.template)
     agreeing = np.einsum("na,nab,nb->n", miss, matches.firmness, miss) < _MAX_MISS**2
     return _Attempt(warp, float(agreeing.sum()) / max(matches.tried, 1))

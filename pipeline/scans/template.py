@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -20,6 +21,8 @@ _LANDMARK_SPACING = 288
 class Template:
     def __init__(self, raster: Raster) -> None:
         self.raster, self.size = raster, raster.size
+        side = math.sqrt(math.prod(self.size))
+        self.spacing = max(min(side / 20, _LANDMARK_SPACING), 128, side / 100)  # of the landmarks
         self.lattice = xs, ys = light.lattice(self.size)
         x, y = np.meshgrid(xs, ys)
         samples = raster.at(x, y)
@@ -52,15 +55,13 @@ class Template:
         block = max(2, PATCH // factor // 2)
         values = cv2.cornerEigenValsAndVecs(small, block, 3)[..., :2]
         strength = values.min(-1) + 0.05 * values.max(-1)
-        spacing = float(np.clip(math.sqrt(math.prod(self.size)) / 12, 128, _LANDMARK_SPACING))
-        spacing = max(spacing, math.sqrt(math.prod(self.size)) / 100)
         xs, ys = (
-            np.linspace(0, cells, max(1, round(side / spacing)) + 1).astype(int)
+            np.linspace(0, cells, max(1, round(side / self.spacing)) + 1).astype(int)
             for cells, side in zip(strength.shape[::-1], self.size)
         )
         spots = []
-        for top, bottom in zip(ys, ys[1:]):
-            for left, right in zip(xs, xs[1:]):
+        for top, bottom in pairwise(ys):
+            for left, right in pairwise(xs):
                 _, best, _, (x, y) = cv2.minMaxLoc(strength[top:bottom, left:right])
                 if best > 0:
                     spots.append((left + x, top + y))

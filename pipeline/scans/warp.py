@@ -68,8 +68,10 @@ class Warp:
         inverse = np.linalg.inv(self.affine[:, :2])
         return geometry.around(centre, _turned(geometry.sizes(boxes), inverse))
 
-    def grid(self, xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scan x and y, as float32 images, of every template point (xs[i], ys[j])."""
+    def grid(
+        self, xs: np.ndarray, ys: np.ndarray, origin: tuple[int, int] = (0, 0)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scan x and y from `origin`, as float32 images, of every template point (xs[i], ys[j])."""
         across, columns = _basis(xs, self.size[0], self.bend.shape[1])
         down, rows = _basis(ys, self.size[1], self.bend.shape[0])
         # The affine part rides along as two more terms, so each map is one matrix product.
@@ -77,7 +79,9 @@ class Warp:
         maps = []
         for axis, (by_x, by_y, offset) in enumerate(self.affine):
             bent = down @ self.bend[rows, columns, axis]
-            left = np.column_stack([bent, np.full(len(ys), by_x), by_y * ys + offset])
+            left = np.column_stack(
+                [bent, np.full(len(ys), by_x), by_y * ys + offset - origin[axis]]
+            )
             maps.append(left.astype(np.float32) @ right)
         return maps[0], maps[1]
 
@@ -85,16 +89,16 @@ class Warp:
         self, scan: "Raster", x: int, y: int, width: int, height: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The scan as seen in a window of the template, and what it misses (None: nothing)."""
-        u, v = self.grid(np.arange(x, x + width), np.arange(y, y + height))
+        xs, ys = np.arange(x, x + width), np.arange(y, y + height)
+        outline = self.grid(np.linspace(xs[0], xs[-1], 9), np.linspace(ys[0], ys[-1], 9))
         (left, right), (top, bottom) = (
-            (math.floor(rim.min()) - 1, math.ceil(rim.max()) + 2)
-            for rim in (np.concatenate([m[0], m[-1], m[:, 0], m[:, -1]]) for m in (u, v))
+            (math.floor(axis.min()) - 2, math.ceil(axis.max()) + 3) for axis in outline
         )
+        u, v = self.grid(xs, ys, (left, top))
         missed = None
         if left < 0 or top < 0 or right > scan.width or bottom > scan.height:
-            missed = (u < -0.5) | (v < -0.5) | (u > scan.width - 0.5) | (v > scan.height - 0.5)
-        u -= left
-        v -= top
+            missed = (u < -0.5 - left) | (u > scan.width - 0.5 - left)
+            missed |= (v < -0.5 - top) | (v > scan.height - 0.5 - top)
         source = scan.window(left, top, right - left, bottom - top)
         return cv2.remap(source, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), missed
 

@@ -56,7 +56,10 @@ def synthesize_tiles(
             real = np.array([[box[key] for key in XYXY] for box in boxes]).reshape(-1, 4)
             kinds = rng.choice(list(names), params.defects_per_tile).tolist()
             painted = _paint(scan, real, kinds, bright, conventions.margin, rng)
-            boxes += [{"label": names[kind], **dict(zip(XYXY, box)), "painted": True} for kind, box in painted]
+            boxes += [
+                {"label": names[kind], **dict(zip(XYXY, box)), "painted": True}
+                for kind, box in painted
+            ]
         row = {key: source[key] for key in ("split", "x", "y", "width", "height")}
         row |= {"sample": f"synthetic-{number:06}", "source": source["image"]}
         yield row | {"method": method, "boxes": boxes}, scan, template

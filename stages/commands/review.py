@@ -1,6 +1,94 @@
+import os
+import signal
+import threading
+import webbrowser
+from typing import TYPE_CHECKING
+
 import click
+
+if TYPE_CHECKING:
+    from stages.project.review_session import ReviewSession
+
+_USUAL_PORT = 5151
 
 
 @click.command("review")
-def command() -> None:
-    pass
+@click.argument("name", required=False)
+@click.option(
+    "--port", type=click.IntRange(1, 65535), help=f"By default {_USUAL_PORT}, or any free one."
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--pull", is_flag=True, help="Save the edits so far, and open nothing.")
+@click.option("--against", metavar="REV", help="Open what is newly missed or found since REV.")
+@click.option("--all-tiles", is_flag=True, help="Also show a large scan's tiles that hold nothing.")
+def command(
+    name: str | None,
+    port: int | None,
+    no_browser: bool,
+    pull: bool,
+    against: str | None,
+    all_tiles: bool,
+) -> None:
+    """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
+    from pipeline.review.database import URI_VARIABLE
+    from stages.project.current import current
+    from stages.project.dataset import Dataset, say
+    from stages.project.review_session import review_session
+
+    dataset, fixes = Dataset.named(name), 0
+    if not pull:
+        port = _choose_port(port)
+    if not pull or os.environ.get(URI_VARIABLE) or (dataset.local / "review").exists():
+        with review_session(dataset, may_join=pull) as session:
+            fixes = session.pull()  # also before opening: a crash may have left edits unsaved
+            if not pull:
+                loaded = session.load(against, all_tiles)
+                say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
+                try:
+                    _serve(session, port, no_browser)
+                finally:
+                    fixes = session.pull()
+    if fixes:
+        with current(dataset) as now:
+            now.stop_on_errors()
+    else:
+        say("No new edits.")
+
+
+def _choose_port(wanted: int | None) -> int:
+    """FiftyOne would take another App on a busy port for its own, and show that one's data."""
+    from pipeline.errors import InputError
+    from pipeline.review.database import free_port
+
+    try:
+        return free_port(wanted or _USUAL_PORT)
+    except OSError:
+        if wanted:
+            raise InputError(f"port {wanted} is in use; choose another with --port") from None
+        return free_port()
+
+
+def _serve(session: "ReviewSession", port: int | None, no_browser: bool) -> None:
+    import fiftyone as fo
+
+    from pipeline.review.setup import CHANGED
+    from stages.project.dataset import say
+
+    ended = threading.Event()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: ended.set())
+    dataset = session.store.open()
+    view = dataset.load_saved_view(CHANGED) if dataset.has_saved_view(CHANGED) else None
+    fo.config.logging_level = "ERROR"
+    app = fo.Session(dataset, view=view, port=port, address="127.0.0.1", remote=True)
+    address = f"http://127.0.0.1:{port}"
+    click.echo(f"Review at {address}")
+    if "@" not in session.uri:  # a user's own address may hold a password
+        say(f"For scripts: FIFTYONE_DATABASE_URI={session.uri}, dataset {session.store.name}")
+    say("Press Ctrl-C to save the edits and end.")
+    if not no_browser:
+        webbrowser.open(address)
+    while not ended.wait(0.5):
+        pass
+    del app

@@ -1,0 +1,92 @@
+"""Trains models on DeepPCB through `dvc repro`, and scores its official test list.
+
+Each run is committed in PROJECT, and tagged with its name.
+"""
+
+import argparse
+import json
+import os
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+from common import commit, report, run
+
+from pipeline.params import DatasetParams
+from stages.project import params_file
+
+QUICK, PLAIN = "train.preset=quick", "synthesize.tiles=0"
+# By name: the settings, and how many train pairs keep their labels (None: all).
+RUNS = {
+    **{f"default-{seed}": ([f"train.seed={seed}"], None) for seed in range(3)},
+    "accurate": (["train.preset=accurate"], None),
+    "synthetic-only": (["synthesize.copper=dark", "synthesize.tiles=2000", "train.steps=4000"], 0),
+    "gpp-max": (["train.model=gpp", PLAIN], None),
+    "gpp-average": (["train.model=gpp", "train.pooling=average", PLAIN], None),
+    "gpp-resnet18": (["train.model=gpp", "train.backbone=resnet18", PLAIN], None),
+    "gpp-ungrouped": (["train.model=gpp-ungrouped", PLAIN], None),
+    "ssd-fpn": (["train.model=ssd-fpn", PLAIN], None),
+    "image-processing": (["train.model=image-processing", PLAIN], None),
+    **{f"labelled-{n or 'all'}": ([QUICK, PLAIN], n) for n in (10, 100, None)},
+    **{f"labelled-{n or 'all'}-synthesis": ([QUICK], n) for n in (10, 100, None)},
+}
+
+
+def withheld_labels(project: Path, keep: int | None) -> list[str]:
+    """With some train pairs kept, val keeps its labels for the threshold. With none it does not."""
+    if keep is None:
+        return []
+    splits = pd.read_parquet(project / "data/derived/deeppcb/splits.parquet")
+    images = splits.loc[
+        splits["split"].isin(["train"] if keep else ["train", "val"]), "image"
+    ].tolist()
+    random.Random(0).shuffle(images)
+    paths = [Path(image) for image in images[keep:]]
+    return [f"{path.parent}_not/{path.stem.removesuffix('_test')}.txt" for path in paths]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pcbdata", type=Path)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("runs", nargs="+", choices=list(RUNS))
+    parser.add_argument("--scorer", type=Path, help="an independent scorer: SCRIPT PCBDATA FOLDER")
+    args = parser.parse_args()
+    project = args.project
+    for name in args.runs:
+        settings, keep = RUNS[name]
+        start = time.perf_counter()
+        if not project.exists():
+            run("aoi", "init", project)
+            run("aoi", "add", "deeppcb", args.pcbdata.resolve(), "--task", "defects", cwd=project)
+        if keep is not None:
+            run("dvc", "repro", "split@deeppcb", cwd=project)
+        split = params_file.read_datasets(project)["deeppcb"].split
+        settings = [*settings, f"ingest.exclude={json.dumps(withheld_labels(project, keep))}"]
+        params = params_file.with_settings(DatasetParams(task="defects", split=split), settings)
+        params_file.write_dataset(project, "deeppcb", params)
+        run("dvc", "repro", "synthesize@deeppcb", cwd=project)
+        training = run("dvc", "repro", "train@deeppcb", cwd=project).seconds
+        run("dvc", "repro", cwd=project)
+        total = time.perf_counter() - start
+        commit(project, name)
+
+        metrics = json.loads((project / "reports/deeppcb/metrics.json").read_text())
+        figures = {key: value for key, value in metrics.items() if key != "classes"}
+        figures["ap33"] = {label: row["ap33"] for label, row in metrics["classes"].items()}
+        if args.scorer:
+            with tempfile.TemporaryDirectory() as out:
+                export = "--format", "deeppcb", "--predictions", "--split", "test", "--out", out
+                run("aoi", "export", "deeppcb", *export, cwd=project)
+                figures["scorer"] = json.loads(
+                    run(sys.executable, args.scorer, args.pcbdata, out).output
+                )
+        cores = len(os.sched_getaffinity(0))
+        report(name, cores=cores, train_seconds=training, total_seconds=total, **figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Running and timing commands, for every benchmark."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    output: str
+    peak_mb: float  # resident, mapped files included
+    private_mb: float
+
+
+def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, ok=(0,)) -> Run:
+    """Time a command from start to exit. With `watch`, also sample its memory."""
+    pin = (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if one_core else None
+    with open(os.memfd_create("out"), "w+") as out, open(os.memfd_create("err"), "w+") as err:
+        start = time.perf_counter()
+        process = psutil.Popen(
+            [str(part) for part in command],
+            cwd=cwd,
+            env=ENVIRONMENT,
+            stdout=out,
+            stderr=err,
+            preexec_fn=pin,
+        )
+        peak = private = 0
+        while watch and process.poll() is None:
+            memory = process.memory_info()
+            peak, private = max(peak, memory.rss), max(private, memory.rss - memory.shared)
+            time.sleep(0.005)
+        status, seconds = process.wait(), time.perf_counter() - start
+        out.seek(0), err.seek(0)
+        if status not in ok:
+            sys.exit(
+                f"{command[:4]} ended with {status}:\n{out.read()[-2000:]}{err.read()[-2000:]}"
+            )
+        return Run(seconds, out.read(), peak / 1e6, private / 1e6)
+
+
+def commit(project: Path, tag: str) -> None:
+    run("git", "add", "-A", cwd=project)
+    identity = "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"
+    run("git", *identity, "commit", "--allow-empty", "-m", tag, cwd=project)
+    run("git", "tag", "-f", tag, cwd=project)
+
+
+def report(name: str, **figures: object) -> None:
+    tidy = {key: round(v, 4) if isinstance(v, float) else v for key, v in figures.items()}
+    print(json.dumps({"benchmark": name, **tidy}), flush=True)

@@ -1,0 +1,116 @@
+"""Finds a MongoDB for FiftyOne, and runs it on loopback with its files inside the project.
+
+FiftyOne's own launcher joins any server that the user has running, another project's included.
+"""
+
+import importlib.util
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from pipeline import files
+from pipeline.errors import InputError
+
+URI_VARIABLE = "FIFTYONE_DATABASE_URI"
+_START_SECONDS = 90
+_HOW_TO_GET_ONE = (
+    f"the review needs MongoDB. Put mongod on PATH, or set {URI_VARIABLE}. To install one:\n"
+    f"micromamba create -y -p {Path(sys.prefix) / 'mongodb'} -c conda-forge mongodb"
+)
+
+
+def find_mongod() -> str | None:
+    """FiftyOne's bundled server, else one on PATH, else the one that `./run` provides."""
+    package = importlib.util.find_spec("fiftyone")
+    roots = (package and package.submodule_search_locations) or []
+    places = [
+        *(str(Path(root) / "db" / "bin") for root in roots),
+        None,
+        f"{sys.prefix}/mongodb/bin",
+    ]
+    return next(filter(None, (shutil.which("mongod", path=place) for place in places)), None)
+
+
+@contextmanager
+def database(folder: Path, *, own: bool) -> Iterator[str]:
+    """The URI of the server for `folder`. Its owner starts it, or adopts it after a crash, and
+    stops it. Anyone else only joins.
+    """
+    if uri := os.environ.get(URI_VARIABLE):
+        yield uri
+        return
+    folder = folder.resolve()
+    running = _running(folder) or (_start(folder) if own else None)
+    if running is None:
+        raise InputError("the review is just starting or ending; try again in a moment")
+    server, port = running
+    try:
+        _wait_for(server, port, folder)
+        yield f"mongodb://127.0.0.1:{port}"
+    finally:
+        if own and server.is_running():
+            server.terminate()
+            psutil.wait_procs([server], timeout=60)
+
+
+def free_port(wanted: int = 0) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", wanted))
+        return probe.getsockname()[1]
+
+
+def _running(folder: Path) -> tuple[psutil.Process, int] | None:
+    try:
+        record = json.loads((folder / "server.json").read_bytes())
+        server = psutil.Process(record["pid"])
+        return (server, record["port"]) if str(folder / "data") in server.cmdline() else None
+    except (OSError, ValueError, psutil.Error):
+        return None
+
+
+def _start(folder: Path) -> tuple[psutil.Process, int]:
+    if not (mongod := find_mongod()):
+        raise InputError(_HOW_TO_GET_ONE)
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    port = free_port()
+    command = [
+        mongod,
+        "--dbpath",
+        str(folder / "data"),
+        "--bind_ip",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with open(folder / "mongod.log", "w") as log:
+        # In a session of its own, Ctrl-C leaves it up for the edits to be saved.
+        server = psutil.Popen(
+            [*command, "--nounixsocket"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    files.write_json(folder / "server.json", {"pid": server.pid, "port": port})
+    return server, port
+
+
+def _wait_for(server: psutil.Process, port: int, folder: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline and server.status() != psutil.STATUS_ZOMBIE:
+        try:
+            socket.create_connection(("127.0.0.1", port), timeout=1).close()
+            return
+        except OSError:
+            time.sleep(0.05)
+    raise InputError(f"MongoDB did not start; see {folder / 'mongod.log'}")

@@ -1,0 +1,52 @@
+"""The picture of a tile in the review: scan, template and their difference, side by side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from pipeline import files
+
+_GAP = 16
+# Black, white, the gap; then in the difference: dark in both, darker in the scan, brighter in it.
+_PALETTE = [0, 0, 0, 255, 255, 255, 90, 110, 140, 205, 205, 205, 225, 30, 30, 0, 110, 255]
+_DIFFERENCE = np.resize(np.array([3, 4, 5, 1], np.uint8), 256)
+
+
+def picture_width(tile_width: int) -> int:
+    return 3 * tile_width + 2 * _GAP
+
+
+def to_relative(box: Sequence[float], width: int, height: int) -> list[float]:
+    """FiftyOne's x, y, width, height, as shares of the picture, for a box on the scan panel."""
+    x1, y1, x2, y2 = box
+    across = picture_width(width)
+    return [x1 / across, y1 / height, (x2 - x1) / across, (y2 - y1) / height]
+
+
+def from_relative(relative: Sequence[float], width: int, height: int) -> np.ndarray:
+    """The box in tile pixels, on whichever of the three panels it was drawn."""
+    x, y, w, h = np.array(relative) * np.tile([picture_width(width), height], 2)
+    x -= np.clip((x + w / 2 + _GAP / 2) // (width + _GAP), 0, 2) * (width + _GAP)
+    return np.clip([x, y, x + w, y + h], 0, [width, height] * 2)
+
+
+def write_picture(path: Path, scan: np.ndarray, template: np.ndarray) -> None:
+    gap = np.full((len(scan), _GAP), 2, np.uint8)
+    if any(cv2.hasNonZero(cv2.inRange(panel, 1, 254)) for panel in (scan, template)):
+        panels = [
+            scan,
+            gap + 110,
+            template,
+            gap + 110,
+            cv2.multiply(cv2.absdiff(scan, template), 3),
+        ]
+        picture = Image.fromarray(np.hstack(panels))
+    else:
+        difference = cv2.LUT((scan & 2) | (template & 1), _DIFFERENCE)
+        picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))
+        picture.putpalette(_PALETTE)
+    with files.atomic(path) as scratch:
+        picture.save(scratch, "png", compress_level=1)

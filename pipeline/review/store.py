@@ -1,0 +1,134 @@
+"""The review's FiftyOne dataset: filling it, and taking edits out of it.
+
+Import this only once FIFTYONE_DATABASE_URI is set. Documents go to MongoDB in bulk, since making
+a Python object of every box is most of what `add_samples` costs.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import fiftyone as fo
+from bson import ObjectId
+from fiftyone.core import odm
+
+from pipeline import cache, files
+from pipeline.annotations.fixes import add_fixes
+from pipeline.errors import InputError
+from pipeline.review import edits, panels, setup
+from pipeline.review.baseline import PREDICTION_FIELDS, Baseline
+from pipeline.review.samples import Material, documents
+from pipeline.scans.shards import TileStore
+from pipeline.workers import cores, progress
+
+_KEY = "aoi_key"
+_LAYERS = ("ground_truth", *PREDICTION_FIELDS)
+
+
+@dataclass
+class Pulled:
+    fixes: int = 0
+    images: int = 0
+    unknown_tags: Counter[str] = field(default_factory=Counter)
+
+
+class ReviewStore:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._baselines = odm.get_db_conn()["aoi_baselines"]
+
+    def open(self) -> fo.Dataset:
+        return fo.load_dataset(self.name, reload=True)
+
+    def holds(self, key: str, media: Path) -> bool:
+        """Whether the dataset is loaded from what `key` stands for, and is unedited since."""
+        if not fo.dataset_exists(self.name):
+            return False
+        dataset = self.open()
+        return dataset.info.get(_KEY) == [key, len(dataset), len(list(media.glob("*.png")))]
+
+    def load(
+        self, key: str, material: Material, classes: Sequence[str], pixels: TileStore, media: Path
+    ) -> None:
+        """Replace the dataset. Pull first: its edits go with it."""
+        if fo.dataset_exists(self.name) and _KEY not in self.open().info:
+            raise InputError(f"FiftyOne has a dataset {self.name} that aoi did not make; rename it")
+        self._baselines.delete_many({"dataset": self.name})
+        dataset = fo.Dataset(self.name, persistent=True, overwrite=True)
+        dataset.info = {_KEY: None}
+        setup.declare_fields(dataset, material.column_fields.values())
+        media, now, rng = media.resolve(), datetime.now(UTC), random.Random(0)
+        media.mkdir(parents=True, exist_ok=True)
+        common = {
+            "_media_type": "image",
+            "_dataset_id": dataset._doc.id,
+            "created_at": now,
+            "last_modified_at": now,
+        }
+
+        def draw(path: Path, tile: dict) -> None:
+            if not path.exists():
+                panels.write_picture(path, pixels.read(tile["scan"]), pixels.read(tile["template"]))
+
+        samples, baselines, pictures = [], [], {}
+        with ThreadPoolExecutor(cores()) as pool:  # the PNG encoder releases the GIL
+            for baseline, shown in documents(material):
+                for document, tile in shown:
+                    name = f"{files.hash_values(tile['scan'], tile['template'])}.png"
+                    if name not in pictures:
+                        pictures[name] = pool.submit(draw, media / name, tile)
+                    samples.append(
+                        document
+                        | common
+                        | {"filepath": str(media / name), "_rand": 0.999 + rng.random() / 1000}
+                    )
+                if baseline:
+                    baselines.append({"dataset": self.name, "json": baseline.model_dump_json()})
+            for collection, own in (
+                (dataset._sample_collection, samples),
+                (self._baselines, baselines),
+            ):
+                if own:
+                    collection.insert_many(own)
+            setup.present(dataset, classes, compared=bool(material.changes))
+            for picture in progress(pictures.values(), "draw"):
+                picture.result()
+        cache.prune(media, pictures)
+        dataset.info = {_KEY: [key, len(samples), len(pictures)]}
+        dataset.save()
+
+    def pull(self, corrections: Path, who: str) -> Pulled:
+        """Write the edits since the last pull as fixes."""
+        pulled = Pulled()
+        if not fo.dataset_exists(self.name):
+            return pulled
+        dataset, when = self.open(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        wanted = dict.fromkeys(("tags", "verdict", *_LAYERS), True)
+        for record in list(self._baselines.find({"dataset": self.name})):
+            baseline = Baseline.model_validate_json(record["json"])
+            found = dataset._sample_collection.find(
+                {"_id": {"$in": [*map(ObjectId, baseline.tiles)]}}, wanted
+            )
+            samples = {str(sample["_id"]): sample for sample in found}
+            for sample in samples.values():
+                tagged = [
+                    sample,
+                    *(d for layer in _LAYERS for d in edits.detections_of(sample, layer)),
+                ]
+                pulled.unknown_tags.update(
+                    t for thing in tagged for t in edits.tags_of(thing) - edits.KNOWN_TAGS
+                )
+            if fixes := edits.collect_fixes(baseline, samples, who, when):
+                # In this order, a crash between any two steps loses nothing and doubles nothing.
+                dataset.info = {_KEY: None}
+                dataset.save()
+                pulled.fixes += add_fixes(corrections, baseline.image, fixes)
+                pulled.images += 1
+                self._baselines.update_one(
+                    {"_id": record["_id"]}, {"$set": {"json": baseline.model_dump_json()}}
+                )
+        return pulled

@@ -1,0 +1,144 @@
+"""One dataset's review: its database, what is loaded into it, and saving the edits."""
+
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from pipeline import files, tables
+from pipeline.errors import InputError, counted
+from pipeline.evaluation.comparison import flipped, score_alike
+from pipeline.evaluation.results import Results
+from pipeline.review.database import URI_VARIABLE, database
+from pipeline.review.samples import Material
+from stages.project import git
+from stages.project.current import Current, current
+from stages.project.dataset import Dataset, say
+from stages.project.fingerprints import code_hash
+
+if TYPE_CHECKING:
+    from pipeline.review.store import ReviewStore
+
+
+class ReviewSession:
+    def __init__(self, dataset: Dataset, store: "ReviewStore", uri: str) -> None:
+        self.dataset, self.store, self.uri = dataset, store, uri
+
+    def pull(self) -> int:
+        """Save the edits as corrections, and return how many there were."""
+        who = (git.ask(self.dataset.root, "config", "user.name") or "").strip() or getpass.getuser()
+        with FileLock(self.dataset.local / "pull.lock"):
+            pulled = self.store.pull(self.dataset.corrections, who)
+        if pulled.fixes:
+            saved = f"{counted(pulled.fixes, 'fix', 'fixes')} on {counted(pulled.images, 'image')}"
+            say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
+        for tag, count in pulled.unknown_tags.items():
+            say(
+                f"The tag {tag!r} ({count}) is no fix: those are clean, defective, exclude and accept."
+            )
+        return pulled.fixes
+
+    def load(self, against: str | None, all_tiles: bool) -> bool:
+        """Bring the FiftyOne dataset up to date. False if it already was."""
+        dataset = self.dataset
+        with current(dataset) as now:
+            now.stop_on_errors()
+            tiles, alignments, pixels, refused = now.tiled
+            for finding in refused:
+                say(f"Not shown: {finding.file} {finding.cause}")
+            synthetic = tables.from_rows([], tables.SYNTHETIC)
+            if dataset.table_path(tables.SYNTHETIC).exists():
+                synthetic = dataset.read(tables.SYNTHETIC)
+                pixels.index(dataset.derived / "synthetic", tables.records(synthetic))
+            images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
+            material = Material(
+                images=images.merge(alignments[["image", "warp"]], on="image"),
+                boxes=now.boxes,
+                tiles=tiles,
+                synthetic=synthetic,
+                raw_boxes=now.raw_labels.boxes,
+                fixes=now.fixes,
+                findings=now.audit(),
+                predicted=now.predicted,
+                changes={},
+                all_tiles=all_tiles,
+            )
+            if against:
+                material = replace(material, changes=_changes(now, against))
+            media, classes = dataset.local / "review" / "media", dataset.params.annotate.classes
+            key = files.hash_values(
+                _digest(material), classes, media.resolve(), code_hash("pipeline.review.store")
+            )
+            if self.store.holds(key, media):
+                return False
+            with FileLock(dataset.local / "pull.lock"):
+                self.store.load(key, material, classes, pixels, media)
+            return True
+
+
+@contextmanager
+def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSession]:
+    """With `may_join`, a review that is open already is joined and not refused."""
+    dataset.local.mkdir(parents=True, exist_ok=True)
+    lock, name = FileLock(dataset.local / "review.lock"), dataset.name
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        if not may_join:
+            raise InputError(f"a review of {name} is open already") from None
+    if os.environ.get(URI_VARIABLE):  # a server that other projects and people may share
+        name += "-" + files.hash_values(socket.gethostname(), dataset.root.resolve())[:6]
+    try:
+        with database(dataset.local / "review", own=lock.is_locked) as uri:
+            os.environ[URI_VARIABLE] = uri
+            from pymongo.errors import PyMongoError
+
+            try:
+                from pipeline.review.store import ReviewStore
+
+                yield ReviewSession(dataset, ReviewStore(name), uri)
+            except PyMongoError as error:
+                raise InputError(
+                    f"MongoDB failed: {str(error).partition(', Timeout')[0]}"
+                ) from None
+    finally:
+        lock.release()
+
+
+def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
+    from stages.project.dvc_store import DvcStore
+    from stages.project.revisions import Revision
+
+    root, name = now.dataset.root, now.dataset.name
+    old = Revision(root, DvcStore(root), against)
+    if now.predicted is None or not old.has_results(name):
+        raise InputError(f"--against needs results for {name} both here and at {against}")
+    predictions, inspections, threshold = now.predicted
+    judged = now.images[now.images["image"].isin(inspections["image"])]
+    new = Results(judged, now.labels, now.boxes, now.splits, predictions, threshold)
+    missed, found = flipped(*score_alike(old.results(name), new)[1:])
+    say(f"Against {against}: {len(missed):,} newly missed, {len(found):,} newly found.")
+    return {
+        key: change
+        for change, boxes in (("newly missed", missed), ("newly found", found))
+        for key in zip(boxes["image"], boxes["box_id"])
+    }
+
+
+def _digest(material: Material) -> list:
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return [plain(part) for part in value]
+        if isinstance(value, pd.DataFrame):
+            value = value.drop(
+                columns=["boxes", "scan_shard", "template_shard"], errors="ignore"
+            ).to_csv()
+        return files.hash_bytes(repr(value).encode())
+
+    return [plain(value) for value in vars(material).values()]
