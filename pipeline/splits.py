@@ -158,7 +158,7 @@ def _why(table: pd.DataFrame, params: SplitParams) -> str:
     groups = counted(table["group"].nunique(), "group")
     if params.method == "hash":
         return (
-            f"there are {groups}, and each split needs one. Add data, or change split.seed, "
+            f"there {'is' if groups == '1 group' else 'are'} {groups}, and each split needs one. Add data, or change split.seed, "
             "split.val_share or split.test_share"
         )
     return "give every split in manifest.csv, or carve val with split.val_from_train: true"

@@ -53,7 +53,7 @@ class Tiles:
         rows = self._clean if rng.random() < self._clean_share else self._defective
         row = rows[rng.integers(len(rows))]
         scan, template = (pad_to(pixels, min_side) for pixels in self._store.read_pair(row))
-        pair = cv2.merge([scan, change_template(template, rng) if change_template else template])
+        template = change_template(template, rng) if change_template else template
         whole = np.array([[box[key] for key in XYXY] for box in row["boxes"]]).reshape(-1, 4)
         labels = np.array([self._numbers[box["label"]] for box in row["boxes"]], int)
         boxes = geometry.intersection(whole, np.array([0, 0, row["width"], row["height"]]))
@@ -62,14 +62,19 @@ class Tiles:
             [not (self._has_real and box.get("painted")) for box in row["boxes"]], bool
         )
         tagged = np.column_stack([boxes, range(len(boxes))])[geometry.sizes(boxes).min(1) >= 1]
-        moved = augment(image=pair, bboxes=tagged)
+        moved = augment(image=scan, template=template, bboxes=tagged)
         tagged = np.reshape(moved["bboxes"], (-1, 5))
         kept = tagged[:, 4].astype(int)
-        return Sample(moved["image"], tagged[:, :4], labels[kept], visible[kept], exemplary[kept])
+        pair = cv2.merge([moved["image"], moved["template"]])
+        return Sample(pair, tagged[:, :4], labels[kept], visible[kept], exemplary[kept])
 
 
 def paired(*transforms: albumentations.BasicTransform) -> albumentations.Compose:
-    return albumentations.Compose(transforms, bbox_params=albumentations.BboxParams("pascal_voc"))
+    return albumentations.Compose(
+        transforms,
+        bbox_params=albumentations.BboxParams("pascal_voc"),
+        additional_targets={"template": "image"},
+    )
 
 
 def stream(

@@ -31,7 +31,7 @@ class _Board:
                 cell = (x + side * gap, y + along) if upright else (x + along, y + side * gap)
                 centre = np.array(cell) * _PITCH
                 if through_hole:
-                    cv2.circle(self.copper, centre.tolist(), 19, 1, -1)
+                    cv2.circle(self.copper, centre.tolist(), 17, 1, -1)
                     self.holes.append((cell[0], cell[1]))
                 else:
                     half = np.array((20, 8) if upright else (8, 20))
@@ -61,9 +61,9 @@ class _Board:
         if len(path) < 4:
             return
         points = np.array(path) * _PITCH
-        cv2.polylines(self.copper, [points], False, 1, int(self.rng.choice([8, 10, 10, 12])))
+        cv2.polylines(self.copper, [points], False, 1, int(self.rng.choice([8, 8, 10])))
         for x, y in (path[-1],) if lead_out else (path[0], path[-1]):
-            cv2.circle(self.copper, (x * _PITCH, y * _PITCH), 11, 1, -1)
+            cv2.circle(self.copper, (x * _PITCH, y * _PITCH), 10, 1, -1)
             self.holes.append((x, y))
 
     def pour(self) -> None:
@@ -94,5 +94,5 @@ def draw_layout(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
             board.route((x, y), int(rng.integers(8)), lead_out=0)
     board.pour()
     for x, y in board.holes:
-        cv2.circle(board.copper, (x * _PITCH, y * _PITCH), 5, 0, -1)
+        cv2.circle(board.copper, (x * _PITCH, y * _PITCH), 4, 0, -1)
     return board.copper.astype(bool)

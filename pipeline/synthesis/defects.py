@@ -111,7 +111,7 @@ def _is(shape: str, eats: bool, copper: np.ndarray, window: tuple, changed: np.n
     halo = cv2.dilate(changed, np.ones((5, 5), np.uint8))
     touches = bool((halo & (1 - before if eats else before)).any())
     if shape == "clear":
-        return not touches
+        return not touches and _pieces(after) == _pieces(before) + (not eats)  # and has no island
     if shape == "edge":
         # Judged close by: a cut in a ring leaves one net, yet is no mousebite. And judged on a
         # thinned host too, so that no hair of one pixel is all that keeps it whole.

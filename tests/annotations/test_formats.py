@@ -1,0 +1,236 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.helpers import Folder, put
+
+IMAGE = {"a.png": (200, 100)}
+BOX = ("open", 20, 10, 60, 40)
+
+
+def voc(*edges, name="open", size=(200, 100), filename="a.png"):
+    box = "".join(f"<{tag}>{v}</{tag}>" for tag, v in zip(("xmin", "ymin", "xmax", "ymax"), edges))
+    return (
+        f"<annotation><filename>{filename}</filename><size><width>{size[0]}</width>"
+        f"<height>{size[1]}</height></size><object><name>{name}</name><bndbox>{box}</bndbox>"
+        "</object></annotation>"
+    )
+
+
+def coco(file_name="a.png", category=7, **annotation):
+    return json.dumps(
+        {
+            "images": [{"id": 3, "file_name": file_name, "width": 200, "height": 100}],
+            "categories": [{"id": 7, "name": "open"}, {"id": 1, "name": "short"}],
+            "annotations": [{"id": 1, "image_id": 3, "category_id": category} | annotation],
+        }
+    )
+
+
+def cvat(shape):
+    return (
+        f'<annotations><image name="a.png" width="200" height="100">{shape}</image></annotations>'
+    )
+
+
+def studio(image="/data/upload/1/0a1b2c3d-a.png", **value):
+    result = {"original_width": 200, "original_height": 100, "value": value}
+    return json.dumps([{"data": {"image": image}, "annotations": [{"result": [result]}]}])
+
+
+def labelme(kind, points):
+    shapes = [{"label": "open", "shape_type": kind, "points": points}]
+    return json.dumps(
+        {"shapes": shapes, "imagePath": "..\\x\\a.png", "imageWidth": 200, "imageHeight": 100}
+    )
+
+
+NAMES = {"classes.txt": "short\nopen\n"}
+RECTANGLE = {"x": 10, "y": 10, "width": 20, "height": 30, "rectanglelabels": ["open"]}
+SAME_BOX = {
+    "deeppcb": {"a.txt": "20 10 60 40 1\n"},
+    "deeppcb commas": {"a.txt": "20,10,60,40,1"},
+    "as saved on Windows": {"a.TXT": "\ufeff\r\n20\t10  60 40 1 \r\n\r\n"},
+    "swapped corners": {"a.txt": "60 40 20 10 1"},
+    "voc": {"Annotations/a.xml": voc(21, 11, 60, 40)},
+    "voc decimals": {
+        "a.xml": voc("21.0", "11.0", "60.0", "40.0", name=" OPEN ", filename="old.jpg")
+    },
+    "voc swapped": {"a.xml": voc(60, 40, 21, 11)},
+    "voc with no size": {"a.xml": voc(21, 11, 60, 40, size=(0, 0))},
+    "voc found by a Windows path": {"7.xml": voc(21, 11, 60, 40, filename=r"D:\work\a.png")},
+    "coco": {"annotations/instances.json": coco(bbox=[20, 10, 40, 30])},
+    "coco polygon": {"c.json": coco(r"C:\x\a.png", segmentation=[[20, 10, 60, 15, 30, 40]])},
+    "yolo": NAMES | {"labels/a.txt": "1 0.2 0.25 0.2 0.3"},
+    "yolo polygon": {"data.yaml": "names: {0: open}", "a.txt": "0 0.1 0.1 0.3 0.2 0.2 0.4"},
+    "cvat": {"annotations.xml": cvat('<box label="open" xtl="20" ytl="10" xbr="60" ybr="40"/>')},
+    "cvat rotated": {
+        "c.xml": cvat('<box label="open" xtl="25" ytl="5" xbr="55" ybr="45" rotation="90"/>')
+    },
+    "cvat polygon": {"c.xml": cvat('<polygon label="open" points="20,10;60,20;30,40"/>')},
+    "cvat ellipse": {"c.xml": cvat('<ellipse label="open" cx="40" cy="25" rx="20" ry="15"/>')},
+    "label studio": {"project.json": studio(**RECTANGLE)},
+    "label studio local": {"p.json": studio("/data/local-files/?d=x%5Ca.png", **RECTANGLE)},
+    "label studio rotated": {
+        "p.json": studio(x=30, y=10, width=15, height=40, rotation=90, rectanglelabels=["open"])
+    },
+    "label studio polygon": {
+        "p.json": studio(points=[[10, 10], [30, 20], [20, 40]], polygonlabels=["open"])
+    },
+    "label studio min": {
+        "p.json": json.dumps([{"image": "a.png", "annotation_id": 1, "label": [RECTANGLE]}])
+    },
+    "labelme": {"a.json": labelme("rectangle", [[60, 10], [20, 40]])},
+    "labelme polygon": {"a.json": labelme("polygon", [[20, 10], [60, 20], [30, 40]])},
+    "csv": {"boxes.csv": "image,label,x1,y1,x2,y2\na.png,open,20,10,60,40"},
+    "csv from a spreadsheet": {
+        "b.csv": "Boxes\nFile Name;Class;XMin;YMin;XMax;YMax\na.png;Open;20,0;10;60;40"
+    },
+    "two exports that agree": {"a.txt": "20 10 60 40 1", "a.xml": voc(21, 11, 60, 40)},
+}
+
+
+@pytest.mark.parametrize("case", SAME_BOX)
+def test_every_tool_gives_the_same_box(tmp_path, case):
+    folder = Folder(tmp_path, IMAGE | SAME_BOX[case])
+    assert (folder.errors, folder.boxes) == ([], [("a.png", *BOX)])
+
+
+@pytest.mark.parametrize(
+    ("contents", "params", "expected"),
+    [
+        (NAMES | {"a.txt": "1 0.9 0.5 0.200004 1.000002"}, {}, ("open", 159.9996, 0, 200, 100)),
+        (NAMES | {"a.txt": "1 40 25 40 30"}, {"text_format": "yolo-pixels"}, BOX),
+        ({"a.xml": voc(20.5, 11, 60.25, 40)}, {}, ("open", 19.5, 10, 60.25, 40)),
+        ({"a.xml": voc(20, 10, 60, 40)}, {"voc_origin": 0}, BOX),
+        ({"a.xml": voc(11, 6, 30, 20, size=(100, 50))}, {"rescale": True}, BOX),
+        ({"a.xml": voc(21, 11, 60, 40, name="Pin Hole")}, {}, ("pin-hole", *BOX[1:])),
+        ({"a.xml": voc(21, 11, 60, 40, name="cut")}, {"aliases": {"cut": "open"}}, BOX),
+        ({"a.json": labelme("circle", [[40, 25], [43, 29]])}, {}, ("open", 35, 20, 45, 30)),
+    ],
+)
+def test_units_and_names(tmp_path, contents, params, expected):
+    assert Folder(tmp_path, IMAGE | contents, **params).boxes == [("a.png", *expected)]
+
+
+LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"a.txt": "20 10 60 40 1\n\n20 10 60"}, "a.txt:3 expected `x1 y1 x2 y2 class`"),
+        ({"a.txt": "hello"}, "a.txt:1 expected"),
+        ({"a.txt": "20 10 260 40 1"}, "a.txt:1 .*60 px outside the 200 x 100 image"),
+        ({"a.txt": "20 10 20 40 1"}, "has no area"),
+        ({"a.txt": "20 10 nan 40 1"}, "not four finite numbers"),
+        ({"a.txt": "20 10 60 40 7"}, "class '7' is not in annotate.classes"),
+        ({"a.txt": "20 10 60 40 1".encode("utf-16")}, "not UTF-8"),
+        ({"a.txt": "20,10,60,40,0.8,open"}, "predictions"),
+        ({"b.txt": "20 10 60 40 1"}, "b.txt labels b, but there is no such image"),
+        (NAMES | {"a.txt": "1 40 45 50 3"}, "pixel values"),
+        (NAMES | {"a.txt": "2 0.5 0.5 0.1 0.1"}, "class number 2"),
+        ({"a.txt": "0 0.5 0.5 0.1 0.1"}, "no data.yaml"),
+        (
+            {"a.xml": voc(21, 11, 60, 40, size=(400, 200))},
+            "states 400 x 200 px, but a.png is 200 x 100",
+        ),
+        ({"a.xml": voc(21, 11, 60, 40, name="scratch")}, "class 'scratch'"),
+        ({"a.xml": voc(21, 11, 60, 40), "a.txt": ""}, "differently from a.txt"),
+        (
+            {"a.xml": f'<!DOCTYPE a [<!ENTITY e0 "x">{LAUGHS}]><annotation>&e9;</annotation>'},
+            "entities",
+        ),
+        ({"a.xml": "<annotation>" + "<a>" * 99999 + "</a>" * 99999 + "</annotation>"}, "nested"),
+        ({"a.json": "[" * 99999 + "]" * 99999}, "nested"),
+        ({"c.json": coco(bbox=[1, 1, 5, 5], category=9)}, "unknown category_id 9"),
+        ({"c.json": coco("../../outside.png", bbox=[1, 1, 5, 5])}, "no such image"),
+        ({"b.csv": "image,label,x,y,width,height\na.png,open,1,1,5,5"}, "lacks the columns x1"),
+    ],
+)
+def test_a_bad_file_gets_its_cause(tmp_path, contents, message):
+    (error,) = Folder(tmp_path, IMAGE | contents).errors
+    assert re.search(message, error)
+
+
+def test_two_exports_that_number_classes_differently(tmp_path):
+    contents = {}
+    for export, names in (("one", "[open, short]"), ("two", "[Short, Open]")):
+        contents |= {
+            f"{export}/data.yaml": f"names: {names}",
+            f"{export}/images/01.png": (200, 100),
+        }
+        contents[f"{export}/labels/01.txt"] = "0 0.2 0.25 0.2 0.3"
+    assert [box[:2] for box in Folder(tmp_path, contents).boxes] == [
+        ("one/images/01.png", "open"),
+        ("two/images/01.png", "short"),
+    ]
+
+
+def test_a_name_in_two_folders_is_never_mixed_up(tmp_path):
+    images = {
+        "mon/a.png": (200, 100),
+        "tue/a.png": (200, 100),
+        "mon/1.png": (9, 9),
+        "mon/01.png": (9, 9),
+    }
+    folder = Folder(tmp_path, images | {"labels/tue/a.txt": "20 10 60 40 1", "mon/01.txt": ""})
+    assert folder.states == {
+        "mon/01.png": "clean",
+        "mon/1.png": "unlabelled",
+        "mon/a.png": "unlabelled",
+        "tue/a.png": "labelled",
+    }
+    errors = Folder(tmp_path, {"c.json": coco(bbox=[1, 1, 5, 5]), "wed/1.txt": ""}).errors
+    assert "could be mon/a.png or tue/a.png" in errors[0] and "no such image" in errors[1]
+
+
+def test_clean_against_unlabelled(tmp_path):
+    tasks = [
+        {"data": {"image": "seen.png"}, "annotations": [{"result": []}]},
+        {"data": {"image": "skipped.png"}, "annotations": [{"result": [], "was_cancelled": True}]},
+        {"data": {"image": "waiting.png"}, "annotations": [], "predictions": [{"result": []}]},
+    ]
+    names = ["seen.png", "skipped.png", "waiting.png", "good/a.png", "defective/b.png", "row.png"]
+    labels = {"p.json": json.dumps(tasks), "b.csv": "image,label,x1,y1,x2,y2\nrow.png,,,,,"}
+    states = Folder(tmp_path, dict.fromkeys(names, (9, 9)) | labels).states
+    assert {name for name in names if states[name] == "clean"} == {
+        "seen.png",
+        "good/a.png",
+        "row.png",
+    }
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_boxes_drawn_before_exif_rotation_follow_their_pixels(tmp_path, orientation):
+    from pipeline.scans.raster import read_raster
+
+    pixels, exif = np.zeros((100, 200), np.uint8), Image.Exif()
+    pixels[10:40, 20:60], exif[0x0112] = 255, orientation
+    Image.fromarray(pixels).save(tmp_path / "a.jpg", exif=exif, quality=100)
+    y, x = np.nonzero(read_raster(tmp_path / "a.jpg").window(0, 0, 100, 200) > 127)
+    shown = ("a.jpg", "open", x.min(), y.min(), x.max() + 1, y.max() + 1)
+    assert Folder(tmp_path, {"a.xml": voc(21, 11, 60, 40)}).boxes == [shown]
+    assert Folder(
+        tmp_path, {"a.xml": voc(x.min() + 1, y.min() + 1, *shown[4:], size=(100, 200))}
+    ).boxes == [shown]
+
+
+@pytest.mark.parametrize("case", SAME_BOX)
+def test_a_mangled_file_never_crashes_or_gives_an_impossible_box(tmp_path, case, rng):
+    Folder(tmp_path, IMAGE | SAME_BOX[case])
+    name, text = list(SAME_BOX[case].items())[-1]
+    tokens = re.findall(r'"[^"]*"|[\w.]+|.', text, re.DOTALL)
+    for _ in range(40):
+        mangled = list(tokens)
+        mangled[rng.integers(len(tokens))] = rng.choice(
+            ["", "null", "[]", "{}", "-1", "1e999", '"x"', "\0"]
+        )
+        put(tmp_path, name, "".join(mangled))
+        assert all(
+            0 <= x1 < x2 <= 200 and 0 <= y1 < y2 <= 100
+            for *_, x1, y1, x2, y2 in Folder(tmp_path).boxes
+        )

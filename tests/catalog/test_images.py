@@ -1,0 +1,148 @@
+from datetime import date
+
+import pytest
+from PIL import Image
+
+from pipeline.catalog.dates import production_day
+from pipeline.errors import InputError
+from tests.helpers import Folder
+
+SCANS = {"007.png": (100, 100), "板 2.PNG": (100, 100)}
+CLEAN = "image,date,group,Line\n007.png,2026-04-03,0012,a\n板 2.PNG,2026-04-13,0013,b\n"
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("image,date,group", "Image,DATE, Group "),
+        "Line 3, week 14,,\n,,,\n" + CLEAN + ",,,\n\n",
+        CLEAN.replace("2026-04-03", "03.04.2026").replace("2026-04-13", "13.04.2026"),
+        CLEAN.replace("2026-04-03", "4/3/2026").replace("2026-04-13", "4/13/2026 9:15 PM"),
+        CLEAN.replace("2026-04-03", "3 Apr 2026").replace("2026-04-13", '"April 13, 2026"'),
+        CLEAN.replace("2026-04-03", "20260403").replace("2026-04-13", "2026/4/13 00:00:00"),
+        CLEAN.replace("007.png", r"C:\scans\007.PNG"),
+    ],
+)
+def test_a_manifest_as_people_save_it(tmp_path, manifest):
+    folder = Folder(
+        tmp_path, SCANS | {"Manifest.CSV": manifest, "Thumbs.db": "x", "._007.png": "x"}
+    )
+    assert folder.findings == []
+    assert [(r["image"], r["date"], r["group"], r["columns"]) for r in folder.images.values()] == [
+        ("007.png", date(2026, 4, 3), "0012", [("Line", "a")]),
+        ("板 2.PNG", date(2026, 4, 13), "0013", [("Line", "b")]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            "image,date\n007.png,03/04/2026",
+            "manifest.csv:2 date 03/04/2026 could be in March or April",
+        ),
+        ("image,date\n007.png,03/04/26", "manifest.csv:2 '03/04/26' is not a date"),
+        ("image,date\n007.png,46115", "is not a date"),
+        ("image,date\n007.png,April 2026", "is not a date"),
+        ("image,split\n007.png,tset", "split 'tset' is none of"),
+        ("image,template\n007.png,gone.png", "template gone.png is not in the folder"),
+        ("image\n../../etc/passwd", "is not in the folder"),
+        ("image,group\n007.png,a\n007.png,b", "manifest.csv:3 007.png is also at manifest.csv:2"),
+        ("picture\n007.png", "no column named image"),
+        ('image,group\n007.png,"open\n', "not valid CSV"),
+    ],
+)
+def test_a_bad_manifest_names_line_and_cause(tmp_path, rows, message):
+    (error,) = Folder(tmp_path, SCANS | {"manifest.csv": rows}).errors
+    assert message in error
+
+
+def test_a_date_format_settles_the_order_and_a_night_shift_is_one_day():
+    assert production_day("03/04/2026", "%d/%m/%Y") == date(2026, 4, 3)
+    nights = ["2026-04-03 22:00", "2026-04-04T05:59:00+02:00", "2026-04-04_013000", "2026-04-03"]
+    assert {production_day(text, starts_at=6) for text in nights} == {date(2026, 4, 3)}
+    assert production_day("2026-04-04 06:00", starts_at=6) == date(2026, 4, 4)
+
+
+def test_any_text_is_a_date_or_a_clear_error(rng):
+    pieces = [
+        "2026",
+        "13",
+        "04",
+        "0",
+        "99999999999",
+        "-",
+        "/",
+        ".",
+        " ",
+        ":",
+        "T",
+        "Apr",
+        "PM",
+        "+",
+    ]
+    read = 0
+    for _ in range(4000):
+        try:
+            read += 1970 <= production_day("".join(rng.choice(pieces, rng.integers(1, 8)))).year
+        except InputError:
+            continue
+    assert read > 0
+
+
+def test_dates_come_from_manifest_then_path_then_exif(tmp_path):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = "2026:01:01 10:00:00"
+    for name in ("a_2026-02-02.jpg", "b_2026-02-02.jpg", "c.jpg"):
+        Image.new("L", (100, 100)).save(tmp_path / name, exif=exif)
+    folder = Folder(
+        tmp_path, {"manifest.csv": "image,date\na_2026-02-02.jpg,2026-03-03", "d.png": (9, 9)}
+    )
+    assert [row["date"] and row["date"].month for row in folder.images.values()] == [3, 2, 1, None]
+
+
+def test_templates_are_found_by_name_and_a_missing_one_is_an_error(tmp_path):
+    names = [
+        "templates/a.png",
+        "templates/a-2.png",
+        "x/a_1.png",
+        "a-2/1.png",
+        "p_test.png",
+        "p_temp.png",
+        "z.png",
+    ]
+    folder = Folder(tmp_path, dict.fromkeys(names, (100, 100)))
+    assert {image: row["template"] for image, row in folder.images.items()} == {
+        "x/a_1.png": "templates/a.png",
+        "a-2/1.png": "templates/a-2.png",
+        "p_test.png": "p_temp.png",
+        "z.png": None,
+    }
+    assert [error[:21] for error in folder.errors] == ["z.png has no template"]
+
+
+def test_every_bad_file_is_listed_at_once_until_excluded(tmp_path):
+    contents = SCANS | {"empty.png": b"", "bad/text.jpg": "x" * 99, "photo.webp": b"RIFF"}
+    assert len(Folder(tmp_path, contents).errors) == 3
+    assert Folder(tmp_path, ingest={"exclude": ["empty.png", "bad", "*.webp"]}).errors == []
+
+
+def test_deeppcb_as_published(tmp_path):
+    contents = {
+        f"group01/01/0100{n}_{kind}.jpg": (100, 100) for n in (0, 1) for kind in ("test", "temp")
+    }
+    for number, split in enumerate(("trainval", "test")):
+        contents[f"{split}.txt"] = f"group01/01/0100{number}.jpg group01/01_not/0100{number}.txt\n"
+        contents[f"group01/01_not/0100{number}.txt"] = f"1 2 30 40 {number + 5}\n"
+    folder = Folder(tmp_path, contents)
+    assert [(r["group"], r["given_split"]) for r in folder.images.values()] == [
+        ("group01", "trainval"),
+        ("group01", "test"),
+    ]
+    assert [box[1] for box in folder.boxes] == ["copper", "pin-hole"]

@@ -1,0 +1,132 @@
+"""Small datasets and projects, made by code."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from pipeline import tables
+from pipeline.annotations.corrections import annotate
+from pipeline.annotations.reading import read_labels
+from pipeline.catalog.images import catalog_images
+from pipeline.catalog.listing import list_folder
+from pipeline.params import AnnotateParams, IngestParams
+from stages.cli import main
+
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    **{f"GIT_{role}_NAME": "tester" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "tester@example.com" for role in ("AUTHOR", "COMMITTER")},
+}
+LATER_STAGES = ("annotate", "split", "predict", "evaluate")
+
+
+def needs(thing, what):
+    if not thing:
+        (pytest.fail if os.environ.get("AOI_NO_SKIPS") else pytest.skip)(f"needs {what}")
+    return thing
+
+
+def put(root, name, content):
+    """Write text, bytes, an image, or a blank image of a (width, height)."""
+    path = root / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, tuple):
+        content = np.random.default_rng(list(name.encode())).integers(0, 256, content[::-1], "u1")
+    if isinstance(content, np.ndarray):
+        content = cv2.imencode(path.suffix.lower(), content)[1].tobytes()
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+class Folder:
+    """A raw folder, read as the ingest and annotate stages read it."""
+
+    def __init__(self, root, contents=(), fixes=None, ingest=None, **params):
+        for name, content in dict(contents).items():
+            put(root, name, content)
+        if not any(root.rglob("templates")) and not any(root.rglob("*_temp.*")):
+            put(root, "golden.png", (100, 100))
+        ingest, params = IngestParams(**ingest or {}), AnnotateParams(**params)
+        listing = list_folder(root, ingest.exclude)
+        catalog = catalog_images(listing, ingest)
+        self.raw = read_labels(listing, catalog.rows, params)
+        self.done = done = annotate(catalog.rows, self.raw, fixes or {}, params)
+        self.images = {row["image"]: row for row in catalog.rows}
+        self.findings = [*catalog.findings, *self.raw.findings, *done.findings, *done.conflicts]
+        self.errors = [f"{f.place} {f.cause}" for f in self.findings if f.severity == "error"]
+        self.states = dict(zip(done.labels["image"], done.labels["state"]))
+        self.boxes = sorted(map(tuple, done.boxes.drop(columns="box_id").to_numpy()))
+
+
+def box_table(rows):
+    """From (image, label, x1, y1, x2, y2), or with a score at the end for predictions."""
+    names = ["image", "label", "x1", "y1", "x2", "y2", "score"]
+    scored = not rows or len(rows[0]) == 7
+    records = [dict(zip(names, row), box_id=str(n)) for n, row in enumerate(rows)]
+    return tables.from_rows(records, tables.PREDICTIONS if scored else tables.BOXES)
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.raw = root, root / "data/raw/line"
+
+    def sh(self, *command, status=0):
+        """Run a real process, and return all that it printed."""
+        done = subprocess.run(
+            [*map(str, command)], cwd=self.root, env=ENVIRONMENT, capture_output=True, text=True
+        )
+        assert done.returncode == status or status is None, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+    def aoi(self, *arguments, status=0):
+        """Run the command in this process, which is quicker."""
+        with chdir(self.root):
+            result = CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == status or status is None, result.output
+        return result
+
+    def stages(self, *names):
+        return "".join(self.aoi("stage", name, "line").stderr for name in names)
+
+    def repro(self, *targets):
+        """The stages that `dvc repro` ran, but for the check that always runs."""
+        self.log = self.sh("dvc", "repro", *targets)
+        ran = [line.split()[3] for line in self.log.splitlines() if line.startswith("> aoi stage")]
+        return set(ran) - {"check"}
+
+    def commit(self):
+        self.sh("git", "add", "-A")
+        self.sh("git", "commit", "--allow-empty", "-qm", "change")
+
+    def set(self, *settings):
+        from stages.project import params_file
+
+        params = params_file.with_settings(params_file.read_datasets(self.root)["line"], settings)
+        params_file.write_dataset(self.root, "line", params)
+
+    def table(self, name):
+        return pd.read_parquet(self.root / f"data/derived/line/{name}.parquet")
+
+    def scans(self, split, state="labelled"):
+        known = self.table("splits").merge(self.table("labels"))
+        return known.query("split == @split and state == @state")["image"].tolist()
+
+    def derived(self):
+        folder = self.root / "data/derived/line"
+        return {
+            str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+        }
+
+    def copy(self, target):
+        shutil.copytree(self.root, target, symlinks=True)
+        return Project(target)

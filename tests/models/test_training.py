@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import torch
+
+from pipeline import tables
+from pipeline.models import registry, training
+from pipeline.models.batches import MASKED, Sample, Tiles, crop
+from pipeline.models.cascade.samples import draw_pool
+from pipeline.models.recipes import recipe_for
+from pipeline.params import DEFECT_CLASSES, TrainParams
+from pipeline.scans.shards import TileStore
+
+
+@pytest.fixture(scope="module")
+def tiles(trained):
+    store = TileStore().index(
+        trained.root / "data/derived/line/tiles", tables.records(trained.table("tiles"))
+    )
+    return Tiles(tables.records(trained.table("trainset")), store, DEFECT_CLASSES)
+
+
+def fitted(tiles, checkpoint, stop_at=None, **settings):
+    recipe = recipe_for(TrainParams(**{"steps": 30, "batch_size": 4, "width": 4} | settings), 10)
+    torch.manual_seed(0)
+    network = registry.network_class(recipe.model)(6, recipe)
+    loss, calls = network.loss, iter(range(recipe.steps))
+
+    def interruptible(batch):
+        if next(calls) == stop_at:
+            raise KeyboardInterrupt
+        return loss(batch)
+
+    network.loss = interruptible
+    losses = training.fit(network, tiles, recipe, checkpoint)
+    return network.state_dict(), losses, len(list(calls))
+
+
+@pytest.mark.parametrize("model", ["cascade", "gpp"])
+def test_training_resumes_to_the_same_weights(tiles, tmp_path, monkeypatch, model):
+    undisturbed, *_ = fitted(tiles, tmp_path / "a.pt", model=model)
+    monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(tiles, tmp_path / "b.pt", 13, model=model)
+    resumed, _, skipped = fitted(tiles, tmp_path / "b.pt", model=model)
+    assert skipped == 13
+    assert all(torch.equal(undisturbed[name], resumed[name]) for name in resumed)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "gpp", "pooling": "average"},
+        {"model": "gpp", "backbone": "resnet18"},
+        {"model": "gpp-ungrouped"},
+        {"model": "ssd-fpn"},
+    ],
+)
+def test_each_of_the_papers_models_learns(tiles, tmp_path, settings):
+    _, losses, _ = fitted(tiles, tmp_path / "a.pt", steps=40, **settings)
+    assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:3])
+
+
+def test_the_papers_recipe(tiles, tmp_path):
+    recipe = recipe_for(TrainParams(model="gpp", preset="paper"), 1000)
+    assert (recipe.steps, recipe.batch_size, recipe.crop, recipe.weight_decay) == (
+        500 * 63,
+        16,
+        512,
+        0.0005,
+    )
+    rates = [recipe.learning_rate_at(63 * epoch) for epoch in (0, 99, 100, 499)]
+    assert rates == pytest.approx([1e-3, 1e-3, 0.33e-3, 0.33**4 * 1e-3])
+    _, losses, _ = fitted(
+        tiles, tmp_path / "a.pt", model="gpp", preset="paper", steps=2, batch_size=2
+    )
+    assert np.isfinite(losses).all()
+
+
+def test_augmented_boxes_stay_on_their_defects(tiles, rng):
+    hits = []
+    for batch in draw_pool(tiles, 4, rng):
+        for pair, boxes, labels in zip(
+            batch["crops"].astype(int), batch["boxes"] / 2, batch["labels"]
+        ):
+            for x1, y1, x2, y2 in boxes[labels >= 0].round().astype(int):
+                hits.append(np.ptp(pair[y1:y2, x1:x2], axis=-1).max() > 200)
+    assert len(hits) > 20 and np.mean(hits) > 0.9
+
+
+def test_a_cut_piece_is_labelled_or_masked_and_never_background():
+    boxes = np.array(
+        [[10, 10, 30, 30], [115, 10, 135, 30], [125, 50, 145, 70], [200, 0, 220, 20]], float
+    )
+    pieces, labels = crop(Sample(None, boxes, np.arange(4), np.ones(4), None), 0, 0, 128)
+    assert labels.tolist() == [0, 1, MASKED] and pieces[:, 2].tolist() == [30, 128, 128]

@@ -1,0 +1,102 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import pyvips
+import tifffile
+from PIL import Image, ImageOps
+
+from pipeline.errors import InputError
+from pipeline.scans import raster
+from pipeline.scans.header import read_header
+from pipeline.scans.raster import Raster, read_raster
+from tests.helpers import put
+
+BITS = np.random.default_rng(0).random((6, 8)).repeat(16, 0).repeat(16, 1) > 0.5
+GREY = np.where(BITS, 200, 60).astype(np.uint8)
+
+
+def vips(pixels, **options):
+    return lambda path: pyvips.Image.new_from_array(pixels).write_to_file(str(path), **options)
+
+
+def twelve_bits_with_a_hot_pixel(path):
+    pixels = GREY.astype(np.uint16) * 16
+    pixels[tuple(np.argwhere(BITS)[0])] = 65535
+    tifffile.imwrite(path, pixels)
+
+
+WRITERS = {
+    "plain.tif": lambda path: tifffile.imwrite(path, GREY),
+    "lzw.tif": vips(GREY, compression="lzw"),
+    "tiled-big.tif": vips(GREY, tile=True, bigtiff=True, tile_width=32, tile_height=32),
+    "white-is-zero.tif": lambda path: tifffile.imwrite(path, ~GREY, photometric="miniswhite"),
+    "big-endian.tif": lambda path: tifffile.imwrite(path, GREY.astype(">u2") * 257, byteorder=">"),
+    "fax.tif": lambda path: Image.fromarray(BITS).save(path, compression="group4"),
+    "12-bit.tif": twelve_bits_with_a_hot_pixel,
+    "1-bit.png": lambda path: Image.fromarray(BITS).save(path),
+    "0-and-1.png": lambda path: Image.fromarray(BITS.astype(np.uint8)).save(path),
+    "palette.png": lambda path: Image.fromarray(GREY).convert("P").save(path),
+    "alpha.png": lambda path: Image.fromarray(GREY).convert("RGBA").save(path),
+    "colour-16.png": lambda path: cv2.imwrite(str(path), cv2.merge([GREY.astype("u2") * 16] * 3)),
+    "colour.bmp": lambda path: Image.fromarray(GREY).convert("RGB").save(path),
+    "1-bit.bmp": lambda path: Image.fromarray(BITS).save(path),
+    "odd [1].JPG": lambda path: Image.fromarray(GREY).convert("RGB").save(path, quality=95),
+}
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_keeps_pattern_and_contrast(tmp_path, monkeypatch, name, large):
+    if large:
+        monkeypatch.setattr(raster, "_IN_MEMORY_PIXELS", 0)
+    WRITERS[name](tmp_path / name)
+    pixels = read_raster(tmp_path / name).window(0, 0, 128, 96)
+    assert read_header(tmp_path / name)[:2] == (128, 96)
+    assert int(pixels[BITS].min()) - pixels[~BITS].max() > 120
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_agrees_with_pillow(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=exif)
+    expected = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")))
+    got = read_raster(tmp_path / "a.jpg")
+    assert got.size == read_header(tmp_path / "a.jpg")[:2] == expected.shape[::-1]
+    np.testing.assert_allclose(got.window(0, 0, *got.size), expected, atol=2)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("name", ["plain.tif", "lzw.tif", "alpha.png", "colour.bmp", "odd [1].JPG"])
+def test_a_truncated_file_is_refused(tmp_path, monkeypatch, name, large):
+    if large:
+        monkeypatch.setattr(raster, "_IN_MEMORY_PIXELS", 0)
+    WRITERS[name](tmp_path / name)
+    whole = (tmp_path / name).read_bytes()
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_raster(put(tmp_path, name, whole[: len(whole) * 3 // 4]))
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+    data = bytearray(cv2.imencode(".png", GREY)[1])
+    data[16:24] = struct.pack(">II", 70_000, 70_000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(InputError, match="70000 x 70000 px; the limit"):
+        read_header(put(tmp_path, "huge.png", bytes(data)))
+
+
+def test_a_second_page_is_not_dropped_in_silence(tmp_path):
+    tifffile.imwrite(tmp_path / "two.tif", np.stack([GREY, GREY]))
+    with pytest.raises(InputError, match="several pages"):
+        read_header(tmp_path / "two.tif")
+
+
+def test_windows_repeat_the_edge(rng):
+    pixels = rng.integers(0, 256, (20, 30), np.uint8)
+    padded = np.pad(pixels, 100, "edge")
+    for x, y, width, height in rng.integers([-50, -50, 1, 1], 60, (300, 4)).tolist():
+        expected = padded[y + 100 :, x + 100 :][:height, :width]
+        np.testing.assert_array_equal(Raster(pixels).window(x, y, width, height), expected)

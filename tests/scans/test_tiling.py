@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from pipeline import boxes
+from pipeline.errors import InputError
+from pipeline.scans.shards import ShardWriter, TileStore
+from pipeline.scans.tiling import Detections, merge_tiles, tile_grid
+from pipeline.scans.warp import Warp
+from pipeline.selection import corners_of, views
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tiles_cover_everything_with_no_slivers(seed):
+    size = tuple(np.random.default_rng(seed).integers(100, 2600, 2))
+    grid, seen = tile_grid(size, 640, 64), np.zeros(size[::-1], bool)
+    for x1, y1, x2, y2 in grid:
+        seen[y1:y2, x1:x2] = True
+    assert seen.all() and (grid[:, 2:] <= size).all()
+    assert (boxes.sizes(grid) == np.minimum(size, 640)).all()
+    assert all((np.diff(np.unique(grid[:, axis])) <= 640 - 64).all() for axis in (0, 1))
+
+
+def stored(folder, picture, bilevel=False):
+    rows = []
+    with ShardWriter(folder) as writer:
+        for row, (x1, y1, x2, y2) in enumerate(tile_grid(picture.shape[::-1], 128, 32).tolist()):
+            name = writer.add(picture[y1:y2, x1:x2], bilevel)
+            place = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "row": row}
+            rows.append(place | {"scan": name, "template": name})
+        shard = writer.publish("key")
+    return [row | {"scan_shard": shard, "template_shard": shard} for row in rows]
+
+
+@pytest.mark.parametrize("bilevel", [False, True])
+def test_every_box_that_fits_is_whole_in_some_view_with_the_right_pixels(tmp_path, rng, bilevel):
+    picture = rng.integers(0, 256, (900, 1001), np.uint8)
+    picture = (picture > 127) * np.uint8(255) if bilevel else picture
+    tiles = stored(tmp_path, picture, bilevel)
+    corners = boxes.around(rng.uniform(70, 830, (60, 2)), rng.uniform(5, 126, (60, 2)))
+    labels = [dict(zip(boxes.XYXY, box), label=str(n)) for n, box in enumerate(corners)]
+    store, whole, area = TileStore().index(tmp_path, tiles), set(), 0
+    for view in views(tiles, labels, Warp.rigid((1001, 900))):
+        x, y = view["x"], view["y"]
+        np.testing.assert_array_equal(store.read_pair(view)[0], picture[y : y + 128, x : x + 128])
+        window = np.array([x, y, x + 128, y + 128])
+        assert len(view["boxes"]) == np.count_nonzero(boxes.iou(corners, window))
+        fits = boxes.contains(np.array([0, 0, 128, 128]), corners_of(view["boxes"]))
+        whole |= {box["label"] for box, inside in zip(view["boxes"], fits) if inside}
+        area += not view["on_grid"]
+    assert len(whole) == 60 and area > 10
+
+
+def test_a_damaged_shard_is_never_read_as_pixels(tmp_path, rng):
+    (tile,) = stored(tmp_path, rng.integers(0, 256, (128, 128), np.uint8))
+    path = tmp_path / tile["scan_shard"]
+    data = bytearray(path.read_bytes())
+    data[5000] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        TileStore().index(tmp_path, [tile]).read(tile["scan"])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_detection_per_defect_across_seams(seed):
+    rng, grid = np.random.default_rng(seed), tile_grid((2368, 2368), 640, 64)
+    spots = np.stack(np.meshgrid(*[np.arange(150, 2300, 230)] * 2), -1).reshape(-1, 2)
+    truth = boxes.around(
+        spots + rng.uniform(-15, 15, spots.shape), rng.uniform(20, 190, spots.shape)
+    )
+    found = []
+    for tile in grid:
+        pieces = boxes.shifted(boxes.intersection(truth, tile), *-tile[:2])
+        pieces = pieces[boxes.sizes(pieces).min(1) > 5]
+        noisy = np.clip(pieces + rng.uniform(-1, 1, pieces.shape), 0, 640)
+        found.append(Detections(noisy, rng.uniform(0.6, 1, len(pieces)), np.ones((len(pieces), 1))))
+    merged = merge_tiles(grid, found)
+    assert sum(len(tile.scores) for tile in found) > len(merged.boxes) == len(truth)
+    assert boxes.iou(truth[:, None], merged.boxes[None]).max(1).min() > 0.8

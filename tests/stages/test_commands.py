@@ -1,0 +1,225 @@
+import json
+import shutil
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from pipeline.boxes import XYXY
+from stages.project import deeppcb, params_file
+from tests.helpers import Folder, put
+
+
+def template_of(project, image):
+    return project.raw / project.table("images").set_index("image")["template"][image]
+
+
+def test_inspect_agrees_with_predict_and_needs_no_torch(project):
+    image = project.scans("test")[0]
+    command = (
+        "inspect",
+        "models/line",
+        project.raw / image,
+        "--template",
+        template_of(project, image),
+        "--json",
+    )
+    printed = project.sh(sys.executable, "-X", "importtime", "-m", "stages", *command, status=1)
+    assert "onnxruntime" in printed and "torch" not in printed
+    line = json.loads(printed.splitlines()[0])
+    threshold = json.loads((project.root / "models/line/model.json").read_text())["threshold"]
+    stored = project.table("predictions").query("image == @image and score >= @threshold")
+    assert line["verdict"] == "fail" and len(stored)
+    assert [[d["label"], d["score"], *d["box"]] for d in line["detections"]] == stored[
+        ["label", "score", *XYXY]
+    ].to_numpy().tolist()
+
+
+def test_what_cannot_be_judged_never_passes(project, tmp_path):
+    template = project.raw / "templates/design-a.png"
+    pixels = cv2.imread(str(template), 0)
+    spoilt = {
+        "half.png": pixels[:450],
+        "mirror.png": pixels[::-1].copy(),
+        "cut.png": template.read_bytes()[:999],
+    }
+    images = [
+        template,
+        *(put(tmp_path, name, content) for name, content in spoilt.items()),
+        tmp_path / "none.png",
+    ]
+    printed = project.aoi(
+        "inspect", "models/line", *images, "--template", template, "--json", status=2
+    ).stdout
+    lines = [json.loads(line) for line in printed.splitlines()]
+    assert [line["image"] for line in lines] == [str(image) for image in images]
+    assert [line["verdict"] for line in lines] == ["pass", *["error"] * 4]
+    for line, reason in zip(
+        lines[1:], ("does not cover", "mirrored", "truncated", "cannot be read")
+    ):
+        assert reason in line["reason"]
+    (project.root / "models/line/judge.onnx").write_bytes(b"x")
+    assert (
+        "damaged"
+        in project.aoi("inspect", "models/line", template, "--template", template, status=2).stderr
+    )
+
+
+def test_align_prints_the_warp_and_draws_it(trained, tmp_path):
+    template = trained.raw / "templates/design-a.png"
+    scan = put(
+        tmp_path,
+        "scan.png",
+        np.pad(np.rot90(cv2.imread(str(template), 0), -1), 30, constant_values=255),
+    )
+    fit = json.loads(
+        trained.aoi(
+            "align", scan, "--template", template, "--json", "--overlay", tmp_path / "o.png"
+        ).stdout
+    )
+    x, y, u, v = np.array(fit["points"]).T
+    np.testing.assert_allclose([u, v], [729 - y, x + 30], atol=0.2)
+    assert np.diff(np.unique(x)).max() <= 320 and fit["angle"] == pytest.approx(90, abs=0.01)
+    assert np.ptp(cv2.imread(str(tmp_path / "o.png")), axis=2).mean() < 0.5
+
+
+def test_add_leaves_its_source_alone_writes_the_split_and_takes_a_new_day(trained, empty, tmp_path):
+    source = shutil.copytree(trained.raw, tmp_path / "source")
+    before = {path: path.read_bytes() for path in source.rglob("*.*")}
+    assert (
+        "32 scans and 2 templates" in empty.aoi("add", "line", source, "--task", "defects").stdout
+    )
+    assert {path: path.read_bytes() for path in source.rglob("*.*")} == before
+    assert "test_from: '2026-03-05'" in (empty.root / "params.yaml").read_text()
+
+    put(tmp_path, "day/1.png", (200, 200))
+    put(
+        tmp_path, "day/manifest.csv", "image,template,date\n1.png,templates/design-a.png,2026-04-01"
+    )
+    assert "--into day" in empty.aoi("add", "line", tmp_path / "day", status=2).stderr
+    assert "33 scans" in empty.aoi("add", "line", tmp_path / "day", "--into", "day").stdout
+    empty.aoi("add", "line", tmp_path / "day", "--into", "../out", status=2)
+
+
+def test_add_takes_classes_from_the_labels_and_checks_settings_first(empty, tmp_path):
+    Folder(
+        tmp_path / "in",
+        {
+            "a.png": (99, 99),
+            "b.csv": "image,label,x1,y1,x2,y2\na.png,no,1,1,5,5\na.png,007,1,1,9,9",
+        },
+    )
+    add = "add", "line", tmp_path / "in", "--task", "defects"
+    assert "did you mean steps" in empty.aoi(*add, "--set", "train.step=1", status=2).stderr
+    assert not empty.raw.exists()
+    empty.aoi(*add, "--set", "split.test_days=[2026-01-02]")
+    params = params_file.read_datasets(empty.root)["line"]
+    assert (params.annotate.classes, params.split.method, params.split.test_days) == (
+        ["007", "no"],
+        "date",
+        ["2026-01-02"],
+    )
+
+
+def test_fetch_takes_the_pinned_commit_and_verifies_it(empty, tmp_path, monkeypatch):
+    mirror = type(empty)(tmp_path / "mirror")
+    data = mirror.root / "PCBData"
+    Folder(
+        data,
+        {
+            "a_test.jpg": (99, 99),
+            "a_temp.jpg": (99, 99),
+            "trainval.txt": "a.jpg a.txt",
+            "a.txt": "",
+        },
+    )
+    mirror.sh("git", "init", "-q")
+    mirror.commit()
+    monkeypatch.setattr(deeppcb, "COMMIT", mirror.sh("git", "rev-parse", "HEAD").strip())
+    monkeypatch.setattr(deeppcb, "DIGEST", deeppcb.digest(data))
+    put(data, "a.txt", "1 1 9 9 1")
+    mirror.commit()
+    assert (
+        "not DeepPCB as published" in empty.aoi("fetch", "deeppcb", "--from", data, status=2).stderr
+    )
+    result = empty.aoi("fetch", "deeppcb", "--from", mirror.root.as_uri())
+    assert "research use only" in result.stderr and "1 clean" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["coco", "voc", "yolo", "csv", "deeppcb"])
+def test_export_then_import_returns_every_box_and_state(empty, tmp_path, rng, name):
+    classes = ["=cmd|'/c calc'!A1", 'a <b> & "c"', "划痕"]
+    images = ["mon/007.PNG", "-tue/b c.png", "板.png", "clean.png", "unseen.png"]
+    rows = [
+        [
+            image,
+            rng.choice(classes).replace('"', '""'),
+            *rng.uniform(0, 90, 2),
+            *rng.uniform(95, 150, 2),
+        ]
+        for image in images[:3] * 4
+    ]
+    table = "".join('"{}","{}",{},{},{},{}\n'.format(*row) for row in rows)
+    contents = dict.fromkeys(images, (4001, 150)) | {
+        "clean.txt": "",
+        "b.csv": "image,label,x1,y1,x2,y2\n" + table,
+    }
+    source = Folder(tmp_path / "in", contents, classes=classes)
+    empty.aoi("add", "line", tmp_path / "in", "--task", "defects")
+    empty.aoi("export", "line", "--format", name, "--out", tmp_path / "out")
+    empty.aoi("export", "line", "--format", name, "--out", tmp_path / "out", status=2)
+    back = Folder(
+        tmp_path / "out",
+        dict.fromkeys(images if name == "deeppcb" else (), (4001, 150)),
+        classes=classes,
+    )
+
+    def bare(image):
+        return image.removeprefix("images/").removeprefix("JPEGImages/")
+
+    assert (
+        back.errors == []
+        and {bare(image): state for image, state in back.states.items()} == source.states
+    )
+    assert len(back.boxes) == len(source.boxes) == 12
+    for image, label, *corners in source.boxes:
+        rivals = np.array(
+            [box[2:] for box in back.boxes if (bare(box[0]), box[1]) == (image, label)]
+        )
+        assert np.abs(rivals - corners).max(1).min() <= (0.5 if name == "deeppcb" else 0.01)
+    if name == "csv":
+        cells = (tmp_path / "out/boxes.csv").read_text().replace("\n", ",").split(",")
+        assert not [cell for cell in cells if cell.startswith(("=", "-", "+", "@"))]
+
+
+def test_export_of_tiles_and_predictions_by_split(project, tmp_path):
+    project.aoi(
+        "export",
+        "line",
+        "--format",
+        "yolo",
+        "--tiles",
+        "--split",
+        "val",
+        "--out",
+        tmp_path / "tiles",
+    )
+    tiles = Folder(tmp_path / "tiles")
+    assert (
+        tiles.errors == []
+        and len(tiles.images) == 4 * (project.table("splits")["split"] == "val").sum()
+    )
+    whole = [box for box in tiles.boxes if min(box[2:]) > 0 and max(box[2:]) < 640]
+    assert whole
+    for image, _, *corners in whole:
+        x1, y1, x2, y2 = map(round, corners)
+        scan, template = (
+            cv2.imread(str(tmp_path / "tiles" / p), 0)
+            for p in (image, tiles.images[image]["template"])
+        )
+        assert np.count_nonzero((scan != template)[y1:y2, x1:x2]) > 10
+
+    project.aoi("export", "line", "--format", "coco", "--predictions", "--out", tmp_path / "coco")
+    written = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"]
+    assert [a["score"] for a in written] == project.table("predictions")["score"].tolist()

@@ -1,0 +1,36 @@
+import pandas as pd
+import pytest
+
+from pipeline import files, tables
+from pipeline.errors import InputError
+from tests.helpers import box_table
+
+BOXES = box_table([("007.png", "open", 1, 2, 3, n + 4) for n in range(300)])
+
+
+def test_equal_rows_give_equal_bytes_and_read_back(tmp_path):
+    tables.write(tmp_path / "a", BOXES, tables.BOXES)
+    tables.write(tmp_path / "b", pd.concat([BOXES[:7], BOXES[7:]]), tables.BOXES)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    pd.testing.assert_frame_equal(tables.read(tmp_path / "a", tables.BOXES), BOXES)
+
+
+def test_a_damaged_or_newer_table_is_refused(tmp_path):
+    path = tmp_path / "boxes.parquet"
+    tables.write(path, BOXES, tables.BOXES)
+    data = bytearray(path.read_bytes())
+    data[400] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        tables.read(path, tables.BOXES)
+    tables.write(path, BOXES, tables.BOXES.with_metadata({"aoi.format_version": "2"}))
+    with pytest.raises(InputError, match="newer aoi"):
+        tables.read(path, tables.BOXES)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    files.write_text(tmp_path / "a", "old")
+    with pytest.raises(OSError), files.atomic(tmp_path / "a") as scratch:
+        scratch.write_text("half")
+        raise OSError
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
