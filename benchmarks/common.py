@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import time
 from dataclasses import dataclass
@@ -60,3 +59,9 @@ def commit(project: Path, tag: str) -> None:
 def report(name: str, **figures: object) -> None:
     tidy = {key: round(v, 4) if isinstance(v, float) else v for key, v in figures.items()}
     print(json.dumps({"benchmark": name, **tidy}), flush=True)
+
+
+def peer(python: str, *arguments: object) -> dict:
+    """Run a function of peers.py on one core, and return its figures."""
+    script = Path(__file__).with_name("peers.py")
+    return json.loads(run(python, script, *arguments, one_core=True).output.splitlines()[-1])

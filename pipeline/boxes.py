@@ -39,7 +39,7 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def contains(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
-    return (outer[..., :2] <= inner[..., :2]).all(-1) & (inner[..., 2:] <= outer[..., 2:]).all(-1)
+    return np.all(intersection(outer, inner) == inner, axis=-1)
 
 
 def overlapping(
@@ -55,6 +55,9 @@ def overlapping(
     """
     if not len(a) or not len(b):
         return np.empty(0, int), np.empty(0, int)
+    if len(a) * len(b) <= 4096 and a_groups is None:  # trying every pair is quicker
+        i, j = np.nonzero(areas(intersection(a[:, None], b[None])) > 0)
+        return i, j
     both = np.concatenate([a, b]).astype(float)
     origin, extent = both[:, :2].min(0), np.ptp(both) + 1
     cell = max(2 * float(np.median(sizes(both))), float(sizes(both).max()) / 32, extent / 2**15)

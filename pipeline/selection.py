@@ -49,7 +49,7 @@ def window_of(window: np.ndarray, tiles: Sequence[dict], grid: np.ndarray) -> di
     """Any rectangle of the template, with the `parts` from which a TileStore stitches it."""
     x, y, right, bottom = window.tolist()
     under = np.flatnonzero(geometry.areas(geometry.intersection(grid, window)))
-    parts = [{key: tiles[number][key] for key in _PART} for number in under]
+    parts = [{key: tiles[number][key] for key in _PART} for number in under.tolist()]
     return {"x": x, "y": y, "width": right - x, "height": bottom - y, "parts": parts}
 
 

@@ -155,10 +155,9 @@ def _why(table: pd.DataFrame, params: SplitParams) -> str:
         if val_from:
             return f"{span}. Set split.val_from: '{val_from}' and split.test_from: '{test_from}'"
         return f"{span}, and a date split needs 3. Add more days, or set split.method: hash"
-    groups = counted(table["group"].nunique(), "group")
     if params.method == "hash":
         return (
-            f"there {'is' if groups == '1 group' else 'are'} {groups}, and each split needs one. Add data, or change split.seed, "
-            "split.val_share or split.test_share"
+            f"the labelled images form {counted(table['group'].nunique(), 'group')}, and each "
+            "split needs one. Add data, or change split.seed, val_share or test_share"
         )
     return "give every split in manifest.csv, or carve val with split.val_from_train: true"

@@ -152,5 +152,4 @@ def records(frame: pd.DataFrame) -> list[dict]:
 
 
 def read_findings(path: Path) -> list[Finding]:
-    rows = records(read(path, FINDINGS))
-    return [Finding(**row | {"line": row["line"] and int(row["line"])}) for row in rows]
+    return [Finding(**row) for row in records(read(path, FINDINGS).astype({"line": "Int32"}))]

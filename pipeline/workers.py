@@ -67,7 +67,7 @@ class Workers:
             with distributed.Client(self.scheduler, timeout=15) as client:
                 client.wait_for_workers(1, timeout=120)
                 ours = self.identify()
-                for address, theirs in client.run(self.identify, on_error="ignore").items():
+                for address, theirs in client.run(self.identify, on_error="return").items():
                     if theirs != ours:
                         raise InputError(
                             f"the Dask worker {address} runs other code than this machine, or "

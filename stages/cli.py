@@ -29,7 +29,7 @@ class _Aoi(click.Group):
         except OSError as error:  # a full disk, a read-only folder
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         click.echo(f"aoi: {message}", err=True)
-        ctx.exit(2)
+        raise SystemExit(2)
 
 
 @click.group(cls=_Aoi, context_settings={"help_option_names": ["-h", "--help"]})

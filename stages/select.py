@@ -4,6 +4,6 @@ from stages.project.dataset import Dataset
 
 
 def run(dataset: Dataset) -> None:
-    """List the train and val tiles with their labels and pixel hashes: all that training may see."""
+    """List the train and val tiles with labels and pixel hashes: all that training may see."""
     inputs = (tables.TILES, tables.ALIGNMENTS, tables.LABELS, tables.BOXES, tables.SPLITS)
     dataset.write(select_trainset(*map(dataset.read, inputs)), tables.TRAINSET)

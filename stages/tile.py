@@ -26,5 +26,6 @@ def run(dataset: Dataset) -> None:
     say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), 'scan')}")
     if partial := [row["image"] for row in tiled.alignments if row["uncovered"]]:
         say(
-            f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template uncovered, such as {partial[0]}"
+            f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template "
+            f"uncovered, such as {partial[0]}"
         )

@@ -57,7 +57,8 @@ def run(dataset: Dataset) -> None:
             start_from=start_from,
         )
     say(
-        f"{dataset.name}: threshold {card.threshold:.3f}, F-score {card.provenance['val']['f_score']:.2%} on {card.threshold_from} val defects"
+        f"{dataset.name}: threshold {card.threshold:.3f}, "
+        f"F-score {card.provenance['val']['f_score']:.2%} on {card.threshold_from} val defects"
     )
 
 
@@ -71,7 +72,5 @@ def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
         start_from and (start_from / WEIGHTS).is_file() and files.hash_file(start_from / WEIGHTS)
     )
     settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
-    return (
-        folder
-        / f"{files.hash_values(data, earlier, settings, code_hash('pipeline.models.training', network))}.pt"
-    )
+    code = code_hash("pipeline.models.training", network)
+    return folder / f"{files.hash_values(data, earlier, settings, code)}.pt"

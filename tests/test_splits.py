@@ -74,7 +74,7 @@ def test_a_leak_stops_every_split_but_a_given_one(column, check, params, severit
     [
         (dataset(days=2), SplitParams(method="date"), "span 2 days"),
         (dataset(), SplitParams(method="date"), "val_from: '2026-01-07'"),
-        (dataset(group=lambda n: "one"), SplitParams(), "there is 1 group"),
+        (dataset(group=lambda n: "one"), SplitParams(), "form 1 group"),
         (dataset(), BY_DATE, "train has no box of 'spur'"),
     ],
 )

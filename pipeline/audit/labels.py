@@ -55,10 +55,9 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
         share = seen.sum(1, keepdims=True) / seen.sum()
         tail = np.minimum(special.bdtr(seen, totals, share), special.bdtrc(seen - 1, totals, share))
         for row, part in zip(*np.nonzero(tail * seen.size < _SKEW_P)):
-            add(
-                f"{counts.index[row]} is {seen[row, part] / totals[part]:.0%} of the boxes in {way} "
-                f"{counts.columns[part]} ({seen[row, part]} of {totals[part]}), but {share[row, 0]:.0%} overall"
-            )
+            own = f"{seen[row, part] / totals[part]:.0%} of the boxes"
+            where = f"{way} {counts.columns[part]} ({seen[row, part]} of {totals[part]})"
+            add(f"{counts.index[row]} is {own} in {where}, but {share[row, 0]:.0%} overall")
         if way == "split":
             for (split, label), count in (
                 counts.reindex(columns=SPLITS, fill_value=0).unstack().items()

@@ -57,7 +57,7 @@ def is_simulated(images: pd.DataFrame) -> bool:
 
 
 def summarise(results: Results, card: Card, inspections: pd.DataFrame) -> dict:
-    """The content of metrics.json. Its figures are of labelled test images, never synthetic ones."""
+    """The content of metrics.json. It scores labelled images, never synthetic ones."""
     test, images = results.test.summary(), results.scored("test")
     metrics = {
         "data": "simulated" if is_simulated(results.images) else "real",

@@ -94,7 +94,8 @@ def _basis(comparison: Comparison, old: str, new: str) -> list[str]:
         else f" (by group needs {ENOUGH_GROUPS} groups of several images)"
     )
     lines = [
-        f"Scored on {counted(comparison.images, 'image')} that both hold out for test, with the labels of {new}.",
+        f"Scored on {counted(comparison.images, 'image')} that both hold out for test, "
+        f"with the labels of {new}.",
         f"Intervals resample {unit}{why}.",
         "They hold for all rows at once, and do not cover the training seed.",
     ]
@@ -102,7 +103,8 @@ def _basis(comparison: Comparison, old: str, new: str) -> list[str]:
     if any(left_out.values()):
         lines.insert(
             1,
-            f"Left out: {counted(left_out['old'], 'test image')} of {old} and {left_out['new']:,} of {new}.",
+            f"Left out: {counted(left_out['old'], 'test image')} of {old} "
+            f"and {left_out['new']:,} of {new}.",
         )
     return lines
 
@@ -116,7 +118,8 @@ def _sections(verdict: Verdict, old: str, new: str) -> Iterator[tuple[str, list[
     }
     if comparison := verdict.comparison:
         sections["Where the errors changed"] = [
-            f"{row['by']} {row['value']}: {row['escapes']:+} escapes, {row['false_calls']:+} false calls"
+            f"{row['by']} {row['value']}: {row['escapes']:+} escapes, "
+            f"{row['false_calls']:+} false calls"
             for row in comparison.accounted_for_by
         ]
         for heading, boxes in (

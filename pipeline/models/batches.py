@@ -39,7 +39,7 @@ class Tiles:
         self._defective = [row for row in rows if len(row["boxes"])]
         # A line's tiles are nearly all clean; drawn evenly, defects would hardly be seen.
         self._clean = [row for row in rows if not len(row["boxes"])]
-        # People draw boxes in their own way. Painted ones would blur that, if there is any to learn.
+        # People draw boxes in their own way. Painted boxes would blur that.
         self._has_real = any(not box.get("painted") for row in rows for box in row["boxes"])
         self._clean_share = min(len(self._clean) / len(rows), _CLEAN_SHARE)
 

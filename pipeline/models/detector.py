@@ -1,4 +1,4 @@
-"""A model folder at work: tiles in, a verdict and boxes out. `predict` and `inspect` both use it."""
+"""A model at work, in `predict` and `inspect` alike: tiles in, a verdict and boxes out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Detector:
         return merge_tiles(np.array(grid), list(found))
 
     def name(self, found: Detections, boxes: np.ndarray) -> list[dict]:
-        """Rows of label, score and corners, best first. A runner-up class gets a far lower score."""
+        """Rows of label, score and corners, best first. A runner-up class scores far lower."""
         ranked = np.argsort(-found.shares, axis=1, kind="stable")[:, :2]
         shares = np.take_along_axis(found.shares, ranked, 1)
         weights = np.column_stack([np.sqrt(shares[:, :1]), shares[:, 1:] / 2])

@@ -1,4 +1,4 @@
-"""The baseline that needs no training: difference, morphology, and rules on what each blob touches."""
+"""The baseline that needs no training: difference, morphology, and rules on what blobs touch."""
 
 import cv2
 import numpy as np
@@ -26,8 +26,8 @@ class Runner:
             )
 
     def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
-        copper = [image if self._card.bright_copper else ~image for image in (scan, template)]
-        found = [blob for lost in (True, False) for blob in self._blobs(*copper, lost)]
+        ours, theirs = [image if self._card.bright_copper else ~image for image in (scan, template)]
+        found = [blob for lost in (True, False) for blob in self._blobs(ours, theirs, lost)]
         if not found:
             return Detections.none(len(self._numbers))
         boxes, areas, kinds = (np.array(column) for column in zip(*found))

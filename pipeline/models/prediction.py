@@ -35,7 +35,7 @@ def predict_images(
     code: str,
     workers: Workers,
 ) -> tuple[Results, int]:
-    """The results for `scans` (image, pair, warp, width, height), and how many had to be computed."""
+    """The results for `scans` (image, pair, warp, width, height), and how many are new."""
     recipe = read_card(model).behaviour, code
     known: dict[str, Inspection] = {}
     if earlier:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_STYLE = {
+_STYLE: dict = {
     "svg.hashsalt": "aoi",
     "svg.fonttype": "none",
     "text.parse_math": False,  # a class may have $ in its name

@@ -59,7 +59,7 @@ class Material:
         """A field name for each of the manifest's own columns, whatever it is called."""
         taken = {*FIELDS, "id", "filepath", "tags", "metadata", "created_at", "last_modified_at"}
         taken |= {"ground_truth", "predictions", "weak_predictions", "frames", "media_type"}
-        fields = {}
+        fields: dict[str, str] = {}
         for column in sorted({name for pairs in self.images["columns"] for name, _ in pairs}):
             name = re.sub(r"\W+", "_", column.casefold()).strip("_")
             while not name[:1].isalpha() or name in taken:

@@ -18,7 +18,7 @@ _TYPES = {
     bool: fo.BooleanField,
     datetime: fo.DateField,
 }
-_ATTRIBUTES = {
+_ATTRIBUTES: dict[str, dict[str, type]] = {
     "ground_truth": {"box_id": str, "eval": str, "counted": bool, "change": str},
     "predictions": {"eval": str, "counted": bool},
     "weak_predictions": {"counted": bool},

@@ -60,9 +60,10 @@ def match_patches(
         batch = slice(start, start + _BATCH)
         ours, theirs = [], []
         for index in range(len(corners))[batch]:
-            patch = template.window(*corners[index].tolist(), side, side)
+            (left, top), (u, v) = corners[index].tolist(), origins[index].tolist()
+            patch = template.window(left, top, side, side)
             seen = cv2.warpAffine(
-                scan.window(*origins[index].tolist(), 2 * radius + 1, 2 * radius + 1),
+                scan.window(u, v, 2 * radius + 1, 2 * radius + 1),
                 np.column_stack([linear, offsets[index]]),
                 (wide, wide),
                 flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,

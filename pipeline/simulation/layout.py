@@ -18,7 +18,7 @@ class _Board:
     def place_footprint(self) -> list[tuple[tuple[int, int], int]]:
         """Two rows of pads, if there is room. Returns each pad's cell and the way out of it."""
         through_hole = self.rng.random() < 0.4
-        step, gap = (2, 4) if through_hole else (1, self.rng.integers(2, 6))
+        step, gap = (2, 4) if through_hole else (1, int(self.rng.integers(2, 6)))
         pins, upright = self.rng.integers(1, 5 if through_hole else 9), self.rng.random() < 0.5
         y, x = (int(self.rng.integers(side)) for side in self.used.shape)
         width, height = (gap, pins * step - step) if upright else (pins * step - step, gap)

@@ -24,7 +24,7 @@ _POINT_SPACING = 320
 def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> None:
     """Register SCAN to its template and report the fit.
 
-    Exit status 1 means that the scan leaves part of the template uncovered, and 2 that it is refused.
+    Exit status 1: the scan leaves part of the template uncovered. 2: it is refused.
     """
     import numpy as np
 
@@ -64,12 +64,14 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     else:
         rated = [tile for tile in survey.tiles if tile["quality"] is not None]
         click.echo(
-            f"turned {fit['angle']:.3f} degrees, scale {fit['scale']:.4f}, {fit['shift']:.1f} px off centre"
+            f"turned {fit['angle']:.3f} degrees, scale {fit['scale']:.4f}, "
+            f"{fit['shift']:.1f} px off centre"
         )
         if rated:
             worst = min(rated, key=lambda tile: tile["quality"])
             click.echo(
-                f"quality {fit['quality']:.3f}; worst tile {worst['quality']:.3f}, at {worst['x']}, {worst['y']}"
+                f"quality {fit['quality']:.3f}; worst tile {worst['quality']:.3f}, "
+                f"at {worst['x']}, {worst['y']}"
             )
         click.echo(f"the scan leaves {fit['uncovered']:.2%} of the template uncovered")
     raise SystemExit(1 if fit["uncovered"] else 0)

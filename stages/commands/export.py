@@ -90,5 +90,6 @@ def command(
         written = exporting.export(items(), format_name, dataset.params.annotate.classes, out)
     total = sum(len(picture.boxes) for picture in written)
     click.echo(
-        f"{out}: {counted(total, 'box', 'boxes')} on {counted(len(written), 'tile' if tiles else 'image')}"
+        f"{out}: {counted(total, 'box', 'boxes')} "
+        f"on {counted(len(written), 'tile' if tiles else 'image')}"
     )

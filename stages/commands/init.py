@@ -20,9 +20,8 @@ def command(folder: Path, sample: bool) -> None:
     # With a .dvc file but no folder, the data is the user's to pull, not ours to make anew.
     if sample and not (raw / f"{SAMPLE}.dvc").exists():
         _add_sample(folder)
-    say(
-        f"{folder} is ready. Next, in it: {'dvc repro' if any(raw.glob('*.dvc')) else 'aoi add NAME PATH --task defects'}"
-    )
+    step = "dvc repro" if any(raw.glob("*.dvc")) else "aoi add NAME PATH --task defects"
+    say(f"The project {folder.resolve().name} is ready. Next, in it: {step}")
 
 
 def _add_sample(root: Path) -> None:

@@ -48,9 +48,8 @@ def command(model: Path, images: tuple[str, ...], template: str | None, as_json:
                 f"{image}: {result.verdict}" + (f" ({result.reason})" if result.reason else "")
             )
             for call in calls:
-                click.echo(
-                    f"  {call['label']} {call['score']:.2f} at {' '.join(f'{v:g}' for v in call['box'])}"
-                )
+                place = " ".join(f"{edge:g}" for edge in call["box"])
+                click.echo(f"  {call['label']} {call['score']:.2f} at {place}")
         status = max(status, _STATUS[result.verdict])
     raise SystemExit(status)
 

@@ -1,4 +1,4 @@
-"""A dataset as it is now, from its raw files and corrections, whether or not `dvc repro` has run."""
+"""A dataset as it is now, from its raw files and corrections, before or after `dvc repro`."""
 
 import tempfile
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ class Current:
 
     @cached_property
     def tiled(self) -> tuple[pd.DataFrame, pd.DataFrame, TileStore, list[Finding]]:
-        """Tiles, alignments, their pixels, and the refused scans. New scans are tiled in scratch."""
+        """Tiles, alignments, their pixels, and the refused scans. New scans go to scratch."""
         tiles, alignments = (tables.from_rows([], s) for s in (tables.TILES, tables.ALIGNMENTS))
         if all(self.dataset.table_path(s).exists() for s in (tables.TILES, tables.ALIGNMENTS)):
             alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))

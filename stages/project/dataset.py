@@ -112,5 +112,6 @@ class Dataset:
         raise_errors(findings, self.raw, advice)
         if findings:
             say(
-                f"{self.name}: {counted(len(findings), 'finding')}; `aoi audit {self.name}` lists them"
+                f"{self.name}: {counted(len(findings), 'finding')}; "
+                f"`aoi audit {self.name}` lists them"
             )

@@ -26,8 +26,8 @@ def obtain(source: str, scratch: Path) -> Path:
         folder = scratch / "PCBData"
     if digest(folder) != DIGEST:
         raise InputError(
-            f"{source} is not DeepPCB as published at {COMMIT}: a file is missing, added or changed. "
-            "To use it anyway: aoi add NAME PATH --task defects"
+            f"{source} is not DeepPCB as published at {COMMIT}: a file is missing, added or "
+            "changed. To use it anyway: aoi add NAME PATH --task defects"
         )
     return folder
 

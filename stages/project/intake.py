@@ -140,7 +140,8 @@ def _describe(dataset: Dataset) -> str:
         "date": f"by date, val from {split.val_from} and test from {split.test_from}",
     }[split.method]
     lines = [
-        f"{dataset.name}: {counted(len(images), 'scan')} and {counted(images['template'].nunique(), 'template')} in {dataset.raw}",
+        f"{dataset.name}: {counted(len(images), 'scan')} and "
+        f"{counted(images['template'].nunique(), 'template')} in {dataset.raw}",
         f"  images  {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}",
         f"  labels  {counted(len(found.boxes), 'box', 'boxes')}"
         + "".join(f", {counted(n, f'{name} file')}" for name, n in found.formats.items()),

@@ -183,9 +183,10 @@ def _explain(error: ValidationError) -> Iterator[tuple[tuple, str]]:
 
 
 def _line(text: str, path: Sequence) -> int | None:
-    node, line = YAML().load(text), None
+    node: Any = YAML().load(text)
+    line = None
     for key in path:
-        if not isinstance(node, dict) or key not in node or key not in (node.lc.data or ()):  # type: ignore[attr-defined]
-            break
-        node, line = node[key], node.lc.key(key)[0] + 1  # type: ignore[attr-defined]
+        places = getattr(getattr(node, "lc", None), "data", None) or {}
+        if key in places:
+            node, line = node[key], places[key][0] + 1
     return line

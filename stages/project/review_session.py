@@ -40,7 +40,8 @@ class ReviewSession:
             say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
         for tag, count in pulled.unknown_tags.items():
             say(
-                f"The tag {tag!r} ({count}) is no fix: those are clean, defective, exclude and accept."
+                f"The tag {tag!r} ({count}) is no fix: "
+                "those are clean, defective, exclude and accept."
             )
         return pulled.fixes
 

@@ -90,7 +90,7 @@ def test_any_text_is_a_date_or_a_clear_error(rng):
     read = 0
     for _ in range(4000):
         try:
-            read += 1970 <= production_day("".join(rng.choice(pieces, rng.integers(1, 8)))).year
+            read += production_day("".join(rng.choice(pieces, rng.integers(1, 8)))).year >= 1970
         except InputError:
             continue
     assert read > 0

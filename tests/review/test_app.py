@@ -22,9 +22,13 @@ class Open:
         needs(database.find_mongod(), "MongoDB")
         environment = {k: v for k, v in ENVIRONMENT.items() if k != database.URI_VARIABLE}
         self.process = subprocess.Popen(
-            ["aoi", "review", "--no-browser", *options], cwd=project.root, env=environment,
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-        )  # fmt: skip
+            ["aoi", "review", "--no-browser", *options],
+            cwd=project.root,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
         self.said = ""
         while "Ctrl-C" not in self.said:
             self.said += (line := self.process.stdout.readline())

@@ -22,18 +22,28 @@ class Review:
     def __init__(self, box=(580, 100, 620, 130)):
         boxes = {"b": raw(*box)}
         self.baseline = Baseline(
-            image="a.png", image_hash="h", size=(640, 1200), warp=WARP.to_bytes(), given_verdict=None,
-            marked=None, raw=boxes, boxes=boxes, standing={},
-        )  # fmt: skip
+            image="a.png",
+            image_hash="h",
+            size=(640, 1200),
+            warp=WARP.to_bytes(),
+            given_verdict=None,
+            marked=None,
+            raw=boxes,
+            boxes=boxes,
+            standing={},
+        )
         self.samples = {}
         for tile, x in OFFSETS.items():
             shown = Shown(
                 subject="b", label="open", corners=np.clip(np.subtract(box, [x, 0, x, 0]), 0, 640)
             )
             self.baseline.tiles[tile] = ShownTile(
-                window=[x, 0, x + 640, 640], verdict="defective", tags=[], boxes={tile: shown},
+                window=[x, 0, x + 640, 640],
+                verdict="defective",
+                tags=[],
+                boxes={tile: shown},
                 predictions={f"p-{tile}": raw(570, 300, 600, 330, "spur")},
-            )  # fmt: skip
+            )
             self.samples[tile] = {"verdict": "defective", "ground_truth": {"detections": []}}
             self.samples[tile]["predictions"] = {"detections": [{"_id": f"p-{tile}"}]}
             self.draw(tile, shown.corners, key=tile)

@@ -29,7 +29,7 @@ def test_inspect_agrees_with_predict_and_needs_no_torch(project):
     assert "onnxruntime" in printed and "torch" not in printed
     line = json.loads(printed.splitlines()[0])
     threshold = json.loads((project.root / "models/line/model.json").read_text())["threshold"]
-    stored = project.table("predictions").query("image == @image and score >= @threshold")
+    stored = project.table("predictions").query(f"image == @image and score >= {threshold}")
     assert line["verdict"] == "fail" and len(stored)
     assert [[d["label"], d["score"], *d["box"]] for d in line["detections"]] == stored[
         ["label", "score", *XYXY]

@@ -72,7 +72,7 @@ def _entry(names: list[str], regions: list[dict]) -> Entry:
 
 
 def _shape(region: dict, size: tuple[float, float] | None) -> Shape:
-    labels = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
+    labels: list = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
     if len(labels) != 1:
         raise InputError("has a region that is not a box, polygon or ellipse with one label")
     label, rotation = str(labels[0]), float(region.get("rotation") or 0)

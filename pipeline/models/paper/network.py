@@ -93,7 +93,8 @@ def _draw_pool(tiles: Tiles, recipe: Recipe, rng: np.random.Generator) -> list[B
     """The paper's flips and random crop. A small crop would mostly be empty, so it is aimed."""
     flips = batches.paired(albumentations.HorizontalFlip(), albumentations.VerticalFlip())
     flips.set_random_seed(int(rng.integers(2**31)))
-    side, crops = recipe.crop, []
+    side = recipe.crop
+    crops: list[tuple] = []
     while len(crops) < _POOL * recipe.batch_size:
         sample = tiles.draw(rng, flips, side)
         room = np.array(sample.pair.shape[1::-1]) - side

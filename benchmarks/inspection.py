@@ -1,0 +1,143 @@
+"""A trained model's speed against YOLO26n, on DeepPCB's test pairs and on 16k scans. One core.
+
+MAKER is as in scans.py, and also takes --list, --defective and --whole-tiles.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+from common import peer, report, run
+
+from pipeline.boxes import XYXY
+from pipeline.evaluation.scoring import Scorer
+from pipeline.models.card import read_card
+from pipeline.models.detector import _session, load_detector
+from pipeline.params import DEFECT_CLASSES
+from pipeline.scans.tiling import tile_grid
+
+SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}
+
+
+def as_yolo_input(grey: np.ndarray) -> np.ndarray:
+    return np.repeat((grey * np.float32(1 / 255))[None, None], 3, axis=1)
+
+
+def pairs(pcbdata: Path, model: Path, yolo) -> None:
+    """Both in turn on each pair, so that a busy moment slows both."""
+    detector, whole, ours, theirs = load_detector(model), np.array([0, 0, 640, 640]), [], []
+    for line in (pcbdata / "test.txt").read_text().splitlines():
+        stem = pcbdata / line.split()[0].removesuffix(".jpg")
+        pair = [
+            np.uint8(255) * (cv2.imread(f"{stem}_{kind}.jpg", 0) > 127) for kind in ("test", "temp")
+        ]
+        image, start = as_yolo_input(pair[0]), time.perf_counter()
+        found = detector.detect([(whole, pair)])
+        detector.name(found, found.boxes)
+        ours.append(time.perf_counter() - start)
+        if len(ours) % 10 == 0:
+            start = time.perf_counter()
+            yolo(images=image)
+            theirs.append(time.perf_counter() - start)
+    ms, peer_ms = 1000 * np.mean(ours), 1000 * np.median(theirs)
+    report(
+        "pair", mean_ms=ms, median_ms=1000 * np.median(ours), yolo_ms=peer_ms, ratio=peer_ms / ms
+    )
+
+
+def usual_way(folder: Path, yolo) -> float:
+    """Decode, one ECC transform from a pyramid, warp, and YOLO26n on tiles at 20% overlap."""
+    start = time.perf_counter()
+    scan, golden = (cv2.imread(str(folder / f"{name}.tif"), 0) for name in ("scan", "golden"))
+    affine = np.eye(2, 3, dtype=np.float32)
+    for factor in (64, 32, 16):
+        small = [
+            cv2.resize(i, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+            for i in (golden, scan)
+        ]
+        affine[:, 2] /= factor
+        cv2.findTransformECC(*small, affine, cv2.MOTION_AFFINE, (3, 30, 1e-4))
+        affine[:, 2] *= factor
+    warped = cv2.warpAffine(
+        scan, affine, golden.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
+    for x1, y1, x2, y2 in tile_grid(golden.shape[::-1], 640, 128):
+        yolo(images=as_yolo_input(warped[y1:y2, x1:x2]))
+    return time.perf_counter() - start
+
+
+def whole_scan(folder: Path, model: Path) -> dict:
+    command = (
+        "aoi",
+        "inspect",
+        model,
+        folder / "scan.tif",
+        "--template",
+        folder / "golden.tif",
+        "--json",
+    )
+    done = min((run(*command, ok=(0, 1)) for _ in range(2)), key=lambda each: each.seconds)
+    rows = [
+        [call["label"], call["score"], *call["box"]]
+        for call in json.loads(done.output)["detections"]
+    ]
+    calls = pd.DataFrame(rows, columns=["label", "score", *XYXY]).assign(image="scan")
+    rows = [
+        [int(field) for field in line.split()]
+        for line in (folder / "scan.txt").read_text().splitlines()
+    ]
+    truth = pd.DataFrame(
+        [[*row[:4], DEFECT_CLASSES[row[4] - 1]] for row in rows], columns=[*XYXY, "label"]
+    )
+    figures = {"seconds": done.seconds}
+    for kind, change in (("by_class", {}), ("any_class", {"label": "defect"})):
+        tables = calls.assign(**change), truth.assign(image="scan", **change)
+        summary = Scorer(["scan"], *tables, read_card(model).threshold).summary()
+        figures[kind] = {
+            key: summary[key]
+            for key in ("defects", "escapes", "false_calls", "recall", "precision")
+        }
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pcbdata", type=Path)
+    parser.add_argument("maker", type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--peers", required=True, help="the Python that has Ultralytics")
+    args = parser.parse_args()
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        peer(args.peers, "yolo", work / "yolo.onnx")
+        yolo = _session((work / "yolo.onnx").read_bytes())
+        pairs(args.pcbdata, args.model, yolo)
+        theirs = None
+        for seed, (name, options) in enumerate(SCANS.items(), 11):
+            run(
+                sys.executable,
+                args.maker,
+                args.pcbdata,
+                work,
+                "--list",
+                "test.txt",
+                "--seed",
+                seed,
+                *options,
+            )
+            theirs = theirs or usual_way(work, yolo)  # its cost does not depend on the content
+            figures = whole_scan(work, args.model)
+            report(f"16k-{name}", **figures, peer_seconds=theirs, ratio=theirs / figures["seconds"])
+
+
+if __name__ == "__main__":
+    main()

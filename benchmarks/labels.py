@@ -1,0 +1,93 @@
+"""Parsing label files with every check on: against Datumaro, and at a million boxes. One core."""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from common import peer, report, run
+
+from pipeline import tables
+from pipeline.annotations.corrections import annotate
+from pipeline.annotations.exported import Box, Picture
+from pipeline.annotations.formats import FORMATS
+from pipeline.annotations.reading import read_labels
+from pipeline.catalog.listing import list_folder
+from pipeline.params import DEFECT_CLASSES, AnnotateParams, DatasetParams
+from stages.project import params_file
+
+DATUMARO_NAMES = {"voc": "voc_detection", "yolo": "yolo"}
+
+
+def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
+    """Write a dataset, and return the rows that ingest would give it."""
+    rng, module = np.random.default_rng(0), FORMATS[name]
+    corners = rng.integers(0, 600, (files, boxes, 2)).tolist()
+    pictures = [
+        Picture(
+            f"{n:06}.jpg",
+            640,
+            640,
+            "train",
+            [Box(DEFECT_CLASSES[x % 6], x, y, x + 30, y + 35) for x, y in own],
+        )
+        for n, own in enumerate(corners)
+    ]
+    contents = {path: text.encode() for path, text in module.write(pictures, DEFECT_CLASSES)}
+    blank = cv2.imencode(".jpg", np.zeros((640, 640) if files < 9999 else (8, 8), np.uint8))[
+        1
+    ].tobytes()
+    contents |= {f"{module.IMAGE_FOLDER}/{picture.name}": blank for picture in pictures}
+    if name == "voc":
+        contents["labelmap.txt"] = "".join(f"{label}:::\n" for label in DEFECT_CLASSES).encode()
+    else:  # Datumaro wants Ultralytics' folders for each split
+        contents = {p.replace("s/", "s/train/", 1): data for p, data in contents.items()}
+        contents["train.txt"] = contents["train.txt"].replace(b"images/", b"images/train/")
+        contents["data.yaml"] += b"val: val.txt\n"
+        contents["val.txt"] = b""
+    for path, data in contents.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+    facts = {"width": 640, "height": 640, "orientation": 1, "given_verdict": None}
+    return [{"image": path} | facts for path in sorted(contents) if path.endswith(".jpg")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="the Python that has Datumaro")
+    args = parser.parse_args()
+    for name, their_name in DATUMARO_NAMES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            small, project = Path(folder) / "small", Path(folder) / "project"
+            images, params, times = make(small, name, 1500, 7), AnnotateParams(), []
+            for _ in range(5):
+                start = time.perf_counter()
+                done = annotate(images, read_labels(list_folder(small), images, params), {}, params)
+                times.append(time.perf_counter() - start)
+            theirs = peer(args.peers, "datumaro", small, their_name)
+            if len(done.boxes) != theirs["boxes"]:
+                sys.exit(f"read {len(done.boxes)} boxes, but Datumaro {json.dumps(theirs)}")
+            report(
+                f"1500-{name}",
+                seconds=min(times),
+                datumaro=theirs["seconds"],
+                ratio=theirs["seconds"] / min(times),
+            )
+
+            run("aoi", "init", project)
+            params_file.write_dataset(project, "line", DatasetParams(task="defects"))
+            images = tables.from_rows(
+                make(project / "data/raw/line", name, 100_000, 10), tables.IMAGES
+            )
+            tables.write(project / "data/derived/line/images.parquet", images, tables.IMAGES)
+            stage = run("aoi", "stage", "annotate", "line", cwd=project, one_core=True, watch=True)
+            boxes = len(tables.read(project / "data/derived/line/boxes.parquet", tables.BOXES))
+            report(f"100000-{name}", boxes=boxes, seconds=stage.seconds, peak_mb=stage.peak_mb)
+
+
+if __name__ == "__main__":
+    main()
