@@ -4,6 +4,7 @@ Run it in a project after `dvc repro`. It refuses a dataset that has been review
 """
 
 import argparse
+import atexit
 import shutil
 import sys
 import time
@@ -63,6 +64,7 @@ def main() -> None:
     dataset = Dataset.named(parser.parse_args().name)
     if (dataset.local / "review").exists():
         sys.exit(f"{dataset.local / 'review'} exists, and may hold edits")
+    atexit.register(shutil.rmtree, dataset.local / "review")  # after the server has stopped
     with review_session(dataset, may_join=False) as session:
         times = []
         for _ in range(2):
@@ -71,7 +73,6 @@ def main() -> None:
             loaded = session.load(None, False)
             times.append(time.perf_counter() - start)
         theirs = plain(dataset)
-    shutil.rmtree(dataset.local / "review")
     report(
         "review",
         seconds=times[0],

@@ -39,7 +39,7 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
         same_design = (alike > 0.9) | (template[own, None] == template)
         both_plain = ~marked[own, None] & ~marked
         # A single mark can coincide by chance, so it needs the pose to agree as well.
-        several = (np.abs(marks[own]).max(1) < 0.6)[:, None]
+        several = (np.abs(marks[own]).max(1) < 0.85)[:, None]
         near = (same_marks > 0.9) & marked[own, None] & ((same_design & several) | (alike > 0.999))
         near = (near | (both_plain & (alike > 0.9999))) & (split[own, None] > split)
         for row in np.flatnonzero(near.any(1)):

@@ -13,6 +13,7 @@ from pipeline.boxes import XYXY
 from pipeline.errors import InputError
 from pipeline.models import registry
 from pipeline.models.card import Card, read_card, read_graphs
+from pipeline.models.gross import with_gross_differences
 from pipeline.scans.tiling import Detections, merge_tiles
 from pipeline.scans.warp import Warp
 
@@ -44,7 +45,12 @@ class Detector:
     def detect(self, tiles: Iterable[Tile]) -> Detections:
         """One detection per defect, in template pixels."""
         nothing = Detections.none(len(self.card.classes))
-        grid, found = zip(*((box, nothing if p is None else self._run(*p)) for box, p in tiles))
+        grid, found = zip(
+            *(
+                (box, nothing if p is None else with_gross_differences(self._run(*p), p))
+                for box, p in tiles
+            )
+        )
         return merge_tiles(np.array(grid), list(found))
 
     def name(self, found: Detections, boxes: np.ndarray) -> list[dict]:
@@ -78,7 +84,7 @@ class Detector:
 
 def load_detector(folder: Path) -> Detector:
     card = read_card(folder)
-    return _load(folder, card.model_dump_json())
+    return _load(folder.resolve(), card.model_dump_json())
 
 
 @lru_cache(maxsize=1)

@@ -21,7 +21,7 @@ from pipeline import files
 from pipeline.errors import InputError
 
 URI_VARIABLE = "FIFTYONE_DATABASE_URI"
-_START_SECONDS = 90
+_PATIENCE = 90  # seconds
 _HOW_TO_GET_ONE = (
     f"the review needs MongoDB. Put mongod on PATH, or set {URI_VARIABLE}. To install one:\n"
     f"micromamba create -y -p {Path(sys.prefix) / 'mongodb'} -c conda-forge mongodb"
@@ -57,9 +57,11 @@ def database(folder: Path, *, own: bool) -> Iterator[str]:
         _wait_for(server, port, folder)
         yield f"mongodb://127.0.0.1:{port}"
     finally:
-        if own and server.is_running():
+        if own and _is_up(server):
             server.terminate()
-            psutil.wait_procs([server], timeout=60)
+            deadline = time.monotonic() + _PATIENCE
+            while _is_up(server) and time.monotonic() < deadline:
+                time.sleep(0.05)
 
 
 def free_port(wanted: int = 0) -> int:
@@ -67,6 +69,13 @@ def free_port(wanted: int = 0) -> int:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", wanted))
         return probe.getsockname()[1]
+
+
+def _is_up(server: psutil.Process) -> bool:
+    try:
+        return server.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _running(folder: Path) -> tuple[psutil.Process, int] | None:
@@ -106,8 +115,8 @@ def _start(folder: Path) -> tuple[psutil.Process, int]:
 
 
 def _wait_for(server: psutil.Process, port: int, folder: Path) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while time.monotonic() < deadline and server.status() != psutil.STATUS_ZOMBIE:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline and _is_up(server):
         try:
             socket.create_connection(("127.0.0.1", port), timeout=1).close()
             return

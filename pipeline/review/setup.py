@@ -56,7 +56,7 @@ def present(dataset: fo.Dataset, classes: Sequence[str], compared: bool) -> None
     dataset.app_config.color_scheme = fo.ColorScheme(
         color_by="value",
         color_pool=[_GREEN],
-        opacity=0.3,
+        opacity=0.9,
         fields=[*by_outcome, weak | weak_colours],
     )
     # A generated schema would list only the classes that are present already.

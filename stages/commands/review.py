@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 import webbrowser
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -37,7 +38,7 @@ def command(
 
     dataset, fixes = Dataset.named(name), 0
     if not pull:
-        port = _choose_port(port)
+        _choose_port(port)  # a busy port is refused before the long work
     if not pull or os.environ.get(URI_VARIABLE) or (dataset.local / "review").exists():
         with review_session(dataset, may_join=pull) as session:
             fixes = session.pull()  # also before opening: a crash may have left edits unsaved
@@ -45,7 +46,7 @@ def command(
                 loaded = session.load(against, all_tiles)
                 say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
                 try:
-                    _serve(session, port, no_browser)
+                    _serve(session, _choose_port(port), no_browser)
                 finally:
                     fixes = session.pull()
     if fixes:
@@ -68,8 +69,9 @@ def _choose_port(wanted: int | None) -> int:
         return free_port()
 
 
-def _serve(session: "ReviewSession", port: int | None, no_browser: bool) -> None:
+def _serve(session: "ReviewSession", port: int, no_browser: bool) -> None:
     import fiftyone as fo
+    import psutil
 
     from pipeline.review.setup import CHANGED
     from stages.project.dataset import say
@@ -80,8 +82,9 @@ def _serve(session: "ReviewSession", port: int | None, no_browser: bool) -> None
             signal.signal(getattr(signal, name), lambda *_: ended.set())
     dataset = session.store.open()
     view = dataset.load_saved_view(CHANGED) if dataset.has_saved_view(CHANGED) else None
-    fo.config.logging_level = "ERROR"
-    app = fo.Session(dataset, view=view, port=port, address="127.0.0.1", remote=True)
+    earlier = psutil.Process().children(recursive=True)
+    fo.Session(dataset, view=view, port=port, address="127.0.0.1", remote=True)
+    server = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
     address = f"http://127.0.0.1:{port}"
     click.echo(f"Review at {address}")
     if "@" not in session.uri:  # a user's own address may hold a password
@@ -91,4 +94,7 @@ def _serve(session: "ReviewSession", port: int | None, no_browser: bool) -> None
         webbrowser.open(address)
     while not ended.wait(0.5):
         pass
-    del app
+    # FiftyOne would leave its server up, still taking edits, after the last pull.
+    for process in server:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

@@ -1,9 +1,11 @@
 """Read-only access to DVC's local cache and hashes. It never contacts a remote."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from dvc.exceptions import DvcException
-from dvc.fs import localfs
+from dvc.fs import GitFileSystem, localfs
 from dvc.repo import Repo
 from dvc.scm import resolve_rev
 from dvc_data.hashfile.build import build
@@ -22,6 +24,22 @@ class DvcStore:
         path = Path(self._repo.cache.local.oid_to_path(md5))
         return path if path.is_file() else None
 
+    def listing(self, md5: str) -> dict[str, str] | None:
+        """The md5 by path of a version of a folder, if the cache knows that version."""
+        path = self.cached(md5)
+        return (
+            None
+            if path is None
+            else {entry["relpath"]: entry["md5"] for entry in json.loads(path.read_bytes())}
+        )
+
+    def folder(self, path: Path) -> tuple[str | None, dict[str, str]]:
+        """The md5 of a folder of the workspace, and its listing."""
+        tree = self._build(path, None)
+        if tree is None:
+            return None, {}
+        return tree.hash_info.value, {entry["relpath"]: entry["md5"] for entry in tree.as_list()}
+
     def resolve(self, revision: str) -> str:
         """The commit of a branch, tag, hash or experiment name."""
         try:
@@ -31,9 +49,11 @@ class DvcStore:
 
     def hash_of(self, path: Path, commit: str | None = None) -> str | None:
         """DVC's md5 of a file or folder, in the workspace or as git has it. None if absent."""
-        if commit:
-            from dvc.fs import GitFileSystem
+        built = self._build(path, commit)
+        return None if built is None else built.hash_info.value
 
+    def _build(self, path: Path, commit: str | None) -> Any:
+        if commit:
             fs, ignore = GitFileSystem(scm=self._repo.scm, rev=commit), None
             place = (
                 "/" + path.resolve().relative_to(Path(self._repo.scm.root_dir).resolve()).as_posix()
@@ -42,5 +62,4 @@ class DvcStore:
             fs, ignore, place = localfs, self._repo.dvcignore, str(path.resolve())
         if not fs.exists(place):
             return None
-        *_, built = build(self._repo.cache.local, place, fs, "md5", dry_run=True, ignore=ignore)
-        return built.hash_info.value
+        return build(self._repo.cache.local, place, fs, "md5", dry_run=True, ignore=ignore)[-1]

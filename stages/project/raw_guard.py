@@ -6,7 +6,7 @@ apart, each clone remembers the folder and the .dvc file as it last accepted the
 """
 
 import json
-from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import NoReturn
 
 from pipeline import files
@@ -27,32 +27,34 @@ def verify(dataset: Dataset) -> None:
     # Git's copy counts, because DVC may already have rewritten the one on disk.
     expected = in_git or on_disk
     rewritten = on_disk == expected and files.stamp(dataset.pointer) != last.get("pointer")
-    listing = last.get("listing")
-    if rewritten or expected != last.get("expected"):
-        listing, md5_of = _listing(dataset, expected)
-        if listing is None and rewritten and _folder_hash(dataset) == expected:
-            listing = {path: md5_of(path) for path in stamps}  # all here, though the cache is not
+    moved_by_git = rewritten or last.get("refused") == expected
+    listing, taken_in = last.get("listing"), on_disk != expected
+    if moved_by_git or expected != last.get("expected"):
+        from stages.project.dvc_store import DvcStore
+
+        store = DvcStore(dataset.root)
+        version, here = store.folder(dataset.raw)
+        listing = here if version == expected else store.listing(expected)
         if listing is None:
-            _refuse(dataset, "has not been pulled", "dvc pull", on_disk != expected)
+            _refuse(dataset, "has not been pulled", "dvc pull", taken_in)
         known, seen = last.get("listing", {}), last.get("stamps", {})
-        # What git's move should have changed, yet is untouched since it was last accepted.
-        behind = [
-            path
-            for path in listing.keys() | known.keys()
-            if listing.get(path) != known.get(path)
-            and stamps.get(path) == seen.get(path)
-            and listing.get(path) != (md5_of(path) if path in stamps else None)
-        ]
-        absent = listing.keys() - stamps.keys() if rewritten else ()
-        if stale := sorted({*behind, *absent}):
-            cause = (
-                f"differs from this commit's in {counted(len(stale), 'file')}, such as {stale[0]}"
-            )
-            _refuse(dataset, cause, "dvc pull", on_disk != expected)
+
+        def is_behind(path: str) -> bool:
+            """Whether git's move explains the difference, and not a later change by the user."""
+            untouched = stamps.get(path) == seen.get(path)
+            if moved_by_git:
+                return untouched or path not in here or _predates_pointer(dataset, path)
+            return untouched and listing.get(path) != known.get(path)
+
+        differing = {path for path, _ in listing.items() ^ here.items()}
+        if stale := sorted(filter(is_behind, differing)):
+            files.write_json(dataset.local / "raw.json", last | {"refused": expected})
+            cause = f"differs from this commit's in {counted(len(stale), 'file')}"
+            _refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", taken_in)
     assert listing is not None
     if 2 * len(gone := listing.keys() - stamps.keys()) > len(listing):
         cause = f"has lost {len(gone):,} of its {len(listing):,} files"
-        _refuse(dataset, cause, "dvc checkout", on_disk != expected)
+        _refuse(dataset, cause, "dvc checkout", taken_in)
     _store(dataset, last, {"expected": expected, "listing": listing, "stamps": stamps})
 
 
@@ -90,21 +92,11 @@ def _stamps(dataset: Dataset) -> dict[str, list[int]]:
     return {path: files.stamp(f"{dataset.raw}/{path}")[:2] for path in paths}
 
 
-def _listing(dataset: Dataset, version: str) -> tuple[dict[str, str] | None, Callable[[str], str]]:
-    """The md5 by path of that version, if the cache has it; and a way to hash the files here."""
-    from stages.project.dvc_store import DvcStore
-
-    store = DvcStore(dataset.root)
-    cached = store.cached(version)
-    entries = json.loads(cached.read_bytes()) if cached else None
-    listing = None if entries is None else {entry["relpath"]: entry["md5"] for entry in entries}
-    return listing, lambda path: store.hash_of(dataset.raw / path) or ""
-
-
-def _folder_hash(dataset: Dataset) -> str | None:
-    from stages.project.dvc_store import DvcStore
-
-    return DvcStore(dataset.root).hash_of(dataset.raw)
+def _predates_pointer(dataset: Dataset, path: str) -> bool:
+    """A file that is moved in keeps its dates, but it or its folder gets a new change time."""
+    places = [PurePosixPath(path), *PurePosixPath(path).parents[:-1]]
+    arrived = max((dataset.raw / place).stat().st_ctime_ns for place in places)
+    return arrived < dataset.pointer.stat().st_ctime_ns
 
 
 def _recall(dataset: Dataset) -> dict:

@@ -1,15 +1,17 @@
 """One dataset's review: its database, what is loaded into it, and saving the edits."""
 
+import atexit
 import getpass
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
 from filelock import FileLock, Timeout
+from pymongo.errors import PyMongoError
 
 from pipeline import files, tables
 from pipeline.errors import InputError, counted
@@ -95,21 +97,19 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
             raise InputError(f"a review of {name} is open already") from None
     if os.environ.get(URI_VARIABLE):  # a server that other projects and people may share
         name += "-" + files.hash_values(socket.gethostname(), dataset.root.resolve())[:6]
+    # FiftyOne tidies its database when Python exits, and waits a minute if that has gone. Exit
+    # handlers run last first, so this one, set before the import, stops the server after it.
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    until_exit.callback(lock.release)
+    uri = until_exit.enter_context(database(dataset.local / "review", own=lock.is_locked))
+    os.environ[URI_VARIABLE] = uri
     try:
-        with database(dataset.local / "review", own=lock.is_locked) as uri:
-            os.environ[URI_VARIABLE] = uri
-            from pymongo.errors import PyMongoError
+        from pipeline.review.store import ReviewStore
 
-            try:
-                from pipeline.review.store import ReviewStore
-
-                yield ReviewSession(dataset, ReviewStore(name), uri)
-            except PyMongoError as error:
-                raise InputError(
-                    f"MongoDB failed: {str(error).partition(', Timeout')[0]}"
-                ) from None
-    finally:
-        lock.release()
+        yield ReviewSession(dataset, ReviewStore(name), uri)
+    except PyMongoError as error:
+        raise InputError(f"MongoDB failed: {str(error).partition(', Timeout')[0]}") from None
 
 
 def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:

@@ -93,7 +93,9 @@ def test_the_round_trip_through_a_crash_a_merge_and_a_rebuild(project, review):
     assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {
         "127.0.0.1"
     }
-    assert "No new edits" in app.end() and corrections(project) == {} and not mongod.is_running()
+    assert (
+        "No new edits" in app.end() and corrections(project) == {} and not database._is_up(mongod)
+    )
 
     app = review()
     assert "unchanged" in app.said
@@ -170,26 +172,34 @@ def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project
         page.get_by_text("Dismiss").click()
         page.goto(f"{app.address}/datasets/line?id={tile['_id']}")
         page.get_by_text("Annotate", exact=True).click()
-        page.wait_for_timeout(4000)
-        page.screenshot(path="/tmp/a.png")
-        print(
-            page.locator("[data-cy=modal] [data-cy]").evaluate_all(
-                "e=>[...new Set(e.map(x=>x.dataset.cy))]"
-            ),
-            page.locator("[data-cy=modal] canvas").evaluate_all(
-                "e=>e.map(x=>x.getBoundingClientRect().toJSON())"
-            ),
-            box,
-        )
-    assert stored() != box["bounding_box"]
+        canvas = page.locator("[data-cy=lighter-sample-renderer-canvas]")
+        page.locator("[data-cy=modal]").get_by_text(box["label"], exact=True).first.wait_for()
+        page.wait_for_timeout(2000)
+        # The picture is wider than the canvas, so it fills the width and is centred in height.
+        area = canvas.bounding_box()
+        zoom = area["width"] / tile["metadata"]["width"]
+        left = area["x"] + (x + width / 2) * area["width"]
+        top = area["y"] + area["height"] / 2 + (y + height / 2 - 0.5) * 640 * zoom
+        page.mouse.click(left, top)
+        page.wait_for_timeout(1500)
+        page.mouse.down()
+        page.mouse.move(left + 12, top - 20, steps=8)
+        page.mouse.up()
+        for _ in range(120):  # the App saves a moment after an edit
+            if stored() != box["bounding_box"]:
+                break
+            page.wait_for_timeout(250)
     assert "Saved 1 fix" in app.end()
     project.stages("annotate")
-    step = (
-        (project.table("boxes").set_index("box_id")[XYXY] - before[XYXY])
-        .loc[box["box_id"]]
-        .to_numpy()
+    after = project.table("boxes").set_index("box_id")
+    moved = after[XYXY] - before[XYXY]
+    turn = np.cos(
+        np.radians(project.table("alignments").set_index("image")["angle"][tile["image"]])
     )
-    shown = np.subtract(stored := moved, box["bounding_box"])
+    np.testing.assert_allclose(
+        moved.loc[box["box_id"]], turn * np.array([12, -20] * 2) / zoom, atol=2.5
+    )
+    assert len(after) == len(before) and not moved.drop(box["box_id"]).to_numpy().any()
 
 
 def test_with_no_mongodb_two_lines_say_how_to_get_one(project, monkeypatch):

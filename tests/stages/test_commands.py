@@ -60,9 +60,8 @@ def test_what_cannot_be_judged_never_passes(project, tmp_path):
     ):
         assert reason in line["reason"]
     (project.root / "models/line/judge.onnx").write_bytes(b"x")
-    assert (
-        "damaged"
-        in project.aoi("inspect", "models/line", template, "--template", template, status=2).stderr
+    assert "damaged" in project.sh(
+        "aoi", "inspect", "models/line", template, "--template", template, status=2
     )
 
 
@@ -223,3 +222,12 @@ def test_export_of_tiles_and_predictions_by_split(project, tmp_path):
     project.aoi("export", "line", "--format", "coco", "--predictions", "--out", tmp_path / "coco")
     written = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"]
     assert [a["score"] for a in written] == project.table("predictions")["score"].tolist()
+
+
+def test_a_difference_too_large_for_any_training_sample_fails_for_certain(trained, tmp_path):
+    template = trained.raw / "templates/design-a.png"
+    pixels = cv2.imread(str(template), 0)
+    pixels[200:320, 300:450] ^= 255
+    command = "inspect", "models/line", put(tmp_path, "a.png", pixels), "--template", template
+    (call,) = json.loads(trained.aoi(*command, "--json", status=1).stdout)["detections"]
+    assert call["score"] == 1 and call["box"] == pytest.approx([300, 200, 450, 320], abs=6)

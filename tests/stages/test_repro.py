@@ -85,7 +85,11 @@ def test_another_branchs_scans_are_not_absorbed(project):
     project.repro("ingest")
     project.commit()
     project.sh("git", "checkout", "-q", "-")
+    for target in ("ingest@line", "split"):
+        assert NEW in project.sh("dvc", "repro", target, status=255)
+    project.sh("dvc", "repro", "--keep-going", status=None)
     assert NEW in project.aoi("stage", "check", "line", status=2).stderr
+    project.sh("git", "checkout", "--", ".")
     project.sh("dvc", "checkout")
     project.stages("check")
     project.sh("git", "merge", "-q", "new-day")
