@@ -71,12 +71,19 @@ def read_sheet(
     return Sheet(columns, rows, separator)
 
 
-def read_number(cell: str) -> float:
-    """A number with a decimal point or comma. 1,234 could be either, and is refused."""
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"{cell} could have a decimal or a thousands comma; write it with neither")
+def read_number(cell: str, separator: str = ",") -> float:
+    """A number with a decimal point or comma, and perhaps thousands marks.
+
+    1,234 could be either, and is refused. So is 1.234 where semicolons suggest decimal commas.
+    """
+    if re.fullmatch(r"-?[1-9]\d{0,2}" + ("[.,]" if separator == ";" else ",") + r"\d{3}", cell):
+        raise InputError(f"{cell} could have a decimal or a thousands mark; write it another way")
+    text = cell
+    grouped = re.fullmatch(r"-?\d{1,3}([.,'\s])\d{3}((?!\1)[.,]\d+)?", cell)
+    if grouped and (grouped[2] or grouped[1] not in ".,"):
+        text = cell.replace(grouped[1], "")
     try:
-        return float(cell.replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
         raise InputError(f"{cell!r} is not a number") from None
 

@@ -13,8 +13,8 @@ from pipeline.boxes import XYXY
 from pipeline.errors import InputError
 from pipeline.models import registry
 from pipeline.models.card import Card, read_card, read_graphs
+from pipeline.models.detections import Detections, merge_tiles
 from pipeline.models.gross import with_gross_differences
-from pipeline.scans.tiling import Detections, merge_tiles
 from pipeline.scans.warp import Warp
 
 MIN_SCORE = 0.005

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
-from pipeline.scans.tiling import Detections
+from pipeline.models.detections import Detections
 
 _STEP = 4  # px between the pixels looked at
 _LEAST_AREA = 4000 // _STEP**2

@@ -5,8 +5,8 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.models.card import Card, Graphs
+from pipeline.models.detections import Detections
 from pipeline.params import class_key
-from pipeline.scans.tiling import Detections
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}

@@ -14,7 +14,7 @@ import pytest
 
 from pipeline.boxes import XYXY
 from pipeline.review import database
-from tests.helpers import ENVIRONMENT, needs
+from tests.helpers import ENVIRONMENT, needs, put
 
 
 class Open:
@@ -157,10 +157,14 @@ def browser_page(address):
 
 def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project, review):
     needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    image = project.scans("train")[0]
+    # Large, so that its middle is clear of the handles that resize it.
+    put(project.raw, image.replace(".png", ".txt"), "430 330 550 450 1")
+    project.stages("annotate")
     before = project.table("boxes").set_index("box_id")
     shutil.rmtree(project.root / "models/line")
     app = review()
-    tile = app.tile_with_a_box(project.scans("train")[0])
+    tile = app.tile_with_a_box(image)
     box = next(d for d in tile["ground_truth"]["detections"] if d["counted"])
     x, y, width, height = box["bounding_box"]
 
@@ -193,9 +197,7 @@ def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project
     project.stages("annotate")
     after = project.table("boxes").set_index("box_id")
     moved = after[XYXY] - before[XYXY]
-    turn = np.cos(
-        np.radians(project.table("alignments").set_index("image")["angle"][tile["image"]])
-    )
+    turn = np.cos(np.radians(project.table("alignments").set_index("image")["angle"][image]))
     np.testing.assert_allclose(
         moved.loc[box["box_id"]], turn * np.array([12, -20] * 2) / zoom, atol=2.5
     )

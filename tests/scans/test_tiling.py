@@ -3,8 +3,9 @@ import pytest
 
 from pipeline import boxes
 from pipeline.errors import InputError
+from pipeline.models.detections import Detections, merge_tiles
 from pipeline.scans.shards import ShardWriter, TileStore
-from pipeline.scans.tiling import Detections, merge_tiles, tile_grid
+from pipeline.scans.tiling import tile_grid
 from pipeline.scans.warp import Warp
 from pipeline.selection import corners_of, views
 

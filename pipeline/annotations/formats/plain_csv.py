@@ -46,7 +46,7 @@ def read(document: Document) -> Iterator[Entry]:
                 entries[row["image"]] = Entry([row["image"]], [], stated_size(*size), line=line)
             if row["label"] or any(row[name] for name in XYXY):
                 refuse_scores([read_number(row.get("score") or "1")])
-                x1, y1, x2, y2 = (read_number(row[name]) for name in XYXY)
+                x1, y1, x2, y2 = (read_number(row[name], table.separator) for name in XYXY)
                 entries[row["image"]].shapes.append((row["label"], x1, y1, x2, y2, line))
         except InputError as error:
             document.problem(line, str(error))

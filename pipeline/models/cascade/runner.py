@@ -6,16 +6,17 @@ import numpy as np
 from pipeline import boxes as geometry
 from pipeline.models.card import Card, Graphs
 from pipeline.models.cascade.closeups import close_ups
+from pipeline.models.detections import Detections
 from pipeline.models.inputs import halve, pad_to
-from pipeline.scans.tiling import Detections
 
 _WORTH_A_LOOK = 0.06
 _TO_UNIT = np.linspace(-1, 1, 256, dtype=np.float32)
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
+_ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by turn
 
 
 class Runner:
-    """With `views` above 1, the judge looks again, that many ways round, and takes the mean."""
+    """With `views` above 1, the judge looks twice more, that many ways round, for the mean."""
 
     def __init__(self, graphs: Graphs, card: Card) -> None:
         self._find, self._judge = graphs["finder"], graphs["judge"]
@@ -33,11 +34,15 @@ class Runner:
             return Detections.none(self._classes)
         pair = cv2.merge([scan, template])
         boxes, presence, fit, shares = self._look(pair, boxes[keep], _TURNS[0])
-        if self._views > 1:
-            looks = [self._look(pair, np.clip(boxes, 0, frame), t) for t in _TURNS[: self._views]]
+        for zooms in _ZOOMS if self._views > 1 else ():
+            centres, sizes = geometry.centres(boxes), geometry.sizes(boxes)
+            looks = [
+                self._look(pair, np.clip(geometry.around(centres, sizes * zoom), 0, frame), turn)
+                for turn, zoom in zip(_TURNS[: self._views], zooms)
+            ]
             boxes, presence, fit, shares = (np.mean(each, axis=0) for each in zip(*looks))
-        # A well-placed box ranks a little higher, which matters only at strict IoU.
-        scores = np.sqrt(found[keep] * presence) * (0.75 + 0.25 * fit)
+        # The judge's word counts most, and a well-placed box ranks higher.
+        scores = found[keep] ** 0.25 * presence**0.75 * (0.4 + 0.6 * fit)
         boxes = np.clip(boxes, 0, frame)
         real = geometry.areas(boxes) > 0
         return Detections(boxes[real], scores[real].astype(float), shares[real].astype(float))

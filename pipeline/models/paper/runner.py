@@ -5,8 +5,8 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.models.card import Card, Graphs
+from pipeline.models.detections import Detections
 from pipeline.models.inputs import pad_to
-from pipeline.scans.tiling import Detections
 
 _MIN_SCORE = 0.02
 _SUPPRESS_FROM = 0.2  # IoU; defects seldom overlap

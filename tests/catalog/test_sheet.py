@@ -1,0 +1,26 @@
+import pytest
+
+from pipeline.catalog.sheet import read_number, read_sheet, sheet_text
+from pipeline.errors import InputError
+
+
+@pytest.mark.parametrize("cell", ["1200.25", "1200,25", "1,200.25", "1.200,25", "1\xa0200,25"])
+def test_a_number_as_spreadsheets_spell_it(cell):
+    assert read_number(cell) == 1200.25
+
+
+@pytest.mark.parametrize(("cell", "separator"), [("1,200", ","), ("1.200", ";")])
+def test_an_ambiguous_number_is_refused(cell, separator):
+    with pytest.raises(InputError, match="thousands"):
+        read_number(cell, separator)
+
+
+def test_any_text_survives_the_guard_against_formulas(rng):
+    letters = ["=", "+", "-", "@", "'", '"', ",", ";", "a", "板"]
+    cells = ["".join(rng.choice(letters, rng.integers(1, 5))) for _ in range(500)]
+    text = sheet_text(["image", "n"], [[cell, 1] for cell in cells])
+    assert not any(
+        line.lstrip('"').startswith(("=", "+", "@")) and line[:2] != '""'
+        for line in text.splitlines()
+    )
+    assert [row[0] for _, row in read_sheet(text, ["image"], ["image"], {}).rows] == cells
