@@ -79,6 +79,7 @@ stages:
       cmd: aoi stage select ${key}
       deps:
         - data/derived/${key}/code/select
+        - data/derived/${key}/images.parquet
         - data/derived/${key}/tiles.parquet
         - data/derived/${key}/alignments.parquet
         - data/derived/${key}/labels.parquet
@@ -109,6 +110,7 @@ stages:
       cmd: aoi stage train ${key}
       params:
         - datasets.${key}.train
+        - datasets.${key}.synthesize.copper
         - datasets.${key}.tile
         - datasets.${key}.annotate.classes
       deps:

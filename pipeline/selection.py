@@ -64,6 +64,7 @@ def views(tiles: Sequence[dict], boxes: Sequence[dict], warp: Warp) -> Iterator[
 
 
 def select_trainset(
+    images: pd.DataFrame,
     tiles: pd.DataFrame,
     alignments: pd.DataFrame,
     labels: pd.DataFrame,
@@ -76,12 +77,16 @@ def select_trainset(
     as rows whose state is `template`, for synthesis to paint on.
     """
     known = labels.merge(splits, on="image").merge(alignments[["image", "warp"]], on="image")
+    known = known.merge(images[["image", "hash"]], on="image")
     usable = known[known["split"].isin(["train", "val"])]
     chosen = usable[usable["state"].isin(SCORED_STATES)]
     tiles_of, boxes_of = (by_image(t[t["image"].isin(chosen["image"])]) for t in (tiles, boxes))
     rows = []
     for image in tables.records(chosen):
-        name, about = image["image"], {key: image[key] for key in ("image", "split", "state")}
+        name, about = (
+            image["image"],
+            {key: image[key] for key in ("image", "hash", "split", "state")},
+        )
         seen = views(tiles_of[name], boxes_of[name], Warp.from_bytes(image["warp"]))
         rows += [about | view for view in seen]
     if not any(row["boxes"] for row in rows if row["split"] == "train"):

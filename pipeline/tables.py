@@ -73,6 +73,7 @@ SPLITS = _schema("splits", image=_text, split=_text, seen_group=pa.bool_())
 TRAINSET = _schema(
     "trainset",
     image=_text,
+    hash=_text,
     split=_text,
     state=_text,
     **_window,

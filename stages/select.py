@@ -5,5 +5,12 @@ from stages.project.dataset import Dataset
 
 def run(dataset: Dataset) -> None:
     """List the train and val tiles with labels and pixel hashes: all that training may see."""
-    inputs = (tables.TILES, tables.ALIGNMENTS, tables.LABELS, tables.BOXES, tables.SPLITS)
+    inputs = (
+        tables.IMAGES,
+        tables.TILES,
+        tables.ALIGNMENTS,
+        tables.LABELS,
+        tables.BOXES,
+        tables.SPLITS,
+    )
     dataset.write(select_trainset(*map(dataset.read, inputs)), tables.TRAINSET)

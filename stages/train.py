@@ -38,6 +38,7 @@ def run(dataset: Dataset) -> None:
         classes=params.annotate.classes,
         tile=params.tile,
         threshold=0,
+        bright_copper=params.synthesize.copper == "bright",
         provenance={
             "dataset": dataset.name,
             "data": data,

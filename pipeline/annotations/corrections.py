@@ -26,6 +26,8 @@ class Annotations:
     boxes: pd.DataFrame
     findings: list[Finding]
     conflicts: list[Finding]
+    # By image and box: the ids of additions that it already stood for. Its next fix replaces them.
+    absorbed: dict[str, dict[str, list[str]]]
 
 
 def overlap(a: Box, b: Box) -> float:
@@ -45,20 +47,25 @@ def annotate(
     fixes: Mapping[str, list[Fix]],
     params: AnnotateParams,
 ) -> Annotations:
-    findings, conflicts = [], []
+    findings, conflicts, absorbed = [], [], {}
     labels: list[dict] = []
     columns: dict[str, list] = {name: [] for name in tables.BOXES.names}
     for row in images:
         image, verdict, excluded = row["image"], row["given_verdict"], False
         boxes = raw.boxes.get(image)
         source = raw.sources.get(image)
-        if verdict == "good" and boxes and image not in fixes:
-            cause = f"has boxes, but the verdict of {image} is good"
-            findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         if image in fixes:
             fixed = _Corrected(row, boxes, standing(fixes[image]), params)
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += fixed.conflicts
+            absorbed[image] = fixed.absorbed
+        if (
+            verdict == row["given_verdict"] == "good"
+            and boxes
+            and boxes.keys() & raw.boxes.get(image, {}).keys()
+        ):
+            cause = f"has boxes, but the verdict of {image} is good"
+            findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         if boxes:
             state, verdict = "labelled", "defective"
         elif verdict == "defective" or (boxes is None and verdict is None):
@@ -76,7 +83,9 @@ def annotate(
         conflicts.append(Finding("warning", "correction", image + SUFFIX, cause))
     table = tables.from_columns(columns, tables.BOXES)
     table[geometry.XYXY] = table[geometry.XYXY].round(4)  # 99.99999999 from a share is 100
-    return Annotations(tables.from_rows(labels, tables.LABELS), table, findings, conflicts)
+    return Annotations(
+        tables.from_rows(labels, tables.LABELS), table, findings, conflicts, absorbed
+    )
 
 
 class _Corrected:
@@ -92,6 +101,7 @@ class _Corrected:
         self._row, self._raw, self._fixes = row, raw or {}, fixes
         self._name_of = class_namer(params, open_classes=False)
         self.conflicts: list[Finding] = []
+        self.absorbed: dict[str, list[str]] = {}
         settled = {subject: self._settle(rivals) for subject, rivals in fixes.items()}
         boxes = dict(self._raw)
         about_boxes = [fix for fix in settled.values() if fix.is_about_a_box]
@@ -142,6 +152,8 @@ class _Corrected:
                     continue
                 if not agree(now, other):
                     self._conflict(fix, f"adds {_show(now)} where {_show(other)} was added too")
+                ids = [each.id for each in self._fixes[fix.subject]]
+                self.absorbed.setdefault(box_id, []).extend(ids)
                 return
             boxes[fix.subject] = now
 

@@ -1,17 +1,19 @@
 """Two revisions' predictions, scored on the same images against the same labels."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pipeline import tables
+from pipeline.annotations.placing import class_namer
 from pipeline.boxes import XYXY
 from pipeline.errors import InputError, counted
 from pipeline.evaluation.results import Results, slices
 from pipeline.evaluation.scoring import Scorer
 from pipeline.evaluation.uncertainty import Change, Units, changes
+from pipeline.params import AnnotateParams
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,24 @@ class Comparison:
     accounted_for_by: list[dict]
 
 
+def in_terms_of(results: Results, old: AnnotateParams, new: AnnotateParams) -> Results:
+    """`results` with its classes named as `new` names them, so a renaming is no change."""
+    name_of = class_namer(new, open_classes=False)
+    names = {name: name_of(name) for name in old.classes}
+    lost = [name for name, now in names.items() if now is None]
+    if lost and (gained := [name for name in new.classes if name not in names.values()]):
+        raise InputError(
+            f"the class {lost[0]!r} is gone and {gained[0]!r} is new. If it was renamed, say so in "
+            "annotate.aliases; if dropped, in annotate.ignore"
+        )
+    kept = {name: now for name, now in names.items() if now}
+
+    def renamed(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["label"].isin(list(kept))].replace({"label": kept})
+
+    return replace(results, boxes=renamed(results.boxes), predictions=renamed(results.predictions))
+
+
 def score_alike(old: Results, new: Results) -> tuple[pd.DataFrame, Scorer, Scorer]:
     """The images that are test in both, and each revision's scorer on them, with `new`'s labels.
 
@@ -34,9 +54,8 @@ def score_alike(old: Results, new: Results) -> tuple[pd.DataFrame, Scorer, Score
     """
     # The old revision needs no labels for an image, only not to have learnt from it.
     held_out = old.images.merge(old.splits[old.splits["split"] == "test"], on="image")
-    content = ["hash", "template_hash"]
-    old_names = held_out.drop_duplicates(content)[[*content, "image"]]
-    common = new.scored("test").merge(old_names.rename(columns={"image": "old_name"}), on=content)
+    old_names = held_out.drop_duplicates("hash")[["hash", "image"]]
+    common = new.scored("test").merge(old_names.rename(columns={"image": "old_name"}), on="hash")
     if common.empty:
         raise InputError("no labelled image is in the test split of both revisions")
     renamed = old.predictions.rename(columns={"image": "old_name"})
@@ -100,16 +119,20 @@ def data_changes(old: Results, new: Results) -> list[str]:
             for (source, target), count in sorted(moves.items())
             if source != target
         ]
-    shared = (
-        r.boxes.loc[r.boxes["image"].isin(both["image"]), ["image", "label", *XYXY]]
+    was, now = (
+        Counter(
+            r.boxes.loc[r.boxes["image"].isin(both["image"]), ["image", "label", *XYXY]].itertuples(
+                index=False
+            )
+        )
         for r in (old, new)
     )
-    edits = pd.merge(*shared, how="outer", indicator=True).query("_merge != 'both'")
-    if len(edits):
-        gone, fresh = (int((edits["_merge"] == side).sum()) for side in ("left_only", "right_only"))
+    gone, fresh = was - now, now - was
+    if gone or fresh:
         said.append(
-            f"labels corrected on {counted(edits['image'].nunique(), 'image')}: "
-            f"{counted(gone, 'box', 'boxes')} gone or changed, {fresh} new or changed"
+            f"labels corrected on {counted(len({box.image for box in gone + fresh}), 'image')}: "
+            f"{counted(gone.total(), 'box', 'boxes')} gone or changed, "
+            f"{fresh.total()} new or changed"
         )
     return said
 
@@ -124,7 +147,7 @@ def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[dict
 
     moved = pd.concat([errors(before, -1), errors(after, 1)], ignore_index=True)
     rows = after.images.get_indexer(moved["image"])
-    ways = {name: values.to_numpy()[rows] for name, values in slices(common).items()}
+    ways = {name: values.to_numpy()[rows] for name, values in slices(common, len(common)).items()}
     result = []
     for way, values in ({"class": moved["label"].to_numpy()} | ways).items():
         sums = moved[["escapes", "false_calls"]].groupby(values).sum()

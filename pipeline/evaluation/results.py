@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pipeline.errors import InputError, counted
 from pipeline.evaluation.scoring import Scorer, rounded
 from pipeline.evaluation.uncertainty import rate_upper_bound
 from pipeline.models.card import Card
@@ -37,7 +38,7 @@ class Results:
         return self.scorer("test")
 
 
-def slices(images: pd.DataFrame) -> dict[str, pd.Series]:
+def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, pd.Series]:
     """Ways to divide `images`: by day, by group, and by each of the manifest's own columns."""
     own = pd.DataFrame([dict(pairs) for pairs in images["columns"]], images.index)
     ways = {name: own[name] for name in sorted(own)}
@@ -48,7 +49,7 @@ def slices(images: pd.DataFrame) -> dict[str, pd.Series]:
         name: values.fillna("(none)")
         for name, values in ways.items()
         if values.notna().any()
-        and (name == "day" or 1 < values.nunique(dropna=False) <= _MOST_VALUES)
+        and (name == "day" or 1 < values.nunique(dropna=False) <= most_values)
     }
 
 
@@ -59,6 +60,11 @@ def is_simulated(images: pd.DataFrame) -> bool:
 def summarise(results: Results, card: Card, inspections: pd.DataFrame) -> dict:
     """The content of metrics.json. It scores labelled images, never synthetic ones."""
     test, images = results.test.summary(), results.scored("test")
+    if len(learnt := images.loc[images["hash"].isin(card.inherited), "image"]):
+        raise InputError(
+            f"the model of train.start_from has learnt from {counted(len(learnt), 'image')} now in "
+            f"test, such as {learnt.iloc[0]}; move the split back, or start from another model"
+        )
     metrics = {
         "data": "simulated" if is_simulated(results.images) else "real",
         "trained_on": card.trained_on,

@@ -80,11 +80,13 @@ class Scorer:
         headline = {name: figures[name] for name in TITLES}
         return headline | {name: int(n) for name, n in counts.items()} | {"classes": classes}
 
-    def units_with(self, metric: str, unit_of_image: np.ndarray) -> int:
-        """How many units have a say in `metric`: all, or for a class those that hold it."""
-        name = metric.partition("/")[2]
-        chosen = self._classes[name][2] > 0 if name else slice(None)
-        return len(np.unique(unit_of_image[chosen]))
+    def bears_on(self, metric: str) -> np.ndarray:
+        """Which images have a say in `metric`. A clean one has none in recall."""
+        if name := metric.partition("/")[2]:
+            return self._classes[name][2] > 0
+        if metric == "false_calls_per_scan":
+            return np.ones(len(self.images), bool)
+        return self.found + (self.false_calls if metric == "precision" else self.escapes) > 0
 
     def _per_image(self, rows: pd.DataFrame) -> np.ndarray:
         return np.bincount(self.images.get_indexer(rows["image"]), minlength=len(self.images))

@@ -98,8 +98,10 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
             special.stdtrit(units.count - 1, special.ndtr(q))
             * (units.count / (units.count - 1)) ** 0.5
         )
-        # A class seen in only a few units resamples to the same value again and again.
-        support = [new.units_with(name, units.of_image) for name in names]
+        # A figure that rests on a few units resamples to the same value again and again.
+        support = [
+            len(set(units.of_image[old.bears_on(name) | new.bears_on(name)])) for name in names
+        ]
         reach = np.where(np.array(support) >= FEWEST_UNITS, q * errors, np.nan)
 
     result = []

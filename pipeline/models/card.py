@@ -32,11 +32,14 @@ class Card(BaseModel):
     trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
     threshold_from: Literal["labelled", "synthetic"] = "labelled"
     provenance: dict = {}
+    # Hashes of the images that this model learnt from, and those that its ancestors did.
+    learnt: list[str] = []
+    inherited: list[str] = []
 
     @property
     def behaviour(self) -> str:
         """A hash of all that decides this model's answers."""
-        return files.hash_values(self.model_dump(exclude={"provenance"}))
+        return files.hash_values(self.model_dump(exclude={"provenance", "learnt", "inherited"}))
 
 
 def read_card(folder: Path) -> Card:

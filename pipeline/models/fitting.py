@@ -49,6 +49,7 @@ def build_model(
     real_train = [row for row in real if row["split"] == "train"]
     train = [*real_train, *(row for row in synthetic if row["split"] == "train")]
     facts: dict = {"trained_on": "labelled" if _has_defects(real_train) else "synthetic"}
+    facts["learnt"] = sorted({row["hash"] for row in real})
     provenance, graphs = dict(card.provenance), {}
     val = [row for row in real if row["split"] == "val" and row["on_grid"]]
     source = "labelled" if _has_defects(val) else "synthetic"
@@ -64,7 +65,9 @@ def build_model(
         torch.manual_seed(params.seed)
         network = network_class(len(card.classes), recipe)
         if start_from:
-            _load_weights(network, start_from, card)
+            earlier = read_card(start_from)
+            _load_weights(network, start_from, same_classes=earlier.classes == card.classes)
+            facts["inherited"] = sorted({*earlier.learnt, *earlier.inherited})
         losses = fit(network, Tiles(train, store, card.classes), recipe, checkpoint)
         _save_weights(network, folder / WEIGHTS)
         graphs = export(network, card.tile.size)
@@ -74,7 +77,8 @@ def build_model(
     else:
         seen = learn_conventions(real_train, store)
         facts |= {"trained_on": "nothing", "box_margin": seen.margin}
-        facts |= {"bright_copper": bool(seen.bright_copper)}
+        if seen.bright_copper is not None:
+            facts["bright_copper"] = seen.bright_copper
     for name, graph in graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)
     facts["graphs"] = {name: files.hash_bytes(graph) for name, graph in graphs.items()}
@@ -130,15 +134,14 @@ def _save_weights(network: Network, path: Path) -> None:
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
 
 
-def _load_weights(network: Network, folder: Path, card: Card) -> None:
-    earlier = read_card(folder)
+def _load_weights(network: Network, folder: Path, *, same_classes: bool) -> None:
     try:
         with np.load(folder / WEIGHTS) as archive:
             weights = {name: torch.from_numpy(archive[name]) for name in archive.files}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{folder / WEIGHTS} is missing or damaged") from None
     own = network.state_dict()
-    if earlier.classes != card.classes:  # the last layers name the classes, and start afresh
+    if not same_classes:  # the last layers name the classes, and start afresh
         weights |= {name: own[name] for name in own if name.startswith(network.naming_layers)}
     if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in own.items()}:
         raise InputError(

@@ -20,6 +20,7 @@ class Shown(BaseModel):
     subject: str
     label: str
     corners: list[float]
+    whole: Box  # what those stand for, in raw-image pixels
 
 
 class ShownTile(BaseModel):

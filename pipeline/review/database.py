@@ -21,6 +21,7 @@ from pipeline import files
 from pipeline.errors import InputError
 
 URI_VARIABLE = "FIFTYONE_DATABASE_URI"
+_URI = "mongodb://127.0.0.1:{}"
 _PATIENCE = 90  # seconds
 _HOW_TO_GET_ONE = (
     f"the review needs MongoDB. Put mongod on PATH, or set {URI_VARIABLE}. To install one:\n"
@@ -55,13 +56,18 @@ def database(folder: Path, *, own: bool) -> Iterator[str]:
     server, port = running
     try:
         _wait_for(server, port, folder)
-        yield f"mongodb://127.0.0.1:{port}"
+        yield _URI.format(port)
     finally:
         if own and _is_up(server):
             server.terminate()
             deadline = time.monotonic() + _PATIENCE
             while _is_up(server) and time.monotonic() < deadline:
                 time.sleep(0.05)
+
+
+def running_uri(folder: Path) -> str | None:
+    running = _running(folder.resolve())
+    return _URI.format(running[1]) if running else None
 
 
 def free_port(wanted: int = 0) -> int:

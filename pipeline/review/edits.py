@@ -26,7 +26,7 @@ from pipeline.scans.warp import Warp
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
 _VERDICT_TAGS = {CLEAN: "good", "good": "good", DEFECTIVE: "defective"}
-KNOWN_TAGS = {*_VERDICT_TAGS, EXCLUDE, ACCEPT}
+_SAMPLE_TAGS = {*_VERDICT_TAGS, EXCLUDE}
 
 
 def tags_of(thing: Mapping) -> set[str]:
@@ -37,13 +37,24 @@ def detections_of(sample: Mapping, field: str) -> list[dict]:
     return (sample.get(field) or {}).get("detections") or []
 
 
+def idle_tags(sample: Mapping) -> list[str]:
+    """Each tag that is no fix where it stands, such as `accept` on a sample."""
+    idle = [f"{tag!r} on a sample" for tag in tags_of(sample) - _SAMPLE_TAGS]
+    for field in ("ground_truth", *PREDICTION_FIELDS):
+        allowed = {ACCEPT} if field in PREDICTION_FIELDS else set()
+        idle += [
+            f"{t!r} in {field}" for d in detections_of(sample, field) for t in tags_of(d) - allowed
+        ]
+    return idle
+
+
 def collect_fixes(
     baseline: Baseline, samples: Mapping[str, Mapping], who: str, when: str
 ) -> list[Fix]:
     """The fixes for `samples` (stored documents by id). `baseline` is brought up to date."""
     edits = _Edits(baseline)
     present = [(tile, samples[key]) for key, tile in baseline.tiles.items() if key in samples]
-    for step in (edits.read_boxes, edits.read_accepted, edits.read_tags):
+    for step in (edits.read_accepted, edits.read_changed, edits.read_drawn, edits.read_tags):
         for tile, sample in present:
             step(tile, sample)
     return edits.fixes(who, when)
@@ -57,28 +68,34 @@ class _Edits:
         self._labels: dict[str, list[str]] = defaultdict(list)
         self._places: dict[str, list[tuple | None]] = defaultdict(list)
         self._marks: dict[str, list[Any]] = defaultdict(list)
+        self._touched: list[Shown] = []
 
-    def read_boxes(self, tile: ShownTile, sample: Mapping) -> None:
-        width, height = geometry.sizes(np.array(tile.window)).tolist()
-        drawn = {
-            str(d["_id"]): d for d in detections_of(sample, "ground_truth") if d.get("bounding_box")
+    def read_changed(self, tile: ShownTile, sample: Mapping) -> None:
+        drawn = _drawn(tile, sample)
+        gone = {
+            shown.subject: tile.boxes.pop(key)
+            for key, shown in [*tile.boxes.items()]
+            if key not in drawn
         }
-        gone = {shown.subject: shown for key, shown in tile.boxes.items() if key not in drawn}
-        now = {}
-        for key, detection in drawn.items():
-            corners = panels.from_relative(detection["bounding_box"], width, height)
-            label = detection.get("label") or ""
+        for key, (label, corners, box_id) in drawn.items():
             # A script may put a new object in a box's place, and carry its box_id over.
-            shown = tile.boxes.get(key) or gone.pop(detection.get("box_id") or "", None)
-            if shown:
-                self._change(tile, shown, label, corners)
-            elif geometry.sizes(corners).min() < 0.5:
-                continue  # a click, not a box
-            subject = shown.subject if shown else self._add(tile, key, label, corners)
-            now[key] = Shown(subject=subject, label=label, corners=corners.tolist())
-        for subject in gone:
+            if key not in tile.boxes and box_id in gone:
+                tile.boxes[key] = gone.pop(box_id)
+            if key in tile.boxes:
+                self._change(tile, tile.boxes[key], label, corners)
+        # The label that an accepted prediction replaces is still on show, and may be tidied away.
+        for subject in gone.keys() - self._accepted():
             self._places[subject].append(None)
-        tile.boxes = now
+
+    def read_drawn(self, tile: ShownTile, sample: Mapping) -> None:
+        for key, (label, corners, _) in _drawn(tile, sample).items():
+            if key not in tile.boxes and geometry.sizes(corners).min() >= 0.5:  # less is a click
+                box: Any = (label, *self._to_raw(tile, corners))
+                subject = self._add(tile, key, box)
+                tile.boxes[key] = Shown(
+                    subject=subject, label=label, corners=corners.tolist(), whole=box
+                )
+                self._touched.append(tile.boxes[key])
 
     def read_accepted(self, tile: ShownTile, sample: Mapping) -> None:
         guesses = (d for field in PREDICTION_FIELDS for d in detections_of(sample, field))
@@ -95,7 +112,7 @@ class _Edits:
             self._set(subject, box)
 
     def read_tags(self, tile: ShownTile, sample: Mapping) -> None:
-        was, now = set(tile.tags), tags_of(sample) & KNOWN_TAGS
+        was, now = set(tile.tags), tags_of(sample) & _SAMPLE_TAGS
         if (EXCLUDE in now) != (EXCLUDE in was):
             self._marks["excluded"].append(EXCLUDE in now)
         verdicts: list[str | None] = [
@@ -120,6 +137,8 @@ class _Edits:
         for subject, (*_, last) in wishes.items():
             base.boxes.pop(subject, None)
             base.boxes |= {subject: last} if last else {}
+        for shown in self._touched:
+            shown.whole = base.boxes.get(shown.subject, shown.whole)
         wishes = {s: own for s, own in wishes.items() if own != [self._before.get(s)]}
         if base.boxes and base.marked == "good" and "verdict" not in self._marks:
             self._marks["verdict"].append(None)  # a box drawn on an image marked clean
@@ -150,42 +169,60 @@ class _Edits:
         return fixes
 
     def _change(self, tile: ShownTile, shown: Shown, label: str, corners: np.ndarray) -> None:
-        step = corners - shown.corners
-        moved = np.abs(step).max() > _STILL
-        known = self._before.get(shown.subject)
-        if label != shown.label or (moved and not known):
-            self._labels[shown.subject].append(label)
-        if moved or (label != shown.label and not known):
-            if known:
-                # Only the edges that were dragged move: the tile may show just part of the box.
-                whole = self._warp.boxes_to_template(np.array([known[1:]]))[0]
-                own = geometry.shifted(whole, -tile.window[0], -tile.window[1])
-                at_rim = (
-                    np.abs(corners - np.array([0, 0, *geometry.sizes(np.array(tile.window))])) < 0.5
-                )
-                slid = np.allclose(step[:2], step[2:], atol=_STILL)
-                corners = np.where(slid | at_rim | (np.abs(step) <= _STILL), own + step, corners)
-            self._places[shown.subject].append(self._to_raw(tile, corners))
-
-    def _add(self, tile: ShownTile, key: str, label: str, corners: np.ndarray) -> str:
-        """The subject of a newly drawn box: that of its twin, if another tile has drawn one."""
-        box: Any = (label, *self._to_raw(tile, corners))
-        here = {shown.subject for shown in tile.boxes.values()}
-        for subject, other in self._base.boxes.items():
-            if subject in here or subject in self._base.raw or other[0] != label:
-                continue
-            ours, theirs = np.array(box[1:]), np.array(other[1:])
-            smaller = min(geometry.areas(ours), geometry.areas(theirs))
-            elsewhere = any(
-                subject == s.subject for t in self._base.tiles.values() for s in t.boxes.values()
+        step, subject = corners - shown.corners, shown.subject
+        moved, known = np.abs(step).max() > _STILL, self._before.get(subject)
+        if not moved and label == shown.label:
+            return
+        if label != shown.label or not known:
+            self._labels[subject].append(label)
+        if moved or not known:
+            # Only the edges that were dragged move: the tile may show just part of the box.
+            x, y, right, bottom = tile.window
+            whole = geometry.shifted(
+                self._warp.boxes_to_template(np.array([shown.whole[1:]]))[0], -x, -y
             )
-            if elsewhere and geometry.areas(geometry.intersection(ours, theirs)) > 0.6 * smaller:
-                if geometry.areas(ours) > 1.2 * smaller:  # the other was a piece at a seam
+            at_rim = np.abs(corners - [0, 0, right - x, bottom - y]) < 0.5
+            follows = (
+                at_rim | (np.abs(step) <= _STILL) | np.allclose(step[:2], step[2:], atol=_STILL)
+            )
+            if subject in self._accepted():
+                self._places[subject].clear()
+            self._places[subject].append(
+                self._to_raw(tile, np.where(follows, whole + step, corners))
+            )
+            # Another tile changed it, and this one still showed the old box: both wishes stand.
+            if (known and known[1:]) != shown.whole[1:] and subject not in self._accepted():
+                self._places[subject].append(known and known[1:])
+        shown.label, shown.corners = label, corners.tolist()
+        self._touched.append(shown)
+
+    def _add(self, tile: ShownTile, key: str, box: Box) -> str:
+        """The subject of a newly drawn box: that of its twin, if this tile does not show that."""
+        hidden = {
+            s.subject for t in self._base.tiles.values() for s in t.boxes.values()
+        } - self._base.raw.keys()
+        hidden = (hidden | self._accepted()) - {shown.subject for shown in tile.boxes.values()}
+        ours = np.array(box[1:])
+        for subject in sorted(hidden & self._base.boxes.keys()):
+            other, redrawn = self._base.boxes[subject], subject in self._accepted()
+            theirs = np.array(other[1:])
+            smaller = min(geometry.areas(ours), geometry.areas(theirs))
+            shared = geometry.areas(geometry.intersection(ours, theirs))
+            if (
+                shared > 0.6 * smaller
+                and (redrawn or other[0] == box[0])
+                and None not in self._places[subject]
+            ):
+                if redrawn or geometry.areas(ours) > 1.2 * smaller:  # or the other was a cut piece
                     self._places[subject].clear()
+                    self._labels[subject].clear()
                     self._set(subject, box)
                 return subject
         self._set(_new_subject(key), box)
         return _new_subject(key)
+
+    def _accepted(self) -> set[str]:
+        return {subject for t in self._base.tiles.values() for subject, _ in t.accepted.values()}
 
     def _set(self, subject: str, box: Box | None) -> None:
         self._places[subject].append(box and box[1:])
@@ -215,6 +252,20 @@ class _Edits:
     def _to_raw(self, tile: ShownTile, corners: np.ndarray) -> tuple:
         raw = self._warp.boxes_to_scan(geometry.shifted(corners, *tile.window[:2])[None])[0]
         return tuple(np.clip(raw, 0, self._base.size * 2).round(2).tolist())
+
+
+def _drawn(tile: ShownTile, sample: Mapping) -> dict[str, tuple[str, np.ndarray, str]]:
+    """The label, corners and box_id of each ground-truth box that the sample has now, by its id."""
+    width, height = geometry.sizes(np.array(tile.window)).tolist()
+    return {
+        str(d["_id"]): (
+            d.get("label") or "",
+            panels.from_relative(d["bounding_box"], width, height),
+            d.get("box_id") or "",
+        )
+        for d in detections_of(sample, "ground_truth")
+        if d.get("bounding_box")
+    }
 
 
 def _new_subject(key: str) -> str:

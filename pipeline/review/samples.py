@@ -15,6 +15,7 @@ from pipeline import boxes as geometry
 from pipeline import tables
 from pipeline.annotations.fixes import Fix, standing
 from pipeline.annotations.placing import Box
+from pipeline.audit.pixels import POOR_QUALITY
 from pipeline.boxes import XYXY
 from pipeline.errors import Finding
 from pipeline.evaluation.matching import outcomes
@@ -36,7 +37,6 @@ FIELDS = {
 }
 _WEAKEST_SHOWN = 0.1
 _ALL_TILES_UP_TO = 16
-_POOR_QUALITY = 0.8
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Material:
     synthetic: pd.DataFrame
     raw_boxes: Mapping[str, dict[str, Box]]
     fixes: Mapping[str, list[Fix]]
+    absorbed: Mapping[str, dict[str, list[str]]]
     findings: Sequence[Finding]
     predicted: tuple[pd.DataFrame, pd.DataFrame, float] | None
     changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
@@ -93,7 +94,9 @@ def documents(material: Material) -> Iterator[tuple[Baseline | None, list[tuple[
         for number, tile in enumerate(tiles):
             own = {field: placed[number] for field, placed in layers.items()}
             suspect = (
-                any(own.values()) or tile["uncovered"] or (tile["quality"] or 1) < _POOR_QUALITY
+                any(own.values())
+                or tile["uncovered"]
+                or (tile["quality"] is not None and tile["quality"] < POOR_QUALITY)
             )
             # With no model yet, a difference is the only sign of where to look.
             suspect = suspect or (threshold is None and tile["differing"] > 8)
@@ -167,6 +170,9 @@ def _baseline(image: dict, boxes: list[dict], material: Material) -> tuple[Basel
     raw |= {
         subject: own[-1].was for subject, own in fixes.items() if isinstance(own[-1].was, tuple)
     }
+    replaced = {subject: [fix.id for fix in own] for subject, own in fixes.items()}
+    for subject, ids in material.absorbed.get(image["image"], {}).items():
+        replaced[subject] = [*replaced.get(subject, ()), *ids]
     baseline = Baseline(
         image=image["image"],
         image_hash=image["hash"],
@@ -176,7 +182,7 @@ def _baseline(image: dict, boxes: list[dict], material: Material) -> tuple[Basel
         marked=str(marked) if marked else None,
         raw=raw,
         boxes={row["box_id"]: _as_box(row) for row in boxes},
-        standing={subject: [fix.id for fix in own] for subject, own in fixes.items()},
+        standing=replaced,
     )
     applies = {
         CLEAN: marked == "good",
@@ -251,7 +257,10 @@ def _note_boxes(record: ShownTile, layers: dict[str, list[dict]], document: dict
             key = str(detection["_id"])
             if field == "ground_truth":
                 record.boxes[key] = Shown(
-                    subject=box["box_id"], label=box["label"], corners=box["shown"]
+                    subject=box["box_id"],
+                    label=box["label"],
+                    corners=box["shown"],
+                    whole=box["raw"],
                 )
             else:
                 record.predictions[key] = box["raw"]

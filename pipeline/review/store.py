@@ -33,7 +33,7 @@ _LAYERS = ("ground_truth", *PREDICTION_FIELDS)
 class Pulled:
     fixes: int = 0
     images: int = 0
-    unknown_tags: Counter[str] = field(default_factory=Counter)
+    idle_tags: Counter[str] = field(default_factory=Counter)
 
 
 class ReviewStore:
@@ -115,20 +115,13 @@ class ReviewStore:
             )
             samples = {str(sample["_id"]): sample for sample in found}
             for sample in samples.values():
-                tagged = [
-                    sample,
-                    *(d for layer in _LAYERS for d in edits.detections_of(sample, layer)),
-                ]
-                pulled.unknown_tags.update(
-                    t for thing in tagged for t in edits.tags_of(thing) - edits.KNOWN_TAGS
-                )
+                pulled.idle_tags.update(edits.idle_tags(sample))
             if fixes := edits.collect_fixes(baseline, samples, who, when):
                 # In this order, a crash between any two steps loses nothing and doubles nothing.
                 dataset.info = {_KEY: None}
                 dataset.save()
                 pulled.fixes += add_fixes(corrections, baseline.image, fixes)
                 pulled.images += 1
-                self._baselines.update_one(
-                    {"_id": record["_id"]}, {"$set": {"json": baseline.model_dump_json()}}
-                )
+            if (text := baseline.model_dump_json()) != record["json"]:
+                self._baselines.update_one({"_id": record["_id"]}, {"$set": {"json": text}})
         return pulled

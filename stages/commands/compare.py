@@ -68,7 +68,7 @@ def _judge(name: str, old: "Revision", new: "Revision") -> "Verdict":
             verdict.changes = [f"not compared: there are no results at {' or '.join(lacking)}"]
             return verdict
         verdict.stale["old"] = old.staleness(name)
-        before, after = old.results(name), new.results(name)
+        before, after = (r.results(name, new.params(name)) for r in (old, new))
         verdict.changes = [
             f"parameter {d}" for d in differences(old.entries[name], new.entries[name])
         ]

@@ -38,7 +38,7 @@ class Current:
         self.fixes, unread = read_fixes(dataset.corrections)
         done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate)
         self.rows, self.images = catalog.rows, tables.from_rows(catalog.rows, tables.IMAGES)
-        self.labels, self.boxes = done.labels, done.boxes
+        self.labels, self.boxes, self.absorbed = done.labels, done.boxes, done.absorbed
         self.splits = assign_splits(self.images, self.labels, params.split)
         self.findings = [*catalog.findings, *self.raw_labels.findings, *done.findings]
         self.conflicts = [*unread, *done.conflicts]

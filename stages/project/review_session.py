@@ -17,7 +17,7 @@ from pipeline import files, tables
 from pipeline.errors import InputError, counted
 from pipeline.evaluation.comparison import flipped, score_alike
 from pipeline.evaluation.results import Results
-from pipeline.review.database import URI_VARIABLE, database
+from pipeline.review.database import URI_VARIABLE, database, running_uri
 from pipeline.review.samples import Material
 from stages.project import git
 from stages.project.current import Current, current
@@ -40,10 +40,10 @@ class ReviewSession:
         if pulled.fixes:
             saved = f"{counted(pulled.fixes, 'fix', 'fixes')} on {counted(pulled.images, 'image')}"
             say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
-        for tag, count in pulled.unknown_tags.items():
+        for tag, count in pulled.idle_tags.items():
             say(
-                f"The tag {tag!r} ({count}) is no fix: "
-                "those are clean, defective, exclude and accept."
+                f"The tag {tag} ({count}) is no fix. Samples take clean, defective and exclude; "
+                "predictions take accept."
             )
         return pulled.fixes
 
@@ -67,6 +67,7 @@ class ReviewSession:
                 synthetic=synthetic,
                 raw_boxes=now.raw_labels.boxes,
                 fixes=now.fixes,
+                absorbed=now.absorbed,
                 findings=now.audit(),
                 predicted=now.predicted,
                 changes={},
@@ -95,8 +96,10 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
     except Timeout:
         if not may_join:
             raise InputError(f"a review of {name} is open already") from None
-    if os.environ.get(URI_VARIABLE):  # a server that other projects and people may share
-        name += "-" + files.hash_values(socket.gethostname(), dataset.root.resolve())[:6]
+    if os.environ.get(URI_VARIABLE) == running_uri(dataset.local / "review"):
+        os.environ.pop(URI_VARIABLE, None)  # only the address that the review printed for scripts
+    if os.environ.get(URI_VARIABLE):
+        name = _name_on_a_shared_server(dataset)
     # FiftyOne tidies its database when Python exits, and waits a minute if that has gone. Exit
     # handlers run last first, so this one, set before the import, stops the server after it.
     until_exit = ExitStack()
@@ -112,6 +115,15 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
         raise InputError(f"MongoDB failed: {str(error).partition(', Timeout')[0]}") from None
 
 
+def _name_on_a_shared_server(dataset: Dataset) -> str:
+    """Apart from other projects' names; and remembered, so edits are found after a move."""
+    record = dataset.local / "review-name"
+    if not record.exists():
+        place = files.hash_values(socket.gethostname(), dataset.root.resolve())
+        files.write_text(record, f"{dataset.name}-{place[:6]}")
+    return files.read_text(record)
+
+
 def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
     from stages.project.dvc_store import DvcStore
     from stages.project.revisions import Revision
@@ -123,7 +135,7 @@ def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
     predictions, inspections, threshold = now.predicted
     judged = now.images[now.images["image"].isin(inspections["image"])]
     new = Results(judged, now.labels, now.boxes, now.splits, predictions, threshold)
-    missed, found = flipped(*score_alike(old.results(name), new)[1:])
+    missed, found = flipped(*score_alike(old.results(name, now.dataset.params), new)[1:])
     say(f"Against {against}: {len(missed):,} newly missed, {len(found):,} newly found.")
     return {
         key: change

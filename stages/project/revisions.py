@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pipeline import tables
 from pipeline.errors import InputError
+from pipeline.evaluation.comparison import in_terms_of
 from pipeline.evaluation.results import Results
 from pipeline.params import DatasetParams
 from stages.project import fingerprints, git, params_file
@@ -48,7 +49,8 @@ class Revision:
                 f"{self.name} has no readable {path}; run `dvc repro`, and commit it"
             ) from None
 
-    def results(self, dataset: str) -> Results:
+    def results(self, dataset: str, newer: DatasetParams) -> Results:
+        """With the class names of `newer`."""
         paths = [
             f"data/derived/{dataset}/{s.metadata[b'aoi.table'].decode()}.parquet" for s in _TABLES
         ]
@@ -59,9 +61,9 @@ class Revision:
                 f"  {self._fetch_command(missing)}"
             )
         images, labels, boxes, splits, predictions = map(_read, found.values(), _TABLES)
-        return Results(
-            images, labels, boxes, splits, predictions, self.metrics(dataset)["threshold"]
-        )
+        threshold = self.metrics(dataset)["threshold"]
+        results = Results(images, labels, boxes, splits, predictions, threshold)
+        return in_terms_of(results, self.params(dataset).annotate, newer.annotate)
 
     def code(self, dataset: str) -> dict[str, str | None]:
         """By stage, the fingerprint of the code that it last ran with."""

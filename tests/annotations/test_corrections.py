@@ -96,3 +96,10 @@ def test_the_file_is_sorted_grows_only_and_names_bad_lines(tmp_path):
         and "marker" in marker.cause
         and "newer aoi" in newer.cause
     )
+
+
+def test_deleting_a_box_that_two_branches_added_deletes_both(case):
+    twice = added(ELSEWHERE), added(ELSEWHERE, "new-2")
+    ((shown, hidden),) = case(*twice, text="").done.absorbed["a.png"].items()
+    deletion = added(None, shown) | {"replaces": ("0", *hidden)}
+    assert case(*twice, deletion, text="").boxes == []

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.review import panels
 from pipeline.review.baseline import Baseline, Shown, ShownTile
-from pipeline.review.edits import collect_fixes
+from pipeline.review.edits import collect_fixes, idle_tags
 from pipeline.scans.warp import Warp
 
 WARP = Warp.rigid((1200, 640), np.array([[0.0, -1, 639], [1, 0, 0]]))
@@ -35,7 +35,10 @@ class Review:
         self.samples = {}
         for tile, x in OFFSETS.items():
             shown = Shown(
-                subject="b", label="open", corners=np.clip(np.subtract(box, [x, 0, x, 0]), 0, 640)
+                subject="b",
+                label="open",
+                whole=raw(*box),
+                corners=np.clip(np.subtract(box, [x, 0, x, 0]), 0, 640),
             )
             self.baseline.tiles[tile] = ShownTile(
                 window=[x, 0, x + 640, 640],
@@ -133,3 +136,36 @@ def test_a_pull_repeated_after_a_crash_gives_the_same_ids():
     again = collect_fixes(deepcopy(review.baseline), review.samples, "someone else", "later")
     review.pull()
     assert [fix.id for fix in again] == [fix.id for fix in review.fixes]
+
+
+def test_a_pull_between_edits_in_two_tiles_neither_doubles_a_move_nor_undoes_a_deletion():
+    review = Review()
+    review.move("left", (590, 100, 630, 130))
+    review.pull()
+    review.move("right", (30, 100, 70, 130))
+    assert review.pull() == [] and review.baseline.boxes == {"b": raw(590, 100, 630, 130)}
+    review.boxes("left").clear()
+    review.pull()
+    review.move("right", (35, 100, 75, 130))
+    assert review.pull() == [raw(595, 100, 635, 130), None]  # a conflict, for annotate to report
+
+
+@pytest.mark.parametrize("pull_between", [False, True])
+def test_an_accepted_prediction_outlives_the_label_it_replaces_and_can_be_redrawn(pull_between):
+    review = Review((572, 300, 602, 330))
+    review.samples["left"]["predictions"]["detections"][0]["tags"] = ["accept"]
+    if pull_between:
+        review.pull()
+    review.boxes("left").clear()
+    review.pull()
+    assert review.baseline.boxes == {"b": raw(570, 300, 600, 330, "spur")}
+    review.draw("left", (568, 298, 604, 332), label="short")
+    assert review.pull() == [raw(568, 298, 604, 332, "short")] and len(review.baseline.boxes) == 1
+
+
+def test_a_tag_in_the_wrong_place_is_pointed_out():
+    sample = {
+        "tags": ["accept", "clean"],
+        "predictions": {"detections": [{"tags": ["accept", "exclude"]}]},
+    }
+    assert idle_tags(sample) == ["'accept' on a sample", "'exclude' in predictions"]

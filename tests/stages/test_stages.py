@@ -132,6 +132,9 @@ def test_training_can_start_from_an_earlier_model(project):
         ]
         > 0.6
     )
+    project.set("split.test_days=['2026-03-02']")
+    project.stages("split")
+    assert "8 images now in test" in project.aoi("stage", "evaluate", "line", status=2).stderr
     project.set("train.width=8")
     assert "another network" in project.aoi("stage", "train", "line", status=2).stderr
 
@@ -193,6 +196,7 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
     [
         ("pipeline/report/report.html.j2", {"evaluate"}),
         ("pipeline/scans/registration.py", {"tile"}),
+        ("pipeline/models/detections.py", {"train", "predict"}),
         ("pipeline/annotations/formats/voc.py", {"annotate"}),
         ("pipeline/models/cascade/runner.py", {"train", "predict"}),
         ("pipeline/review/store.py", set()),
