@@ -6,7 +6,7 @@ datasets:
     ingest:
       exclude: []
       template:
-      date_pattern: (?<!\d)(\d{4}-\d\d-\d\d(?:[T_]\d\d-?\d\d-?\d\d)?)(?!\d)
+      date_pattern: auto
       date_format:
       day_starts_at: 0.0
       group_pattern:

@@ -47,7 +47,7 @@ class Section(BaseModel):
 class IngestParams(Section):
     exclude: list[str] = []
     template: str | None = None
-    date_pattern: PathPattern | None = r"(?<!\d)(\d{4}-\d\d-\d\d(?:[T_]\d\d-?\d\d-?\d\d)?)(?!\d)"
+    date_pattern: Literal["auto"] | PathPattern | None = "auto"
     date_format: str | None = None
     day_starts_at: float = Field(0, ge=0, lt=24)
     group_pattern: PathPattern | None = None

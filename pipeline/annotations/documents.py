@@ -108,3 +108,18 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 def refuse_scores(scores: Iterable[Any]) -> None:
     if any(score is not None and float(score) < 1 for score in scores):
         raise InputError("holds a model's predictions with scores, not labels")
+
+
+def says_clean(tags: Iterable[str]) -> bool:
+    """Whether an image with these tags and no shape is clean. Tagged otherwise, perhaps as
+    defective, it has just not been boxed.
+    """
+    return all(tag.casefold() in ("good", "clean", "ok", "pass") for tag in tags)
+
+
+def rotated_box(label: str, x1: float, y1: float, x2: float, y2: float, degrees: float) -> Shape:
+    """The box around one that is turned about its centre, as CVAT writes in all its formats."""
+    if not degrees:
+        return label, x1, y1, x2, y2, None
+    corners = [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+    return enclose(label, turned(corners, ((x1 + x2) / 2, (y1 + y2) / 2), degrees))

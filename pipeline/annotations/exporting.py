@@ -29,24 +29,36 @@ class Item:
     """A picture with its pixels (a raw file, or an array) and its row of the manifest."""
 
     picture: Picture
-    labelled: bool
+    labelled: bool  # whether it gets a label file: of labels, or of predictions
+    is_scored: bool  # whether its boxes are labels, so that a part with none is clean
     pixels: Path | np.ndarray
     template_name: str
     template_pixels: Path | np.ndarray
     facts: dict
 
 
-def whole_image(image: dict, boxes: Sequence[dict], labelled: bool, raw: Path) -> Item:
+def whole_image(image: dict, boxes: Sequence[dict], predicted: bool, raw: Path) -> Item:
     """`image` is a row of images, labels and splits joined."""
+    labelled = predicted or image["state"] != "unlabelled"
     own = [_box(box, corners) for box, corners in zip(boxes, corners_of(boxes))]
-    picture = Picture(image["image"], image["width"], image["height"], image["split"], own)
+    # Ultralytics finds labels by replacing the last `images` in a path, which must be ours.
+    path = "/".join(part for part in image["image"].split("/") if part != "images")
+    picture = Picture(path, image["width"], image["height"], image["split"], own)
     facts = {key: image[key] for key in ("date", "group", "split", "verdict")} | dict(
         image["columns"]
     )
     if image["group"] == image["image"]:
         facts["group"] = None
     name = image["template"].removeprefix(f"{_TEMPLATES}/")
-    return Item(picture, labelled, raw / image["image"], name, raw / image["template"], facts)
+    return Item(
+        picture,
+        labelled,
+        labelled and not predicted,
+        raw / image["image"],
+        name,
+        raw / image["template"],
+        facts,
+    )
 
 
 def image_tiles(
@@ -65,7 +77,11 @@ def image_tiles(
             whole.picture.stem + suffix, view["width"], view["height"], whole.picture.split, own
         )
         scan, template = store.read_pair(view)
-        facts = whole.facts | {"group": whole.facts["group"] or whole.picture.name, "verdict": None}
+        verdict = "good" if whole.is_scored and not own else None
+        facts = whole.facts | {
+            "group": whole.facts["group"] or whole.picture.name,
+            "verdict": verdict,
+        }
         name = stem_of(whole.template_name) + suffix
         yield replace(
             whole,
@@ -93,7 +109,7 @@ def export(
 
         def claim(name: str) -> Path:
             if name.casefold() in written:
-                raise InputError(f"two images would both be written as {name}; use coco or csv")
+                raise InputError(f"two images would both be written as {name}; rename one")
             written.add(name.casefold())
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             return folder / name

@@ -10,7 +10,7 @@ from pipeline.annotations.documents import Document, Entry
 from pipeline.annotations.formats import FORMATS, yolo
 from pipeline.annotations.placing import Box, class_namer, identify, place_boxes
 from pipeline.catalog.finder import ImageFinder
-from pipeline.catalog.listing import Listing
+from pipeline.catalog.listing import Listing, stem_of
 from pipeline.errors import Finding, InputError, Severity
 from pipeline.params import AnnotateParams
 from pipeline.workers import progress
@@ -70,7 +70,13 @@ class _Reader:
             return None
         if suffix not in _SUFFIXES or _is_about_the_export(path):
             return self._report(path, "note", "unused-file", "is no image or label file", None)
-        content = documents.load(f"{self._listing.root}/{path}", suffix)
+        try:
+            content = documents.load(f"{self._listing.root}/{path}", suffix)
+        except InputError as error:
+            # Text labels are named like their image. Any other text is someone's notes.
+            if suffix != "txt" or self._finder.find(stem_of(path.rpartition("/")[2]), path):
+                raise
+            return self._report(path, "warning", "unused-file", str(error), None)
         document = Document(path, content, self._params, partial(self._numbering, path))
         name = self._format_of(document, suffix)
         if name is None:
@@ -111,6 +117,14 @@ class _Reader:
                     "error", "orphan-file", f"labels {name}, but there is no such image", entry.line
                 )
         elif image in self._images:
+            if (
+                "/" not in entry.names[0]
+                and len(entry.names) > 1
+                and not self._finder.find(entry.names[0], path)
+            ):
+                report(
+                    "warning", "renamed-file", f"is named like no image, and labels {image}", None
+                )
             boxes = place_boxes(entry, self._images[image], self._params, self._name_of, report)
             if image not in self.labels.boxes:
                 self.labels.boxes[image], self.labels.sources[image] = identify(boxes), path

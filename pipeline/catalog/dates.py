@@ -50,7 +50,9 @@ def _read(text: str, date_format: str | None, day_first: bool | None) -> tuple[d
         day = datetime(int(match[1]), int(match[2]), int(match[3]))
         if not match[4]:
             return day, False
-        time = re.sub(r"^(\d\d)-?(\d\d)-?(\d\d)$", r"\1:\2:\3", match[4])
+        time = match[4]
+        if re.fullmatch(r"\d{6}|\d\d([-.]\d\d){1,2}", time):  # as file names must spell it
+            time = ":".join(re.findall(r"\d\d", time))
         return parser.parse(f"{day:%Y-%m-%d} {time}", ignoretz=True), True
     if _HAS_MONTH_NAME.search(text) and re.search(r"\d{4}", text):
         # Two different defaults show whether the text really names a day.

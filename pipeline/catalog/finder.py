@@ -13,8 +13,10 @@ from pipeline.errors import InputError
 # Folders that say what kind of file is inside, not which images.
 _KINDS = re.compile(
     r"(jpeg|png)?(image|img|scan|photo|picture)s?|(label|annotation|ann|xml|json|txt)s?"
-    r"|gt|data|imagesets|main|\.\.?|"
+    r"|obj_\w+_data|voc|yolo|coco|labelme|gt|data|imagesets|main|\.\.?|"
 )
+_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _ELSEWHERE = re.compile(r"/|\.\./|\w+:")  # a path from another machine, or a URL
 
 
@@ -29,11 +31,17 @@ def _place(folder: str) -> tuple[str, ...]:
     return tuple(part for part in parts if not _KINDS.fullmatch(part))
 
 
+def without_upload_prefix(name: str) -> str:
+    """Label Studio puts eight hex digits before the name of a file that is uploaded to it."""
+    return _UPLOAD_PREFIX.sub("", name)
+
+
 class ImageFinder:
     def __init__(self, images: Iterable[str]) -> None:
         self._images = set(images)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_place: dict[tuple, list[str]] = defaultdict(list)
+        self._uploaded: dict[str, list[str]] = defaultdict(list)
         self._folders: set[str] = set()
         for image in sorted(self._images):
             folder, _, name = image.rpartition("/")
@@ -43,6 +51,8 @@ class ImageFinder:
             for alias in {stem, stem.removesuffix("_test")}:
                 self._by_stem[alias].append(image)
                 self._by_place[place, alias].append(image)
+            if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
+                self._uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
 
     def find(self, reference: str, source: str) -> str | None:
         """The image that the file `source` calls `reference`, which may lack its extension.
@@ -57,6 +67,7 @@ class ImageFinder:
         folder, _, name = reference.rpartition("/")
         stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
         named = _place(folder)
+        days = set(filter(_DAY.search, named))
         if _ELSEWHERE.match(reference):
             named = tuple(part for part in named if part in self._folders)
         wanted = _place(home) + named
@@ -64,7 +75,10 @@ class ImageFinder:
 
         def fits(image: str) -> bool:
             place = _place(image.rpartition("/")[0])
-            if named and place and named[-1] == place[-1]:
+            own_days = set(filter(_DAY.search, place))
+            if days and own_days and not days & own_days:
+                return False
+            if named and place and all(a == b for a, b in zip(named[::-1], place[::-1])):
                 return True
             return set(place) <= set(wanted) or set(wanted) <= set(place)
 
@@ -73,10 +87,14 @@ class ImageFinder:
             place = set(_place(own_folder))
             same_name = own_name == name, _fold(own_name) == _fold(name), stem_of(own_name) == stem
             same_path = bool(folder) and f"/{reference}".endswith(f"/{image}")
-            return len(place & hints), same_path, *same_name, own_folder == home
+            same_folders = len(set(own_folder.split("/")) & set(f"{home}/{folder}".split("/")))
+            return len(place & hints), same_path, *same_name, own_folder == home, same_folders
 
         key = _fold(stem)
-        found = self._by_place.get((wanted, key)) or list(filter(fits, self._by_stem.get(key, ())))
+        namesakes = self._by_stem.get(key, [])
+        if not namesakes and (bare := without_upload_prefix(key)) != key:
+            namesakes = self._by_stem.get(bare) or self._uploaded.get(bare, [])
+        found = self._by_place.get((wanted, key)) or list(filter(fits, namesakes))
         if len(found) > 1:
             best = max(map(closeness, found))
             found = [image for image in found if closeness(image) == best]

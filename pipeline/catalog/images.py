@@ -15,7 +15,15 @@ from pipeline.params import IngestParams
 from pipeline.scans.header import read_header
 from pipeline.workers import progress
 
-_DEEPPCB_GROUP = re.compile(r"(?:^|/)(group\d+)/\d+/\d+_test\.\w+$")
+_KNOWN_GROUPS = [
+    r"(?:^|/)(group\d+)/\d+/\d+_test\.\w+$",  # DeepPCB's boards
+    r"([^/]+)\.rf\.[0-9a-f]+\.\w+$",  # Roboflow's augmented copies of one image
+]
+_TIME = r"[T_ ](?:[01]\d|2[0-3])(?:[0-5]\d[0-5]\d|(?:[-:.][0-5]\d){1,2})(?!\d)"
+# 2026-04-03 anywhere, perhaps with a time; 20260403 only as a folder, since serials look like it.
+_DATE_IN_PATH = (
+    rf"((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)(?:{_TIME})?|(?<![^/])20\d\d(?:0[1-9]|1[0-2])[0-3]\d(?=/))"
+)
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:20\d\d|_data)?")
 _NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
 
@@ -101,7 +109,8 @@ def catalog_images(
 
 
 def _date_of(image: str, taken: str | None, params: IngestParams) -> object:
-    if params.date_pattern and (found := re.findall(params.date_pattern, image)):
+    pattern = _DATE_IN_PATH if params.date_pattern == "auto" else params.date_pattern
+    if pattern and (found := re.findall(pattern, image)):
         return dates.production_day(found[-1], params.date_format, None, params.day_starts_at)
     if taken and re.match(r"(19[7-9]|2[01]\d)\d:", taken):  # an unset clock writes zeros
         return dates.production_day(taken, None, None, params.day_starts_at)
@@ -109,7 +118,8 @@ def _date_of(image: str, taken: str | None, params: IngestParams) -> object:
 
 
 def _group_of(image: str, params: IngestParams) -> str:
-    match = re.search(params.group_pattern or _DEEPPCB_GROUP, image)
+    patterns = [params.group_pattern] if params.group_pattern else _KNOWN_GROUPS
+    match = next(filter(None, (re.search(pattern, image) for pattern in patterns)), None)
     return match[1] if match and match[1] else image
 
 

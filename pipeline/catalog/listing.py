@@ -17,6 +17,7 @@ _SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods")
 _STRAY = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~)(/|$)", re.IGNORECASE
 )
+_VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)/")
 _SPLIT_LIST = re.compile(r"(train|val|valid|validation|trainval|test)\.txt", re.IGNORECASE)
 
 
@@ -66,7 +67,7 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
                 listing.excluded_images.append(path)
         elif not path.isascii() and re.search("[\ud800-\udfff]", path):
             refuse(ascii(path), "its name is not UTF-8; rename it")
-        elif lower.endswith(IMAGE_SUFFIXES):
+        elif lower.endswith(IMAGE_SUFFIXES) and not _VOC_MASKS.search(path):
             listing.images.append(path)
         elif lower.endswith(_UNSUPPORTED):
             refuse(path, "is an image of a kind that is not read; save it as TIFF, PNG or JPEG")

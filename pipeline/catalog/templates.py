@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from pipeline.catalog.finder import without_upload_prefix
 from pipeline.catalog.listing import stem_of
 
 _TEMPLATE_FOLDERS = ("templates", "template", "golden", "goldens")
@@ -36,9 +37,10 @@ class TemplateNames:
 
     def template_of(self, image: str) -> str | None:
         stem = stem_of(image).casefold()
-        if stem in self._partners:
-            return self._partners[stem]
-        if match := self._design.search(stem):
+        folder, _, name = stem.rpartition("/")
+        if partner := self._partners.get(stem) or self._partners.get(f"templates/{name}"):
+            return partner
+        if match := self._design.search(f"{folder}/{without_upload_prefix(name)}"):
             return _nearest(image, self._designs[match[1]])
         folder = stem
         while folder:

@@ -113,7 +113,7 @@ def fit_levels(
     """Fit both tones to lattice `samples`, given which of them the template shows as `bright`."""
     if min(np.sum(usable & bright), np.sum(usable & ~bright)) < 8:
         return Levels.constant(size, 0, 255)
-    if is_bilevel(samples[usable]):
+    if is_bilevel(samples[usable]) and np.ptp(samples[usable]) > 127:
         negative = np.mean((samples > 127)[usable] == bright[usable]) < 0.5
         return Levels.constant(size, *((255, 0) if negative else (0, 255)))
     return Levels(size, *_tone_levels(samples, bright, usable))

@@ -28,8 +28,10 @@ class Raster:
         self._gain = 1.0
         step = max(1, math.isqrt(pixels.size // 65536))
         sparse = np.ascontiguousarray(pixels[::step, ::step])
-        # 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. A hot pixel must not count.
+        # 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. Glints must not count.
         if pixels.dtype != np.uint8 or sparse.max() < 32:
+            saturated = sparse == 65535
+            sparse = sparse[~saturated] if saturated.mean() < 0.02 else sparse
             self._gain = 255 / max(1.1 * float(np.quantile(sparse, 0.9995)), 1)
         self.release()
 

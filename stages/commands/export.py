@@ -78,8 +78,8 @@ def command(
                     dict(zip(alignments["image"], alignments["warp"])),
                 )
             for image in tables.records(images):
-                key, known = image["image"], predictions or image["state"] != "unlabelled"
-                whole = exporting.whole_image(image, boxes_of[key], known, dataset.raw)
+                key = image["image"]
+                whole = exporting.whole_image(image, boxes_of[key], predictions, dataset.raw)
                 if tiles:
                     yield from exporting.image_tiles(
                         whole, boxes_of[key], tiles_of[key], Warp.from_bytes(warps[key]), store

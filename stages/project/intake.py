@@ -18,7 +18,7 @@ from pipeline.catalog.listing import is_stray, list_folder
 from pipeline.errors import Finding, InputError, counted, raise_errors
 from pipeline.params import DatasetParams, class_key
 from pipeline.scans.header import read_header
-from pipeline.splits import assign_splits, check_usable, suggest_params
+from pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
 from pipeline.workers import progress
 from stages.project import git, params_file, raw_guard
 from stages.project.dataset import Dataset, say
@@ -139,6 +139,8 @@ def _describe(dataset: Dataset) -> str:
         "hash": "by a hash of the group",
         "date": f"by date, val from {split.val_from} and test from {split.test_from}",
     }[split.method]
+    if split.method != "given" and images["given_split"].notna().any():
+        rule += "; the data's own split is not used, as it lacks test or leaves images out"
     lines = [
         f"{dataset.name}: {counted(len(images), 'scan')} and "
         f"{counted(images['template'].nunique(), 'template')} in {dataset.raw}",
@@ -150,10 +152,9 @@ def _describe(dataset: Dataset) -> str:
         f"  split   {rule}",
     ]
     try:
-        dataset.stop_on_errors(found.findings)
-        check_usable(
-            images, found.labels, found.boxes, assign_splits(images, found.labels, split), split
-        )
+        splits = assign_splits(images, found.labels, split)
+        dataset.stop_on_errors(found.findings + find_leaks(images, found.labels, splits, split))
+        check_usable(images, found.labels, found.boxes, splits, split)
     except InputError as error:
         say(f"Added, but `dvc repro` will stop at this: {error}")
     return "\n".join(lines)

@@ -63,6 +63,12 @@ SAME_BOX = {
     "voc with no size": {"a.xml": voc(21, 11, 60, 40, size=(0, 0))},
     "voc found by a Windows path": {"7.xml": voc(21, 11, 60, 40, filename=r"D:\work\a.png")},
     "coco": {"annotations/instances.json": coco(bbox=[20, 10, 40, 30])},
+    "coco rotated by cvat": {"c.json": coco(bbox=[25, 5, 30, 40], attributes={"rotation": 90})},
+    "yolo from label studio": {
+        "classes.txt": "short\n\nopen\n",
+        "labels/0a1b2c3d-a.txt": "1 .2 .25 .2 .3",
+    },
+    "yolo from cvat": {"obj.names": "open", "obj_train_data/a.txt": "0 0.2 0.25 0.2 0.3"},
     "coco polygon": {"c.json": coco(r"C:\x\a.png", segmentation=[[20, 10, 60, 15, 30, 40]])},
     "yolo": NAMES | {"labels/a.txt": "1 0.2 0.25 0.2 0.3"},
     "yolo polygon": {"data.yaml": "names: {0: open}", "a.txt": "0 0.1 0.1 0.3 0.2 0.2 0.4"},
@@ -234,3 +240,32 @@ def test_a_mangled_file_never_crashes_or_gives_an_impossible_box(tmp_path, case,
             0 <= x1 < x2 <= 200 and 0 <= y1 < y2 <= 100
             for *_, x1, y1, x2, y2 in Folder(tmp_path).boxes
         )
+
+
+@pytest.mark.parametrize("reference", ["2026-04-01/top/a.png", "D:/line/2026-04-01/top/a.png"])
+def test_another_days_labels_never_land_on_this_days_image(tmp_path, reference):
+    folder = Folder(
+        tmp_path, {"2026-04-02/top/a.png": (200, 100), "c.json": coco(reference, bbox=[1, 1, 5, 5])}
+    )
+    assert folder.boxes == [] and "no such image" in folder.errors[0]
+
+
+@pytest.mark.parametrize(("tag", "state"), [("Defective", "unlabelled"), ("OK", "clean")])
+def test_a_board_tagged_defective_but_not_boxed_is_not_clean(tmp_path, tag, state):
+    choice = {
+        "data": {"image": "b.png"},
+        "annotations": [{"result": [{"value": {"choices": [tag]}}]}],
+    }
+    labels = {
+        "c.xml": cvat(f'<tag label="{tag}"/>'),
+        "p.json": json.dumps([choice]),
+        "d.json": json.dumps({"shapes": [], "flags": {tag: True, "blurred": False}}),
+    }
+    folder = Folder(tmp_path, dict.fromkeys(["a.png", "b.png", "d.png"], (200, 100)) | labels)
+    assert set(folder.states.values()) == {state}
+
+
+def test_an_ignored_class_may_be_a_point(tmp_path):
+    contents = IMAGE | {"a.json": labelme("point", [[5, 5]])}
+    assert "no area" in Folder(tmp_path, contents).errors[0]
+    assert Folder(tmp_path, ignore=["open"]).errors == []

@@ -146,3 +146,18 @@ def test_deeppcb_as_published(tmp_path):
         ("group01", "test"),
     ]
     assert [box[1] for box in folder.boxes] == ["copper", "pin-hole"]
+
+
+def test_dates_and_groups_in_paths(tmp_path):
+    days = {
+        "2026-04-03_000175.png": 3,
+        "2026-04-03 02-15.png": 2,
+        "20260405/a.png": 5,
+        "20260405.png": None,
+    }
+    copies = [f"train/b1_jpg.rf.{suffix}.jpg" for suffix in ("0a", "1b")]
+    images = Folder(
+        tmp_path, dict.fromkeys([*days, *copies], (9, 9)), ingest={"day_starts_at": 6}
+    ).images
+    assert {name: images[name]["date"] and images[name]["date"].day for name in days} == days
+    assert {images[name]["group"] for name in copies} == {"b1_jpg"}

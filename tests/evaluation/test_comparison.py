@@ -10,7 +10,7 @@ from tests.helpers import box_table
 
 
 def results(defects, found, label="open", template="t"):
-    """100 test images in 50 groups. The first `defects` hold one, and those in `found` are called."""
+    """100 test images in 50 groups. The first `defects` hold one; `found` are called."""
     names = [str(n) for n in range(100)]
     rows = [
         {

@@ -22,9 +22,9 @@ def vips(pixels, **options):
     return lambda path: pyvips.Image.new_from_array(pixels).write_to_file(str(path), **options)
 
 
-def twelve_bits_with_a_hot_pixel(path):
+def twelve_bits_with_a_glint(path):
     pixels = GREY.astype(np.uint16) * 16
-    pixels[tuple(np.argwhere(BITS)[0])] = 65535
+    pixels[tuple(np.argwhere(BITS)[:100].T)] = 65535
     tifffile.imwrite(path, pixels)
 
 
@@ -35,7 +35,7 @@ WRITERS = {
     "white-is-zero.tif": lambda path: tifffile.imwrite(path, ~GREY, photometric="miniswhite"),
     "big-endian.tif": lambda path: tifffile.imwrite(path, GREY.astype(">u2") * 257, byteorder=">"),
     "fax.tif": lambda path: Image.fromarray(BITS).save(path, compression="group4"),
-    "12-bit.tif": twelve_bits_with_a_hot_pixel,
+    "12-bit.tif": twelve_bits_with_a_glint,
     "1-bit.png": lambda path: Image.fromarray(BITS).save(path),
     "0-and-1.png": lambda path: Image.fromarray(BITS.astype(np.uint8)).save(path),
     "palette.png": lambda path: Image.fromarray(GREY).convert("P").save(path),

@@ -9,6 +9,7 @@ from pipeline.annotations.documents import (
     Shape,
     enclose,
     refuse_scores,
+    rotated_box,
     stated_size,
 )
 from pipeline.annotations.exported import Picture
@@ -37,7 +38,10 @@ def read(document: Document) -> Iterator[Entry]:
             document.problem(None, f"annotation {annotation.get('id')} has an unknown {unknown}")
         elif annotation.get("bbox"):
             x, y, width, height = map(float, annotation["bbox"])
-            shapes[image].append((names[category], x, y, x + width, y + height, None))
+            rotation = float((annotation.get("attributes") or {}).get("rotation") or 0)
+            shapes[image].append(
+                rotated_box(names[category], x, y, x + width, y + height, rotation)
+            )
         else:
             flat = [value for outline in annotation["segmentation"] for value in outline]
             shapes[image].append(enclose(names[category], zip(flat[::2], flat[1::2])))

@@ -9,8 +9,9 @@ from pipeline.annotations.documents import (
     Shape,
     ellipse,
     enclose,
+    rotated_box,
+    says_clean,
     stated_size,
-    turned,
 )
 from pipeline.errors import InputError
 
@@ -25,13 +26,11 @@ def read(document: Document) -> Iterator[Entry]:
     if document.content.find("track") is not None:
         raise InputError("is CVAT's video format; export it as `CVAT for images`")
     for image in document.content.findall("image"):
-        if image.find("tag") is not None and all(part.tag == "tag" for part in image):
-            tag = image.find("tag").get("label", "")
-            if tag.casefold() not in ("good", "clean", "ok", "pass"):
-                continue  # tagged, perhaps as defective, but not boxed: unlabelled, not clean
         shapes = [_shape(part) for part in image if part.tag != "tag"]
         size = stated_size(image.get("width"), image.get("height"))
-        yield Entry([image.attrib["name"]], shapes, size)
+        if shapes or says_clean(tag.get("label", "") for tag in image.findall("tag")):
+            name = image.attrib["name"]
+            yield Entry([f"{image.get('subset', '.')}/{name}", name], shapes, size)
 
 
 def _shape(part: Element) -> Shape:
@@ -41,17 +40,14 @@ def _shape(part: Element) -> Shape:
     label, rotation = part.attrib["label"], float(part.get("rotation", 0))
     if part.tag == "box":
         x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-        if not rotation:
-            return label, x1, y1, x2, y2, None
-        corners = [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
-        return enclose(label, turned(corners, ((x1 + x2) / 2, (y1 + y2) / 2), rotation))
+        return rotated_box(label, x1, y1, x2, y2, rotation)
     if part.tag == "ellipse":
         x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
         return ellipse(label, (x, y), rx, ry, rotation)
     if part.tag == "mask":
         x, y, width, height = numbers("left", "top", "width", "height")
         return label, x, y, x + width, y + height, None
-    if part.tag in ("polygon", "polyline"):
+    if part.tag in ("polygon", "polyline", "points"):
         points = part.attrib["points"].split(";")
         return enclose(label, [[float(value) for value in point.split(",")] for point in points])
     raise InputError(f"has a {part.tag} shape, which gives no box")

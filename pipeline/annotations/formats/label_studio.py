@@ -1,6 +1,5 @@
 """Label Studio's JSON and JSON-MIN: percentages, and boxes turned about their top-left corner."""
 
-import re
 from collections.abc import Iterator
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -10,6 +9,7 @@ from pipeline.annotations.documents import (
     Shape,
     ellipse,
     enclose,
+    says_clean,
     stated_size,
     turned,
 )
@@ -17,7 +17,7 @@ from pipeline.catalog.listing import IMAGE_SUFFIXES
 from pipeline.errors import InputError
 
 SUFFIXES = ("json",)
-_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "labels")
 
 
 def recognises(document: Document) -> bool:
@@ -32,8 +32,10 @@ def read(document: Document) -> Iterator[Entry]:
         names = _image_names(task.get("data", task))
         if "data" not in task:  # JSON-MIN: one annotation, with its regions under the tag's name
             lists = [value for value in task.values() if isinstance(value, list)]
-            if task.get("annotation_id"):
-                yield _entry(names, [r for found in lists for r in found if isinstance(r, dict)])
+            shapes = [region for found in lists for region in found if isinstance(region, dict)]
+            choices = [task[key] for key in ("choice", "choices") if isinstance(task.get(key), str)]
+            if task.get("annotation_id") and (shapes or says_clean(choices)):
+                yield _entry(names, shapes)
             continue
         # A skipped task, or one with predictions only, has not been looked at.
         done = task.get("annotations") or task.get("completions") or []
@@ -44,7 +46,11 @@ def read(document: Document) -> Iterator[Entry]:
             for nth, result in enumerate(annotation["result"]):
                 if "original_width" in result or "x" in result.get("value", ()):
                     regions.setdefault(result.get("id", nth), {}).update(result | result["value"])
-            yield _entry(names, list(regions.values()))
+            chosen = (
+                c for r in annotation["result"] for c in r.get("value", {}).get("choices", ())
+            )
+            if regions or says_clean(chosen):
+                yield _entry(names, list(regions.values()))
 
 
 def _tasks(document: Document) -> list:
@@ -57,9 +63,7 @@ def _image_names(data: dict) -> list[str]:
             url = urlsplit(value)
             path = parse_qs(url.query).get("d", [unquote(url.path)])[0]
             if path.lower().endswith(IMAGE_SUFFIXES):
-                # An uploaded file gets eight hex digits in front, and _ for each space.
-                bare = re.sub(r"[0-9a-f]{8}-([^/]+)$", r"\1", path)
-                return [f"/{name}" for name in (path, bare, bare.replace("_", " "))]
+                return [f"/{path}"]
             if value.lower().endswith(IMAGE_SUFFIXES):
                 return [value]
     raise InputError("has a task whose data names no image")
@@ -81,7 +85,9 @@ def _shape(region: dict, size: tuple[float, float] | None) -> Shape:
     # A turn must be made in pixels: percentages of width and of height are different units.
     width, height = size or (100, 100)
     across, down = width / 100, height / 100
-    if "points" in region:
+    if "keypointlabels" in region:
+        shape = enclose(label, [(region["x"] * across, region["y"] * down)])
+    elif "points" in region:
         shape = enclose(label, [(x * across, y * down) for x, y in region["points"]])
     elif "radiusX" in region:
         centre = region["x"] * across, region["y"] * down

@@ -3,8 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from pipeline.annotations.documents import Document, Entry, Shape, ellipse, enclose, stated_size
-from pipeline.errors import InputError
+from pipeline.annotations.documents import (
+    Document,
+    Entry,
+    Shape,
+    ellipse,
+    enclose,
+    says_clean,
+    stated_size,
+)
 
 SUFFIXES = ("json",)
 
@@ -17,7 +24,9 @@ def read(document: Document) -> Iterator[Entry]:
     content = document.content
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
     names = [document.stem, content.get("imagePath") or ""]
-    yield Entry(names, [_shape(shape) for shape in content["shapes"]], size)
+    flags = [flag for flag, is_set in (content.get("flags") or {}).items() if is_set]
+    if content["shapes"] or says_clean(flags):
+        yield Entry(names, [_shape(shape) for shape in content["shapes"]], size)
 
 
 def _shape(shape: dict) -> Shape:
@@ -25,6 +34,4 @@ def _shape(shape: dict) -> Shape:
     if kind == "circle":  # its centre, then a point on its rim
         radius = math.dist(*points)
         return ellipse(label, points[0], radius, radius, 0)
-    if kind in ("point", "points"):
-        raise InputError(f"has a {kind} shape, which gives no box")
     return enclose(label, points)

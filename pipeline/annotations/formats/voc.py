@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
-from pipeline.annotations.documents import Document, Entry, Shape, refuse_scores, stated_size
+from pipeline.annotations.documents import (
+    Document,
+    Entry,
+    Shape,
+    refuse_scores,
+    rotated_box,
+    stated_size,
+)
 from pipeline.annotations.exported import Picture, by_split, number
 from pipeline.errors import InputError
 
@@ -30,11 +37,15 @@ def read(document: Document) -> Iterator[Entry]:
         # The origin moves the lower edge, wherever a swap has put it.
         x1, x2 = (x1 - origin, x2) if x1 <= x2 else (x1, x2 - origin)
         y1, y2 = (y1 - origin, y2) if y1 <= y2 else (y1, y2 - origin)
-        shapes.append((name, x1, y1, x2, y2, None))
+        extras, rotation = thing.find("attributes"), None
+        if extras is not None:
+            rotation = extras.findtext("attribute[name='rotation']/value")
+        shapes.append(rotated_box(name, x1, y1, x2, y2, float(rotation or 0)))
     size = root.find("size")
     stated = None if size is None else stated_size(size.findtext("width"), size.findtext("height"))
     # The file's own name comes first: <filename> goes stale when images are renamed.
-    yield Entry([document.stem, root.findtext("filename") or ""], shapes, stated)
+    name, folder = root.findtext("filename") or "", root.findtext("folder")
+    yield Entry([document.stem, name, f"../{folder}/{name}" if folder else ""], shapes, stated)
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -90,12 +90,16 @@ def read_class_names(path: Path) -> dict[str, str] | None:
         raise InputError("is too large to be a class list")
     text = files.read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return {str(n): name.strip() for n, name in enumerate(text.strip().splitlines())}
+        return {
+            str(n): name for n, name in enumerate(filter(None, map(str.strip, text.splitlines())))
+        }
     try:
         # BaseLoader keeps every name as text: `no` is a class, not False.
         content = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         raise InputError("is not valid YAML, or is nested too deeply") from None
+    if isinstance(content, dict) and "kpt_shape" in content:
+        raise InputError("describes key points, which would pass for outlines; export boxes")
     names = content.get("names") if isinstance(content, dict) else None
     if isinstance(names, list):
         names = {str(n): name for n, name in enumerate(names)}
