@@ -95,7 +95,7 @@ def check_outliers(scans: pd.DataFrame) -> list[Finding]:
     for measure, floor in (
         ("brightness", 6),
         ("contrast", 8),
-        ("sharpness", 0.04),
+        ("midtones", 0.0003),
         ("scale", 0.003),
     ):
         values = scans[measure]

@@ -45,6 +45,11 @@ class Levels:
         )
         return np.clip(grey * gain + offset, 0, 255).astype(np.uint8)
 
+    def is_between(self, samples: np.ndarray) -> np.ndarray:
+        """Which lattice samples are in the middle half between the two tones."""
+        dark, bright = (_to_samples(level, samples) for level in (self.dark, self.bright))
+        return np.abs(samples - (dark + bright) / 2) < np.abs(bright - dark) / 4
+
     def _over(
         self, grid: np.ndarray, x: int, y: int, shape: tuple[int, ...], dtype: type
     ) -> np.ndarray:

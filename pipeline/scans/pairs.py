@@ -55,6 +55,8 @@ class AlignedScan:
         samples = scan.at(u + 0.5, v + 0.5)
         usable = covered & template.plain
         self.levels = light.fit_levels(template.size, samples, template.bright, usable)
+        # Away from edges a board has two tones. A third is blur, noise, dirt, or drawing on it.
+        self.midtones = float(np.mean(self.levels.is_between(samples) & usable))
 
     def tiles(
         self, side: int, overlap: int, binarise: bool, rate: bool = True

@@ -41,16 +41,15 @@ class Survey:
         }
 
     def appearance(self) -> dict:
-        scan = self._aligned.scan
+        scan, levels = self._aligned.scan, self._aligned.levels
         x, y = np.meshgrid(*(np.linspace(0, side - 2, 256) for side in scan.size))
         samples = scan.at(x, y).astype(np.float32)
-        low, high = np.quantile(samples, [0.0005, 0.9995])
-        steps = np.abs(samples - scan.at(x + 1, y + 1))
         look = cv2.resize(samples, (_LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+        dark, bright = float(levels.dark.mean()), float(levels.bright.mean())
         return {
-            "brightness": float(low + high) / 2,
-            "contrast": float(high - low),
-            "sharpness": float(np.quantile(steps, 0.9995) / max(high - low, 1)),
+            "brightness": (dark + bright) / 2,
+            "contrast": abs(bright - dark),
+            "midtones": self._aligned.midtones,
             "look": look.astype(np.float16).tobytes(),
             "marks": self._marks.astype(np.float32).tobytes(),
         }
