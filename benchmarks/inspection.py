@@ -19,7 +19,7 @@ from common import peer, report, run
 from pipeline.boxes import XYXY
 from pipeline.evaluation.scoring import Scorer
 from pipeline.models.card import read_card
-from pipeline.models.detector import _session, load_detector
+from pipeline.models.detector import load_detector, session
 from pipeline.params import DEFECT_CLASSES
 from pipeline.scans.tiling import tile_grid
 
@@ -119,7 +119,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         peer(args.peers, "yolo", work / "yolo.onnx")
-        yolo = _session((work / "yolo.onnx").read_bytes())
+        yolo = session((work / "yolo.onnx").read_bytes())
         pairs(args.pcbdata, args.model, yolo)
         theirs = None
         for seed, (name, options) in enumerate(SCANS.items(), 11):

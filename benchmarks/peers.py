@@ -11,8 +11,8 @@ import time
 os.environ["YOLO_OFFLINE"] = "1"
 
 
-def sahi(scan, labels, out):
-    """Slice one scan with its boxes at 20% overlap, and store the slices, as SAHI does."""
+def sahi(scan, labels, out=None):
+    """Slice one scan with its boxes at 20% overlap. With `out`, store the slices too."""
     from PIL import Image
     from sahi.slicing import slice_image
     from sahi.utils.coco import CocoAnnotation

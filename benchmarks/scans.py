@@ -80,6 +80,7 @@ def main() -> None:
     parser.add_argument("pcbdata", type=Path)
     parser.add_argument("maker", type=Path)
     parser.add_argument("--peers", required=True, help="the Python that has SAHI")
+    parser.add_argument("--scans", type=int, default=50, help="to add one to; 0 skips that")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
@@ -91,16 +92,17 @@ def main() -> None:
             registration(large, seed=seed, angle=angle, scale=scale)
             projects = [project_of(scan, "tile.overlap=128") for scan in (large, small)]
             ours, tenth = (tile(project, one_core=True, watch=True) for project in projects)
-            theirs = peer(
-                args.peers, "sahi", large / "scan.tif", large / "scan.txt", work / "sahi"
-            )["seconds"]
+            inputs = large / "scan.tif", large / "scan.txt"
+            stored = peer(args.peers, "sahi", *inputs, work / "sahi")["seconds"]
+            in_memory = peer(args.peers, "sahi", *inputs)["seconds"]
             report(
                 "tiling",
                 seed=seed,
                 seconds=ours.seconds,
                 peak_mb=ours.peak_mb,
-                sahi=theirs,
-                ratio=theirs / ours.seconds,
+                sahi=stored,
+                ratio=stored / ours.seconds,
+                sahi_in_memory=in_memory,
             )
             report(
                 "9.8x-pixels",
@@ -110,7 +112,8 @@ def main() -> None:
             )
             for used in (*projects, work / "sahi"):
                 shutil.rmtree(used)
-        one_more(work / "large-1", 50)
+        if args.scans:
+            one_more(work / "large-1", args.scans)
 
 
 if __name__ == "__main__":

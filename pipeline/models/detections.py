@@ -35,10 +35,12 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
     shares = np.concatenate([tile.shares for tile in found])
     order = np.argsort(-scores, kind="stable")
     tiles, boxes, scores, shares = tiles[order], boxes[order], scores[order], shares[order]
-    is_seam = tiles != np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
-    cut = (is_seam & (np.abs(boxes - tiles) < _CUT_MARGIN)).any(1)
 
     i, j = geometry.overlapping(boxes, boxes)
+    if (i == j).all():  # each overlaps only itself
+        return Detections(boxes, scores, shares)
+    is_seam = tiles != np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
+    cut = (is_seam & (np.abs(boxes - tiles) < _CUT_MARGIN)).any(1)
     shared = geometry.intersection(tiles[i], tiles[j])
     seen = [geometry.intersection(boxes[k], shared) for k in (i, j)]
     same = (i != j) & (geometry.iou(*seen) > _SAME_THING)

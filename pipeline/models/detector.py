@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from pipeline import boxes as geometry
 from pipeline.boxes import XYXY
 from pipeline.errors import InputError
 from pipeline.models import registry
@@ -39,7 +38,7 @@ class Detector:
         if card.model not in registry.MODELS:
             raise InputError(f"the model {card.model!r} is unknown; upgrade aoi-pipeline")
         self.card = card
-        sessions = {name: _session(graph) for name, graph in graphs.items()}
+        sessions = {name: session(graph) for name, graph in graphs.items()}
         self._run = registry.runner_class(card.model)(sessions, card)
 
     def detect(self, tiles: Iterable[Tile]) -> Detections:
@@ -60,11 +59,10 @@ class Detector:
         weights = np.column_stack([np.sqrt(shares[:, :1]), shares[:, 1:] / 2])
         scores = (found.scores[:, None] * weights).round(6)
         rows = [
-            {"label": self.card.classes[ranked[n, k]], "score": float(scores[n, k])}
-            | dict(zip(XYXY, boxes[n].tolist()))
-            for n, k in zip(
-                *np.nonzero((scores >= MIN_SCORE) & (geometry.areas(boxes) > 0)[:, None])
-            )
+            {"label": self.card.classes[number], "score": score, **dict(zip(XYXY, box))}
+            for box, numbers, own in zip(boxes.tolist(), ranked.tolist(), scores.tolist())
+            for number, score in zip(numbers, own)
+            if score >= MIN_SCORE and box[0] < box[2] and box[1] < box[3]
         ]
         return sorted(rows, key=lambda row: -row["score"])
 
@@ -93,7 +91,7 @@ def _load(folder: Path, card_json: str) -> Detector:
     return Detector(card, read_graphs(folder, card))
 
 
-def _session(graph: bytes) -> Callable[..., list[np.ndarray]]:
+def session(graph: bytes) -> Callable[..., list[np.ndarray]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # scans run side by side; and sums keep their order
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -23,6 +23,7 @@ from pipeline.models.card import CARD, WEIGHTS, Card, read_card
 from pipeline.models.detector import Detector, Tile
 from pipeline.models.export import export
 from pipeline.models.layers import Network
+from pipeline.models.quantise import quantise
 from pipeline.models.recipes import recipe_for
 from pipeline.models.training import fit
 from pipeline.params import TrainParams
@@ -31,6 +32,8 @@ from pipeline.scans.shards import TileStore
 from pipeline.selection import corners_of, grid_of
 from pipeline.synthesis.conventions import learn_conventions
 from pipeline.workers import progress
+
+_CALIBRATION_TILES = 40
 
 
 def build_model(
@@ -71,6 +74,10 @@ def build_model(
         losses = fit(network, Tiles(train, store, card.classes), recipe, checkpoint)
         _save_weights(network, folder / WEIGHTS)
         graphs = export(network, card.tile.size)
+        if recipe.int8:
+            defective = [row for row in train if len(row["boxes"])]
+            examples = defective[:: max(1, len(defective) // _CALIBRATION_TILES)]
+            graphs = quantise(graphs, card, (list(store.read_pair(row)) for row in examples))
         parts = np.array_split(losses, min(len(losses), 50))
         provenance |= {"recipe": asdict(recipe), "losses": [round(p.mean(), 4) for p in parts]}
         facts |= {"views": recipe.views}

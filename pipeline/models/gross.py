@@ -18,7 +18,8 @@ def with_gross_differences(found: Detections, pair: Sequence[np.ndarray]) -> Det
 
     A network's score means little on what it has never seen, and such a board must not pass.
     """
-    differs = cv2.absdiff(*(plane[::_STEP, ::_STEP] for plane in pair)) > _CLEARLY
+    shrink = {"fx": 1 / _STEP, "fy": 1 / _STEP, "interpolation": cv2.INTER_NEAREST}
+    differs = cv2.absdiff(*(cv2.resize(plane, None, **shrink) for plane in pair)) > _CLEARLY
     solid = cv2.erode(differs.view(np.uint8), np.ones((2, 2), np.uint8))
     if cv2.countNonZero(solid) < _LEAST_AREA:
         return found

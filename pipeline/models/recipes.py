@@ -18,6 +18,7 @@ class Recipe:
     width: int
     crop: int = 128
     views: int = 1
+    int8: bool = False
     optimiser: Literal["adamw", "adam"] = "adamw"
     weight_decay: float = 0.05
     schedule: Literal["one-cycle", "fifths"] = "one-cycle"
@@ -36,7 +37,7 @@ class Recipe:
 
 _CASCADE = {
     "quick": Recipe(steps=1500, batch_size=24, learning_rate=0.006, width=16),
-    "default": Recipe(steps=10000, batch_size=24, learning_rate=0.004, width=16),
+    "default": Recipe(steps=10000, batch_size=24, learning_rate=0.004, width=16, int8=True),
     "accurate": Recipe(steps=20000, batch_size=24, learning_rate=0.003, width=24, views=8),
 }
 _PAPER_MODELS = {

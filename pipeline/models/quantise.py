@@ -1,0 +1,67 @@
+"""8-bit convolutions, which run about twice as fast."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from pipeline.models import registry
+from pipeline.models.card import Card
+from pipeline.models.detector import session
+
+
+class _Recorder(quantization.CalibrationDataReader):
+    """Stands in for a graph, and then replays what it was given."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._run = session(graph)
+        self.seen: list[dict] = []
+
+    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        self.seen.append(inputs)
+        return self._run(**inputs)
+
+    def get_next(self) -> dict | None:
+        return self.seen.pop() if self.seen else None
+
+
+def quantise(
+    graphs: Mapping[str, bytes], card: Card, pairs: Iterable[Sequence[np.ndarray]]
+) -> dict[str, bytes]:
+    """`graphs` with their ranges calibrated on the training tiles `pairs`."""
+    recorders = {name: _Recorder(graph) for name, graph in graphs.items()}
+    run = registry.runner_class(card.model)(recorders, card)
+    for pair in pairs:
+        run(*pair)
+    return {
+        name: _to_int8(graph, recorders[name]) if recorders[name].seen else graph
+        for name, graph in graphs.items()
+    }
+
+
+def _to_int8(graph: bytes, recorder: _Recorder) -> bytes:
+    model = onnx.load_from_string(graph)
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    rectified = {node.input[0] for node in model.graph.node if node.op_type == "Relu"}
+    # The first has too few channels to gain, and one that gives results needs its precision.
+    exact = [convolutions[0], *(node for node in convolutions if node.output[0] not in rectified)]
+    logging.disable(logging.WARNING)  # it advises a pre-processing that the exporter has done
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                Path(folder) / "int8.onnx",
+                recorder,
+                op_types_to_quantize=["Conv", "Relu"],
+                nodes_to_exclude=[node.name for node in exact],
+                per_channel=True,
+                reduce_range=True,  # or sums overflow on processors without VNNI
+                activation_type=quantization.QuantType.QUInt8,
+            )
+            return (Path(folder) / "int8.onnx").read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)
