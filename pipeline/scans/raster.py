@@ -122,7 +122,11 @@ def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] 
         return None
     import tifffile
 
-    with open(path, "rb") as file, tifffile.TiffFile(file) as tiff:
+    with open(path, "rb") as file:
+        try:
+            tiff = tifffile.TiffFile(file)
+        except tifffile.TiffFileError:
+            return None
         page = tiff.pages.first
         is_grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and len(page.shape) == 2
         if not (

@@ -16,7 +16,7 @@ _IGNORED = {".gitignore": [f"/{LOCAL}/"], ".dvcignore": ["__pycache__"]}
 _PLACEHOLDER = "train.start_from names this file when training starts from no earlier model.\n"
 _HOOK = """#!/bin/sh
 # Written by `aoi init`: the data follows when git moves to another commit.
-[ "$3" = 0 ] && exit 0
+[ "$3" = 0 ] || [ "$1" = "$2" ] && exit 0 # only files, or the same commit
 {python} -m dvc checkout --quiet || echo "The data did not follow; run dvc pull." >&2
 """
 

@@ -3,12 +3,13 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import cv2
 import pytest
 
 from pipeline.review.database import free_port
-from stages.project import fingerprints
+from stages.project import fingerprints, params_file
 from tests.helpers import ENVIRONMENT, put
 
 
@@ -204,3 +205,10 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
 )
 def test_an_edit_reruns_only_the_stages_that_use_it(path, stages):
     assert {s for s in fingerprints.STAGES if path in fingerprints.sources(f"stages.{s}")} == stages
+
+
+def test_this_repository_is_a_project_like_any_other(empty):
+    checkout = Path(__file__).parents[2]
+    assert (checkout / "dvc.yaml").read_text() == (empty.root / "dvc.yaml").read_text()
+    assert "sample-boards" in params_file.read_datasets(checkout)
+    assert empty.repro() == set()
