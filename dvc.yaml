@@ -110,7 +110,7 @@ stages:
       cmd: aoi stage train ${key}
       params:
         - datasets.${key}.train
-        - datasets.${key}.synthesize.copper
+        - datasets.${key}.synthesize
         - datasets.${key}.tile
         - datasets.${key}.annotate.classes
       deps:
@@ -144,6 +144,7 @@ stages:
       params:
         - datasets.${key}.evaluate
         - datasets.${key}.split.method
+        - datasets.${key}.synthesize
       deps:
         - data/derived/${key}/code/evaluate
         - data/derived/${key}/images.parquet

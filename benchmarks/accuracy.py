@@ -5,7 +5,6 @@ Each run is committed in PROJECT, and tagged with its name.
 
 import argparse
 import json
-import os
 import random
 import sys
 import tempfile
@@ -13,10 +12,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from common import commit, report, run
-
-from pipeline.params import DatasetParams
-from stages.project import params_file
+from common import commit, report, reproduce, run
 
 QUICK, PLAIN = "train.preset=quick", "synthesize.tiles=0"
 # By name: the settings, and how many train pairs keep their labels (None: all).
@@ -64,13 +60,8 @@ def main() -> None:
             run("aoi", "add", "deeppcb", args.pcbdata.resolve(), "--task", "defects", cwd=project)
         if keep is not None:
             run("dvc", "repro", "split@deeppcb", cwd=project)
-        split = params_file.read_datasets(project)["deeppcb"].split
-        settings = [*settings, f"ingest.exclude={json.dumps(withheld_labels(project, keep))}"]
-        params = params_file.with_settings(DatasetParams(task="defects", split=split), settings)
-        params_file.write_dataset(project, "deeppcb", params)
-        run("dvc", "repro", "synthesize@deeppcb", cwd=project)
-        training = run("dvc", "repro", "train@deeppcb", cwd=project).seconds
-        run("dvc", "repro", cwd=project)
+        excluded = json.dumps(withheld_labels(project, keep))
+        seconds = reproduce(project, "deeppcb", [*settings, f"ingest.exclude={excluded}"])
         total = time.perf_counter() - start
         commit(project, name)
 
@@ -84,8 +75,7 @@ def main() -> None:
                 figures["scorer"] = json.loads(
                     run(sys.executable, args.scorer, args.pcbdata, out).output
                 )
-        cores = len(os.sched_getaffinity(0))
-        report(name, cores=cores, train_seconds=training, total_seconds=total, **figures)
+        report(name, **seconds, total_seconds=total, **figures)
 
 
 if __name__ == "__main__":

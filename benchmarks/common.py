@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from stages.project import params_file
+
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 }
@@ -47,6 +49,20 @@ def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, 
                 f"{command[:4]} ended with {status}:\n{out.read()[-2000:]}{err.read()[-2000:]}"
             )
         return Run(seconds, out.read(), peak / 1e6, private / 1e6)
+
+
+def reproduce(project: Path, name: str, settings: list[str]) -> dict:
+    """Run a dataset with the default synthesis and training but for `settings`, and time it."""
+    params = params_file.read_datasets(project)[name]
+    defaults = type(params)()
+    params = params.model_copy(update={"train": defaults.train, "synthesize": defaults.synthesize})
+    params_file.write_dataset(project, name, params_file.with_settings(params, settings))
+    stages = "select", "synthesize", "train", "evaluate"
+    seconds = {s: run("dvc", "repro", f"{s}@{name}", cwd=project).seconds for s in stages}
+    return {
+        "cores": len(os.sched_getaffinity(0)),
+        "seconds": {s: round(t) for s, t in seconds.items()},
+    }
 
 
 def commit(project: Path, tag: str) -> None:

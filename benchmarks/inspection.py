@@ -17,11 +17,12 @@ import pandas as pd
 from common import peer, report, run
 
 from pipeline.boxes import XYXY
+from pipeline.card import read_card
 from pipeline.evaluation.scoring import Scorer
-from pipeline.models.card import read_card
 from pipeline.models.detector import load_detector, session
 from pipeline.params import DEFECT_CLASSES
 from pipeline.scans.tiling import tile_grid
+from pipeline.tasks import DEFECTS
 
 SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}
 
@@ -99,7 +100,7 @@ def whole_scan(folder: Path, model: Path) -> dict:
     figures = {"seconds": done.seconds}
     for kind, change in (("by_class", {}), ("any_class", {"label": "defect"})):
         tables = calls.assign(**change), truth.assign(image="scan", **change)
-        summary = Scorer(["scan"], *tables, read_card(model).threshold).summary()
+        summary = Scorer(["scan"], *tables, read_card(model).threshold, DEFECTS).summary()
         figures[kind] = {
             key: summary[key]
             for key in ("defects", "escapes", "false_calls", "recall", "precision")

@@ -17,7 +17,8 @@ from pipeline.annotations.exported import Box, Picture
 from pipeline.annotations.formats import FORMATS
 from pipeline.annotations.reading import read_labels
 from pipeline.catalog.listing import list_folder
-from pipeline.params import DEFECT_CLASSES, AnnotateParams, DatasetParams
+from pipeline.params import DEFECT_CLASSES, AnnotateParams, DefectParams
+from pipeline.tasks import DEFECTS
 from stages.project import params_file
 
 DATUMARO_NAMES = {"voc": "voc_detection", "yolo": "yolo"}
@@ -66,7 +67,13 @@ def main() -> None:
             images, params, times = make(small, name, 1500, 7), AnnotateParams(), []
             for _ in range(5):
                 start = time.perf_counter()
-                done = annotate(images, read_labels(list_folder(small), images, params), {}, params)
+                done = annotate(
+                    images,
+                    read_labels(list_folder(small), images, params, DEFECTS),
+                    {},
+                    params,
+                    DEFECTS,
+                )
                 times.append(time.perf_counter() - start)
             theirs = peer(args.peers, "datumaro", small, their_name)
             if len(done.boxes) != theirs["boxes"]:
@@ -79,7 +86,7 @@ def main() -> None:
             )
 
             run("aoi", "init", project)
-            params_file.write_dataset(project, "line", DatasetParams(task="defects"))
+            params_file.write_dataset(project, "line", DefectParams())
             images = tables.from_rows(
                 make(project / "data/raw/line", name, 100_000, 10), tables.IMAGES
             )

@@ -12,7 +12,7 @@ import time
 from common import report
 
 from pipeline import tables
-from pipeline.models.card import read_card
+from pipeline.card import read_card
 from pipeline.selection import by_image
 from stages.project.dataset import Dataset
 from stages.project.review_session import review_session

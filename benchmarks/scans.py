@@ -15,7 +15,7 @@ import numpy as np
 from common import peer, report, run
 from scipy.interpolate import RegularGridInterpolator
 
-from pipeline.params import DatasetParams
+from pipeline.params import DefectParams
 from stages.project import params_file
 
 POSES = [(0.3, 1.0005), (90.4, 1.03), (-179.2, 0.96)]
@@ -28,9 +28,7 @@ def project_of(scan: Path, *settings: str) -> Path:
     raw.mkdir(parents=True)
     for name in ("golden.tif", "scan.tif"):
         (raw / name).hardlink_to(scan / name)
-    params_file.write_dataset(
-        project, "line", params_file.with_settings(DatasetParams(task="defects"), settings)
-    )
+    params_file.write_dataset(project, "line", params_file.with_settings(DefectParams(), settings))
     return project
 
 

@@ -5,6 +5,10 @@ import numpy as np
 XYXY = ["x1", "y1", "x2", "y2"]
 
 
+def show_box(row: dict) -> str:
+    return f"{row['label']} at {' '.join(f'{row[key]:.0f}' for key in XYXY)}"
+
+
 def sizes(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 

@@ -2,13 +2,16 @@
 
 import datetime
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from pipeline.registry import MODELS
+from pipeline.tasks import DEFECTIVE, TASKS
+
 DEFECT_CLASSES = ("open", "short", "mousebite", "spur", "copper", "pin-hole")
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
-Task = Literal["defects"]
+TaskName = Literal["defects", "codes", "components"]
 
 
 def _check_day(text: str) -> str:
@@ -53,15 +56,28 @@ class IngestParams(Section):
     group_pattern: PathPattern | None = None
 
 
-class TileParams(Section):
+class GridParams(Section):
     size: int = Field(640, ge=128, le=4096, multiple_of=32)
     overlap: int = Field(64, ge=32)
-    binarise: bool = True
 
     @model_validator(mode="after")
     def _overlap_leaves_room(self) -> Self:
         if self.overlap > self.size // 2:
             raise ValueError("overlap may be at most half of size")
+        return self
+
+
+class TileParams(GridParams):
+    binarise: bool = True
+
+
+class RegionParams(Section):
+    roi: list[Annotated[int, Field(ge=0)]] | None = None
+
+    @model_validator(mode="after")
+    def _is_a_rectangle(self) -> Self:
+        if self.roi is not None and (len(self.roi) != 4 or min(self.roi[2:]) < 32):
+            raise ValueError("roi is [x, y, width, height], and at least 32 px a side")
         return self
 
 
@@ -111,44 +127,121 @@ class SplitParams(Section):
         return self
 
 
-class SynthesizeParams(Section):
+class DefectSynthesis(Section):
     tiles: int = Field(500, ge=0)
     defects_per_tile: int = Field(8, ge=1, le=50)
     copper: Literal["auto", "dark", "bright"] = "auto"
     seed: int = Field(0, ge=0)
 
 
+class CodeSynthesis(Section):
+    frames: Literal["balanced"] | Annotated[int, Field(ge=0)] = "balanced"
+    locator: Literal["strokes", "sift"] = "strokes"
+    ink: Literal["auto", "dark", "light"] = "auto"
+    seed: int = Field(0, ge=0)
+
+
+class PartSynthesis(Section):
+    tiles: int = Field(0, ge=0)
+    parts_per_tile: int = Field(20, ge=1, le=200)
+    seed: int = Field(0, ge=0)
+
+
 class TrainParams(Section):
     """A setting left at None takes the preset's value."""
 
-    model: Literal["cascade", "gpp", "gpp-ungrouped", "ssd-fpn", "image-processing"] = "cascade"
-    preset: Literal["default", "quick", "accurate", "paper"] = "default"
+    task: ClassVar[str]
+    own_settings_of: ClassVar[tuple[str, ...]]  # the models that a subclass's settings apply to
+
+    model: str
+    preset: str = "default"
     steps: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=2)
     learning_rate: float | None = Field(None, gt=0)
     width: int | None = Field(None, ge=4, le=128)
-    backbone: Literal["vgg-tiny", "resnet18"] = "vgg-tiny"
-    pooling: Literal["max", "average"] = "max"
     start_from: str = FROM_SCRATCH
     seed: int = Field(0, ge=0)
     required_recall: float | None = Field(None, gt=0, le=1)
 
     @model_validator(mode="after")
     def _settings_suit_the_model(self) -> Self:
-        from_paper = self.model in ("gpp", "gpp-ungrouped", "ssd-fpn")
-        if not from_paper and (self.backbone, self.pooling) != ("vgg-tiny", "max"):
-            raise ValueError(f"backbone and pooling do not apply to the model {self.model}")
-        if self.preset == ("accurate" if from_paper else "paper"):
-            raise ValueError(f"the model {self.model} has no preset {self.preset}")
+        models = [name for name, model in MODELS.items() if model.task == self.task]
+        if self.model not in models:
+            raise ValueError(f"model must be one of {', '.join(models)}")
+        if self.preset not in (presets := ("default", "quick", *MODELS[self.model].presets)):
+            raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
+        own = self.model_dump(exclude_defaults=True, exclude=set(TrainParams.model_fields))
+        if own and self.model not in self.own_settings_of:
+            raise ValueError(f"the model {self.model} has no use for {' or '.join(own)}")
         return self
+
+
+class DefectTraining(TrainParams):
+    task = "defects"
+    own_settings_of = ("gpp", "gpp-ungrouped", "ssd-fpn")
+
+    model: str = "cascade"
+    backbone: Literal["vgg-tiny", "resnet18"] = "vgg-tiny"
+    pooling: Literal["max", "average"] = "max"
+
+
+class CodeTraining(TrainParams):
+    task = "codes"
+    own_settings_of = ("shufflenet",)
+
+    model: str = "spotter"
+    scale: float = 1.0
+
+    @model_validator(mode="after")
+    def _is_one_of_the_papers(self) -> Self:
+        if self.scale not in (0.33, 0.5, 1.0):
+            raise ValueError("scale is 0.33, 0.5 or 1.0")
+        return self
+
+
+class PartTraining(TrainParams):
+    task = "components"
+    own_settings_of = ("classical",)
+
+    model: str = "pyramid"
+    denoise: Literal["median", "gaussian", "none"] = "median"
+    normalise_colour: bool = False
+    scales: list[Literal[0, 1, 2, 3]] = Field([0, 2], min_length=1)
+    features: list[Literal["intensity", "rgb", "hsv", "lab", "luv", "edges", "texture"]] = Field(
+        ["lab", "hsv"], min_length=1
+    )
+    segmenters: list[Literal["fh", "graph-cut", "mean-shift", "selective-search"]] = Field(
+        ["fh"], min_length=1
+    )
+    coarseness: list[Annotated[float, Field(ge=0.1, le=10)]] = Field([1.0], min_length=1)
+    remove_background: bool = True
+    descriptor: Literal["sift", "kaze"] = "sift"
+    validator: Literal["forest", "svm", "none"] = "forest"
+
+
+Share = Annotated[float, Field(ge=0, le=1)] | None
 
 
 class Limits(Section):
     max_escapes: int | None = Field(None, ge=0)
+
+
+class DefectLimits(Limits):
     max_false_calls_per_scan: float | None = Field(None, ge=0)
-    min_recall: float | None = Field(None, ge=0, le=1)
-    min_precision: float | None = Field(None, ge=0, le=1)
-    min_map33: float | None = Field(None, ge=0, le=1)
+    min_recall: Share = None
+    min_precision: Share = None
+    min_map33: Share = None
+
+
+class CodeLimits(Limits):
+    max_omission_rate: Share = None
+    max_false_reject_rate: Share = None
+
+
+class PartLimits(Limits):
+    min_recall: Share = None
+    min_precision: Share = None
+    min_map50: Share = None
 
 
 class EvaluateParams(Section):
@@ -156,12 +249,60 @@ class EvaluateParams(Section):
 
 
 class DatasetParams(Section):
-    task: Task
+    task: TaskName
     ingest: IngestParams = Field(default_factory=IngestParams)
-    tile: TileParams = Field(default_factory=TileParams)
+    tile: GridParams | RegionParams
     annotate: AnnotateParams = Field(default_factory=AnnotateParams)
     split: SplitParams = Field(default_factory=SplitParams)
-    synthesize: SynthesizeParams = Field(default_factory=SynthesizeParams)
-    train: TrainParams = Field(default_factory=TrainParams)
+    synthesize: Section
+    train: TrainParams
     evaluate: EvaluateParams = Field(default_factory=EvaluateParams)
-    limits: Limits = Field(default_factory=Limits)
+    limits: Limits
+
+
+class DefectParams(DatasetParams):
+    task: Literal["defects"] = "defects"
+    tile: TileParams = Field(default_factory=TileParams)
+    synthesize: DefectSynthesis = Field(default_factory=DefectSynthesis)
+    train: DefectTraining = Field(default_factory=DefectTraining)
+    limits: DefectLimits = Field(default_factory=DefectLimits)
+
+
+class VerdictsOnly(AnnotateParams):
+    classes: list[str] = [DEFECTIVE]
+
+    @model_validator(mode="after")
+    def _has_one_class(self) -> Self:
+        if self.classes != [DEFECTIVE]:
+            raise ValueError(f"codes are good or defective, so classes must be [{DEFECTIVE}]")
+        return self
+
+
+class CodeParams(DatasetParams):
+    task: Literal["codes"] = "codes"
+    tile: RegionParams = Field(default_factory=RegionParams)
+    annotate: VerdictsOnly = Field(default_factory=VerdictsOnly)
+    synthesize: CodeSynthesis = Field(default_factory=CodeSynthesis)
+    train: CodeTraining = Field(default_factory=CodeTraining)
+    limits: CodeLimits = Field(default_factory=CodeLimits)
+
+
+class PartParams(DatasetParams):
+    task: Literal["components"] = "components"
+    tile: GridParams = Field(default_factory=GridParams)
+    annotate: AnnotateParams = Field(default_factory=lambda: AnnotateParams(classes=["part"]))
+    synthesize: PartSynthesis = Field(default_factory=PartSynthesis)
+    train: PartTraining = Field(default_factory=PartTraining)
+    limits: PartLimits = Field(default_factory=PartLimits)
+
+
+PARAMS: dict[str, type[DatasetParams]] = dict(zip(TASKS, (DefectParams, CodeParams, PartParams)))
+
+
+class _NamesATask(BaseModel):
+    task: TaskName
+
+
+def params_class(entry: object) -> type[DatasetParams]:
+    """The schema that an entry of params.yaml asks for. Raises ValidationError if it names none."""
+    return PARAMS[_NamesATask.model_validate(entry).task]

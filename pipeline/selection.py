@@ -16,9 +16,9 @@ from pipeline.splits import SCORED_STATES
 _PART = ("x", "y", "scan", "template")
 
 
-def by_image(table: pd.DataFrame) -> dict[str, list[dict]]:
+def by_image(table: pd.DataFrame | Sequence[dict]) -> dict[str, list[dict]]:
     rows = defaultdict(list)
-    for row in tables.records(table):
+    for row in tables.records(table) if isinstance(table, pd.DataFrame) else table:
         rows[row["image"]].append(row)
     return rows
 
@@ -51,6 +51,23 @@ def window_of(window: np.ndarray, tiles: Sequence[dict], grid: np.ndarray) -> di
     under = np.flatnonzero(geometry.areas(geometry.intersection(grid, window)))
     parts = [{key: tiles[number][key] for key in _PART} for number in under.tolist()]
     return {"x": x, "y": y, "width": right - x, "height": bottom - y, "parts": parts}
+
+
+def whole_window(tiles: Sequence[dict]) -> dict:
+    """All of an image's tiles as one window."""
+    grid = grid_of(tiles)
+    window = np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
+    return window_of(window, [tile | tile.get("parts", [{}])[0] for tile in tiles], grid)
+
+
+def boxes_within(tiles: Sequence[dict]) -> list[dict]:
+    """Each box of one image's rows of `trainset` once, in the pixels of the whole."""
+    found = {}
+    for tile in tiles:
+        corners = geometry.shifted(corners_of(tile["boxes"]), tile["x"], tile["y"]).round(3)
+        for box, edges in zip(tile["boxes"], corners.tolist()):
+            found[box["label"], *edges] = box | dict(zip(XYXY, edges))
+    return list(found.values())
 
 
 def views(tiles: Sequence[dict], boxes: Sequence[dict], warp: Warp) -> Iterator[dict]:
@@ -89,7 +106,8 @@ def select_trainset(
         )
         seen = views(tiles_of[name], boxes_of[name], Warp.from_bytes(image["warp"]))
         rows += [about | view for view in seen]
-    if not any(row["boxes"] for row in rows if row["split"] == "train"):
+    has_templates = tiles["template"].notna().any()
+    if has_templates and not any(row["boxes"] for row in rows if row["split"] == "train"):
         rows += _template_rows(tiles, known if usable.empty else usable)
     return tables.from_rows(rows, tables.TRAINSET)
 

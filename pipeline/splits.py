@@ -10,6 +10,7 @@ import pandas as pd
 from pipeline import files, tables
 from pipeline.errors import Finding, InputError, counted
 from pipeline.params import SplitParams
+from pipeline.tasks import Task
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
@@ -61,15 +62,26 @@ def check_usable(
     boxes: pd.DataFrame,
     splits: pd.DataFrame,
     params: SplitParams,
+    task: Task,
 ) -> None:
     """Fail if a split is empty or train lacks a class. A line with no labelled defect to learn
     from passes: it trains on synthetic ones.
     """
     table = images[is_scored(images, labels)].merge(splits, on="image")
-    if not table.loc[table["split"] != "test", "image"].isin(boxes["image"]).any():
+    has_boxes = table["image"].isin(boxes["image"])
+    if task.has_templates and not has_boxes[table["split"] != "test"].any():
         return
+    if table.empty:
+        how = "give verdicts in manifest.csv, or sort the frames into folders good and defective"
+        raise InputError(
+            f"no {task.image} is labelled: {how if task.by_verdict else 'add label files'}"
+        )
     if empty := [split for split in SPLITS if not (table["split"] == split).any()]:
         raise InputError(f"no labelled image is in {' or '.join(empty)}: {_why(table, params)}")
+    if task.by_verdict:
+        if has_boxes[table["split"] == "train"].all():
+            raise InputError("train has no good frame; move the split, or give some that verdict")
+        return
     counts = boxes.merge(table[["image", "split"]], on="image").groupby("label")["split"]
     if lacking := sorted(name for name, used in counts if not (used == "train").any()):
         raise InputError(

@@ -12,9 +12,10 @@ CONFLICT_ADVICE = "Delete each line that should not hold; `aoi review` can then 
 def run(dataset: Dataset) -> None:
     """Read the label files, and apply the corrections."""
     images, params = tables.records(dataset.read(tables.IMAGES)), dataset.params.annotate
-    raw = read_labels(list_folder(dataset.raw, dataset.params.ingest.exclude), images, params)
+    listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
+    raw = read_labels(listing, images, params, dataset.task)
     fixes, unread = read_fixes(dataset.corrections)
-    done = annotate(images, raw, fixes, params)
+    done = annotate(images, raw, fixes, params, dataset.task)
     findings = [*raw.findings, *done.findings]
     dataset.stop_on_errors(findings)
     raise_errors([*unread, *done.conflicts], dataset.corrections, CONFLICT_ADVICE)
@@ -25,6 +26,6 @@ def run(dataset: Dataset) -> None:
     dataset.write(done.labels, tables.LABELS)
     states = done.labels["state"].value_counts().sort_index()
     say(
-        f"{dataset.name}: {counted(len(done.boxes), 'box', 'boxes')}; images "
+        f"{dataset.name}: {counted(len(done.boxes), dataset.task.thing)}; images "
         + ", ".join(f"{n:,} {s}" for s, n in states.items())
     )

@@ -1,10 +1,12 @@
 from pipeline import files, tables
 from pipeline.audit.checks import audit
+from pipeline.card import read_card
 from pipeline.catalog.sheet import sheet_text
 from pipeline.evaluation.headline import headline
 from pipeline.evaluation.results import Results, summarise
-from pipeline.models.card import read_card
+from pipeline.params import CodeParams
 from pipeline.report.page import Report
+from pipeline.scans.shards import TileStore
 from stages.project.dataset import Dataset, say
 
 
@@ -17,9 +19,19 @@ def run(dataset: Dataset) -> None:
     tiles, alignments, predictions, inspections = map(
         dataset.read, (tables.TILES, tables.ALIGNMENTS, tables.PREDICTIONS, tables.INSPECTIONS)
     )
-    results = Results(images, labels, boxes, splits, predictions, card.threshold)
-    metrics = summarise(results, card, inspections)
+    results = Results(images, labels, boxes, splits, predictions, card.threshold, dataset.task)
+    metrics, looks = summarise(results, card, inspections), []
+    store = TileStore().index(dataset.derived / "tiles", tables.records(tiles))
+    if isinstance(dataset.params, CodeParams):
+        from pipeline.models.detector import load_detector
+        from pipeline.report.code_study import CodeStudy
+
+        study = CodeStudy(
+            results, load_detector(dataset.model), tiles, store, dataset.params.synthesize
+        )
+        metrics, looks = metrics | study.metrics(), study.looks()
     findings = audit(
+        task=dataset.task,
         images=images,
         labels=labels,
         boxes=boxes,
@@ -34,9 +46,9 @@ def run(dataset: Dataset) -> None:
             for finding in tables.read_findings(dataset.derived / f"{stage}_findings.parquet")
         ],
     )
-    shards, pictures = dataset.derived / "tiles", dataset.params.evaluate.pictures
+    pictures = dataset.params.evaluate.pictures
     report = Report(
-        dataset.name, results, card, metrics, findings, tiles, alignments, shards, pictures
+        dataset.name, results, card, metrics, findings, tiles, alignments, store, pictures, looks
     )
     files.write_text(dataset.reports / "report.html", report.html())
     for name, plot in report.plots.items():

@@ -17,13 +17,13 @@ def run(dataset: Dataset) -> None:
     dataset.stop_on_errors(found.findings)
     tables.write_findings(dataset.derived / "ingest_findings.parquet", found.findings)
     dataset.write(found.rows, tables.IMAGES)
-    say(f"{dataset.name}: {counted(len(found.rows), 'scan')}")
+    say(f"{dataset.name}: {counted(len(found.rows), dataset.task.image)}")
 
 
 def catalog(dataset: Dataset, listing: Listing) -> Catalog:
     memo = FileMemo(
         dataset.local / "images.json", describe_file, code_hash(describe_file.__module__)
     )
-    found = catalog_images(listing, dataset.params.ingest, memo)
+    found = catalog_images(listing, dataset.params.ingest, dataset.task, memo)
     memo.save()
     return found

@@ -2,11 +2,11 @@ from pipeline import tables
 from pipeline.errors import InputError, counted
 from pipeline.models.prediction import predict_images
 from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash
+from stages.project.fingerprints import stage_hash
 
 
 def run(dataset: Dataset) -> None:
-    """Run the exported model on each scan whose answer is not stored yet."""
+    """Run the exported model on each image whose answer is not stored yet."""
     try:
         earlier = dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS)
     except InputError:
@@ -18,11 +18,11 @@ def run(dataset: Dataset) -> None:
         shards=dataset.derived / "tiles",
         model=dataset.model,
         earlier=earlier,
-        code=code_hash(predict_images.__module__),
+        code=stage_hash("predict", dataset.params),
         workers=dataset.workers("predict"),
     )
     # The inspections vouch for the predictions beside them, so they go first and come last.
     dataset.table_path(tables.INSPECTIONS).unlink(missing_ok=True)
     dataset.write(predictions, tables.PREDICTIONS)
     dataset.write(inspections, tables.INSPECTIONS)
-    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), 'scan')}")
+    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), dataset.task.image)}")

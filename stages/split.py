@@ -14,7 +14,7 @@ def run(dataset: Dataset) -> None:
         "Give such images one day and one group, move the split, or list one under ingest.exclude."
     )
     raise_errors(leaks, dataset.raw, advice)
-    check_usable(images, labels, boxes, splits, params)
+    check_usable(images, labels, boxes, splits, params, dataset.task)
     dataset.write(splits, tables.SPLITS)
     sizes = ", ".join(f"{n:,} {split}" for split, n in splits["split"].value_counts().items())
     say(

@@ -1,23 +1,23 @@
+import importlib
+
 from pipeline import files, tables
-from pipeline.scans.shards import ShardWriter, TileStore
-from pipeline.synthesis.boards import synthesize_tiles
+from pipeline.scans.shards import PairWriter, ShardWriter, TileStore
 from stages.project.dataset import Dataset
 
 
 def run(dataset: Dataset) -> None:
-    """Paint defects into copies of the training tiles."""
+    """Make further samples from the training tiles, in the way that the task has."""
     params, trainset = dataset.params, tables.records(dataset.read(tables.TRAINSET))
     store = TileStore().index(dataset.derived / "tiles", tables.records(dataset.read(tables.TILES)))
-    rows: list[dict] = []
+    samples = importlib.import_module(dataset.task.synthesis).synthesize(trainset, store, params)
     with files.atomic(dataset.derived / "synthetic") as folder:
         folder.mkdir()
         with ShardWriter(folder) as scans, ShardWriter(folder) as templates:
-            for row, scan, template in synthesize_tiles(
-                trainset, store, params.annotate.classes, params.synthesize
-            ):
-                row["scan"] = scans.add(scan, params.tile.binarise)
-                row["template"] = templates.add(template, params.tile.binarise)
-                rows.append(row | {"row": len(rows)})
+            writer = PairWriter(scans, templates, getattr(params.tile, "binarise", False))
+            rows = [
+                row | writer.add(*planes) | {"sample": f"synthetic-{number:06}"}
+                for number, (row, planes) in enumerate(samples)
+            ]
             shards = {
                 "scan_shard": scans.publish("scans"),
                 "template_shard": templates.publish("templates"),

@@ -7,7 +7,7 @@ from stages.project.fingerprints import code_hash
 
 
 def run(dataset: Dataset) -> None:
-    """Register, binarise and tile each scan that has no shard yet."""
+    """Prepare and tile each image that has no shard yet."""
     images = tables.records(dataset.read(tables.IMAGES))
     hashes = FileMemo(dataset.local / "shards.json", files.hash_file)
     tiled = tile_images(
@@ -15,7 +15,8 @@ def run(dataset: Dataset) -> None:
         dataset.raw,
         dataset.derived / "tiles",
         dataset.params.tile,
-        code=code_hash(tile_images.__module__),
+        dataset.task,
+        code=code_hash(tile_images.__module__, dataset.task.cutting),
         workers=dataset.workers("tile"),
         hash_of=hashes,
     )
@@ -23,7 +24,7 @@ def run(dataset: Dataset) -> None:
     dataset.stop_on_errors(tiled.findings)
     dataset.write(tiled.alignments, tables.ALIGNMENTS)
     dataset.write(tiled.tiles, tables.TILES)
-    say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), 'scan')}")
+    say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), dataset.task.image)}")
     if partial := [row["image"] for row in tiled.alignments if row["uncovered"]]:
         say(
             f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template "

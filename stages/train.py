@@ -1,14 +1,14 @@
 from pathlib import Path
 
 from pipeline import files, tables
-from pipeline.models.card import WEIGHTS, Card
+from pipeline.card import WEIGHTS, Card
+from pipeline.evaluation.headline import show
 from pipeline.models.fitting import build_model
-from pipeline.models.registry import MODELS
 from pipeline.params import FROM_SCRATCH
 from pipeline.scans.shards import TileStore
 from stages.project import git
 from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash
+from stages.project.fingerprints import stage_hash
 
 _CHECKPOINTS_KEPT = 5
 
@@ -38,7 +38,6 @@ def run(dataset: Dataset) -> None:
         classes=params.annotate.classes,
         tile=params.tile,
         threshold=0,
-        bright_copper=params.synthesize.copper == "bright",
         provenance={
             "dataset": dataset.name,
             "data": data,
@@ -50,17 +49,17 @@ def run(dataset: Dataset) -> None:
         card = build_model(
             folder,
             card,
-            params.train,
+            params,
             real=real,
             synthetic=synthetic,
             store=store,
             checkpoint=_checkpoint(dataset, data, start_from),
             start_from=start_from,
         )
-    say(
-        f"{dataset.name}: threshold {card.threshold:.3f}, "
-        f"F-score {card.provenance['val']['f_score']:.2%} on {card.threshold_from} val defects"
-    )
+    metric, title = next(iter(dataset.task.titles.items()))
+    figure = show(metric, card.provenance["val"][metric])
+    on_val = f"on {card.threshold_from} val: {title} {figure}"
+    say(f"{dataset.name}: threshold {card.threshold:.3f}; {on_val}")
 
 
 def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
@@ -68,10 +67,9 @@ def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
     params, folder = dataset.params, dataset.local / "checkpoints"
     for old in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime)[_CHECKPOINTS_KEPT:]:
         old.unlink()
-    network = (MODELS[params.train.model][0] or "").partition(":")[0]
     earlier = (
         start_from and (start_from / WEIGHTS).is_file() and files.hash_file(start_from / WEIGHTS)
     )
     settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
-    code = code_hash("pipeline.models.training", network)
+    code = stage_hash("train", params), params.synthesize.model_dump()
     return folder / f"{files.hash_values(data, earlier, settings, code)}.pt"

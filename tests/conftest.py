@@ -1,7 +1,15 @@
+import os
+
+# Tests run side by side, and threads that wait for a busy core spin for a very long time.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 import numpy as np
 import pytest
+from filelock import FileLock
 
+from pipeline.simulation.assembly_line import AssemblyLine
 from pipeline.simulation.board_line import BoardLine
+from pipeline.simulation.bottle_line import BottleLine
 from pipeline.simulation.layout import draw_layout
 from tests.helpers import Project
 
@@ -16,21 +24,43 @@ def layout():
     return draw_layout((1300, 1000), np.random.default_rng(1))
 
 
+def reproduced(tmp_path_factory, task, line, settings):
+    """A committed project after one real `dvc repro`, made once for all workers. Read only."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / task
+    project, record = Project(folder / "project"), folder / "first-run"
+    with FileLock(f"{folder}.lock"):
+        if not record.exists():
+            line.write(folder / "source")
+            project.root.mkdir()
+            project.aoi("init", ".")
+            options = (f"--set={setting}" for setting in settings)
+            project.aoi("add", "line", folder / "source", "--task", task, *options)
+            ran = project.repro()
+            project.commit()
+            record.write_text(" ".join(ran))
+    project.first_run = set(record.read_text().split())
+    return project
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A committed project after one real `dvc repro` on a small simulated line. Read only."""
-    folder = tmp_path_factory.mktemp("trained")
-    BoardLine(designs=2, days=4, scans_per_day=8, size=(900, 700)).write(folder / "source")
-    project = Project(folder / "project")
-    project.root.mkdir()
-    project.aoi("init", ".")
+    line = BoardLine(designs=2, days=4, scans_per_day=8, size=(900, 700))
     settings = ["train.steps=500", "train.learning_rate=0.008", "synthesize.tiles=100"]
-    project.aoi(
-        "add", "line", folder / "source", "--task", "defects", *(f"--set={s}" for s in settings)
-    )
-    project.first_run = project.repro()
-    project.commit()
-    return project
+    return reproduced(tmp_path_factory, "defects", line, settings)
+
+
+@pytest.fixture(scope="session")
+def bottling(tmp_path_factory):
+    line = BottleLine(days=5, frames_per_day=45, defective=0.2)
+    return reproduced(tmp_path_factory, "codes", line, ["train.preset=quick", "train.steps=300"])
+
+
+@pytest.fixture(scope="session")
+def assembly(tmp_path_factory):
+    line = AssemblyLine(designs=6, photos_per_design=1, size=(1100, 800))
+    settings = ["train.preset=quick", "train.steps=450", "synthesize.tiles=6"]
+    return reproduced(tmp_path_factory, "components", line, settings)
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 """Small datasets and projects, made by code."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import cv2
@@ -16,9 +17,13 @@ from click.testing import CliRunner
 from pipeline import tables
 from pipeline.annotations.corrections import annotate
 from pipeline.annotations.reading import read_labels
+from pipeline.card import read_card
 from pipeline.catalog.images import catalog_images
 from pipeline.catalog.listing import list_folder
+from pipeline.models.job import Job
 from pipeline.params import AnnotateParams, IngestParams
+from pipeline.scans.shards import TileStore
+from pipeline.tasks import DEFECTS
 from stages.cli import main
 
 ENVIRONMENT = os.environ | {
@@ -33,6 +38,26 @@ def needs(thing, what):
     if not thing:
         (pytest.fail if os.environ.get("AOI_NO_SKIPS") else pytest.skip)(f"needs {what}")
     return thing
+
+
+@contextmanager
+def browser(address):
+    """A page in headless Chromium that can reach nothing but `address`."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--enable-unsafe-swiftshader",
+    ]
+    with sync_playwright() as playwright:
+        window = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = window.new_page(viewport={"width": 1900, "height": 900})
+        page.set_default_timeout(60_000)
+        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        page.goto(address)
+        yield page
 
 
 def put(root, name, content):
@@ -50,16 +75,20 @@ def put(root, name, content):
 class Folder:
     """A raw folder, read as the ingest and annotate stages read it."""
 
-    def __init__(self, root, contents=(), fixes=None, ingest=None, **params):
+    def __init__(self, root, contents=(), fixes=None, ingest=None, task=DEFECTS, **params):
         for name, content in dict(contents).items():
             put(root, name, content)
-        if not any(root.rglob("templates")) and not any(root.rglob("*_temp.*")):
+        if (
+            task.has_templates
+            and not any(root.rglob("templates"))
+            and not any(root.rglob("*_temp.*"))
+        ):
             put(root, "golden.png", (100, 100))
         ingest, params = IngestParams(**ingest or {}), AnnotateParams(**params)
         listing = list_folder(root, ingest.exclude)
-        catalog = catalog_images(listing, ingest)
-        self.raw = read_labels(listing, catalog.rows, params)
-        self.done = done = annotate(catalog.rows, self.raw, fixes or {}, params)
+        catalog = catalog_images(listing, ingest, task)
+        self.raw = read_labels(listing, catalog.rows, params, task)
+        self.done = done = annotate(catalog.rows, self.raw, fixes or {}, params, task)
         self.images = {row["image"]: row for row in catalog.rows}
         self.findings = [*catalog.findings, *self.raw.findings, *done.findings, *done.conflicts]
         self.errors = [f"{f.place} {f.cause}" for f in self.findings if f.severity == "error"]
@@ -73,6 +102,17 @@ def box_table(rows):
     scored = not rows or len(rows[0]) == 7
     records = [dict(zip(names, row), box_id=str(n)) for n, row in enumerate(rows)]
     return tables.from_rows(records, tables.PREDICTIONS if scored else tables.BOXES)
+
+
+def job_of(project):
+    """What the project's model was trained on."""
+    derived, card = project.root / "data/derived/line", read_card(project.root / "models/line")
+    store = TileStore().index(derived / "tiles", tables.records(project.table("tiles")))
+    synthetic = [r | {"image": r["sample"]} for r in tables.records(project.table("synthetic"))]
+    rows = [
+        r for r in tables.records(project.table("trainset")) + synthetic if r["split"] == "train"
+    ]
+    return Job(card, None, rows, store.index(derived / "synthetic", synthetic), None, None)
 
 
 class Project:
@@ -113,6 +153,9 @@ class Project:
 
         params = params_file.with_settings(params_file.read_datasets(self.root)["line"], settings)
         params_file.write_dataset(self.root, "line", params)
+
+    def metrics(self):
+        return json.loads((self.root / "reports/line/metrics.json").read_text())
 
     def table(self, name):
         return pd.read_parquet(self.root / f"data/derived/line/{name}.parquet")

@@ -6,6 +6,7 @@ import pandas as pd
 from pipeline.boxes import XYXY
 from pipeline.evaluation.scoring import Scorer
 from pipeline.evaluation.uncertainty import Units, changes
+from pipeline.tasks import DEFECTS
 
 
 def simulate_labels(rng, count, classes=6, group_size=1):
@@ -37,7 +38,7 @@ def trial(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same
     old = simulate_model(rng, images, truth, group_spread=group_spread)
     new = old if same_model else simulate_model(rng, images, truth, group_spread=group_spread)
     new = new[rng.random(len(new)) >= lose]
-    scorers = (Scorer(images["image"], model, truth, 0.5) for model in (old, new))
+    scorers = (Scorer(images["image"], model, truth, 0.5, DEFECTS) for model in (old, new))
     return {change.verdict for change in changes(*scorers, Units.of(images))} - {
         "no detectable change"
     }

@@ -7,6 +7,7 @@ import pytest
 from pipeline import splits, tables
 from pipeline.errors import InputError
 from pipeline.params import SplitParams
+from pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 
 BY_DATE = SplitParams(method="date", val_from="2026-01-07", test_from="2026-01-09")
@@ -81,7 +82,7 @@ def test_a_leak_stops_every_split_but_a_given_one(column, check, params, severit
 def test_an_unusable_split_says_why(data, params, message):
     boxes = box_table([("0.png", "open", 0, 0, 5, 5), ("9.png", "spur", 0, 0, 5, 5)])
     with pytest.raises(InputError, match=message):
-        splits.check_usable(*data, boxes, splits.assign_splits(*data, params), params)
+        splits.check_usable(*data, boxes, splits.assign_splits(*data, params), params, DEFECTS)
 
 
 @pytest.mark.parametrize("days", range(3, 12))

@@ -13,9 +13,11 @@ from pipeline.annotations.placing import Box, class_namer
 from pipeline.annotations.reading import RawLabels
 from pipeline.errors import Finding
 from pipeline.params import AnnotateParams
+from pipeline.tasks import DEFECTIVE, Task
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one defect
 _SAME_BOX = 0.9
+VERDICT_BOX = "verdict"  # the id of the box that stands for the verdict defective
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def annotate(
     raw: RawLabels,
     fixes: Mapping[str, list[Fix]],
     params: AnnotateParams,
+    task: Task,
 ) -> Annotations:
     findings, conflicts, absorbed = [], [], {}
     labels: list[dict] = []
@@ -59,8 +62,12 @@ def annotate(
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += fixed.conflicts
             absorbed[image] = fixed.absorbed
+        if task.by_verdict:
+            whole = DEFECTIVE, 0.0, 0.0, float(row["width"]), float(row["height"])
+            boxes = {VERDICT_BOX: whole} if verdict == "defective" else None
         if (
-            verdict == row["given_verdict"] == "good"
+            task.finds_faults
+            and verdict == row["given_verdict"] == "good"
             and boxes
             and boxes.keys() & raw.boxes.get(image, {}).keys()
         ):
@@ -72,6 +79,7 @@ def annotate(
             state = "unlabelled"  # a defective board with no box must not pass for a clean one
         else:
             state, verdict = "clean", "good"
+        verdict = verdict if task.finds_faults else None
         state = "excluded" if excluded else state
         labels.append({"image": image, "state": state, "verdict": verdict, "source": source})
         if boxes:

@@ -32,8 +32,7 @@ class Item:
     labelled: bool  # whether it gets a label file: of labels, or of predictions
     is_scored: bool  # whether its boxes are labels, so that a part with none is clean
     pixels: Path | np.ndarray
-    template_name: str
-    template_pixels: Path | np.ndarray
+    template: tuple[str, Path | np.ndarray] | None  # its name and pixels
     facts: dict
 
 
@@ -49,14 +48,14 @@ def whole_image(image: dict, boxes: Sequence[dict], predicted: bool, raw: Path) 
     )
     if image["group"] == image["image"]:
         facts["group"] = None
-    name = image["template"].removeprefix(f"{_TEMPLATES}/")
+    golden = image["template"]
+    template = golden and (golden.removeprefix(f"{_TEMPLATES}/"), raw / golden)
     return Item(
         picture,
         labelled,
         labelled and not predicted,
         raw / image["image"],
-        name,
-        raw / image["template"],
+        template,
         facts,
     )
 
@@ -76,19 +75,18 @@ def image_tiles(
         picture = Picture(
             whole.picture.stem + suffix, view["width"], view["height"], whole.picture.split, own
         )
-        scan, template = store.read_pair(view)
-        verdict = "good" if whole.is_scored and not own else None
+        scan, *golden = store.read_window(view)
+        verdict = whole.facts["verdict"] if own else "good" if whole.is_scored else None
         facts = whole.facts | {
             "group": whole.facts["group"] or whole.picture.name,
             "verdict": verdict,
         }
-        name = stem_of(whole.template_name) + suffix
+        template = whole.template and (stem_of(whole.template[0]) + suffix, golden[0])
         yield replace(
             whole,
             picture=picture,
             pixels=scan,
-            template_name=name,
-            template_pixels=template,
+            template=template,
             facts=facts,
         )
 
@@ -118,13 +116,12 @@ def export(
             if item.labelled:
                 pictures.append(item.picture)
             if module.IMAGE_FOLDER:
-                image, template = (
-                    f"{module.IMAGE_FOLDER}/{item.picture.name}",
-                    f"{_TEMPLATES}/{item.template_name}",
-                )
+                image, template = f"{module.IMAGE_FOLDER}/{item.picture.name}", None
                 _store(item.pixels, claim(image))
-                if template.casefold() not in written:
-                    _store(item.template_pixels, claim(template))
+                if item.template:
+                    template = f"{_TEMPLATES}/{item.template[0]}"
+                    if template.casefold() not in written:
+                        _store(item.template[1], claim(template))
                 rows.append(item.facts | {"image": image, "template": template})
         for name, text in module.write(pictures, classes):
             claim(name).write_text(text, encoding="utf-8", newline="\n")

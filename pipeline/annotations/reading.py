@@ -13,6 +13,7 @@ from pipeline.catalog.finder import ImageFinder
 from pipeline.catalog.listing import Listing, stem_of
 from pipeline.errors import Finding, InputError, Severity
 from pipeline.params import AnnotateParams
+from pipeline.tasks import Task
 from pipeline.workers import progress
 
 _SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
@@ -33,10 +34,16 @@ def read_labels(
     listing: Listing,
     images: Sequence[Mapping],
     params: AnnotateParams,
+    task: Task,
     *,
     open_classes: bool = False,
 ) -> RawLabels:
     """`images` are rows of the `images` table. Bad files become findings, and never raise."""
+    if task.by_verdict:
+        cause = "is not read: verdicts come from manifest.csv, or from folders good and defective"
+        return RawLabels(
+            findings=[Finding("note", "unused-file", p, cause) for p in listing.others]
+        )
     reader = _Reader(listing, images, params, open_classes)
     for path in progress(listing.others, "annotate"):
         try:

@@ -9,10 +9,12 @@ from pipeline.audit import pixels
 from pipeline.errors import SEVERITIES, Finding
 from pipeline.params import SplitParams
 from pipeline.splits import find_leaks
+from pipeline.tasks import Task
 
 
 def audit(
     *,
+    task: Task,
     images: pd.DataFrame,
     labels: pd.DataFrame,
     boxes: pd.DataFrame,
@@ -29,7 +31,7 @@ def audit(
         *earlier,
         *find_leaks(images, labels, splits, split_params),
         *pixels.check_copies(scans),
-        *pixels.check_alignment(scans, tiles),
+        *(pixels.check_alignment(scans, tiles) if task.has_templates else ()),
         *pixels.check_outliers(scans),
         *label_checks.check_boxes(boxes, labels),
         *label_checks.check_balance(boxes, images, splits),
@@ -37,5 +39,5 @@ def audit(
     if predicted:
         predictions, inspections, threshold = predicted
         judged = labels[labels["image"].isin(inspections["image"])]
-        findings += label_checks.likely_label_errors(predictions, boxes, judged, threshold)
+        findings += label_checks.likely_label_errors(predictions, boxes, judged, threshold, task)
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.check))

@@ -6,19 +6,16 @@ from scipy import special
 
 from pipeline import boxes as geometry
 from pipeline import tables
-from pipeline.boxes import XYXY
+from pipeline.boxes import XYXY, show_box
 from pipeline.errors import Finding
 from pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from pipeline.splits import SCORED_STATES, SPLITS
+from pipeline.tasks import Task
 
 _DOUBLED_IOU = 0.7
 _SMALLEST_SIDE = 2.0
 _SKEW_P = 0.001
 _FEW = 5
-
-
-def show_box(row: dict) -> str:
-    return f"{row['label']} at {' '.join(f'{row[key]:.0f}' for key in XYXY)}"
 
 
 def check_boxes(boxes: pd.DataFrame, labels: pd.DataFrame) -> list[Finding]:
@@ -68,22 +65,27 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
 
 
 def likely_label_errors(
-    predictions: pd.DataFrame, boxes: pd.DataFrame, labels: pd.DataFrame, threshold: float
+    predictions: pd.DataFrame,
+    boxes: pd.DataFrame,
+    labels: pd.DataFrame,
+    threshold: float,
+    task: Task,
 ) -> list[Finding]:
     """Where the model contradicts the labels, the most confident contradiction first."""
     looked_at = labels[labels["state"].isin(SCORED_STATES)]
     source = dict(zip(looked_at["image"], looked_at["source"].fillna(looked_at["image"])))
     predictions, boxes = (t[t["image"].isin(looked_at["image"])] for t in (predictions, boxes))
-    calls, truth = outcomes(predictions, boxes, threshold)
+    touching = min(task.iou, 0.1)
+    calls, truth = outcomes(predictions, boxes, threshold, task)
     wrong, missed = calls[~calls["correct"]], truth[~truth["found"]]
-    rivals, missed_rows = match(wrong, missed, [0.1], by=["image"])[0], tables.records(missed)
+    rivals, missed_rows = match(wrong, missed, [touching], by=["image"])[0], tables.records(missed)
     suspects = []
     for call, rival in zip(tables.records(wrong), rivals):
         cause = f"no label where the model sees {show_box(call)}"
         if rival != UNMATCHED:
             cause = f"labelled {show_box(missed_rows[rival])}, but the model sees {show_box(call)}"
         suspects.append((call["score"], call["image"], cause))
-    faint = match(predictions, missed, [0.1], by=["image"])[0]
+    faint = match(predictions, missed, [touching], by=["image"])[0]
     support = dict(zip(faint.tolist(), predictions["score"]))
     for number, label in enumerate(missed_rows):
         doubt = 1 - support.get(number, 0) / threshold if threshold else 0

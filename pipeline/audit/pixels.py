@@ -1,7 +1,10 @@
 """Checks on the scans: copies, pairs out of line, and images unlike the rest."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from pipeline import tables
 from pipeline.errors import Finding
@@ -9,6 +12,7 @@ from pipeline.errors import Finding
 POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line
 _FAR = 6  # robust standard deviations
+_SAME_LOOK = 0.9999  # correlation of two thumbnails
 _BLOCK = 1024
 
 
@@ -28,27 +32,53 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
     if scans.empty:
         return findings
     look = np.array([np.frombuffer(data, np.float16) for data in scans["look"]], np.float32)
-    marks = np.array([np.frombuffer(data, np.float32) for data in scans["marks"]])
-    marked = np.linalg.norm(marks, axis=1) > 3
-    look, marks = _unit(look - look.mean(1, keepdims=True)), _unit(marks)
-    names, splits = scans["image"].tolist(), scans["split"].tolist()
+    look = _unit(look - look.mean(1, keepdims=True))
+    marks = {
+        n: np.frombuffer(data, np.float32)
+        for n, data in enumerate(scans["marks"])
+        if isinstance(data, bytes)
+    }
+    marks = {n: vector for n, vector in marks.items() if np.linalg.norm(vector) > 3}
     split, template = (pd.factorize(scans[column])[0] for column in ("split", "template_hash"))
-    for start in range(0, len(names), _BLOCK):
-        own = slice(start, start + _BLOCK)
-        alike, same_marks = look[own] @ look.T, marks[own] @ marks.T
-        same_design = (alike > 0.9) | (template[own, None] == template)
-        both_plain = ~marked[own, None] & ~marked
-        # A single mark can coincide by chance, so it needs the pose to agree as well.
-        several = (np.abs(marks[own]).max(1) < 0.85)[:, None]
-        near = (same_marks > 0.9) & marked[own, None] & ((same_design & several) | (alike > 0.999))
-        near = (near | (both_plain & (alike > 0.9999))) & (split[own, None] > split)
-        for row in np.flatnonzero(near.any(1)):
-            ours, theirs = start + row, int(near[row].argmax())
-            cause = f"in {splits[ours]} is nearly the same as {names[theirs]} in {splits[theirs]}"
-            findings.append(
-                Finding("warning", "near-duplicate", names[ours], cause, image=names[ours])
-            )
+    marked = np.array([*marks], int)
+    plain = np.setdiff1d(np.arange(len(scans)), marked)
+    twins = {plain[a]: plain[b] for a, b in _same_look(look[plain], split[plain])}
+    if marks:
+        pairs = _same_marks(
+            _unit(np.array([*marks.values()])), look[marked], split[marked], template[marked]
+        )
+        twins |= {marked[a]: marked[b] for a, b in pairs}
+    names, splits = scans["image"].tolist(), scans["split"].tolist()
+    for ours, theirs in sorted(twins.items()):
+        cause = f"in {splits[ours]} is nearly the same as {names[theirs]} in {splits[theirs]}"
+        findings.append(Finding("warning", "near-duplicate", names[ours], cause, image=names[ours]))
     return findings
+
+
+def _same_look(look: np.ndarray, split: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Images with a twin in an earlier split. A tree keeps this quick on a million frames."""
+    reach = np.sqrt(2 * (1 - _SAME_LOOK))
+    if len(look) > 1:
+        sample = look[:: 1 + len(look) // _BLOCK]
+        look = look @ np.linalg.svd(sample - sample.mean(0))[2].T  # so that few axes tell most
+    for number in np.unique(split)[1:]:
+        ours, theirs = np.flatnonzero(split == number), np.flatnonzero(split < number)
+        distance, nearest = KDTree(look[theirs]).query(look[ours], distance_upper_bound=reach)
+        yield from zip(ours[distance < reach], theirs[nearest[distance < reach]])
+
+
+def _same_marks(
+    marks: np.ndarray, look: np.ndarray, split: np.ndarray, template: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    for start in range(0, len(marks), _BLOCK):
+        ours, theirs = np.nonzero(marks[start : start + _BLOCK] @ marks.T > 0.9)
+        ours += start
+        alike = (look[ours] * look[theirs]).sum(1)
+        same_design = (alike > 0.9) | (template[ours] == template[theirs])
+        # A single mark can coincide by chance, so it needs the pose to agree as well.
+        several = np.abs(marks[ours]).max(1) < 0.85
+        near = ((same_design & several) | (alike > 0.999)) & (split[ours] > split[theirs])
+        yield from zip(ours[near], theirs[near])
 
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:

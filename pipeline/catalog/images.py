@@ -1,8 +1,8 @@
-"""Builds the `images` table: every scan with its template, date, group, size and hash."""
+"""Builds the `images` table: every image with its template, date, group, size and hash."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline import files
 from pipeline.catalog import dates
@@ -13,6 +13,7 @@ from pipeline.catalog.templates import TemplateNames
 from pipeline.errors import Finding, InputError
 from pipeline.params import IngestParams
 from pipeline.scans.header import read_header
+from pipeline.tasks import Task
 from pipeline.workers import progress
 
 _KNOWN_GROUPS = [
@@ -40,13 +41,21 @@ def describe_file(path: str) -> list:
 
 
 def catalog_images(
-    listing: Listing, params: IngestParams, describe: Callable[[str], Sequence] = describe_file
+    listing: Listing,
+    params: IngestParams,
+    task: Task,
+    describe: Callable[[str], Sequence] = describe_file,
 ) -> Catalog:
     finder = ImageFinder([*listing.images, *listing.excluded_images])
     manifest, manifest_findings = read_manifests(listing, finder, params)
     listed_splits, list_findings = read_split_lists(listing, finder)
     findings = [*listing.findings, *manifest_findings, *list_findings]
-    names = TemplateNames(listing.images)
+    if not task.has_templates:
+        params = params.model_copy(update={"template": None})
+        manifest = {
+            i: replace(row, facts=row.facts | {"template": None}) for i, row in manifest.items()
+        }
+    names = TemplateNames(listing.images if task.has_templates else ())
     fallback = finder.find(params.template, "") if params.template else None
     if params.template and not fallback:
         raise InputError(f"ingest.template {params.template} is not in {listing.root}")
@@ -79,7 +88,7 @@ def catalog_images(
             findings.append(Finding.of_error("date", image, error))
             continue
         # A manifest row that failed is reported already, and took its template with it.
-        if template is None and not manifest_findings:
+        if task.has_templates and template is None and not manifest_findings:
             findings.append(Finding("error", "missing-template", image, _NO_TEMPLATE))
         folders = image.casefold().split("/")[:-1]
         rows.append(
@@ -104,7 +113,7 @@ def catalog_images(
     for unused in sorted(names.all - {row["template"] for row in rows} - paired):
         findings.append(Finding("warning", "orphan-file", unused, "is a template with no scan"))
     if not rows and not any(finding.severity == "error" for finding in findings):
-        raise InputError(f"{listing.root} holds no scans (TIFF, PNG, BMP or JPEG)")
+        raise InputError(f"{listing.root} holds no {task.image}s (TIFF, PNG, BMP or JPEG)")
     return Catalog(rows, findings)
 
 

@@ -18,6 +18,7 @@ from pipeline.params import AnnotateParams
 
 @dataclass(frozen=True)
 class Comparison:
+    task: str
     verdict: str
     images: int
     left_out: dict[str, int]  # test images of the `old` and the `new` revision
@@ -62,8 +63,8 @@ def score_alike(old: Results, new: Results) -> tuple[pd.DataFrame, Scorer, Score
     earlier = renamed.merge(common[["old_name", "image"]], on="old_name")
     return (
         common,
-        Scorer(common["image"], earlier, new.boxes, old.threshold),
-        Scorer(common["image"], new.predictions, new.boxes, new.threshold),
+        Scorer(common["image"], earlier, new.boxes, old.threshold, new.task),
+        Scorer(common["image"], new.predictions, new.boxes, new.threshold, new.task),
     )
 
 
@@ -82,6 +83,7 @@ def compare(old: Results, new: Results) -> Comparison:
         tables.records(t[["image", "box_id", "label", *XYXY]]) for t in flipped(before, after)
     )
     return Comparison(
+        task=new.task.name,
         verdict=next((v for v in ("worse", "better") if v in verdicts), "no detectable change"),
         images=len(common),
         left_out={
@@ -110,7 +112,7 @@ def data_changes(old: Results, new: Results) -> list[str]:
             where = ", ".join(f"{n} in {split}" for split, n in sorted(Counter(only).items()))
             said.append(f"{counted(len(only), 'image')} {verb} ({where})")
     for column, what in (("hash", "replaced"), ("template_hash", "given another template")):
-        if count := int((both[column] != both[f"{column}_old"]).sum()):
+        if count := int((both[column].fillna("") != both[f"{column}_old"].fillna("")).sum()):
             said.append(f"{counted(count, 'image')} {what}")
     for column, verb in (("split", "split moved"), ("state", "labels corrected")):
         moves = Counter(zip(both[f"{column}_old"].fillna("none"), both[column].fillna("none")))
@@ -128,7 +130,7 @@ def data_changes(old: Results, new: Results) -> list[str]:
         for r in (old, new)
     )
     gone, fresh = was - now, now - was
-    if gone or fresh:
+    if (gone or fresh) and not new.task.by_verdict:
         said.append(
             f"labels corrected on {counted(len({box.image for box in gone + fresh}), 'image')}: "
             f"{counted(gone.total(), 'box', 'boxes')} gone or changed, "

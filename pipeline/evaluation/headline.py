@@ -1,40 +1,34 @@
-"""The names of the metrics, and how they are put into words."""
+"""How metrics are put into words."""
 
 from pathlib import Path
 
-TITLES = {
-    "map33": "mAP at IoU 0.33",
-    "map50": "mAP at IoU 0.5",
-    "map50_95": "mAP at IoU 0.5:0.95",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f_score": "F-score",
-    "escapes_per_scan": "Escapes per scan",
-    "false_calls_per_scan": "False calls per scan",
-}
-LOWER_IS_BETTER = ("escapes_per_scan", "false_calls_per_scan")
+from pipeline.tasks import TASKS
+
+
+def lower_is_better(metric: str) -> bool:
+    return "/" not in metric and metric.endswith(("_per_scan", "_rate"))
 
 
 def show(metric: str, value: float | None, sign: str = "") -> str:
     """A figure as people read it. With `sign` "+" it is a difference, in points."""
     if value is None:
         return "n/a"
-    if metric in LOWER_IS_BETTER:
+    if "/" not in metric and metric.endswith("_per_scan"):
         return f"{value:{sign}.3f}"
     return f"{100 * value:{sign}.2f}" + ("" if sign else "%")
 
 
 def headline(name: str, metrics: dict, report: Path) -> str:
     """What was measured, on what, and where to read more."""
-    kind = "simulated test scans" if metrics["data"] == "simulated" else "test scans"
-    lines = [f"{name}: {metrics['scans']:,} {kind} with {metrics['defects']:,} labelled defects"]
+    task = TASKS[metrics["task"]]
+    images, things = metrics[f"{task.image}s"], metrics[f"{task.thing}s"]
+    kind = "simulated " * (metrics["data"] == "simulated") + f"test {task.image}s"
+    lines = [f"{name}: {images:,} {kind} with {things:,} labelled {task.thing}s"]
     if metrics["trained_on"] == "synthetic":
         lines.append("  the model was trained on synthetic defects only")
-    if metrics["defects"]:
-        figures = (
-            f"{TITLES[key]} {show(key, metrics[key])}" for key in ("map33", "map50_95", "f_score")
-        )
-        lines.append(f"  {', '.join(figures)}")
-    if metrics["scans"]:
+    if things:
+        figures = [f"{title} {show(key, metrics[key])}" for key, title in task.titles.items()]
+        lines.append(f"  {'; '.join(figures[:3])}")
+    if images:
         lines.append(f"  escapes {metrics['escapes']:,}, false calls {metrics['false_calls']:,}")
     return "\n".join([*lines, f"  report: {report}"])

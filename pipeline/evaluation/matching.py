@@ -1,21 +1,23 @@
 """Which prediction found which label. Every figure, picture and review queue comes from here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pipeline import boxes as geometry
 from pipeline.boxes import XYXY
+from pipeline.tasks import Task
 
-HEADLINE_IOU = 0.33
 UNMATCHED = -1
+LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies
 
 
 def match(
     predictions: pd.DataFrame,
     truth: pd.DataFrame,
-    ious: Sequence[float] = (HEADLINE_IOU,),
+    ious: Sequence[float],
     by: Sequence[str] = ("image", "label"),
 ) -> np.ndarray:
     """For each IoU limit and prediction, the position in `truth` of its label, or UNMATCHED.
@@ -42,22 +44,44 @@ def match(
     return matches
 
 
+def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -> np.ndarray:
+    """`match` by the rule of the task's precision and recall."""
+    return match(predictions, truth, [task.iou], ["image", "label"][: 1 + task.by_class])[0]
+
+
+def only_large(
+    predictions: pd.DataFrame, truth: pd.DataFrame, side: float, task: Task
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Without the labels that are narrower than `side`, which then count neither way.
+
+    A prediction goes with its label; one that has none stays if it is large itself.
+    """
+    large, own = (
+        geometry.sizes(t[XYXY].to_numpy(float)).min(1) >= side for t in (truth, predictions)
+    )
+    matches = headline_match(predictions, truth, task)
+    own[matches != UNMATCHED] = large[matches[matches != UNMATCHED]]
+    return predictions[own], truth[large]
+
+
 def outcomes(
-    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float
+    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The calls at `threshold` with a column `correct`, and the labels with a column `found`."""
     calls = predictions[predictions["score"] >= threshold]
-    matches = match(calls, truth)[0]
+    matches = headline_match(calls, truth, task)
     found = np.zeros(len(truth), bool)
     found[matches[matches != UNMATCHED]] = True
     return calls.assign(correct=matches != UNMATCHED), truth.assign(found=found)
 
 
-def confusions(predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float) -> pd.DataFrame:
+def confusions(
+    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
+) -> pd.DataFrame:
     """A row of `actual` and `predicted` class for each label and call; None is background."""
-    calls, labels = outcomes(predictions, truth, threshold)
+    calls, labels = outcomes(predictions, truth, threshold, replace(task, by_class=True))
     wrong, missed = calls[~calls["correct"]], labels[~labels["found"]]
-    other = match(wrong, missed, by=["image"])[0]
+    other = match(wrong, missed, [task.iou], by=["image"])[0]
     names = np.append(missed["label"].to_numpy(object), [None])
     right = labels.loc[labels["found"], "label"].tolist()
     unseen = np.delete(names[:-1], other[other != UNMATCHED]).tolist()

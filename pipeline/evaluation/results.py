@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pipeline.card import Card
 from pipeline.errors import InputError, counted
+from pipeline.evaluation.matching import LARGE_PART, only_large
 from pipeline.evaluation.scoring import Scorer, rounded
 from pipeline.evaluation.uncertainty import rate_upper_bound
-from pipeline.models.card import Card
 from pipeline.params import Limits
 from pipeline.splits import is_scored
+from pipeline.tasks import TASKS, Task
 
 _MOST_VALUES = 40  # of a column, for results by it to be worth reading
 
@@ -24,6 +26,7 @@ class Results:
     splits: pd.DataFrame
     predictions: pd.DataFrame
     threshold: float
+    task: Task
 
     def scored(self, split: str) -> pd.DataFrame:
         """Rows of the split's labelled and clean images."""
@@ -31,11 +34,18 @@ class Results:
         return table[table["split"] == split].reset_index(drop=True)
 
     def scorer(self, split: str) -> Scorer:
-        return Scorer(self.scored(split)["image"], self.predictions, self.boxes, self.threshold)
+        return Scorer(
+            self.scored(split)["image"], self.predictions, self.boxes, self.threshold, self.task
+        )
 
     @cached_property
     def test(self) -> Scorer:
         return self.scorer("test")
+
+    @cached_property
+    def test_of_large_parts(self) -> Scorer:
+        tables = only_large(self.predictions, self.boxes, LARGE_PART, self.task)
+        return Scorer(self.test.images, *tables, self.threshold, self.task)
 
 
 def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, pd.Series]:
@@ -65,17 +75,23 @@ def summarise(results: Results, card: Card, inspections: pd.DataFrame) -> dict:
             f"the model of train.start_from has learnt from {counted(len(learnt), 'image')} now in "
             f"test, such as {learnt.iloc[0]}; move the split back, or start from another model"
         )
+    task = results.task
     metrics = {
+        "task": task.name,
         "data": "simulated" if is_simulated(results.images) else "real",
         "trained_on": card.trained_on,
         "threshold_from": card.threshold_from,
         "threshold": card.threshold,
         **test,
-        "escape_rate_upper_bound": rounded(rate_upper_bound(test["escapes"], test["defects"])),
-        "scans_not_fully_covered": int(
-            inspections.loc[inspections["image"].isin(images["image"]), "reason"].count()
+        "escape_rate_upper_bound": rounded(
+            rate_upper_bound(test["escapes"], test[f"{task.thing}s"])
         ),
     }
+    if task.has_templates:
+        reasons = inspections.loc[inspections["image"].isin(images["image"]), "reason"]
+        metrics["scans_not_fully_covered"] = int(reasons.count())
+    if not task.finds_faults:
+        metrics["large_parts"] = _brief(results.test_of_large_parts.summary())
     seen = images["seen_group"].to_numpy(bool)
     if seen.any():
         metrics["seen_groups"] = _brief(results.test.summary(seen))
@@ -89,7 +105,7 @@ def broken_limits(metrics: dict, limits: Limits) -> list[str]:
     broken = []
     for name, limit in limits.model_dump(exclude_none=True).items():
         bound, _, metric = name.partition("_")
-        value = metrics.get(metric) if metrics.get("scans") else None
+        value = metrics.get(metric) if metrics[f"{TASKS[metrics['task']].image}s"] else None
         if value is None or np.sign(value - limit) == (1 if bound == "max" else -1):
             broken.append(
                 f"{metric} is {'not measured' if value is None else value}; {name} is {limit:g}"
@@ -98,5 +114,4 @@ def broken_limits(metrics: dict, limits: Limits) -> list[str]:
 
 
 def _brief(summary: dict) -> dict:
-    wanted = ("map33", "map50_95", "f_score", "scans", "defects", "escapes", "false_calls")
-    return {name: summary[name] for name in wanted}
+    return {name: value for name, value in summary.items() if name != "classes"}

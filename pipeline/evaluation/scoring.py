@@ -1,14 +1,14 @@
-"""The detection metrics, for any weighting of the images: all ones, a slice, or a resample."""
+"""The metrics, for any weighting of the images: all ones, a slice, or a resample."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.headline import TITLES
-from pipeline.evaluation.matching import HEADLINE_IOU, UNMATCHED, match, outcomes
+from pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from pipeline.tasks import Task
 
-IOUS = (HEADLINE_IOU, *(percent / 100 for percent in range(50, 100, 5)))
+IOUS = (0.33, *(percent / 100 for percent in range(50, 100, 5)))
 
 
 class Scorer:
@@ -20,16 +20,18 @@ class Scorer:
         predictions: pd.DataFrame,
         truth: pd.DataFrame,
         threshold: float,
+        task: Task,
     ) -> None:
+        self.task = task
         self.images = pd.Index(images, dtype="str")
         predictions = predictions[predictions["image"].isin(self.images)]
         predictions = predictions.sort_values("score", ascending=False, kind="stable")
         truth = truth[truth["image"].isin(self.images)]
-        self.calls, self.labels = outcomes(predictions, truth, threshold)
+        self.calls, self.labels = outcomes(predictions, truth, threshold, task)
         hits = match(predictions, truth, IOUS) != UNMATCHED
         owners = self.images.get_indexer(predictions["image"])
         self._classes = {}
-        for name, boxes in truth.groupby("label"):
+        for name, boxes in truth.groupby("label") if task.class_ap else ():
             own = np.flatnonzero((predictions["label"] == name).to_numpy())
             # Predictions below the last hit cannot change an average precision.
             own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
@@ -52,6 +54,11 @@ class Scorer:
             "f_score": _ratio(2 * found, 2 * found + false + escapes),
             "escapes_per_scan": _ratio(escapes, weights.sum(1)),
             "false_calls_per_scan": _ratio(false, weights.sum(1)),
+            # Of frames, each of which has at most one label and one call.
+            "accuracy": 1 - _ratio(false + escapes, weights.sum(1)),
+            "omission_rate": _ratio(escapes, found + escapes),
+            "false_reject_rate": _ratio(false, weights.sum(1) - found - escapes),
+            "false_detection_rate": _ratio(false, weights.sum(1)),
         }
         for name, ap in per_class.items():
             figures |= {f"ap33/{name}": ap[0], f"ap50/{name}": ap[1]}
@@ -62,29 +69,32 @@ class Scorer:
         """Figures and counts, as metrics.json holds them, of all images or of `chosen` ones."""
         weights = np.ones(len(self.images)) if chosen is None else chosen.astype(float)
         figures = {name: rounded(value[0]) for name, value in self.measure(weights[None]).items()}
-        defective = self.found + self.escapes > 0
-        rejected = self.found + self.false_calls > 0
+        images, things = f"{self.task.image}s", f"{self.task.thing}s"
         counts = {
-            "scans": weights.sum(),
-            "defects": weights @ (self.found + self.escapes),
+            images: weights.sum(),
+            things: weights @ (self.found + self.escapes),
             "escapes": weights @ self.escapes,
             "false_calls": weights @ self.false_calls,
-            "defective_scans_passed": weights @ (defective & ~rejected),
-            "clean_scans_failed": weights @ (~defective & rejected),
         }
-        classes = {
-            name: {kind: figures[f"{kind}/{name}"] for kind in ("ap33", "ap50", "ap50_95")}
-            | {"defects": int(weights @ labels)}
-            for name, (*_, labels) in self._classes.items()
-        }
-        headline = {name: figures[name] for name in TITLES}
-        return headline | {name: int(n) for name, n in counts.items()} | {"classes": classes}
+        if self.task.has_templates:
+            defective, rejected = self.found + self.escapes > 0, self.found + self.false_calls > 0
+            counts["defective_scans_passed"] = weights @ (defective & ~rejected)
+            counts["clean_scans_failed"] = weights @ (~defective & rejected)
+        summary: dict = {name: figures[name] for name in self.task.titles}
+        summary |= {name: int(count) for name, count in counts.items()}
+        if self.task.class_ap:
+            summary["classes"] = {
+                name: {kind: figures[f"{kind}/{name}"] for kind in ("ap33", "ap50", "ap50_95")}
+                | {things: int(weights @ labels)}
+                for name, (*_, labels) in self._classes.items()
+            }
+        return summary
 
     def bears_on(self, metric: str) -> np.ndarray:
         """Which images have a say in `metric`. A clean one has none in recall."""
         if name := metric.partition("/")[2]:
             return self._classes[name][2] > 0
-        if metric == "false_calls_per_scan":
+        if metric.startswith("false_") or metric == "accuracy":
             return np.ones(len(self.images), bool)
         return self.found + (self.false_calls if metric == "precision" else self.escapes) > 0
 

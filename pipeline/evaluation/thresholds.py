@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.evaluation.matching import UNMATCHED, match
+from pipeline.evaluation.matching import UNMATCHED, headline_match
+from pipeline.tasks import Task
 
 DEFAULT_THRESHOLD = 0.5
 
 
-def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Counts and rates with each distinct score as the threshold, from the highest down."""
     ranked = predictions.sort_values("score", ascending=False, kind="stable")
-    hits = match(ranked, truth)[0] != UNMATCHED
+    hits = headline_match(ranked, truth, task) != UNMATCHED
     found, false = hits.cumsum(), (~hits).cumsum()
     points = pd.DataFrame(
         {
@@ -28,14 +29,14 @@ def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataF
 
 
 def choose_threshold(
-    predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None
+    predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None, task: Task
 ) -> float:
     """The threshold with the best F-score, among those that reach `required_recall`.
 
     It lies halfway to the next lower score: a threshold right on a validation score would
     lose the next defect that scores a hair less.
     """
-    points = operating_points(predictions, truth)
+    points = operating_points(predictions, truth, task)
     lower = points["threshold"].shift(-1, fill_value=0)
     allowed = points[points["recall"] >= (required_recall or 1e-9)]
     if allowed.empty and required_recall:

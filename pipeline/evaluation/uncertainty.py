@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pipeline.evaluation.headline import LOWER_IS_BETTER, TITLES
+from pipeline.evaluation.headline import lower_is_better
 from pipeline.evaluation.scoring import Scorer, rounded
 
 CONFIDENCE = 0.95
@@ -61,15 +61,26 @@ def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
     tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
     bounds = {
         name: np.nanquantile(draws[name], tails)
-        for name in TITLES
+        for name in scorer.task.titles
         if np.isfinite(draws[name]).any()
     }
     # Resampling a flawless sample shows no spread, but it does not prove a flawless model.
-    found = int(scorer.found.sum())
-    for name, errors in (("recall", scorer.escapes.sum()), ("precision", scorer.false_calls.sum())):
-        if name in bounds:
-            floor = 1 - rate_upper_bound(errors, errors + found, tails[1])
-            bounds[name][0] = min(bounds[name][0], floor)
+    found, escapes, false = (
+        int(n.sum()) for n in (scorer.found, scorer.escapes, scorer.false_calls)
+    )
+    images = len(scorer.images)
+    errors_in_trials = {
+        "recall": (escapes, found + escapes),
+        "precision": (false, found + false),
+        "accuracy": (escapes + false, images),
+        "omission_rate": (escapes, found + escapes),
+        "false_reject_rate": (false, images - found - escapes),
+        "false_detection_rate": (false, images),
+    }
+    for name in bounds.keys() & errors_in_trials.keys():
+        worst = rate_upper_bound(*errors_in_trials[name], tails[1])
+        extreme = worst if lower_is_better(name) else 1 - worst
+        bounds[name] = np.array([min(bounds[name][0], extreme), max(bounds[name][1], extreme)])
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items() if low < high}
 
 
@@ -80,7 +91,10 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
     any metric in 95% of resamples. So more classes widen the intervals, not the false alarms.
     """
     before, after = (scorer.measure(np.ones((1, len(units.of_image)))) for scorer in (old, new))
-    names = [name for name in after if name in TITLES or name.startswith("ap33/")]
+    names = [
+        *new.task.titles,
+        *(name for name in after if name.startswith(f"{new.task.class_ap}/")),
+    ]
     observed = np.array([after[name][0] - before[name][0] for name in names])
     reach = np.full(len(names), np.nan)
     if units.count >= FEWEST_UNITS:
@@ -108,7 +122,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
     for name, difference, half in zip(names, observed, reach):
         verdict = "no detectable change"
         if abs(difference) > half + 1e-6:
-            verdict = "better" if (difference < 0) == (name in LOWER_IS_BETTER) else "worse"
+            verdict = "better" if (difference < 0) == lower_is_better(name) else "worse"
         values = before[name][0], after[name][0], difference, difference - half, difference + half
         old_value, new_value, gap, low, high = map(rounded, values)
         result.append(Change(name, old_value, new_value, gap, low, high, verdict))

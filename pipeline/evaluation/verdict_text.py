@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pipeline.audit.labels import show_box
+from pipeline.boxes import show_box
 from pipeline.errors import counted
 from pipeline.evaluation.comparison import Comparison
-from pipeline.evaluation.headline import TITLES, show
+from pipeline.evaluation.headline import show
 from pipeline.evaluation.uncertainty import ENOUGH_GROUPS
+from pipeline.tasks import TASKS
 
 _LISTED = 10
 
@@ -44,7 +45,11 @@ def as_markdown(verdict: Verdict, old: str, new: str) -> str:
     if verdict.comparison:
         header, *rows = _table(verdict.comparison, _code(old), _code(new))
         for row in rows:
-            row[0] = row[0] if row[0] in TITLES.values() else _code(row[0])
+            row[0] = (
+                row[0]
+                if row[0] in TASKS[verdict.comparison.task].titles.values()
+                else _code(row[0])
+            )
             row[-1] = f"**{row[-1]}**" if row[-1] in ("better", "worse") else row[-1]
         table = [header, ["---", "--:", "--:", "--:", "--:", "---"], *rows]
         lines += [
@@ -71,7 +76,7 @@ def _table(comparison: Comparison, old: str, new: str) -> list[list[str]]:
         low, high, difference = (
             show(name, v, "+") for v in (change.low, change.high, change.difference)
         )
-        title = TITLES.get(name) or f"AP of {name.partition('/')[2]}"
+        title = TASKS[comparison.task].titles.get(name) or f"AP of {name.partition('/')[2]}"
         interval = "too few samples" if change.low is None else f"{low} to {high}"
         rows.append(
             [

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline import boxes as geometry
 from pipeline.boxes import XYXY
 from pipeline.models.inputs import pad_to
-from pipeline.scans.shards import TileStore
+from pipeline.models.job import Job
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece too small to judge
 VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked
@@ -33,9 +33,9 @@ class Sample:
 class Tiles:
     """Draws training tiles from disk at random, and augments scan and template as one."""
 
-    def __init__(self, rows: Sequence[dict], store: TileStore, classes: Sequence[str]) -> None:
-        self._store = store
-        self._numbers = {name: number for number, name in enumerate(classes)}
+    def __init__(self, job: Job) -> None:
+        rows, self._store = job.rows, job.store
+        self._numbers = {name: number for number, name in enumerate(job.card.classes)}
         self._defective = [row for row in rows if len(row["boxes"])]
         # A line's tiles are nearly all clean; drawn evenly, defects would hardly be seen.
         self._clean = [row for row in rows if not len(row["boxes"])]
@@ -52,7 +52,7 @@ class Tiles:
     ) -> Sample:
         rows = self._clean if rng.random() < self._clean_share else self._defective
         row = rows[rng.integers(len(rows))]
-        scan, template = (pad_to(pixels, min_side) for pixels in self._store.read_pair(row))
+        scan, template = (pad_to(pixels, min_side) for pixels in self._store.read_window(row))
         template = change_template(template, rng) if change_template else template
         whole = np.array([[box[key] for key in XYXY] for box in row["boxes"]]).reshape(-1, 4)
         labels = np.array([self._numbers[box["label"]] for box in row["boxes"]], int)

@@ -22,6 +22,27 @@ class Detections:
     def none(cls, classes: int) -> "Detections":
         return cls(np.empty((0, 4)), np.empty(0), np.empty((0, classes)))
 
+    @classmethod
+    def verdict(cls, box: np.ndarray, score: float) -> "Detections":
+        """How likely a frame is to be defective, with the place that was judged."""
+        return cls(np.array([box], float), np.array([score], float), np.ones((1, 1)))
+
+    def only(self, chosen: np.ndarray) -> "Detections":
+        return Detections(self.boxes[chosen], self.scores[chosen], self.shares[chosen])
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, iou: float, inside: float = 1) -> np.ndarray:
+    """Indices of the boxes that no better one overlaps by `iou` or covers by `inside`."""
+    order = np.argsort(-scores, kind="stable")
+    boxes = boxes[order]
+    i, j = geometry.overlapping(boxes, boxes)
+    covered = geometry.areas(geometry.intersection(boxes[i], boxes[j])) / geometry.areas(boxes[j])
+    beats = (i < j) & ((geometry.iou(boxes[i], boxes[j]) > iou) | (covered > inside))
+    kept = [True] * len(boxes)
+    for better, worse in zip(i[beats].tolist(), j[beats].tolist()):
+        kept[worse] &= not kept[better]
+    return order[np.array(kept, bool)]
+
 
 def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
     """One detection per thing, in the frame of `grid`, from each tile's own detections.

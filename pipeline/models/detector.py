@@ -9,12 +9,15 @@ import numpy as np
 import onnxruntime
 
 from pipeline.boxes import XYXY
+from pipeline.card import Card, read_card, read_graphs
 from pipeline.errors import InputError
-from pipeline.models import registry
-from pipeline.models.card import Card, read_card, read_graphs
 from pipeline.models.detections import Detections, merge_tiles
 from pipeline.models.gross import with_gross_differences
+from pipeline.registry import MODELS
+from pipeline.scans.difference import difference
+from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
+from pipeline.selection import grid_of, whole_window
 
 MIN_SCORE = 0.005
 
@@ -35,26 +38,40 @@ class Inspection:
 
 class Detector:
     def __init__(self, card: Card, graphs: Mapping[str, bytes]) -> None:
-        if card.model not in registry.MODELS:
+        if card.model not in MODELS:
             raise InputError(f"the model {card.model!r} is unknown; upgrade aoi-pipeline")
         self.card = card
         sessions = {name: session(graph) for name, graph in graphs.items()}
-        self._run = registry.runner_class(card.model)(sessions, card)
+        self.run = MODELS[card.model].load().Runner(sessions, card)
 
     def detect(self, tiles: Iterable[Tile]) -> Detections:
         """One detection per defect, in template pixels."""
         nothing = Detections.none(len(self.card.classes))
         grid, found = zip(
             *(
-                (box, nothing if p is None else with_gross_differences(self._run(*p), p))
+                (box, nothing if p is None else with_gross_differences(self.run(*p), p))
                 for box, p in tiles
             )
         )
         return merge_tiles(np.array(grid), list(found))
 
+    def detect_stored(self, tiles: Sequence[dict], store: TileStore) -> Detections:
+        """In one image's stored tiles. Only a board can be judged a tile at a time."""
+        if not self.card.job.has_templates:
+            return self.run(*store.read_window(whole_window(tiles)))
+
+        def pair(tile: dict) -> list[np.ndarray] | None:
+            planes = store.read_window(tile) if tile.get("differing", True) else None
+            return (
+                planes if planes and (tile.get("differing") or difference(*planes).any()) else None
+            )
+
+        return self.detect(zip(grid_of(tiles), map(pair, tiles)))
+
     def name(self, found: Detections, boxes: np.ndarray) -> list[dict]:
         """Rows of label, score and corners, best first. A runner-up class scores far lower."""
-        ranked = np.argsort(-found.shares, axis=1, kind="stable")[:, :2]
+        # Where any class counts, a runner-up would be a second call on the same thing.
+        ranked = np.argsort(-found.shares, axis=1, kind="stable")[:, : 1 + self.card.job.by_class]
         shares = np.take_along_axis(found.shares, ranked, 1)
         weights = np.column_stack([np.sqrt(shares[:, :1]), shares[:, 1:] / 2])
         scores = (found.scores[:, None] * weights).round(6)
@@ -69,11 +86,12 @@ class Detector:
     def judge(
         self, found: Detections, warp: Warp, size: Sequence[int], uncovered: list[list[int]]
     ) -> Inspection:
-        """The verdict on a scan of `size`, with boxes in its own whole pixels."""
+        """The verdict on an image of `size`, with boxes in its own whole pixels."""
         boxes = np.clip(warp.boxes_to_scan(found.boxes), 0, np.tile(size, 2)).round()
         detections = self.name(found, boxes)
         score = detections[0]["score"] if detections else 0.0
-        verdict, reason = "fail" if detections and score >= self.card.threshold else "pass", None
+        failed = self.card.job.finds_faults and detections and score >= self.card.threshold
+        verdict, reason = "fail" if failed else "pass", None
         if uncovered:
             verdict = "error" if verdict == "pass" else verdict
             reason = f"the scan does not cover {len(uncovered)} of the template's tiles in full"

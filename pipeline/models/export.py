@@ -5,6 +5,7 @@ import warnings
 
 import torch
 
+from pipeline.card import Card
 from pipeline.models.layers import Graph, Network
 
 
@@ -17,13 +18,13 @@ class _Method(torch.nn.Module):
         return getattr(self.network, self._name)(*inputs)
 
 
-def export(network: Network, tile_size: int) -> dict[str, bytes]:
+def export(network: Network, card: Card) -> dict[str, bytes]:
     """The bytes of each of the network's graphs, by name."""
     network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return {name: _to_onnx(network, g) for name, g in network.graphs(tile_size).items()}
+        return {name: _to_onnx(network, g) for name, g in network.graphs(card).items()}
 
 
 def _to_onnx(network: Network, graph: Graph) -> bytes:

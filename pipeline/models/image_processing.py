@@ -3,10 +3,12 @@
 import cv2
 import numpy as np
 
+from pipeline.card import Card, Graphs
 from pipeline.errors import InputError
-from pipeline.models.card import Card, Graphs
 from pipeline.models.detections import Detections
+from pipeline.models.job import Job, Trained
 from pipeline.params import class_key
+from pipeline.synthesis.conventions import learn_conventions
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
@@ -15,23 +17,35 @@ _JOIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 _HALF_SURE_AREA = 12  # px
 
 
+def train(job: Job) -> Trained:
+    """It learns only how the labelled data looks."""
+    seen, told = learn_conventions(job.real_rows, job.store), job.params.synthesize.copper
+    bright = seen.bright_copper if told == "auto" else told == "bright"
+    return Trained({"bright_copper": bool(bright), "box_margin": seen.margin})
+
+
 class Runner:
     def __init__(self, graphs: Graphs, card: Card) -> None:
-        self._card = card
+        self._bright_copper, self._margin = (
+            card.settings["bright_copper"],
+            card.settings["box_margin"],
+        )
         self._numbers = {class_key(name): number for number, name in enumerate(card.classes)}
         kinds = [kind for names in _RULES.values() for kind in names]
-        if not card.tile.binarise or any(class_key(kind) not in self._numbers for kind in kinds):
+        if not card.tile.model_dump()["binarise"] or any(
+            class_key(kind) not in self._numbers for kind in kinds
+        ):
             raise InputError(
                 f"image-processing needs tile.binarise and the classes {', '.join(kinds)}"
             )
 
     def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
-        ours, theirs = [image if self._card.bright_copper else ~image for image in (scan, template)]
+        ours, theirs = [image if self._bright_copper else ~image for image in (scan, template)]
         found = [blob for lost in (True, False) for blob in self._blobs(ours, theirs, lost)]
         if not found:
             return Detections.none(len(self._numbers))
         boxes, areas, kinds = (np.array(column) for column in zip(*found))
-        boxes = boxes + np.array([-1, -1, 1, 1]) * self._card.box_margin
+        boxes = boxes + np.array([-1, -1, 1, 1]) * self._margin
         boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
         return Detections(
             boxes, areas / (areas + _HALF_SURE_AREA), np.eye(len(self._numbers))[kinds]

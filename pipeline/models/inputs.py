@@ -1,7 +1,19 @@
 """What a network is given, alike in training and in inspection."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
+
+_TO_UNIT = np.linspace(-1, 1, 256, dtype=np.float32)
+
+
+def as_input(planes: Sequence[np.ndarray]) -> np.ndarray:
+    """Bytes to -1..1 as (1, channels, height, width), faster than within the graph."""
+    batch = np.empty((1, len(planes), *planes[0].shape), np.float32)
+    for target, plane in zip(batch[0], planes):
+        cv2.LUT(plane, _TO_UNIT, target)
+    return batch
 
 
 def halve(pixels: np.ndarray) -> np.ndarray:

@@ -1,25 +1,66 @@
-"""Judges a scan straight from its file, storing nothing."""
+"""Judges an image straight from its file, storing nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
 
+from pipeline.boxes import XYXY
 from pipeline.errors import InputError
 from pipeline.models.detector import Detector, Inspection, Tile
-from pipeline.scans.pairs import align_files
+from pipeline.scans.plain import read_view
 
 
-def inspect_scan(detector: Detector, scan: str | Path, template: str | Path) -> Inspection:
-    """A scan that cannot be read or registered gets the verdict `error`."""
+def inspect_image(detector: Detector, image: str | Path, template: str | Path | None) -> Inspection:
+    """An image that cannot be read or registered gets the verdict `error`."""
     try:
-        aligned = align_files(scan, template)
+        if detector.card.job.has_templates:
+            return _inspect_scan(detector, image, template)
+        view = read_view(image, detector.card.tile)
     except InputError as error:
         return Inspection("error", None, [], str(error))
-    cut, uncovered = detector.card.tile, []
+    return detector.judge(detector.run(view.pixels), view.warp, view.size, [])
+
+
+def as_line(image: str, result: Inspection, detector: Detector) -> dict:
+    """What `aoi inspect --json` prints of one image."""
+    card = detector.card
+    calls = [
+        {"label": row["label"], "score": row["score"], "box": [row[key] for key in XYXY]}
+        for row in result.detections
+        if row["score"] >= card.threshold
+    ]
+    line: dict = {
+        "image": image,
+        "verdict": result.verdict,
+        "score": result.score,
+        "detections": calls,
+    }
+    if not card.job.finds_faults and result.verdict != "error":
+        line["components"] = inventory(calls, card.classes)
+    extra = {"reason": result.reason, "uncovered": result.uncovered}
+    return line | {key: value for key, value in extra.items() if value}
+
+
+def inventory(calls: Sequence[dict], classes: Sequence[str]) -> dict[str, dict[str, int]]:
+    """By class: how many parts, and the area of their boxes in square pixels."""
+    totals = {name: {"count": 0, "area": 0} for name in classes}
+    for call in calls:
+        x1, y1, x2, y2 = call["box"]
+        totals[call["label"]]["count"] += 1
+        totals[call["label"]]["area"] += round((x2 - x1) * (y2 - y1))
+    return totals
+
+
+def _inspect_scan(detector: Detector, scan: str | Path, template: str | Path | None) -> Inspection:
+    from pipeline.scans.pairs import align_files
+
+    if template is None:
+        raise InputError("needs its golden image: add --template")
+    aligned, cut, uncovered = align_files(scan, template), detector.card.tile.model_dump(), []
 
     def tiles() -> Iterator[Tile]:
-        for tile in aligned.tiles(cut.size, cut.overlap, cut.binarise, rate=False):
+        for tile in aligned.tiles(cut["size"], cut["overlap"], cut["binarise"], rate=False):
             if tile.uncovered:
                 uncovered.append(tile.box.tolist())
             yield tile.box, (tile.scan, tile.template) if cv2.hasNonZero(tile.difference) else None

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pipeline.models.batches import Batch, Tiles
+from pipeline.card import Card
+from pipeline.models.batches import Batch
+from pipeline.models.job import Job
 from pipeline.models.recipes import Recipe
 
 
@@ -23,15 +25,20 @@ class Graph:
 class Network(nn.Module):
     """What the training loop and the exporter need of a model."""
 
-    naming_layers: str  # the start of the names of the weights that depend on the classes
+    naming_layers: (
+        str | tuple[()]
+    ) = ()  # the start of the names of the weights that depend on the classes
 
-    def batches(self, tiles: Tiles, recipe: Recipe, step: int) -> Iterator[Batch]:
+    def __init__(self, classes: int, recipe: Recipe) -> None:
+        super().__init__()
+
+    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
         raise NotImplementedError
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         raise NotImplementedError
 
-    def graphs(self, tile_size: int) -> dict[str, Graph]:
+    def graphs(self, card: Card) -> dict[str, Graph]:
         raise NotImplementedError
 
 

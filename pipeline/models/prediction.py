@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline import files, tables
-from pipeline.models.card import read_card
+from pipeline.card import read_card
 from pipeline.models.detector import Inspection, load_detector
 from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
@@ -45,17 +45,18 @@ def predict_images(
                 row["verdict"], row["score"], found[row["image"]], row["reason"]
             )
 
-    # A shard's name holds the hash of its content, warp included.
-    first = tiles.drop_duplicates("image")
-    shard_names = zip(first["image"], first["scan_shard"], first["template_shard"])
-    keys = {image: files.hash_values(names, recipe) for image, *names in shard_names}
+    pixels_of = (tiles["scan"] + tiles["template"].fillna("")).groupby(tiles["image"]).agg("".join)
+    keys = {
+        image: files.hash_values(pixels_of[image], pair, files.hash_bytes(warp), recipe)
+        for image, pair, warp in zip(scans["image"], scans["pair"], scans["warp"])
+    }
     todo = scans[[keys[image] not in known for image in scans["image"]]]
     tiles_of = by_image(tiles[tiles["image"].isin(todo["image"])])
     jobs = {
         keys[image]: _Job(model.absolute(), shards.absolute(), tiles_of[image], warp, (w, h))
         for image, warp, w, h in zip(todo["image"], todo["warp"], todo["width"], todo["height"])
     }
-    pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // 8  # far lighter than tiling
+    pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // 8  # lighter than tiling
     known |= zip(jobs, workers.map(_predict, list(jobs.values()), "predict", pixels))
 
     predictions, inspections = [], []
@@ -72,9 +73,8 @@ def predict_images(
 
 def _predict(job: _Job) -> Inspection:
     detector, store = load_detector(job.model), TileStore().index(job.shards, job.tiles)
-    tiles = list(zip(grid_of(job.tiles), job.tiles))
-    found = detector.detect(
-        (box, list(store.read_pair(tile)) if tile["differing"] else None) for box, tile in tiles
-    )
-    uncovered = [box.tolist() for box, tile in tiles if tile["uncovered"]]
+    found = detector.detect_stored(job.tiles, store)
+    uncovered = [
+        box.tolist() for box, tile in zip(grid_of(job.tiles), job.tiles) if tile["uncovered"]
+    ]
     return detector.judge(found, Warp.from_bytes(job.warp), job.size, uncovered)

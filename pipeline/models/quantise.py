@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from pipeline.models import registry
-from pipeline.models.card import Card
+from pipeline.card import Card
 from pipeline.models.detector import session
+from pipeline.registry import MODELS
 
 
 class _Recorder(quantization.CalibrationDataReader):
@@ -30,13 +30,13 @@ class _Recorder(quantization.CalibrationDataReader):
 
 
 def quantise(
-    graphs: Mapping[str, bytes], card: Card, pairs: Iterable[Sequence[np.ndarray]]
+    graphs: Mapping[str, bytes], card: Card, tiles: Iterable[Sequence[np.ndarray]]
 ) -> dict[str, bytes]:
-    """`graphs` with their ranges calibrated on the training tiles `pairs`."""
+    """`graphs` with their ranges calibrated on the training `tiles`."""
     recorders = {name: _Recorder(graph) for name, graph in graphs.items()}
-    run = registry.runner_class(card.model)(recorders, card)
-    for pair in pairs:
-        run(*pair)
+    run = MODELS[card.model].load().Runner(recorders, card)
+    for planes in tiles:
+        run(*planes)
     return {
         name: _to_int8(graph, recorders[name]) if recorders[name].seen else graph
         for name, graph in graphs.items()

@@ -3,31 +3,39 @@
 import math
 import pickle
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from pipeline import files
 from pipeline.errors import InputError
-from pipeline.models.batches import Tiles
+from pipeline.models.job import Job
 from pipeline.models.layers import Network
 from pipeline.models.recipes import Recipe
 from pipeline.workers import progress
 
 _CHECKPOINT_SECONDS = 20
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
 
 
-def fit(network: Network, tiles: Tiles, recipe: Recipe, checkpoint: Path) -> list[float]:
+def fit(network: Network, job: Job, recipe: Recipe) -> list[float]:
     """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.deterministic = True
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
-    optimiser = kind(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-    losses = _resume(checkpoint, network, optimiser)
+    optimiser = _OPTIMISERS[recipe.optimiser](
+        network.parameters(), weight_decay=recipe.weight_decay, fused=True
+    )
+    losses = _resume(job.checkpoint, network, optimiser)
     halved, saved = _bfloat16_is_native(device), time.monotonic()
     steps = progress(range(len(losses), recipe.steps), "train", recipe.steps, len(losses))
-    for step, batch in zip(steps, network.batches(tiles, recipe, len(losses))):
+    for step, batch in zip(steps, network.batches(job, recipe, len(losses))):
         for group in optimiser.param_groups:
             group["lr"] = recipe.learning_rate_at(step)
         tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
@@ -42,7 +50,7 @@ def fit(network: Network, tiles: Tiles, recipe: Recipe, checkpoint: Path) -> lis
             raise InputError(f"training diverged at step {step}; lower train.learning_rate")
         if time.monotonic() - saved > _CHECKPOINT_SECONDS or len(losses) == recipe.steps:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-            with files.atomic(checkpoint) as scratch:
+            with files.atomic(job.checkpoint) as scratch:
                 torch.save(state | {"losses": losses}, scratch)
             saved = time.monotonic()
     network.cpu().eval()

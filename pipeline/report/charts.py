@@ -20,8 +20,8 @@ _STYLE: dict = {
 
 
 @matplotlib.rc_context(_STYLE)
-def precision_recall(curves: pd.DataFrame) -> bytes:
-    axes = _axes("Precision against recall, IoU 0.33", "Recall", "Precision")
+def precision_recall(curves: pd.DataFrame, iou: float) -> bytes:
+    axes = _axes("Precision against recall" + f", IoU {iou}" * bool(iou), "Recall", "Precision")
     by_class = dict(list(curves.groupby("label")))
     lines = [axes.plot(c["recall"], c["precision"], marker=".", ms=3)[0] for c in by_class.values()]
     axes.set(xlim=(0, 1.01), ylim=(0, 1.02))

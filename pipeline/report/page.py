@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from pipeline import tables
+from pipeline.card import Card
 from pipeline.errors import Finding
-from pipeline.evaluation.headline import TITLES, show
-from pipeline.evaluation.matching import UNMATCHED, confusions, match
+from pipeline.evaluation.headline import show
+from pipeline.evaluation.matching import UNMATCHED, confusions, headline_match
 from pipeline.evaluation.results import Results, slices
 from pipeline.evaluation.thresholds import operating_points
 from pipeline.evaluation.uncertainty import Units, intervals, rate_upper_bound
-from pipeline.models.card import Card
 from pipeline.report import charts, pictures
 from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
@@ -27,6 +27,7 @@ from pipeline.splits import SPLITS, is_scored
 
 _TEMPLATE = "pipeline/report/report.html.j2"
 _CURVE_POINTS = 120
+_MOST_PHOTOS = 100
 _NONE = "(none)"
 
 
@@ -39,29 +40,36 @@ class Report:
     findings: Sequence[Finding]
     tiles: pd.DataFrame
     alignments: pd.DataFrame
-    shards: Path
+    store: TileStore
     most_pictures: int
+    looks: Sequence[dict]  # into a model for codes
 
     @cached_property
     def plots(self) -> dict[str, pd.DataFrame]:
         """By file name: precision-recall curves, and operating points."""
-        predictions, truth = self._test_predictions, self.results.test.labels
+        predictions, truth, task = (
+            self._test_predictions,
+            self.results.test.labels,
+            self.results.task,
+        )
         curves = [
-            _thin(operating_points(predictions[predictions["label"] == label], own)).assign(
+            _thin(operating_points(predictions[predictions["label"] == label], own, task)).assign(
                 label=label
             )
             for label, own in truth.groupby("label")
         ] or [pd.DataFrame(columns=["label", "recall", "precision"])]
         return {
             "precision_recall": pd.concat(curves)[["label", "recall", "precision"]],
-            "operating_points": _thin(operating_points(predictions, truth)),
+            "operating_points": _thin(operating_points(predictions, truth, task)),
         }
 
     def html(self) -> str:
-        results, test = self.results, self.results.test
+        results, test, task = self.results, self.results.test, self.results.task
         images = results.scored("test")
         units, names = Units.of(images), [*self.card.classes, _NONE]
-        pairs = confusions(self._test_predictions, test.labels, self.card.threshold).fillna(_NONE)
+        pairs = confusions(self._test_predictions, test.labels, self.card.threshold, task).fillna(
+            _NONE
+        )
         counts = Counter(zip(pairs["actual"], pairs["predicted"]))
         ways = slices(images)
         if "seen_groups" in self.metrics:
@@ -75,12 +83,19 @@ class Report:
             name=self.name,
             card=self.card,
             metrics=self.metrics,
-            titles=TITLES,
+            task=task,
+            images=f"{task.image}s",
+            things=f"{task.thing}s",
+            looks=self.looks,
+            large_intervals={}
+            if task.finds_faults
+            else intervals(results.test_of_large_parts, units),
+            inventory={} if task.finds_faults else self._inventory(),
             show=show,
             units=units,
             intervals=intervals(test, units),
             charts=[
-                charts.precision_recall(self.plots["precision_recall"]),
+                charts.precision_recall(self.plots["precision_recall"], task.iou),
                 charts.operating_point(self.plots["operating_points"], self.card.threshold),
             ],
             thresholds=self._thresholds(),
@@ -106,7 +121,7 @@ class Report:
 
     def _thresholds(self) -> list[dict]:
         truth = self.results.test.labels
-        points = operating_points(self._test_predictions, truth)
+        points = operating_points(self._test_predictions, truth, self.results.task)
         rows = []
         for threshold in sorted({0.05, 0.1, 0.3, 0.5, 0.7, 0.9, self.card.threshold}):
             passed = points[points["threshold"] >= threshold]
@@ -121,6 +136,15 @@ class Report:
             )
         return rows
 
+    def _inventory(self) -> dict[str, list[str]]:
+        """By test photo and class: parts found, and parts labelled."""
+        test = self.results.test
+        found, labelled = (Counter(zip(t["image"], t["label"])) for t in (test.calls, test.labels))
+        return {
+            image: [f"{found[image, name]} / {labelled[image, name]}" for name in self.card.classes]
+            for image in test.images[:_MOST_PHOTOS]
+        }
+
     def _split_sizes(self) -> dict[str, list[int]]:
         """By day: the labelled images of each split, then all others."""
         results = self.results
@@ -134,7 +158,10 @@ class Report:
         """Missed labels with the score that their class got there, the lowest first."""
         labels = self.results.test.labels
         missed, predictions = labels[~labels["found"]], self._test_predictions
-        matches, scores = match(predictions, missed)[0], np.zeros(len(missed))
+        matches, scores = (
+            headline_match(predictions, missed, self.results.task),
+            np.zeros(len(missed)),
+        )
         scores[matches[matches != UNMATCHED]] = predictions["score"][matches != UNMATCHED]
         return missed.assign(score=scores).sort_values("score", kind="stable")
 
@@ -143,11 +170,10 @@ class Report:
         shown = []
         for box in tables.records(errors.head(self.most_pictures)):
             tiles = tables.records(self.tiles[self.tiles["image"] == box["image"]])
-            store, warp = (
-                TileStore().index(self.shards, tiles),
-                Warp.from_bytes(warps[box["image"]]),
+            warp = Warp.from_bytes(warps[box["image"]])
+            shown.append(
+                box | {"png": pictures.error_picture(box, colour, tiles, warp, self.store)}
             )
-            shown.append(box | {"png": pictures.error_picture(box, colour, tiles, warp, store)})
         return shown
 
 

@@ -1,4 +1,4 @@
-"""Pictures of single errors: the scan beside its template."""
+"""Pictures of single errors: the place, beside the same place in the template if there is one."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
 from pipeline.selection import corners_of, grid_of, window_of
 
-_SIDE = 168
+_WIDTH, _GAP = 340, 4
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red
 
 
@@ -23,17 +23,23 @@ def error_picture(
     corner = np.clip(geometry.centres(corners) - side / 2, 0, np.array(warp.size) - side).astype(
         int
     )
-    pair = store.read_pair(
+    planes = store.read_window(
         window_of(np.concatenate([corner, corner + side]), tiles, grid_of(tiles))
     )
+    shown = (_WIDTH + _GAP) // len(planes) - _GAP
     x1, y1, x2, y2 = (
-        (geometry.shifted(corners, *-corner) * _SIDE / side).round().astype(int).tolist()
+        (geometry.shifted(corners, *-corner) * shown / side).round().astype(int).tolist()
     )
     panels = []
-    for pixels in pair:
-        panel = cv2.cvtColor(
-            cv2.resize(pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2BGR
-        )
-        panels.append(cv2.rectangle(panel, (x1, y1), (x2, y2), colour, 2))
-    gap = np.full((_SIDE, 4, 3), 150, np.uint8)
-    return cv2.imencode(".png", np.hstack([panels[0], gap, panels[1]]))[1].tobytes()
+    for pixels in planes:
+        panel = cv2.resize(pixels, (shown, shown), interpolation=cv2.INTER_AREA)
+        panel = cv2.cvtColor(panel, cv2.COLOR_GRAY2BGR) if panel.ndim == 2 else panel
+        panels += [
+            cv2.rectangle(panel, (x1, y1), (x2, y2), colour, 2),
+            np.full((shown, _GAP, 3), 150, np.uint8),
+        ]
+    return png(np.hstack(panels[:-1]))
+
+
+def png(pixels: np.ndarray) -> bytes:
+    return cv2.imencode(".png", pixels)[1].tobytes()

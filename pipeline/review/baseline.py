@@ -35,6 +35,7 @@ class ShownTile(BaseModel):
 class Baseline(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
+    task: str
     image: str
     image_hash: str
     size: tuple[int, int]

@@ -23,6 +23,7 @@ from pipeline.review.baseline import (
     ShownTile,
 )
 from pipeline.scans.warp import Warp
+from pipeline.tasks import TASKS, Task
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
 _VERDICT_TAGS = {CLEAN: "good", "good": "good", DEFECTIVE: "defective"}
@@ -63,7 +64,7 @@ def collect_fixes(
 class _Edits:
     def __init__(self, baseline: Baseline) -> None:
         self._base, self._warp = baseline, Warp.from_bytes(baseline.warp)
-        self._before = dict(baseline.boxes)
+        self._before, self._task = dict(baseline.boxes), TASKS[baseline.task]
         # Tiles overlap, so a subject may have several wishes. Each says only what it changes.
         self._labels: dict[str, list[str]] = defaultdict(list)
         self._places: dict[str, list[tuple | None]] = defaultdict(list)
@@ -71,7 +72,7 @@ class _Edits:
         self._touched: list[Shown] = []
 
     def read_changed(self, tile: ShownTile, sample: Mapping) -> None:
-        drawn = _drawn(tile, sample)
+        drawn = _drawn(tile, sample, self._task)
         gone = {
             shown.subject: tile.boxes.pop(key)
             for key, shown in [*tile.boxes.items()]
@@ -88,7 +89,7 @@ class _Edits:
             self._places[subject].append(None)
 
     def read_drawn(self, tile: ShownTile, sample: Mapping) -> None:
-        for key, (label, corners, _) in _drawn(tile, sample).items():
+        for key, (label, corners, _) in _drawn(tile, sample, self._task).items():
             if key not in tile.boxes and geometry.sizes(corners).min() >= 0.5:  # less is a click
                 box: Any = (label, *self._to_raw(tile, corners))
                 subject = self._add(tile, key, box)
@@ -140,7 +141,12 @@ class _Edits:
         for shown in self._touched:
             shown.whole = base.boxes.get(shown.subject, shown.whole)
         wishes = {s: own for s, own in wishes.items() if own != [self._before.get(s)]}
-        if base.boxes and base.marked == "good" and "verdict" not in self._marks:
+        if self._task.by_verdict:
+            # A box only stands for the verdict, so drawing, accepting or deleting one changes that.
+            if bool(base.boxes) != bool(self._before) and "verdict" not in self._marks:
+                self._marks["verdict"].append("defective" if base.boxes else "good")
+            wishes = {}
+        elif base.boxes and base.marked == "good" and "verdict" not in self._marks:
             self._marks["verdict"].append(None)  # a box drawn on an image marked clean
         wishes |= {subject: list(dict.fromkeys(own)) for subject, own in self._marks.items()}
         base.marked = wishes.get("verdict", [base.marked])[-1]
@@ -254,13 +260,13 @@ class _Edits:
         return tuple(np.clip(raw, 0, self._base.size * 2).round(2).tolist())
 
 
-def _drawn(tile: ShownTile, sample: Mapping) -> dict[str, tuple[str, np.ndarray, str]]:
+def _drawn(tile: ShownTile, sample: Mapping, task: Task) -> dict[str, tuple[str, np.ndarray, str]]:
     """The label, corners and box_id of each ground-truth box that the sample has now, by its id."""
     width, height = geometry.sizes(np.array(tile.window)).tolist()
     return {
         str(d["_id"]): (
             d.get("label") or "",
-            panels.from_relative(d["bounding_box"], width, height),
+            panels.from_relative(d["bounding_box"], width, height, task),
             d.get("box_id") or "",
         )
         for d in detections_of(sample, "ground_truth")

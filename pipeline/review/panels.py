@@ -1,4 +1,7 @@
-"""The picture of a tile in the review: scan, template and their difference, side by side."""
+"""The picture of a tile in the review: scan, template and their difference, side by side.
+
+An image that has no template is one panel.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline import files
+from pipeline.tasks import Task
 
 _GAP = 16
 # Black, white, the gap; then in the difference: dark in both, darker in the scan, brighter in it.
@@ -15,25 +19,35 @@ _PALETTE = [0, 0, 0, 255, 255, 255, 90, 110, 140, 205, 205, 205, 225, 30, 30, 0,
 _DIFFERENCE = np.resize(np.array([3, 4, 5, 1], np.uint8), 256)
 
 
-def picture_width(tile_width: int) -> int:
-    return 3 * tile_width + 2 * _GAP
+def picture_width(tile_width: int, task: Task) -> int:
+    return 3 * tile_width + 2 * _GAP if task.has_templates else tile_width
 
 
-def to_relative(box: Sequence[float], width: int, height: int) -> list[float]:
+def to_relative(box: Sequence[float], width: int, height: int, task: Task) -> list[float]:
     """FiftyOne's x, y, width, height, as shares of the picture, for a box on the scan panel."""
     x1, y1, x2, y2 = box
-    across = picture_width(width)
+    across = picture_width(width, task)
     return [x1 / across, y1 / height, (x2 - x1) / across, (y2 - y1) / height]
 
 
-def from_relative(relative: Sequence[float], width: int, height: int) -> np.ndarray:
+def from_relative(relative: Sequence[float], width: int, height: int, task: Task) -> np.ndarray:
     """The box in tile pixels, on whichever of the three panels it was drawn."""
-    x, y, w, h = np.array(relative) * np.tile([picture_width(width), height], 2)
-    x -= np.clip((x + w / 2 + _GAP / 2) // (width + _GAP), 0, 2) * (width + _GAP)
+    x, y, w, h = np.array(relative) * np.tile([picture_width(width, task), height], 2)
+    x -= np.clip((x + w / 2 + _GAP / 2) // (width + _GAP), 0, 2 * task.has_templates) * (
+        width + _GAP
+    )
     return np.clip([x, y, x + w, y + h], 0, [width, height] * 2)
 
 
-def write_picture(path: Path, scan: np.ndarray, template: np.ndarray) -> None:
+def write_picture(path: Path, scan: np.ndarray, template: np.ndarray | None = None) -> None:
+    with files.atomic(path) as scratch:
+        if template is None:
+            scratch.write_bytes(cv2.imencode(".jpg", scan)[1])
+        else:
+            _three_panels(scan, template).save(scratch, "png", compress_level=1)
+
+
+def _three_panels(scan: np.ndarray, template: np.ndarray) -> Image.Image:
     gap = np.full((len(scan), _GAP), 2, np.uint8)
     if any(cv2.hasNonZero(cv2.inRange(panel, 1, 254)) for panel in (scan, template)):
         panels = [
@@ -48,5 +62,4 @@ def write_picture(path: Path, scan: np.ndarray, template: np.ndarray) -> None:
         difference = cv2.LUT((scan & 2) | (template & 1), _DIFFERENCE)
         picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))
         picture.putpalette(_PALETTE)
-    with files.atomic(path) as scratch:
-        picture.save(scratch, "png", compress_level=1)
+    return picture

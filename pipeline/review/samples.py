@@ -22,8 +22,9 @@ from pipeline.evaluation.matching import outcomes
 from pipeline.review import panels
 from pipeline.review.baseline import CLEAN, DEFECTIVE, EXCLUDE, Baseline, Shown, ShownTile
 from pipeline.scans.warp import Warp
-from pipeline.selection import by_image, corners_of, grid_of, project
+from pipeline.selection import by_image, corners_of, grid_of, project, whole_window
 from pipeline.splits import SCORED_STATES
+from pipeline.tasks import Task
 
 FIELDS = {
     **dict.fromkeys(
@@ -43,6 +44,7 @@ _ALL_TILES_UP_TO = 16
 class Material:
     """`images` joins images, labels, splits and each scan's warp."""
 
+    task: Task
     images: pd.DataFrame
     boxes: pd.DataFrame
     tiles: pd.DataFrame
@@ -81,7 +83,10 @@ def documents(material: Material) -> Iterator[tuple[Baseline | None, list[tuple[
         name, warp = image["image"], Warp.from_bytes(image["warp"])
         baseline, tags = _baseline(image, truth[name], material)
         shared = _image_fields(image, findings[name], material)
-        tiles, grid = tiles_of[name], grid_of(tiles_of[name])
+        tiles = tiles_of[name]
+        if not material.task.has_templates:  # one picture, on which a large part is whole
+            tiles = [tiles[0] | whole_window(tiles) | {"differing": 0}]
+        grid = grid_of(tiles)
         layers = {
             field: _placed(rows, warp, grid)
             for field, rows in (
@@ -101,7 +106,11 @@ def documents(material: Material) -> Iterator[tuple[Baseline | None, list[tuple[
             # With no model yet, a difference is the only sign of where to look.
             suspect = suspect or (threshold is None and tile["differing"] > 8)
             if suspect or number == 0 or material.all_tiles or len(tiles) <= _ALL_TILES_UP_TO:
-                document = _document(tile, own) | shared | _tile_fields(tile, own, threshold)
+                document = (
+                    _document(tile, own, material.task)
+                    | shared
+                    | _tile_fields(tile, own, threshold)
+                )
                 record = ShownTile(
                     window=grid[number].tolist(), verdict=image["verdict"], tags=tags
                 )
@@ -116,7 +125,7 @@ def documents(material: Material) -> Iterator[tuple[Baseline | None, list[tuple[
         boxes = [box | {"shown": piece} for box, piece in zip(row["boxes"], pieces.tolist())]
         about = {key: row[key] for key in ("split", "method", "source")}
         about |= {"image": row["sample"], "synthetic": True, "tags": []}
-        yield None, [(_document(row, {"ground_truth": boxes}) | about, row)]
+        yield None, [(_document(row, {"ground_truth": boxes}, material.task) | about, row)]
 
 
 def _judged(material: Material) -> list[dict[str, list[dict]]]:
@@ -129,7 +138,7 @@ def _judged(material: Material) -> list[dict[str, list[dict]]]:
     predictions, inspections, threshold = material.predicted
     scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
     scored = scored[scored.isin(inspections["image"])]
-    calls, truth = outcomes(predictions, boxes, threshold)
+    calls, truth = outcomes(predictions, boxes, threshold, material.task)
     calls["eval"] = np.where(
         calls["image"].isin(scored), np.where(calls["correct"], "tp", "fp"), "unscored"
     )
@@ -174,6 +183,7 @@ def _baseline(image: dict, boxes: list[dict], material: Material) -> tuple[Basel
     for subject, ids in material.absorbed.get(image["image"], {}).items():
         replaced[subject] = [*replaced.get(subject, ()), *ids]
     baseline = Baseline(
+        task=material.task.name,
         image=image["image"],
         image_hash=image["hash"],
         size=(image["width"], image["height"]),
@@ -218,14 +228,14 @@ def _tile_fields(tile: dict, layers: dict[str, list[dict]], threshold: float | N
     return fields
 
 
-def _document(tile: dict, layers: dict[str, list[dict]]) -> dict:
+def _document(tile: dict, layers: dict[str, list[dict]], task: Task) -> dict:
     width, height = tile["width"], tile["height"]
     document = {
         "_id": ObjectId(),
         "tile": f"{tile['x']},{tile['y']}",
         "metadata": {
             "_cls": "ImageMetadata",
-            "width": panels.picture_width(width),
+            "width": panels.picture_width(width, task),
             "height": height,
         },
     }
@@ -238,7 +248,7 @@ def _document(tile: dict, layers: dict[str, list[dict]]) -> dict:
                 "tags": [],
                 "label": box["label"],
             }
-            | {"bounding_box": panels.to_relative(box["shown"], width, height)}
+            | {"bounding_box": panels.to_relative(box["shown"], width, height, task)}
             | ({"confidence": box["score"]} if "score" in box else {})
             | {
                 key: box[key]

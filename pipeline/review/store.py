@@ -49,7 +49,7 @@ class ReviewStore:
         if not fo.dataset_exists(self.name):
             return False
         dataset = self.open()
-        return dataset.info.get(_KEY) == [key, len(dataset), len(list(media.glob("*.png")))]
+        return dataset.info.get(_KEY) == [key, len(dataset), len(list(media.glob("[!.]*")))]
 
     def load(
         self, key: str, material: Material, classes: Sequence[str], pixels: TileStore, media: Path
@@ -72,13 +72,16 @@ class ReviewStore:
 
         def draw(path: Path, tile: dict) -> None:
             if not path.exists():
-                panels.write_picture(path, pixels.read(tile["scan"]), pixels.read(tile["template"]))
+                panels.write_picture(path, *pixels.read_window(tile))
 
         samples, baselines, pictures = [], [], {}
         with ThreadPoolExecutor(cores()) as pool:  # the PNG encoder releases the GIL
             for baseline, shown in documents(material):
                 for document, tile in shown:
-                    name = f"{files.hash_values(tile['scan'], tile['template'])}.png"
+                    hashes = [
+                        (part["scan"], part["template"]) for part in tile.get("parts", [tile])
+                    ]
+                    name = files.hash_values(hashes) + (".png" if tile["template"] else ".jpg")
                     if name not in pictures:
                         pictures[name] = pool.submit(draw, media / name, tile)
                     samples.append(

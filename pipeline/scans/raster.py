@@ -1,4 +1,4 @@
-"""Grey pixels of an image of any size, served in windows so that memory stays flat."""
+"""An image's pixels: grey and of any size, served in windows; or whole and in colour."""
 
 import math
 import mmap
@@ -15,6 +15,8 @@ from pipeline.errors import InputError
 from pipeline.scans.header import damaged, open_image
 
 OVERVIEW_SIDE = 1024
+MAX_PHOTO_PIXELS = 400_000_000
+_LOOK_SIDE = 16
 _IN_MEMORY_PIXELS = 16_000_000
 _LUMINANCE = [[0.299, 0.587, 0.114]]
 
@@ -25,14 +27,7 @@ class Raster:
     def __init__(self, pixels: np.ndarray, mapping: mmap.mmap | None = None) -> None:
         self._pixels, self._mapping = pixels, mapping
         self.height, self.width = pixels.shape
-        self._gain = 1.0
-        step = max(1, math.isqrt(pixels.size // 65536))
-        sparse = np.ascontiguousarray(pixels[::step, ::step])
-        # 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. Glints must not count.
-        if pixels.dtype != np.uint8 or sparse.max() < 32:
-            saturated = sparse == 65535
-            sparse = sparse[~saturated] if saturated.mean() < 0.02 else sparse
-            self._gain = 255 / max(1.1 * float(np.quantile(sparse, 0.9995)), 1)
+        self._gain = _gain(pixels)
         self.release()
 
     @property
@@ -99,21 +94,63 @@ def read_raster(path: str | Path) -> Raster:
     """Decode a TIFF, PNG, BMP or JPEG file, turned as its EXIF orientation says."""
     header, image = open_image(path)
     if image is None:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
-        if pixels is None:
-            raise InputError("is truncated or damaged")
-        return Raster(pixels)
+        return Raster(_decode_bmp(path, cv2.IMREAD_GRAYSCALE))
     try:
         pixels, mapping = _map_in_place(path, image) or _decode(_to_grey(image))
     except pyvips.Error as error:
         raise damaged(error) from None
-    if header.orientation > 4:
-        pixels = pixels.T
-    if header.orientation in (2, 3, 6, 7):
+    return Raster(_upright(pixels, header.orientation), mapping)
+
+
+def read_colour(path: str | Path) -> np.ndarray:
+    """The whole image as displayed: 8 bits of blue, green and red."""
+    header, image = open_image(path)
+    if header.width * header.height > MAX_PHOTO_PIXELS:
+        size = f"{header.width} x {header.height} px"
+        raise InputError(f"is {size}; the limit for a photo is {MAX_PHOTO_PIXELS:,} pixels")
+    if image is None:
+        return _decode_bmp(path, cv2.IMREAD_COLOR)
+    try:
+        image = _opaque(image)
+        pixels = (image[:3] if image.bands > 3 else image[0] if image.bands == 2 else image).numpy()
+    except pyvips.Error as error:
+        raise damaged(error) from None
+    if (gain := _gain(pixels)) != 1 or pixels.dtype != np.uint8:
+        pixels = cv2.convertScaleAbs(pixels, alpha=gain)
+    conversion = cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR
+    return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
+
+
+def look_of(grey: np.ndarray) -> bytes:
+    """A thumbnail by which the audit knows two images for copies."""
+    look = cv2.resize(grey.astype(np.float32), (_LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+    return look.astype(np.float16).tobytes()
+
+
+def _gain(pixels: np.ndarray) -> float:
+    """For 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. Glints must not count."""
+    step = max(1, math.isqrt(pixels.size // 65536))
+    sparse = np.ascontiguousarray(pixels[::step, ::step])
+    if pixels.dtype == np.uint8 and sparse.max() >= 32:
+        return 1.0
+    saturated = sparse == 65535
+    sparse = sparse[~saturated] if saturated.mean() < 0.02 else sparse
+    return 255 / max(1.1 * float(np.quantile(sparse, 0.9995)), 1)
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
-    if header.orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return Raster(pixels, mapping)
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
+
+
+def _decode_bmp(path: str | Path, mode: int) -> np.ndarray:
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), mode)
+    if pixels is None:
+        raise InputError("is truncated or damaged")
+    return pixels
 
 
 def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] | None:
@@ -139,13 +176,18 @@ def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] 
     return np.ndarray(page.shape, page.dtype, mapping, page.dataoffsets[0]), mapping
 
 
-def _to_grey(image: Any) -> Any:
+def _opaque(image: Any) -> Any:
     if image.format not in ("uchar", "ushort"):
         raise InputError(f"holds {image.format} pixels; save it with 1 to 16 unsigned bits")
     if image.interpretation == "cmyk":
         image = image.colourspace("srgb")
     if image.hasalpha():
         image = image.flatten(background=[255 if image.format == "uchar" else 65535])
+    return image
+
+
+def _to_grey(image: Any) -> Any:
+    image = _opaque(image)
     if image.bands >= 3:
         return (image[:3].recomb(_LUMINANCE) + 0.5).cast(image.format)
     return image[0] if image.bands > 1 else image

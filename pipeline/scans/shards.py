@@ -11,23 +11,27 @@ import pyarrow as pa
 from pipeline import cache, files
 from pipeline.errors import InputError
 
-_HEAD = struct.Struct("<HH?")  # height, width, one bit a pixel
+_HEAD = struct.Struct("<HHB")  # height, width, kind
+_GREY, _BILEVEL, _COLOUR = range(3)
 _CODEC = pa.Codec("zstd", 1)
+SIDES = ("scan", "template")  # only boards have the second
 _BATCH = 64
 _KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
 def encode_tile(pixels: np.ndarray, bilevel: bool) -> bytes:
     body = np.packbits(pixels, axis=1) if bilevel else np.ascontiguousarray(pixels)
-    return _HEAD.pack(*pixels.shape, bilevel) + _CODEC.compress(body.data, asbytes=True)
+    kind = _BILEVEL if bilevel else _COLOUR if pixels.ndim == 3 else _GREY
+    return _HEAD.pack(*pixels.shape[:2], kind) + _CODEC.compress(body.data, asbytes=True)
 
 
 def decode_tile(data: bytes) -> np.ndarray:
-    height, width, bilevel = _HEAD.unpack_from(data)
-    stride = (width + 7) // 8 if bilevel else width
+    height, width, kind = _HEAD.unpack_from(data)
+    stride = (width, (width + 7) // 8, 3 * width)[kind]
     body = np.frombuffer(_CODEC.decompress(data[_HEAD.size :], height * stride), np.uint8)
-    body = body.reshape(height, stride)
-    return np.unpackbits(body, axis=1, count=width) * np.uint8(255) if bilevel else body
+    if kind == _BILEVEL:
+        return np.unpackbits(body.reshape(height, stride), axis=1, count=width) * np.uint8(255)
+    return body.reshape((height, width, 3) if kind == _COLOUR else (height, width))
 
 
 class ShardWriter:
@@ -41,11 +45,13 @@ class ShardWriter:
         self._sink = pa.OSFile(str(self._scratch), "wb")
         self._writer = pa.ipc.new_file(self._sink, self._SCHEMA)
         self._pending: list[bytes] = []
+        self.rows = 0
 
     def add(self, pixels: np.ndarray, bilevel: bool) -> str:
         """Store a tile, and return the hash by which tables name its pixels."""
         data = encode_tile(pixels, bilevel)
         self._pending.append(data)
+        self.rows += 1
         if len(self._pending) == _BATCH:
             self._flush()
         return files.hash_bytes(data)
@@ -102,8 +108,9 @@ class TileStore:
     def index(self, folder: Path, rows: Iterable[Mapping]) -> "TileStore":
         """Learn the tiles of rows from the `tiles` or `synthetic` table."""
         for row in rows:
-            for side in ("scan", "template"):
-                self._places[row[side]] = folder, row[f"{side}_shard"], row["row"]
+            for side in SIDES:
+                if row[side]:
+                    self._places[row[side]] = folder, row[f"{side}_shard"], row["row"]
         return self
 
     def read(self, pixel_hash: str) -> np.ndarray:
@@ -116,14 +123,33 @@ class TileStore:
             self._room -= len(data)
         return decode_tile(data)
 
-    def read_pair(self, window: Mapping) -> np.ndarray:
-        """Scan and template, (2, height, width), of a window: one tile, or stitched `parts`."""
-        pair = np.empty((2, window["height"], window["width"]), np.uint8)
-        for part in window.get("parts", [window]):
+    def read_window(self, window: Mapping) -> list[np.ndarray]:
+        """The scan, and its template if it has one, in a window: a tile, or stitched `parts`."""
+        parts = window.get("parts", [window])
+        return [self._stitch(window, parts, side) for side in SIDES if parts[0][side]]
+
+    def _stitch(self, window: Mapping, parts: Iterable[Mapping], side: str) -> np.ndarray:
+        pixels = None
+        for part in parts:
             dx, dy = part["x"] - window["x"], part["y"] - window["y"]
-            for channel, side in enumerate(("scan", "template")):
-                source = self.read(part[side])[max(-dy, 0) :, max(-dx, 0) :]
-                target = pair[channel, max(dy, 0) :, max(dx, 0) :]
-                height, width = np.minimum(source.shape, target.shape)
-                target[:height, :width] = source[:height, :width]
-        return pair
+            source = self.read(part[side])[max(-dy, 0) :, max(-dx, 0) :]
+            if pixels is None:
+                pixels = np.empty((window["height"], window["width"], *source.shape[2:]), np.uint8)
+            target = pixels[max(dy, 0) :, max(dx, 0) :]
+            height, width = map(min, source.shape[:2], target.shape[:2])
+            target[:height, :width] = source[:height, :width]
+        assert pixels is not None
+        return pixels
+
+
+class PairWriter:
+    """Two shards that keep step: of tiles, and of their templates."""
+
+    def __init__(self, scans: ShardWriter, templates: ShardWriter, bilevel: bool) -> None:
+        self._writers, self._bilevel = (scans, templates), bilevel
+
+    def add(self, *planes: np.ndarray) -> dict:
+        """Store a tile, and return the columns by which a table finds it."""
+        row = self._writers[0].rows
+        hashes = (writer.add(plane, self._bilevel) for writer, plane in zip(self._writers, planes))
+        return dict.fromkeys(SIDES) | dict(zip(SIDES, hashes)) | {"row": row}

@@ -1,13 +1,30 @@
 """Sums up a scan as its tiles go by: how well it fits, and signatures that expose copies."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
-from pipeline.scans.pairs import AlignedScan, TilePair
+from pipeline.params import TileParams
+from pipeline.scans.pairs import AlignedScan, TilePair, align_files
+from pipeline.scans.raster import look_of
+from pipeline.scans.shards import PairWriter
 
-_LOOK_SIDE = 16
 _MARK_CELL = 16
 _MARK_BINS = 256
+
+
+def cut(scan: Path, template: Path, params: TileParams, shards: PairWriter) -> dict:
+    """Store a scan's tiles, and return its row of `alignments` with its rows of `tiles`."""
+    aligned = align_files(scan, template)
+    survey = Survey(aligned)
+    for tile in aligned.tiles(params.size, params.overlap, params.binarise):
+        survey.add(tile).update(shards.add(tile.scan, tile.template))
+    return (
+        survey.fit()
+        | survey.appearance()
+        | {"warp": aligned.warp.to_bytes(), "tiles": survey.tiles}
+    )
 
 
 class Survey:
@@ -22,7 +39,7 @@ class Survey:
         differing = cv2.countNonZero(tile.difference)
         if differing:
             self._add_marks(tile.difference, x, y)
-        row = {"x": x, "y": y, "width": right - x, "height": bottom - y, "row": len(self.tiles)}
+        row = {"x": x, "y": y, "width": right - x, "height": bottom - y}
         row |= {"quality": tile.quality, "uncovered": tile.uncovered, "differing": differing}
         self.tiles.append(row)
         return row
@@ -43,14 +60,12 @@ class Survey:
     def appearance(self) -> dict:
         scan, levels = self._aligned.scan, self._aligned.levels
         x, y = np.meshgrid(*(np.linspace(0, side - 2, 256) for side in scan.size))
-        samples = scan.at(x, y).astype(np.float32)
-        look = cv2.resize(samples, (_LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA)
         dark, bright = float(levels.dark.mean()), float(levels.bright.mean())
         return {
             "brightness": (dark + bright) / 2,
             "contrast": abs(bright - dark),
             "midtones": self._aligned.midtones,
-            "look": look.astype(np.float16).tobytes(),
+            "look": look_of(scan.at(x, y)),
             "marks": self._marks.astype(np.float32).tobytes(),
         }
 

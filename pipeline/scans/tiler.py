@@ -1,21 +1,21 @@
-"""Tiles many scans, doing only those whose shard is not there yet."""
+"""Tiles many images, doing only those whose shard is not there yet."""
 
 import base64
+import importlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pipeline import cache, files
 from pipeline.errors import Finding, InputError
-from pipeline.params import TileParams
+from pipeline.params import GridParams, RegionParams
 from pipeline.scans import shards
-from pipeline.scans.pairs import align_files
-from pipeline.scans.survey import Survey
+from pipeline.tasks import Task
 from pipeline.workers import Workers
 
 _BINARY = ("warp", "look", "marks")
+_FRAMES_PER_SHARD = 64  # on average
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,15 @@ class Tiled:
 
 @dataclass(frozen=True)
 class _Job:
-    scan: Path
-    template: Path
+    """One shard."""
+
+    cutting: str
+    images: list[Path]
+    template: Path | None
     folder: Path
     key: str
     template_key: str | None  # set for the one job that stores this template's tiles
-    params: TileParams
+    params: GridParams | RegionParams
 
 
 def pair_key(image: dict) -> str:
@@ -46,7 +49,8 @@ def tile_images(
     images: list[dict],
     raw: Path,
     folder: Path,
-    params: TileParams,
+    params: GridParams | RegionParams,
+    task: Task,
     *,
     code: str,
     workers: Workers,
@@ -54,60 +58,82 @@ def tile_images(
 ) -> Tiled:
     """Bring `folder` up to date with rows of the `images` table, and prune what is stale."""
     folder.mkdir(parents=True, exist_ok=True)
-    recipe = params.model_dump(), code
+    recipe, raw = (params.model_dump(), code), raw.absolute()
+    batches = _batches(images) if isinstance(params, RegionParams) else [[row] for row in images]
     keys = [
-        (files.hash_values(pair_key(row), recipe), files.hash_values(row["template_hash"], recipe))
-        for row in images
+        (
+            files.hash_values([pair_key(row) for row in rows], recipe),
+            files.hash_values(rows[0]["template_hash"], recipe) if task.has_templates else "",
+        )
+        for rows in batches
     ]
     done = cache.intact_results(folder, hash_of)
     jobs: dict[str, _Job] = {}
-    stored, pixels = set(done), 0
-    for row, (key, template_key) in sorted(zip(images, keys), key=lambda pair: pair[1][1]):
+    stored, pixels = {*done, ""}, 0
+    for rows, (key, template_key) in sorted(zip(batches, keys), key=lambda pair: pair[1][1]):
         if key not in jobs and (key not in done or template_key not in stored):
             mine = None if template_key in stored else template_key
             stored.add(template_key)
-            paths = (raw.absolute() / row["image"], raw.absolute() / row["template"])
-            jobs[key] = _Job(*paths, folder.absolute(), key, mine, params)
-            pixels += row["width"] * row["height"]
-
-    refusals = {}
-    for key, outcome in zip(jobs, workers.map(_tile_scan, list(jobs.values()), "tile", pixels)):
-        if isinstance(outcome, str):
-            refusals[key] = outcome
-        else:
-            done |= outcome
+            paths, template = [raw / row["image"] for row in rows], rows[0]["template"]
+            jobs[key] = _Job(
+                task.cutting,
+                paths,
+                template and raw / template,
+                folder.absolute(),
+                key,
+                mine,
+                params,
+            )
+            pixels += sum(row["width"] * row["height"] for row in rows)
+    for names in workers.map(_write_shard, list(jobs.values()), "tile", pixels):
+        done |= names
 
     tiles, alignments, findings = [], [], []
-    for row, (key, template_key) in zip(images, keys):
-        image = row["image"]
-        if key in refusals:
-            findings.append(Finding("error", "registration", image, refusals[key], image=image))
-            continue
-        notes = json.loads(shards.read_notes(folder / done[key]))
-        where = {"image": image, "scan_shard": done[key], "template_shard": done.get(template_key)}
-        tiles += [tile | where for tile in notes.pop("tiles")]
-        notes |= {name: base64.b64decode(notes[name]) for name in _BINARY}
-        alignments.append(notes | {"image": image, "pair": pair_key(row)})
+    for rows, (key, template_key) in zip(batches, keys):
+        for row, notes in zip(rows, json.loads(shards.read_notes(folder / done[key]))):
+            image = row["image"]
+            if isinstance(notes, str):
+                check = "registration" if task.has_templates else "unreadable-image"
+                findings.append(Finding("error", check, image, notes, image=image))
+                continue
+            where = {
+                "image": image,
+                "scan_shard": done[key],
+                "template_shard": done.get(template_key),
+            }
+            tiles += [tile | where for tile in notes.pop("tiles")]
+            notes |= {name: base64.b64decode(notes[name]) for name in _BINARY if name in notes}
+            alignments.append(notes | {"image": image, "pair": pair_key(row)})
     cache.prune(folder, {done[key] for pair in keys for key in pair if key in done})
-    return Tiled(tiles, alignments, findings, len(jobs))
+    return Tiled(tiles, alignments, findings, sum(len(job.images) for job in jobs.values()))
 
 
-def _tile_scan(job: _Job) -> dict[str, str] | str:
-    """The names of the new shards by key, or why the scan is refused."""
-    try:
-        aligned = align_files(job.scan, job.template)
-    except InputError as error:
-        return str(error)
-    survey, params, names = Survey(aligned), job.params, {}
+def _batches(frames: list[dict]) -> list[list[dict]]:
+    """Frames are too many for a file each. Their own hashes say where a shard ends, so a new
+    frame changes one shard, and the shards are the same however the frames arrived.
+    """
+    batches: list[list[dict]] = [[]]
+    for frame in frames:
+        batches[-1].append(frame)
+        if int(frame["hash"][:8], 16) % _FRAMES_PER_SHARD == 0:
+            batches.append([])
+    return [batch for batch in batches if batch]
+
+
+def _write_shard(job: _Job) -> dict[str, str]:
+    """The names of the new shards by key. For a refused image, the notes hold the reason."""
+    cut = importlib.import_module(job.cutting).cut
+    notes: list[dict | str] = []
     with shards.ShardWriter(job.folder) as scans, shards.ShardWriter(job.folder) as templates:
-        for tile in aligned.tiles(params.size, params.overlap, params.binarise):
-            row = survey.add(tile)
-            row["scan"] = scans.add(tile.scan, params.binarise)
-            row["template"] = templates.add(tile.template, params.binarise)
-        notes: dict[str, Any] = survey.fit() | survey.appearance()
-        notes |= {"warp": aligned.warp.to_bytes(), "tiles": survey.tiles}
-        notes |= {name: base64.b64encode(notes[name]).decode() for name in _BINARY}
-        if job.template_key:
-            names[job.template_key] = templates.publish(job.template_key)
-        names[job.key] = scans.publish(job.key, json.dumps(notes).encode())
-    return names
+        writer = shards.PairWriter(scans, templates, getattr(job.params, "binarise", False))
+        for image in job.images:
+            try:
+                notes.append(cut(image, job.template, job.params, writer))
+            except InputError as error:
+                notes.append(str(error))
+        text = json.dumps(notes, default=lambda data: base64.b64encode(data).decode()).encode()
+        if any(isinstance(own, str) for own in notes):
+            # Under a name that is never looked for: the cause may be gone by the next run.
+            return {job.key: scans.publish(f"refused{job.key}", text)}
+        names = {job.template_key: templates.publish(job.template_key)} if job.template_key else {}
+        return names | {job.key: scans.publish(job.key, text)}

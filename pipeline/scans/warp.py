@@ -115,6 +115,8 @@ class Warp:
         return cls((int(size[0]), int(size[1])), affine, bend)
 
     def _bend_at(self, points: np.ndarray) -> np.ndarray:
+        if not self.bend.any():
+            return np.zeros_like(points)
         column, across = spline_weights(points[:, 0], self.size[0], self.bend.shape[1] - 3)
         row, down = spline_weights(points[:, 1], self.size[1], self.bend.shape[0] - 3)
         four = np.arange(4)

@@ -122,5 +122,5 @@ def _photograph(
     light = cv2.resize(rng.uniform(0.75, 1.2, (2, 3, 1)) * rng.normal(1, 0.04, 3), (width, height))
     photo = cv2.GaussianBlur(board * light, (0, 0), rng.uniform(0.7, 1.2))
     photo += rng.normal(0, 3, photo.shape)
-    boxes = [Box(name, *box.astype(float).tolist(), None) for name, box in parts]
+    boxes = [Box(name, *box.astype(float).tolist()) for name, box in parts]
     return photo.clip(0, 255).astype(np.uint8), boxes

@@ -91,8 +91,8 @@ class Printer:
         if fault == "double trigger":
             offset = rng.choice([-1, 1], 2) * rng.uniform((4, 0), (26, 7))
             again = drops.places + offset + rng.normal(0, 0.33, drops.places.shape)
-            rest = (np.tile(values, 2) for values in (drops.nozzles, drops.radii, drops.densities))
-            return Drops(np.concatenate([drops.places, again]), *rest)
+            twice = drops.only(np.tile(np.arange(len(again)), 2))
+            return replace(twice, places=np.concatenate([drops.places, again]))
         if fault == "smear":
             angle, length = rng.normal(0, 0.5) + np.pi * rng.integers(2), rng.uniform(7, 20)
             height = rng.uniform(-7, 7) * self.pitch[1]

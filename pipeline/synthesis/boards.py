@@ -9,8 +9,9 @@ import numpy as np
 from pipeline import boxes as geometry
 from pipeline.boxes import XYXY
 from pipeline.errors import InputError
-from pipeline.params import SynthesizeParams, class_key
+from pipeline.params import DefectParams, class_key
 from pipeline.scans.shards import TileStore
+from pipeline.synthesis import Sample, made_from
 from pipeline.synthesis.conventions import learn_conventions
 from pipeline.synthesis.defects import KINDS, add_defect
 from pipeline.synthesis.hard_clean import hard_clean
@@ -20,14 +21,11 @@ _CLEAN_SHARE = 0.1
 _VAL_SHARE = 0.15
 
 
-def synthesize_tiles(
-    trainset: Sequence[dict], store: TileStore, classes: Sequence[str], params: SynthesizeParams
-) -> Iterator[tuple[dict, np.ndarray, np.ndarray]]:
-    """Yield a row for the `synthetic` table, its scan and its template.
-
-    A sample has the split of its source. Val gets samples only if it has no real defect to
-    choose a threshold on.
-    """
+def synthesize(
+    trainset: Sequence[dict], store: TileStore, dataset: DefectParams
+) -> Iterator[Sample]:
+    """Val gets samples only if it has no real defect to choose a threshold on."""
+    classes, params = dataset.annotate.classes, dataset.synthesize
     ours = {class_key(name): name for name in classes}
     names = {kind: ours[class_key(kind)] for kind in KINDS if class_key(kind) in ours}
     train, val = ([row for row in trainset if row["split"] == split] for split in ("train", "val"))
@@ -47,7 +45,7 @@ def synthesize_tiles(
         rng = np.random.default_rng([params.seed, number])
         sources = train if number < params.tiles else val
         source = sources[rng.integers(len(sources))]
-        scan, template = store.read_pair(source)
+        scan, template = store.read_window(source)
         boxes, method = list(source["boxes"]), "topology"
         if rng.random() < _CLEAN_SHARE:
             scan, boxes, method = hard_clean(template, rng), [], "hard-clean"
@@ -60,9 +58,7 @@ def synthesize_tiles(
                 {"label": names[kind], **dict(zip(XYXY, box)), "painted": True}
                 for kind, box in painted
             ]
-        row = {key: source[key] for key in ("split", "x", "y", "width", "height")}
-        row |= {"sample": f"synthetic-{number:06}", "source": source["image"]}
-        yield row | {"method": method, "boxes": boxes}, scan, template
+        yield made_from(source, method, boxes), (scan, template)
 
 
 def _paint(

@@ -27,7 +27,7 @@ def learn_conventions(rows: Sequence[dict], store: TileStore) -> Conventions:
     labelled = [row for row in rows if len(row["boxes"])]
     votes, margins = [], []
     for row in labelled[:: max(1, len(labelled) // _TILES_LOOKED_AT)]:
-        scan, template = store.read_pair(row)
+        scan, template = store.read_window(row)
         differs = cv2.dilate(difference(scan, template), np.ones((2, 2), np.uint8), anchor=(0, 0))
         for box in row["boxes"]:
             x1, y1, x2, y2 = (round(box[key]) for key in XYXY)

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from pipeline.tasks import TASKS
+
 settings_option = click.option(
     "--set",
     "settings",
@@ -14,7 +16,7 @@ settings_option = click.option(
 @click.command("add")
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--task", type=click.Choice(["defects"]), help="Needed for a new dataset.")
+@click.option("--task", type=click.Choice(list(TASKS)), help="Needed for a new dataset.")
 @click.option(
     "--into", default="", metavar="FOLDER", help="Put the files in this folder of the dataset."
 )

@@ -3,13 +3,17 @@ from pathlib import Path
 
 import click
 
-SAMPLE = "sample-boards"
-_SAMPLE_SETTINGS = ["train.preset=quick", "synthesize.tiles=200"]
+# By name: the task, and settings that let all three train within a few minutes.
+SAMPLES = {
+    "sample-boards": ("defects", ["train.preset=quick", "synthesize.tiles=200"]),
+    "sample-codes": ("codes", ["train.preset=quick"]),
+    "sample-components": ("components", ["train.preset=quick"]),
+}
 
 
 @click.command("init")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--sample", is_flag=True, help="Add the simulated line.")
+@click.option("--sample", is_flag=True, help="Add a simulated line for each task.")
 def command(folder: Path, sample: bool) -> None:
     """Make DIR a git and DVC project, or bring one up to date."""
     from stages.project.creation import create_project
@@ -18,18 +22,27 @@ def command(folder: Path, sample: bool) -> None:
     create_project(folder)
     raw = folder / "data" / "raw"
     # With a .dvc file but no folder, the data is the user's to pull, not ours to make anew.
-    if sample and not (raw / f"{SAMPLE}.dvc").exists():
-        _add_sample(folder)
-    step = "dvc repro" if any(raw.glob("*.dvc")) else "aoi add NAME PATH --task defects"
+    for name in SAMPLES if sample else ():
+        if not (raw / f"{name}.dvc").exists():
+            _add_sample(folder, name)
+    step = "dvc repro" if any(raw.glob("*.dvc")) else "aoi add NAME PATH --task TASK"
     say(f"The project {folder.resolve().name} is ready. Next, in it: {step}")
 
 
-def _add_sample(root: Path) -> None:
+def _add_sample(root: Path, name: str) -> None:
+    from pipeline.simulation.assembly_line import AssemblyLine
     from pipeline.simulation.board_line import BoardLine
+    from pipeline.simulation.bottle_line import BottleLine
     from stages.project import params_file
     from stages.project.intake import add_folder
 
-    settings = [] if SAMPLE in params_file.read_datasets(root) else _SAMPLE_SETTINGS
+    task, settings = SAMPLES[name]
+    writers = {
+        "defects": BoardLine().write,
+        "codes": BottleLine().write,
+        "components": AssemblyLine().write,
+    }
     with tempfile.TemporaryDirectory() as scratch:
-        BoardLine().write(Path(scratch))
-        click.echo(add_folder(root, SAMPLE, Path(scratch), "defects", settings))
+        writers[task](Path(scratch))
+        known = name in params_file.read_datasets(root)
+        click.echo(add_folder(root, name, Path(scratch), task, [] if known else settings))

@@ -1,4 +1,6 @@
 import json
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -8,53 +10,115 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
 
 @click.command("inspect")
 @click.argument("model", metavar="MODEL_DIR", type=click.Path(path_type=Path))
-@click.argument("images", metavar="IMAGE...", nargs=-1, required=True)
+@click.argument("images", metavar="[IMAGE]...", nargs=-1)
 @click.option(
     "--template", help="The golden image. Without it, X_test.jpg takes the X_temp.jpg beside it."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
-def command(model: Path, images: tuple[str, ...], template: str | None, as_json: bool) -> None:
+@click.option(
+    "--watch",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Judge images as they arrive here, until Ctrl-C. Prints JSON.",
+)
+@click.option(
+    "--log",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="With --watch: add each line to this file, and skip the images in it.",
+)
+@click.option("--screen", is_flag=True, help="With --watch: serve the operator's page.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=5152,
+    show_default=True,
+    help="Of that page; 0 for any free one.",
+)
+def command(
+    model: Path,
+    images: tuple[str, ...],
+    template: str | None,
+    as_json: bool,
+    watch: Path | None,
+    log: Path | None,
+    screen: bool,
+    port: int,
+) -> None:
     """Judge images with a trained model.
 
     Exit status 0 means that all passed, 1 that one failed, and 2 that one could not be judged.
     """
-    from pipeline.boxes import XYXY
+    if bool(images) == bool(watch):
+        raise click.UsageError("name images, or a folder with --watch")
+    if (log or screen) and not watch:
+        raise click.UsageError("--log and --screen need --watch")
+
     from pipeline.errors import InputError
     from pipeline.models.detector import load_detector
-    from pipeline.models.inspection import inspect_scan
+    from pipeline.models.inspection import as_line, inspect_image
 
-    detector, status = load_detector(model), 0
-    templates = [template or _partner(Path(image)) for image in images]
-    if None in templates:
-        raise InputError(f"{images[templates.index(None)]} needs its golden image: add --template")
-    for image, golden in zip(images, templates):
-        result = inspect_scan(detector, image, str(golden))
-        calls = [
-            {"label": row["label"], "score": row["score"], "box": [row[key] for key in XYXY]}
-            for row in result.detections
-            if row["score"] >= detector.card.threshold
-        ]
-        if as_json:
-            line = {
-                "image": image,
-                "verdict": result.verdict,
-                "score": result.score,
-                "detections": calls,
-            }
-            extra = {"reason": result.reason, "uncovered": result.uncovered}
-            click.echo(json.dumps(line | {key: value for key, value in extra.items() if value}))
-        else:
+    detector = load_detector(model)
+    if not detector.card.job.has_templates:
+        if template:
+            raise InputError(f"a model for {detector.card.task} takes no --template")
+    elif not template and (alone := next((i for i in images if not _partner(i)), watch)):
+        raise InputError(f"{alone} needs its golden image: add --template")
+
+    def judge(image: str) -> dict:
+        return as_line(image, inspect_image(detector, image, template or _partner(image)), detector)
+
+    if watch:
+        region = getattr(detector.card.tile, "roi", None)
+        raise SystemExit(_watch(watch, judge, log, port if screen else None, region))
+    raise SystemExit(max(_print(judge(image), as_json) for image in images))
+
+
+def _print(line: dict, as_json: bool) -> int:
+    """Returns the exit status that this line calls for."""
+    if as_json:
+        click.echo(json.dumps(line))
+        return _STATUS[line["verdict"]]
+    click.echo(
+        f"{line['image']}: {line['verdict']}" + (f" ({line['reason']})" if "reason" in line else "")
+    )
+    for name, total in line.get("components", {}).items():
+        click.echo(f"  {name}: {total['count']:,}, covering {total['area']:,} square px")
+    for call in () if "components" in line else line["detections"]:
+        place = " ".join(f"{edge:g}" for edge in call["box"])
+        click.echo(f"  {call['label']} {call['score']:.2f} at {place}")
+    return _STATUS[line["verdict"]]
+
+
+def _watch(
+    folder: Path,
+    judge: Callable[[str], dict],
+    log: Path | None,
+    port: int | None,
+    region: list[int] | None,
+) -> int:
+    from pipeline.inline.following import follow
+    from pipeline.inline.screen import Screen, serve
+    from stages.commands.ending import asked_to_end
+
+    screen, status = Screen(region), 0
+    with ExitStack() as stack:
+        if port is not None:
             click.echo(
-                f"{image}: {result.verdict}" + (f" ({result.reason})" if result.reason else "")
+                f"The operator's screen is at {stack.enter_context(serve(screen, port))}", err=True
             )
-            for call in calls:
-                place = " ".join(f"{edge:g}" for edge in call["box"])
-                click.echo(f"  {call['label']} {call['score']:.2f} at {place}")
-        status = max(status, _STATUS[result.verdict])
-    raise SystemExit(status)
+
+        def ready() -> None:
+            click.echo(f"Watching {folder}. Press Ctrl-C to end.", err=True)
+
+        for line in follow(folder, judge, log, stop=asked_to_end().is_set, ready=ready):
+            status = max(status, _print(line, as_json=True))
+            if port is not None:
+                screen.show(line)
+    return status
 
 
-def _partner(image: Path) -> str | None:
-    if image.stem.endswith("_test"):
-        return str(image.with_stem(image.stem.removesuffix("_test") + "_temp"))
+def _partner(image: str) -> str | None:
+    path = Path(image)
+    if path.stem.endswith("_test"):
+        return str(path.with_stem(path.stem.removesuffix("_test") + "_temp"))
     return None

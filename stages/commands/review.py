@@ -1,11 +1,11 @@
 import os
-import signal
-import threading
 import webbrowser
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
+
+from stages.commands.ending import asked_to_end
 
 if TYPE_CHECKING:
     from stages.project.review_session import ReviewSession
@@ -76,10 +76,7 @@ def _serve(session: "ReviewSession", port: int, no_browser: bool) -> None:
     from pipeline.review.setup import CHANGED
     from stages.project.dataset import say
 
-    ended = threading.Event()
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: ended.set())
+    ended = asked_to_end()
     dataset = session.store.open()
     view = dataset.load_saved_view(CHANGED) if dataset.has_saved_view(CHANGED) else None
     earlier = psutil.Process().children(recursive=True)

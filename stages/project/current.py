@@ -14,9 +14,9 @@ from pipeline.annotations.corrections import annotate
 from pipeline.annotations.fixes import read_fixes
 from pipeline.annotations.reading import read_labels
 from pipeline.audit.checks import audit
+from pipeline.card import CARD, read_card
 from pipeline.catalog.listing import list_folder
 from pipeline.errors import Finding, InputError, raise_errors
-from pipeline.models.card import CARD, read_card
 from pipeline.scans.shards import TileStore
 from pipeline.scans.tiler import pair_key, tile_images
 from pipeline.splits import assign_splits, check_usable
@@ -34,9 +34,9 @@ class Current:
         self.dataset, self._scratch, params = dataset, scratch, dataset.params
         listing = list_folder(dataset.raw, params.ingest.exclude)
         catalog = ingest.catalog(dataset, listing)
-        self.raw_labels = read_labels(listing, catalog.rows, params.annotate)
+        self.raw_labels = read_labels(listing, catalog.rows, params.annotate, dataset.task)
         self.fixes, unread = read_fixes(dataset.corrections)
-        done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate)
+        done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate, dataset.task)
         self.rows, self.images = catalog.rows, tables.from_rows(catalog.rows, tables.IMAGES)
         self.labels, self.boxes, self.absorbed = done.labels, done.boxes, done.absorbed
         self.splits = assign_splits(self.images, self.labels, params.split)
@@ -57,10 +57,17 @@ class Current:
             tiles = tiles[tiles["image"].isin(alignments["image"])]
         store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles))
         known = set(alignments["image"])
-        new = [row for row in self.rows if row["image"] not in known and row["template_hash"]]
-        workers = self.dataset.workers("tile")
+        task, workers = self.dataset.task, self.dataset.workers("tile")
+        usable = (row for row in self.rows if row["template_hash"] or not task.has_templates)
+        new = [row for row in usable if row["image"] not in known]
         fresh = tile_images(
-            new, self.dataset.raw, self._scratch, self.dataset.params.tile, code="", workers=workers
+            new,
+            self.dataset.raw,
+            self._scratch,
+            self.dataset.params.tile,
+            task,
+            code="",
+            workers=workers,
         )
         return (
             pd.concat([tiles, tables.from_rows(fresh.tiles, tables.TILES)], ignore_index=True),
@@ -95,11 +102,17 @@ class Current:
         ]
         try:
             check_usable(
-                self.images, self.labels, self.boxes, self.splits, self.dataset.params.split
+                self.images,
+                self.labels,
+                self.boxes,
+                self.splits,
+                self.dataset.params.split,
+                self.dataset.task,
             )
         except InputError as error:
             earlier.append(Finding.of_error("split", ".", error))
         return audit(
+            task=self.dataset.task,
             images=self.images,
             labels=self.labels,
             boxes=self.boxes,

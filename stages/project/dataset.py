@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.errors import Finding, InputError, counted, raise_errors
 from pipeline.params import DatasetParams
+from pipeline.tasks import TASKS, Task
 from stages.project import params_file
 
 if TYPE_CHECKING:
@@ -52,6 +53,10 @@ class Dataset:
             )
             raise InputError(f"{f'there is no dataset {name}; ' if name else ''}name {choices}")
         return cls(root, name, known[name], worker_options)
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.params.task]
 
     @property
     def raw(self) -> Path:
@@ -102,7 +107,8 @@ class Dataset:
         from stages.project.fingerprints import identify
 
         return Workers(
-            **self.worker_options, identify=partial(identify, stage, self.raw.absolute())
+            **self.worker_options,
+            identify=partial(identify, stage, self.params, self.raw.absolute()),
         )
 
     def stop_on_errors(self, findings: Sequence[Finding]) -> None:

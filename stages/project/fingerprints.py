@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pipeline import files
 from pipeline.params import DatasetParams
+from pipeline.registry import MODELS
+from pipeline.tasks import TASKS
 
 STAGES = (
     "ingest",
@@ -22,9 +24,14 @@ STAGES = (
 Reader = Callable[[str], str | None]  # a source file's text by its path, None if there is none
 
 # Plumbing that every stage imports, and that decides no result.
-_IGNORED = ("stages.project", "pipeline.params", "pipeline.errors", "pipeline.workers")
+_IGNORED = (
+    "stages.project",
+    "pipeline.params",
+    "pipeline.registry",
+    "pipeline.errors",
+    "pipeline.workers",
+)
 _IMPORT = re.compile(r"^\s*from ((?:pipeline|stages)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_NAMED_MODULE = re.compile(r'"(pipeline[\w.]+):\w+"')  # as in the model registry
 _NAMED_FILE = re.compile(r'"(pipeline/[\w/]+\.[\w.]+)"')
 _TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(    .*\n|\n)+", re.MULTILINE)
 
@@ -49,7 +56,6 @@ def sources(*modules: str, read: Reader = installed) -> dict[str, str]:
             if (text := read(path)) is not None:
                 found[path] = text
                 found |= {name: read(name) or "" for name in _NAMED_FILE.findall(text)}
-                pending += _NAMED_MODULE.findall(text)
                 for package, names in _IMPORT.findall(_TYPES_ONLY.sub("", text)):
                     pending += [package, *(f"{package}.{n}" for n in re.findall(r"\w+", names))]
     return found
@@ -59,13 +65,20 @@ def code_hash(*modules: str, read: Reader = installed) -> str:
     return files.hash_values(sources(*modules, read=read))
 
 
+def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> str:
+    """Of a stage's code, with the modules that this dataset's task and model plug into it."""
+    task, model = TASKS[params.task], MODELS[params.train.model].module
+    plugged = {"tile": task.cutting, "synthesize": task.synthesis, "train": model, "predict": model}
+    return code_hash(f"stages.{stage}", plugged.get(stage, f"stages.{stage}"), read=read)
+
+
 def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
     """Defaults that params.yaml leaves out are hidden from DVC, so they count as code."""
     section = getattr(params, stage, None)
     defaults = section.model_dump(exclude=section.model_fields_set) if section else {}
-    return files.hash_values(code_hash(f"stages.{stage}", read=read), defaults) + "\n"
+    return files.hash_values(stage_hash(stage, params, read), params.task, defaults) + "\n"
 
 
-def identify(stage: str, shared_folder: Path) -> tuple[str, bool]:
+def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:
     """What a cluster worker must have in common with this machine."""
-    return code_hash(f"stages.{stage}"), shared_folder.is_dir()
+    return stage_hash(stage, params), shared_folder.is_dir()

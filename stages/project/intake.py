@@ -15,10 +15,13 @@ from pipeline.annotations.corrections import annotate
 from pipeline.annotations.reading import read_labels
 from pipeline.catalog.images import catalog_images
 from pipeline.catalog.listing import is_stray, list_folder
+from pipeline.codes.lettering import FRAMES_LOOKED_AT, suggest_region
 from pipeline.errors import Finding, InputError, counted, raise_errors
-from pipeline.params import DatasetParams, class_key
+from pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, class_key
 from pipeline.scans.header import read_header
+from pipeline.scans.plain import read_view
 from pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
+from pipeline.tasks import TASKS
 from pipeline.workers import progress
 from stages.project import git, params_file, raw_guard
 from stages.project.dataset import Dataset, say
@@ -41,9 +44,11 @@ def add_folder(
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
         raise InputError(f"{name} is a new dataset, so it needs --task")
+    if known and task not in (None, known.task):
+        raise InputError(f"{name} has the task {known.task}; choose another name for {task}")
     # A new dataset's split is settled last, once the data has shown which method suits it.
     early = settings if known else [s for s in settings if not s.strip().startswith("split.")]
-    params = params_file.with_settings(known or DatasetParams.model_validate({"task": task}), early)
+    params = params_file.with_settings(known or PARAMS[str(task)].model_validate({}), early)
     dataset = Dataset(root, name, params)
     if dataset.pointer.exists():
         raw_guard.verify(dataset)
@@ -60,17 +65,17 @@ def add_folder(
 
 
 def _look(folder: Path, params: DatasetParams, open_classes: bool = False) -> _Contents:
-    listing = list_folder(folder, params.ingest.exclude)
-    catalog = catalog_images(listing, params.ingest, lambda path: [*read_header(path), path])
-    raw = read_labels(listing, catalog.rows, params.annotate, open_classes=open_classes)
-    done = annotate(catalog.rows, raw, {}, params.annotate)
+    listing, task = list_folder(folder, params.ingest.exclude), TASKS[params.task]
+    catalog = catalog_images(listing, params.ingest, task, lambda path: [*read_header(path), path])
+    raw = read_labels(listing, catalog.rows, params.annotate, task, open_classes=open_classes)
+    done = annotate(catalog.rows, raw, {}, params.annotate, task)
     findings = [*catalog.findings, *raw.findings, *done.findings]
     images = tables.from_rows(catalog.rows, tables.IMAGES)
     return _Contents(images, done.labels, done.boxes, raw.formats, findings)
 
 
 def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
-    """Classes and split to suit the data. What the user set stays."""
+    """Classes, region and split to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
     contents = _look(source, params, open_classes="annotate.classes" not in chosen)
     usual = {class_key(name) for name in params.annotate.classes}
@@ -83,6 +88,8 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
         params = params.model_copy(
             update={"annotate": params.annotate.model_copy(update={"classes": classes})}
         )
+    if isinstance(params, CodeParams) and "tile.roi" not in chosen:
+        params = params.model_copy(update={"tile": _suggest_region(source, contents, params)})
     names_days = any(key.endswith(("_days", "val_from", "test_from")) for key in chosen)
     unread_dates = any("date_format" in finding.cause for finding in contents.findings)
     method = chosen.get("split.method") or ("date" if names_days or unread_dates else None)
@@ -90,6 +97,19 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
     return params_file.with_settings(params.model_copy(update={"split": split}), settings)
+
+
+def _suggest_region(source: Path, contents: _Contents, params: CodeParams) -> RegionParams:
+    """Around the codes of some good frames; the whole frame if that cannot be told."""
+    images = contents.images[contents.labels["verdict"] != "defective"]
+    if len(images.drop_duplicates(["width", "height"])) != 1:
+        return params.tile
+    try:
+        chosen = images["image"].iloc[:: 1 + len(images) // FRAMES_LOOKED_AT]
+        frames = [read_view(source / image, params.tile).pixels for image in chosen]
+        return RegionParams(roi=suggest_region(frames, params.synthesize.ink))
+    except InputError:
+        return params.tile  # the stages will say what is wrong
 
 
 def _copy(source: Path, raw: Path, into: str) -> None:
@@ -132,6 +152,7 @@ def _copy(source: Path, raw: Path, into: str) -> None:
 
 def _describe(dataset: Dataset) -> str:
     found, split = _look(dataset.raw, dataset.params), dataset.params.split
+    task = dataset.task
     images, states = found.images, Counter(found.labels["state"])
     days = images["date"].dropna()
     rule = {
@@ -142,8 +163,9 @@ def _describe(dataset: Dataset) -> str:
     if split.method != "given" and images["given_split"].notna().any():
         rule += "; the data's own split is not used, as it lacks test or leaves images out"
     lines = [
-        f"{dataset.name}: {counted(len(images), 'scan')} and "
-        f"{counted(images['template'].nunique(), 'template')} in {dataset.raw}",
+        f"{dataset.name}: {counted(len(images), task.image)}"
+        + f" and {counted(images['template'].nunique(), 'template')}" * task.has_templates
+        + f" in {dataset.raw}",
         f"  images  {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}",
         f"  labels  {counted(len(found.boxes), 'box', 'boxes')}"
         + "".join(f", {counted(n, f'{name} file')}" for name, n in found.formats.items()),
@@ -151,10 +173,16 @@ def _describe(dataset: Dataset) -> str:
         f"  dates   {f'{days.min()} to {days.max()}' if len(days) else 'none'}",
         f"  split   {rule}",
     ]
+    if isinstance(dataset.params, CodeParams):
+        verdicts = Counter(found.labels["verdict"].fillna("with no verdict"))
+        lines[1:4] = [
+            f"  frames  {', '.join(f'{n:,} {verdict}' for verdict, n in sorted(verdicts.items()))}",
+            f"  region  {dataset.params.tile.roi or 'the whole frame'}",
+        ]
     try:
         splits = assign_splits(images, found.labels, split)
         dataset.stop_on_errors(found.findings + find_leaks(images, found.labels, splits, split))
-        check_usable(images, found.labels, found.boxes, splits, split)
+        check_usable(images, found.labels, found.boxes, splits, split, task)
     except InputError as error:
         say(f"Added, but `dvc repro` will stop at this: {error}")
     return "\n".join(lines)

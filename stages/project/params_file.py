@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from pipeline import files
 from pipeline.errors import Finding, InputError, raise_errors
-from pipeline.params import DatasetParams
+from pipeline.params import DatasetParams, params_class
 
 FILE = "params.yaml"
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
@@ -60,9 +60,10 @@ def read_datasets(root: Path) -> dict[str, DatasetParams]:
     for name, entry in content["datasets"].items() if not problems else ():
         check_name(name)
         try:
-            datasets[name] = DatasetParams.model_validate(entry)
+            datasets[name] = params_class(entry).model_validate(entry)
         except ValidationError as error:
-            problems += [(("datasets", name, *path), cause) for path, cause in _explain(error)]
+            mistakes = _explain(error, entry)
+            problems += [(("datasets", name, *path), cause) for path, cause in mistakes]
             continue
         for key in _REQUIRED:
             section, _, setting = key.partition(".")
@@ -93,9 +94,11 @@ def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetPara
         is_text = name.endswith(("_pattern", "_format")) and text not in ("", "null")
         entry[section][name] = text if is_text else _dates_as_text(parse(text, f"--set {key}"))
     try:
-        return DatasetParams.model_validate(entry)
+        return type(params).model_validate(entry)
     except ValidationError as error:
-        causes = (f"--set {'.'.join(map(str, path))}: {cause}" for path, cause in _explain(error))
+        causes = (
+            f"--set {'.'.join(map(str, path))}: {cause}" for path, cause in _explain(error, entry)
+        )
         raise InputError("\n".join(causes)) from None
 
 
@@ -164,13 +167,12 @@ def _values(content: object) -> Iterator[tuple[tuple, object]]:
     raise InputError(f"{FILE} is too large or nested too deeply")
 
 
-def _explain(error: ValidationError) -> Iterator[tuple[tuple, str]]:
+def _explain(error: ValidationError, entry: object) -> Iterator[tuple[tuple, str]]:
     for each in error.errors():
         path, cause = each["loc"], each["msg"].removeprefix("Value error, ")
         if each["type"] == "extra_forbidden":
-            owner: Any = (
-                DatasetParams.model_fields[str(path[0])].annotation if path[1:] else DatasetParams
-            )
+            owner: Any = params_class(entry)
+            owner = owner.model_fields[str(path[0])].annotation if path[1:] else owner
             assert issubclass(owner, BaseModel)
             close = difflib.get_close_matches(str(path[-1]), owner.model_fields, 1)
             hint = (

@@ -61,6 +61,7 @@ class ReviewSession:
                 pixels.index(dataset.derived / "synthetic", tables.records(synthetic))
             images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
             material = Material(
+                task=dataset.task,
                 images=images.merge(alignments[["image", "warp"]], on="image"),
                 boxes=now.boxes,
                 tiles=tiles,
@@ -134,7 +135,9 @@ def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
         raise InputError(f"--against needs results for {name} both here and at {against}")
     predictions, inspections, threshold = now.predicted
     judged = now.images[now.images["image"].isin(inspections["image"])]
-    new = Results(judged, now.labels, now.boxes, now.splits, predictions, threshold)
+    new = Results(
+        judged, now.labels, now.boxes, now.splits, predictions, threshold, now.dataset.task
+    )
     missed, found = flipped(*score_alike(old.results(name, now.dataset.params), new)[1:])
     say(f"Against {against}: {len(missed):,} newly missed, {len(found):,} newly found.")
     return {

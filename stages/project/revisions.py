@@ -12,7 +12,8 @@ from pipeline import tables
 from pipeline.errors import InputError
 from pipeline.evaluation.comparison import in_terms_of
 from pipeline.evaluation.results import Results
-from pipeline.params import DatasetParams
+from pipeline.params import DatasetParams, params_class
+from pipeline.tasks import TASKS
 from stages.project import fingerprints, git, params_file
 from stages.project.dvc_store import DvcStore
 
@@ -36,7 +37,7 @@ class Revision:
 
     def params(self, dataset: str) -> DatasetParams:
         try:
-            return DatasetParams.model_validate(self.entries[dataset])
+            return params_class(self.entries[dataset]).model_validate(self.entries[dataset])
         except ValueError as error:
             raise InputError(f"{params_file.FILE} at {self.name} is not valid: {error}") from None
 
@@ -51,6 +52,8 @@ class Revision:
 
     def results(self, dataset: str, newer: DatasetParams) -> Results:
         """With the class names of `newer`."""
+        if (task := self.params(dataset).task) != newer.task:
+            raise InputError(f"its task changed from {task} to {newer.task}")
         paths = [
             f"data/derived/{dataset}/{s.metadata[b'aoi.table'].decode()}.parquet" for s in _TABLES
         ]
@@ -62,7 +65,7 @@ class Revision:
             )
         images, labels, boxes, splits, predictions = map(_read, found.values(), _TABLES)
         threshold = self.metrics(dataset)["threshold"]
-        results = Results(images, labels, boxes, splits, predictions, threshold)
+        results = Results(images, labels, boxes, splits, predictions, threshold, TASKS[newer.task])
         return in_terms_of(results, self.params(dataset).annotate, newer.annotate)
 
     def code(self, dataset: str) -> dict[str, str | None]:

@@ -6,6 +6,7 @@ from pipeline.errors import InputError
 from pipeline.evaluation.comparison import compare, data_changes, in_terms_of
 from pipeline.evaluation.results import Results
 from pipeline.params import AnnotateParams
+from pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 
 
@@ -34,6 +35,7 @@ def results(defects, found, label="open", template="t"):
         splits,
         box_table([(str(n), label, 0, 0, 9, 9, 1) for n in found]),
         0.5,
+        DEFECTS,
     )
 
 

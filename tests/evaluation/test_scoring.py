@@ -7,6 +7,7 @@ from pipeline.errors import InputError
 from pipeline.evaluation.matching import confusions
 from pipeline.evaluation.scoring import Scorer
 from pipeline.evaluation.thresholds import choose_threshold
+from pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 from tests.simulated_models import simulate_labels, simulate_model
 
@@ -27,7 +28,7 @@ PREDICTIONS = box_table(
 
 
 def test_figures_worked_by_hand():
-    got = Scorer(["a", "b", "c", "d"], PREDICTIONS, TRUTH, 0.5).summary()
+    got = Scorer(["a", "b", "c", "d"], PREDICTIONS, TRUTH, 0.5, DEFECTS).summary()
     assert got["classes"]["open"] == {"ap33": 0.75, "ap50": 0.5, "ap50_95": 0.5, "defects": 2}
     assert (got["map33"], got["precision"], got["recall"], got["f_score"]) == (
         0.625,
@@ -40,7 +41,7 @@ def test_figures_worked_by_hand():
         0.75,
         1,
     )
-    pairs = confusions(PREDICTIONS[:-1], TRUTH, 0.5).fillna("-")
+    pairs = confusions(PREDICTIONS[:-1], TRUTH, 0.5, DEFECTS).fillna("-")
     assert sorted(pairs["actual"] + ">" + pairs["predicted"]) == [
         "->open",
         "->spur",
@@ -50,10 +51,10 @@ def test_figures_worked_by_hand():
 
 
 def test_the_threshold_is_the_best_f_that_reaches_the_recall():
-    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], None) == 0.85
-    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], 1) == 0.575
+    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], None, DEFECTS) == 0.85
+    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], 1, DEFECTS) == 0.575
     with pytest.raises(InputError, match=r"the most is 0\.6667"):
-        choose_threshold(PREDICTIONS[:4], TRUTH, 0.9)
+        choose_threshold(PREDICTIONS[:4], TRUTH, 0.9, DEFECTS)
 
 
 def test_a_panel_with_thousands_of_defects_can_score_perfectly():
@@ -62,9 +63,9 @@ def test_a_panel_with_thousands_of_defects_can_score_perfectly():
         for n in range(3000)
     ]
     assert (
-        Scorer(["a"], box_table([(*row, 0.9) for row in rows]), box_table(rows), 0.5).summary()[
-            "map50_95"
-        ]
+        Scorer(
+            ["a"], box_table([(*row, 0.9) for row in rows]), box_table(rows), 0.5, DEFECTS
+        ).summary()["map50_95"]
         == 1
     )
 
@@ -101,7 +102,7 @@ def test_average_precision_agrees_with_faster_coco_eval(seed):
     evaluation.evaluate()
     evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, -1]
-    got = Scorer(images["image"], predictions, truth, 0.5).summary()
+    got = Scorer(images["image"], predictions, truth, 0.5, DEFECTS).summary()
     assert (got["map50"], got["map50_95"]) == pytest.approx(
         (precision[0].mean(), precision.mean()), abs=2e-4
     )
@@ -110,6 +111,6 @@ def test_average_precision_agrees_with_faster_coco_eval(seed):
 def test_a_weight_of_two_equals_a_copy_of_the_image():
     doubled = [t[t["image"] == "a"].assign(image="copy") for t in (PREDICTIONS, TRUTH)]
     both = [pd.concat([t, d]) for t, d in zip((PREDICTIONS, TRUTH), doubled)]
-    copied = Scorer(["a", "copy", "b"], *both, 0.5).measure(np.ones((1, 3)))
-    weighted = Scorer(["a", "b"], PREDICTIONS, TRUTH, 0.5).measure(np.array([[2.0, 1]]))
+    copied = Scorer(["a", "copy", "b"], *both, 0.5, DEFECTS).measure(np.ones((1, 3)))
+    weighted = Scorer(["a", "b"], PREDICTIONS, TRUTH, 0.5, DEFECTS).measure(np.array([[2.0, 1]]))
     np.testing.assert_allclose(list(weighted.values()), list(copied.values()), rtol=1e-6)

@@ -10,7 +10,9 @@ NASTY = "`x` | <img src=x> [a](b) @all \x1b[2J\n# h"
 def test_users_text_stays_text():
     change = Change(f"ap33/{NASTY}", 1, 0.5, -0.5, -0.6, -0.4, "worse")
     box = {"image": NASTY, "label": NASTY, "x1": 0, "y1": 0, "x2": 1, "y2": 1}
-    comparison = Comparison("worse", 9, {"old": 1, "new": 0}, "image", 9, [change], [box], [], [])
+    comparison = Comparison(
+        "defects", "worse", 9, {"old": 1, "new": 0}, "image", 9, [change], [box], [], []
+    )
     verdict = Verdict("line", comparison=comparison, changes=[NASTY])
     page = MarkdownIt().enable("table").render(as_markdown(verdict, NASTY, "b"))
     assert not any(tag in page for tag in ("<img", "<a ", "<h1"))

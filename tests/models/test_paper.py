@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from pipeline.boxes import iou
-from pipeline.models.card import Card
+from pipeline.card import Card
 from pipeline.models.image_processing import Runner
 from pipeline.models.paper import backbones
 from pipeline.models.paper import default_boxes as ssd
@@ -48,6 +48,7 @@ def test_the_rules_name_six_drawn_defects():
         classes=DEFECT_CLASSES,
         tile=TileParams(),
         threshold=0,
+        settings={"bright_copper": False, "box_margin": 0},
     )
     found = Runner({}, card)(scan, template)
     assert {

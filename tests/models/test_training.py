@@ -1,28 +1,31 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from pipeline import tables
-from pipeline.models import registry, training
+from pipeline.models import cascade, training
 from pipeline.models.batches import MASKED, Sample, Tiles, crop
+from pipeline.models.cascade.network import Cascade
 from pipeline.models.cascade.samples import draw_pool
-from pipeline.models.recipes import recipe_for
-from pipeline.params import DEFECT_CLASSES, TrainParams
-from pipeline.scans.shards import TileStore
+from pipeline.models.paper import recipe_for
+from pipeline.models.paper.network import PaperDetector
+from pipeline.params import DefectTraining
+from tests.helpers import job_of
 
 
 @pytest.fixture(scope="module")
-def tiles(trained):
-    store = TileStore().index(
-        trained.root / "data/derived/line/tiles", tables.records(trained.table("tiles"))
-    )
-    return Tiles(tables.records(trained.table("trainset")), store, DEFECT_CLASSES)
+def job(trained):
+    return job_of(trained)
 
 
-def fitted(tiles, checkpoint, stop_at=None, **settings):
-    recipe = recipe_for(TrainParams(**{"steps": 30, "batch_size": 4, "width": 4} | settings), 10)
+def fitted(job, checkpoint, stop_at=None, **settings):
+    params = DefectTraining(**{"steps": 30, "batch_size": 4, "width": 4} | settings)
+    kind, recipe = Cascade, cascade.PRESETS["default"].changed_by(params)
+    if params.model != "cascade":
+        kind, recipe = PaperDetector, recipe_for(params, 10)
     torch.manual_seed(0)
-    network = registry.network_class(recipe.model)(6, recipe)
+    network = kind(6, recipe)
     loss, calls = network.loss, iter(range(recipe.steps))
 
     def interruptible(batch):
@@ -31,17 +34,17 @@ def fitted(tiles, checkpoint, stop_at=None, **settings):
         return loss(batch)
 
     network.loss = interruptible
-    losses = training.fit(network, tiles, recipe, checkpoint)
+    losses = training.fit(network, replace(job, checkpoint=checkpoint), recipe)
     return network.state_dict(), losses, len(list(calls))
 
 
 @pytest.mark.parametrize("model", ["cascade", "gpp"])
-def test_training_resumes_to_the_same_weights(tiles, tmp_path, monkeypatch, model):
-    undisturbed, *_ = fitted(tiles, tmp_path / "a.pt", model=model)
+def test_training_resumes_to_the_same_weights(job, tmp_path, monkeypatch, model):
+    undisturbed, *_ = fitted(job, tmp_path / "a.pt", model=model)
     monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        fitted(tiles, tmp_path / "b.pt", 13, model=model)
-    resumed, _, skipped = fitted(tiles, tmp_path / "b.pt", model=model)
+        fitted(job, tmp_path / "b.pt", 13, model=model)
+    resumed, _, skipped = fitted(job, tmp_path / "b.pt", model=model)
     assert skipped == 13
     assert all(torch.equal(undisturbed[name], resumed[name]) for name in resumed)
 
@@ -55,13 +58,13 @@ def test_training_resumes_to_the_same_weights(tiles, tmp_path, monkeypatch, mode
         {"model": "ssd-fpn"},
     ],
 )
-def test_each_of_the_papers_models_learns(tiles, tmp_path, settings):
-    _, losses, _ = fitted(tiles, tmp_path / "a.pt", steps=40, **settings)
+def test_each_of_the_papers_models_learns(job, tmp_path, settings):
+    _, losses, _ = fitted(job, tmp_path / "a.pt", steps=40, **settings)
     assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:3])
 
 
-def test_the_papers_recipe(tiles, tmp_path):
-    recipe = recipe_for(TrainParams(model="gpp", preset="paper"), 1000)
+def test_the_papers_recipe(job, tmp_path):
+    recipe = recipe_for(DefectTraining(model="gpp", preset="paper"), 1000)
     assert (recipe.steps, recipe.batch_size, recipe.crop, recipe.weight_decay) == (
         500 * 63,
         16,
@@ -71,14 +74,14 @@ def test_the_papers_recipe(tiles, tmp_path):
     rates = [recipe.learning_rate_at(63 * epoch) for epoch in (0, 99, 100, 499)]
     assert rates == pytest.approx([1e-3, 1e-3, 0.33e-3, 0.33**4 * 1e-3])
     _, losses, _ = fitted(
-        tiles, tmp_path / "a.pt", model="gpp", preset="paper", steps=2, batch_size=2
+        job, tmp_path / "a.pt", model="gpp", preset="paper", steps=2, batch_size=2
     )
     assert np.isfinite(losses).all()
 
 
-def test_augmented_boxes_stay_on_their_defects(tiles, rng):
+def test_augmented_boxes_stay_on_their_defects(job, rng):
     hits = []
-    for batch in draw_pool(tiles, 4, rng):
+    for batch in draw_pool(Tiles(job), 4, rng):
         for pair, boxes, labels in zip(
             batch["crops"].astype(int), batch["boxes"] / 2, batch["labels"]
         ):

@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -14,7 +13,7 @@ import pytest
 
 from pipeline.boxes import XYXY
 from pipeline.review import database
-from tests.helpers import ENVIRONMENT, needs, put
+from tests.helpers import ENVIRONMENT, browser, needs, put
 
 
 class Open:
@@ -135,26 +134,6 @@ def test_the_round_trip_through_a_crash_a_merge_and_a_rebuild(project, review):
     assert "No new edits" in app.end()
 
 
-@contextmanager
-def browser_page(address):
-    from playwright.sync_api import sync_playwright
-
-    chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    with sync_playwright() as playwright:
-        flags = [
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--enable-unsafe-swiftshader",
-        ]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page(
-            viewport={"width": 1900, "height": 900}
-        )
-        page.set_default_timeout(60_000)
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
-        page.goto(address)
-        yield page
-
-
 def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project, review):
     needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     image = project.scans("train")[0]
@@ -172,7 +151,7 @@ def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project
         detections = app.samples.find_one({"_id": tile["_id"]})["ground_truth"]["detections"]
         return next(d["bounding_box"] for d in detections if d["_id"] == box["_id"])
 
-    with browser_page(app.address) as page:
+    with browser(app.address) as page:
         page.get_by_text("Dismiss").click()
         page.goto(f"{app.address}/datasets/line?id={tile['_id']}")
         page.get_by_text("Annotate", exact=True).click()

@@ -9,6 +9,7 @@ from pipeline.review import panels
 from pipeline.review.baseline import Baseline, Shown, ShownTile
 from pipeline.review.edits import collect_fixes, idle_tags
 from pipeline.scans.warp import Warp
+from pipeline.tasks import DEFECTS
 
 WARP = Warp.rigid((1200, 640), np.array([[0.0, -1, 639], [1, 0, 0]]))
 OFFSETS = {"left": 0, "right": 560}
@@ -22,6 +23,7 @@ class Review:
     def __init__(self, box=(580, 100, 620, 130)):
         boxes = {"b": raw(*box)}
         self.baseline = Baseline(
+            task="defects",
             image="a.png",
             image_hash="h",
             size=(640, 1200),
@@ -56,11 +58,15 @@ class Review:
 
     def draw(self, tile, corners, key="new", label="open"):
         self.boxes(tile).append(
-            {"_id": key, "label": label, "bounding_box": panels.to_relative(corners, 640, 640)}
+            {
+                "_id": key,
+                "label": label,
+                "bounding_box": panels.to_relative(corners, 640, 640, DEFECTS),
+            }
         )
 
     def move(self, tile, corners):
-        self.boxes(tile)[0]["bounding_box"] = panels.to_relative(corners, 640, 640)
+        self.boxes(tile)[0]["bounding_box"] = panels.to_relative(corners, 640, 640, DEFECTS)
 
     def pull(self):
         self.fixes = collect_fixes(self.baseline, self.samples, "tester", "now")

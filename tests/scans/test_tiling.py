@@ -42,7 +42,7 @@ def test_every_box_that_fits_is_whole_in_some_view_with_the_right_pixels(tmp_pat
     store, whole, area = TileStore().index(tmp_path, tiles), set(), 0
     for view in views(tiles, labels, Warp.rigid((1001, 900))):
         x, y = view["x"], view["y"]
-        np.testing.assert_array_equal(store.read_pair(view)[0], picture[y : y + 128, x : x + 128])
+        np.testing.assert_array_equal(store.read_window(view)[0], picture[y : y + 128, x : x + 128])
         window = np.array([x, y, x + 128, y + 128])
         assert len(view["boxes"]) == np.count_nonzero(boxes.iou(corners, window))
         fits = boxes.contains(np.array([0, 0, 128, 128]), corners_of(view["boxes"]))

@@ -1,6 +1,5 @@
 """The pipeline under real DVC and git."""
 
-import json
 import shutil
 
 import numpy as np
@@ -21,25 +20,21 @@ def drop_scan(project, labelled=True):
         put(project.raw, NEW.replace(".png", ".txt"), labels)
 
 
-def metrics(project):
-    return json.loads((project.root / "reports/line/metrics.json").read_text())
-
-
 def test_the_first_run_does_every_stage_and_learns_and_the_second_does_none(trained, project):
     assert trained.first_run == set(STAGES)
-    assert metrics(project)["map33"] > 0.7 and metrics(project)["data"] == "simulated"
+    assert project.metrics()["map33"] > 0.7 and project.metrics()["data"] == "simulated"
     assert project.repro() == set()
     assert project.sh("git", "status", "--porcelain") == ""
     assert str(trained.root).encode() not in (project.root / "models/line/judge.onnx").read_bytes()
 
 
 def test_a_new_test_day_scan_costs_only_its_own_work_through_branches_and_clones(project, tmp_path):
-    before, scans = project.derived(), metrics(project)["scans"]
+    before, scans = project.derived(), project.metrics()["scans"]
     project.sh("git", "checkout", "-qb", "new-day")
     drop_scan(project)
     assert not project.repro() & {"synthesize", "train"}
     assert "tiled 1 of" in project.log and "predicted 1 of" in project.log
-    assert metrics(project)["scans"] == scans + 1
+    assert project.metrics()["scans"] == scans + 1
     project.commit()
     after = project.derived()
     assert "scans" in project.sh("dvc", "metrics", "diff", "HEAD~1")

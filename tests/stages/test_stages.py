@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import pytest
 
+from pipeline.params import PARAMS
 from pipeline.review.database import free_port
 from stages.project import fingerprints, params_file
 from tests.helpers import ENVIRONMENT, put
@@ -189,22 +190,34 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
     assert ours and not [
         m for m in ours if fingerprints.installed(f"{m}.py") and f"{m}.py" not in covered
     ]
-    assert ("torch" in loaded) == (stage == "train")
+    assert not {"torch", "fiftyone", "dvc", "sklearn", "skimage", "albumentations"} & set(loaded)
 
 
 @pytest.mark.parametrize(
-    ("path", "stages"),
+    ("path", "task", "stages"),
     [
-        ("pipeline/report/report.html.j2", {"evaluate"}),
-        ("pipeline/scans/registration.py", {"tile"}),
-        ("pipeline/models/detections.py", {"train", "predict"}),
-        ("pipeline/annotations/formats/voc.py", {"annotate"}),
-        ("pipeline/models/cascade/runner.py", {"train", "predict"}),
-        ("pipeline/review/store.py", set()),
+        ("report/report.html.j2", "defects", {"evaluate"}),
+        ("scans/registration.py", "defects", {"tile"}),
+        ("scans/registration.py", "codes", set()),
+        ("annotations/formats/voc.py", "defects", {"annotate"}),
+        ("models/cascade/runner.py", "defects", {"train", "predict"}),
+        ("models/cascade/network.py", "components", {"train", "predict"}),
+        ("models/paper/network.py", "defects", set()),
+        ("models/spotter/network.py", "defects", set()),
+        ("synthesis/code_damage.py", "codes", {"synthesize", "evaluate"}),
+        ("review/store.py", "defects", set()),
     ],
 )
-def test_an_edit_reruns_only_the_stages_that_use_it(path, stages):
-    assert {s for s in fingerprints.STAGES if path in fingerprints.sources(f"stages.{s}")} == stages
+def test_an_edit_reruns_only_the_stages_that_use_it(path, task, stages):
+    def edited(name):
+        text = fingerprints.installed(name)
+        return text + "# edited" if name == f"pipeline/{path}" else text
+
+    params, fingerprint = PARAMS[task](), fingerprints.fingerprint
+    changed = {
+        s for s in fingerprints.STAGES if fingerprint(s, params) != fingerprint(s, params, edited)
+    }
+    assert changed == stages
 
 
 def test_this_repository_is_a_project_like_any_other(empty):

@@ -11,21 +11,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.card import Card
 from pipeline.models import batches
 from pipeline.models.batches import MASKED, PADDING, Batch, Tiles
 from pipeline.models.cascade import closeups, samples
+from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network, cell_centres, channels_first, conv, overlaps
 from pipeline.models.recipes import Recipe
 
 _STRIDE = 8
 _BOX_UNIT = 16.0  # px; a typical distance from a defect's centre to its edge
-_PEAKS = 128
 
 
 class Finder(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(conv(2, width, 2), conv(width, 2 * width, 2))
+        self.fine = nn.Sequential(conv(channels, width, 2), conv(width, 2 * width, 2))
         self.coarse = nn.Sequential(
             conv(2 * width, 3 * width, 2),
             conv(3 * width, 3 * width),
@@ -42,8 +43,17 @@ class Finder(nn.Module):
         fine = self.fine(pair)
         return self.head(fine + functional.interpolate(self.coarse(fine), scale_factor=2.0)).float()
 
-    def loss(self, crops: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
-        output = self(channels_first(crops))
+    @staticmethod
+    def peaks(output: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The boxes and scores of the strongest peaks in a batch, and the image that each is in."""
+        logit, cells = output[:, :1], cell_centres(output, _STRIDE, _STRIDE / 2)
+        peaks = torch.where(functional.max_pool2d(logit, 3, 1, 1) > logit, -30.0, logit)
+        best, index = peaks.flatten().topk(min(count, peaks.numel()))
+        distances = output.transpose(0, 1).flatten(1).index_select(1, index).T[:, 1:]
+        return _boxes(distances, cells[index % len(cells)]), best.sigmoid(), index // len(cells)
+
+    @staticmethod
+    def loss(output: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
         cells = cell_centres(output, _STRIDE, _STRIDE / 2)
         output = output.flatten(2).transpose(1, 2)
         centre, size = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
@@ -69,10 +79,10 @@ class Finder(nn.Module):
 
 
 class Judge(nn.Module):
-    def __init__(self, classes: int, width: int) -> None:
+    def __init__(self, channels: int, classes: int, width: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            conv(2, width, 2),
+            conv(channels, width, 2),
             conv(width, 2 * width),
             conv(2 * width, 3 * width, 2),
             conv(3 * width, 3 * width),
@@ -122,36 +132,33 @@ class Judge(nn.Module):
 
 class Cascade(Network):
     naming_layers = "judge.head."
+    channels, most_peaks = 2, 128
 
     def __init__(self, classes: int, recipe: Recipe) -> None:
-        super().__init__()
-        self.finder, self.judge = Finder(recipe.width), Judge(classes, recipe.width)
+        super().__init__(classes, recipe)
+        self.finder = Finder(self.channels, recipe.width)
+        self.judge = Judge(self.channels, classes, recipe.width)
 
-    def batches(self, tiles: Tiles, recipe: Recipe, step: int) -> Iterator[Batch]:
-        draw = partial(samples.draw_pool, tiles, recipe.batch_size)
+    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
+        draw = partial(samples.draw_pool, Tiles(job), recipe.batch_size)
         return batches.stream(draw, samples.POOL, recipe.seed, step)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        finding = self.finder.loss(batch["crops"], batch["boxes"], batch["labels"])
-        return finding + self.judge.loss(batch)
+        output = self.finder(channels_first(batch["crops"]))
+        return self.finder.loss(output, batch["boxes"], batch["labels"]) + self.judge.loss(batch)
 
-    def graphs(self, tile_size: int) -> dict[str, Graph]:
-        tile = {"pair": torch.zeros(1, 2, tile_size // 2, tile_size // 2)}
-        close_ups = torch.zeros(2, closeups.SIDE, closeups.SIDE, 2, dtype=torch.uint8)
+    def graphs(self, card: Card) -> dict[str, Graph]:
+        tile = {"tile": torch.zeros(1, self.channels, card.grid.size // 2, card.grid.size // 2)}
+        close_ups = torch.zeros(2, closeups.SIDE, closeups.SIDE, self.channels, dtype=torch.uint8)
         candidates = {"close_ups": close_ups, "extents": torch.ones(2, 2)}
         return {
             "finder": Graph("find", tile, ["boxes", "scores"]),
             "judge": Graph("decide", candidates, ["boxes", "presence", "fit", "shares"], True),
         }
 
-    def find(self, pair: Tensor) -> tuple[Tensor, Tensor]:
-        """The strongest peaks of one half-size pair, whose values run from -1 to 1."""
-        output = self.finder(pair)
-        logit = output[:, :1]
-        peaks = torch.where(functional.max_pool2d(logit, 3, 1, 1) > logit, -30.0, logit)
-        best, cell = peaks.flatten().topk(_PEAKS)
-        distances = output.flatten(2)[0].index_select(1, cell).T[:, 1:]
-        return _boxes(distances, cell_centres(output, _STRIDE, _STRIDE / 2)[cell]), best.sigmoid()
+    def find(self, tile: Tensor) -> tuple[Tensor, Tensor]:
+        """The strongest peaks of one half-size tile, whose values run from -1 to 1."""
+        return self.finder.peaks(self.finder(tile), self.most_peaks)[:2]
 
     def decide(self, close_ups: Tensor, extents: Tensor) -> tuple[Tensor, ...]:
         boxes, presence, fit, names = self.judge(close_ups, extents)

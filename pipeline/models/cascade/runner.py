@@ -4,15 +4,19 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
-from pipeline.models.card import Card, Graphs
+from pipeline.card import Card, Graphs
 from pipeline.models.cascade.closeups import close_ups
 from pipeline.models.detections import Detections
-from pipeline.models.inputs import halve, pad_to
+from pipeline.models.inputs import as_input, halve, pad_to
 
 _WORTH_A_LOOK = 0.06
-_TO_UNIT = np.linspace(-1, 1, 256, dtype=np.float32)
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
 _ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by turn
+
+
+def score_of(found: np.ndarray, presence: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """The judge's word counts most, and a well-placed box ranks higher."""
+    return found**0.25 * presence**0.75 * (0.4 + 0.6 * fit)
 
 
 class Runner:
@@ -20,13 +24,15 @@ class Runner:
 
     def __init__(self, graphs: Graphs, card: Card) -> None:
         self._find, self._judge = graphs["finder"], graphs["judge"]
-        self._side, self._classes, self._views = card.tile.size, len(card.classes), card.views
+        self._side, self._classes, self._views = (
+            card.grid.size,
+            len(card.classes),
+            card.settings["views"],
+        )
 
     def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
-        small = np.empty((1, 2, self._side // 2, self._side // 2), np.float32)
-        for plane, pixels in zip(small[0], (scan, template)):
-            cv2.LUT(halve(pad_to(pixels, self._side)), _TO_UNIT, plane)
-        boxes, found = self._find(pair=small)
+        halves = [halve(pad_to(pixels, self._side)) for pixels in (scan, template)]
+        boxes, found = self._find(tile=as_input(halves))
         frame = np.tile(scan.shape[::-1], 2)
         boxes = np.clip(boxes, 0, frame)
         keep = (found > _WORTH_A_LOOK) & (geometry.areas(boxes) > 0)
@@ -41,8 +47,7 @@ class Runner:
                 for turn, zoom in zip(_TURNS[: self._views], zooms)
             ]
             boxes, presence, fit, shares = (np.mean(each, axis=0) for each in zip(*looks))
-        # The judge's word counts most, and a well-placed box ranks higher.
-        scores = found[keep] ** 0.25 * presence**0.75 * (0.4 + 0.6 * fit)
+        scores = score_of(found[keep], presence, fit)
         boxes = np.clip(boxes, 0, frame)
         real = geometry.areas(boxes) > 0
         return Detections(boxes[real], scores[real].astype(float), shares[real].astype(float))

@@ -22,7 +22,7 @@ def draw_pool(tiles: Tiles, size: int, rng: np.random.Generator) -> list[Batch]:
     augment.set_random_seed(int(rng.integers(2**31)))
     crops: list[np.ndarray] = []
     contents: list[tuple[np.ndarray, np.ndarray]] = []
-    candidates: list[Batch] = []
+    guessed: list[Batch] = []
     while len(crops) < POOL * size:
         sample = tiles.draw(rng, augment, 2 * _CROP, _unsettle)
         small = cv2.merge([halve(plane) for plane in cv2.split(sample.pair)])
@@ -39,10 +39,10 @@ def draw_pool(tiles: Tiles, size: int, rng: np.random.Generator) -> list[Batch]:
             crops.append(small[y : y + _CROP // 2, x : x + _CROP // 2])
             contents.append(batches.crop(sample, 2 * x, 2 * y, _CROP))
         empty = geometry.around(suspects[:3], rng.uniform(22, 45, (3, 2)))
-        guesses = np.concatenate([_jitter(np.repeat(defects, 2, 0), rng), empty])
-        candidates.append(_candidates(sample, np.clip(guesses, 0, np.tile(frame, 2))))
+        guesses = np.concatenate([jitter(np.repeat(defects, 2, 0), rng), empty])
+        guessed.append(candidates(sample, np.clip(guesses, 0, np.tile(frame, 2))))
 
-    every = {key: np.concatenate([part[key] for part in candidates]) for key in candidates[0]}
+    every = {key: np.concatenate([part[key] for part in guessed]) for key in guessed[0]}
     picks = np.resize(rng.permutation(len(every["close_ups"])), (POOL, size * _CLOSE_UPS_PER_CROP))
     order = rng.permutation(len(crops))[: POOL * size].reshape(POOL, size)
     return [
@@ -53,7 +53,7 @@ def draw_pool(tiles: Tiles, size: int, rng: np.random.Generator) -> list[Batch]:
     ]
 
 
-def _jitter(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def jitter(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Boxes as wrong as the first look's: mostly a little, now and then a mere fragment."""
     spread = rng.choice([0.07, 0.14, 0.3], (len(boxes), 1), p=[0.45, 0.4, 0.15])
     size = geometry.sizes(boxes)
@@ -61,7 +61,7 @@ def _jitter(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return geometry.around(centre, size * np.exp(rng.normal(0, spread, size.shape) * 1.2))
 
 
-def _candidates(sample: Sample, guesses: np.ndarray) -> Batch:
+def candidates(sample: Sample, guesses: np.ndarray) -> Batch:
     guesses = guesses[geometry.sizes(guesses).min(1) > 0]
     pixels, windows = close_ups(sample.pair, guesses)
     truth = np.concatenate([sample.boxes, [[0, 0, 1, 1]]])

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline import boxes as geometry
+from pipeline.card import Card
 from pipeline.models import batches
 from pipeline.models.batches import Batch, Tiles
+from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network, channels_first
 from pipeline.models.paper import backbones, necks
 from pipeline.models.paper import default_boxes as ssd
@@ -26,7 +28,7 @@ class PaperDetector(Network):
     naming_layers = "heads."
 
     def __init__(self, classes: int, recipe: Recipe) -> None:
-        super().__init__()
+        super().__init__(classes, recipe)
         channels = 8 * recipe.width
         build = backbones.vgg_tiny if recipe.backbone == "vgg-tiny" else backbones.resnet18
         self.backbone = build(recipe.width)
@@ -74,11 +76,11 @@ class PaperDetector(Network):
         drawn = rank.topk(min(_BACKGROUND_PER_DEFECT * count, len(rivals))).indices
         return (placing + naming[defect].sum() + rivals[drawn].sum()) / count
 
-    def batches(self, tiles: Tiles, recipe: Recipe, step: int) -> Iterator[Batch]:
-        return batches.stream(partial(_draw_pool, tiles, recipe), _POOL, recipe.seed, step)
+    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
+        return batches.stream(partial(_draw_pool, Tiles(job), recipe), _POOL, recipe.seed, step)
 
-    def graphs(self, tile_size: int) -> dict[str, Graph]:
-        pair = torch.zeros(1, tile_size, tile_size, 2, dtype=torch.uint8)
+    def graphs(self, card: Card) -> dict[str, Graph]:
+        pair = torch.zeros(1, card.grid.size, card.grid.size, 2, dtype=torch.uint8)
         return {"detector": Graph("detect", {"pair": pair}, ["boxes", "scores", "shares"])}
 
     def detect(self, pair: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
-from pipeline.models.card import Card, Graphs
+from pipeline.card import Card, Graphs
 from pipeline.models.detections import Detections
 from pipeline.models.inputs import pad_to
 
@@ -14,7 +14,7 @@ _SUPPRESS_FROM = 0.2  # IoU; defects seldom overlap
 
 class Runner:
     def __init__(self, graphs: Graphs, card: Card) -> None:
-        self._detect, self._side = graphs["detector"], card.tile.size
+        self._detect, self._side = graphs["detector"], card.grid.size
 
     def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
         pair = pad_to(cv2.merge([scan, template]), self._side)

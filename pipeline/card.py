@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from pipeline import files
 from pipeline.errors import InputError
-from pipeline.params import Task, TileParams
+from pipeline.params import PARAMS, GridParams, RegionParams, TaskName
+from pipeline.tasks import TASKS, Task
 
 CARD = "model.json"
 WEIGHTS = "weights.npz"
@@ -19,15 +27,12 @@ Graphs = Mapping[str, Callable[..., list[np.ndarray]]]
 
 class Card(BaseModel):
     format: int = Field(1, ge=1, le=1)
-    task: Task
+    task: TaskName
     model: str
     classes: list[str]
-    tile: TileParams
+    tile: SerializeAsAny[GridParams | RegionParams]
     threshold: float = Field(ge=0, le=1)
-    views: int = 1
-    # What only a model without weights needs: how the labelled data looks.
-    bright_copper: bool = False
-    box_margin: float = 0
+    settings: dict[str, Any] = {}  # whatever else this model's runner needs
     graphs: dict[str, str] = {}  # file name without .onnx, and its hash
     trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
     threshold_from: Literal["labelled", "synthetic"] = "labelled"
@@ -35,6 +40,21 @@ class Card(BaseModel):
     # Hashes of the images that this model learnt from, and those that its ancestors did.
     learnt: list[str] = []
     inherited: list[str] = []
+
+    @field_validator("tile", mode="before")
+    @classmethod
+    def _as_the_task_has_it(cls, value: object, info: ValidationInfo) -> object:
+        schema: Any = PARAMS[info.data.get("task", "defects")].model_fields["tile"].annotation
+        return schema.model_validate(value)
+
+    @property
+    def job(self) -> Task:
+        return TASKS[self.task]
+
+    @property
+    def grid(self) -> GridParams:
+        assert isinstance(self.tile, GridParams)
+        return self.tile
 
     @property
     def behaviour(self) -> str:

@@ -1,0 +1,1 @@
+"""Finding the printed code in a frame."""

@@ -1,0 +1,57 @@
+"""Boxes that may be parts, from every combination of scale, feature, segmenter and setting."""
+
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+from skimage import measure
+
+from pipeline import boxes as geometry
+from pipeline.evaluation.matching import LARGE_PART
+from pipeline.models.classical.preparation import SHRINK, feature_image, scale_space
+from pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
+from pipeline.models.detections import suppress
+from pipeline.params import PartTraining
+
+_NARROWEST = 0.7 * LARGE_PART  # a part's body is narrower than its box
+_LONGEST, _MOST_SLENDER = 1200, 6
+_SAME = 0.8  # IoU
+
+
+def propose(image: np.ndarray, substrate: np.ndarray | None, params: PartTraining) -> np.ndarray:
+    """In the pixels of the photo. `image` is the prepared one, and `substrate` a mask of it."""
+    scales, found = scale_space(image, max(params.scales)), []
+    for scale, feature, name, coarseness in product(
+        params.scales, params.features, params.segmenters, params.coarseness
+    ):
+        features = feature_image(scales[scale], feature)
+        regions = SEGMENTERS[name](features, coarseness)
+        if substrate is not None:
+            regions = without(regions, substrate)
+        found.append(boxes_of(regions))
+        if name == "selective-search":
+            found.append(merged_boxes(features, regions) * SHRINK)
+    if substrate is not None:  # what stands alone on the substrate, whatever its colours
+        found.append(boxes_of(measure.label(ndimage.binary_opening(~substrate, iterations=2))))
+    return distinct(np.concatenate(found))
+
+
+def without(regions: np.ndarray, substrate: np.ndarray) -> np.ndarray:
+    """Regions that are mostly substrate go; the rest of such a one may still be a part."""
+    mostly = np.bincount(regions.ravel(), substrate.ravel()) > 0.6 * np.bincount(regions.ravel())
+    rest = ndimage.binary_opening(~substrate, iterations=2)
+    return measure.label(np.where(mostly[regions] & ~rest, 0, regions), connectivity=1)
+
+
+def boxes_of(regions: np.ndarray) -> np.ndarray:
+    places = filter(None, ndimage.find_objects(regions))
+    return np.reshape([(x.start, y.start, x.stop, y.stop) for y, x in places], (-1, 4)) * SHRINK
+
+
+def distinct(boxes: np.ndarray) -> np.ndarray:
+    """Those of a size and shape that a middle or large part may have, each once."""
+    narrow, long = np.sort(geometry.sizes(boxes), 1).T
+    boxes = boxes[
+        (narrow >= _NARROWEST) & (long <= np.minimum(_LONGEST, _MOST_SLENDER * narrow))
+    ].astype(float)
+    return boxes[suppress(boxes, geometry.areas(boxes), _SAME)]

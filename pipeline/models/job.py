@@ -1,0 +1,31 @@
+"""What a model is given to learn from, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pipeline.card import Card
+from pipeline.scans.shards import TileStore
+
+
+@dataclass(frozen=True)
+class Job:
+    card: Card  # what is known beforehand
+    params: Any  # the dataset's, of the class that the model's task has
+    rows: Sequence[dict]  # train tiles, from `trainset` and from `synthetic`
+    store: TileStore
+    checkpoint: Path
+    start_from: Path | None
+
+    @property
+    def real_rows(self) -> list[dict]:
+        return [row for row in self.rows if "method" not in row]
+
+
+@dataclass(frozen=True)
+class Trained:
+    settings: dict = field(default_factory=dict)
+    graphs: dict[str, bytes] = field(default_factory=dict)  # ONNX, by name
+    weights: bytes | None = None  # to start another training from
+    provenance: dict = field(default_factory=dict)

@@ -1,0 +1,21 @@
+"""The default for components: the cascade of board defects, in colour, over an image pyramid.
+
+Every part is looked for at the level where it is small, so a chip of any size fits in a tile.
+"""
+
+from pipeline.models.job import Job, Trained
+from pipeline.models.pyramid.runner import Runner as Runner
+from pipeline.models.recipes import Recipe
+
+PRESETS = {
+    "quick": Recipe(steps=700, batch_size=12, learning_rate=0.008, width=16),
+    "default": Recipe(steps=14000, batch_size=20, learning_rate=0.004, width=24, int8=True),
+}
+
+
+def train(job: Job) -> Trained:
+    from pipeline.models.networks import train_network
+    from pipeline.models.pyramid.network import Pyramid
+
+    recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
+    return train_network(job, Pyramid, recipe, {})

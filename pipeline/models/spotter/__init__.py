@@ -1,0 +1,23 @@
+"""The default for codes: find the code by its strokes, then look only there, at full resolution."""
+
+from dataclasses import asdict
+
+from pipeline.codes.lettering import lettering_of
+from pipeline.models.job import Job, Trained
+from pipeline.models.recipes import Recipe
+from pipeline.models.spotter.runner import Runner as Runner
+
+PRESETS = {
+    "quick": Recipe(steps=400, batch_size=24, learning_rate=0.008, width=12),
+    "default": Recipe(steps=8000, batch_size=32, learning_rate=0.005, width=12),
+    "transfer": Recipe(steps=2000, batch_size=32, learning_rate=0.002, width=12),
+}
+
+
+def train(job: Job) -> Trained:
+    from pipeline.models.networks import train_network
+    from pipeline.models.spotter.network import Spotter
+
+    recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
+    lettering = lettering_of(job.rows, job.store, job.params.synthesize.ink)
+    return train_network(job, Spotter, recipe, asdict(lettering))

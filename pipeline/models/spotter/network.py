@@ -1,0 +1,55 @@
+"""Seven small convolutions. The worst cell decides, since one fault is enough."""
+
+import cv2
+import numpy as np
+from torch import Tensor, nn
+
+from pipeline.codes.lettering import Lettering
+from pipeline.models.frames import FrameNetwork, Viewer
+from pipeline.models.job import Job
+from pipeline.models.layers import conv
+from pipeline.models.recipes import Recipe
+from pipeline.models.spotter.runner import SHAPE, cut_window
+
+
+class Spotter(FrameNetwork):
+    shape = SHAPE
+
+    def __init__(self, classes: int, recipe: Recipe) -> None:
+        super().__init__(classes, recipe)
+        width = recipe.width
+        self.stages = nn.ModuleList(
+            [
+                conv(1, width, 2),
+                conv(width, 2 * width, 2),
+                nn.Sequential(conv(2 * width, 3 * width, 2), conv(3 * width, 3 * width)),
+                nn.Sequential(
+                    conv(3 * width, 4 * width, 2), *(conv(4 * width, 4 * width) for _ in range(2))
+                ),
+                nn.Conv2d(4 * width, 1, 1),
+            ]
+        )
+
+    def pool(self, heat: Tensor) -> Tensor:
+        return heat.flatten(1).logsumexp(1) - 4
+
+    def viewer(self, job: Job) -> Viewer:
+        lettering = Lettering(**job.card.settings)
+        centres: dict[str, np.ndarray] = {}
+
+        def view(row: dict, rng: np.random.Generator) -> np.ndarray:
+            region = job.store.read_window(row)[0]
+            if row["image"] not in centres:
+                centres[row["image"]] = lettering.centre_of(region)
+            centre = centres[row["image"]] + rng.normal(0, (0.02, 0.035)) * lettering.size
+            turn = np.eye(2) + rng.normal(0, ((0.04, 0.04), (0.02, 0.04)))
+            # Mirrored characters are new characters, as next month's date will be.
+            window = cut_window(region, centre, lettering, turn * rng.choice([-1, 1], 2))
+            if rng.random() < 0.2:
+                window = cv2.GaussianBlur(window, (3, 3), rng.uniform(0.3, 0.7))
+            contrast, mean = rng.uniform(0.85, 1.2), cv2.mean(window)[0]
+            return cv2.addWeighted(
+                window, contrast, window, 0, mean * (1 - contrast) + rng.normal(0, 14)
+            )
+
+        return view

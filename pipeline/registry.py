@@ -1,0 +1,32 @@
+"""Every model: its task, its module, and the presets that it has beside `default` and `quick`.
+
+A model's module has `train(job)`, which returns what the model folder is to hold, and a `Runner`,
+which judges pixels with that. Only `train` may import torch.
+"""
+
+import importlib
+from types import ModuleType
+from typing import NamedTuple
+
+
+class Model(NamedTuple):
+    task: str
+    module: str
+    presets: tuple[str, ...] = ()
+
+    def load(self) -> ModuleType:
+        return importlib.import_module(self.module)
+
+
+MODELS = {
+    "cascade": Model("defects", "pipeline.models.cascade", ("accurate",)),
+    "gpp": Model("defects", "pipeline.models.paper", ("paper",)),
+    "gpp-ungrouped": Model("defects", "pipeline.models.paper", ("paper",)),
+    "ssd-fpn": Model("defects", "pipeline.models.paper", ("paper",)),
+    "image-processing": Model("defects", "pipeline.models.image_processing"),
+    "spotter": Model("codes", "pipeline.models.spotter", ("transfer",)),
+    "shufflenet": Model("codes", "pipeline.models.shufflenet", ("paper", "transfer")),
+    "ink-count": Model("codes", "pipeline.models.ink_count"),
+    "pyramid": Model("components", "pipeline.models.pyramid"),
+    "classical": Model("components", "pipeline.models.classical"),
+}

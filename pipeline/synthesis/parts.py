@@ -1,0 +1,63 @@
+"""Synthetic tiles: real ones with parts from other boards pasted onto their bare substrate."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from pipeline import boxes as geometry
+from pipeline.boxes import XYXY
+from pipeline.params import PartParams
+from pipeline.scans.shards import TileStore
+from pipeline.selection import corners_of
+from pipeline.synthesis import Sample, made_from
+from pipeline.workers import progress
+
+_FEATHER = 3  # px around a part, over which its old ground fades into the new
+
+
+def synthesize(trainset: Sequence[dict], store: TileStore, dataset: PartParams) -> Iterator[Sample]:
+    """Rare classes are pasted more often than they occur."""
+    params = dataset.synthesize
+    tiles = [row for row in trainset if row["split"] == "train" and len(row["boxes"])]
+    donors = defaultdict(list)
+    for row in tiles:
+        inner = np.array([0, 0, row["width"], row["height"]]) + np.array([1, 1, -1, -1]) * _FEATHER
+        for box, corners in zip(row["boxes"], corners_of(row["boxes"]).round().astype(int)):
+            if geometry.contains(inner, corners) and geometry.sizes(corners).min() > 0:
+                donors[box["label"]].append((row, corners))
+    names = sorted(donors)
+    shares = np.sqrt([len(donors[name]) for name in names])
+    for number in progress(range(params.tiles if donors else 0), "synthesize"):
+        rng = np.random.default_rng([params.seed, number])
+        source = tiles[rng.integers(len(tiles))]
+        pixels, boxes = store.read_window(source)[0], list(source["boxes"])
+        for name in rng.choice(names, params.parts_per_tile, p=shares / shares.sum()).tolist():
+            row, corners = donors[name][rng.integers(len(donors[name]))]
+            x1, y1, x2, y2 = corners + np.array([-1, -1, 1, 1]) * _FEATHER
+            part = np.rot90(store.read_window(row)[0][y1:y2, x1:x2], int(rng.integers(4)))
+            if (box := _paste(part, pixels, corners_of(boxes), rng)) is not None:
+                boxes.append({"label": name, **dict(zip(XYXY, box)), "painted": True})
+        yield made_from(source, "paste", boxes), [pixels]
+
+
+def _paste(
+    part: np.ndarray, pixels: np.ndarray, taken: np.ndarray, rng: np.random.Generator
+) -> list[float] | None:
+    """Onto the plainest of a few free places, which is seldom an unlabelled connector."""
+    size = np.array(part.shape[1::-1])
+    room = np.array(pixels.shape[1::-1]) - size
+    if room.min() < 0:
+        return None
+    corners = rng.integers(0, room + 1, (4, 2))
+    places = np.hstack([corners, corners + size])
+    free = places[~geometry.areas(geometry.intersection(places[:, None], taken[None])).any(1)]
+    if not len(free):
+        return None
+    place = min(free, key=lambda p: cv2.meanStdDev(pixels[p[1] : p[3], p[0] : p[2]])[1].sum())
+    ground = pixels[place[1] : place[3], place[0] : place[2]]
+    inside = np.ones(size[::-1] - 2 * _FEATHER, np.float32)
+    weight = np.pad(inside, _FEATHER, "linear_ramp")
+    ground[:] = cv2.blendLinear(np.ascontiguousarray(part), ground, weight, 1 - weight)
+    return (place + np.array([1.0, 1, -1, -1]) * _FEATHER).tolist()

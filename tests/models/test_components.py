@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from pipeline import boxes as geometry
+from pipeline.evaluation.matching import only_large
+from pipeline.models import pyramid, spotter, training
+from pipeline.models.classical import preparation, substrate
+from pipeline.models.classical.candidates import propose
+from pipeline.models.classical.segmenters import SEGMENTERS
+from pipeline.models.detections import suppress
+from pipeline.models.pyramid.network import Pyramid
+from pipeline.models.pyramid.samples import RIM, Photos
+from pipeline.models.spotter.network import Spotter
+from pipeline.params import PartTraining
+from pipeline.tasks import COMPONENTS
+from tests.helpers import box_table, job_of
+
+PARTS = np.array([[10, 12, 50, 42], [70, 20, 90, 60], [25, 70, 75, 100]])
+
+
+@pytest.fixture
+def board(rng):
+    image = np.tile(np.array([40.0, 120, 30]), (120, 110, 1))
+    for (x1, y1, x2, y2), colour in zip(PARTS, [(20, 20, 20), (80, 130, 200), (230, 230, 230)]):
+        image[y1:y2, x1:x2] = colour
+    return (image + rng.normal(0, 2, image.shape)).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [
+        *({"segmenters": [name]} for name in SEGMENTERS),
+        *({"features": [name]} for name in ("intensity", "rgb", "hsv", "luv", "edges", "texture")),
+    ],
+)
+def test_every_segmenter_and_feature_proposes_the_planted_parts(board, switches):
+    boxes = propose(board, None, PartTraining(model="classical", **switches))
+    assert (geometry.iou(PARTS[:, None] * preparation.SHRINK, boxes[None]).max(1) > 0.55).all()
+
+
+def test_only_merging_proposes_a_part_of_two_colours(board):
+    board[70:100, 50:75] = 150
+    fits = {
+        name: geometry.iou(
+            PARTS[2] * 4, propose(board, None, PartTraining(model="classical", segmenters=[name]))
+        ).max()
+        for name in ("fh", "selective-search")
+    }
+    assert fits["fh"] < 0.7 < fits["selective-search"]
+
+
+def test_fast_diffusion_at_even_conductivity_is_a_gaussian_and_otherwise_keeps_edges(board):
+    even = preparation.diffuse(board, np.ones(board.shape[:2]), 16)
+    assert (
+        np.abs(even - ndimage.gaussian_filter(board.astype(float), (32**0.5, 32**0.5, 0))).mean()
+        < 2
+    )
+    coarse = preparation.scale_space(board, 3)[3].astype(float)
+    assert coarse[105:, :, 1].std() < 1 and coarse[85, 28, 0] - coarse[85, 21, 0] > 150
+
+
+def test_colour_normalisation_removes_shading_and_the_colour_of_the_light(board):
+    lit = (board * np.linspace(0.6, 1, 110)[:, None] * (1, 0.8, 0.6)).astype(np.uint8)
+    ours, theirs = (preparation.comprehensive_normalisation(i).astype(int) for i in (board, lit))
+    assert np.abs(ours - theirs).mean() < 2 < np.abs(board.astype(int) - lit).mean()
+
+
+def test_mode_seeking_finds_one_cluster_for_each_colour(board):
+    board[0, 0] = 255, 0, 255  # too rare to be a cluster
+    clusters = substrate.colour_clusters(board)
+    assert len(np.unique(clusters)) == 4
+    assert all(len(np.unique(clusters[y1:y2, x1:x2])) == 1 for x1, y1, x2, y2 in PARTS)
+
+
+def test_suppression_agrees_with_the_plain_loop(rng):
+    boxes, scores = (
+        geometry.around(rng.random((300, 2)) * 300, rng.uniform(5, 60, (300, 2))),
+        rng.random(300),
+    )
+    kept = []
+    for number in np.argsort(-scores):
+        if not (geometry.iou(boxes[kept], boxes[number]) > 0.3).any():
+            kept.append(number)
+    assert suppress(boxes, scores, 0.3).tolist() == kept
+
+
+def test_small_parts_count_neither_way():
+    truth = box_table(
+        [("a", "ic", 0, 0, 50, 50), ("a", "r", 100, 0, 146, 60), ("a", "r", 200, 0, 220, 20)]
+    )
+    places = [(0, 0, 45, 50), (100, 0, 150, 60), (300, 0, 320, 20), (400, 0, 460, 60)]
+    calls, large = only_large(
+        box_table([("a", "c", *box, 1) for box in places]), truth, 48, COMPONENTS
+    )
+    assert calls["x1"].tolist() == [0, 400] and large["x1"].tolist() == [0]
+
+
+def test_training_boxes_stay_on_their_parts(assembly, rng, monkeypatch):
+    job = job_of(assembly)
+    photos = Photos(job)
+    for photo in photos._photos:
+        marked = np.zeros_like(photo.levels[0])
+        for x1, y1, x2, y2 in photo.boxes.round().astype(int).clip(0):
+            marked[y1:y2, x1:x2] = 255
+        photo.levels[:] = pyramid.levels.levels_of(marked)
+    monkeypatch.setattr(pyramid.samples, "_tint", lambda pixels, rng: pixels)
+    (batch,) = photos.draw(40, rng)
+    insides = [
+        pixels[y1:y2, x1:x2].mean()
+        for pixels, boxes, labels in zip(batch["pixels"], batch["boxes"], batch["labels"])
+        for x1, y1, x2, y2 in boxes[labels >= 0].round().astype(int) + RIM
+    ]
+    assert len(insides) > 30 and min(insides) > 215 and batch["levels"].max() >= 2
+
+
+@pytest.mark.parametrize(
+    ("line", "module", "kind"), [("assembly", pyramid, Pyramid), ("bottling", spotter, Spotter)]
+)
+def test_training_resumes_to_the_same_weights(request, tmp_path, line, module, kind):
+    job = job_of(request.getfixturevalue(line))
+    recipe = replace(module.PRESETS["quick"], steps=6, batch_size=4, schedule="linear")
+
+    def fit(checkpoint, fail_at=None):
+        torch.manual_seed(0)
+        network, steps = kind(len(job.card.classes), recipe), iter(range(9))
+        loss = network.loss
+        network.loss = lambda batch: loss(batch) if next(steps) != fail_at else 1 / 0
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(training, "_CHECKPOINT_SECONDS", 0)
+            return training.fit(network, replace(job, checkpoint=tmp_path / checkpoint), recipe)
+
+    with pytest.raises(ZeroDivisionError):
+        fit("b", fail_at=4)
+    assert fit("a") == fit("b", fail_at=2)

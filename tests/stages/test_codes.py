@@ -1,0 +1,134 @@
+"""The task `codes`, through the stages and commands."""
+
+import json
+import shutil
+
+import cv2
+import pytest
+
+from pipeline.simulation.bottle_line import BottleLine
+from tests.helpers import put
+
+UP_TO_TRAINING = "ingest", "tile", "annotate", "split", "select", "synthesize", "train"
+
+
+@pytest.fixture
+def line(bottling, tmp_path):
+    return bottling.copy(tmp_path / "project")
+
+
+def test_it_learns_and_editing_beside_the_code_does_not_fool_it(bottling):
+    metrics = bottling.metrics()
+    assert metrics["data"] == "simulated" and metrics["accuracy"] > 0.9
+    assert sum(kind["frames"] for kind in metrics["by_kind"].values()) == metrics["defects"] == 9
+    kinds = metrics["synthetic"]["by_kind"]
+    decoys = [row for kind, row in kinds.items() if kind.startswith("decoy")]
+    assert len(decoys) == 7 and sum(r["wrong"] for r in decoys) < 0.1 * sum(
+        r["frames"] for r in decoys
+    )
+    assert metrics["synthetic"]["omission_rate"] < 0.2
+    assert metrics["with_synthetic"]["frames"] == metrics["frames"] + metrics["synthetic"]["frames"]
+    report = (bottling.root / "reports/line/report.html").read_text()
+    assert report.count('alt="feature maps"') == report.count('alt="heat map"') == 3
+
+
+def test_the_rates_are_the_papers(bottling):
+    frames = (
+        bottling.table("inspections")
+        .merge(bottling.table("labels"), on="image")
+        .merge(bottling.table("splits"))
+    )
+    test = frames[frames["split"] == "test"]
+    failed, bad, metrics = (
+        test["verdict_x"] == "fail",
+        test["verdict_y"] == "defective",
+        bottling.metrics(),
+    )
+    expected = [
+        (failed == bad).mean(),
+        (failed & ~bad).mean(),
+        failed[~bad].mean(),
+        (~failed[bad]).mean(),
+    ]
+    names = "accuracy", "false_detection_rate", "false_reject_rate", "omission_rate"
+    assert [metrics[name] for name in names] == pytest.approx(expected, abs=1e-5)
+
+
+def test_samples_come_from_good_frames_of_their_own_split_and_balance_the_classes(bottling):
+    known = bottling.table("splits").merge(bottling.table("labels"))
+    samples = bottling.table("synthetic").merge(known, left_on="source", right_on="image")
+    assert (samples["split_x"] == samples["split_y"]).all() and set(samples["verdict"]) == {"good"}
+    assert set(samples["split_x"]) == {"train", "val"} and samples["method"].nunique() == 14
+    both = [bottling.table(name).query("split == 'train'") for name in ("trainset", "synthetic")]
+    defective = [len(boxes) > 0 for table in both for boxes in table["boxes"]]
+    assert sum(defective) / len(defective) == pytest.approx(0.5, abs=0.01)
+
+
+def test_inspect_agrees_with_predict_and_never_passes_what_it_cannot_judge(bottling, tmp_path):
+    stored = bottling.table("inspections")[::9]
+    frame = (bottling.raw / stored["image"].iloc[0]).read_bytes()
+    bad = [
+        put(tmp_path, "cut.jpg", frame[:-3000]),
+        put(tmp_path, "small.png", (200, 200)),
+        tmp_path / "gone.bmp",
+    ]
+    paths = [*(bottling.raw / name for name in stored["image"]), *bad]
+    printed = bottling.aoi("inspect", "models/line", *paths, "--json", status=2).stdout
+    lines = [json.loads(text) for text in printed.splitlines()]
+    assert [each["verdict"] for each in lines] == [*stored["verdict"], "error", "error", "error"]
+    assert [each["score"] for each in lines[:-3]] == stored["score"].tolist()
+    assert "tile.roi" in lines[-2]["reason"]
+
+
+def test_a_new_day_costs_its_own_shards_and_no_training(line, tmp_path):
+    before = set(line.table("tiles")["scan_shard"])
+    BottleLine(days=1, frames_per_day=10, first_day=5).write(tmp_path / "day")
+    line.aoi("add", "line", tmp_path / "day")
+    assert not line.repro() & {"synthesize", "train"} and "predicted 10 of" in line.log
+    assert len(before - set(line.table("tiles")["scan_shard"])) <= 1
+    assert "10 images added (10 in test)" in line.aoi("compare", "HEAD").stdout
+
+
+def test_counting_ink_is_worse_and_compare_says_so(line):
+    line.set("train.model=ink-count", "train.steps=null", "limits.max_escapes=0")
+    line.stages("train", "predict")
+    frames = line.table("predictions").merge(line.table("labels"), on="image")
+    assert frames.groupby("verdict")["score"].median().diff().iloc[-1] < -0.2
+    line.set("limits.max_omission_rate=1")
+    line.stages("evaluate")
+    result = json.loads(line.aoi("compare", "HEAD", "--json", status=None).stdout)["datasets"][
+        "line"
+    ]
+    assert result["metrics"][0]["metric"] == "accuracy" and result["metrics"][0]["difference"] < 0
+
+
+def test_shufflenet_trains_by_the_papers_recipe_on_frames_placed_by_sift(line):
+    settings = "model=shufflenet", "scale=0.33", "preset=paper", "steps=3", "batch_size=4"
+    line.set("synthesize.locator=sift", "synthesize.frames=20", *(f"train.{s}" for s in settings))
+    line.stages("synthesize", "train", "predict")
+    assert 30 <= len(line.table("synthetic")) <= 40 and len(line.table("inspections")) == 225
+
+
+def test_transfer_to_light_codes_in_folders_with_no_defective_frame(bottling, empty, tmp_path):
+    for frame in BottleLine(days=4, frames_per_day=8, defective=0, bottle=1).frames():
+        put(tmp_path, f"new/good/{frame.taken:%Y-%m-%d_%H%M%S}.bmp", ~frame.pixels)
+    shutil.copytree(bottling.root / "models/line", empty.root / "earlier")
+    settings = (
+        "train.start_from=earlier",
+        "train.preset=transfer",
+        "train.steps=30",
+        "synthesize.frames=60",
+    )
+    empty.aoi("add", "line", tmp_path / "new", "--task=codes", *(f"--set={s}" for s in settings))
+    empty.stages(*UP_TO_TRAINING)
+    card = json.loads((empty.root / "models/line/model.json").read_text())
+    assert card["settings"]["light"] and card["trained_on"] == "synthetic" and card["inherited"]
+    assert card["provenance"]["val"]["accuracy"] > 0.75
+
+
+def test_frames_with_no_verdict_get_a_clear_message(empty, tmp_path):
+    put(tmp_path, "new/a.png", cv2.merge([next(BottleLine().frames()).pixels] * 3))
+    assert (
+        "give verdicts in manifest.csv"
+        in empty.aoi("add", "line", tmp_path / "new", "--task=codes").stderr
+    )

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from pipeline.codes.lettering import Lettering
+from pipeline.codes.strokes import Code
+from pipeline.synthesis.code_damage import METHODS
+from pipeline.synthesis.codes import damage
+from stages.project.fingerprints import sources
+
+CODE = Code(np.array([170.0, 150]), np.array([144.0, 66]))
+
+
+@pytest.fixture
+def printed(rng):
+    """Dots that are known, on a grainy ground with a stripe."""
+    dots = np.zeros((300, 340), bool)
+    dots[117:183, 98:242] = np.kron(
+        rng.random((11, 24)) < 0.6, np.pad(np.ones((3, 4)), ((1, 2), (1, 1)))
+    )
+    ground = rng.normal(170, 3, dots.shape)
+    ground[:, 120:160] -= 50
+    return (ground * np.where(dots, 0.3, 1)).astype(np.uint8), dots
+
+
+@pytest.mark.parametrize("light", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_negative_damages_the_code_and_a_decoy_leaves_it_alone(printed, rng, method, light):
+    (frame, dots), lettering = printed, Lettering(light)
+    frame, on_code, decoys = lettering.dark(frame), np.s_[117:183, 98:242], []
+    for _ in range(15):
+        negative = damage(frame, CODE, lettering, method, False, rng)
+        assert (np.abs(negative.astype(int) - frame)[on_code] > 20).sum() > 0.08 * dots.sum()
+        decoys.append(damage(frame, CODE, lettering, method, True, rng))
+        assert np.array_equal(decoys[-1][on_code], frame[on_code])
+    assert np.mean([(decoy != frame).sum() > 100 for decoy in decoys]) > 0.7
+
+
+def test_partly_missing_goes_down_to_a_sixth_of_the_height(printed, rng):
+    frame, dots = printed
+    edits = (damage(frame, CODE, Lettering(), "partly-missing", False, rng) for _ in range(60))
+    lost = [(edit[dots] > frame[dots] * 1.8).mean() for edit in edits]
+    assert min(lost) > 0.07 and np.quantile(lost, 0.25) < 1 / 6 and max(lost) > 0.4
+
+
+def test_nothing_is_made_where_there_is_no_code_to_damage(rng):
+    blank = np.full((300, 340), 150, np.uint8)
+    assert damage(blank, CODE, Lettering(), "missing", False, rng) is None
+
+
+def test_the_simulated_printer_shares_no_code_with_synthesis():
+    printer = sources("pipeline.simulation.bottles")
+    assert not [path for path in printer if "synthesis" in path or "codes" in path]
+    assert not [path for path in sources("pipeline.synthesis.codes") if "simulation" in path]
