@@ -216,7 +216,7 @@ class PartTraining(TrainParams):
     coarseness: list[Annotated[float, Field(ge=0.1, le=10)]] = Field([1.0], min_length=1)
     remove_background: bool = True
     descriptor: Literal["sift", "kaze"] = "sift"
-    validator: Literal["forest", "svm", "none"] = "forest"
+    validator: Literal["forest", "svm", "none"] = "svm"
 
 
 Share = Annotated[float, Field(ge=0, le=1)] | None

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 # Ink takes a share of the light, so in logarithms it is equally deep in shadow and in glare.
-LOGARITHM = (np.log1p(np.arange(256) / 24) / np.log1p(255 / 24) * 255).round().astype(np.uint8)
+# The offset keeps the noise of dark places from counting as much.
+LOGARITHM = (np.log1p(np.arange(256) / 56) / np.log1p(255 / 56) * 255).round().astype(np.uint8)
 _WIDEST_STROKE = 9  # px
-_GRAIN, _FULL_INK = 9, 30  # depths of a stroke, in those logarithms
+_GRAIN, _FULL_INK = 13, 38  # depths of a stroke, in those logarithms
 _DEPTH_TO_INK = np.interp(np.arange(256), [_GRAIN, _FULL_INK], [0, 255]).astype(np.uint8)
 _ACROSS, _DOWN = np.ones((1, _WIDEST_STROKE), np.uint8), np.ones((_WIDEST_STROKE, 1), np.uint8)
 _STEP = 4  # px to a cell of the density map

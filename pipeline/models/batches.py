@@ -1,5 +1,6 @@
 """A seeded, endless stream of training batches, and the augmented tiles that it draws on."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -75,6 +76,11 @@ def paired(*transforms: albumentations.BasicTransform) -> albumentations.Compose
         bbox_params=albumentations.BboxParams("pascal_voc"),
         additional_targets={"template": "image"},
     )
+
+
+def seed(augment: albumentations.Compose, rng: np.random.Generator) -> None:
+    """`set_random_seed` would give every step the same seed, and so the same throw of its dice."""
+    augment.set_random_state(rng, random.Random(int(rng.integers(2**31))))
 
 
 def stream(

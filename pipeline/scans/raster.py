@@ -112,12 +112,13 @@ def read_colour(path: str | Path) -> np.ndarray:
         return _decode_bmp(path, cv2.IMREAD_COLOR)
     try:
         image = _opaque(image)
-        pixels = (image[:3] if image.bands > 3 else image[0] if image.bands == 2 else image).numpy()
+        image = image[: 3 if image.bands >= 3 else 1]
+        pixels = image.numpy().reshape(image.height, image.width, image.bands)
     except pyvips.Error as error:
         raise damaged(error) from None
     if (gain := _gain(pixels)) != 1 or pixels.dtype != np.uint8:
         pixels = cv2.convertScaleAbs(pixels, alpha=gain)
-    conversion = cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR
+    conversion = cv2.COLOR_RGB2BGR if image.bands == 3 else cv2.COLOR_GRAY2BGR
     return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
 
 

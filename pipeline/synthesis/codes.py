@@ -22,8 +22,7 @@ from pipeline.workers import progress
 
 DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a negative must lose or gain
-_DECOYS_PER_GOOD = 0.5
-_FEWEST_GOOD = 200  # a line with fewer good frames is treated as if it had this many
+_FEWEST_DECOYS = 150
 _MOST_HELD_OUT = 1500  # good frames' worth of samples in val or test
 _TRIES = 12
 _LOTS = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
@@ -47,13 +46,13 @@ def synthesize_split(
     if not good:
         return
     split = good[0]["split"]
-    worth = max(len(good), _FEWEST_GOOD)
+    share = 1 if split == "train" else min(_MOST_HELD_OUT / len(good), 1)
     if isinstance(params.frames, int):
-        worth = math.ceil(params.frames / (1 + 2 * _DECOYS_PER_GOOD))
-    worth = worth if split == "train" else min(worth, _MOST_HELD_OUT)
-    decoys = round(worth * _DECOYS_PER_GOOD)
-    negatives = worth + decoys - (len(rows) - len(good)) * (worth == len(good))
-    total = decoys + max(negatives, 0)
+        total = math.ceil(params.frames * share)
+        decoys = total // 4
+    else:
+        decoys = max(round(share * len(good) / 2), _FEWEST_DECOYS)
+        total = decoys + max(decoys + round(share * (2 * len(good) - len(rows))), 0)
 
     locate = _locator(good, store, lettering, params.locator)
     codes: dict[int, Code | None] = {}

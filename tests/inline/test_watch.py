@@ -14,6 +14,7 @@ import urllib.request
 import cv2
 import pytest
 
+from pipeline.card import read_card
 from tests.helpers import ENVIRONMENT, browser, put
 
 
@@ -118,7 +119,7 @@ def test_with_a_log_a_restart_repeats_nothing_and_skips_nothing(watch, frames, t
     assert len([json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]) == 2
 
 
-def test_the_operators_screen(watch, frames, tmp_path):
+def test_the_operators_screen(bottling, watch, frames, tmp_path):
     watching, name = watch("--screen", "--port", "0"), "<img src=x onerror=document.title=1>.bmp"
     address = re.search(r"http://127\.0\.0\.1:\d+", watching.said)[0]
     with pytest.raises(urllib.error.HTTPError, match="403"):
@@ -134,7 +135,9 @@ def test_the_operators_screen(watch, frames, tmp_path):
             assert page.inner_text(f"#{verdict}") == "1" and file in page.inner_text("#about")
             assert page.locator("figure").count() == min(number + 1, 2)
         assert name in page.inner_text("#rejects") and page.title() == "Inspection"
-        assert page.get_attribute("rect.region", "width") == "336"
+        assert page.get_attribute("rect.region", "width") == str(
+            read_card(bottling.root / "models/line").tile.roi[2]
+        )
         assert page.get_attribute("#frame", "href").startswith("data:image/jpeg")
         assert (
             page.eval_on_selector(

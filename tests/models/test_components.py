@@ -3,14 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 
 from pipeline import boxes as geometry
 from pipeline.evaluation.matching import only_large
 from pipeline.models import pyramid, spotter, training
 from pipeline.models.classical import preparation, substrate
 from pipeline.models.classical.candidates import propose
-from pipeline.models.classical.segmenters import SEGMENTERS
+from pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
 from pipeline.models.detections import suppress
 from pipeline.models.pyramid.network import Pyramid
 from pipeline.models.pyramid.samples import RIM, Photos
@@ -25,7 +24,7 @@ PARTS = np.array([[10, 12, 50, 42], [70, 20, 90, 60], [25, 70, 75, 100]])
 @pytest.fixture
 def board(rng):
     image = np.tile(np.array([40.0, 120, 30]), (120, 110, 1))
-    for (x1, y1, x2, y2), colour in zip(PARTS, [(20, 20, 20), (80, 130, 200), (230, 230, 230)]):
+    for (x1, y1, x2, y2), colour in zip(PARTS, [(50, 50, 50), (80, 130, 200), (230, 230, 230)]):
         image[y1:y2, x1:x2] = colour
     return (image + rng.normal(0, 2, image.shape)).astype(np.uint8)
 
@@ -42,23 +41,16 @@ def test_every_segmenter_and_feature_proposes_the_planted_parts(board, switches)
     assert (geometry.iou(PARTS[:, None] * preparation.SHRINK, boxes[None]).max(1) > 0.55).all()
 
 
-def test_only_merging_proposes_a_part_of_two_colours(board):
-    board[70:100, 50:75] = 150
-    fits = {
-        name: geometry.iou(
-            PARTS[2] * 4, propose(board, None, PartTraining(model="classical", segmenters=[name]))
-        ).max()
-        for name in ("fh", "selective-search")
-    }
-    assert fits["fh"] < 0.7 < fits["selective-search"]
+def test_selective_search_joins_the_most_alike_neighbours_first(board):
+    regions = np.ones(board.shape[:2], int)
+    regions[70:100, 25:50], regions[70:100, 50:75], regions[12:42, 10:50] = 2, 3, 4
+    assert merged_boxes(board, regions).tolist() == [PARTS[2].tolist(), *[[0, 0, 110, 120]] * 2]
 
 
-def test_fast_diffusion_at_even_conductivity_is_a_gaussian_and_otherwise_keeps_edges(board):
-    even = preparation.diffuse(board, np.ones(board.shape[:2]), 16)
-    assert (
-        np.abs(even - ndimage.gaussian_filter(board.astype(float), (32**0.5, 32**0.5, 0))).mean()
-        < 2
-    )
+def test_fast_diffusion_spreads_as_heat_does_and_keeps_edges(board):
+    point = np.pad([[1.0]], 30)
+    spread = preparation.diffuse(point[..., None], np.ones(point.shape), 16)[..., 0].sum(0)
+    assert [spread.sum(), spread @ np.arange(-30, 31) ** 2] == pytest.approx([1, 2 * 16], abs=1e-3)
     coarse = preparation.scale_space(board, 3)[3].astype(float)
     assert coarse[105:, :, 1].std() < 1 and coarse[85, 28, 0] - coarse[85, 21, 0] > 150
 

@@ -91,22 +91,19 @@ def test_a_new_day_costs_its_own_shards_and_no_training(line, tmp_path):
 
 def test_counting_ink_is_worse_and_compare_says_so(line):
     line.set("train.model=ink-count", "train.steps=null", "limits.max_escapes=0")
-    line.stages("train", "predict")
+    line.repro()
     frames = line.table("predictions").merge(line.table("labels"), on="image")
     assert frames.groupby("verdict")["score"].median().diff().iloc[-1] < -0.2
-    line.set("limits.max_omission_rate=1")
-    line.stages("evaluate")
-    result = json.loads(line.aoi("compare", "HEAD", "--json", status=None).stdout)["datasets"][
-        "line"
-    ]
+    result = json.loads(line.aoi("compare", "HEAD", "--json", status=1).stdout)["datasets"]["line"]
     assert result["metrics"][0]["metric"] == "accuracy" and result["metrics"][0]["difference"] < 0
+    assert result["broken_limits"] and result["newly_missed"]
 
 
 def test_shufflenet_trains_by_the_papers_recipe_on_frames_placed_by_sift(line):
     settings = "model=shufflenet", "scale=0.33", "preset=paper", "steps=3", "batch_size=4"
     line.set("synthesize.locator=sift", "synthesize.frames=20", *(f"train.{s}" for s in settings))
     line.stages("synthesize", "train", "predict")
-    assert 30 <= len(line.table("synthetic")) <= 40 and len(line.table("inspections")) == 225
+    assert len(line.table("synthetic")) == 40 and len(line.table("inspections")) == 225
 
 
 def test_transfer_to_light_codes_in_folders_with_no_defective_frame(bottling, empty, tmp_path):

@@ -70,7 +70,7 @@ def test_pasted_parts_are_labelled_and_cover_no_other(assembly):
 
 @pytest.mark.parametrize(
     "switches",
-    [[], ["validator=svm", "descriptor=kaze", "remove_background=false", "denoise=gaussian"]],
+    [[], ["validator=forest", "descriptor=kaze", "remove_background=false", "denoise=gaussian"]],
 )
 def test_the_papers_pipeline_finds_large_parts_and_needs_no_pickle(assembly, tmp_path, switches):
     line = assembly.copy(tmp_path / "project")

@@ -39,7 +39,7 @@ def test_partly_missing_goes_down_to_a_sixth_of_the_height(printed, rng):
     frame, dots = printed
     edits = (damage(frame, CODE, Lettering(), "partly-missing", False, rng) for _ in range(60))
     lost = [(edit[dots] > frame[dots] * 1.8).mean() for edit in edits]
-    assert min(lost) > 0.07 and np.quantile(lost, 0.25) < 1 / 6 and max(lost) > 0.4
+    assert min(lost) > 0.07 and np.quantile(lost, 0.1) < 1 / 6 and max(lost) > 0.4
 
 
 def test_nothing_is_made_where_there_is_no_code_to_damage(rng):

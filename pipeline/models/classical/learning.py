@@ -60,17 +60,20 @@ def learn(job: Job) -> Trained:
     )
     is_part = classes != _NO_PART
     _need_both(is_part)
-    descriptors = words.descriptors_of(pictures, params.descriptor)
-    sample = rng.choice(descriptors.reshape(-1, descriptors.shape[2]), 60_000)
+    sample = words.descriptors_of(rng.choice(pictures, 1700), params.descriptor)
     vocabulary = MiniBatchKMeans(words.WORDS, random_state=params.seed).fit(sample)
-    bags = words.bags_of(descriptors, vocabulary.predict)
+    bags = words.bags_of(pictures, params.descriptor, vocabulary.transform)
     graphs["vocabulary"] = _graph(vocabulary)
     if params.validator != "none":
         svm = CalibratedClassifierCV(
-            LinearSVC(C=0.003, class_weight="balanced", random_state=params.seed), cv=3
+            LinearSVC(C=0.3, class_weight="balanced", random_state=params.seed),
+            cv=3,
+            ensemble=False,
         )
         validator = (
-            svm if params.validator == "svm" else forest(n_estimators=200, min_samples_leaf=3)
+            svm
+            if params.validator == "svm"
+            else forest(n_estimators=120, min_samples_leaf=2, max_samples=0.5)
         )
         graphs["validator"] = _graph(validator.fit(bags, is_part.astype(int)))
     settings["named"] = np.unique(classes[is_part]).tolist()

@@ -32,8 +32,8 @@ class Runner:
         boxes = self.candidates(photo)
         if not len(boxes):
             return Detections.none(self._classes)
-        descriptors = words.descriptors_of(words.pictures_of(photo, boxes), self.params.descriptor)
-        bags = words.bags_of(descriptors, lambda rows: self._graphs["vocabulary"](X=rows)[0])
+        pictures, vocabulary = words.pictures_of(photo, boxes), self._graphs["vocabulary"]
+        bags = words.bags_of(pictures, self.params.descriptor, lambda rows: vocabulary(X=rows)[1])
         # The paper names no class. The tables need one, and the same words give a fair guess.
         shares = np.zeros((len(boxes), self._classes))
         shares[:, self._named] = self._graphs["namer"](X=bags)[1] if "namer" in self._graphs else 1
@@ -41,4 +41,4 @@ class Runner:
         if "validator" not in self._graphs:
             return Detections(boxes, np.full(len(boxes), 0.5), shares)
         scores = self._graphs["validator"](X=bags)[1][:, 1].clip(0, 1).astype(float)
-        return Detections(boxes, scores, shares).only(suppress(boxes, scores, 0.3, inside=0.8))
+        return Detections(boxes, scores, shares).only(suppress(boxes, scores, 0.2, inside=0.7))

@@ -7,9 +7,10 @@ import numpy as np
 
 from pipeline import boxes as geometry
 
-WORDS = 96
+WORDS = 128
 _SIDE, _GRID, _CELLS = 56, 6, 3  # px of a candidate's picture; points and cells along its side
 _CONTEXT = 1.35
+_BATCH = 256
 
 
 def pictures_of(photo: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -25,31 +26,33 @@ def pictures_of(photo: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def descriptors_of(pictures: np.ndarray, kind: str) -> np.ndarray:
-    """(pictures, points, length), upright and on a grid. KAZE's descriptor is a form of SURF's."""
+    """A row for each point of a grid on each picture. KAZE's descriptor is a form of SURF's."""
     spots = np.linspace(8, _SIDE - 8, _GRID).tolist()
     describer = (
         cv2.SIFT_create()
         if kind == "sift"
         else cv2.KAZE_create(upright=True, nOctaves=1, nOctaveLayers=2)
     )
-    found = []
-    for start in range(0, len(pictures), 256):  # one tall image at a time is far quicker
-        batch = pictures[start : start + 256]
-        points = [
-            cv2.KeyPoint(x, y + _SIDE * number, 2.6, 0, class_id=1)
-            for number in range(len(batch))
-            for y in spots
-            for x in spots
-        ]
-        found.append(np.nan_to_num(describer.compute(np.vstack(list(batch)), points)[1]))
-    return np.concatenate(found).reshape(len(pictures), _GRID**2, -1)
+    points = [
+        cv2.KeyPoint(x, y + _SIDE * number, 2.6, 0, class_id=1)
+        for number in range(len(pictures))
+        for y in spots
+        for x in spots
+    ]
+    found = np.nan_to_num(describer.compute(np.vstack(list(pictures)), points)[1])
+    return np.sign(found) * np.sqrt(np.abs(found))  # so that a few strong edges do not decide
 
 
-def bags_of(descriptors: np.ndarray, word_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """How often each word occurs in each cell, and in the whole."""
-    words = word_of(descriptors.reshape(-1, descriptors.shape[2])).reshape(len(descriptors), -1)
-    row, column = np.divmod(np.arange(_GRID**2), _GRID)
-    cell = row * _CELLS // _GRID * _CELLS + column * _CELLS // _GRID
-    counts = np.zeros((len(words), _CELLS**2, WORDS), np.float32)
-    np.add.at(counts, (np.arange(len(words))[:, None], cell, words), 1)
-    return np.sqrt(np.hstack([counts.reshape(len(words), -1), counts.sum(1)]))
+def bags_of(
+    pictures: np.ndarray, kind: str, distances_to_words: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """How much of each word is in each cell. A descriptor is shared among the words near it."""
+    bags, per_cell = [], _GRID // _CELLS
+    for start in range(0, len(pictures), _BATCH):
+        distances = distances_to_words(descriptors_of(pictures[start : start + _BATCH], kind))
+        beyond = distances - distances.min(1, keepdims=True)
+        shares = np.exp(-2 * beyond / (distances.std(1, keepdims=True) + 1e-6))
+        shares /= shares.sum(1, keepdims=True)
+        cells = shares.reshape(-1, _CELLS, per_cell, _CELLS, per_cell, WORDS).mean((2, 4))
+        bags.append(np.sqrt(cells.reshape(len(cells), -1)))
+    return np.concatenate(bags)

@@ -94,7 +94,7 @@ class PaperDetector(Network):
 def _draw_pool(tiles: Tiles, recipe: Recipe, rng: np.random.Generator) -> list[Batch]:
     """The paper's flips and random crop. A small crop would mostly be empty, so it is aimed."""
     flips = batches.paired(albumentations.HorizontalFlip(), albumentations.VerticalFlip())
-    flips.set_random_seed(int(rng.integers(2**31)))
+    batches.seed(flips, rng)
     side = recipe.crop
     crops: list[tuple] = []
     while len(crops) < _POOL * recipe.batch_size:

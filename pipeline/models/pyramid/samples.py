@@ -49,6 +49,7 @@ class Photos:
             whole, boxes = whole_window(tiles), boxes_within(tiles)
             levels = [np.ndarray(shape, np.uint8, mapped, start) for start, shape in own]
             corners = geometry.shifted(corners_of(boxes), -whole["x"], -whole["y"])
+            corners = corners.clip(0, [whole["width"], whole["height"]] * 2)
             self._photos.append(
                 _Photo(levels, corners, np.array([numbers[b["label"]] for b in boxes], int))
             )
@@ -81,7 +82,7 @@ class Photos:
         ]
 
     def _crop(self, rng: np.random.Generator) -> tuple:
-        zoom = np.exp(rng.uniform(-0.8 if rng.random() < 0.3 else -0.45, 0.3) + rng.normal(0, 0.05, 2))
+        zoom = np.exp(rng.uniform(-0.55, 0.3) + rng.normal(0, 0.05, 2))
         photo, level, centre = (
             self._aim(zoom.mean(), rng) if rng.random() < _AIMED else self._roam(rng)
         )

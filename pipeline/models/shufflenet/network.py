@@ -5,6 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline.models import batches
 from pipeline.models.frames import FrameNetwork, Viewer
 from pipeline.models.job import Job
 from pipeline.models.layers import conv
@@ -81,7 +82,7 @@ class ShuffleNet(FrameNetwork):
             region = job.store.read_window(row)[0]
             if region.shape not in augmenters:
                 augmenters[region.shape] = six_steps(*region.shape)
-            augmenters[region.shape].set_random_seed(int(rng.integers(2**31)))
+            batches.seed(augmenters[region.shape], rng)
             return augmenters[region.shape](image=region)["image"]
 
         return view

@@ -1,0 +1,196 @@
+"""Components on the FICS-PCB photos, through `dvc repro`, and the components paper's tables.
+
+Each run is committed in PROJECT, and its model is kept in PROJECT/kept. `tables` needs the run
+`classical`, and `speed` the run `default`.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import tempfile
+import time
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+from common import commit, peer, report, reproduce, run
+from matplotlib.figure import Figure
+
+from pipeline import boxes as geometry
+from pipeline.boxes import XYXY
+from pipeline.evaluation.matching import LARGE_PART, only_large
+from pipeline.evaluation.scoring import Scorer
+from pipeline.evaluation.uncertainty import Units, intervals
+from pipeline.models.classical import candidates, preparation
+from pipeline.models.detector import load_detector, session
+from pipeline.models.inspection import as_line, inspect_image
+from pipeline.scans.raster import read_colour
+from pipeline.scans.tiling import tile_grid
+from pipeline.tasks import COMPONENTS
+
+RUNS = {"default": [], "classical": ["train.model=classical"]}
+METHODS = {"GC": "graph-cut", "FH": "fh", "MS": "mean-shift"}
+
+
+def table(project: Path, name: str) -> pd.DataFrame:
+    return pd.read_parquet(project / f"data/derived/fics/{name}.parquet")
+
+
+def held_out(project: Path) -> list[str]:
+    return table(project, "splits").query("split == 'test'")["image"].tolist()
+
+
+def train(photos: Path, project: Path, name: str) -> None:
+    if not project.exists():
+        run("aoi", "init", project)
+        run("aoi", "add", "fics", photos.resolve(), "--task", "components", cwd=project)
+    seconds = reproduce(project, "fics", RUNS[name])
+    shutil.copytree(project / "models/fics", project / "kept" / name, dirs_exist_ok=True)
+    metrics = json.loads((project / "reports/fics/metrics.json").read_text())
+    (project / "kept" / f"{name}.json").write_text(json.dumps(metrics))
+    commit(project, name)
+    names, tables = held_out(project), (table(project, "predictions"), table(project, "boxes"))
+    units = Units("image", np.arange(len(names)), len(names))
+    spans = {
+        key: intervals(Scorer(names, *own, metrics["threshold"], COMPONENTS), units)
+        for key, own in (("all", tables), ("large", only_large(*tables, LARGE_PART, COMPONENTS)))
+    }
+    report(name, **seconds, **metrics, intervals=spans)
+
+
+def paper_tables(photos: Path, project: Path, figure: Path | None) -> None:
+    """Candidates before validation, on the test photos. A part is found by any that fits it."""
+    runner, names, truth = (
+        load_detector(project / "kept/classical").run,
+        held_out(project),
+        table(project, "boxes"),
+    )
+    images = {n: preparation.prepare(read_colour(photos / n), "median", False) for n in names}
+    substrates = {name: runner.substrate(image) for name, image in images.items()}
+    for name, segment in list(candidates.SEGMENTERS.items()):
+        candidates.SEGMENTERS[name] = _remembering(segment)
+
+    @cache
+    def boxes_of(
+        name: str, method: str, removal: bool, scales=(0,), coarseness=(1,), features=("lab",)
+    ):
+        switches = {
+            "segmenters": [method],
+            "scales": scales,
+            "coarseness": coarseness,
+            "features": features,
+        }
+        params = runner.params.model_copy(update=switches)
+        return candidates.propose(images[name], substrates[name] if removal else None, params)
+
+    def score(row: str, methods: list[str], removal: bool = True, **switches) -> dict:
+        found = parts = right = total = 0
+        for name in names:
+            boxes = candidates.distinct(
+                np.concatenate([boxes_of(name, m, removal, **switches) for m in methods])
+            )
+            own = truth.loc[truth["image"] == name, XYXY].to_numpy()
+            large = geometry.sizes(own).min(1) >= LARGE_PART
+            fits = geometry.iou(own[:, None], boxes[None]) > 0.5
+            counted = ~fits.any(0) & (geometry.sizes(boxes).min(1) >= LARGE_PART) | fits[large].any(
+                0
+            )
+            found, parts = found + fits[large].any(1).sum(), parts + large.sum()
+            right, total = right + fits[large].any(0).sum(), total + counted.sum()
+        figures = {"recall": found / parts, "precision": right / max(total, 1)}
+        report(
+            row, **figures, found=int(found), parts=int(parts), candidates=round(total / len(names))
+        )
+        return figures
+
+    steps = {}
+    for short, method in METHODS.items():
+        steps[f"{short}-"] = score(f"table-1 {short}-", [method], removal=False)
+        steps[f"{short}+"] = score(f"table-1 {short}+", [method])
+    score("table-2 selective search", ["selective-search"], removal=False, features=("lab", "hsv"))
+    for short, method in METHODS.items():
+        score(f"table-3 {short} settings", [method], coarseness=(0.5, 1, 2))
+        score(f"table-3 {short} scales", [method], scales=(0, 1, 2))
+    for chosen in (*combinations(METHODS, 2), tuple(METHODS)):
+        score(f"table-4 {','.join(chosen)}", [METHODS[short] for short in chosen])
+    usual = {"scales": tuple(runner.params.scales), "features": tuple(runner.params.features)}
+    steps = {
+        "FH": steps["FH-"],
+        "+ background\nremoval": steps["FH+"],
+        "+ scales and\ncolour spaces": score("figure-4 diversified", ["fh"], **usual),
+        "+ validation": json.loads((project / "kept/classical.json").read_text())["large_parts"],
+    }
+    if figure:
+        axes = Figure(figsize=(6, 3.2), layout="tight").subplots()
+        for shift, metric in ((-0.2, "recall"), (0.2, "precision")):
+            bars = axes.bar(
+                np.arange(4) + shift, [step[metric] for step in steps.values()], 0.4, label=metric
+            )
+            axes.bar_label(bars, fmt="%.2f")
+        axes.set(xticks=range(4), xticklabels=list(steps), ylim=(0, 1.1))
+        axes.legend(frameon=False, ncols=2, loc="upper left")
+        axes.figure.savefig(figure)
+
+
+def _remembering(segment):
+    known = {}
+
+    def remembered(image: np.ndarray, coarseness: float) -> np.ndarray:
+        key = hash(image.tobytes()), coarseness
+        if key not in known:
+            known[key] = segment(image, coarseness).astype(np.int32)
+        return known[key]
+
+    return remembered
+
+
+def speed(photos: Path, project: Path, peers: str) -> None:
+    """One thread, photo by photo in turn. The peer has the fewest tiles that cover the photo."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        peer(peers, "yolo", Path(folder) / "yolo.onnx")
+        yolo = session((Path(folder) / "yolo.onnx").read_bytes())
+    detectors = {name: load_detector(project / "kept" / name) for name in RUNS}
+    seconds = {name: [] for name in (*RUNS, "yolo")}
+    for path in (photos / name for name in held_out(project)):
+        for name, detector in detectors.items():
+            start = time.perf_counter()
+            as_line(str(path), inspect_image(detector, path, None), detector)
+            seconds[name].append(time.perf_counter() - start)
+        start, photo = time.perf_counter(), cv2.imread(str(path))
+        for x1, y1, x2, y2 in tile_grid(photo.shape[1::-1], 640, 0):
+            yolo(images=cv2.dnn.blobFromImage(photo[y1:y2, x1:x2], 1 / 255))
+        seconds["yolo"].append(time.perf_counter() - start)
+    means = {name: float(np.mean(own)) for name, own in seconds.items()}
+    report(
+        "photo",
+        **means,
+        slowest_classical=max(seconds["classical"]),
+        ratio=means["yolo"] / means["default"],
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("runs", nargs="+", choices=[*RUNS, "tables", "speed"])
+    parser.add_argument("--peers", help="the Python that has Ultralytics")
+    parser.add_argument("--figure", type=Path, help="where to draw the paper's figure 4")
+    args = parser.parse_args()
+    for name in args.runs:
+        if name in RUNS:
+            train(args.photos, args.project, name)
+        elif name == "tables":
+            paper_tables(args.photos, args.project, args.figure)
+        else:
+            speed(args.photos, args.project, args.peers)
+
+
+if __name__ == "__main__":
+    main()
