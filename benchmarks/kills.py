@@ -40,7 +40,7 @@ def main() -> None:
                     cwd=project,
                     env=ENVIRONMENT,
                     start_new_session=True,
-                    stderr=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
                 )
                 try:
                     status = process.wait(rng.uniform(0.1, 0.3 + 0.02 * kills) * seconds)
@@ -52,7 +52,14 @@ def main() -> None:
             differing = sorted(
                 {path for path, _ in outputs(project).items() ^ outputs(calm).items()}
             )
-            report("kills", seed=seed, kills=kills, status=status, differing=differing)
+            report(
+                "kills",
+                seed=seed,
+                kills=kills,
+                status=status,
+                differing=differing,
+                said=process.stderr.read().decode()[-300:],
+            )
 
 
 if __name__ == "__main__":

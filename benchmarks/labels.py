@@ -45,11 +45,15 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
     contents |= {f"{module.IMAGE_FOLDER}/{picture.name}": blank for picture in pictures}
     if name == "voc":
         contents["labelmap.txt"] = "".join(f"{label}:::\n" for label in DEFECT_CLASSES).encode()
-    else:  # Datumaro wants Ultralytics' folders for each split
-        contents = {p.replace("s/", "s/train/", 1): data for p, data in contents.items()}
-        contents["train.txt"] = contents["train.txt"].replace(b"images/", b"images/train/")
-        contents["data.yaml"] += b"val: val.txt\n"
-        contents["val.txt"] = b""
+    else:  # Datumaro wants Darknet's layout
+        contents = {
+            f"obj_train_data/{Path(p).name}": data for p, data in contents.items() if "/" in p
+        }
+        contents["train.txt"] = "".join(
+            f"data/{p}\n" for p in contents if p.endswith(".jpg")
+        ).encode()
+        contents["obj.names"] = "\n".join(DEFECT_CLASSES).encode()
+        contents["obj.data"] = b"classes = 6\ntrain = data/train.txt\nnames = data/obj.names\n"
     for path, data in contents.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(data)

@@ -78,9 +78,8 @@ def overlapping(
     order = np.argsort(b_key)
     start, stop = (np.searchsorted(b_key[order], a_key, side) for side in ("left", "right"))
     entry, nth = _ragged(stop - start)
-    i, j = np.divmod(
-        np.unique(a_owner[entry] * len(b) + b_owner[order[start[entry] + nth]]), len(b)
-    )
+    pairs = np.sort(a_owner[entry] * len(b) + b_owner[order[start[entry] + nth]])
+    i, j = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(b))  # faster than np.unique
     real = areas(intersection(a[i], b[j])) > 0
     return i[real], j[real]
 

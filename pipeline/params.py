@@ -142,7 +142,7 @@ class CodeSynthesis(Section):
 
 
 class PartSynthesis(Section):
-    tiles: int = Field(0, ge=0)
+    tiles: int = Field(100, ge=0)
     parts_per_tile: int = Field(20, ge=1, le=200)
     seed: int = Field(0, ge=0)
 

@@ -58,7 +58,8 @@ def run(dataset: Dataset) -> None:
         )
     metric, title = next(iter(dataset.task.titles.items()))
     figure = show(metric, card.provenance["val"][metric])
-    on_val = f"on {card.threshold_from} val: {title} {figure}"
+    padded = any(row["split"] == "val" for row in synthetic)
+    on_val = f"on val{' with its synthetic samples' * padded}: {title} {figure}"
     say(f"{dataset.name}: threshold {card.threshold:.3f}; {on_val}")
 
 

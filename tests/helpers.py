@@ -23,6 +23,8 @@ from pipeline.catalog.listing import list_folder
 from pipeline.models.job import Job
 from pipeline.params import AnnotateParams, IngestParams
 from pipeline.scans.shards import TileStore
+from pipeline.simulation.board_line import scan_board
+from pipeline.simulation.layout import draw_layout
 from pipeline.tasks import DEFECTS
 from stages.cli import main
 
@@ -31,6 +33,7 @@ ENVIRONMENT = os.environ | {
     **{f"GIT_{role}_NAME": "tester" for role in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{role}_EMAIL": "tester@example.com" for role in ("AUTHOR", "COMMITTER")},
 }
+NEW = "scans/2026-03-09/design-a_9001.png"
 LATER_STAGES = ("annotate", "split", "predict", "evaluate")
 
 
@@ -102,6 +105,14 @@ def box_table(rows):
     scored = not rows or len(rows[0]) == 7
     records = [dict(zip(names, row), box_id=str(n)) for n, row in enumerate(rows)]
     return tables.from_rows(records, tables.PREDICTIONS if scored else tables.BOXES)
+
+
+def drop_scan(project, name=NEW, seed=0):
+    """A labelled, defective scan of the first design."""
+    layout = draw_layout((900, 700), np.random.default_rng([0, 0]))
+    scan, labels = scan_board(layout, np.random.default_rng(seed), defective=True)
+    put(project.raw, name, scan)
+    put(project.raw, name.replace(".png", ".txt"), labels)
 
 
 def job_of(project):

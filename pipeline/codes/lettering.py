@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -10,7 +11,9 @@ from pipeline import boxes as geometry
 from pipeline.codes import strokes
 from pipeline.codes.strokes import Code
 from pipeline.errors import InputError
-from pipeline.scans.shards import TileStore
+
+if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
+    from pipeline.scans.shards import TileStore
 
 FRAMES_LOOKED_AT = 60
 _PAPERS_REGION = 336  # px a side
@@ -64,7 +67,7 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
     return replace(lettering, size=(width, height))
 
 
-def lettering_of(rows: Sequence[dict], store: TileStore, ink: str) -> Lettering:
+def lettering_of(rows: Sequence[dict], store: "TileStore", ink: str) -> Lettering:
     """From the good ones among rows of `trainset`."""
     good = [row for row in rows if not len(row["boxes"]) and "method" not in row]
     chosen = good[:: 1 + len(good) // FRAMES_LOOKED_AT]

@@ -56,7 +56,10 @@ class CameraFolder(events.FileSystemEventHandler):
     ) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder")
-        self._folder, self._stop, self._judged = folder, stop, dict(judged)
+        self._folder, self._stop = folder, stop
+        self.judged = {
+            path: stamp for path, stamp in dict(judged).items() if stamp_of(path) == stamp
+        }
         self._events: queue.SimpleQueue[events.FileSystemEvent] = queue.SimpleQueue()
         self._waiting: dict[str, tuple[float, Stamp, bool]] = {}  # when due, as what, last chance
         self._due: list[tuple[float, str]] = []
@@ -70,7 +73,7 @@ class CameraFolder(events.FileSystemEventHandler):
         """False if the file changed while it was read, so that what was read does not count."""
         if stamp_of(arrival.path) not in (arrival.stamp, None):
             return False
-        self._judged[arrival.path] = arrival.stamp
+        self.judged[arrival.path] = arrival.stamp
         self._waiting.pop(arrival.path, None)
         return True
 
@@ -113,8 +116,8 @@ class CameraFolder(events.FileSystemEventHandler):
         source, path = os.fsdecode(event.src_path), os.fsdecode(event.dest_path or event.src_path)
         if source != path:
             self._waiting.pop(source, None)
-            if source in self._judged:
-                self._judged[path] = self._judged.pop(source)
+            if source in self.judged:
+                self.judged[path] = self.judged.pop(source)
         if not self._is_new(path):
             return
         if event.event_type in (events.EVENT_TYPE_CLOSED, events.EVENT_TYPE_MOVED):
@@ -125,18 +128,20 @@ class CameraFolder(events.FileSystemEventHandler):
             self._expect(path, _UNANNOUNCED)
 
     def _look_around(self) -> None:
-        present = [f"{self._folder}/{name}" for name in files.walk(self._folder)]
+        # A folder that is tidied away during the walk is passed over; losing all of it is an error.
+        os.listdir(self._folder)
+        present = [f"{home}/{name}" for home, _, names in os.walk(self._folder) for name in names]
         unknown = (path for path in present if path not in self._waiting and self._is_new(path))
         for path in sorted(unknown, key=lambda path: (stamp_of(path) or (0, 0))[1]):
             self._expect(path, _UNANNOUNCED)
         if self._events.empty():  # or one of them may yet say where a file went
-            self._judged = {path: self._judged[path] for path in present if path in self._judged}
+            self.judged = {path: self.judged[path] for path in present if path in self.judged}
 
     def _is_new(self, path: str) -> bool:
         name = path.removeprefix(str(self._folder))
         if not name.lower().endswith(IMAGE_SUFFIXES) or is_stray(name):
             return False
-        return path not in self._judged or stamp_of(path) not in (self._judged[path], None)
+        return path not in self.judged or stamp_of(path) not in (self.judged[path], None)
 
     def _expect(self, path: str, delay: float, last_chance: bool = False) -> None:
         due = time.monotonic() + delay

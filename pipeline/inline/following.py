@@ -1,50 +1,73 @@
-"""Judges what a camera writes, and keeps a log from which a restart carries on."""
+"""Judges what a camera writes. A journal lets a restart carry on, with nothing judged twice."""
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
+import platformdirs
+from filelock import FileLock, Timeout
+
+from pipeline import files
 from pipeline.errors import InputError
 from pipeline.inline.folder import CameraFolder, Stamp
+
+
+def usual_journal(folder: Path) -> Path:
+    """Among the user's own state: the camera's folder may be read-only."""
+    return platformdirs.user_state_path("aoi") / f"{files.hash_values(folder.resolve())}.jsonl"
 
 
 def follow(
     folder: Path,
     judge: Callable[[str], dict],
-    log: Path | None,
+    journal: Path,
     *,
     stop: Callable[[], bool],
-    ready: Callable[[], None],
+    ready: Callable[[int], None],
 ) -> Iterator[dict]:
-    """One line for each image. One that stays unreadable gets the verdict `error`."""
-    with ExitStack() as stack:
-        camera = stack.enter_context(CameraFolder(folder, stop, _logged(log)))
-        record = log and stack.enter_context(log.open("a", encoding="utf-8", buffering=1))
-        ready()
+    """One line for each image. One that stays unreadable gets the verdict `error`.
+
+    `ready` is told how many images of the folder were judged before.
+    """
+
+    def entry(path: str, stamp: Stamp) -> str:
+        return json.dumps([path.removeprefix(f"{folder}/"), stamp]) + "\n"
+
+    try:
+        lock = FileLock(f"{journal}.lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(
+            f"{folder} is watched already; a second watcher needs its own --journal"
+        ) from None
+    earlier = [(f"{folder}/{name}", stamp) for name, stamp in read_journal(journal)]
+    with lock, CameraFolder(folder, stop, earlier) as camera:
+        ready(len(camera.judged))
+        room = 0
         for arrival in camera:
             line = judge(arrival.path)
             if (line["verdict"] != "error" or arrival.last_chance) and camera.settle(arrival):
                 yield line
-                if record:
-                    record.write(json.dumps(line | {"file": arrival.stamp}) + "\n")
+                if room:
+                    with journal.open("a") as file:
+                        file.write(entry(arrival.path, arrival.stamp))
+                    room -= 1
+                else:  # anew, without the images that have gone
+                    files.write_text(
+                        journal, "".join(entry(*each) for each in camera.judged.items())
+                    )
+                    room = len(camera.judged) + 1000
 
 
-def _logged(log: Path | None) -> list[tuple[str, Stamp]]:
-    if log is None or not log.exists():
-        return []
-    with log.open("r+b") as file:
-        judged, end = [], 0
-        for number, text in enumerate(file, 1):
-            if not text.endswith(b"\n") and text.startswith(b'{"'):
-                file.truncate(end)  # the half line that a power cut left
-                break
-            try:
-                line = json.loads(text)
-                judged.append((line["image"], line["file"] and tuple(line["file"])))
-            except (ValueError, KeyError, TypeError, RecursionError):
-                raise InputError(
-                    f"{log}:{number} is no line of an inspection log; name another file"
-                ) from None
-            end += len(text)
-    return judged
+def read_journal(journal: Path) -> list[tuple[str, Stamp]]:
+    lines = journal.read_bytes().split(b"\n") if journal.exists() else [b""]
+    try:
+        if not b'["'.startswith(lines.pop()[:2]):  # the half line that a power cut leaves
+            raise ValueError
+        return [
+            (str(name), stamp and (int(stamp[0]), int(stamp[1])))
+            for name, stamp in map(json.loads, lines)
+        ]
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        raise InputError(
+            f"{journal} is no journal, or is damaged; delete it, or name another"
+        ) from None

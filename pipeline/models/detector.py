@@ -14,10 +14,7 @@ from pipeline.errors import InputError
 from pipeline.models.detections import Detections, merge_tiles
 from pipeline.models.gross import with_gross_differences
 from pipeline.registry import MODELS
-from pipeline.scans.difference import difference
-from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
-from pipeline.selection import grid_of, whole_window
 
 MIN_SCORE = 0.005
 
@@ -54,19 +51,6 @@ class Detector:
             )
         )
         return merge_tiles(np.array(grid), list(found))
-
-    def detect_stored(self, tiles: Sequence[dict], store: TileStore) -> Detections:
-        """In one image's stored tiles. Only a board can be judged a tile at a time."""
-        if not self.card.job.has_templates:
-            return self.run(*store.read_window(whole_window(tiles)))
-
-        def pair(tile: dict) -> list[np.ndarray] | None:
-            planes = store.read_window(tile) if tile.get("differing", True) else None
-            return (
-                planes if planes and (tile.get("differing") or difference(*planes).any()) else None
-            )
-
-        return self.detect(zip(grid_of(tiles), map(pair, tiles)))
 
     def name(self, found: Detections, boxes: np.ndarray) -> list[dict]:
         """Rows of label, score and corners, best first. A runner-up class scores far lower."""

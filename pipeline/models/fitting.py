@@ -13,6 +13,7 @@ from pipeline.evaluation.scoring import Scorer
 from pipeline.evaluation.thresholds import choose_threshold
 from pipeline.models.detector import Detector
 from pipeline.models.job import Job
+from pipeline.models.prediction import detect_stored
 from pipeline.params import DatasetParams
 from pipeline.registry import MODELS
 from pipeline.scans.shards import TileStore
@@ -91,7 +92,7 @@ def _predict(
     """Predictions and labels of whole images, in the pixels of their tiles."""
     predictions, truth = [], []
     for image, tiles in progress(by_image(rows).items(), "validate"):
-        found = detector.detect_stored(tiles, store)
+        found = detect_stored(detector, tiles, store)
         predictions += [row | {"image": image} for row in detector.name(found, found.boxes)]
         truth += [box | {"image": image} for box in boxes_within(tiles)]
     return tables.from_rows(predictions, tables.PREDICTIONS), tables.from_rows(truth, tables.BOXES)

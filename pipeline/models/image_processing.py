@@ -8,7 +8,6 @@ from pipeline.errors import InputError
 from pipeline.models.detections import Detections
 from pipeline.models.job import Job, Trained
 from pipeline.params import class_key
-from pipeline.synthesis.conventions import learn_conventions
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
@@ -19,6 +18,8 @@ _HALF_SURE_AREA = 12  # px
 
 def train(job: Job) -> Trained:
     """It learns only how the labelled data looks."""
+    from pipeline.synthesis.conventions import learn_conventions
+
     seen, told = learn_conventions(job.real_rows, job.store), job.params.synthesize.copper
     bright = seen.bright_copper if told == "auto" else told == "bright"
     return Trained({"bright_copper": bool(bright), "box_margin": seen.margin})

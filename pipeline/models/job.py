@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.card import Card
-from pipeline.scans.shards import TileStore
+
+if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
+    from pipeline.scans.shards import TileStore
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Job:
     card: Card  # what is known beforehand
     params: Any  # the dataset's, of the class that the model's task has
     rows: Sequence[dict]  # train tiles, from `trainset` and from `synthetic`
-    store: TileStore
+    store: "TileStore"
     checkpoint: Path
     start_from: Path | None
 

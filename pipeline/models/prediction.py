@@ -1,16 +1,20 @@
 """Runs a model over stored tiles, doing only the scans whose answer is not known yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline import files, tables
 from pipeline.card import read_card
-from pipeline.models.detector import Inspection, load_detector
+from pipeline.models.detections import Detections
+from pipeline.models.detector import Detector, Inspection, load_detector
+from pipeline.scans.difference import difference
 from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
-from pipeline.selection import by_image, grid_of
+from pipeline.selection import by_image, grid_of, whole_window
 from pipeline.workers import Workers
 
 Results = tuple[pd.DataFrame, pd.DataFrame]  # the `predictions` and `inspections` tables
@@ -71,9 +75,23 @@ def predict_images(
     return results, len(jobs)
 
 
+def detect_stored(detector: Detector, tiles: Sequence[dict], store: TileStore) -> Detections:
+    """In one image's stored tiles. Only a board can be judged a tile at a time."""
+    if not detector.card.job.has_templates:
+        return detector.run(*store.read_window(whole_window(tiles)))
+
+    def pair(tile: dict) -> list[np.ndarray] | None:
+        if "differing" in tile:  # a row of `tiles` knows, and need not be read
+            return store.read_window(tile) if tile["differing"] else None
+        planes = store.read_window(tile)
+        return planes if difference(*planes).any() else None
+
+    return detector.detect(zip(grid_of(tiles), map(pair, tiles)))
+
+
 def _predict(job: _Job) -> Inspection:
     detector, store = load_detector(job.model), TileStore().index(job.shards, job.tiles)
-    found = detector.detect_stored(job.tiles, store)
+    found = detect_stored(detector, job.tiles, store)
     uncovered = [
         box.tolist() for box, tile in zip(grid_of(job.tiles), job.tiles) if tile["uncovered"]
     ]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.params import GridParams, RegionParams
 from pipeline.scans.raster import look_of, read_colour, read_raster
-from pipeline.scans.shards import PairWriter
 from pipeline.scans.tiling import tile_grid
 from pipeline.scans.warp import Warp
+
+if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
+    from pipeline.scans.shards import PairWriter
 
 MAX_REGION_SIDE = 8192
 
@@ -42,7 +45,9 @@ def read_view(path: str | Path, params: GridParams | RegionParams) -> View:
     return View(frame.window(x, y, width, height), warp, frame.size)
 
 
-def cut(image: Path, template: None, params: GridParams | RegionParams, shards: PairWriter) -> dict:
+def cut(
+    image: Path, template: None, params: GridParams | RegionParams, shards: "PairWriter"
+) -> dict:
     """Store an image's tiles, and return its row of `alignments` with its rows of `tiles`."""
     view = read_view(image, params)
     grid, grey = np.array([[0, 0, *view.warp.size]]), view.pixels

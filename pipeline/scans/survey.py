@@ -1,6 +1,7 @@
 """Sums up a scan as its tiles go by: how well it fits, and signatures that expose copies."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from pipeline.params import TileParams
 from pipeline.scans.pairs import AlignedScan, TilePair, align_files
 from pipeline.scans.raster import look_of
-from pipeline.scans.shards import PairWriter
+
+if TYPE_CHECKING:  # Arrow is slow to import, and `aoi align` does without it
+    from pipeline.scans.shards import PairWriter
 
 _MARK_CELL = 16
 _MARK_BINS = 256
 
 
-def cut(scan: Path, template: Path, params: TileParams, shards: PairWriter) -> dict:
+def cut(scan: Path, template: Path, params: TileParams, shards: "PairWriter") -> dict:
     """Store a scan's tiles, and return its row of `alignments` with its rows of `tiles`."""
     aligned = align_files(scan, template)
     survey = Survey(aligned)

@@ -22,9 +22,9 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
     help="Judge images as they arrive here, until Ctrl-C. Prints JSON.",
 )
 @click.option(
-    "--log",
+    "--journal",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="With --watch: add each line to this file, and skip the images in it.",
+    help="With --watch: where to note what is judged, in place of the usual file.",
 )
 @click.option("--screen", is_flag=True, help="With --watch: serve the operator's page.")
 @click.option(
@@ -40,7 +40,7 @@ def command(
     template: str | None,
     as_json: bool,
     watch: Path | None,
-    log: Path | None,
+    journal: Path | None,
     screen: bool,
     port: int,
 ) -> None:
@@ -50,8 +50,8 @@ def command(
     """
     if bool(images) == bool(watch):
         raise click.UsageError("name images, or a folder with --watch")
-    if (log or screen) and not watch:
-        raise click.UsageError("--log and --screen need --watch")
+    if (journal or screen) and not watch:
+        raise click.UsageError("--journal and --screen need --watch")
 
     from pipeline.errors import InputError
     from pipeline.models.detector import load_detector
@@ -69,7 +69,7 @@ def command(
 
     if watch:
         region = getattr(detector.card.tile, "roi", None)
-        raise SystemExit(_watch(watch, judge, log, port if screen else None, region))
+        raise SystemExit(_watch(watch, judge, journal, port if screen else None, region))
     raise SystemExit(max(_print(judge(image), as_json) for image in images))
 
 
@@ -92,25 +92,29 @@ def _print(line: dict, as_json: bool) -> int:
 def _watch(
     folder: Path,
     judge: Callable[[str], dict],
-    log: Path | None,
+    journal: Path | None,
     port: int | None,
     region: list[int] | None,
 ) -> int:
-    from pipeline.inline.following import follow
+    from pipeline.inline.following import follow, usual_journal
     from pipeline.inline.screen import Screen, serve
     from stages.commands.ending import asked_to_end
 
-    screen, status = Screen(region), 0
+    screen, status, journal = Screen(region), 0, journal or usual_journal(folder)
     with ExitStack() as stack:
         if port is not None:
             click.echo(
                 f"The operator's screen is at {stack.enter_context(serve(screen, port))}", err=True
             )
 
-        def ready() -> None:
+        def ready(judged: int) -> None:
+            if judged:
+                click.echo(
+                    f"Images judged before, as {journal} says, are skipped: {judged:,}.", err=True
+                )
             click.echo(f"Watching {folder}. Press Ctrl-C to end.", err=True)
 
-        for line in follow(folder, judge, log, stop=asked_to_end().is_set, ready=ready):
+        for line in follow(folder, judge, journal, stop=asked_to_end().is_set, ready=ready):
             status = max(status, _print(line, as_json=True))
             if port is not None:
                 screen.show(line)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
+from filelock import FileLock
 
 from pipeline import files, tables
 from pipeline.annotations import fixes
@@ -24,7 +25,7 @@ from pipeline.splits import assign_splits, check_usable, find_leaks, suggest_par
 from pipeline.tasks import TASKS
 from pipeline.workers import progress
 from stages.project import git, params_file, raw_guard
-from stages.project.dataset import Dataset, say
+from stages.project.dataset import LOCAL, Dataset, say
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ def add_folder(
 ) -> str:
     """Make the dataset, or add to it, and say what it now holds. `source` is only read."""
     params_file.check_name(name)
+    with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
+        dataset = _add(root, name, source, task, settings, into)
+    return _describe(dataset)
+
+
+def _add(
+    root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str
+) -> Dataset:
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
         raise InputError(f"{name} is a new dataset, so it needs --task")
@@ -61,7 +70,7 @@ def add_folder(
         params_file.write_dataset(root, name, params)
     git.dvc(root, "add", dataset.raw.relative_to(root).as_posix())
     raw_guard.verify(dataset)
-    return _describe(dataset)
+    return dataset
 
 
 def _look(folder: Path, params: DatasetParams, open_classes: bool = False) -> _Contents:

@@ -23,7 +23,9 @@ class Watch:
         command = ["aoi", "inspect", project.root / "models/line", "--watch", folder, *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.process, self.said, self._lines = (
-            subprocess.Popen(command, env=ENVIRONMENT, **pipes),
+            subprocess.Popen(
+                command, env=ENVIRONMENT | {"XDG_STATE_HOME": str(folder.parent)}, **pipes
+            ),
             "",
             queue.Queue(),
         )
@@ -107,16 +109,20 @@ def test_every_frame_is_judged_once_and_whole_however_it_is_written(watch, frame
     assert watching.end() == 2
 
 
-def test_with_a_log_a_restart_repeats_nothing_and_skips_nothing(watch, frames, tmp_path):
+def test_a_restart_repeats_nothing_and_skips_nothing(bottling, watch, frames, tmp_path):
     put(tmp_path, "camera/a.bmp", frames[0])
-    first = watch("--log", tmp_path / "log")
-    assert first.take(1) == [("a.bmp", "pass")] and first.end() == 0
-    put(tmp_path, "camera/b.bmp", frames[1])
-    with open(tmp_path / "log", "a") as log:
-        log.write('{"image": "cut off by a power fail')
-    second = watch("--log", tmp_path / "log")
-    assert second.take(1) == [("b.bmp", "fail")] and second.end() == 1
-    assert len([json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]) == 2
+    put(tmp_path, "camera/b.bmp", frames[0])
+    first = watch()
+    assert dict(first.take(2)) == {"a.bmp": "pass", "b.bmp": "pass"}
+    (journal,) = tmp_path.glob("aoi/*.jsonl")
+    again = "inspect", "models/line", "--watch", tmp_path / "camera", "--journal", journal
+    assert "watched already" in bottling.sh("aoi", *again, status=2) and first.end() == 0
+    put(tmp_path, "camera/c.bmp", frames[1])
+    with open(journal, "a") as file:
+        file.write('["cut off by a power fail')
+    second = watch()
+    assert second.take(1) == [("c.bmp", "fail")] and second.end() == 1
+    assert "skipped: 2" in second.said and len(journal.read_text().splitlines()) == 3
 
 
 def test_the_operators_screen(bottling, watch, frames, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.models import batches
+from pipeline.models.augmented import seed
 from pipeline.models.shufflenet import recipe_for
 from pipeline.models.shufflenet.network import ShuffleNet, six_steps
 from pipeline.params import CodeTraining
@@ -47,7 +47,7 @@ def test_the_papers_recipes():
 
 def test_the_six_steps_happen_as_often_as_in_the_paper():
     augment, frame = six_steps(336, 336), np.full((336, 336), 60, np.uint8)
-    batches.seed(augment, np.random.default_rng(0))
+    seed(augment, np.random.default_rng(0))
     frame[:, 168:] = 140
     views = np.array([augment(image=frame)["image"] for _ in range(400)])
     left, right = views[:, 112, 50].astype(int), views[:, 112, 174].astype(int)

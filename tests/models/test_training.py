@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from pipeline.models import cascade, training
-from pipeline.models.batches import MASKED, Sample, Tiles, crop
+from pipeline.models.augmented import Tiles
+from pipeline.models.batches import MASKED, Sample, crop
 from pipeline.models.cascade.network import Cascade
 from pipeline.models.cascade.samples import draw_pool
 from pipeline.models.paper import recipe_for

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 
+import cv2
 import numpy as np
 import psutil
 import pymongo
@@ -181,6 +182,51 @@ def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project
         moved.loc[box["box_id"]], turn * np.array([12, -20] * 2) / zoom, atol=2.5
     )
     assert len(after) == len(before) and not moved.drop(box["box_id"]).to_numpy().any()
+
+
+@pytest.fixture
+def review_of(tmp_path):
+    opened = []
+
+    def start(trained):
+        project = trained.copy(tmp_path / "project")
+        opened.append(Open(project))
+        return project, opened[-1]
+
+    yield start
+    for each in opened:
+        each.end()
+
+
+def test_verdicts_on_codes_come_back_by_tag_and_by_box(bottling, review_of):
+    project, app = review_of(bottling)
+    (good, other, *_), (bad, *_) = project.scans("test", "clean"), project.scans("test")
+    frames = list(app.samples.find({"split": "test"}))
+    assert [sum(f[key] for f in frames) for key in ("misses", "false_calls")] == [
+        project.metrics()[key] for key in ("escapes", "false_calls")
+    ]
+    box = app.tile_with_a_box(bad)["ground_truth"]
+    app.edit(app.samples.find_one({"image": good}), {"$set": {"tags": ["defective"]}})
+    app.edit(app.samples.find_one({"image": other}), {"$set": {"ground_truth": box}})
+    app.edit(app.tile_with_a_box(bad), {"$set": {"ground_truth.detections": []}})
+    assert "Saved 3 fixes" in project.sh("aoi", "review", "--pull")
+    project.stages("annotate")
+    verdicts = project.table("labels").set_index("image")["verdict"]
+    assert verdicts[[good, other, bad]].tolist() == ["defective", "defective", "good"]
+
+
+def test_a_photo_is_one_sample_and_its_boxes_move_in_its_own_pixels(assembly, review_of):
+    project, app = review_of(assembly)
+    image, before = project.scans("test")[0], project.table("boxes").set_index(["image", "box_id"])
+    (photo,) = app.samples.find({"image": image})
+    assert cv2.imread(photo["filepath"]).shape == (800, 1100, 3)
+    misses = sum(each["misses"] for each in app.samples.find({"split": "test"}))
+    assert misses == project.metrics()["escapes"]
+    app.edit(photo, {"$inc": {"ground_truth.detections.0.bounding_box.0": 5 / 1100}})
+    assert "Saved 1 fix" in project.sh("aoi", "review", "--pull")
+    project.stages("annotate")
+    moved = project.table("boxes").set_index(["image", "box_id"])[XYXY] - before[XYXY]
+    assert moved[moved.any(axis=1)].to_numpy().tolist() == [[5, 0, 5, 0]]
 
 
 def test_with_no_mongodb_two_lines_say_how_to_get_one(project, monkeypatch):

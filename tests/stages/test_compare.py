@@ -2,7 +2,7 @@ import json
 import shutil
 
 from pipeline import tables
-from tests.helpers import Project, put
+from tests.helpers import Project, drop_scan, put
 
 
 def compare(project, *arguments, status=0):
@@ -37,6 +37,10 @@ def test_a_commit_equals_itself_and_unrun_changes_are_stale(project):
 
 
 def test_a_regression_is_named_located_and_fails(project):
+    for seed in range(4):  # a verdict needs six defective scans
+        drop_scan(project, f"scans/2026-03-05/design-a_{9000 + seed}.png", seed)
+    project.repro()
+    project.commit()
     path = project.root / "data/derived/line/predictions.parquet"
     predictions = tables.read(path, tables.PREDICTIONS)
     tables.write(path, predictions[:0], tables.PREDICTIONS)

@@ -2,22 +2,8 @@
 
 import shutil
 
-import numpy as np
-
-from pipeline.simulation.board_line import scan_board
-from pipeline.simulation.layout import draw_layout
 from stages.project.fingerprints import STAGES
-from tests.helpers import Project, put
-
-NEW = "scans/2026-03-09/design-a_9001.png"
-
-
-def drop_scan(project, labelled=True):
-    rng = np.random.default_rng([0, 0])
-    scan, labels = scan_board(draw_layout((900, 700), rng), rng, defective=True)
-    put(project.raw, NEW, scan)
-    if labelled:
-        put(project.raw, NEW.replace(".png", ".txt"), labels)
+from tests.helpers import NEW, Project, drop_scan
 
 
 def test_the_first_run_does_every_stage_and_learns_and_the_second_does_none(trained, project):

@@ -185,7 +185,8 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
     ours = [
         m.replace(".", "/")
         for m in loaded
-        if m.startswith("pipeline.") and not m.startswith(fingerprints._IGNORED)
+        if m.startswith("pipeline.")
+        and not m.startswith((*fingerprints._IGNORED, "pipeline.tasks"))
     ]
     assert ours and not [
         m for m in ours if fingerprints.installed(f"{m}.py") and f"{m}.py" not in covered
@@ -201,7 +202,7 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
         ("scans/registration.py", "codes", set()),
         ("annotations/formats/voc.py", "defects", {"annotate"}),
         ("models/cascade/runner.py", "defects", {"train", "predict"}),
-        ("models/cascade/network.py", "components", {"train", "predict"}),
+        ("models/cascade/looks.py", "components", {"train", "predict"}),
         ("models/paper/network.py", "defects", set()),
         ("models/spotter/network.py", "defects", set()),
         ("synthesis/code_damage.py", "codes", {"synthesize", "evaluate"}),

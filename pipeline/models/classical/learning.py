@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 from pipeline import boxes as geometry
 from pipeline.errors import InputError
 from pipeline.evaluation.matching import LARGE_PART
-from pipeline.models.cascade.samples import jitter
+from pipeline.models.cascade.guesses import jitter
 from pipeline.models.classical import words
 from pipeline.models.classical.preparation import SHRINK, prepare
 from pipeline.models.classical.runner import Runner

@@ -12,7 +12,8 @@ from torch.nn import functional
 from pipeline import boxes as geometry
 from pipeline.card import Card
 from pipeline.models import batches
-from pipeline.models.batches import Batch, Tiles
+from pipeline.models.augmented import Tiles, paired, seed
+from pipeline.models.batches import Batch
 from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network, channels_first
 from pipeline.models.paper import backbones, necks
@@ -93,8 +94,8 @@ class PaperDetector(Network):
 
 def _draw_pool(tiles: Tiles, recipe: Recipe, rng: np.random.Generator) -> list[Batch]:
     """The paper's flips and random crop. A small crop would mostly be empty, so it is aimed."""
-    flips = batches.paired(albumentations.HorizontalFlip(), albumentations.VerticalFlip())
-    batches.seed(flips, rng)
+    flips = paired(albumentations.HorizontalFlip(), albumentations.VerticalFlip())
+    seed(flips, rng)
     side = recipe.crop
     crops: list[tuple] = []
     while len(crops) < _POOL * recipe.batch_size:

@@ -9,7 +9,7 @@ from pipeline.models.recipes import Recipe
 
 PRESETS = {
     "quick": Recipe(steps=700, batch_size=12, learning_rate=0.008, width=16),
-    "default": Recipe(steps=14000, batch_size=20, learning_rate=0.004, width=24, int8=True),
+    "default": Recipe(steps=11000, batch_size=20, learning_rate=0.004, width=24, int8=True),
 }
 
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from pipeline import boxes as geometry
 from pipeline.models import batches
 from pipeline.models.batches import Batch
-from pipeline.models.cascade.network import Cascade
-from pipeline.models.cascade.samples import candidates, jitter
+from pipeline.models.cascade.guesses import candidates, jitter
+from pipeline.models.cascade.looks import TwoLooks
 from pipeline.models.job import Job
 from pipeline.models.layers import channels_first
 from pipeline.models.pyramid.levels import LONGEST
@@ -25,8 +25,9 @@ _PEAKS_PER_CROP = 12
 _FALSE_PER_CROP, _TRUE_PER_CROP = 1.2, 1.8
 
 
-class Pyramid(Cascade):
+class Pyramid(TwoLooks):
     channels, most_peaks = 3, 400
+    widest_finder = 16  # it sees every pixel of a photo, and so sets the speed
 
     def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
         return batches.stream(partial(Photos(job).draw, recipe.batch_size), 1, recipe.seed, step)

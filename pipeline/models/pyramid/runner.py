@@ -14,7 +14,8 @@ from pipeline.models.inputs import as_input, pad_to
 from pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
 from pipeline.scans.tiling import tile_grid
 
-_WORTH_A_LOOK = 0.06
+_WORTH_A_LOOK = 0.1
+_BLANK = 24  # grey levels; a tile with less in it shows only the backdrop
 _BATCH = 64
 
 
@@ -41,9 +42,12 @@ class Runner:
 
     def _candidates(self, levels: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         side, overlap = self._grid.size // 2, self._grid.overlap // 2
+        yield np.empty((0, 4)), np.empty(0)
         for level, halved in enumerate(levels[1:]):  # the finder takes its level at half size
             planes = cv2.split(halved)
             for x, y, right, bottom in tile_grid(halved.shape[1::-1], side, overlap).tolist():
+                if np.ptp(halved[y:bottom:3, x:right:3, 1]) < _BLANK:
+                    continue
                 tile = as_input([pad_to(plane[y:bottom, x:right], side) for plane in planes])
                 boxes, found = self._find(tile=tile)
                 belongs = geometry.sizes(boxes).max(1) > (0.4 * LONGEST if level else 0)

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.models import batches
+from pipeline.models.augmented import seed
 from pipeline.models.frames import FrameNetwork, Viewer
 from pipeline.models.job import Job
 from pipeline.models.layers import conv
@@ -82,7 +82,7 @@ class ShuffleNet(FrameNetwork):
             region = job.store.read_window(row)[0]
             if region.shape not in augmenters:
                 augmenters[region.shape] = six_steps(*region.shape)
-            batches.seed(augmenters[region.shape], rng)
+            seed(augmenters[region.shape], rng)
             return augmenters[region.shape](image=region)["image"]
 
         return view

@@ -1,0 +1,82 @@
+"""Every stage and command of each task, on a small simulated line and on one ten times as large.
+
+Training is cut to a few steps: its length is set by its recipe, and not by the data.
+"""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+from common import commit, report, run
+
+from pipeline.simulation.assembly_line import AssemblyLine
+from pipeline.simulation.board_line import BoardLine
+from pipeline.simulation.bottle_line import BottleLine
+from stages.project.fingerprints import STAGES
+
+LINES = {
+    "defects": lambda times: BoardLine(scans_per_day=9 * times, seed=41),
+    "codes": lambda times: BottleLine(frames_per_day=80 * times, seed=41),
+    "components": lambda times: AssemblyLine(designs=8 * times, seed=41),
+}
+
+
+def measure(work: Path, task: str, times: int) -> None:
+    source, project, figures = work / f"{task}-{times}-source", work / f"{task}-{times}", {}
+    LINES[task](times).write(source)
+    run("aoi", "init", project)
+
+    def timed(name: str, *arguments: object) -> None:
+        done = run("aoi", *arguments, cwd=project, watch=True, ok=(0, 1))
+        figures[name] = [round(done.seconds, 1), round(done.private_mb)]
+
+    settings = "--set=train.preset=quick", "--set=train.steps=150"
+    timed("add", "add", "line", source, "--task", task, *settings)
+    for stage in ("check", *STAGES):
+        timed(stage, "stage", stage, "line")
+    run("dvc", "commit", "-f", cwd=project)
+    commit(project, "first")
+    images = sorted(source.rglob("*.jpg")) or sorted(source.rglob("design-a_*.png"))
+    template = ["--template", source / "templates/design-a.png"] * (task == "defects")
+    timed("inspect", "inspect", "models/line", *images, *template, "--json")
+    timed("audit", "audit", "line")
+    timed("export", "export", "line", "--format=coco", "--out", work / f"{task}-{times}-export")
+    timed("compare", "compare", "HEAD")
+    timed("status", "status")
+    report(f"{task} x{times}", seconds_and_private_mb=figures)
+
+
+def idle(project: Path) -> None:
+    """`dvc repro` with nothing to do, against the same graph with a check that does nothing."""
+
+    def best(*command: object) -> float:
+        return min(run(*command, cwd=project).seconds for _ in range(4))
+
+    ours, graph = best("dvc", "repro"), (project / "dvc.yaml").read_text()
+    with tempfile.TemporaryDirectory() as kept:
+        shutil.copy(project / "dvc.lock", kept)
+        bare = graph.replace("aoi stage check ${key}", "'true'")
+        bare = bare.replace("${key}/code\n", "${key}/code:\n            persist: true\n")
+        (project / "dvc.yaml").write_text(bare)
+        theirs = best("dvc", "repro")
+        (project / "dvc.yaml").write_text(graph)
+        shutil.copy(Path(kept) / "dvc.lock", project)
+    report("idle", help=best("aoi", "--help"), repro=ours, dvc_alone=theirs, more=ours - theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="*", default=list(LINES), choices=list(LINES))
+    parser.add_argument("--idle", type=Path, help="a reproduced project, to time an idle run in")
+    args = parser.parse_args()
+    for task in args.tasks:
+        with tempfile.TemporaryDirectory() as folder:
+            for times in (1, 10):
+                measure(Path(folder), task, times)
+    if args.idle:
+        idle(args.idle)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""A full disk, two commands at once, and damaged outputs: a clear message, and nothing wrong."""
+
+import resource
+import subprocess
+from functools import partial
+
+import pytest
+from filelock import FileLock
+
+from stages.project import params_file
+from stages.project.fingerprints import STAGES
+from tests.helpers import ENVIRONMENT, put
+
+
+def outputs(project):
+    folders = (project.root / name for name in ("data/derived", "models", "reports"))
+    return {
+        path: path.read_bytes()
+        for folder in folders
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_with_no_room_to_write_a_stage_says_so_and_spoils_nothing(project, stage):
+    before = outputs(project)
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (700, 700))
+    done = subprocess.run(
+        ["aoi", "stage", stage, "line"],
+        cwd=project.root,
+        env=ENVIRONMENT,
+        preexec_fn=no_room,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
+    assert "too large" in done.stderr and outputs(project).items() <= before.items()
+
+
+def test_a_second_stage_is_refused_while_one_runs(project):
+    with FileLock(project.root / ".aoi/datasets/line/stage.lock"):
+        assert "another stage" in project.sh("aoi", "stage", "split", "line", status=2)
+
+
+def test_two_datasets_added_at_once_both_arrive(empty, tmp_path):
+    put(tmp_path, "new/a.png", (64, 64))
+    adding = [
+        subprocess.Popen(
+            ["aoi", "add", name, tmp_path / "new", "--task=components"],
+            cwd=empty.root,
+            env=ENVIRONMENT,
+        )
+        for name in ("one", "two")
+    ]
+    assert [process.wait() for process in adding] == [0, 0]
+    assert set(params_file.read_datasets(empty.root)) == {"one", "two"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "stage"),
+    [
+        ("data/derived/line/boxes.parquet", "split"),
+        ("data/derived/line/predictions.parquet", "evaluate"),
+        ("data/derived/line/tiles/*", "synthesize"),
+        ("models/line/judge.onnx", "predict"),
+    ],
+)
+def test_a_damaged_output_is_named_and_the_next_run_mends_it(project, pattern, stage):
+    before = outputs(project)
+    for path in project.root.glob(pattern):
+        data = bytearray(path.read_bytes())
+        data[300 : len(data) // 2 : 7] = bytes(len(data[300 : len(data) // 2 : 7]))
+        path.write_bytes(data)
+    if stage == "predict":  # or every answer is stored, and the model is not needed
+        (project.root / "data/derived/line/inspections.parquet").unlink()
+    message = project.aoi("stage", stage, "line", status=2).stderr
+    assert pattern.rstrip("*") in message and "damaged" in message
+    project.repro()
+    assert outputs(project) == before

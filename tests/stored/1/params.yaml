@@ -1,0 +1,194 @@
+# One entry per dataset, written by `aoi add`. Keep every section: DVC needs them.
+# Write dates in quotes, as '2026-03-02'. DVC crashes on an unquoted date.
+datasets:
+  defects:
+    task: defects
+    ingest:
+      exclude: []
+      template:
+      date_pattern: auto
+      date_format:
+      day_starts_at: 0.0
+      group_pattern:
+    tile:
+      size: 256
+      overlap: 64
+      binarise: true
+    annotate:
+      classes:
+      - open
+      - short
+      - mousebite
+      - spur
+      - copper
+      - pin-hole
+      aliases: {}
+      ignore: []
+      text_format: auto
+      voc_origin: 1
+      rescale: false
+    split:
+      method: date
+      val_from: '2026-03-03'
+      test_from: '2026-03-04'
+      train_days: []
+      val_days: []
+      test_days: []
+      val_share: 0.15
+      test_share: 0.2
+      val_from_train: false
+      carve_by: group
+      seed: 0
+    synthesize:
+      tiles: 30
+      defects_per_tile: 8
+      copper: auto
+      seed: 0
+    train:
+      model: cascade
+      preset: default
+      steps: 300
+      batch_size: 12
+      learning_rate: 0.015
+      width: 4
+      start_from: models/FROM_SCRATCH
+      seed: 0
+      required_recall:
+      backbone: vgg-tiny
+      pooling: max
+    evaluate:
+      pictures: 12
+    limits:
+      max_escapes:
+      max_false_calls_per_scan:
+      min_recall:
+      min_precision:
+      min_map33:
+  codes:
+    task: codes
+    ingest:
+      exclude: []
+      template:
+      date_pattern: auto
+      date_format:
+      day_starts_at: 0.0
+      group_pattern:
+    tile:
+      roi:
+      - 143
+      - 154
+      - 336
+      - 336
+    annotate:
+      classes:
+      - defective
+      aliases: {}
+      ignore: []
+      text_format: auto
+      voc_origin: 1
+      rescale: false
+    split:
+      method: date
+      val_from: '2026-03-03'
+      test_from: '2026-03-04'
+      train_days: []
+      val_days: []
+      test_days: []
+      val_share: 0.15
+      test_share: 0.2
+      val_from_train: false
+      carve_by: group
+      seed: 0
+    synthesize:
+      frames: 100
+      locator: strokes
+      ink: auto
+      seed: 0
+    train:
+      model: spotter
+      preset: default
+      steps: 300
+      batch_size: 12
+      learning_rate: 0.015
+      width: 4
+      start_from: models/FROM_SCRATCH
+      seed: 0
+      required_recall:
+      scale: 1.0
+    evaluate:
+      pictures: 12
+    limits:
+      max_escapes:
+      max_omission_rate:
+      max_false_reject_rate:
+  components:
+    task: components
+    ingest:
+      exclude: []
+      template:
+      date_pattern: auto
+      date_format:
+      day_starts_at: 0.0
+      group_pattern:
+    tile:
+      size: 256
+      overlap: 64
+    annotate:
+      classes:
+      - ICs
+      - capacitors
+      - diodes
+      - resistors
+      aliases: {}
+      ignore: []
+      text_format: auto
+      voc_origin: 1
+      rescale: false
+    split:
+      method: hash
+      val_from:
+      test_from:
+      train_days: []
+      val_days: []
+      test_days: []
+      val_share: 0.15
+      test_share: 0.2
+      val_from_train: false
+      carve_by: group
+      seed: 0
+    synthesize:
+      tiles: 3
+      parts_per_tile: 20
+      seed: 0
+    train:
+      model: pyramid
+      preset: default
+      steps: 300
+      batch_size: 12
+      learning_rate: 0.015
+      width: 4
+      start_from: models/FROM_SCRATCH
+      seed: 0
+      required_recall:
+      denoise: median
+      normalise_colour: false
+      scales:
+      - 0
+      - 2
+      features:
+      - lab
+      - hsv
+      segmenters:
+      - fh
+      coarseness:
+      - 1.0
+      remove_background: true
+      descriptor: sift
+      validator: svm
+    evaluate:
+      pictures: 12
+    limits:
+      max_escapes:
+      min_recall:
+      min_precision:
+      min_map50:

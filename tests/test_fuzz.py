@@ -1,0 +1,139 @@
+"""Each of our own parsers, on seeded damage: a result or an InputError, and never a crash."""
+
+import json
+import random
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import pytest
+
+from pipeline.annotations.exported import Box, Picture
+from pipeline.annotations.fixes import read_fixes
+from pipeline.annotations.formats import FORMATS
+from pipeline.card import read_card
+from pipeline.errors import InputError
+from pipeline.inline.following import read_journal
+from pipeline.params import DEFECT_CLASSES
+from pipeline.scans.raster import read_colour, read_raster
+from stages.project import params_file
+from tests.helpers import Folder, put
+
+STORED = Path(__file__).with_name("stored") / "1"
+ROUNDS = 150
+ODD = [
+    "",
+    "-1",
+    "1e999",
+    "nan",
+    "null",
+    "[]",
+    "{}",
+    "true",
+    '"x"',
+    "9" * 400,
+    "\0",
+    "../..",
+    "\n",
+    '"',
+    "<",
+    ",",
+    "٣",
+    "0",
+]
+PICTURES = [
+    Picture("a.png", 100, 100, "train", [Box("open", 10, 10, 30, 40), Box("spur", 50, 5, 70, 25)])
+]
+REGION = {"type": "rectanglelabels", "original_width": 100, "original_height": 100}
+VALUE = {"x": 10, "y": 10, "width": 20, "height": 30, "rotation": 5, "rectanglelabels": ["open"]}
+SHAPE = {"label": "open", "shape_type": "rectangle", "points": [[10, 10], [30, 40]]}
+FOLDERS = {
+    **{
+        name: dict(FORMATS[name].write(PICTURES, DEFECT_CLASSES))
+        for name in ("coco", "voc", "yolo", "csv")
+    },
+    "deeppcb": {"a.txt": "10 10 30 40 1\n50,5,70,25,4\n"},
+    "cvat": {
+        "annotations.xml": "<annotations><version>1.1</version>"
+        '<image name="a.png" width="100" height="100">'
+        '<box label="open" xtl="10" ytl="10" xbr="30" ybr="40" rotation="5"/>'
+        '<polygon label="spur" points="5,5;9,5;9,9"/></image></annotations>'
+    },
+    "label-studio": {
+        "t.json": json.dumps(
+            [{"data": {"image": "a.png"}, "annotations": [{"result": [REGION | {"value": VALUE}]}]}]
+        )
+    },
+    "labelme": {
+        "a.json": json.dumps(
+            {"imagePath": "a.png", "imageWidth": 100, "imageHeight": 100, "shapes": [SHAPE]}
+        )
+    },
+    "manifest": {
+        "manifest.csv": "Lot 7\nimage;date;split;verdict\na.png;13/04/2026 02:00;train;good\n"
+    },
+}
+
+
+def damaged(text, rng):
+    """One or two tokens are replaced, dropped or doubled, and now and then the end is lost."""
+    tokens = re.findall(r'"[^"\n]*"|[\w.]+|\W', text)
+    for _ in range(rng.randint(1, 2)):
+        at = rng.choice([n for n, token in enumerate(tokens) if token.strip()] or [0])
+        tokens[at] = rng.choice(
+            [rng.choice(ODD), rng.choice(ODD), rng.choice(tokens), tokens[at] * 2]
+        )
+    return "".join(tokens[: rng.randrange(len(tokens)) if rng.random() < 0.1 else None])
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_labels_and_manifests(tmp_path, name):
+    rng, contents = random.Random(0), FOLDERS[name]
+    whole = Folder(tmp_path, {"images/a.png": (100, 100), **contents})
+    assert not whole.errors and (whole.boxes or name == "manifest")
+    for _ in range(ROUNDS):
+        path = rng.choice([path for path in sorted(contents) if contents[path].strip()])
+        with suppress(InputError):
+            folder = Folder(tmp_path, contents | {path: damaged(contents[path], rng)})
+            for _, label, x1, y1, x2, y2 in folder.boxes if not folder.errors else ():
+                assert label in DEFECT_CLASSES and 0 <= x1 < x2 <= 100 and 0 <= y1 < y2 <= 100
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [
+        ("params.yaml", lambda: (STORED / "params.yaml").read_text(), params_file.read_datasets),
+        ("model.json", lambda: (STORED / "models/codes/model.json").read_text(), read_card),
+        ("a.jsonl", lambda: next(STORED.rglob("*.jsonl")).read_text(), read_fixes),
+        (
+            "journal",
+            lambda: '["a.bmp", [3, 17]]\n["b.bmp", null]\n',
+            lambda root: read_journal(root / "journal"),
+        ),
+    ],
+)
+def test_stored_text(tmp_path, name, text, read):
+    rng, outcomes = random.Random(0), set()
+    for _ in range(ROUNDS // 3):
+        put(tmp_path, name, damaged(text(), rng))
+        try:
+            outcomes.add(repr(read(tmp_path)))
+        except InputError as error:
+            assert name in str(error) or "dataset" in str(error)
+            outcomes.add(str(error))
+    assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize("suffix", [".bmp", ".png", ".jpg", ".tif"])
+@pytest.mark.parametrize("read", [read_raster, read_colour])
+def test_images(tmp_path, rng, suffix, read):
+    whole, refused = cv2.imencode(suffix, rng.integers(0, 256, (24, 32), "u1"))[1], 0
+    for _ in range(ROUNDS):
+        data = whole.copy()
+        data[rng.integers(-120, 120, 2)] = rng.choice([0, 1, 127, 255], 2)
+        try:
+            read(put(tmp_path, f"a{suffix}", data.tobytes()))
+        except InputError:
+            refused += 1
+    assert 0 < refused <= ROUNDS

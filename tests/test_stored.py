@@ -1,0 +1,83 @@
+"""What users stored with format version 1 must open whole in every later release.
+
+The files under stored/ are of the simulated lines, and are never made again: add a folder for each
+new version.
+"""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pipeline import tables
+from pipeline.annotations.fixes import read_fixes, standing
+from pipeline.models.detector import load_detector
+from pipeline.models.inspection import as_line, inspect_image
+from pipeline.scans.shards import TileStore
+from pipeline.scans.warp import Warp
+from stages.project import params_file
+
+STORED = Path(__file__).with_name("stored") / "1"
+SCHEMAS = {
+    s.metadata[b"aoi.table"].decode(): s for s in vars(tables).values() if isinstance(s, pa.Schema)
+}
+
+
+def test_every_parameter_keeps_its_value():
+    written = params_file.parse((STORED / "params.yaml").read_text())["datasets"]
+    for name, params in params_file.read_datasets(STORED).items():
+        read = params.model_dump()
+        assert params.task == written[name].pop("task")
+        assert all(
+            values.items() <= read[section].items() for section, values in written[name].items()
+        )
+    assert len(written) == 3
+
+
+def test_corrections():
+    fixes, problems = read_fixes(STORED / "corrections")
+    assert not problems
+    assert {subject: own[-1].now for subject, own in standing(fixes["scan.png"]).items()} == {
+        "b1": ("spur", 12, 10, 40.5, 38),
+        "b2": None,
+        "new-1": ("open", 50, 60, 70, 90),
+        "excluded": True,
+        "verdict": "defective",
+    }
+
+
+@pytest.mark.parametrize(
+    "path", sorted((STORED / "tables").glob("*.parquet")), ids=lambda p: p.stem
+)
+def test_a_table_keeps_every_column_and_row(path):
+    stored, read = pq.read_table(path), tables.read(path, SCHEMAS[path.stem])
+    assert len(read) == len(stored) > 0 and set(stored.column_names) <= set(read.columns)
+
+
+def test_tiles_and_their_warp():
+    tile, fit = (
+        tables.records(tables.read(STORED / f"tables/{n}.parquet", SCHEMAS[n]))[0]
+        for n in ("tiles", "alignments")
+    )
+    scan, template = TileStore().index(STORED / "tables", [tile]).read_window(tile)
+    assert scan.shape == (tile["height"], tile["width"]) and 0.9 < (scan == template).mean() < 1
+    assert Warp.from_bytes(fit["warp"]).angle == pytest.approx(fit["angle"])
+
+
+@pytest.mark.parametrize("task", ["defects", "codes", "components"])
+def test_a_model_gives_the_answer_that_it_gave(task):
+    detector, then = (
+        load_detector(STORED / "models" / task),
+        json.loads((STORED / "answers.json").read_text())[task],
+    )
+    result = inspect_image(detector, STORED / then["image"], STORED / "template.png")
+    now = as_line(then["image"], result, detector)
+    assert now["verdict"] == then["verdict"] and then["detections"]
+    for theirs in then["detections"][:3]:
+        alike = (d for d in now["detections"] if d["box"] == pytest.approx(theirs["box"], abs=1))
+        assert any(
+            d["label"] == theirs["label"] and d["score"] == pytest.approx(theirs["score"], abs=0.01)
+            for d in alike
+        )
