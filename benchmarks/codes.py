@@ -38,13 +38,14 @@ DAYS = {
     ],
 }
 SHUFFLENET, TRANSFER = "train.model=shufflenet", "train.preset=transfer"
+SCRATCH = [TRANSFER, "train.learning_rate=0.005"]
 RUNS = {
     "default": ("line", []),
-    "no-synthesis": ("line", ["synthesize.frames=0"]),
     "ink-count": ("line", ["train.model=ink-count"]),
     **{f"shufflenet-{s}": ("line", [SHUFFLENET, f"train.scale={s}"]) for s in (0.33, 0.5, 1.0)},
     "transfer": ("second", [TRANSFER, "train.start_from=kept/default"]),
-    "scratch": ("second", [TRANSFER, "train.learning_rate=0.005"]),
+    "scratch": ("second", SCRATCH),
+    "scratch-no-synthesis": ("second", [*SCRATCH, "synthesize.frames=0"]),
 }
 
 

@@ -49,6 +49,14 @@ def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -
     return match(predictions, truth, [task.iou], ["image", "label"][: 1 + task.by_class])[0]
 
 
+def as_counted(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Where any class counts, a box's runner-up class is no second call."""
+    if task.by_class:
+        return predictions
+    best = predictions.groupby(["image", *XYXY])["score"].rank(method="first", ascending=False)
+    return predictions[best == 1]
+
+
 def only_large(
     predictions: pd.DataFrame, truth: pd.DataFrame, side: float, task: Task
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -56,6 +64,7 @@ def only_large(
 
     A prediction goes with its label; one that has none stays if it is large itself.
     """
+    predictions = as_counted(predictions, task)
     large, own = (
         geometry.sizes(t[XYXY].to_numpy(float)).min(1) >= side for t in (truth, predictions)
     )
@@ -68,7 +77,7 @@ def outcomes(
     predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The calls at `threshold` with a column `correct`, and the labels with a column `found`."""
-    calls = predictions[predictions["score"] >= threshold]
+    calls = as_counted(predictions[predictions["score"] >= threshold], task)
     matches = headline_match(calls, truth, task)
     found = np.zeros(len(truth), bool)
     found[matches[matches != UNMATCHED]] = True
@@ -79,7 +88,9 @@ def confusions(
     predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
 ) -> pd.DataFrame:
     """A row of `actual` and `predicted` class for each label and call; None is background."""
-    calls, labels = outcomes(predictions, truth, threshold, replace(task, by_class=True))
+    calls, labels = outcomes(
+        as_counted(predictions, task), truth, threshold, replace(task, by_class=True)
+    )
     wrong, missed = calls[~calls["correct"]], labels[~labels["found"]]
     other = match(wrong, missed, [task.iou], by=["image"])[0]
     names = np.append(missed["label"].to_numpy(object), [None])

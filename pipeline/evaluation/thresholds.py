@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.evaluation.matching import UNMATCHED, headline_match
+from pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
 from pipeline.tasks import Task
 
 DEFAULT_THRESHOLD = 0.5
@@ -12,7 +12,7 @@ DEFAULT_THRESHOLD = 0.5
 
 def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Counts and rates with each distinct score as the threshold, from the highest down."""
-    ranked = predictions.sort_values("score", ascending=False, kind="stable")
+    ranked = as_counted(predictions, task).sort_values("score", ascending=False, kind="stable")
     hits = headline_match(ranked, truth, task) != UNMATCHED
     found, false = hits.cumsum(), (~hits).cumsum()
     points = pd.DataFrame(

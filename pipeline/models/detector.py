@@ -54,8 +54,7 @@ class Detector:
 
     def name(self, found: Detections, boxes: np.ndarray) -> list[dict]:
         """Rows of label, score and corners, best first. A runner-up class scores far lower."""
-        # Where any class counts, a runner-up would be a second call on the same thing.
-        ranked = np.argsort(-found.shares, axis=1, kind="stable")[:, : 1 + self.card.job.by_class]
+        ranked = np.argsort(-found.shares, axis=1, kind="stable")[:, :2]
         shares = np.take_along_axis(found.shares, ranked, 1)
         weights = np.column_stack([np.sqrt(shares[:, :1]), shares[:, 1:] / 2])
         scores = (found.scores[:, None] * weights).round(6)

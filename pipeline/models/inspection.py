@@ -30,6 +30,9 @@ def as_line(image: str, result: Inspection, detector: Detector) -> dict:
         for row in result.detections
         if row["score"] >= card.threshold
     ]
+    if not card.job.by_class:  # each part once, under its best class
+        best = {tuple(call["box"]): call for call in reversed(calls)}
+        calls = [call for call in calls if call is best[tuple(call["box"])]]
     line: dict = {
         "image": image,
         "verdict": result.verdict,

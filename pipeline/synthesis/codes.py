@@ -24,6 +24,7 @@ DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a negative must lose or gain
 _FEWEST_DECOYS = 150
 _MOST_HELD_OUT = 1500  # good frames' worth of samples in val or test
+_ENOUGH_REAL = 20  # defective frames in val, to choose the threshold on those alone
 _TRIES = 12
 _LOTS = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
 
@@ -34,7 +35,9 @@ def synthesize(trainset: Sequence[dict], store: TileStore, dataset: CodeParams) 
         return
     train, val = ([row for row in trainset if row["split"] == split] for split in ("train", "val"))
     lettering = lettering_of(train, store, params.ink)
-    for rows in (train, val):
+    # The slightest synthetic faults would pull the threshold down among the good frames.
+    needs_val = sum(len(row["boxes"]) for row in val) < _ENOUGH_REAL
+    for rows in (train, val) if needs_val else (train,):
         yield from synthesize_split(rows, store, lettering, params)
 
 

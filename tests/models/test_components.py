@@ -6,6 +6,8 @@ import torch
 
 from pipeline import boxes as geometry
 from pipeline.evaluation.matching import only_large
+from pipeline.evaluation.scoring import Scorer
+from pipeline.evaluation.thresholds import choose_threshold
 from pipeline.models import pyramid, spotter, training
 from pipeline.models.classical import preparation, substrate
 from pipeline.models.classical.candidates import propose
@@ -89,6 +91,14 @@ def test_small_parts_count_neither_way():
         box_table([("a", "c", *box, 1) for box in places]), truth, 48, COMPONENTS
     )
     assert calls["x1"].tolist() == [0, 400] and large["x1"].tolist() == [0]
+
+
+def test_a_part_under_two_names_is_one_call_and_counts_for_both_classes():
+    truth = box_table([("a", "ic", 0, 0, 50, 50)])
+    predictions = box_table([("a", "ic", 0, 0, 50, 50, 0.2), ("a", "diode", 0, 0, 50, 50, 0.7)])
+    summary = Scorer(["a"], predictions, truth, 0.1, COMPONENTS).summary()
+    assert (summary["precision"], summary["recall"], summary["map50"]) == (1, 1, 1)
+    assert choose_threshold(predictions, truth, None, COMPONENTS) == 0.35
 
 
 def test_training_boxes_stay_on_their_parts(assembly, rng, monkeypatch):

@@ -30,6 +30,7 @@ def test_inspect_agrees_with_predict_counts_by_class_and_does_not_fail_the_board
     calls = assembly.table("predictions").query(
         f"image == @image and score >= {assembly.metrics()['threshold']}"
     )
+    calls = calls.drop_duplicates(XYXY)
     assert (
         line["verdict"] == "pass"
         and [d["box"] for d in line["detections"]] == calls[XYXY].values.tolist()

@@ -3,6 +3,8 @@
 Every part is looked for at the level where it is small, so a chip of any size fits in a tile.
 """
 
+from collections import Counter
+
 from pipeline.models.job import Job, Trained
 from pipeline.models.pyramid.runner import Runner as Runner
 from pipeline.models.recipes import Recipe
@@ -18,4 +20,7 @@ def train(job: Job) -> Trained:
     from pipeline.models.pyramid.network import Pyramid
 
     recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
-    return train_network(job, Pyramid, recipe, {})
+    # Training draws rare classes more often than they occur, and inspection must undo that.
+    counts = Counter(box["label"] for row in job.real_rows for box in row["boxes"])
+    odds = [round((counts[name] + 1) ** 0.6, 3) for name in job.card.classes]
+    return train_network(job, Pyramid, recipe, {"class_odds": odds})

@@ -22,7 +22,7 @@ _BATCH = 64
 class Runner:
     def __init__(self, graphs: Graphs, card: Card) -> None:
         self._find, self._judge = graphs["finder"], graphs["judge"]
-        self._grid, self._classes = card.grid, len(card.classes)
+        self._grid, self._odds = card.grid, np.array(card.settings["class_odds"])
 
     def __call__(self, photo: np.ndarray) -> Detections:
         levels, frame = levels_of(pad_to(photo, 2)), np.tile(photo.shape[1::-1], 2)
@@ -31,12 +31,11 @@ class Runner:
         real = geometry.sizes(boxes).min(1) >= 2
         kept = np.flatnonzero(real)[suppress(boxes[real], found[real], 0.6)]
         if not len(kept):
-            return Detections.none(self._classes)
+            return Detections.none(len(self._odds))
         boxes, presence, fit, shares = self._look(levels, boxes[kept])
         boxes, scores = np.clip(boxes, 0, frame), score_of(found[kept], presence, fit)
-        judged = Detections(boxes, scores.astype(float), shares.astype(float)).only(
-            geometry.areas(boxes) > 0
-        )
+        shares = shares * self._odds / (shares @ self._odds)[:, None]
+        judged = Detections(boxes, scores.astype(float), shares).only(geometry.areas(boxes) > 0)
         # Parts do not lie on each other, so a box within a better one is a piece of that part.
         return judged.only(suppress(judged.boxes, judged.scores, 0.3, inside=0.8))
 

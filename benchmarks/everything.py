@@ -1,0 +1,54 @@
+"""Reruns every benchmark, one after the other. It takes about five hours on two cores.
+
+DATA holds deeppcb/PCBData, fics-pcb and inkjet. Each line of the output is one result, as JSON.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+import accuracy
+import codes
+from common import ENVIRONMENT, run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("maker", type=Path, help="the maker of 16k scans; see scans.py")
+    parser.add_argument("work", type=Path, help="a new folder, with 30 GB of room")
+    parser.add_argument("--peers", required=True, help="a Python with SAHI, Datumaro, Ultralytics")
+    args = parser.parse_args()
+    data, maker, work = (path.resolve() for path in (args.data, args.maker, args.work))
+    boards, peers, deeppcb = data / "deeppcb/PCBData", ("--peers", args.peers), work / "deeppcb"
+
+    def bench(script: str, *arguments: object, cwd: Path | None = None) -> None:
+        command = [sys.executable, Path(__file__).resolve().with_name(f"{script}.py"), *arguments]
+        subprocess.run([*map(str, command)], cwd=cwd, env=ENVIRONMENT, check=True)
+
+    bench("accuracy", boards, deeppcb, *reversed(accuracy.RUNS))  # ends with the default
+    bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
+    bench("review", "deeppcb", cwd=deeppcb)
+    bench("verdicts", "--time", deeppcb, "default-1", "default-0")
+    bench("scans", boards, maker, *peers)
+    bench("labels", *peers)
+    bench("kills")
+    bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
+    runs = "classical", "tables", "default", "speed"
+    bench(
+        "components",
+        data / "fics-pcb",
+        work / "fics",
+        *runs,
+        *peers,
+        "--figure",
+        work / "steps.png",
+    )
+    run("aoi", "init", work / "sample", "--sample")
+    run("dvc", "repro", cwd=work / "sample")
+    bench("commands", "--idle", work / "sample")
+
+
+if __name__ == "__main__":
+    main()
