@@ -54,14 +54,20 @@ def _stick(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
 
 
 def _fade(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
-    left = rng.uniform(0.15, 0.55)
-    return cv2.addWeighted(grey, left, _erase(grey, unit, rng), 1 - left, 0)
+    """Patchy as well as faint, which tells it from a day on which all ink is a little thin."""
+    cells = [side // (4 * unit) + 1 for side in grey.shape]
+    patches = (rng.random(cells) > rng.uniform(0.1, 0.5)).astype(np.float32)
+    left = cv2.resize(patches, grey.shape[::-1]) * np.float32(rng.uniform(0.25, 0.65))
+    return apply(_erase(grey, unit, rng), grey, left)
 
 
 def _smear(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
     ground = ground_of(grey, unit)
-    box = int(rng.integers(7, 18)) * unit, int(rng.integers(1, 7)) * unit
-    return cv2.subtract(ground, cv2.blur(ground - grey, box[:: rng.choice([1, 1, -1])]))
+    angle, reach = rng.normal(0, 0.7), rng.uniform(3, 9) * unit
+    end = (reach * np.array([np.cos(angle), np.sin(angle)])).round().astype(int)
+    stroke = np.zeros((20 * unit + 1,) * 2, np.float32)
+    cv2.line(stroke, (10 * unit - end).tolist(), (10 * unit + end).tolist(), 1, unit)
+    return cv2.subtract(ground, cv2.filter2D(ground - grey, -1, stroke / stroke.sum()))
 
 
 def _whole(rng: Rng) -> np.ndarray:
@@ -91,7 +97,7 @@ def _part(rng: Rng) -> np.ndarray:
 
 
 def _broad(rng: Rng) -> np.ndarray:
-    return _band(rng, 0.35) if rng.random() < 0.7 else _WHOLE
+    return _band(rng, 0.25) if rng.random() < 0.7 else _WHOLE
 
 
 # By method: the operation, the area of the code that it takes, and how often it is drawn.
@@ -101,8 +107,8 @@ METHODS: dict[str, tuple[Operation, Callable[[Rng], np.ndarray], int]] = {
     "blurred": (_blur, _whole, 1),
     "stuck-together": (_stick, _broad, 1),
     "partly-missing": (_erase, _part, 8),
-    "faded": (_fade, _whole, 1),
-    "smeared": (_smear, _broad, 2),
+    "faded": (_fade, _whole, 2),
+    "smeared": (_smear, _broad, 3),
 }
 
 

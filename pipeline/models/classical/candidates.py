@@ -15,6 +15,7 @@ from pipeline.params import PartTraining
 
 _NARROWEST = 0.7 * LARGE_PART  # a part's body is narrower than its box
 _LONGEST, _MOST_SLENDER = 1200, 6
+_BOXY = 0.5
 _SAME = 0.8  # IoU
 
 
@@ -37,8 +38,14 @@ def propose(image: np.ndarray, substrate: np.ndarray | None, params: PartTrainin
 
 
 def without(regions: np.ndarray, substrate: np.ndarray) -> np.ndarray:
-    """Regions that are mostly substrate go; the rest of such a one may still be a part."""
-    mostly = np.bincount(regions.ravel(), substrate.ravel()) > 0.6 * np.bincount(regions.ravel())
+    """Regions that are mostly substrate go; the rest of such a one may still be a part.
+
+    One that fills half of its box stays: a black chip often has the colours of a dark board.
+    """
+    area = np.bincount(regions.ravel())
+    mostly = np.bincount(regions.ravel(), substrate.ravel()) > 0.6 * area
+    for number, place in enumerate(ndimage.find_objects(regions), 1):
+        mostly[number] &= place is None or area[number] < _BOXY * regions[place].size
     rest = ndimage.binary_opening(~substrate, iterations=2)
     return measure.label(np.where(mostly[regions] & ~rest, 0, regions), connectivity=1)
 

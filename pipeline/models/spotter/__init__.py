@@ -9,7 +9,7 @@ from pipeline.models.spotter.runner import Runner as Runner
 
 PRESETS = {
     "quick": Recipe(steps=400, batch_size=24, learning_rate=0.008, width=12),
-    "default": Recipe(steps=8000, batch_size=32, learning_rate=0.005, width=12),
+    "default": Recipe(steps=5000, batch_size=32, learning_rate=0.005, width=12),
     "transfer": Recipe(steps=1400, batch_size=32, learning_rate=0.002, width=12),
 }
 

@@ -45,9 +45,13 @@ class Spotter(FrameNetwork):
             turn = np.eye(2) + rng.normal(0, ((0.04, 0.04), (0.02, 0.04)))
             # Mirrored characters are new characters, as next month's date will be.
             window = cut_window(region, centre, lettering, turn * rng.choice([-1, 1], 2))
-            if rng.random() < 0.2:
-                window = cv2.GaussianBlur(window, (3, 3), rng.uniform(0.3, 0.7))
-            contrast, mean = rng.uniform(0.85, 1.2), cv2.mean(window)[0]
+            # Ink and focus drift further over the months than over the days of training.
+            ground = cv2.morphologyEx(window, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
+            strength = rng.uniform(0.76, 1.2)
+            window = cv2.addWeighted(window, strength, ground, 1 - strength, 0)
+            if rng.random() < 0.3:
+                window = cv2.GaussianBlur(window, (3, 3), rng.uniform(0.3, 0.8))
+            contrast, mean = rng.uniform(0.85, 1.25), cv2.mean(window)[0]
             return cv2.addWeighted(
                 window, contrast, window, 0, mean * (1 - contrast) + rng.normal(0, 14)
             )
