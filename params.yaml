@@ -51,11 +51,11 @@ datasets:
       batch_size:
       learning_rate:
       width:
-      backbone: vgg-tiny
-      pooling: max
       start_from: models/FROM_SCRATCH
       seed: 0
       required_recall:
+      backbone: vgg-tiny
+      pooling: max
     evaluate:
       pictures: 12
     limits:
@@ -64,3 +64,131 @@ datasets:
       min_recall:
       min_precision:
       min_map33:
+  sample-codes:
+    task: codes
+    ingest:
+      exclude: []
+      template:
+      date_pattern: auto
+      date_format:
+      day_starts_at: 0.0
+      group_pattern:
+    tile:
+      roi:
+      - 153
+      - 154
+      - 343
+      - 336
+    annotate:
+      classes:
+      - defective
+      aliases: {}
+      ignore: []
+      text_format: auto
+      voc_origin: 1
+      rescale: false
+    split:
+      method: date
+      val_from: '2026-03-05'
+      test_from: '2026-03-06'
+      train_days: []
+      val_days: []
+      test_days: []
+      val_share: 0.15
+      test_share: 0.2
+      val_from_train: false
+      carve_by: group
+      seed: 0
+    synthesize:
+      frames: balanced
+      locator: strokes
+      ink: auto
+      seed: 0
+    train:
+      model: spotter
+      preset: quick
+      steps:
+      batch_size:
+      learning_rate:
+      width:
+      start_from: models/FROM_SCRATCH
+      seed: 0
+      required_recall:
+      scale: 1.0
+    evaluate:
+      pictures: 12
+    limits:
+      max_escapes:
+      max_omission_rate:
+      max_false_reject_rate:
+  sample-components:
+    task: components
+    ingest:
+      exclude: []
+      template:
+      date_pattern: auto
+      date_format:
+      day_starts_at: 0.0
+      group_pattern:
+    tile:
+      size: 640
+      overlap: 64
+    annotate:
+      classes:
+      - ICs
+      - capacitors
+      - diodes
+      - resistors
+      aliases: {}
+      ignore: []
+      text_format: auto
+      voc_origin: 1
+      rescale: false
+    split:
+      method: hash
+      val_from:
+      test_from:
+      train_days: []
+      val_days: []
+      test_days: []
+      val_share: 0.15
+      test_share: 0.2
+      val_from_train: false
+      carve_by: group
+      seed: 0
+    synthesize:
+      tiles: 100
+      parts_per_tile: 20
+      seed: 0
+    train:
+      model: pyramid
+      preset: quick
+      steps:
+      batch_size:
+      learning_rate:
+      width:
+      start_from: models/FROM_SCRATCH
+      seed: 0
+      required_recall:
+      denoise: median
+      normalise_colour: false
+      scales:
+      - 0
+      - 2
+      features:
+      - lab
+      - hsv
+      segmenters:
+      - fh
+      coarseness:
+      - 1.0
+      remove_background: true
+      descriptor: sift
+      validator: svm
+    evaluate:
+      pictures: 12
+    limits:
+      max_escapes:
+      min_recall:
+      min_precision:
+      min_map50:

@@ -37,12 +37,12 @@ DAYS = {
         BottleLine(6, 900, 0.06, bottle=1, first_day=4),
     ],
 }
-SHUFFLENET, TRANSFER = "train.model=shufflenet", "train.preset=transfer"
+TRANSFER = "train.preset=transfer"
 SCRATCH = [TRANSFER, "train.learning_rate=0.005"]
 RUNS = {
     "default": ("line", []),
     "ink-count": ("line", ["train.model=ink-count"]),
-    **{f"shufflenet-{s}": ("line", [SHUFFLENET, f"train.scale={s}"]) for s in (0.33, 0.5, 1.0)},
+    "shufflenet-1.0": ("line", ["train.model=shufflenet"]),
     "transfer": ("second", [TRANSFER, "train.start_from=kept/default"]),
     "scratch": ("second", SCRATCH),
     "scratch-no-synthesis": ("second", [*SCRATCH, "synthesize.frames=0"]),

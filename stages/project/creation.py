@@ -12,7 +12,20 @@ from stages.project import git, params_file
 from stages.project.dataset import LOCAL, say
 
 _OURS = "`aoi init` writes this file"
-_IGNORED = {".gitignore": [f"/{LOCAL}/"], ".dvcignore": ["__pycache__"]}
+_LINES = {
+    ".gitignore": [f"/{LOCAL}/"],
+    ".dvcignore": ["__pycache__"],
+    ".gitattributes": [
+        "/dvc.lock merge=aoi-ours",
+        "/reports/** merge=aoi-ours",
+        "/data/raw/*.dvc merge=dvc",
+    ],
+}
+# Results cannot be merged, only made again, so either side will do. Two sides' new images can.
+_MERGE_DRIVERS = {
+    "aoi-ours": "true",
+    "dvc": "{python} -m dvc git-hook merge-driver --ancestor %O --our %A --their %B",
+}
 _PLACEHOLDER = "train.start_from names this file when training starts from no earlier model.\n"
 _HOOK = """#!/bin/sh
 # Written by `aoi init`: the data follows when git moves to another commit.
@@ -44,11 +57,14 @@ def create_project(root: Path) -> None:
     for name, text in starting.items():
         if not (root / name).exists():
             files.write_text(root / name, text)
-    for name, patterns in _IGNORED.items():
+    for name, patterns in _LINES.items():
         lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
         if new := [pattern for pattern in patterns if pattern not in lines]:
             files.write_text(root / name, "\n".join([*lines, *new, ""]))
     _install_hooks(root)
+    for name, driver in _MERGE_DRIVERS.items():
+        command = driver.format(python=shlex.quote(sys.executable))
+        git.git(root, "config", f"merge.{name}.driver", command)
 
 
 def _install_hooks(root: Path) -> None:

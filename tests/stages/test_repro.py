@@ -43,6 +43,19 @@ def test_a_new_test_day_scan_costs_only_its_own_work_through_branches_and_clones
     assert "tiled 0 of" in clone.log and clone.derived() == before
 
 
+def test_two_branches_that_each_added_scans_and_ran_merge_without_a_conflict(project):
+    scans, start = project.metrics()["scans"], project.sh("git", "rev-parse", "HEAD").strip()
+    for seed, branch in enumerate(("one", "two")):
+        project.sh("git", "checkout", "-qb", branch, start)
+        drop_scan(project, f"scans/2026-03-09/design-a_{branch}.png", seed)
+        project.repro()
+        project.commit()
+    project.sh("git", "merge", "one", "-m", "merge")
+    assert "stale" in project.aoi("compare", "two", status=2).stderr
+    project.repro()
+    assert project.metrics()["scans"] == scans + 2
+
+
 def test_a_fix_to_a_test_label_neither_tiles_nor_trains(project):
     (project.raw / project.scans("test")[0]).with_suffix(".txt").write_text("")
     assert project.repro() == {"ingest", "annotate", "split", "select", "evaluate"}
