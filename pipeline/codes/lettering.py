@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
     from pipeline.scans.shards import TileStore
 
 FRAMES_LOOKED_AT = 60
+_NARROWEST = 110  # px of a code, after shrinking
 _PAPERS_REGION = 336  # px a side
 
 
@@ -53,7 +54,7 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
     tried = [Lettering(light, shrink) for shrink in shrinks for light in tones]
     few = frames[:: 1 + len(frames) // 12]
     peaks = [np.median([strokes.density(each.fine(f)).max() for f in few]) for each in tried]
-    lettering = next(each for each, peak in zip(tried, peaks) if peak >= 0.8 * max(peaks))
+    lettering = next(each for each, peak in zip(tried, peaks) if peak >= 0.6 * max(peaks))
     # The gaps between dark strokes pass for light strokes. But ink covers less than its ground.
     if ink == "auto" and np.median([_skew(lettering, frame) for frame in few]) > 0:
         lettering = replace(lettering, light=not lettering.light)
@@ -64,7 +65,11 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
             "tile.roi and synthesize.ink"
         )
     width, height = np.median([geometry.sizes(code.box) for code in codes], 0).round(1).tolist()
-    return replace(lettering, size=(width, height))
+    # A small code is dense at half size too, but has then lost the detail that shows a fault.
+    shrink = max(
+        n for n in shrinks if n == 1 or (n <= lettering.shrink and width / n >= _NARROWEST)
+    )
+    return Lettering(lettering.light, shrink, (width, height))
 
 
 def lettering_of(rows: Sequence[dict], store: "TileStore", ink: str) -> Lettering:

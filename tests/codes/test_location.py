@@ -28,7 +28,7 @@ def test_finds_the_printed_box_in_either_tone_and_at_any_resolution(bottle, ligh
     good = frames(bottle)
     pixels = [cv2.resize(~f.pixels if light else f.pixels, None, fx=zoom, fy=zoom) for f in good]
     lettering = learn_lettering(pixels[::5])
-    assert lettering.light == light
+    assert lettering.light == light and (lettering.shrink > 1) == (zoom > 1)
     fits = [
         overlap(lettering.locate(p), np.multiply(f.code, zoom)) > 0.7 for p, f in zip(pixels, good)
     ]
@@ -45,6 +45,12 @@ def test_recovers_a_tilt(degrees):
     )
     assert np.degrees(tilted.angle - level.angle) == pytest.approx(degrees, abs=2.1)
     assert tilted.size == pytest.approx(level.size, abs=8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_code_of_the_usual_size_is_never_shrunk(seed):
+    line = BottleLine(days=3, frames_per_day=2, defective=0, bottle=seed % 2, seed=8 + seed)
+    assert learn_lettering([frame.pixels for frame in line.frames()]).shrink == 1
 
 
 def test_a_bottle_with_no_print_has_no_code():
