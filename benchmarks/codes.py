@@ -158,7 +158,7 @@ def _seconds(function, *arguments, **options) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
-    parser.add_argument("runs", nargs="*", choices=[*RUNS, "location", "speed"])
+    parser.add_argument("runs", nargs="+", choices=[*RUNS, "location", "speed"])
     parser.add_argument("--real", type=Path, help="a folder of real frames")
     args = parser.parse_args()
     for name in args.runs:

@@ -1,0 +1,37 @@
+"""The manual names only what exists."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pipeline.params import PARAMS
+from stages.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_take_their_options(page):
+    text = page.read_text().replace("\\\n", "")
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
+    for line in re.findall(r"^aoi (.*)", text, re.MULTILINE):
+        name, *words = shlex.split(line.partition("&&")[0], comments=True)
+        options = {option for parameter in main.commands[name].params for option in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= options, line
+
+
+def test_every_parameter_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    entries = (kind().model_dump(exclude={"task"}) for kind in PARAMS.values())
+    keys = {key for entry in entries for section in entry.values() for key in section}
+    assert not [key for key in keys if f"`{key}`" not in manual]
