@@ -1,5 +1,7 @@
 """The `aoi` command. Exit status: 0 all is well, 1 the answer is no, 2 the input is wrong."""
 
+import sqlite3
+
 import click
 
 from pipeline.errors import InputError
@@ -28,6 +30,8 @@ class _Aoi(click.Group):
             message = str(error)
         except OSError as error:  # a full disk, a read-only folder
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except sqlite3.OperationalError as error:  # the same, met by DVC
+            message = f"DVC cannot keep its state: {error}; is the disk full, or read-only?"
         click.echo(f"aoi: {message}", err=True)
         raise SystemExit(2)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pipeline.errors import counted
 from pipeline.tasks import TASKS
 
 
@@ -22,8 +23,8 @@ def headline(name: str, metrics: dict, report: Path) -> str:
     """What was measured, on what, and where to read more."""
     task = TASKS[metrics["task"]]
     images, things = metrics[f"{task.image}s"], metrics[f"{task.thing}s"]
-    kind = "simulated " * (metrics["data"] == "simulated") + f"test {task.image}s"
-    lines = [f"{name}: {images:,} {kind} with {things:,} labelled {task.thing}s"]
+    kind = "simulated " * (metrics["data"] == "simulated") + f"test {task.image}"
+    lines = [f"{name}: {counted(images, kind)} with {counted(things, f'labelled {task.thing}')}"]
     if metrics["trained_on"] == "synthetic":
         lines.append("  the model was trained on synthetic defects only")
     if things:

@@ -1,5 +1,6 @@
 """A full disk, two commands at once, and damaged outputs: a clear message, and nothing wrong."""
 
+import re
 import resource
 import subprocess
 from functools import partial
@@ -35,7 +36,8 @@ def test_with_no_room_to_write_a_stage_says_so_and_spoils_nothing(project, stage
         text=True,
     )
     assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
-    assert "too large" in done.stderr and outputs(project).items() <= before.items()
+    assert re.search("too large|disk full", done.stderr)
+    assert outputs(project).items() <= before.items()
 
 
 def test_a_second_stage_is_refused_while_one_runs(project):
