@@ -16,7 +16,7 @@ from pipeline.simulation.bottle_line import BottleLine
 from stages.project.fingerprints import STAGES
 
 LINES = {
-    "defects": lambda times: BoardLine(scans_per_day=9 * times, seed=41),
+    "defects": lambda times: BoardLine(scans_per_day=4 * times, seed=41),
     "codes": lambda times: BottleLine(frames_per_day=80 * times, seed=41),
     "components": lambda times: AssemblyLine(designs=8 * times, seed=41),
 }
@@ -29,9 +29,9 @@ def measure(work: Path, task: str, times: int) -> None:
 
     def timed(name: str, *arguments: object) -> None:
         done = run("aoi", *arguments, cwd=project, watch=True, ok=(0, 1))
-        figures[name] = [round(done.seconds, 1), round(done.private_mb)]
+        figures[name] = [round(done.cpu_seconds, 1), round(done.private_mb)]
 
-    settings = "--set=train.preset=quick", "--set=train.steps=150"
+    settings = "--set=train.preset=quick", "--set=train.steps=100"
     timed("add", "add", "line", source, "--task", task, *settings)
     for stage in ("check", *STAGES):
         timed(stage, "stage", stage, "line")
@@ -44,7 +44,7 @@ def measure(work: Path, task: str, times: int) -> None:
     timed("export", "export", "line", "--format=coco", "--out", work / f"{task}-{times}-export")
     timed("compare", "compare", "HEAD")
     timed("status", "status")
-    report(f"{task} x{times}", seconds_and_private_mb=figures)
+    report(f"{task} x{times}", cpu_seconds_and_private_mb=figures)
 
 
 def idle(project: Path) -> None:

@@ -22,13 +22,14 @@ class Run:
     output: str
     peak_mb: float  # resident, mapped files included
     private_mb: float
+    cpu_seconds: float
 
 
 def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, ok=(0,)) -> Run:
     """Time a command from start to exit. With `watch`, also sample its memory."""
     pin = (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if one_core else None
     with open(os.memfd_create("out"), "w+") as out, open(os.memfd_create("err"), "w+") as err:
-        start = time.perf_counter()
+        start, used = time.perf_counter(), sum(os.times()[2:4])
         process = psutil.Popen(
             [str(part) for part in command],
             cwd=cwd,
@@ -41,14 +42,14 @@ def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, 
         while watch and process.poll() is None:
             memory = process.memory_info()
             peak, private = max(peak, memory.rss), max(private, memory.rss - memory.shared)
-            time.sleep(0.005)
+            time.sleep(0.01)
         status, seconds = process.wait(), time.perf_counter() - start
         out.seek(0), err.seek(0)
         if status not in ok:
             sys.exit(
                 f"{command[:4]} ended with {status}:\n{out.read()[-2000:]}{err.read()[-2000:]}"
             )
-        return Run(seconds, out.read(), peak / 1e6, private / 1e6)
+        return Run(seconds, out.read(), peak / 1e6, private / 1e6, sum(os.times()[2:4]) - used)
 
 
 def reproduce(project: Path, name: str, settings: list[str]) -> dict:
