@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
     BaseModel,
     Field,
+    PlainSerializer,
+    PlainValidator,
     SerializeAsAny,
     ValidationError,
     ValidationInfo,
@@ -16,8 +18,8 @@ from pydantic import (
 
 from pipeline import files
 from pipeline.errors import InputError
-from pipeline.params import PARAMS, GridParams, RegionParams, TaskName
-from pipeline.tasks import TASKS, Task
+from pipeline.params import PARAMS, GridParams, RegionParams
+from pipeline.tasks import DEFECTS, TASKS, Task
 
 CARD = "model.json"
 WEIGHTS = "weights.npz"
@@ -25,9 +27,15 @@ WEIGHTS = "weights.npz"
 Graphs = Mapping[str, Callable[..., list[np.ndarray]]]
 
 
+def _task_named(name: object) -> Task:
+    if not isinstance(name, str) or name not in TASKS:
+        raise ValueError(f"should be one of {', '.join(TASKS)}")
+    return TASKS[name]
+
+
 class Card(BaseModel):
     format: int = Field(1, ge=1, le=1)
-    task: TaskName
+    task: Annotated[Task, PlainValidator(_task_named), PlainSerializer(lambda task: task.name)]
     model: str
     classes: list[str]
     tile: SerializeAsAny[GridParams | RegionParams]
@@ -44,12 +52,8 @@ class Card(BaseModel):
     @field_validator("tile", mode="before")
     @classmethod
     def _as_the_task_has_it(cls, value: object, info: ValidationInfo) -> object:
-        schema: Any = PARAMS[info.data.get("task", "defects")].model_fields["tile"].annotation
+        schema: Any = PARAMS[info.data.get("task", DEFECTS).name].model_fields["tile"].annotation
         return schema.model_validate(value)
-
-    @property
-    def job(self) -> Task:
-        return TASKS[self.task]
 
     @property
     def grid(self) -> GridParams:

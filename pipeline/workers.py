@@ -6,7 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.context import BaseContext
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -84,9 +86,18 @@ def _on_processes(
     function: Callable[[Job], Result], jobs: Sequence[Job], count: int, batch: int
 ) -> Iterator[Result]:
     # Forking after libvips or ONNX Runtime has started its threads can deadlock.
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
-    try:
+    with process_pool(count, multiprocessing.get_context("spawn"), _use_one_thread) as pool:
         yield from pool.map(function, jobs, chunksize=batch)
+
+
+@contextmanager
+def process_pool(
+    count: int, context: BaseContext, prepare: Callable[..., None], *arguments: object
+) -> Iterator[ProcessPoolExecutor]:
+    """Processes that each call `prepare` first, and that never outlive this one."""
+    pool = ProcessPoolExecutor(count, context, _start, (prepare, arguments))
+    try:
+        yield pool
     except BrokenProcessPool:
         raise InputError(
             "a worker process was killed, perhaps for lack of memory; run again with a lower "
@@ -96,14 +107,18 @@ def _on_processes(
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker() -> None:
-    import cv2
-
+def _start(prepare: Callable[..., None], arguments: tuple) -> None:
     def exit_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
         os._exit(1)
 
-    cv2.setNumThreads(1)
     threading.Thread(target=exit_with_parent, daemon=True).start()
+    prepare(*arguments)
+
+
+def _use_one_thread() -> None:
+    import cv2
+
+    cv2.setNumThreads(1)

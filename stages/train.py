@@ -55,6 +55,7 @@ def run(dataset: Dataset) -> None:
             store=store,
             checkpoint=_checkpoint(dataset, data, start_from),
             start_from=start_from,
+            cores=dataset.cores,
         )
     metric, title = next(iter(dataset.task.titles.items()))
     figure = show(metric, card.provenance["val"][metric])

@@ -1,11 +1,14 @@
-"""A seeded, endless stream of training batches, and the boxes in them."""
+"""A seeded stream of training batches, and the boxes in them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
 from pipeline import boxes as geometry
+from pipeline.ahead import made_ahead
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece too small to judge
 VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked
@@ -24,14 +27,20 @@ class Sample:
     exemplary: np.ndarray  # whether to learn from a box exactly where edges belong
 
 
-def stream(
-    draw_pool: Callable[[np.random.Generator], list[Batch]], pool_size: int, seed: int, step: int
-) -> Iterator[Batch]:
-    """Batches from `step` on. Each pool has its own seed, so a resumed run sees the same ones."""
-    pool, skip = divmod(step, pool_size)
-    while True:
-        yield from draw_pool(np.random.default_rng([seed, pool]))[skip:]
-        pool, skip = pool + 1, 0
+@dataclass(frozen=True)
+class Sampler:
+    """Batches are drawn in pools of `pool_size`, so that one tile can feed several."""
+
+    draw_pool: Callable[[np.random.Generator], list[Batch]]
+    pool_size: int = 1
+
+    def stream(self, seed: int, steps: range, helpers: int = 0) -> Iterator[Batch]:
+        """Each pool has its own seed, so neither resuming nor `helpers` changes a batch."""
+        first, skip = divmod(steps.start, self.pool_size)
+        numbers = range(first, math.ceil(steps.stop / self.pool_size))
+        rngs = (np.random.default_rng([seed, number]) for number in numbers)
+        pools = made_ahead(self.draw_pool, rngs, helpers)
+        return islice(chain.from_iterable(pools), skip, skip + len(steps))
 
 
 def crop(sample: Sample, x: int, y: int, side: int) -> tuple[np.ndarray, np.ndarray]:

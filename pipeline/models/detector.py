@@ -73,7 +73,7 @@ class Detector:
         boxes = np.clip(warp.boxes_to_scan(found.boxes), 0, np.tile(size, 2)).round()
         detections = self.name(found, boxes)
         score = detections[0]["score"] if detections else 0.0
-        failed = self.card.job.finds_faults and detections and score >= self.card.threshold
+        failed = self.card.task.finds_faults and detections and score >= self.card.threshold
         verdict, reason = "fail" if failed else "pass", None
         if uncovered:
             verdict = "error" if verdict == "pass" else verdict

@@ -31,9 +31,10 @@ def build_model(
     store: TileStore,
     checkpoint: Path,
     start_from: Path | None,
+    cores: int,
 ) -> Card:
     """Fill `folder`. `card` holds what is known beforehand; the finished one is returned."""
-    task, real = card.job, [row for row in real if row["state"] != "template"]
+    task, real = card.task, [row for row in real if row["state"] != "template"]
     synthetic = [row | {"image": row["sample"]} for row in synthetic]
     real_train = [row for row in real if row["split"] == "train"]
     real_val = [row for row in real if row["split"] == "val" and row["on_grid"]]
@@ -50,9 +51,8 @@ def build_model(
         earlier = read_card(start_from)
         facts["inherited"] = sorted({*earlier.learnt, *earlier.inherited})
 
-    trained = (
-        MODELS[card.model].load().train(Job(card, params, train, store, checkpoint, start_from))
-    )
+    job = Job(card, params, train, store, checkpoint, start_from, cores)
+    trained = MODELS[card.model].load().train(job)
     folder.mkdir()
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)

@@ -1,6 +1,6 @@
 """What the networks for codes share: how frames are drawn, and how a heat map gives a verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.card import Card
-from pipeline.models import batches
-from pipeline.models.batches import Batch
+from pipeline.models.batches import Batch, Sampler
 from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network
 from pipeline.models.recipes import Recipe
@@ -34,17 +33,15 @@ class FrameNetwork(Network):
     def pool(self, heat: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
+    def sampler(self, job: Job, recipe: Recipe) -> Sampler:
         groups = {
             key: [row for row in job.rows if (len(row["boxes"]) > 0, "method" not in row) == key]
             for key in _SHARES
         }
-        shares = np.array([share * bool(groups[key]) for key, share in _SHARES.items()]).reshape(
-            2, 2
-        )
+        shares = np.reshape([share * bool(groups[key]) for key, share in _SHARES.items()], (2, 2))
         shares = (shares / shares.sum(1, keepdims=True) / 2).ravel()  # the classes weigh the same
         draw = partial(_draw, list(groups.values()), shares, self.viewer(job), recipe.batch_size)
-        return batches.stream(draw, 1, recipe.seed, step)
+        return Sampler(draw)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         logits = self.pool(self._maps(batch["views"][:, None].float() / 127.5 - 1)[-1].float())

@@ -14,7 +14,7 @@ from pipeline.scans.plain import read_view
 def inspect_image(detector: Detector, image: str | Path, template: str | Path | None) -> Inspection:
     """An image that cannot be read or registered gets the verdict `error`."""
     try:
-        if detector.card.job.has_templates:
+        if detector.card.task.has_templates:
             return _inspect_scan(detector, image, template)
         view = read_view(image, detector.card.tile)
     except InputError as error:
@@ -30,7 +30,7 @@ def as_line(image: str, result: Inspection, detector: Detector) -> dict:
         for row in result.detections
         if row["score"] >= card.threshold
     ]
-    if not card.job.by_class:  # each part once, under its best class
+    if not card.task.by_class:  # each part once, under its best class
         best = {tuple(call["box"]): call for call in reversed(calls)}
         calls = [call for call in calls if call is best[tuple(call["box"])]]
     line: dict = {
@@ -39,7 +39,7 @@ def as_line(image: str, result: Inspection, detector: Detector) -> dict:
         "score": result.score,
         "detections": calls,
     }
-    if not card.job.finds_faults and result.verdict != "error":
+    if not card.task.finds_faults and result.verdict != "error":
         line["components"] = inventory(calls, card.classes)
     extra = {"reason": result.reason, "uncovered": result.uncovered}
     return line | {key: value for key, value in extra.items() if value}

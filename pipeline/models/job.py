@@ -19,6 +19,7 @@ class Job:
     store: "TileStore"
     checkpoint: Path
     start_from: Path | None
+    cores: int = 1  # that may draw samples; the result does not depend on it
 
     @property
     def real_rows(self) -> list[dict]:

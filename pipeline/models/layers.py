@@ -1,13 +1,12 @@
 """Pieces that several networks share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from pipeline.card import Card
-from pipeline.models.batches import Batch
+from pipeline.models.batches import Sampler
 from pipeline.models.job import Job
 from pipeline.models.recipes import Recipe
 
@@ -25,14 +24,12 @@ class Graph:
 class Network(nn.Module):
     """What the training loop and the exporter need of a model."""
 
-    naming_layers: (
-        str | tuple[()]
-    ) = ()  # the start of the names of the weights that depend on the classes
+    naming_layers: tuple[str, ...] = ()  # how the weights that depend on the classes begin
 
     def __init__(self, classes: int, recipe: Recipe) -> None:
         super().__init__()
 
-    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
+    def sampler(self, job: Job, recipe: Recipe) -> Sampler:
         raise NotImplementedError
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:

@@ -34,7 +34,7 @@ def train_network(job: Job, kind: type[Network], recipe: Recipe, settings: Mappi
         from pipeline.models.quantise import quantise
 
         # Frames are mostly good, and those count most. Elsewhere a tile with no box is dull.
-        telling = [row for row in job.rows if len(row["boxes"]) or job.card.job.by_verdict]
+        telling = [row for row in job.rows if len(row["boxes"]) or job.card.task.by_verdict]
         examples = telling[:: max(1, len(telling) // _CALIBRATION_TILES)]
         graphs = quantise(graphs, job.card, map(job.store.read_window, examples))
     curve = [round(part.mean(), 4) for part in np.array_split(losses, min(len(losses), 50))]

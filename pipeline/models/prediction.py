@@ -77,7 +77,7 @@ def predict_images(
 
 def detect_stored(detector: Detector, tiles: Sequence[dict], store: TileStore) -> Detections:
     """In one image's stored tiles. Only a board can be judged a tile at a time."""
-    if not detector.card.job.has_templates:
+    if not detector.card.task.has_templates:
         return detector.run(*store.read_window(whole_window(tiles)))
 
     def pair(tile: dict) -> list[np.ndarray] | None:

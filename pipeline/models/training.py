@@ -1,6 +1,7 @@
 """The one training loop. It resumes from its checkpoint to the same weights."""
 
 import math
+import os
 import pickle
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from pipeline.models.recipes import Recipe
 from pipeline.workers import progress
 
 _CHECKPOINT_SECONDS = 20
+_MOST_HELPERS = 12
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": torch.optim.AdamW,
     "adam": torch.optim.Adam,
@@ -26,16 +28,18 @@ _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 def fit(network: Network, job: Job, recipe: Recipe) -> list[float]:
     """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    torch.backends.cudnn.deterministic = True
+    device = _device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = _OPTIMISERS[recipe.optimiser](
         network.parameters(), weight_decay=recipe.weight_decay, fused=True
     )
     losses = _resume(job.checkpoint, network, optimiser)
     halved, saved = _bfloat16_is_native(device), time.monotonic()
-    steps = progress(range(len(losses), recipe.steps), "train", recipe.steps, len(losses))
-    for step, batch in zip(steps, network.batches(job, recipe, len(losses))):
+    steps = range(len(losses), recipe.steps)
+    # A GPU would wait for its batches. On a CPU, the network needs every core itself.
+    helpers = min(job.cores - 1, _MOST_HELPERS) if device.type == "cuda" else 0
+    batches = network.sampler(job, recipe).stream(recipe.seed, steps, helpers)
+    for step, batch in zip(progress(steps, "train", recipe.steps, steps.start), batches):
         for group in optimiser.param_groups:
             group["lr"] = recipe.learning_rate_at(step)
         tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
@@ -55,6 +59,16 @@ def fit(network: Network, job: Job, recipe: Recipe) -> list[float]:
             saved = time.monotonic()
     network.cpu().eval()
     return losses
+
+
+def _device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # CUDA sums in any order unless told not to, and no run could then be repeated or resumed.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return torch.device("cuda")
 
 
 def _resume(

@@ -58,9 +58,9 @@ def command(
     from pipeline.models.inspection import as_line, inspect_image
 
     detector = load_detector(model)
-    if not detector.card.job.has_templates:
+    if not detector.card.task.has_templates:
         if template:
-            raise InputError(f"a model for {detector.card.task} takes no --template")
+            raise InputError(f"a model for {detector.card.task.name} takes no --template")
     elif not template and (alone := next((i for i in images if not _partner(i)), watch)):
         raise InputError(f"{alone} needs its golden image: add --template")
 

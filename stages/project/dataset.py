@@ -100,6 +100,13 @@ class Dataset:
         frame = tables.from_rows(table, schema) if isinstance(table, list) else table
         tables.write(self.table_path(schema), frame, schema)
 
+    @property
+    def cores(self) -> int:
+        """How many processes may work at once on this machine."""
+        from pipeline.workers import cores
+
+        return self.worker_options.get("count") or cores()
+
     def workers(self, stage: str) -> "Workers":
         from functools import partial
 

@@ -126,7 +126,7 @@ class Judge(nn.Module):
 
 
 class TwoLooks(Network):
-    naming_layers = "judge.head."
+    naming_layers = ("judge.head.",)
     channels: int
     most_peaks: int  # in one tile
     widest_finder = 128

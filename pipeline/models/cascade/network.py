@@ -1,13 +1,11 @@
 """The two looks, on a scan and its template."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from torch import Tensor
 
-from pipeline.models import batches
 from pipeline.models.augmented import Tiles
-from pipeline.models.batches import Batch
+from pipeline.models.batches import Sampler
 from pipeline.models.cascade import samples
 from pipeline.models.cascade.looks import TwoLooks
 from pipeline.models.job import Job
@@ -18,9 +16,8 @@ from pipeline.models.recipes import Recipe
 class Cascade(TwoLooks):
     channels, most_peaks = 2, 128
 
-    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
-        draw = partial(samples.draw_pool, Tiles(job), recipe.batch_size)
-        return batches.stream(draw, samples.POOL, recipe.seed, step)
+    def sampler(self, job: Job, recipe: Recipe) -> Sampler:
+        return Sampler(partial(samples.draw_pool, Tiles(job), recipe.batch_size), samples.POOL)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         output = self.finder(channels_first(batch["crops"]))

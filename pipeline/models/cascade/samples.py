@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.models import batches
-from pipeline.models.augmented import Tiles, paired
+from pipeline.models.augmented import Tiles, paired, seed
 from pipeline.models.batches import Batch
 from pipeline.models.cascade.guesses import candidates, jitter
 from pipeline.models.inputs import halve
@@ -19,7 +19,7 @@ _MOST_PER_TILE = 12
 
 def draw_pool(tiles: Tiles, size: int, rng: np.random.Generator) -> list[Batch]:
     augment = paired(albumentations.D4(), albumentations.RandomScale((-0.2, 0.25), p=0.3))
-    augment.set_random_seed(int(rng.integers(2**31)))
+    seed(augment, rng)
     crops: list[np.ndarray] = []
     contents: list[tuple[np.ndarray, np.ndarray]] = []
     guessed: list[Batch] = []

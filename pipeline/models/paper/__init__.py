@@ -1,5 +1,5 @@
 """The detector of Tang, He, Huang and Yang, "Online PCB Defect Detector on a New PCB Defect
-Dataset", with its ablations. docs/models.md lists what the paper leaves open, and our choices.
+Dataset", with its ablations. docs/papers.md lists what the paper leaves open, and our choices.
 """
 
 import math

@@ -1,6 +1,5 @@
 """One backbone for scan and template, their features subtracted, a neck, and SSD's heads."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import albumentations
@@ -13,7 +12,7 @@ from pipeline import boxes as geometry
 from pipeline.card import Card
 from pipeline.models import batches
 from pipeline.models.augmented import Tiles, paired, seed
-from pipeline.models.batches import Batch
+from pipeline.models.batches import Batch, Sampler
 from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network, channels_first
 from pipeline.models.paper import backbones, necks
@@ -26,7 +25,7 @@ _CANDIDATES = 400
 
 
 class PaperDetector(Network):
-    naming_layers = "heads."
+    naming_layers = ("heads.",)
 
     def __init__(self, classes: int, recipe: Recipe) -> None:
         super().__init__(classes, recipe)
@@ -67,8 +66,8 @@ class PaperDetector(Network):
         placing = functional.smooth_l1_loss(output[defect][:, :4], targets, reduction="sum")
         classes = (labels + 1).clamp(min=0)
         naming = functional.cross_entropy(
-            output[..., 4:].transpose(1, 2), classes, reduction="none"
-        )
+            output[..., 4:].flatten(0, 1), classes.flatten(), reduction="none"
+        ).view_as(classes)
         count = max(int(defect.sum()), 1)
         # The paper draws its background at random, which takes its 500 epochs to meet the hard
         # cases. A short run takes the hardest, as SSD does.
@@ -77,8 +76,8 @@ class PaperDetector(Network):
         drawn = rank.topk(min(_BACKGROUND_PER_DEFECT * count, len(rivals))).indices
         return (placing + naming[defect].sum() + rivals[drawn].sum()) / count
 
-    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
-        return batches.stream(partial(_draw_pool, Tiles(job), recipe), _POOL, recipe.seed, step)
+    def sampler(self, job: Job, recipe: Recipe) -> Sampler:
+        return Sampler(partial(_draw_pool, Tiles(job), recipe), _POOL)
 
     def graphs(self, card: Card) -> dict[str, Graph]:
         pair = torch.zeros(1, card.grid.size, card.grid.size, 2, dtype=torch.uint8)

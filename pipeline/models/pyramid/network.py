@@ -2,7 +2,6 @@
 template to differ from, nothing else says where the false calls will be.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -10,8 +9,7 @@ import torch
 from torch import Tensor
 
 from pipeline import boxes as geometry
-from pipeline.models import batches
-from pipeline.models.batches import Batch
+from pipeline.models.batches import Batch, Sampler
 from pipeline.models.cascade.guesses import candidates, jitter
 from pipeline.models.cascade.looks import TwoLooks
 from pipeline.models.job import Job
@@ -29,8 +27,8 @@ class Pyramid(TwoLooks):
     channels, most_peaks = 3, 400
     widest_finder = 16  # it sees every pixel of a photo, and so sets the speed
 
-    def batches(self, job: Job, recipe: Recipe, step: int) -> Iterator[Batch]:
-        return batches.stream(partial(Photos(job).draw, recipe.batch_size), 1, recipe.seed, step)
+    def sampler(self, job: Job, recipe: Recipe) -> Sampler:
+        return Sampler(partial(Photos(job).draw, recipe.batch_size))
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         output = self.finder(channels_first(batch["crops"]))
