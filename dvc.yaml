@@ -9,7 +9,8 @@ stages:
       cmd: aoi stage check ${key}
       always_changed: true
       outs:
-        - data/derived/${key}/code
+        - data/derived/${key}/code:
+            persist: true
 
   ingest:
     foreach: ${datasets}

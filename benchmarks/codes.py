@@ -20,6 +20,7 @@ from pipeline import boxes as geometry
 from pipeline.card import read_card, read_graphs
 from pipeline.codes.lettering import Lettering, learn_lettering
 from pipeline.codes.sift import SiftLocator
+from pipeline.models import spotter
 from pipeline.models.detector import load_detector, session
 from pipeline.models.inspection import as_line, inspect_image
 from pipeline.simulation.bottle_line import BottleLine
@@ -38,7 +39,7 @@ DAYS = {
     ],
 }
 TRANSFER = "train.preset=transfer"
-SCRATCH = [TRANSFER, "train.learning_rate=0.005"]
+SCRATCH = [f"train.steps={spotter.PRESETS['transfer'].steps}"]
 RUNS = {
     "default": ("line", []),
     "ink-count": ("line", ["train.model=ink-count"]),

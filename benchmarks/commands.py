@@ -57,7 +57,6 @@ def idle(project: Path) -> None:
     with tempfile.TemporaryDirectory() as kept:
         shutil.copy(project / "dvc.lock", kept)
         bare = graph.replace("aoi stage check ${key}", "'true'")
-        bare = bare.replace("${key}/code\n", "${key}/code:\n            persist: true\n")
         (project / "dvc.yaml").write_text(bare)
         theirs = best("dvc", "repro")
         (project / "dvc.yaml").write_text(graph)

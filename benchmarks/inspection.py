@@ -18,9 +18,9 @@ from common import peer, report, run
 
 from pipeline.boxes import XYXY
 from pipeline.card import read_card
+from pipeline.classes import DEFECT_CLASSES
 from pipeline.evaluation.scoring import Scorer
 from pipeline.models.detector import load_detector, session
-from pipeline.params import DEFECT_CLASSES
 from pipeline.scans.tiling import tile_grid
 from pipeline.tasks import DEFECTS
 

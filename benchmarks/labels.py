@@ -13,11 +13,12 @@ from common import peer, report, run
 
 from pipeline import tables
 from pipeline.annotations.corrections import annotate
-from pipeline.annotations.exported import Box, Picture
 from pipeline.annotations.formats import FORMATS
+from pipeline.annotations.pictures import Outline, Picture
 from pipeline.annotations.reading import read_labels
 from pipeline.catalog.listing import list_folder
-from pipeline.params import DEFECT_CLASSES, AnnotateParams, DefectParams
+from pipeline.classes import DEFECT_CLASSES
+from pipeline.params import AnnotateParams, DefectParams
 from pipeline.tasks import DEFECTS
 from stages.project import params_file
 
@@ -34,7 +35,7 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
             640,
             640,
             "train",
-            [Box(DEFECT_CLASSES[x % 6], x, y, x + 30, y + 35) for x, y in own],
+            [Outline(DEFECT_CLASSES[x % 6], x, y, x + 30, y + 35) for x, y in own],
         )
         for n, own in enumerate(corners)
     ]

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-import cv2
-
-from pipeline.workers import process_pool
+from pipeline.workers import process_pool, use_one_thread
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -23,7 +21,7 @@ def made_ahead(make: Callable[[Item], Made], items: Iterable[Item], helpers: int
     if not helpers or sys.platform != "linux":  # elsewhere forking is missing or unsafe
         yield from map(make, items)
         return
-    cv2.setNumThreads(1)  # a forked process would wait for threads that it does not have
+    use_one_thread()  # a forked process would wait for threads that it does not have
     with process_pool(helpers, multiprocessing.get_context("fork"), _adopt, make) as pool:
         waiting: deque[Future[Made]] = deque()
         for item in items:

@@ -1,12 +1,19 @@
 """Geometry of boxes: rows of x1, y1, x2, y2, 0-based, with exclusive right and bottom edges."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 XYXY = ["x1", "y1", "x2", "y2"]
+Box = tuple[str, float, float, float, float]  # label, x1, y1, x2, y2
 
 
 def show_box(row: dict) -> str:
     return f"{row['label']} at {' '.join(f'{row[key]:.0f}' for key in XYXY)}"
+
+
+def corners_of(rows: Sequence[dict]) -> np.ndarray:
+    return np.array([[row[key] for key in XYXY] for row in rows], float).reshape(-1, 4)
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:

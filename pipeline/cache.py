@@ -12,13 +12,11 @@ from pipeline import files
 class FileMemo:
     """Remembers `compute(path)` for as long as the file is untouched. Safe to delete."""
 
-    def __init__(
-        self, store: Path | None, compute: Callable[[str], Any], version: str = ""
-    ) -> None:
+    def __init__(self, store: Path, compute: Callable[[str], Any], version: str = "") -> None:
         self._store, self._compute, self._version = store, compute, version
         self._used: dict[str, Any] = {}
         try:
-            self._known = json.loads(store.read_bytes())[version] if store else {}
+            self._known = json.loads(store.read_bytes())[version]
         except (OSError, ValueError, KeyError):
             self._known = {}
 
@@ -31,7 +29,7 @@ class FileMemo:
         return entry[1]
 
     def save(self) -> None:
-        if self._store and self._used != self._known:
+        if self._used != self._known:
             files.write_text(self._store, json.dumps({self._version: self._used}))
 
 

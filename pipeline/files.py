@@ -25,6 +25,11 @@ def atomic(path: Path) -> Iterator[Path]:
         if scratch.is_dir() and path.is_dir():
             shutil.rmtree(path)
         os.replace(scratch, path)
+    except OSError as error:
+        if error.errno is None or (error.filename and scratch.name not in str(error.filename)):
+            raise
+        # The scratch name would mean nothing to the user, and a failed write gives no name at all.
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
     finally:
         remove(scratch)
 

@@ -6,11 +6,12 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from pipeline.classes import DEFECT_CLASSES, class_key
 from pipeline.registry import MODELS
 from pipeline.tasks import DEFECTIVE, TASKS
 
-DEFECT_CLASSES = ("open", "short", "mousebite", "spur", "copper", "pin-hole")
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
+_OF_NETWORKS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 TaskName = Literal["defects", "codes", "components"]
 
 
@@ -32,11 +33,6 @@ Day = Annotated[str, AfterValidator(_check_day)]
 PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
 
 
-def class_key(name: str) -> str:
-    """What two spellings of one class share: `Pin Hole`, `pin_hole` and `pin-hole`."""
-    return re.sub(r"[\s_-]+", "", name.casefold())
-
-
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -56,7 +52,21 @@ class IngestParams(Section):
     group_pattern: PathPattern | None = None
 
 
-class GridParams(Section):
+class CuttingParams(Section):
+    """The section `tile`, whose keys depend on the task."""
+
+    @property
+    def bilevel(self) -> bool:
+        """Whether tiles have only black and white."""
+        return False
+
+    @property
+    def region(self) -> list[int] | None:
+        """The part of an image that is judged; None for all of it."""
+        return None
+
+
+class GridParams(CuttingParams):
     size: int = Field(640, ge=128, le=4096, multiple_of=32)
     overlap: int = Field(64, ge=32)
 
@@ -70,9 +80,17 @@ class GridParams(Section):
 class TileParams(GridParams):
     binarise: bool = True
 
+    @property
+    def bilevel(self) -> bool:
+        return self.binarise
 
-class RegionParams(Section):
+
+class RegionParams(CuttingParams):
     roi: list[Annotated[int, Field(ge=0)]] | None = None
+
+    @property
+    def region(self) -> list[int] | None:
+        return self.roi
 
     @model_validator(mode="after")
     def _is_a_rectangle(self) -> Self:
@@ -171,8 +189,13 @@ class TrainParams(Section):
         if self.preset not in (presets := ("default", "quick", *MODELS[self.model].presets)):
             raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
         own = self.model_dump(exclude_defaults=True, exclude=set(TrainParams.model_fields))
-        if own and self.model not in self.own_settings_of:
-            raise ValueError(f"the model {self.model} has no use for {' or '.join(own)}")
+        idle = {} if self.model in self.own_settings_of else own
+        if not MODELS[self.model].is_network:
+            idle |= self.model_dump(exclude_defaults=True, include=_OF_NETWORKS)
+        if idle:
+            raise ValueError(f"the model {self.model} has no use for {' or '.join(idle)}")
+        if self.preset == "transfer" and self.start_from == FROM_SCRATCH:
+            raise ValueError("the preset transfer needs a model to start_from")
         return self
 
 

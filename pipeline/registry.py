@@ -13,6 +13,7 @@ class Model(NamedTuple):
     task: str
     module: str
     presets: tuple[str, ...] = ()
+    is_network: bool = True  # and so has a use for train.steps and the like
 
     def load(self) -> ModuleType:
         return importlib.import_module(self.module)
@@ -23,10 +24,10 @@ MODELS = {
     "gpp": Model("defects", "pipeline.models.paper", ("paper",)),
     "gpp-ungrouped": Model("defects", "pipeline.models.paper", ("paper",)),
     "ssd-fpn": Model("defects", "pipeline.models.paper", ("paper",)),
-    "image-processing": Model("defects", "pipeline.models.image_processing"),
+    "image-processing": Model("defects", "pipeline.models.image_processing", is_network=False),
     "spotter": Model("codes", "pipeline.models.spotter", ("transfer",)),
     "shufflenet": Model("codes", "pipeline.models.shufflenet", ("paper", "transfer")),
-    "ink-count": Model("codes", "pipeline.models.ink_count"),
+    "ink-count": Model("codes", "pipeline.models.ink_count", is_network=False),
     "pyramid": Model("components", "pipeline.models.pyramid"),
-    "classical": Model("components", "pipeline.models.classical"),
+    "classical": Model("components", "pipeline.models.classical", is_network=False),
 }

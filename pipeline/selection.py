@@ -8,10 +8,11 @@ import pandas as pd
 
 from pipeline import boxes as geometry
 from pipeline import tables
-from pipeline.boxes import XYXY
+from pipeline.boxes import XYXY, corners_of
 from pipeline.scans.tiling import extra_windows
 from pipeline.scans.warp import Warp
 from pipeline.splits import SCORED_STATES
+from pipeline.tasks import Task
 
 _PART = ("x", "y", "scan", "template")
 
@@ -21,10 +22,6 @@ def by_image(table: pd.DataFrame | Sequence[dict]) -> dict[str, list[dict]]:
     for row in tables.records(table) if isinstance(table, pd.DataFrame) else table:
         rows[row["image"]].append(row)
     return rows
-
-
-def corners_of(boxes: Sequence[dict]) -> np.ndarray:
-    return np.array([[box[key] for key in XYXY] for box in boxes], float).reshape(-1, 4)
 
 
 def grid_of(tiles: Sequence[dict]) -> np.ndarray:
@@ -87,6 +84,8 @@ def select_trainset(
     labels: pd.DataFrame,
     boxes: pd.DataFrame,
     splits: pd.DataFrame,
+    *,
+    task: Task,
 ) -> pd.DataFrame:
     """The `trainset` table. Nothing in it depends on a test image or an unlabelled one.
 
@@ -100,14 +99,11 @@ def select_trainset(
     tiles_of, boxes_of = (by_image(t[t["image"].isin(chosen["image"])]) for t in (tiles, boxes))
     rows = []
     for image in tables.records(chosen):
-        name, about = (
-            image["image"],
-            {key: image[key] for key in ("image", "hash", "split", "state")},
-        )
+        name = image["image"]
+        about = {key: image[key] for key in ("image", "hash", "split", "state")}
         seen = views(tiles_of[name], boxes_of[name], Warp.from_bytes(image["warp"]))
         rows += [about | view for view in seen]
-    has_templates = tiles["template"].notna().any()
-    if has_templates and not any(row["boxes"] for row in rows if row["split"] == "train"):
+    if task.has_templates and not any(row["boxes"] for row in rows if row["split"] == "train"):
         rows += _template_rows(tiles, known if usable.empty else usable)
     return tables.from_rows(rows, tables.TRAINSET)
 

@@ -21,8 +21,8 @@ def assign_splits(images: pd.DataFrame, labels: pd.DataFrame, params: SplitParam
     """The `splits` table. `split` is null where the method has nothing to go on."""
     rows = tables.records(images[["image", "date", "group", "hash", "given_split"]])
     split = pd.Series([_split_of(row, params) for row in rows], images.index, "str")
-    learnt = images.loc[split.isin(["train", "val"]) & is_scored(images, labels), "group"]
-    seen = images["group"].isin(learnt)
+    learnt = images[split.isin(["train", "val"]) & is_scored(images, labels)]
+    seen = images["group"].isin(learnt["group"]) | images["hash"].isin(learnt["hash"])
     return pd.DataFrame({"image": images["image"], "split": split, "seen_group": seen})
 
 
@@ -40,6 +40,12 @@ def find_leaks(
         Finding("error", "no-split", image, f"has no {lacking} in manifest.csv", image=image)
         for image in table.loc[table["split"].isna(), "image"]
     ]
+    alone = table["group"] == table["image"]
+    if params.method == "hash" and not alone.all():
+        cause = "has no group, though others have; it may be split from its own"
+        findings += [
+            Finding("warning", "no-group", i, cause, image=i) for i in table["image"][alone]
+        ]
     for column, check in (("hash", "duplicate"), ("group", "group-leak")):
         spread = table.groupby(column)["split"].transform("nunique") > 1
         for key, members in table[spread].dropna(subset="split").groupby(column):

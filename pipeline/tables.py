@@ -111,6 +111,10 @@ FINDINGS = _schema(
 )
 
 
+def file_name(schema: pa.Schema) -> str:
+    return f"{schema.metadata[b'aoi.table'].decode()}.parquet"
+
+
 def from_rows(rows: list[dict], schema: pa.Schema) -> pd.DataFrame:
     """A frame with the schema's columns and types, even when there are no rows."""
     return pa.Table.from_pylist(rows, schema).to_pandas()

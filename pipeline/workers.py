@@ -86,7 +86,7 @@ def _on_processes(
     function: Callable[[Job], Result], jobs: Sequence[Job], count: int, batch: int
 ) -> Iterator[Result]:
     # Forking after libvips or ONNX Runtime has started its threads can deadlock.
-    with process_pool(count, multiprocessing.get_context("spawn"), _use_one_thread) as pool:
+    with process_pool(count, multiprocessing.get_context("spawn"), use_one_thread) as pool:
         yield from pool.map(function, jobs, chunksize=batch)
 
 
@@ -118,7 +118,7 @@ def _start(prepare: Callable[..., None], arguments: tuple) -> None:
     prepare(*arguments)
 
 
-def _use_one_thread() -> None:
+def use_one_thread() -> None:
     import cv2
 
     cv2.setNumThreads(1)

@@ -1,5 +1,7 @@
 """The `aoi` command. Exit status: 0 all is well, 1 the answer is no, 2 the input is wrong."""
 
+import atexit
+import gc
 import sqlite3
 
 import click
@@ -40,6 +42,9 @@ class _Aoi(click.Group):
 @click.version_option(package_name="aoi-pipeline")
 def main() -> None:
     """From a production line's raw images to a versioned dataset, a model and a report."""
+    # Collecting cycles, while libraries load and again at exit, is a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 for _module in (init, add, fetch, stage, status, align, inspect, audit, export, review, compare):

@@ -26,9 +26,8 @@ def run(dataset: Dataset) -> None:
         from pipeline.models.detector import load_detector
         from pipeline.report.code_study import CodeStudy
 
-        study = CodeStudy(
-            results, load_detector(dataset.model), tiles, store, dataset.params.synthesize
-        )
+        detector, synthesis = load_detector(dataset.model), dataset.params.synthesize
+        study = CodeStudy(results, detector, tiles, store, synthesis, dataset.cores)
         metrics, looks = metrics | study.metrics(), study.looks()
     findings = audit(
         task=dataset.task,

@@ -1,7 +1,7 @@
 from pipeline import tables
 from pipeline.cache import FileMemo
 from pipeline.catalog.images import Catalog, catalog_images, describe_file
-from pipeline.catalog.listing import Listing, list_folder
+from pipeline.catalog.listing import IDLE_EXCLUDE, Listing, list_folder
 from pipeline.errors import counted
 from stages.project import raw_guard
 from stages.project.dataset import Dataset, say
@@ -15,6 +15,9 @@ def run(dataset: Dataset) -> None:
     raw_guard.remember(dataset)
     found = catalog(dataset, list_folder(dataset.raw, dataset.params.ingest.exclude))
     dataset.stop_on_errors(found.findings)
+    for finding in found.findings:
+        if finding.check == IDLE_EXCLUDE:
+            say(f"{dataset.name}: {finding.file} {finding.cause}")
     tables.write_findings(dataset.derived / "ingest_findings.parquet", found.findings)
     dataset.write(found.rows, tables.IMAGES)
     say(f"{dataset.name}: {counted(len(found.rows), dataset.task.image)}")

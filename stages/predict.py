@@ -2,7 +2,7 @@ from pipeline import tables
 from pipeline.errors import InputError, counted
 from pipeline.models.prediction import predict_images
 from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import stage_hash
+from stages.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:
@@ -18,7 +18,7 @@ def run(dataset: Dataset) -> None:
         shards=dataset.derived / "tiles",
         model=dataset.model,
         earlier=earlier,
-        code=stage_hash("predict", dataset.params),
+        code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime"),
         workers=dataset.workers("predict"),
     )
     # The inspections vouch for the predictions beside them, so they go first and come last.

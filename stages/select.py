@@ -13,4 +13,4 @@ def run(dataset: Dataset) -> None:
         tables.BOXES,
         tables.SPLITS,
     )
-    dataset.write(select_trainset(*map(dataset.read, inputs)), tables.TRAINSET)
+    dataset.write(select_trainset(*map(dataset.read, inputs), task=dataset.task), tables.TRAINSET)

@@ -1,5 +1,5 @@
 from pipeline import tables
-from pipeline.errors import raise_errors
+from pipeline.errors import counted, raise_errors
 from pipeline.splits import assign_splits, check_usable, find_leaks
 from stages.project.dataset import Dataset, say
 
@@ -17,7 +17,5 @@ def run(dataset: Dataset) -> None:
     check_usable(images, labels, boxes, splits, params, dataset.task)
     dataset.write(splits, tables.SPLITS)
     sizes = ", ".join(f"{n:,} {split}" for split, n in splits["split"].value_counts().items())
-    say(
-        f"{dataset.name}: {sizes}"
-        + (f"; the given split leaks in {len(leaks)} places" if leaks else "")
-    )
+    doubts = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" * bool(leaks)
+    say(f"{dataset.name}: {sizes}{doubts}")

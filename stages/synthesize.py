@@ -9,11 +9,12 @@ def run(dataset: Dataset) -> None:
     """Make further samples from the training tiles, in the way that the task has."""
     params, trainset = dataset.params, tables.records(dataset.read(tables.TRAINSET))
     store = TileStore().index(dataset.derived / "tiles", tables.records(dataset.read(tables.TILES)))
-    samples = importlib.import_module(dataset.task.synthesis).synthesize(trainset, store, params)
+    module = importlib.import_module(dataset.task.synthesis)
+    samples = module.synthesize(trainset, store, params, dataset.cores)
     with files.atomic(dataset.derived / "synthetic") as folder:
         folder.mkdir()
         with ShardWriter(folder) as scans, ShardWriter(folder) as templates:
-            writer = PairWriter(scans, templates, getattr(params.tile, "binarise", False))
+            writer = PairWriter(scans, templates, params.tile.bilevel)
             rows = [
                 row | writer.add(*planes) | {"sample": f"synthetic-{number:06}"}
                 for number, (row, planes) in enumerate(samples)

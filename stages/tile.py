@@ -3,20 +3,21 @@ from pipeline.cache import FileMemo
 from pipeline.errors import counted
 from pipeline.scans.tiler import tile_images
 from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash
+from stages.project.fingerprints import code_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:
     """Prepare and tile each image that has no shard yet."""
     images = tables.records(dataset.read(tables.IMAGES))
     hashes = FileMemo(dataset.local / "shards.json", files.hash_file)
+    code = code_hash(tile_images.__module__, dataset.task.cutting)
     tiled = tile_images(
         images,
         dataset.raw,
         dataset.derived / "tiles",
         dataset.params.tile,
         dataset.task,
-        code=code_hash(tile_images.__module__, dataset.task.cutting),
+        code=with_libraries(code, "pyvips", "scipy"),
         workers=dataset.workers("tile"),
         hash_of=hashes,
     )

@@ -8,7 +8,7 @@ from pipeline.params import FROM_SCRATCH
 from pipeline.scans.shards import TileStore
 from stages.project import git
 from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import stage_hash
+from stages.project.fingerprints import stage_hash, with_libraries
 
 _CHECKPOINTS_KEPT = 5
 
@@ -73,5 +73,6 @@ def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
         start_from and (start_from / WEIGHTS).is_file() and files.hash_file(start_from / WEIGHTS)
     )
     settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
-    code = stage_hash("train", params), params.synthesize.model_dump()
-    return folder / f"{files.hash_values(data, earlier, settings, code)}.pt"
+    code = with_libraries(stage_hash("train", params), "torch", "albumentations")
+    key = files.hash_values(data, earlier, settings, params.synthesize.model_dump(), code)
+    return folder / f"{key}.pt"

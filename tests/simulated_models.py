@@ -5,7 +5,7 @@ import pandas as pd
 
 from pipeline.boxes import XYXY
 from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.uncertainty import Units, changes
+from pipeline.evaluation.uncertainty import SAME, UNTOLD, Units, changes
 from pipeline.tasks import DEFECTS
 
 
@@ -39,6 +39,4 @@ def trial(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same
     new = old if same_model else simulate_model(rng, images, truth, group_spread=group_spread)
     new = new[rng.random(len(new)) >= lose]
     scorers = (Scorer(images["image"], model, truth, 0.5, DEFECTS) for model in (old, new))
-    return {change.verdict for change in changes(*scorers, Units.of(images))} - {
-        "no detectable change"
-    }
+    return {change.verdict for change in changes(*scorers, Units.of(images))} - {SAME, UNTOLD}

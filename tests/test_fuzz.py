@@ -9,13 +9,13 @@ from pathlib import Path
 import cv2
 import pytest
 
-from pipeline.annotations.exported import Box, Picture
 from pipeline.annotations.fixes import read_fixes
 from pipeline.annotations.formats import FORMATS
+from pipeline.annotations.pictures import Outline, Picture
 from pipeline.card import read_card
+from pipeline.classes import DEFECT_CLASSES
 from pipeline.errors import InputError
 from pipeline.inline.following import read_journal
-from pipeline.params import DEFECT_CLASSES
 from pipeline.scans.raster import read_colour, read_raster
 from stages.project import params_file
 from tests.helpers import Folder, put
@@ -43,7 +43,13 @@ ODD = [
     "0",
 ]
 PICTURES = [
-    Picture("a.png", 100, 100, "train", [Box("open", 10, 10, 30, 40), Box("spur", 50, 5, 70, 25)])
+    Picture(
+        "a.png",
+        100,
+        100,
+        "train",
+        [Outline("open", 10, 10, 30, 40), Outline("spur", 50, 5, 70, 25)],
+    )
 ]
 REGION = {"type": "rectanglelabels", "original_width": 100, "original_height": 100}
 VALUE = {"x": 10, "y": 10, "width": 20, "height": 30, "rotation": 5, "rectanglelabels": ["open"]}

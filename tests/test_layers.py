@@ -6,18 +6,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each may import from those before it. docs/architecture.md draws the same order.
 LAYERS = [
-    *(
-        "errors",
-        "files",
-        "boxes",
-        "cache",
-        "workers",
-        "tasks",
-        "registry",
-        "params",
-        "tables",
-        "card",
-    ),
+    *("errors", "files", "boxes", "classes", "cache", "workers", "ahead"),
+    *("tasks", "registry", "params", "tables", "card"),
     *("scans", "catalog", "splits", "selection", "annotations", "codes", "synthesis", "simulation"),
     *("evaluation", "models", "audit", "report", "review", "inline"),
 ]

@@ -91,3 +91,16 @@ def test_suggested_cut_offs_fill_every_split(days):
     params = splits.suggest_params(*data)
     assert params.method == "date"
     assert splits.assign_splits(*data, params)["split"].nunique() == 3
+
+
+def test_a_copy_of_a_train_image_in_a_given_test_split_counts_as_seen():
+    data = dataset(4, given_split=lambda n: "test" if n else "train", hash=lambda n: f"h{n % 3}")
+    seen = splits.assign_splits(*data, SplitParams(method="given"))["seen_group"]
+    assert seen.tolist() == [True, False, False, True]
+
+
+def test_an_image_that_was_left_out_of_the_groups_is_pointed_out():
+    images, labels = dataset(5, group=lambda n: "design" if n else "0.png")
+    assigned = splits.assign_splits(images, labels, SplitParams())
+    found = splits.find_leaks(images, labels, assigned, SplitParams())
+    assert [(finding.check, finding.image) for finding in found] == [("no-group", "0.png")]

@@ -72,7 +72,8 @@ def test_a_model_gives_the_answer_that_it_gave(task):
         load_detector(STORED / "models" / task),
         json.loads((STORED / "answers.json").read_text())[task],
     )
-    result = inspect_image(detector, STORED / then["image"], STORED / "template.png")
+    template = STORED / "template.png" if detector.card.task.has_templates else None
+    result = inspect_image(detector, STORED / then["image"], template)
     now = as_line(then["image"], result, detector)
     assert now["verdict"] == then["verdict"] and then["detections"]
     for theirs in then["detections"][:3]:

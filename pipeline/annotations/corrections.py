@@ -9,8 +9,9 @@ import pandas as pd
 from pipeline import boxes as geometry
 from pipeline import tables
 from pipeline.annotations.fixes import SUFFIX, Fix, standing
-from pipeline.annotations.placing import Box, class_namer
+from pipeline.annotations.placing import class_namer
 from pipeline.annotations.reading import RawLabels
+from pipeline.boxes import Box
 from pipeline.errors import Finding
 from pipeline.params import AnnotateParams
 from pipeline.tasks import DEFECTIVE, Task
@@ -62,6 +63,8 @@ def annotate(
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += fixed.conflicts
             absorbed[image] = fixed.absorbed
+        if not task.finds_faults and verdict == row["given_verdict"]:
+            verdict = None  # a board that passed its test still has parts
         if task.by_verdict:
             whole = DEFECTIVE, 0.0, 0.0, float(row["width"]), float(row["height"])
             boxes = {VERDICT_BOX: whole} if verdict == "defective" else None

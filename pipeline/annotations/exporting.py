@@ -10,15 +10,16 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline import files
-from pipeline.annotations.exported import Box, Picture
 from pipeline.annotations.formats import FORMATS
+from pipeline.annotations.pictures import Outline, Picture
+from pipeline.boxes import corners_of
 from pipeline.catalog.listing import stem_of
 from pipeline.catalog.manifest import COLUMNS
 from pipeline.catalog.sheet import sheet_text
 from pipeline.errors import InputError
 from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
-from pipeline.selection import corners_of, views
+from pipeline.selection import views
 from pipeline.workers import progress
 
 _TEMPLATES = "templates"
@@ -107,7 +108,8 @@ def export(
 
         def claim(name: str) -> Path:
             if name.casefold() in written:
-                raise InputError(f"two images would both be written as {name}; rename one")
+                advice = "rename one" if module.IMAGE_FOLDER else f"{format_name} has no folders"
+                raise InputError(f"two images would both be written as {name}; {advice}")
             written.add(name.casefold())
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             return folder / name
@@ -132,9 +134,9 @@ def export(
     return pictures
 
 
-def _box(row: dict, corners: np.ndarray) -> Box:
+def _box(row: dict, corners: np.ndarray) -> Outline:
     x1, y1, x2, y2 = corners.tolist()
-    return Box(row["label"], x1, y1, x2, y2, row.get("score"))
+    return Outline(row["label"], x1, y1, x2, y2, row.get("score"))
 
 
 def _store(pixels: Path | np.ndarray, target: Path) -> None:

@@ -12,6 +12,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
 from pipeline import files
+from pipeline.boxes import Box
 from pipeline.catalog.listing import is_stray
 from pipeline.errors import Finding, InputError
 
@@ -19,8 +20,6 @@ SUFFIX = ".jsonl"
 GIT_ATTRIBUTES = (
     "# Fixes are only ever added, so a merge keeps both sides' lines.\n*.jsonl merge=union\n"
 )
-
-Box = tuple[str, float, float, float, float]
 
 
 class Fix(BaseModel):

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from pipeline.annotations.documents import Entry
+from pipeline.boxes import Box
+from pipeline.classes import class_key
 from pipeline.errors import Severity
-from pipeline.params import AnnotateParams, class_key
+from pipeline.params import AnnotateParams
 
-Box = tuple[str, float, float, float, float]  # label, x1, y1, x2, y2
 Report = Callable[[Severity, str, str, int | None], None]  # severity, check, cause, line
 
 _ROUNDING = 2.0  # px by which a box may overhang its image
@@ -78,6 +79,10 @@ def place_boxes(
             if label is None:
                 cause = f"class {spelling!r} is not in annotate.classes; add it there, or to "
                 report("error", "unknown-class", cause + "annotate.aliases or ignore", line)
+            continue
+        if not entry.relative and 0 <= min(x1, y1, x2, y2) < max(x1, y1, x2, y2) <= 1:
+            cause = "has a box from 0 to 1, like shares of the image; this format needs pixels"
+            report("error", "degenerate-box", cause, line)
             continue
         x1, y1, x2, y2 = x1 * scale_x, y1 * scale_y, x2 * scale_x, y2 * scale_y
         if not (0 <= x1 < x2 <= across and 0 <= y1 < y2 <= down):

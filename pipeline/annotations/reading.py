@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from pipeline.annotations import documents
 from pipeline.annotations.documents import Document, Entry
 from pipeline.annotations.formats import FORMATS, yolo
-from pipeline.annotations.placing import Box, class_namer, identify, place_boxes
+from pipeline.annotations.placing import class_namer, identify, place_boxes
+from pipeline.boxes import Box
 from pipeline.catalog.finder import ImageFinder
 from pipeline.catalog.listing import Listing, stem_of
+from pipeline.classes import class_key
 from pipeline.errors import Finding, InputError, Severity
 from pipeline.params import AnnotateParams
 from pipeline.tasks import Task
 from pipeline.workers import progress
 
 _SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+_NOTES = ("readme", "license", "labelmap.", "notes.json")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
 
 
@@ -27,6 +30,7 @@ class RawLabels:
     boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     formats: Counter[str] = field(default_factory=Counter)
+    respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -50,6 +54,10 @@ def read_labels(
             reader.read_file(path)
         except (InputError, OSError) as error:
             reader.labels.findings.append(Finding.of_error("label-file", path, error))
+    reader.labels.findings += [
+        Finding("note", "spelling", ".", f"the class {spelling!r} is read as {name!r}")
+        for spelling, name in sorted(reader.labels.respelt.items())
+    ]
     return reader.labels
 
 
@@ -65,7 +73,7 @@ class _Reader:
         self._listing, self._params = listing, params
         self._images = {row["image"]: row for row in images}
         self._finder = ImageFinder([*listing.images, *listing.excluded_images])
-        self._name_of = class_namer(params, open_classes)
+        self._namer, self._name_of = class_namer(params, open_classes), cache(self._note_spelling)
         self._numberings: dict[str, dict[str, str]] = {}
         self._class_lists: set[str] = set()
         for path in filter(yolo.NAMES_FILE.search, listing.others):
@@ -75,13 +83,13 @@ class _Reader:
         suffix = path.rpartition(".")[2].lower()
         if path in self._class_lists:
             return None
-        if suffix not in _SUFFIXES or _is_about_the_export(path):
+        if suffix not in _SUFFIXES or self._is_about_the_export(path):
             return self._report(path, "note", "unused-file", "is no image or label file", None)
         try:
             content = documents.load(f"{self._listing.root}/{path}", suffix)
         except InputError as error:
             # Text labels are named like their image. Any other text is someone's notes.
-            if suffix != "txt" or self._finder.find(stem_of(path.rpartition("/")[2]), path):
+            if suffix != "txt" or self._is_named_like_an_image(path):
                 raise
             return self._report(path, "warning", "unused-file", str(error), None)
         document = Document(path, content, self._params, partial(self._numbering, path))
@@ -99,11 +107,26 @@ class _Reader:
         self.labels.findings += [Finding.of_error("label-line", path, p) for p in document.problems]
         return None
 
+    def _note_spelling(self, spelling: str) -> str | None:
+        name = self._namer(spelling)
+        if name and name != spelling.strip() and class_key(name) == class_key(spelling):
+            self.labels.respelt[spelling.strip()] = name
+        return name
+
+    def _is_named_like_an_image(self, path: str) -> bool:
+        return self._finder.find(stem_of(path.rpartition("/")[2]), path) is not None
+
+    def _is_about_the_export(self, path: str) -> bool:
+        if "imagesets/" in path.lower():
+            return True
+        is_note = path.lower().rpartition("/")[2].startswith(_NOTES)
+        return is_note and not self._is_named_like_an_image(path)
+
     def _format_of(self, document: Document, suffix: str) -> str | None:
         for name, module in FORMATS.items():
             if suffix in module.SUFFIXES and module.recognises(document):
                 return name
-        named_like_an_image = self._finder.find(document.stem, document.path) is not None
+        named_like_an_image = self._is_named_like_an_image(document.path)
         if suffix == "txt" and (named_like_an_image or not document.content.strip()):
             return "deeppcb"  # empty, or so malformed that every line is reported
         if named_like_an_image:
@@ -164,14 +187,6 @@ class _Reader:
         self, path: str, severity: Severity, check: str, cause: str, line: int | None
     ) -> None:
         self.labels.findings.append(Finding(severity, check, path, cause, line))
-
-
-def _is_about_the_export(path: str) -> bool:
-    lower = path.lower()
-    name = lower.rpartition("/")[2]
-    return (
-        name.startswith(("readme", "license", "labelmap.", "notes.json")) or "imagesets/" in lower
-    )
 
 
 def _agree(ours: list[Box], theirs: list[Box]) -> bool:

@@ -82,17 +82,21 @@ def likely_label_errors(
     suspects = []
     for call, rival in zip(tables.records(wrong), rivals):
         cause = f"no label where the model sees {show_box(call)}"
-        if rival != UNMATCHED:
+        if task.by_verdict:
+            cause = "is marked good, but the model fails it"
+        elif rival != UNMATCHED:
             cause = f"labelled {show_box(missed_rows[rival])}, but the model sees {show_box(call)}"
         suspects.append((call["score"], call["image"], cause))
     faint = match(predictions, missed, [touching], by=["image"])[0]
     support = dict(zip(faint.tolist(), predictions["score"]))
+    contested = set(rivals.tolist())
     for number, label in enumerate(missed_rows):
         doubt = 1 - support.get(number, 0) / threshold if threshold else 0
-        if number not in rivals and doubt > 0.5:
-            suspects.append(
-                (0.9 * doubt, label["image"], f"the model sees nothing of {show_box(label)}")
-            )
+        if number not in contested and doubt > 0.5:
+            cause = f"the model sees nothing of {show_box(label)}"
+            if task.by_verdict:
+                cause = "is marked defective, but the model passes it"
+            suspects.append((0.9 * doubt, label["image"], cause))
     return [
         Finding("warning", "likely-label-error", source[image], cause, None, image, round(score, 3))
         for score, image, cause in sorted(suspects, reverse=True)

@@ -13,7 +13,8 @@ POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line
 _FAR = 6  # robust standard deviations
 _SAME_LOOK = 0.9999  # correlation of two thumbnails
-_BLOCK = 1024
+_BLOCK = 512
+_ENOUGH_FOR_USUAL = 8  # scans
 
 
 def check_copies(scans: pd.DataFrame) -> list[Finding]:
@@ -33,26 +34,28 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
         return findings
     look = np.array([np.frombuffer(data, np.float16) for data in scans["look"]], np.float32)
     look = _unit(look - look.mean(1, keepdims=True))
-    marks = {
-        n: np.frombuffer(data, np.float32)
-        for n, data in enumerate(scans["marks"])
-        if isinstance(data, bytes)
-    }
-    marks = {n: vector for n, vector in marks.items() if np.linalg.norm(vector) > 3}
     split, template = (pd.factorize(scans[column])[0] for column in ("split", "template_hash"))
-    marked = np.array([*marks], int)
+    marks = _own_marks(scans["marks"], template)
+    marked = np.flatnonzero(np.linalg.norm(marks, axis=1) > 3)
     plain = np.setdiff1d(np.arange(len(scans)), marked)
     twins = {plain[a]: plain[b] for a, b in _same_look(look[plain], split[plain])}
-    if marks:
-        pairs = _same_marks(
-            _unit(np.array([*marks.values()])), look[marked], split[marked], template[marked]
-        )
-        twins |= {marked[a]: marked[b] for a, b in pairs}
+    pairs = _same_marks(_unit(marks[marked]), look[marked], split[marked], template[marked])
+    twins |= {marked[a]: marked[b] for a, b in pairs}
     names, splits = scans["image"].tolist(), scans["split"].tolist()
     for ours, theirs in sorted(twins.items()):
         cause = f"in {splits[ours]} is nearly the same as {names[theirs]} in {splits[theirs]}"
         findings.append(Finding("warning", "near-duplicate", names[ours], cause, image=names[ours]))
     return findings
+
+
+def _own_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
+    """Without what most scans of a template share, such as a speck on the template itself."""
+    if stored.isna().any():  # only boards have marks
+        return np.zeros((len(stored), 1))
+    marks = pd.DataFrame(np.array([np.frombuffer(data, np.float32) for data in stored]))
+    enough = np.bincount(template)[template] >= _ENOUGH_FOR_USUAL
+    usual = marks.groupby(template).transform("median").to_numpy()
+    return marks.to_numpy() - usual * enough[:, None]
 
 
 def _same_look(look: np.ndarray, split: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -71,14 +74,14 @@ def _same_marks(
     marks: np.ndarray, look: np.ndarray, split: np.ndarray, template: np.ndarray
 ) -> Iterator[tuple[int, int]]:
     for start in range(0, len(marks), _BLOCK):
-        ours, theirs = np.nonzero(marks[start : start + _BLOCK] @ marks.T > 0.9)
-        ours += start
-        alike = (look[ours] * look[theirs]).sum(1)
-        same_design = (alike > 0.9) | (template[ours] == template[theirs])
+        ours = np.arange(start, min(start + _BLOCK, len(marks)))
+        alike = look[ours] @ look.T
+        same_design = (alike > 0.9) | (template[ours, None] == template)
         # A single mark can coincide by chance, so it needs the pose to agree as well.
-        several = np.abs(marks[ours]).max(1) < 0.85
-        near = ((same_design & several) | (alike > 0.999)) & (split[ours] > split[theirs])
-        yield from zip(ours[near], theirs[near])
+        several = np.abs(marks[ours]).max(1, keepdims=True) < 0.85
+        near = ((same_design & several) | (alike > 0.999)) & (split[ours, None] > split)
+        near &= marks[ours] @ marks.T > 0.9
+        yield from zip(ours[near.any(1)], near.argmax(1)[near.any(1)])
 
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
@@ -89,9 +92,8 @@ def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
     findings = []
     for scan in tables.records(scans.merge(worst, on="image")):
         causes = {}
-        if (scan["width"], scan["height"]) == (scan["right"], scan["bottom"]) and scan[
-            "shift"
-        ] > _OUT_OF_LINE:
+        of_one_size = (scan["width"], scan["height"]) == (scan["right"], scan["bottom"])
+        if of_one_size and scan["shift"] > _OUT_OF_LINE:
             causes["out-of-line"] = (
                 f"lies {scan['shift']:.1f} px off its template; registration corrects that"
             )
@@ -118,7 +120,7 @@ def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
 
 def check_outliers(scans: pd.DataFrame) -> list[Finding]:
     scans = scans.dropna(subset="brightness")
-    if len(scans) < 8:
+    if len(scans) < _ENOUGH_FOR_USUAL:
         return []
     findings = []
     # The floors keep a very uniform line from calling every small drift an outlier.

@@ -40,6 +40,7 @@ class ImageFinder:
     def __init__(self, images: Iterable[str]) -> None:
         self._images = set(images)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._by_place: dict[tuple, list[str]] = defaultdict(list)
         self._uploaded: dict[str, list[str]] = defaultdict(list)
         self._folders: set[str] = set()
@@ -51,6 +52,8 @@ class ImageFinder:
             for alias in {stem, stem.removesuffix("_test")}:
                 self._by_stem[alias].append(image)
                 self._by_place[place, alias].append(image)
+                for part in set(place):
+                    self._by_folder[part, alias].append(image)
             if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
                 self._uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
 
@@ -68,8 +71,13 @@ class ImageFinder:
         stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
         named = _place(folder)
         days = set(filter(_DAY.search, named))
+        # A file that lies in a day's or a lot's folder speaks of that one, unless it says not.
+        within = {part for part in _place(home) if part in self._folders or _DAY.fullmatch(part)}
+        if days or posixpath.normpath(reference) in self._images:
+            within = set()
         if _ELSEWHERE.match(reference):
             named = tuple(part for part in named if part in self._folders)
+            within = set(filter(_DAY.search, within))
         wanted = _place(home) + named
         hints = set(wanted) | set(re.split(r"[_.]", _fold(source.rpartition("/")[2])))
 
@@ -79,7 +87,7 @@ class ImageFinder:
             if days and own_days and not days & own_days:
                 return False
             if named and place and all(a == b for a, b in zip(named[::-1], place[::-1])):
-                return True
+                return within <= set(place) or set(place) <= set(wanted)
             return set(place) <= set(wanted) or set(wanted) <= set(place)
 
         def closeness(image: str) -> tuple:
@@ -94,7 +102,14 @@ class ImageFinder:
         namesakes = self._by_stem.get(key, [])
         if not namesakes and (bare := without_upload_prefix(key)) != key:
             namesakes = self._by_stem.get(bare) or self._uploaded.get(bare, [])
-        found = self._by_place.get((wanted, key)) or list(filter(fits, namesakes))
+        # Where every board's folder has a top.png, trying all namesakes would take hours.
+        sharing = [own for part in wanted if (own := self._by_folder.get((part, key)))]
+        neighbours: list[str] = min(sharing, key=len, default=[])
+        found = (
+            self._by_place.get((wanted, key))
+            or list(filter(fits, neighbours))
+            or list(filter(fits, namesakes))
+        )
         if len(found) > 1:
             best = max(map(closeness, found))
             found = [image for image in found if closeness(image) == best]

@@ -8,7 +8,13 @@ from pipeline import files
 from pipeline.catalog import dates
 from pipeline.catalog.finder import ImageFinder
 from pipeline.catalog.listing import Listing
-from pipeline.catalog.manifest import SPLIT_NAMES, ManifestRow, read_manifests, read_split_lists
+from pipeline.catalog.manifest import (
+    SPLIT_NAMES,
+    VERDICTS,
+    ManifestRow,
+    read_manifests,
+    read_split_lists,
+)
 from pipeline.catalog.templates import TemplateNames
 from pipeline.errors import Finding, InputError
 from pipeline.params import IngestParams
@@ -26,6 +32,7 @@ _DATE_IN_PATH = (
     rf"((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)(?:{_TIME})?|(?<![^/])20\d\d(?:0[1-9]|1[0-2])[0-3]\d(?=/))"
 )
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:20\d\d|_data)?")
+_NO_GROUP = "does not match ingest.group_pattern; change that, or give a group in manifest.csv"
 _NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
 
 
@@ -87,6 +94,9 @@ def catalog_images(
         except InputError as error:
             findings.append(Finding.of_error("date", image, error))
             continue
+        group = said.facts.get("group") or _group_of(image, params)
+        if params.group_pattern and not (group or only_templates):  # alone, it could leak
+            findings.append(Finding("error", "group", image, _NO_GROUP))
         # A manifest row that failed is reported already, and took its template with it.
         if task.has_templates and template is None and not manifest_findings:
             findings.append(Finding("error", "missing-template", image, _NO_TEMPLATE))
@@ -96,7 +106,7 @@ def catalog_images(
                 "image": image,
                 "template": template,
                 "date": day,
-                "group": said.facts.get("group") or _group_of(image, params),
+                "group": group or image,
                 "width": width,
                 "height": height,
                 "hash": content,
@@ -105,8 +115,7 @@ def catalog_images(
                 "given_split": said.facts.get("split")
                 or listed_splits.get(image)
                 or _split_of(folders),
-                "given_verdict": said.facts.get("verdict")
-                or next((name for name in folders[::-1] if name in ("good", "defective")), None),
+                "given_verdict": said.facts.get("verdict") or _verdict_of(folders, task),
                 "columns": sorted(said.extra.items()),
             }
         )
@@ -126,10 +135,16 @@ def _date_of(image: str, taken: str | None, params: IngestParams) -> object:
     return None
 
 
-def _group_of(image: str, params: IngestParams) -> str:
+def _group_of(image: str, params: IngestParams) -> str | None:
     patterns = [params.group_pattern] if params.group_pattern else _KNOWN_GROUPS
     match = next(filter(None, (re.search(pattern, image) for pattern in patterns)), None)
-    return match[1] if match and match[1] else image
+    return match[1] if match and match[1] else None
+
+
+def _verdict_of(folders: list[str], task: Task) -> str | None:
+    """Where there are label files, a folder such as `clean` too often means something else."""
+    names = VERDICTS if task.by_verdict else ("good", "defective")
+    return next((VERDICTS[name] for name in folders[::-1] if name in names), None)
 
 
 def _split_of(folders: list[str]) -> str | None:

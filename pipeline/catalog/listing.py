@@ -12,7 +12,19 @@ from pipeline.errors import Finding, InputError
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
 MAX_FILES = 2_000_000
-_UNSUPPORTED = (".webp", ".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".pgm", ".ppm", ".dng")
+IDLE_EXCLUDE = "idle-exclude"
+OTHER_IMAGE_SUFFIXES = (
+    ".webp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".jp2",
+    ".jxl",
+    ".pgm",
+    ".ppm",
+    ".dng",
+)
 _SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods")
 _STRAY = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~)(/|$)", re.IGNORECASE
@@ -69,7 +81,7 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
             refuse(ascii(path), "its name is not UTF-8; rename it")
         elif lower.endswith(IMAGE_SUFFIXES) and not _VOC_MASKS.search(path):
             listing.images.append(path)
-        elif lower.endswith(_UNSUPPORTED):
+        elif lower.endswith(OTHER_IMAGE_SUFFIXES):
             refuse(path, "is an image of a kind that is not read; save it as TIFF, PNG or JPEG")
         elif lower in ("manifest.csv", "manifest.tsv"):
             listing.manifests.append(path)
@@ -81,7 +93,17 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
             refuse(path, "is a link to a folder, which DVC does not follow; copy the folder in")
         else:
             listing.others.append(path)
+    listing.findings += [
+        Finding("warning", IDLE_EXCLUDE, pattern, "is under ingest.exclude, but matches no file")
+        for pattern in _idle(exclude, paths)
+    ]
     return listing
+
+
+def _idle(patterns: Sequence[str], paths: list[str]) -> list[str]:
+    """A misspelt pattern leaves in what the user believes to be out."""
+    named = {*paths, *(path.rpartition("/")[0] for path in paths)} if patterns else ()
+    return [p for p in patterns if p not in named and not any(map(_matcher([p]), named))]
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:

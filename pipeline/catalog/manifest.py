@@ -7,8 +7,9 @@ from pipeline import files
 from pipeline.catalog import dates, sheet
 from pipeline.catalog.finder import ImageFinder
 from pipeline.catalog.listing import Listing, stem_of
+from pipeline.classes import class_key
 from pipeline.errors import Finding, InputError
-from pipeline.params import IngestParams, class_key
+from pipeline.params import IngestParams
 
 COLUMNS = ("image", "template", "date", "group", "split", "verdict")
 SPLIT_NAMES = {
@@ -17,9 +18,9 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
-_VERDICTS = {
+VERDICTS = {
     **dict.fromkeys(("good", "ok", "pass", "clean"), "good"),
-    **dict.fromkeys(("defective", "ng", "nok", "fail", "bad"), "defective"),
+    **dict.fromkeys(("defective", "defect", "defects", "ng", "nok", "fail", "bad"), "defective"),
 }
 
 
@@ -117,7 +118,7 @@ def _read_row(
         facts["date"] = dates.production_day(
             text, params.date_format, day_first, params.day_starts_at
         )
-    for column, allowed in (("split", SPLIT_NAMES), ("verdict", _VERDICTS)):
+    for column, allowed in (("split", SPLIT_NAMES), ("verdict", VERDICTS)):
         if text := row.get(column):
             if class_key(text) not in allowed:
                 choices = ", ".join(dict.fromkeys(allowed.values()))

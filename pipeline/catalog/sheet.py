@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from pipeline.classes import class_key
 from pipeline.errors import InputError, LineError
 
 IMAGE_COLUMN = dict.fromkeys(
@@ -14,7 +15,9 @@ IMAGE_COLUMN = dict.fromkeys(
 )
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
-_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+# A spreadsheet that is set to another separator starts a new cell after a semicolon or a tab.
+_CELL_START, _FORMULA = r"(?:^|(?<=[;\t]))", r"(?='*+\s*?[=+\-@\t\r])"
+_UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def read_sheet(
     """
 
     def header_of(cells: list[str]) -> list[str]:
-        keys = [re.sub(r"[\s_-]+", "", cell.casefold()) for cell in cells]
+        keys = [class_key(cell) for cell in cells]
         names = [key if key in known else _unguard(cell) for key, cell in zip(keys, cells)]
         for alias, name in aliases.items():
             if name not in names and alias in keys:
@@ -93,10 +96,9 @@ def sheet_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in (columns, *rows):
-        writer.writerow([f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row])
+        writer.writerow([_UNGUARDED.sub("'", c) if isinstance(c, str) else c for c in row])
     return text.getvalue()
 
 
 def _unguard(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return _GUARD.sub("", cell.strip()) if "'" in cell else cell.strip()

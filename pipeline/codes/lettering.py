@@ -20,6 +20,10 @@ _NARROWEST = 110  # px of a code, after shrinking
 _PAPERS_REGION = 336  # px a side
 
 
+class NoCodeFound(InputError):
+    """In frames that are meant to be good."""
+
+
 @dataclass(frozen=True)
 class Lettering:
     light: bool = False  # whether the ink is lighter than its ground
@@ -48,7 +52,7 @@ class Lettering:
 
 
 def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Lettering:
-    """`frames` are good ones. Raises InputError if most show no code."""
+    """`frames` are good ones. Raises NoCodeFound if most show no code."""
     shrinks = [n for n in (1, 2, 4, 8) if n == 1 or min(frames[0].shape) >= 96 * n]
     tones = [ink == "light"] if ink != "auto" else [False, True]
     tried = [Lettering(light, shrink) for shrink in shrinks for light in tones]
@@ -60,7 +64,7 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
         lettering = replace(lettering, light=not lettering.light)
     codes = [code for frame in frames if (code := lettering.locate(frame))]
     if 2 * len(codes) <= len(frames):
-        raise InputError(
+        raise NoCodeFound(
             f"a printed code was found in only {len(codes)} of {len(frames)} good frames; check "
             "tile.roi and synthesize.ink"
         )
@@ -74,7 +78,7 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
 
 def lettering_of(rows: Sequence[dict], store: "TileStore", ink: str) -> Lettering:
     """From the good ones among rows of `trainset`."""
-    good = [row for row in rows if not len(row["boxes"]) and "method" not in row]
+    good = [row for row in rows if not len(row["boxes"])]
     chosen = good[:: 1 + len(good) // FRAMES_LOOKED_AT]
     return learn_lettering([store.read_window(row)[0] for row in chosen], ink)
 

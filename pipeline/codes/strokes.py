@@ -18,6 +18,7 @@ _DEPTH_TO_INK = np.interp(np.arange(256), [_GRAIN, _FULL_INK], [0, 255]).astype(
 _ACROSS, _DOWN = np.ones((1, _WIDEST_STROKE), np.uint8), np.ones((_WIDEST_STROKE, 1), np.uint8)
 _STEP = 4  # px to a cell of the density map
 _SEED = (72, 36)  # px of a patch that any code fills
+_TILTS = np.radians(np.arange(-20, 21))
 LEAST_DENSITY = 14
 
 
@@ -100,13 +101,12 @@ def _density(strokes: list[np.ndarray], size: tuple[float, float]) -> np.ndarray
 def _fit(points: np.ndarray) -> Code:
     """Tilted so that the lines of print are sharpest, and trimmed to where ink is plentiful."""
     middle = points.mean(0)
-
-    def sharpness(angle: float) -> float:
-        heights = (points - middle) @ (-np.sin(angle), np.cos(angle))
-        counts = np.bincount((heights - heights.min()).astype(int))
-        return float((np.convolve(counts, np.ones(5)) ** 2).sum())
-
-    tilted = Code(middle, np.zeros(2), max(np.radians(np.arange(-20, 21)), key=sharpness))
+    heights = np.column_stack([-np.sin(_TILTS), np.cos(_TILTS)]) @ (points - middle).T
+    rows = (heights - heights.min(1, keepdims=True)).astype(np.int32)
+    length = rows.max() + 5
+    counts = np.array([np.bincount(own, minlength=length) for own in rows], float)
+    smooth = cv2.blur(counts, (5, 1), anchor=(4, 0), borderType=cv2.BORDER_CONSTANT)
+    tilted = Code(middle, np.zeros(2), _TILTS[np.square(smooth).sum(1).argmax()])
     along, down = ((points - middle) @ tilted.axes.T).T
     top, bottom = _span(down, 4, 0.3)
     left, right = _span(along[(down >= top) & (down <= bottom)], 9, 0.4)

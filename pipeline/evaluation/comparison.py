@@ -12,8 +12,9 @@ from pipeline.boxes import XYXY
 from pipeline.errors import InputError, counted
 from pipeline.evaluation.results import Results, slices
 from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.uncertainty import Change, Units, changes
+from pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
 from pipeline.params import AnnotateParams
+from pipeline.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,12 @@ def compare(old: Results, new: Results) -> Comparison:
     common, before, after = score_alike(old, new)
     units = Units.of(common)
     metrics = changes(before, after, units)
-    verdicts = {change.verdict for change in metrics}
     missed, found = (
         tables.records(t[["image", "box_id", "label", *XYXY]]) for t in flipped(before, after)
     )
     return Comparison(
         task=new.task.name,
-        verdict=next((v for v in ("worse", "better") if v in verdicts), "no detectable change"),
+        verdict=_overall(metrics, new.task),
         images=len(common),
         left_out={
             "old": int((~old.scored("test")["hash"].isin(common["hash"])).sum()),
@@ -97,6 +97,17 @@ def compare(old: Results, new: Results) -> Comparison:
         newly_found=found,
         accounted_for_by=_attribute(common, before, after),
     )
+
+
+def _overall(metrics: list[Change], task: Task) -> str:
+    """A headline figure that fell on too few images to judge must not pass for unchanged."""
+    verdicts = {
+        change.verdict
+        for change in metrics
+        if change.verdict != UNTOLD
+        or (change.metric in task.titles and not is_gain(change.metric, change.difference or 0))
+    }
+    return next((verdict for verdict in ("worse", UNTOLD, "better") if verdict in verdicts), SAME)
 
 
 def data_changes(old: Results, new: Results) -> list[str]:
@@ -117,7 +128,8 @@ def data_changes(old: Results, new: Results) -> list[str]:
     for column, verb in (("split", "split moved"), ("state", "labels corrected")):
         moves = Counter(zip(both[f"{column}_old"].fillna("none"), both[column].fillna("none")))
         said += [
-            f"{verb}: {counted(count, 'image')} from {source} to {target}"
+            f"{'labels removed' if target == 'unlabelled' else verb}: "
+            f"{counted(count, 'image')} from {source} to {target}"
             for (source, target), count in sorted(moves.items())
             if source != target
         ]

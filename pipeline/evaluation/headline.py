@@ -25,6 +25,8 @@ def headline(name: str, metrics: dict, report: Path) -> str:
     images, things = metrics[f"{task.image}s"], metrics[f"{task.thing}s"]
     kind = "simulated " * (metrics["data"] == "simulated") + f"test {task.image}"
     lines = [f"{name}: {counted(images, kind)} with {counted(things, f'labelled {task.thing}')}"]
+    if unlabelled := metrics["unlabelled_in_test"]:
+        lines[0] += f"; {unlabelled:,} more with no label, and so not scored"
     if metrics["trained_on"] == "synthetic":
         lines.append("  the model was trained on synthetic defects only")
     if things:
@@ -32,4 +34,11 @@ def headline(name: str, metrics: dict, report: Path) -> str:
         lines.append(f"  {'; '.join(figures[:3])}")
     if images:
         lines.append(f"  escapes {metrics['escapes']:,}, false calls {metrics['false_calls']:,}")
+    if "seen_groups" in metrics:
+        key, title = next(iter(task.titles.items()))
+        seen, unseen = metrics["seen_groups"][f"{task.image}s"], metrics["unseen_groups"][key]
+        lines.append(
+            f"  {seen:,} of them share a group or their pixels with training; "
+            f"on the others: {title} {show(key, unseen)}"
+        )
     return "\n".join([*lines, f"  report: {report}"])

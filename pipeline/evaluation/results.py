@@ -87,6 +87,8 @@ def summarise(results: Results, card: Card, inspections: pd.DataFrame) -> dict:
             rate_upper_bound(test["escapes"], test[f"{task.thing}s"])
         ),
     }
+    unlabelled = results.labels.merge(results.splits, on="image").query("state == 'unlabelled'")
+    metrics["unlabelled_in_test"] = int((unlabelled["split"] == "test").sum())
     if task.has_templates:
         reasons = inspections.loc[inspections["image"].isin(images["image"]), "reason"]
         metrics["scans_not_fully_covered"] = int(reasons.count())

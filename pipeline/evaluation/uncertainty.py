@@ -13,6 +13,7 @@ from pipeline.evaluation.scoring import Scorer, rounded
 CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20
 FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
+SAME, UNTOLD = "no detectable change", "cannot tell"
 _DRAWS = 1000
 _CHUNK = 200
 
@@ -44,6 +45,10 @@ class Change:
     low: float | None
     high: float | None
     verdict: str
+
+
+def is_gain(metric: str, difference: float) -> bool:
+    return (difference < 0) == lower_is_better(metric)
 
 
 def rate_upper_bound(events: int, trials: int, confidence: float = CONFIDENCE) -> float:
@@ -120,9 +125,11 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
 
     result = []
     for name, difference, half in zip(names, observed, reach):
-        verdict = "no detectable change"
+        verdict = SAME
         if abs(difference) > half + 1e-6:
-            verdict = "better" if (difference < 0) == lower_is_better(name) else "worse"
+            verdict = "better" if is_gain(name, difference) else "worse"
+        elif np.isnan(half) and abs(difference) > 1e-6:
+            verdict = UNTOLD
         values = before[name][0], after[name][0], difference, difference - half, difference + half
         old_value, new_value, gap, low, high = map(rounded, values)
         result.append(Change(name, old_value, new_value, gap, low, high, verdict))

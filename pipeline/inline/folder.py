@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 
 from pipeline import files
-from pipeline.catalog.listing import IMAGE_SUFFIXES, is_stray
+from pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
 from pipeline.errors import InputError
 
 # Seconds without a change, after which a file is taken as it is.
@@ -63,10 +63,11 @@ class CameraFolder(events.FileSystemEventHandler):
         self._events: queue.SimpleQueue[events.FileSystemEvent] = queue.SimpleQueue()
         self._waiting: dict[str, tuple[float, Stamp, bool]] = {}  # when due, as what, last chance
         self._due: list[tuple[float, str]] = []
-        self._observer = Observer()
+        self._observer, self._has_heard = Observer(), False
         self._closing_is_announced = type(self._observer).__name__ == "InotifyObserver"
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
+        self._has_heard = True
         self._events.put(event)
 
     def settle(self, arrival: Arrival) -> bool:
@@ -90,7 +91,9 @@ class CameraFolder(events.FileSystemEventHandler):
         while not self._stop():
             if (start := time.monotonic()) >= next_look:
                 self._look_around()
-                next_look = start + max(_LOOK_AROUND, 200 * (time.monotonic() - start))
+                # On a network share nothing is announced, and a verdict waits for the next listing.
+                patience = 200 if self._has_heard else 4
+                next_look = start + max(_LOOK_AROUND, patience * (time.monotonic() - start))
             self._take_events(min(self._due[0][0] - start, 0.1) if self._due else 0.1)
             if self._due and self._due[0][0] <= time.monotonic():
                 due, path = heapq.heappop(self._due)
@@ -139,7 +142,8 @@ class CameraFolder(events.FileSystemEventHandler):
 
     def _is_new(self, path: str) -> bool:
         name = path.removeprefix(str(self._folder))
-        if not name.lower().endswith(IMAGE_SUFFIXES) or is_stray(name):
+        # One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
+        if not name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES) or is_stray(name):
             return False
         return path not in self.judged or stamp_of(path) not in (self.judged[path], None)
 

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
 from pipeline.models.batches import Sample
 from pipeline.models.inputs import pad_to
 from pipeline.models.job import Job
@@ -40,7 +39,7 @@ class Tiles:
         row = rows[rng.integers(len(rows))]
         scan, template = (pad_to(pixels, min_side) for pixels in self._store.read_window(row))
         template = change_template(template, rng) if change_template else template
-        whole = np.array([[box[key] for key in XYXY] for box in row["boxes"]]).reshape(-1, 4)
+        whole = geometry.corners_of(row["boxes"])
         labels = np.array([self._numbers[box["label"]] for box in row["boxes"]], int)
         boxes = geometry.intersection(whole, np.array([0, 0, row["width"], row["height"]]))
         visible = geometry.areas(boxes) / geometry.areas(whole)

@@ -13,9 +13,10 @@ from pipeline.models.batches import Batch, Sampler
 from pipeline.models.job import Job
 from pipeline.models.layers import Graph, Network
 from pipeline.models.recipes import Recipe
+from pipeline.synthesis import is_synthetic
 
-# By whether a frame is defective and whether it is real. Real defects are few, and worth repeating.
-_SHARES = {(False, True): 0.36, (False, False): 0.14, (True, True): 0.12, (True, False): 0.38}
+# By whether a frame is defective, and whether synthetic. Real defects are few, and worth repeating.
+_SHARES = {(False, False): 0.36, (False, True): 0.14, (True, False): 0.12, (True, True): 0.38}
 _SHOWN_MAPS = 8
 
 Viewer = Callable[[dict, np.random.Generator], np.ndarray]  # from a row to an augmented input
@@ -35,7 +36,7 @@ class FrameNetwork(Network):
 
     def sampler(self, job: Job, recipe: Recipe) -> Sampler:
         groups = {
-            key: [row for row in job.rows if (len(row["boxes"]) > 0, "method" not in row) == key]
+            key: [row for row in job.rows if (len(row["boxes"]) > 0, is_synthetic(row)) == key]
             for key in _SHARES
         }
         shares = np.reshape([share * bool(groups[key]) for key, share in _SHARES.items()], (2, 2))

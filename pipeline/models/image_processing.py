@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from pipeline.card import Card, Graphs
+from pipeline.classes import class_key
 from pipeline.errors import InputError
 from pipeline.models.detections import Detections
 from pipeline.models.job import Job, Trained
-from pipeline.params import class_key
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
@@ -27,15 +27,11 @@ def train(job: Job) -> Trained:
 
 class Runner:
     def __init__(self, graphs: Graphs, card: Card) -> None:
-        self._bright_copper, self._margin = (
-            card.settings["bright_copper"],
-            card.settings["box_margin"],
-        )
+        self._bright_copper = card.settings["bright_copper"]
+        self._margin = card.settings["box_margin"]
         self._numbers = {class_key(name): number for number, name in enumerate(card.classes)}
         kinds = [kind for names in _RULES.values() for kind in names]
-        if not card.tile.model_dump()["binarise"] or any(
-            class_key(kind) not in self._numbers for kind in kinds
-        ):
+        if not card.tile.bilevel or any(class_key(kind) not in self._numbers for kind in kinds):
             raise InputError(
                 f"image-processing needs tile.binarise and the classes {', '.join(kinds)}"
             )

@@ -15,7 +15,7 @@ _FRAMES_COUNTED = 1000
 
 
 def train(job: Job) -> Trained:
-    lettering = lettering_of(job.rows, job.store, job.params.synthesize.ink)
+    lettering = lettering_of(job.real_rows, job.store, job.params.synthesize.ink)
     good = [row for row in job.real_rows if not len(row["boxes"])]
     regions = (job.store.read_window(row)[0] for row in good[:: 1 + len(good) // _FRAMES_COUNTED])
     counts = [_count(region, lettering)[0] for region in regions]

@@ -13,8 +13,9 @@ from pipeline.scans.plain import read_view
 
 def inspect_image(detector: Detector, image: str | Path, template: str | Path | None) -> Inspection:
     """An image that cannot be read or registered gets the verdict `error`."""
+    assert bool(template) == detector.card.task.has_templates
     try:
-        if detector.card.task.has_templates:
+        if template:
             return _inspect_scan(detector, image, template)
         view = read_view(image, detector.card.tile)
     except InputError as error:
@@ -55,15 +56,13 @@ def inventory(calls: Sequence[dict], classes: Sequence[str]) -> dict[str, dict[s
     return totals
 
 
-def _inspect_scan(detector: Detector, scan: str | Path, template: str | Path | None) -> Inspection:
+def _inspect_scan(detector: Detector, scan: str | Path, template: str | Path) -> Inspection:
     from pipeline.scans.pairs import align_files
 
-    if template is None:
-        raise InputError("needs its golden image: add --template")
-    aligned, cut, uncovered = align_files(scan, template), detector.card.tile.model_dump(), []
+    aligned, grid, uncovered = align_files(scan, template), detector.card.grid, []
 
     def tiles() -> Iterator[Tile]:
-        for tile in aligned.tiles(cut["size"], cut["overlap"], cut["binarise"], rate=False):
+        for tile in aligned.tiles(grid.size, grid.overlap, grid.bilevel, rate=False):
             if tile.uncovered:
                 uncovered.append(tile.box.tolist())
             yield tile.box, (tile.scan, tile.template) if cv2.hasNonZero(tile.difference) else None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.card import Card
+from pipeline.synthesis import is_synthetic
 
 if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
     from pipeline.scans.shards import TileStore
@@ -23,7 +24,7 @@ class Job:
 
     @property
     def real_rows(self) -> list[dict]:
-        return [row for row in self.rows if "method" not in row]
+        return [row for row in self.rows if not is_synthetic(row)]
 
 
 @dataclass(frozen=True)

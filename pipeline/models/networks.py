@@ -42,13 +42,9 @@ def train_network(job: Job, kind: type[Network], recipe: Recipe, settings: Mappi
 
 
 def _weights_of(network: Network) -> bytes:
-    """An .npz file, written by hand because NumPy's own carries the time of writing."""
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, tensor in network.state_dict().items():
-            buffer = io.BytesIO()
-            np.save(buffer, tensor.contiguous().numpy())
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
+    arrays = {name: tensor.contiguous().numpy() for name, tensor in network.state_dict().items()}
+    np.savez(file, allow_pickle=False, **arrays)
     return file.getvalue()
 
 

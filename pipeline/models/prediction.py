@@ -17,7 +17,7 @@ from pipeline.scans.warp import Warp
 from pipeline.selection import by_image, grid_of, whole_window
 from pipeline.workers import Workers
 
-Results = tuple[pd.DataFrame, pd.DataFrame]  # the `predictions` and `inspections` tables
+Predicted = tuple[pd.DataFrame, pd.DataFrame]  # the `predictions` and `inspections` tables
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ def predict_images(
     *,
     shards: Path,
     model: Path,
-    earlier: Results | None,
+    earlier: Predicted | None,
     code: str,
     workers: Workers,
-) -> tuple[Results, int]:
+) -> tuple[Predicted, int]:
     """The results for `scans` (image, pair, warp, width, height), and how many are new."""
-    recipe = read_card(model).behaviour, code
+    behaviour = read_card(model).behaviour
     known: dict[str, Inspection] = {}
     if earlier:
         found = by_image(earlier[0])
@@ -51,7 +51,7 @@ def predict_images(
 
     pixels_of = (tiles["scan"] + tiles["template"].fillna("")).groupby(tiles["image"]).agg("".join)
     keys = {
-        image: files.hash_values(pixels_of[image], pair, files.hash_bytes(warp), recipe)
+        image: behaviour + files.hash_values(pixels_of[image], pair, files.hash_bytes(warp), code)
         for image, pair, warp in zip(scans["image"], scans["pair"], scans["warp"])
     }
     todo = scans[[keys[image] not in known for image in scans["image"]]]

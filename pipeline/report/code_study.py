@@ -1,7 +1,8 @@
 """What only the report on codes has: results with synthetic frames, and a look inside the model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -9,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from pipeline import tables
-from pipeline.codes.lettering import lettering_of
-from pipeline.errors import InputError
+from pipeline.codes.lettering import NoCodeFound, lettering_of
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.scoring import Scorer
 from pipeline.models.detector import Detector
+from pipeline.models.frame_runner import FrameRunner
 from pipeline.params import CodeSynthesis
 from pipeline.report.pictures import png
 from pipeline.scans.shards import TileStore
+from pipeline.synthesis import Synthetic
 from pipeline.synthesis.codes import synthesize_split
 from pipeline.tasks import CODES
 
@@ -31,6 +33,7 @@ class CodeStudy:
     tiles: pd.DataFrame
     store: TileStore
     params: CodeSynthesis
+    cores: int
 
     def metrics(self) -> dict:
         """For metrics.json. The synthetic frames are made here, from test's good frames."""
@@ -49,7 +52,9 @@ class CodeStudy:
 
     def looks(self) -> list[dict]:
         """For a good frame, a defective one and the closest call: feature maps and a heat map."""
-        explain = getattr(self.detector.run, "explain", None)
+        runner = self.detector.run
+        if not isinstance(runner, FrameRunner):
+            return []  # only a network has maps
         test, scores = self.results.test, self.results.predictions.set_index("image")["score"]
         frames = pd.DataFrame(
             {
@@ -68,11 +73,8 @@ class CodeStudy:
         }
         looks = []
         for title, names in chosen.items():
-            for tile in (
-                tables.records(self.tiles[self.tiles["image"].isin(names)]) if explain else ()
-            ):
-                assert explain
-                view, stages, heat = explain(self.store.read_window(tile)[0])
+            for tile in tables.records(self.tiles[self.tiles["image"].isin(names)]):
+                view, stages, heat = runner.explain(self.store.read_window(tile)[0])
                 pictures = {"heat": png(_heat_map(view, heat)), "maps": png(_mosaic(stages))}
                 looks.append(
                     {
@@ -85,10 +87,8 @@ class CodeStudy:
         return looks
 
     def _kinds(self) -> list[str | None]:
-        images, defective = (
-            self.results.scored("test"),
-            self.results.test.found + self.results.test.escapes,
-        )
+        images, test = self.results.scored("test"), self.results.test
+        defective = test.found + test.escapes
         named = (
             next((v for k, v in pairs if k.casefold() in _KIND_COLUMNS), None)
             for pairs in images["columns"]
@@ -102,23 +102,23 @@ class CodeStudy:
         good = self.tiles[self.tiles["image"].isin(test.images.difference(test.labels["image"]))]
         rows = [tile | {"split": "test", "boxes": []} for tile in tables.records(good)]
         names, methods, predictions, truth = [], [], [], []
-        try:
-            lettering = lettering_of(rows, self.store, self.params.ink) if rows else None
-            balanced = self.params.model_copy(update={"frames": "balanced"})
-            samples = synthesize_split(rows, self.store, lettering, balanced) if lettering else ()
-            for number, (row, (pixels,)) in enumerate(samples):
-                found, name = self.detector.run(pixels), {"image": f"/synthetic-{number}"}
-                predictions += [call | name for call in self.detector.name(found, found.boxes)]
-                truth += [box | name for box in row["boxes"]]
-                names.append(name["image"])
-                methods.append(row["method"])
-        except InputError:
-            pass  # no code to damage is found in test's good frames; the counts show none
+        for number, (row, (pixels,)) in enumerate(self._samples(rows) if rows else ()):
+            found, name = self.detector.run(pixels), {"image": f"/synthetic-{number}"}
+            predictions += [call | name for call in self.detector.name(found, found.boxes)]
+            truth += [box | name for box in row["boxes"]]
+            names.append(name["image"])
+            methods.append(row["method"])
         scored = (
             tables.from_rows(predictions, tables.PREDICTIONS),
             tables.from_rows(truth, tables.BOXES),
         )
         return Scorer(names, *scored, self.results.threshold, CODES), methods
+
+    def _samples(self, good: list[dict]) -> Iterator[Synthetic]:
+        balanced = self.params.model_copy(update={"frames": "balanced"})
+        with suppress(NoCodeFound):  # then there is nothing to damage, and the counts show none
+            lettering = lettering_of(good, self.store, self.params.ink)
+            yield from synthesize_split(good, self.store, lettering, balanced, self.cores)
 
 
 def _by(kinds: Sequence[str | None], scorer: Scorer) -> dict[str, dict[str, int]]:

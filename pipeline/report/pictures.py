@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
+from pipeline.boxes import corners_of
 from pipeline.scans.shards import TileStore
 from pipeline.scans.warp import Warp
-from pipeline.selection import corners_of, grid_of, window_of
+from pipeline.selection import grid_of, window_of
 
 _WIDTH, _GAP = 340, 4
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red

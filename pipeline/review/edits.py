@@ -10,7 +10,7 @@ from pipeline import boxes as geometry
 from pipeline import files
 from pipeline.annotations.corrections import SAME_PLACE, agree, overlap
 from pipeline.annotations.fixes import Fix
-from pipeline.annotations.placing import Box
+from pipeline.boxes import Box
 from pipeline.review import panels
 from pipeline.review.baseline import (
     ACCEPT,
@@ -107,7 +107,7 @@ class _Edits:
             box = tile.predictions[key]
             rivals = {s: overlap(box, other) for s, other in self._base.boxes.items()}
             subject = max(rivals, key=rivals.__getitem__, default=None)
-            if subject is None or rivals[subject] <= 0.33:
+            if subject is None or rivals[subject] <= self._task.iou:
                 subject = _new_subject(key)
             tile.accepted[key] = subject, self._before.get(subject)
             self._set(subject, box)
@@ -126,8 +126,9 @@ class _Edits:
         if verdicts:
             self._marks["verdict"] += verdicts
         if "good" in verdicts:
-            for subject in self._before:
-                self._places[subject].append(None)
+            for shown in tile.boxes.values():  # not what other tiles show: nobody has seen that
+                if shown.subject in self._before:
+                    self._places[shown.subject].append(None)
         tile.tags, tile.verdict = sorted(now), sample.get("verdict")
 
     def fixes(self, who: str, when: str) -> list[Fix]:
@@ -146,6 +147,8 @@ class _Edits:
             if bool(base.boxes) != bool(self._before) and "verdict" not in self._marks:
                 self._marks["verdict"].append("defective" if base.boxes else "good")
             wishes = {}
+        elif base.boxes.keys() & self._before.keys() and "good" in self._marks.get("verdict", ()):
+            del self._marks["verdict"]  # one tile is clean, and the scan is not
         elif base.boxes and base.marked == "good" and "verdict" not in self._marks:
             self._marks["verdict"].append(None)  # a box drawn on an image marked clean
         wishes |= {subject: list(dict.fromkeys(own)) for subject, own in self._marks.items()}

@@ -14,15 +14,14 @@ from bson import ObjectId
 from pipeline import boxes as geometry
 from pipeline import tables
 from pipeline.annotations.fixes import Fix, standing
-from pipeline.annotations.placing import Box
 from pipeline.audit.pixels import POOR_QUALITY
-from pipeline.boxes import XYXY
+from pipeline.boxes import XYXY, Box, corners_of
 from pipeline.errors import Finding
 from pipeline.evaluation.matching import outcomes
 from pipeline.review import panels
 from pipeline.review.baseline import CLEAN, DEFECTIVE, EXCLUDE, Baseline, Shown, ShownTile
 from pipeline.scans.warp import Warp
-from pipeline.selection import by_image, corners_of, grid_of, project, whole_window
+from pipeline.selection import by_image, grid_of, project, whole_window
 from pipeline.splits import SCORED_STATES
 from pipeline.tasks import Task
 

@@ -7,6 +7,7 @@ has twins, but only the true place overlaps all the copies at once.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ _POLISH_SIDE = 384
 _SCALES = (1.0, 0.965, 1.036)
 _ANGLE_BINS = 360
 _FINALISTS = 5
+_CONTENDER = 0.6  # of the best score
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ def find_poses(scan: np.ndarray, template: np.ndarray, *, thorough: bool = False
         for angle in (np.arange(0, 360, 2.0) if thorough else polish.likely_angles(mirrored))
         for scale in _SCALES
     ]
-    finalists = [polish.refine(search.refine(pose)) for pose in _distinct(poses)[:_FINALISTS]]
-    # With turn and scale now exact, a pose one circuit off loses to the true one.
-    placed = [polish.refine(polish.place(pose.affine[:, :2])) for pose in finalists]
-    return _distinct(placed)
+    finalists = [search.refine(pose) for pose in _distinct(poses)[:_FINALISTS]]
+    # Polishing is the slow part. One that is far behind gets its chance in the thorough round.
+    least = 0 if thorough else _CONTENDER * max(pose.score for pose in finalists)
+    return _distinct(polish.finish(pose) for pose in finalists if pose.score >= least)
 
 
 def rescaled(affine: np.ndarray, factor: float) -> np.ndarray:
@@ -75,10 +77,14 @@ class _Pair:
         )
         self._spectra: dict[tuple[int, int], np.ndarray] = {}
 
+    @cached_property
+    def _harmonics(self) -> list[np.ndarray]:
+        return [np.fft.rfft(_directions(picture), axis=0) for picture in (self.scan, self.template)]
+
     def likely_angles(self, mirrored: bool) -> list[float]:
-        template = self.template[:, ::-1] if mirrored else self.template
-        ours, theirs = (np.fft.rfft(_directions(p), axis=0) for p in (self.scan, template))
-        fit = np.fft.irfft((ours * theirs.conj()).sum(1), _ANGLE_BINS)
+        ours, theirs = self._harmonics
+        # A mirror reverses the order of the directions, which conjugates their harmonics.
+        fit = np.fft.irfft((ours * (theirs if mirrored else theirs.conj())).sum(1), _ANGLE_BINS)
         peaks = np.flatnonzero((fit >= np.roll(fit, 1)) & (fit > np.roll(fit, -1)))
         best = peaks[np.argsort(-fit[peaks])[:2]] * 180 / _ANGLE_BINS
         # Traces run at right angles, so the spectrum cannot be trusted to tell quarter turns.
@@ -105,6 +111,13 @@ class _Pair:
         affine[:, 2] += np.where(shift >= self.scan.shape[::-1], shift - key[::-1], shift)
         norm = cv2.norm(turned) * cv2.norm(self.scan) + 1e-9
         return Pose(rescaled(affine, self.factor), max(high, -low) / norm, -low > high)
+
+    def finish(self, pose: Pose) -> Pose:
+        pose = self.refine(pose)
+        # With turn and scale now exact, a pose one circuit off loses to the true one.
+        placed = self.place(pose.affine[:, :2])
+        has_moved = np.abs(placed.affine - pose.affine).max() > 2 * self.factor
+        return self.refine(placed) if has_moved or not pose.score else pose
 
     def refine(self, pose: Pose) -> Pose:
         affine = rescaled(pose.affine, 1 / self.factor).astype(np.float32)

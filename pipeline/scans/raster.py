@@ -132,7 +132,7 @@ def _gain(pixels: np.ndarray) -> float:
     """For 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. Glints must not count."""
     step = max(1, math.isqrt(pixels.size // 65536))
     sparse = np.ascontiguousarray(pixels[::step, ::step])
-    if pixels.dtype == np.uint8 and sparse.max() >= 32:
+    if pixels.dtype == np.uint8 and sparse.max() > 1:
         return 1.0
     saturated = sparse == 65535
     sparse = sparse[~saturated] if saturated.mean() < 0.02 else sparse
@@ -196,11 +196,11 @@ def _to_grey(image: Any) -> Any:
 
 def _decode(image: Any) -> tuple[np.ndarray, mmap.mmap | None]:
     dtype, shape = np.uint8 if image.format == "uchar" else np.uint16, (image.height, image.width)
+    # Not libvips' own writer, which starts threads and buffers hundreds of rows for each.
+    region, rows = pyvips.Region.new(image), max(1, 2_000_000 // image.width)
     if image.width * image.height <= _IN_MEMORY_PIXELS:
-        return np.frombuffer(image.write_to_memory(), dtype).reshape(shape), None
+        return np.frombuffer(region.fetch(0, 0, *shape[::-1]), dtype).reshape(shape), None
     with tempfile.TemporaryFile() as spool:  # has no name, so a kill leaves nothing behind
-        # Region by region: libvips' own writer buffers hundreds of full-width rows per thread.
-        region, rows = pyvips.Region.new(image), max(1, 2_000_000 // image.width)
         for top in range(0, image.height, rows):
             spool.write(region.fetch(0, top, image.width, min(rows, image.height - top)))
         spool.flush()

@@ -86,7 +86,10 @@ def _bend_overview(overview: np.ndarray, template: Template, pose: coarse.Pose) 
     factor = template.raster.overview_factor
     height, width = template.overview.shape
     side = min(40, width, height)
-    xs, ys = (np.linspace(0, n - side, max(2, round(n / 56))).astype(int) for n in (width, height))
+    step = max(56, _KNOT_SPACING / 3 / factor)  # a few patches to each knot
+    xs, ys = (
+        np.linspace(0, n - side, max(2, round(n / step))).astype(int) for n in (width, height)
+    )
     found = match_patches(
         Raster(overview),
         Raster(template.overview),

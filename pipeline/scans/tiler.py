@@ -15,6 +15,7 @@ from pipeline.tasks import Task
 from pipeline.workers import Workers
 
 _BINARY = ("warp", "look", "marks")
+_REFUSED = "refused"
 _FRAMES_PER_SHARD = 64  # on average
 
 
@@ -41,8 +42,9 @@ class _Job:
     params: GridParams | RegionParams
 
 
-def pair_key(image: dict) -> str:
-    return files.hash_values(image["hash"], image["template_hash"])
+def pair_key(image: dict, cutting: dict) -> str:
+    """Of all that an image's tiles come from. `cutting` is the parameters of `tile`."""
+    return files.hash_values(image["hash"], image["template_hash"], cutting)
 
 
 def tile_images(
@@ -58,35 +60,37 @@ def tile_images(
 ) -> Tiled:
     """Bring `folder` up to date with rows of the `images` table, and prune what is stale."""
     folder.mkdir(parents=True, exist_ok=True)
-    recipe, raw = (params.model_dump(), code), raw.absolute()
-    batches = _batches(images) if isinstance(params, RegionParams) else [[row] for row in images]
+    cutting, raw = params.model_dump(), raw.absolute()
+    batches = _batches(images) if task.by_verdict else [[row] for row in images]
     keys = [
         (
-            files.hash_values([pair_key(row) for row in rows], recipe),
-            files.hash_values(rows[0]["template_hash"], recipe) if task.has_templates else "",
+            files.hash_values([pair_key(row, cutting) for row in rows], code),
+            files.hash_values(rows[0]["template_hash"], cutting, code)
+            if task.has_templates
+            else "",
         )
         for rows in batches
     ]
-    done = cache.intact_results(folder, hash_of)
-    jobs: dict[str, _Job] = {}
-    stored, pixels = {*done, ""}, 0
-    for rows, (key, template_key) in sorted(zip(batches, keys), key=lambda pair: pair[1][1]):
-        if key not in jobs and (key not in done or template_key not in stored):
-            mine = None if template_key in stored else template_key
-            stored.add(template_key)
-            paths, template = [raw / row["image"] for row in rows], rows[0]["template"]
-            jobs[key] = _Job(
+    done, fresh = cache.intact_results(folder, hash_of), 0
+    by_template = sorted(zip(batches, keys), key=lambda pair: pair[1][1])
+    # A refused scan stores no template, so another of that template does in a further round.
+    while todo := _missing(by_template, done):
+        jobs = [
+            _Job(
                 task.cutting,
-                paths,
-                template and raw / template,
+                [raw / row["image"] for row in rows],
+                rows[0]["template"] and raw / rows[0]["template"],
                 folder.absolute(),
                 key,
-                mine,
+                template_key,
                 params,
             )
-            pixels += sum(row["width"] * row["height"] for row in rows)
-    for names in workers.map(_write_shard, list(jobs.values()), "tile", pixels):
-        done |= names
+            for key, (rows, template_key) in todo.items()
+        ]
+        pixels = sum(row["width"] * row["height"] for rows, _ in todo.values() for row in rows)
+        fresh += sum(len(job.images) for job in jobs if job.key not in done)
+        for names in workers.map(_write_shard, jobs, "tile", pixels):
+            done |= names
 
     tiles, alignments, findings = [], [], []
     for rows, (key, template_key) in zip(batches, keys):
@@ -103,9 +107,23 @@ def tile_images(
             }
             tiles += [tile | where for tile in notes.pop("tiles")]
             notes |= {name: base64.b64decode(notes[name]) for name in _BINARY if name in notes}
-            alignments.append(notes | {"image": image, "pair": pair_key(row)})
+            alignments.append(notes | {"image": image, "pair": pair_key(row, cutting)})
     cache.prune(folder, {done[key] for pair in keys for key in pair if key in done})
-    return Tiled(tiles, alignments, findings, sum(len(job.images) for job in jobs.values()))
+    return Tiled(tiles, alignments, findings, fresh)
+
+
+def _missing(
+    batches: list[tuple[list[dict], tuple[str, str]]], done: dict[str, str]
+) -> dict[str, tuple[list[dict], str | None]]:
+    """By key, the batches to cut. One for each template that is not stored gets its key too."""
+    todo: dict[str, tuple[list[dict], str | None]] = {}
+    stored = {*done, ""}
+    for rows, (key, template_key) in batches:
+        is_due = key not in done or template_key not in stored
+        if is_due and key not in todo and not done.get(key, "").startswith(_REFUSED):
+            todo[key] = rows, None if template_key in stored else template_key
+            stored.add(template_key)
+    return todo
 
 
 def _batches(frames: list[dict]) -> list[list[dict]]:
@@ -125,7 +143,7 @@ def _write_shard(job: _Job) -> dict[str, str]:
     cut = importlib.import_module(job.cutting).cut
     notes: list[dict | str] = []
     with shards.ShardWriter(job.folder) as scans, shards.ShardWriter(job.folder) as templates:
-        writer = shards.PairWriter(scans, templates, getattr(job.params, "binarise", False))
+        writer = shards.PairWriter(scans, templates, job.params.bilevel)
         for image in job.images:
             try:
                 notes.append(cut(image, job.template, job.params, writer))
@@ -134,6 +152,6 @@ def _write_shard(job: _Job) -> dict[str, str]:
         text = json.dumps(notes, default=lambda data: base64.b64encode(data).decode()).encode()
         if any(isinstance(own, str) for own in notes):
             # Under a name that is never looked for: the cause may be gone by the next run.
-            return {job.key: scans.publish(f"refused{job.key}", text)}
+            return {job.key: scans.publish(_REFUSED + job.key, text)}
         names = {job.template_key: templates.publish(job.template_key)} if job.template_key else {}
         return names | {job.key: scans.publish(job.key, text)}

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.annotations.exported import Box, Picture
 from pipeline.annotations.formats import voc
+from pipeline.annotations.pictures import Outline, Picture
 from pipeline.catalog.sheet import sheet_text
 from pipeline.simulation.board_line import ORIGIN
 from pipeline.simulation.layout import draw_layout
@@ -114,7 +114,7 @@ def _photograph(
     parts: list[tuple[str, np.ndarray]],
     upside_down: bool,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, list[Box]]:
+) -> tuple[np.ndarray, list[Outline]]:
     height, width = board.shape[:2]
     if upside_down:
         board = board[::-1, ::-1]
@@ -122,5 +122,5 @@ def _photograph(
     light = cv2.resize(rng.uniform(0.75, 1.2, (2, 3, 1)) * rng.normal(1, 0.04, 3), (width, height))
     photo = cv2.GaussianBlur(board * light, (0, 0), rng.uniform(0.7, 1.2))
     photo += rng.normal(0, 3, photo.shape)
-    boxes = [Box(name, *box.astype(float).tolist()) for name, box in parts]
+    boxes = [Outline(name, *box.astype(float).tolist()) for name, box in parts]
     return photo.clip(0, 255).astype(np.uint8), boxes

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from pipeline.catalog.sheet import sheet_text
-from pipeline.params import DEFECT_CLASSES
+from pipeline.classes import DEFECT_CLASSES
 from pipeline.simulation.layout import draw_layout
 from pipeline.simulation.scanner import Scanner
 from pipeline.synthesis.defects import add_defect
@@ -73,8 +73,8 @@ def scan_board(
     avoid = np.pad(np.zeros(np.subtract(copper.shape, 40), bool), 20, constant_values=True)
     lines = []
     for number in rng.permutation(12)[: rng.integers(3, 9) * defective] % len(DEFECT_CLASSES):
-        if defect := add_defect(copper, DEFECT_CLASSES[number], avoid, rng):
-            x1, y1, x2, y2 = defect.box + np.array([-1, -1, 1, 1]) * _BOX_MARGIN
+        if (tight := add_defect(copper, DEFECT_CLASSES[number], avoid, rng)) is not None:
+            x1, y1, x2, y2 = tight + np.array([-1, -1, 1, 1]) * _BOX_MARGIN
             avoid[max(y1 - 20, 0) : y2 + 20, max(x1 - 20, 0) : x2 + 20] = True
             corners = scanner.to_scan(
                 np.array([[x1, y1], [x2, y1], [x1, y2], [x2, y2]]) - 0.5, size

@@ -1,10 +1,24 @@
 """Training samples made from real ones. Each task's module has `synthesize`, which yields them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-Sample = tuple[dict, Sequence[np.ndarray]]  # a row for the `synthetic` table, and its pixels
+from pipeline.ahead import made_ahead
+from pipeline.workers import progress
+
+Synthetic = tuple[dict, Sequence[np.ndarray]]  # a row for the `synthetic` table, and its pixels
+
+
+def each_of(total: int, make: Callable[[int], Synthetic | None], cores: int) -> Iterator[Synthetic]:
+    """What `make` gives for each number. It must seed itself by that, since any core may run it."""
+    made = made_ahead(make, range(total), cores if cores > 1 else 0)
+    return filter(None, progress(made, "synthesize", total))
+
+
+def is_synthetic(row: dict) -> bool:
+    """Of a row of `trainset` or of `synthetic`."""
+    return "method" in row
 
 
 def made_from(source: dict, method: str, boxes: list[dict]) -> dict:

@@ -8,22 +8,22 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.boxes import XYXY
+from pipeline.classes import class_key
 from pipeline.errors import InputError
-from pipeline.params import DefectParams, class_key
+from pipeline.params import DefectParams
 from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Sample, made_from
+from pipeline.synthesis import Synthetic, each_of, made_from
 from pipeline.synthesis.conventions import learn_conventions
 from pipeline.synthesis.defects import KINDS, add_defect
 from pipeline.synthesis.hard_clean import hard_clean
-from pipeline.workers import progress
 
 _CLEAN_SHARE = 0.1
 _VAL_SHARE = 0.15
 
 
 def synthesize(
-    trainset: Sequence[dict], store: TileStore, dataset: DefectParams
-) -> Iterator[Sample]:
+    trainset: Sequence[dict], store: TileStore, dataset: DefectParams, cores: int
+) -> Iterator[Synthetic]:
     """Val gets samples only if it has no real defect to choose a threshold on."""
     classes, params = dataset.annotate.classes, dataset.synthesize
     ours = {class_key(name): name for name in classes}
@@ -41,7 +41,8 @@ def synthesize(
         )
     needs_val = val and not any(len(row["boxes"]) for row in val)
     total = params.tiles + math.ceil(params.tiles * _VAL_SHARE) * bool(needs_val)
-    for number in progress(range(total), "synthesize"):
+
+    def make(number: int) -> Synthetic:
         rng = np.random.default_rng([params.seed, number])
         sources = train if number < params.tiles else val
         source = sources[rng.integers(len(sources))]
@@ -51,14 +52,16 @@ def synthesize(
             scan, boxes, method = hard_clean(template, rng), [], "hard-clean"
         else:
             scan = hard_clean(template, rng) if source["state"] == "template" else scan
-            real = np.array([[box[key] for key in XYXY] for box in boxes]).reshape(-1, 4)
+            real = geometry.corners_of(boxes)
             kinds = rng.choice(list(names), params.defects_per_tile).tolist()
             painted = _paint(scan, real, kinds, bright, conventions.margin, rng)
             boxes += [
                 {"label": names[kind], **dict(zip(XYXY, box)), "painted": True}
                 for kind, box in painted
             ]
-        yield made_from(source, method, boxes), (scan, template)
+        return made_from(source, method, boxes), (scan, template)
+
+    yield from each_of(total, make, cores)
 
 
 def _paint(
@@ -86,9 +89,9 @@ def _paint(
         reserve(box)
     painted = []
     for kind in kinds:
-        if defect := add_defect(copper, kind, avoid, rng):
+        if (tight := add_defect(copper, kind, avoid, rng)) is not None:
             box = geometry.intersection(
-                defect.box + np.array([-1, -1, 1, 1]) * margin, np.array([0, 0, *scan.shape[::-1]])
+                tight + np.array([-1, -1, 1, 1]) * margin, np.array([0, 0, *scan.shape[::-1]])
             )
             reserve(box)
             painted.append((kind, box.tolist()))

@@ -5,20 +5,20 @@ A decoy is as much edited as a negative, and is good. So spotting the editing ea
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
+import cv2
 import numpy as np
 
 from pipeline.boxes import XYXY
-from pipeline.codes.lettering import Lettering, lettering_of
+from pipeline.codes.lettering import Lettering, NoCodeFound, lettering_of
 from pipeline.codes.sift import SiftLocator
 from pipeline.codes.strokes import Code, ink_of
-from pipeline.errors import InputError
 from pipeline.params import CodeParams, CodeSynthesis
 from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Sample, code_damage, made_from
+from pipeline.synthesis import Synthetic, code_damage, each_of, made_from
 from pipeline.synthesis.code_damage import METHODS
 from pipeline.tasks import DEFECTIVE
-from pipeline.workers import progress
 
 DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a negative must lose or gain
@@ -29,7 +29,9 @@ _TRIES = 12
 _LOTS = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
 
 
-def synthesize(trainset: Sequence[dict], store: TileStore, dataset: CodeParams) -> Iterator[Sample]:
+def synthesize(
+    trainset: Sequence[dict], store: TileStore, dataset: CodeParams, cores: int
+) -> Iterator[Synthetic]:
     params = dataset.synthesize
     if params.frames == 0:
         return
@@ -38,12 +40,12 @@ def synthesize(trainset: Sequence[dict], store: TileStore, dataset: CodeParams) 
     # The slightest synthetic faults would pull the threshold down among the good frames.
     needs_val = sum(len(row["boxes"]) for row in val) < _ENOUGH_REAL
     for rows in (train, val) if needs_val else (train,):
-        yield from synthesize_split(rows, store, lettering, params)
+        yield from synthesize_split(rows, store, lettering, params, cores)
 
 
 def synthesize_split(
-    rows: Sequence[dict], store: TileStore, lettering: Lettering, params: CodeSynthesis
-) -> Iterator[Sample]:
+    rows: Sequence[dict], store: TileStore, lettering: Lettering, params: CodeSynthesis, cores: int
+) -> Iterator[Synthetic]:
     """Samples from one split's good frames. By default they even out the two classes."""
     good = [row for row in rows if not len(row["boxes"])]
     if not good:
@@ -58,25 +60,28 @@ def synthesize_split(
         total = decoys + max(decoys + round(share * (2 * len(good) - len(rows))), 0)
 
     locate = _locator(good, store, lettering, params.locator)
-    codes: dict[int, Code | None] = {}
-    for number in progress(range(total), "synthesize"):
+
+    @cache
+    def code_in(index: int) -> Code | None:
+        return locate(store.read_window(good[index])[0])
+
+    def make(number: int) -> Synthetic | None:
         rng = np.random.default_rng([params.seed, *split.encode(), number])
         method, is_decoy = _LOTS[number % len(_LOTS)], number < decoys
         for index in rng.integers(len(good), size=20 * _TRIES).tolist():
-            if index in codes and codes[index] is None:
-                continue
-            frame = store.read_window(good[index])[0]
-            code = codes[index] = codes.get(index) or locate(frame)
-            edited = damage(frame, code, lettering, method, is_decoy, rng) if code else None
-            if edited is not None:
-                whole = {"label": DEFECTIVE, **dict(zip(XYXY, (0, 0, *frame.shape[::-1])))}
-                boxes = [] if is_decoy else [whole | {"painted": True}]
-                yield made_from(good[index], DECOY * is_decoy + method, boxes), [edited]
-                break
-        if len(codes) == len(good) and not any(codes.values()):
-            raise InputError(
-                f"synthesize.locator {params.locator} finds no code in {split}'s good frames"
-            )
+            if code := code_in(index):
+                frame = store.read_window(good[index])[0]
+                if (edited := damage(frame, code, lettering, method, is_decoy, rng)) is not None:
+                    whole = {"label": DEFECTIVE, **dict(zip(XYXY, (0, 0, *frame.shape[::-1])))}
+                    boxes = [] if is_decoy else [whole | {"painted": True}]
+                    return made_from(good[index], DECOY * is_decoy + method, boxes), [edited]
+        return None
+
+    if not any(map(code_in, range(len(good)))):
+        raise NoCodeFound(
+            f"synthesize.locator {params.locator} finds no code in {split}'s good frames"
+        )
+    yield from each_of(total, make, cores)
 
 
 def damage(
@@ -96,20 +101,23 @@ def damage(
     grey, unit = lettering.dark(frame[near]), lettering.shrink
     code = Code(code.centre - (x, y), code.size, code.angle)
     on_code, ground = code_damage.code_mask(code, grey.shape), code_damage.ground_of(grey, unit)
-    ink = ground - grey
-    amount = float((ink * (on_code > 0) * (ink > np.quantile(ink[on_code > 0], 0.6))).sum())
+    ink, covered = ground - grey, on_code > 0
+    if is_decoy:
+        # It must not drag the code's own ink along, nor erase print that the locator missed.
+        source, strokes = code_damage.apply(grey, ground, on_code), ink_of(grey)
+        limit = 0.06 * (strokes * on_code).sum()
+    else:
+        source, own = grey, ink[covered]
+        limit = LEAST_CHANGE * own[own > np.quantile(own, 0.6)].sum()
     for _ in range(_TRIES):
         area = code_damage.beside(area_of(rng), rng) if is_decoy else area_of(rng)
-        mask = code_damage.mask_of(area, code, grey.shape) * (on_code == 0 if is_decoy else 1)
-        # A decoy must not drag the code's own ink along, nor erase print that the locator missed.
-        source = code_damage.apply(grey, ground, on_code) if is_decoy else grey
+        mask = code_damage.mask_of(area, code, grey.shape) * (~covered if is_decoy else 1)
         edited = code_damage.apply(grey, operation(source, unit, rng), mask.astype(np.float32))
         if is_decoy:
-            strokes = ink_of(grey)
-            fits = mask.any() and (strokes * mask).sum() < 0.06 * (strokes * on_code).sum()
+            fits = mask.any() and (strokes * mask).sum() < limit
         else:
-            change = np.abs(edited.astype(int) - grey) * (on_code > 0)
-            fits = change[change > ink[on_code > 0].mean()].sum() > LEAST_CHANGE * amount
+            change = cv2.absdiff(edited, grey)[covered]
+            fits = change[change > own.mean()].sum() > limit
         if fits:
             result = frame.copy()
             result[near] = lettering.dark(edited)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline.boxes import XYXY
-from pipeline.params import class_key
+from pipeline.classes import class_key
 from pipeline.scans.difference import difference
 from pipeline.scans.shards import TileStore
 from pipeline.synthesis.defects import EATS_COPPER

@@ -8,8 +8,6 @@ Three shapes, each of which either eats copper or adds it:
     clear of every edge             pin-hole       copper
 """
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
@@ -29,16 +27,13 @@ _SMALLEST_AREA = 16
 _TRIES = 30
 
 
-@dataclass(frozen=True)
-class Defect:
-    kind: str
-    box: np.ndarray  # tight around the changed pixels
-
-
 def add_defect(
     copper: np.ndarray, kind: str, avoid: np.ndarray, rng: np.random.Generator
-) -> Defect | None:
-    """Change the boolean image `copper` in place, off the mask `avoid`; None if no place suits."""
+) -> np.ndarray | None:
+    """Change the boolean image `copper` in place, off the mask `avoid`.
+
+    Returns the tight box around the change, or None if no place suits.
+    """
     shape, eats = KINDS[kind]
     host = (copper if eats else ~copper).astype(np.uint8)  # what the defect displaces
     inner = cv2.erode(host, np.ones((13, 13) if shape == "clear" else (3, 3), np.uint8))
@@ -54,7 +49,7 @@ def add_defect(
         if _pieces(changed) == 1 and _is(shape, eats, copper, window, changed):
             copper[window] ^= changed.view(bool)
             dx, dy, width, height = cv2.boundingRect(changed)
-            return Defect(kind, np.array([dx, dy, dx + width, dy + height]) + [left, top] * 2)
+            return np.array([dx, dy, dx + width, dy + height]) + [left, top] * 2
     return None
 
 
@@ -93,8 +88,9 @@ def _stroke(
     headings = heading + np.cumsum(rng.normal(rng.normal(0, 0.015), 0.06, steps))
     path = start + np.cumsum(np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
     radii = radius * np.interp(np.arange(steps), [0, steps / 2, steps], rng.uniform(0.6, 1.15, 3))
-    for centre, r in zip(path + rng.normal(0, radius / 8, path.shape), radii):
-        cv2.circle(canvas, (centre * 8).astype(int).tolist(), int(r * 8), 1, -1, cv2.LINE_8, 3)
+    discs = np.column_stack([path + rng.normal(0, radius / 8, path.shape), radii])
+    for *centre, reach in (discs * 8).astype(int).tolist():  # in eighths of a pixel
+        cv2.circle(canvas, centre, reach, 1, -1, cv2.LINE_8, 3)
     x, y, width, height = cv2.boundingRect(canvas)
     drawn = canvas[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
     grain = cv2.GaussianBlur(rng.standard_normal(drawn.shape, np.float32), (0, 0), 1.1)

@@ -7,17 +7,17 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
+from pipeline.boxes import XYXY, corners_of
 from pipeline.params import PartParams
 from pipeline.scans.shards import TileStore
-from pipeline.selection import corners_of
-from pipeline.synthesis import Sample, made_from
-from pipeline.workers import progress
+from pipeline.synthesis import Synthetic, each_of, made_from
 
 _FEATHER = 3  # px around a part, over which its old ground fades into the new
 
 
-def synthesize(trainset: Sequence[dict], store: TileStore, dataset: PartParams) -> Iterator[Sample]:
+def synthesize(
+    trainset: Sequence[dict], store: TileStore, dataset: PartParams, cores: int
+) -> Iterator[Synthetic]:
     """Rare classes are pasted more often than they occur."""
     params = dataset.synthesize
     tiles = [row for row in trainset if row["split"] == "train" and len(row["boxes"])]
@@ -29,7 +29,8 @@ def synthesize(trainset: Sequence[dict], store: TileStore, dataset: PartParams) 
                 donors[box["label"]].append((row, corners))
     names = sorted(donors)
     shares = np.sqrt([len(donors[name]) for name in names])
-    for number in progress(range(params.tiles if donors else 0), "synthesize"):
+
+    def make(number: int) -> Synthetic:
         rng = np.random.default_rng([params.seed, number])
         source = tiles[rng.integers(len(tiles))]
         pixels, boxes = store.read_window(source)[0], list(source["boxes"])
@@ -39,7 +40,9 @@ def synthesize(trainset: Sequence[dict], store: TileStore, dataset: PartParams) 
             part = np.rot90(store.read_window(row)[0][y1:y2, x1:x2], int(rng.integers(4)))
             if (box := _paste(part, pixels, corners_of(boxes), rng)) is not None:
                 boxes.append({"label": name, **dict(zip(XYXY, box)), "painted": True})
-        yield made_from(source, "paste", boxes), [pixels]
+        return made_from(source, "paste", boxes), [pixels]
+
+    return each_of(params.tiles if donors else 0, make, cores)
 
 
 def _paste(

@@ -23,6 +23,7 @@ def command(old: str, new: str, names: tuple[str, ...], as_json: bool, markdown:
     """
     from pipeline.errors import InputError
     from pipeline.evaluation import verdict_text
+    from pipeline.evaluation.uncertainty import UNTOLD
     from stages.project.dataset import find_root
     from stages.project.dvc_store import DvcStore
     from stages.project.revisions import Revision
@@ -30,7 +31,10 @@ def command(old: str, new: str, names: tuple[str, ...], as_json: bool, markdown:
     root = find_root()
     store = DvcStore(root)
     before, after = Revision(root, store, old), Revision(root, store, new)
-    verdicts = [_judge(name, before, after) for name in names or before.entries | after.entries]
+    known = before.entries | after.entries
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"there is no dataset {unknown[0]}; name one of {', '.join(known)}")
+    verdicts = [_judge(name, before, after) for name in names or known]
     if not any(verdict.comparison or verdict.error for verdict in verdicts):
         raise InputError(
             f"no dataset has results at both {old} and {new}; run `dvc repro`, and commit dvc.lock"
@@ -47,6 +51,8 @@ def command(old: str, new: str, names: tuple[str, ...], as_json: bool, markdown:
         raise SystemExit(1)
     if any(verdict.stale["new"] for verdict in verdicts):
         raise InputError(f"the metrics at {new} are stale; run `dvc repro`")
+    if untold := [v.dataset for v in verdicts if v.comparison and v.comparison.verdict == UNTOLD]:
+        raise InputError(f"a figure of {untold[0]} fell, but test has too few images to judge that")
 
 
 def _judge(name: str, old: "Revision", new: "Revision") -> "Verdict":

@@ -7,7 +7,7 @@ import click
 @click.command("export")
 @click.argument("name")
 @click.option(
-    "--format", "format_name", required=True, metavar="F", help="coco, voc, yolo, csv or deeppcb."
+    "--format", "format_name", required=True, metavar="F", help="Such as coco, voc or yolo."
 )
 @click.option(
     "--out",
@@ -65,7 +65,7 @@ def command(
         boxes = now.boxes
         if predictions:
             if not now.predicted or not images["image"].isin(now.predicted[1]["image"]).all():
-                raise InputError(f"{name} has images with no predictions yet; run `dvc repro`")
+                raise InputError(f"{name} lacks up-to-date predictions; run `dvc repro`")
             boxes = now.predicted[0][now.predicted[0]["score"] >= min_score]
         boxes_of = by_image(boxes)
 

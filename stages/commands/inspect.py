@@ -58,17 +58,19 @@ def command(
     from pipeline.models.inspection import as_line, inspect_image
 
     detector = load_detector(model)
-    if not detector.card.task.has_templates:
-        if template:
-            raise InputError(f"a model for {detector.card.task.name} takes no --template")
-    elif not template and (alone := next((i for i in images if not _partner(i)), watch)):
+    task = detector.card.task
+    if template and not task.has_templates:
+        raise InputError(f"a model for {task.name} takes no --template")
+    paired = task.has_templates and not template
+    if paired and (alone := next((image for image in images if not _partner(image)), watch)):
         raise InputError(f"{alone} needs its golden image: add --template")
 
     def judge(image: str) -> dict:
-        return as_line(image, inspect_image(detector, image, template or _partner(image)), detector)
+        golden = _partner(image) if paired else template
+        return as_line(image, inspect_image(detector, image, golden), detector)
 
     if watch:
-        region = getattr(detector.card.tile, "roi", None)
+        region = detector.card.tile.region
         raise SystemExit(_watch(watch, judge, journal, port if screen else None, region))
     raise SystemExit(max(_print(judge(image), as_json) for image in images))
 

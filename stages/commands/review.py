@@ -48,7 +48,7 @@ def command(
                 try:
                     _serve(session, _choose_port(port), no_browser)
                 finally:
-                    fixes = session.pull()
+                    fixes += session.pull()
     if fixes:
         with current(dataset) as now:
             now.stop_on_errors()

@@ -1,4 +1,5 @@
 import importlib
+from contextlib import nullcontext
 
 import click
 
@@ -11,7 +12,7 @@ import click
     type=click.IntRange(1),
     envvar="AOI_WORKERS",
     show_envvar=True,
-    help="Processes for per-scan work; by default one a core.",
+    help="Processes that work at once; by default one a core.",
 )
 @click.option(
     "--scheduler",
@@ -22,9 +23,6 @@ import click
 )
 def command(stage: str, name: str, workers: int | None, scheduler: str | None) -> None:
     """Run one STAGE of the dataset NAME. This is what dvc.yaml calls."""
-    from filelock import FileLock, Timeout
-
-    from pipeline import files
     from pipeline.errors import InputError
     from stages.project.dataset import Dataset
     from stages.project.fingerprints import STAGES
@@ -32,12 +30,6 @@ def command(stage: str, name: str, workers: int | None, scheduler: str | None) -
     if stage not in ("check", *STAGES):
         raise InputError(f"there is no stage {stage}; there are check, {', '.join(STAGES)}")
     dataset = Dataset.named(name, count=workers, scheduler=scheduler)
-    dataset.local.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(dataset.local / "stage.lock", timeout=0):
-            for folder in (dataset.derived, dataset.reports, dataset.reports / "plots"):
-                for leftover in folder.glob(f".*{files.UNFINISHED}"):  # of a run that was killed
-                    files.remove(leftover)
-            importlib.import_module(f"stages.{stage}").run(dataset)
-    except Timeout:
-        raise InputError(f"another stage of {name} is running; wait for it to end") from None
+    # `check` is all that an idle run waits for, and two of it write the same.
+    with nullcontext() if stage == "check" else dataset.alone():
+        importlib.import_module(f"stages.{stage}").run(dataset)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import click
 
@@ -19,3 +20,13 @@ def command() -> None:
             click.echo(headline(name, metrics, dataset.reports / "report.html"))
         except (OSError, ValueError, KeyError):
             click.echo(f"{name}: no results yet; run `dvc repro`")
+            continue
+        if reasons := _staleness(root, name):
+            click.echo(f"  these results are stale: {'; '.join(reasons)}; run `dvc repro`")
+
+
+def _staleness(root: Path, name: str) -> list[str]:
+    from stages.project.dvc_store import DvcStore
+    from stages.project.revisions import WORKSPACE, Revision
+
+    return Revision(root, DvcStore(root), WORKSPACE).staleness(name)

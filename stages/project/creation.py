@@ -13,7 +13,7 @@ from stages.project.dataset import LOCAL, say
 
 _OURS = "`aoi init` writes this file"
 _LINES = {
-    ".gitignore": [f"/{LOCAL}/"],
+    ".gitignore": [f"/{LOCAL}/", "/dvc_plots/"],
     ".dvcignore": ["__pycache__"],
     ".gitattributes": [
         "/dvc.lock merge=aoi-ours",
@@ -41,7 +41,7 @@ def create_project(root: Path) -> None:
     if graph.exists() and _OURS not in graph.read_text("utf-8"):
         raise InputError(f"{graph} exists and is not aoi's; choose another folder")
     if not (root / ".git").exists():
-        git.git(root, "init")
+        git.git(root, "init", "--initial-branch=main")  # the name that the manual uses
     if not (root / ".dvc").exists():
         git.dvc(root, "init")
         git.dvc(root, "config", "core.analytics", "false")

@@ -81,16 +81,22 @@ class Current:
 
     @cached_property
     def predicted(self) -> tuple[pd.DataFrame, pd.DataFrame, float] | None:
-        """Predictions, inspections and the threshold, for unchanged images; None with no model."""
+        """Predictions, inspections and the threshold, for unchanged images. None if there is no
+        model, or it has not predicted yet, or it names a class that is gone.
+        """
         needed = (tables.PREDICTIONS, tables.INSPECTIONS)
         if not all(
             p.exists() for p in (self.dataset.model / CARD, *map(self.dataset.table_path, needed))
         ):
             return None
         predictions, inspections = map(self.dataset.read, needed)
+        card = read_card(self.dataset.model)
+        has_made_them = inspections["key"].str.startswith(card.behaviour).all()
+        if not has_made_them or not set(card.classes) <= set(self.dataset.params.annotate.classes):
+            return None
         inspections = self._still_valid(inspections)
         predictions = predictions[predictions["image"].isin(inspections["image"])]
-        return predictions, inspections, read_card(self.dataset.model).threshold
+        return predictions, inspections, card.threshold
 
     def audit(self) -> list[Finding]:
         tiles, alignments, _, refused = self.tiled
@@ -125,7 +131,8 @@ class Current:
         )
 
     def _still_valid(self, table: pd.DataFrame) -> pd.DataFrame:
-        keys = {row["image"]: pair_key(row) for row in self.rows}
+        cutting = self.dataset.params.tile.model_dump()
+        keys = {row["image"]: pair_key(row, cutting) for row in self.rows}
         return table[table["image"].map(keys) == table["pair"]]
 
 

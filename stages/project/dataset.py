@@ -2,11 +2,13 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline import files
 from pipeline.errors import Finding, InputError, counted, raise_errors
 from pipeline.params import DatasetParams
 from pipeline.tasks import TASKS, Task
@@ -87,7 +89,9 @@ class Dataset:
         return self.root / LOCAL / "datasets" / self.name
 
     def table_path(self, schema: "pa.Schema") -> Path:
-        return self.derived / f"{schema.metadata[b'aoi.table'].decode()}.parquet"
+        from pipeline import tables
+
+        return self.derived / tables.file_name(schema)
 
     def read(self, schema: "pa.Schema") -> "pd.DataFrame":
         from pipeline import tables
@@ -117,6 +121,22 @@ class Dataset:
             **self.worker_options,
             identify=partial(identify, stage, self.params, self.raw.absolute()),
         )
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep other stages out, and clear away what a killed one left."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.local / "stage.lock", timeout=0):
+                for folder in (self.derived, self.reports, self.reports / "plots"):
+                    for leftover in folder.glob(f".*{files.UNFINISHED}"):
+                        files.remove(leftover)
+                yield
+        except Timeout:
+            raise InputError(
+                f"another stage of {self.name} is running; wait for it to end"
+            ) from None
 
     def stop_on_errors(self, findings: Sequence[Finding]) -> None:
         advice = (

@@ -21,6 +21,8 @@ def obtain(source: str, scratch: Path) -> Path:
     folder = next((copy for copy in copies if (copy / "trainval.txt").is_file()), None)
     if folder is None:
         address = str(Path(source).resolve()) if Path(source).exists() else source
+        if Path(source).is_dir() and git.ask(scratch, "ls-remote", "--", address) is None:
+            raise InputError(f"{source} is neither a git mirror, nor a copy with trainval.txt")
         git.git(scratch, "clone", "--no-checkout", "--", address, ".")
         git.git(scratch, "-c", "core.autocrlf=false", "checkout", COMMIT, "--", "PCBData")
         folder = scratch / "PCBData"

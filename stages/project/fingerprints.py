@@ -30,8 +30,10 @@ _IGNORED = (
     "pipeline.registry",
     "pipeline.errors",
     "pipeline.workers",
+    "pipeline.ahead",
 )
-_IMPORT = re.compile(r"^\s*from ((?:pipeline|stages)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_BASICS = ("numpy", "opencv-python-headless")
+_IMPORT = re.compile(r"^ *from ((?:pipeline|stages)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _NAMED_FILE = re.compile(r'"(pipeline/[\w/]+\.[\w.]+)"')
 _TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(    .*\n|\n)+", re.MULTILINE)
 
@@ -54,11 +56,19 @@ def sources(*modules: str, read: Reader = installed) -> dict[str, str]:
         base = module.replace(".", "/")
         for path in (f"{base}.py", f"{base}/__init__.py"):
             if (text := read(path)) is not None:
-                found[path] = text
-                found |= {name: read(name) or "" for name in _NAMED_FILE.findall(text)}
-                for package, names in _IMPORT.findall(_TYPES_ONLY.sub("", text)):
-                    pending += [package, *(f"{package}.{n}" for n in re.findall(r"\w+", names))]
+                named, imported = _references(text)
+                found |= {path: text} | {name: read(name) or "" for name in named}
+                pending += imported
     return found
+
+
+@cache
+def _references(text: str) -> tuple[list[str], list[str]]:
+    """The files that a source names, and what it imports that may be a module."""
+    imported = []
+    for package, names in _IMPORT.findall(_TYPES_ONLY.sub("", text)):
+        imported += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
+    return _NAMED_FILE.findall(text), imported
 
 
 def code_hash(*modules: str, read: Reader = installed) -> str:
@@ -70,6 +80,15 @@ def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> s
     task, model = TASKS[params.task], MODELS[params.train.model].module
     plugged = {"tile": task.cutting, "synthesize": task.synthesis, "train": model, "predict": model}
     return code_hash(f"stages.{stage}", plugged.get(stage, f"stages.{stage}"), read=read)
+
+
+def with_libraries(code: str, *libraries: str) -> str:
+    """To name work that is kept between runs. DVC never sees this, so a colleague with other
+    versions has nothing to rerun; but a stage that does run mixes no old results with new ones.
+    """
+    from importlib.metadata import version
+
+    return files.hash_values(code, [version(name) for name in (*_BASICS, *libraries)])
 
 
 def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:

@@ -16,15 +16,17 @@ from pipeline.annotations.corrections import annotate
 from pipeline.annotations.reading import read_labels
 from pipeline.catalog.images import catalog_images
 from pipeline.catalog.listing import is_stray, list_folder
+from pipeline.classes import class_key
 from pipeline.codes.lettering import FRAMES_LOOKED_AT, suggest_region
 from pipeline.errors import Finding, InputError, counted, raise_errors
-from pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, class_key
+from pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, SplitParams
 from pipeline.scans.header import read_header
 from pipeline.scans.plain import read_view
 from pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
 from pipeline.tasks import TASKS
 from pipeline.workers import progress
 from stages.project import git, params_file, raw_guard
+from stages.project.current import Current, current
 from stages.project.dataset import LOCAL, Dataset, say
 
 
@@ -44,7 +46,8 @@ def add_folder(
     params_file.check_name(name)
     with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
         dataset = _add(root, name, source, task, settings, into)
-    return _describe(dataset)
+        with current(dataset) as now:
+            return _describe(dataset, now)
 
 
 def _add(
@@ -73,7 +76,8 @@ def _add(
     return dataset
 
 
-def _look(folder: Path, params: DatasetParams, open_classes: bool = False) -> _Contents:
+def _look(folder: Path, params: DatasetParams, open_classes: bool) -> _Contents:
+    """At a folder that is not in the project yet. Only headers are read."""
     listing, task = list_folder(folder, params.ingest.exclude), TASKS[params.task]
     catalog = catalog_images(listing, params.ingest, task, lambda path: [*read_header(path), path])
     raw = read_labels(listing, catalog.rows, params.annotate, task, open_classes=open_classes)
@@ -97,20 +101,22 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
         params = params.model_copy(
             update={"annotate": params.annotate.model_copy(update={"classes": classes})}
         )
-    if isinstance(params, CodeParams) and "tile.roi" not in chosen:
-        params = params.model_copy(update={"tile": _suggest_region(source, contents, params)})
     names_days = any(key.endswith(("_days", "val_from", "test_from")) for key in chosen)
     unread_dates = any("date_format" in finding.cause for finding in contents.findings)
     method = chosen.get("split.method") or ("date" if names_days or unread_dates else None)
     split = suggest_params(contents.images, contents.labels, method)
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
-    return params_file.with_settings(params.model_copy(update={"split": split}), settings)
+    params = params_file.with_settings(params.model_copy(update={"split": split}), settings)
+    if isinstance(params, CodeParams) and "tile.roi" not in chosen:
+        return params.model_copy(update={"tile": _suggest_region(source, contents, params)})
+    return params
 
 
 def _suggest_region(source: Path, contents: _Contents, params: CodeParams) -> RegionParams:
-    """Around the codes of some good frames; the whole frame if that cannot be told."""
-    images = contents.images[contents.labels["verdict"] != "defective"]
+    """Around the codes of some good frames not in test; the whole frame if that cannot be told."""
+    split = assign_splits(contents.images, contents.labels, params.split)["split"]
+    images = contents.images[(contents.labels["verdict"] != "defective") & (split != "test")]
     if len(images.drop_duplicates(["width", "height"])) != 1:
         return params.tile
     try:
@@ -159,16 +165,21 @@ def _copy(source: Path, raw: Path, into: str) -> None:
         files.remove(staging)
 
 
-def _describe(dataset: Dataset) -> str:
-    found, split = _look(dataset.raw, dataset.params), dataset.params.split
-    task = dataset.task
+def _rule(split: SplitParams, has_groups: bool) -> str:
+    if split.method == "given":
+        return "as given"
+    if split.method == "hash":
+        lone = "each image; if several show one board, give them one group in manifest.csv"
+        return f"by a hash of {'the group' if has_groups else lone}"
+    starts = {"val": split.val_from, "test": split.test_from}
+    return ", ".join(["by date", *(f"{name} from {day}" for name, day in starts.items() if day)])
+
+
+def _describe(dataset: Dataset, found: Current) -> str:
+    split, task, formats = dataset.params.split, dataset.task, found.raw_labels.formats
     images, states = found.images, Counter(found.labels["state"])
     days = images["date"].dropna()
-    rule = {
-        "given": "as given",
-        "hash": "by a hash of the group",
-        "date": f"by date, val from {split.val_from} and test from {split.test_from}",
-    }[split.method]
+    rule = _rule(split, has_groups=(images["group"] != images["image"]).any())
     if split.method != "given" and images["given_split"].notna().any():
         rule += "; the data's own split is not used, as it lacks test or leaves images out"
     lines = [
@@ -177,8 +188,9 @@ def _describe(dataset: Dataset) -> str:
         + f" in {dataset.raw}",
         f"  images  {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}",
         f"  labels  {counted(len(found.boxes), 'box', 'boxes')}"
-        + "".join(f", {counted(n, f'{name} file')}" for name, n in found.formats.items()),
-        f"  classes {', '.join(dataset.params.annotate.classes)}",
+        + "".join(f", {counted(n, f'{name} file')}" for name, n in formats.items()),
+        f"  classes {', '.join(dataset.params.annotate.classes)}"
+        + "".join(f"; {old!r} is read as {new!r}" for old, new in found.raw_labels.respelt.items()),
         f"  dates   {f'{days.min()} to {days.max()}' if len(days) else 'none'}",
         f"  split   {rule}",
     ]
@@ -189,9 +201,9 @@ def _describe(dataset: Dataset) -> str:
             f"  region  {dataset.params.tile.roi or 'the whole frame'}",
         ]
     try:
-        splits = assign_splits(images, found.labels, split)
-        dataset.stop_on_errors(found.findings + find_leaks(images, found.labels, splits, split))
-        check_usable(images, found.labels, found.boxes, splits, split, task)
+        leaks = find_leaks(images, found.labels, found.splits, split)
+        dataset.stop_on_errors(found.findings + leaks)
+        check_usable(images, found.labels, found.boxes, found.splits, split, task)
     except InputError as error:
         say(f"Added, but `dvc repro` will stop at this: {error}")
     return "\n".join(lines)

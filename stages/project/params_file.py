@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedBase
 
 from pipeline import files
 from pipeline.errors import Finding, InputError, raise_errors
@@ -92,6 +93,9 @@ def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetPara
         if not isinstance(entry.setdefault(section, {}), dict):
             raise InputError(f"--set {setting}: {section} is not a section")
         is_text = name.endswith(("_pattern", "_format")) and text not in ("", "null")
+        is_list = isinstance(entry[section].get(name), list) or name == "roi"
+        if is_list and text != "null" and not text.lstrip().startswith("["):
+            text = f"[{text}]"
         entry[section][name] = text if is_text else _dates_as_text(parse(text, f"--set {key}"))
     try:
         return type(params).model_validate(entry)
@@ -108,6 +112,8 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
     yaml.preserve_quotes, yaml.width = True, 1000
     content = yaml.load(_read(root))
     content["datasets"].fa.set_block_style()
+    if _is_shared(content["datasets"].get(name)):  # editing it would change another dataset too
+        content["datasets"][name] = {}
     entry = content["datasets"].setdefault(name, {})
     for section, values in params.model_dump().items():
         if isinstance(values, dict) and section in entry:
@@ -119,6 +125,14 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
     text = io.StringIO()
     yaml.dump(content, text)
     files.write_text(root / FILE, text.getvalue())
+
+
+def _is_shared(node: Any) -> bool:
+    """Whether anything in `node` has a YAML anchor, or is merged from one."""
+    if not isinstance(node, CommentedBase):
+        return False
+    within = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return bool(node.anchor.value or getattr(node, "merge", None) or any(map(_is_shared, within)))
 
 
 def differences(old: Mapping, new: Mapping) -> list[str]:

@@ -54,9 +54,7 @@ class Revision:
         """With the class names of `newer`."""
         if (task := self.params(dataset).task) != newer.task:
             raise InputError(f"its task changed from {task} to {newer.task}")
-        paths = [
-            f"data/derived/{dataset}/{s.metadata[b'aoi.table'].decode()}.parquet" for s in _TABLES
-        ]
+        paths = [f"data/derived/{dataset}/{tables.file_name(schema)}" for schema in _TABLES]
         found = {path: self._locate(path) for path in paths}
         if missing := [path for path, place in found.items() if place is None]:
             raise InputError(

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from pipeline.catalog import finder
+from pipeline.tasks import COMPONENTS
 from tests.helpers import Folder, put
 
 IMAGE = {"a.png": (200, 100)}
@@ -269,3 +271,55 @@ def test_an_ignored_class_may_be_a_point(tmp_path):
     contents = IMAGE | {"a.json": labelme("point", [[5, 5]])}
     assert "no area" in Folder(tmp_path, contents).errors[0]
     assert Folder(tmp_path, ignore=["open"]).errors == []
+
+
+@pytest.mark.parametrize(("ours", "other"), [("2026-03-07", "2026-03-06"), ("lot-b", "lot-a")])
+def test_a_label_file_in_one_folder_does_not_reach_into_its_neighbour(tmp_path, ours, other):
+    contents = {f"{other}/cam1/a.png": (200, 100), f"{ours}/cam1/b.png": (200, 100)}
+    folder = Folder(tmp_path, contents | {f"{ours}/l.json": coco("cam1/a.png", bbox=[1, 1, 9, 9])})
+    assert folder.boxes == [] and "no such image" in folder.errors[0]
+
+
+def test_finding_one_of_many_namesakes_does_not_try_them_all(monkeypatch):
+    images = finder.ImageFinder(f"boards/sn{n}/top.png" for n in range(2000))
+    looked_at, place = [], finder._place
+    monkeypatch.setattr(finder, "_place", lambda folder: looked_at.append(folder) or place(folder))
+    assert images.find("top", "labels/sn77/top.txt") == "boards/sn77/top.png"
+    assert len(looked_at) < 10
+
+
+@pytest.mark.parametrize(
+    ("choice", "state"),
+    [("Defective", "unlabelled"), ({"choices": ["bent", "ok"]}, "unlabelled"), ("OK", "clean")],
+)
+def test_a_choice_counts_whatever_its_tag_is_called(tmp_path, choice, state):
+    task = {"image": "/data/a.png", "annotation_id": 1, "created_at": "2026", "quality": choice}
+    assert Folder(tmp_path, IMAGE | {"l.json": json.dumps([task])}).states == {"a.png": state}
+
+
+def test_a_label_file_may_be_named_like_a_licence(tmp_path):
+    contents = {"license_1.png": (200, 100), "license_1.txt": "20 10 60 40 1", "LICENSE.txt": "MIT"}
+    folder = Folder(tmp_path, contents)
+    assert folder.boxes == [("license_1.png", *BOX)] and not folder.errors
+
+
+def test_shares_in_a_format_of_pixels_are_refused(tmp_path):
+    folder = Folder(tmp_path, IMAGE | {"l.json": coco(bbox=[0.1, 0.1, 0.3, 0.3])})
+    assert "from 0 to 1" in folder.errors[0]
+
+
+def test_a_populated_board_that_passed_its_test_is_not_taken_for_empty(tmp_path):
+    contents = {
+        "good/a.png": (200, 100),
+        "b.png": (9, 9),
+        "manifest.csv": "image,verdict\nb.png,ok",
+    }
+    assert set(Folder(tmp_path, contents, task=COMPONENTS).states.values()) == {"unlabelled"}
+
+
+def test_classes_that_differ_at_an_end_or_between_digits_stay_apart(tmp_path):
+    names = ["C", "C-", "-C", "R 1-10", "R 11-0"]
+    rows = "".join(f"a.png,{name},1,1,9,9\n" for name in [*names, "r_1 10"])
+    folder = Folder(tmp_path, IMAGE | {"l.csv": f"image,label,x1,y1,x2,y2\n{rows}"}, classes=names)
+    assert sorted(box[1] for box in folder.boxes) == sorted([*names, "R 1-10"])
+    assert [f.cause for f in folder.findings] == ["the class 'r_1 10' is read as 'R 1-10'"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.audit.labels import check_balance
+from pipeline.audit.pixels import check_copies
 from tests.helpers import box_table, put
 
 
@@ -71,3 +72,21 @@ def test_a_class_that_bunches_in_one_day_is_noted():
     even.loc[::5, "label"] = "spur"
     causes = [f.cause for f in check_balance(even, images, images[["image", "split"]])]
     assert any(cause.startswith("spur is 100% of the boxes in day 0") for cause in causes)
+
+
+def test_a_speck_on_the_template_does_not_make_its_scans_copies(rng):
+    marks = np.tile(rng.normal(0, 2, 256), (30, 1))
+    marks[[3, 25]] += rng.normal(0, 2, 256)  # one board, scanned twice
+    scans = pd.DataFrame(
+        {
+            "image": np.arange(30).astype(str),
+            "hash": np.arange(30),
+            "template_hash": "t",
+            "split": ["train"] * 20 + ["test"] * 10,
+            "look": [look.tobytes() for look in rng.random((30, 256)).astype(np.float16)],
+            "marks": [own.tobytes() for own in marks.astype(np.float32)],
+        }
+    )
+    assert [(f.image, f.cause) for f in check_copies(scans)] == [
+        ("25", "in test is nearly the same as 3 in train")
+    ]

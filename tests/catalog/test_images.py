@@ -5,6 +5,7 @@ from PIL import Image
 
 from pipeline.catalog.dates import production_day
 from pipeline.errors import InputError
+from pipeline.tasks import CODES
 from tests.helpers import Folder
 
 SCANS = {"007.png": (100, 100), "板 2.PNG": (100, 100)}
@@ -161,3 +162,24 @@ def test_dates_and_groups_in_paths(tmp_path):
     ).images
     assert {name: images[name]["date"] and images[name]["date"].day for name in days} == days
     assert {images[name]["group"] for name in copies} == {"b1_jpg"}
+
+
+def test_an_image_that_the_group_pattern_misses_is_an_error(tmp_path):
+    scans = {"lot7_a.png": (100, 100), "Lot7_b.png": (100, 100)}
+    (error,) = Folder(tmp_path, scans, ingest={"group_pattern": r"(lot\d+)"}).errors
+    assert error.startswith("Lot7_b.png does not match ingest.group_pattern")
+
+
+def test_an_exclusion_that_matches_nothing_is_pointed_out(tmp_path):
+    scans = {"2026-03-02/a.png": (100, 100), "2026-03-03/a.png": (100, 100), "b.png": (100, 100)}
+    folder = Folder(tmp_path, scans, ingest={"exclude": ["2026-3-02", "*-03-03/", "b.png"]})
+    assert [(f.check, f.file) for f in folder.findings] == [("idle-exclude", "2026-3-02")]
+
+
+def test_frames_take_their_verdict_from_a_folder_of_any_usual_name(tmp_path):
+    frames = {"OK/a.png": (50, 50), "NG/a.png": (50, 50), "other/a.png": (50, 50)}
+    assert Folder(tmp_path, frames, task=CODES).states == {
+        "OK/a.png": "clean",
+        "NG/a.png": "labelled",
+        "other/a.png": "unlabelled",
+    }

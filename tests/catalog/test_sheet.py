@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pipeline.catalog.sheet import read_number, read_sheet, sheet_text
@@ -24,3 +26,10 @@ def test_any_text_survives_the_guard_against_formulas(rng):
         for line in text.splitlines()
     )
     assert [row[0] for _, row in read_sheet(text, ["image"], ["image"], {}).rows] == cells
+
+
+@pytest.mark.parametrize("text", ["x;=1+1", "=a;'@b;+c", "a\t-1;b"])
+def test_no_separator_turns_text_into_a_formula(text):
+    written = sheet_text(["image"], [[text]])
+    assert not any(cell.startswith(tuple("=+-@")) for cell in re.split('[,;\t\n"]', written))
+    assert read_sheet(written, ["image"], [], {}).rows[0][1] == [text]

@@ -51,7 +51,7 @@ def test_a_renamed_class_is_not_progress():
 
 
 def test_one_defect_among_clean_scans_gives_no_verdict_and_none_is_no_crash():
-    assert compare(results(1, [0]), results(1, [])).verdict == "no detectable change"
+    assert compare(results(1, [0]), results(1, [])).verdict == "cannot tell"
     assert data_changes(results(0, []), results(0, [])) == []
     assert compare(results(0, []), results(0, range(40))).verdict == "worse"
 

@@ -4,10 +4,11 @@ import torch
 
 from pipeline.boxes import iou
 from pipeline.card import Card
+from pipeline.classes import DEFECT_CLASSES
 from pipeline.models.image_processing import Runner
 from pipeline.models.paper import backbones
 from pipeline.models.paper import default_boxes as ssd
-from pipeline.params import DEFECT_CLASSES, TileParams
+from pipeline.params import TileParams
 
 
 def test_default_boxes_and_matching_follow_ssd():

@@ -42,7 +42,7 @@ def test_the_papers_recipes():
     assert [paper.learning_rate_at(s) for s in (0, 300, 600)] == pytest.approx(
         [0.0625, 0.03125, 1e-7], rel=1e-4
     )
-    assert recipe(preset="transfer").learning_rate == 0.00625
+    assert recipe(preset="transfer", start_from="models/a").learning_rate == 0.00625
 
 
 def test_the_six_steps_happen_as_often_as_in_the_paper():

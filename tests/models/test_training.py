@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,9 +7,9 @@ import torch
 
 from pipeline.models import cascade, training
 from pipeline.models.augmented import Tiles
-from pipeline.models.batches import MASKED, Sample, crop
+from pipeline.models.batches import MASKED, Sample, Sampler, crop
 from pipeline.models.cascade.network import Cascade
-from pipeline.models.cascade.samples import draw_pool
+from pipeline.models.cascade.samples import POOL, draw_pool
 from pipeline.models.paper import recipe_for
 from pipeline.models.paper.network import PaperDetector
 from pipeline.params import DefectTraining
@@ -97,3 +98,10 @@ def test_a_cut_piece_is_labelled_or_masked_and_never_background():
     )
     pieces, labels = crop(Sample(None, boxes, np.arange(4), np.ones(4), None), 0, 0, 128)
     assert labels.tolist() == [0, 1, MASKED] and pieces[:, 2].tolist() == [30, 128, 128]
+
+
+def test_batches_are_the_same_with_helpers_and_after_any_step(job):
+    sampler = Sampler(partial(draw_pool, Tiles(job), 2), POOL)
+    alone, helped = sampler.stream(3, range(60)), sampler.stream(3, range(29, 60), helpers=2)
+    expected = [batch["crops"].tobytes() for batch in alone][29:]
+    assert [batch["crops"].tobytes() for batch in helped] == expected and len(set(expected)) == 31

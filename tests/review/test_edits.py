@@ -175,3 +175,13 @@ def test_a_tag_in_the_wrong_place_is_pointed_out():
         "predictions": {"detections": [{"tags": ["accept", "exclude"]}]},
     }
     assert idle_tags(sample) == ["'accept' on a sample", "'exclude' in predictions"]
+
+
+def test_a_clean_tile_leaves_alone_the_boxes_that_it_does_not_show():
+    review = Review()
+    review.baseline.tiles["left"].boxes.clear()
+    review.boxes("left").clear()
+    review.samples["left"]["tags"] = ["clean"]
+    assert review.pull() == []
+    review.samples["right"]["tags"] = ["clean"]
+    assert review.pull() == [None, "good"]

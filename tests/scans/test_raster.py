@@ -100,3 +100,9 @@ def test_windows_repeat_the_edge(rng):
     for x, y, width, height in rng.integers([-50, -50, 1, 1], 60, (300, 4)).tolist():
         expected = padded[y + 100 :, x + 100 :][:height, :width]
         np.testing.assert_array_equal(Raster(pixels).window(x, y, width, height), expected)
+
+
+@pytest.mark.parametrize(("top", "read_as"), [(1, 232), (12, 12), (200, 200)])
+def test_a_dark_frame_stays_dark_and_only_a_mask_of_ones_is_stretched(tmp_path, top, read_as):
+    path = put(tmp_path, "a.png", np.eye(64, dtype=np.uint8) * top)
+    assert raster.read_raster(path).window(0, 0, 64, 64).max() == read_as

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from pipeline import boxes
+from pipeline.boxes import corners_of
 from pipeline.errors import InputError
 from pipeline.models.detections import Detections, merge_tiles
 from pipeline.scans.shards import ShardWriter, TileStore
 from pipeline.scans.tiling import tile_grid
 from pipeline.scans.warp import Warp
-from pipeline.selection import corners_of, views
+from pipeline.selection import views
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -129,3 +129,10 @@ def test_frames_with_no_verdict_get_a_clear_message(empty, tmp_path):
         "give verdicts in manifest.csv"
         in empty.aoi("add", "line", tmp_path / "new", "--task=codes").stderr
     )
+
+
+def test_synthesis_is_the_same_on_any_number_of_cores(bottling, tmp_path):
+    project = bottling.copy(tmp_path / "project")
+    before = project.derived()
+    project.aoi("stage", "synthesize", "line", "--workers=3")
+    assert project.derived() == before

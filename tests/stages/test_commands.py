@@ -7,6 +7,12 @@ import numpy as np
 import pytest
 
 from pipeline.boxes import XYXY
+from pipeline.errors import InputError
+from pipeline.params import CodeParams, DefectParams, PartParams, TileParams
+from pipeline.scans.shards import TileStore
+from pipeline.scans.tiler import tile_images
+from pipeline.tasks import DEFECTS
+from pipeline.workers import Workers
 from stages.project import deeppcb, params_file
 from tests.helpers import Folder, put
 
@@ -231,3 +237,67 @@ def test_a_difference_too_large_for_any_training_sample_fails_for_certain(traine
     command = "inspect", "models/line", put(tmp_path, "a.png", pixels), "--template", template
     (call,) = json.loads(trained.aoi(*command, "--json", status=1).stdout)["detections"]
     assert call["score"] == 1 and call["box"] == pytest.approx([300, 200, 450, 320], abs=6)
+
+
+def test_a_refused_scan_does_not_cost_the_others_their_template(layout, tmp_path):
+    board = ~(layout[:300, :300] * np.uint8(255))
+    rows = Folder(
+        tmp_path / "raw", {"a.png": (300, 300), "b.png": board, "templates/t.png": board}
+    ).images
+    shards, options = tmp_path / "tiles", {"code": "", "workers": Workers()}
+    tiled = tile_images(
+        [*rows.values()], tmp_path / "raw", shards, TileParams(), DEFECTS, **options
+    )
+    assert [finding.image for finding in tiled.findings] == ["a.png"]
+    scan, template = TileStore().index(shards, tiled.tiles).read_window(tiled.tiles[0])
+    assert np.array_equal(template, board) and np.array_equal(scan, board)
+
+
+@pytest.mark.parametrize("change", ["tile.overlap=96", "annotate.classes", "threshold"])
+def test_predictions_that_are_out_of_date_are_not_exported(project, tmp_path, change):
+    if change == "threshold":
+        card = project.root / "models/line/model.json"
+        card.write_text(json.dumps(json.loads(card.read_text()) | {"threshold": 0.123}))
+    elif change == "annotate.classes":
+        project.set("annotate.classes=[open, short, mousebite, spur, copper]")
+        project.set("annotate.ignore=[pin-hole]")
+    else:
+        project.set(change)
+    options = "--format=coco", "--predictions", "--out", tmp_path / "out"
+    assert "up-to-date" in project.aoi("export", "line", *options, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("{train: &t {seed: 1}}", "{train: *t}"),
+        ("&a {train: {seed: 1}}", "*a"),
+        ("&a {train: {seed: 1}}", "{<<: *a}"),
+    ],
+)
+@pytest.mark.parametrize(("changed", "other"), ["ab", "ba"])
+def test_a_setting_stays_within_its_dataset_despite_anchors(
+    tmp_path, first, second, changed, other
+):
+    path = put(tmp_path, "params.yaml", f"datasets:\n  a: {first}\n  b: {second}\n")
+    params_file.write_dataset(tmp_path, changed, DefectParams(train={"seed": 5}))
+    entries = params_file.parse(path.read_text())["datasets"]
+    assert (entries[changed]["train"]["seed"], entries[other]["train"]["seed"]) == (5, 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["train.model=ink-count", "train.steps=9"], "no use for steps"),
+        (["train.preset=transfer"], "needs a model to start_from"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        params_file.with_settings(CodeParams(), settings)
+
+
+@pytest.mark.parametrize("text", ["0,2", "[0, 2]", " 0, 2"])
+def test_a_list_may_be_set_without_brackets(text):
+    settings = ["train.model=classical", "train.scales=[1]", f"train.scales={text}"]
+    assert params_file.with_settings(PartParams(), settings).train.scales == [0, 2]

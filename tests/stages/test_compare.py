@@ -19,7 +19,9 @@ def test_a_commit_equals_itself_and_unrun_changes_are_stale(project):
         {"old": [], "new": []},
     )
     assert {row["difference"] for row in same["metrics"]} == {0}
+    assert "stale" not in project.aoi("status").stdout
     project.set("train.seed=5")
+    assert "stale: train in params.yaml changed" in project.aoi("status").stdout
     put(project.raw, project.scans("test")[0].replace(".png", ".txt"), "")
     assert compare(project, "HEAD", status=2)["stale"]["new"] == [
         "data/raw/line changed",
@@ -36,16 +38,24 @@ def test_a_commit_equals_itself_and_unrun_changes_are_stale(project):
     assert "no commit" in project.aoi("compare", "nowhere", status=2).stderr
 
 
+def lose_all_predictions(project):
+    path = project.root / "data/derived/line/predictions.parquet"
+    tables.write(path, tables.read(path, tables.PREDICTIONS)[:0], tables.PREDICTIONS)
+    project.sh("dvc", "commit", "-f", "predict@line")
+    assert project.repro() == {"evaluate"}
+
+
+def test_a_fall_on_too_few_images_does_not_pass(project):
+    lose_all_predictions(project)
+    assert compare(project, "HEAD", status=2)["verdict"] == "cannot tell"
+
+
 def test_a_regression_is_named_located_and_fails(project):
     for seed in range(4):  # a verdict needs six defective scans
         drop_scan(project, f"scans/2026-03-05/design-a_{9000 + seed}.png", seed)
     project.repro()
     project.commit()
-    path = project.root / "data/derived/line/predictions.parquet"
-    predictions = tables.read(path, tables.PREDICTIONS)
-    tables.write(path, predictions[:0], tables.PREDICTIONS)
-    project.sh("dvc", "commit", "-f", "predict@line")
-    assert project.repro() == {"evaluate"}
+    lose_all_predictions(project)
     worse = compare(project, "HEAD", status=1)
     before = json.loads(project.sh("git", "show", "HEAD:reports/line/metrics.json"))
     assert (
@@ -81,6 +91,8 @@ def test_an_experiment_is_a_revision_and_disjoint_test_sets_cannot_be_compared(p
         "split.val_days": "['2026-03-05']",
         "split.test_days": "['2026-03-04']",
         "train.model": "image-processing",
+        "train.steps": "null",
+        "train.learning_rate": "null",
     }
     project.sh(
         "dvc",

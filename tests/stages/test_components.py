@@ -75,7 +75,9 @@ def test_pasted_parts_are_labelled_and_cover_no_other(assembly):
 )
 def test_the_papers_pipeline_finds_large_parts_and_needs_no_pickle(assembly, tmp_path, switches):
     line = assembly.copy(tmp_path / "project")
-    line.set("train.model=classical", *(f"train.{switch}" for switch in switches))
+    line.set(
+        "train.model=classical", "train.steps=null", *(f"train.{switch}" for switch in switches)
+    )
     line.stages("train", "predict", "evaluate")
     assert line.metrics()["large_parts"]["f_score"] > 0.5
     assert {path.suffix for path in (line.root / "models/line").iterdir()} == {".onnx", ".json"}

@@ -1,5 +1,6 @@
-"""A full disk, two commands at once, and damaged outputs: a clear message, and nothing wrong."""
+"""A full or read-only disk, two commands at once, damaged outputs: a message, and nothing wrong."""
 
+import ctypes
 import re
 import resource
 import subprocess
@@ -23,20 +24,30 @@ def outputs(project):
     }
 
 
+def no_room(project):
+    return partial(resource.setrlimit, resource.RLIMIT_FSIZE, (700, 700)), "too large|disk full"
+
+
+def read_only(project):
+    project.sh("chmod", "-R", "a-w", "data/derived", "models", "reports")
+    # Root may write anywhere, unless it gives that up: PR_CAPBSET_DROP of CAP_DAC_OVERRIDE.
+    return partial(ctypes.CDLL(None).prctl, 24, 1, 0, 0, 0), "/line.*Permission denied"
+
+
+@pytest.mark.parametrize("obstacle", [no_room, read_only])
 @pytest.mark.parametrize("stage", STAGES)
-def test_with_no_room_to_write_a_stage_says_so_and_spoils_nothing(project, stage):
-    before = outputs(project)
-    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (700, 700))
+def test_a_stage_that_cannot_write_says_so_and_spoils_nothing(project, stage, obstacle):
+    before, (hinder, message) = outputs(project), obstacle(project)
     done = subprocess.run(
         ["aoi", "stage", stage, "line"],
         cwd=project.root,
         env=ENVIRONMENT,
-        preexec_fn=no_room,
+        preexec_fn=hinder,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
-    assert re.search("too large|disk full", done.stderr)
+    assert re.search(message, done.stderr), done.stderr
     assert outputs(project).items() <= before.items()
 
 

@@ -182,11 +182,11 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
         [sys.executable, "-c", script], capture_output=True, text=True
     ).stdout.split()
     covered = fingerprints.sources(f"stages.{stage}")
+    of_params = "pipeline.tasks", "pipeline.classes"  # loaded by every stage, and used by some
     ours = [
         m.replace(".", "/")
         for m in loaded
-        if m.startswith("pipeline.")
-        and not m.startswith((*fingerprints._IGNORED, "pipeline.tasks"))
+        if m.startswith("pipeline.") and not m.startswith((*fingerprints._IGNORED, *of_params))
     ]
     assert ours and not [
         m for m in ours if fingerprints.installed(f"{m}.py") and f"{m}.py" not in covered
@@ -202,7 +202,7 @@ def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
         ("scans/registration.py", "codes", set()),
         ("annotations/formats/voc.py", "defects", {"annotate"}),
         ("models/cascade/runner.py", "defects", {"train", "predict"}),
-        ("models/cascade/looks.py", "components", {"train", "predict"}),
+        ("models/two_looks/networks.py", "components", {"train", "predict"}),
         ("models/paper/network.py", "defects", set()),
         ("models/spotter/network.py", "defects", set()),
         ("synthesis/code_damage.py", "codes", {"synthesize", "evaluate"}),

@@ -15,10 +15,10 @@ def test_each_defect_does_to_the_nets_what_its_name_says(layout, kind, rng):
     nets, count = ndimage.label(before, EIGHT)
     for _ in range(25):
         after = before.copy()
-        defect = add_defect(after, kind, np.zeros_like(after), rng)
+        box = add_defect(after, kind, np.zeros_like(after), rng)
         changed = after != before
         y, x = np.nonzero(changed)
-        assert defect.box.tolist() == [x.min(), y.min(), x.max() + 1, y.max() + 1]
+        assert box.tolist() == [x.min(), y.min(), x.max() + 1, y.max() + 1]
         sizes.add(len(x))
         gained = ndimage.label(after, EIGHT)[1] - count
         rim = ndimage.binary_dilation(changed, EIGHT) & ~changed
@@ -41,7 +41,7 @@ def test_each_defect_does_to_the_nets_what_its_name_says(layout, kind, rng):
 
 def test_nothing_is_painted_where_no_place_suits(rng):
     bare = np.zeros((200, 200), bool)
-    assert [k for k in KINDS if add_defect(bare.copy(), k, bare, rng)] == ["copper"]
+    assert [k for k in KINDS if add_defect(bare.copy(), k, bare, rng) is not None] == ["copper"]
 
 
 def test_a_hard_clean_pair_differs_at_edges_only_and_keeps_its_nets(layout, rng):

@@ -12,7 +12,7 @@ from pipeline.annotations.documents import (
     rotated_box,
     stated_size,
 )
-from pipeline.annotations.exported import Picture
+from pipeline.annotations.pictures import Picture
 from pipeline.errors import InputError
 
 SUFFIXES = ("json",)

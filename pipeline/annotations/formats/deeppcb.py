@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pipeline.annotations.documents import Document, Entry, Shape, refuse_scores
-from pipeline.annotations.exported import Picture, number
+from pipeline.annotations.pictures import Picture, number
+from pipeline.classes import DEFECT_CLASSES
 from pipeline.errors import InputError
-from pipeline.params import DEFECT_CLASSES
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only

@@ -17,6 +17,7 @@ from pipeline.catalog.listing import IMAGE_SUFFIXES
 from pipeline.errors import InputError
 
 SUFFIXES = ("json",)
+_BOOKKEEPING = ("annotator", "created_at", "updated_at")
 _LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "labels")
 
 
@@ -33,8 +34,7 @@ def read(document: Document) -> Iterator[Entry]:
         if "data" not in task:  # JSON-MIN: one annotation, with its regions under the tag's name
             lists = [value for value in task.values() if isinstance(value, list)]
             shapes = [region for found in lists for region in found if isinstance(region, dict)]
-            choices = [task[key] for key in ("choice", "choices") if isinstance(task.get(key), str)]
-            if task.get("annotation_id") and (shapes or says_clean(choices)):
+            if task.get("annotation_id") and (shapes or says_clean(_possible_choices(task))):
                 yield _entry(names, shapes)
             continue
         # A skipped task, or one with predictions only, has not been looked at.
@@ -57,16 +57,27 @@ def _tasks(document: Document) -> list:
     return document.content if isinstance(document.content, list) else [document.content]
 
 
+def _possible_choices(task: dict) -> Iterator[str]:
+    """JSON-MIN puts choices under their tag's own name, so any other text may be one."""
+    for key, value in task.items():
+        if isinstance(value, dict):
+            yield from value.get("choices", ())
+        elif isinstance(value, str) and key not in _BOOKKEEPING and not _names_of(value):
+            yield value
+
+
 def _image_names(data: dict) -> list[str]:
     for value in [data.get("image"), *data.values()]:
-        if isinstance(value, str):
-            url = urlsplit(value)
-            path = parse_qs(url.query).get("d", [unquote(url.path)])[0]
-            if path.lower().endswith(IMAGE_SUFFIXES):
-                return [f"/{path}"]
-            if value.lower().endswith(IMAGE_SUFFIXES):
-                return [value]
+        if isinstance(value, str) and (names := _names_of(value)):
+            return names
     raise InputError("has a task whose data names no image")
+
+
+def _names_of(text: str) -> list[str]:
+    """Empty unless `text` is the URL or the path of an image."""
+    url = urlsplit(text)
+    path = parse_qs(url.query).get("d", [unquote(url.path)])[0]
+    return [name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)][:1]
 
 
 def _entry(names: list[str], regions: list[dict]) -> Entry:

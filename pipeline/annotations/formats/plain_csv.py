@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.annotations.documents import Document, Entry, refuse_scores, stated_size
-from pipeline.annotations.exported import Picture
+from pipeline.annotations.pictures import Picture
 from pipeline.boxes import XYXY
 from pipeline.catalog.sheet import IMAGE_COLUMN, Sheet, read_number, read_sheet, sheet_text
 from pipeline.errors import InputError
@@ -36,6 +36,7 @@ def read(document: Document) -> Iterator[Entry]:
     if missing := [name for name in ("image", "label", *XYXY) if name not in table.columns]:
         raise InputError(f"lacks the columns {', '.join(missing)}; a box is its two corners")
     entries: dict[str, Entry] = {}
+    scores = []
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
         try:
@@ -45,11 +46,12 @@ def read(document: Document) -> Iterator[Entry]:
                 size = [read_number(row.get(side) or "0") for side in ("width", "height")]
                 entries[row["image"]] = Entry([row["image"]], [], stated_size(*size), line=line)
             if row["label"] or any(row[name] for name in XYXY):
-                refuse_scores([read_number(row.get("score") or "1")])
+                scores.append(read_number(row.get("score") or "1"))
                 x1, y1, x2, y2 = (read_number(row[name], table.separator) for name in XYXY)
                 entries[row["image"]].shapes.append((row["label"], x1, y1, x2, y2, line))
         except InputError as error:
             document.problem(line, str(error))
+    refuse_scores(scores)
     yield from entries.values()
 
 

@@ -11,7 +11,7 @@ from pipeline.annotations.documents import (
     rotated_box,
     stated_size,
 )
-from pipeline.annotations.exported import Picture, by_split, number
+from pipeline.annotations.pictures import Picture, by_split, number
 from pipeline.errors import InputError
 
 SUFFIXES = ("xml",)

@@ -12,8 +12,8 @@ import yaml
 
 from pipeline import files
 from pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
-from pipeline.annotations.exported import Picture, by_split, number
 from pipeline.annotations.formats import deeppcb
+from pipeline.annotations.pictures import Picture, by_split, number
 from pipeline.errors import InputError
 
 SUFFIXES = ("txt",)

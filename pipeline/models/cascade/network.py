@@ -7,10 +7,10 @@ from torch import Tensor
 from pipeline.models.augmented import Tiles
 from pipeline.models.batches import Sampler
 from pipeline.models.cascade import samples
-from pipeline.models.cascade.looks import TwoLooks
 from pipeline.models.job import Job
 from pipeline.models.layers import channels_first
 from pipeline.models.recipes import Recipe
+from pipeline.models.two_looks.networks import TwoLooks
 
 
 class Cascade(TwoLooks):

@@ -5,18 +5,14 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.card import Card, Graphs
-from pipeline.models.cascade.closeups import close_ups
 from pipeline.models.detections import Detections
 from pipeline.models.inputs import as_input, halve, pad_to
+from pipeline.models.two_looks import score_of
+from pipeline.models.two_looks.closeups import close_ups
 
 _WORTH_A_LOOK = 0.06
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
 _ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by turn
-
-
-def score_of(found: np.ndarray, presence: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """The judge's word counts most, and a well-placed box ranks higher."""
-    return found**0.25 * presence**0.75 * (0.4 + 0.6 * fit)
 
 
 class Runner:
@@ -24,11 +20,8 @@ class Runner:
 
     def __init__(self, graphs: Graphs, card: Card) -> None:
         self._find, self._judge = graphs["finder"], graphs["judge"]
-        self._side, self._classes, self._views = (
-            card.grid.size,
-            len(card.classes),
-            card.settings["views"],
-        )
+        self._side, self._classes = card.grid.size, len(card.classes)
+        self._views = card.settings["views"]
 
     def __call__(self, scan: np.ndarray, template: np.ndarray) -> Detections:
         halves = [halve(pad_to(pixels, self._side)) for pixels in (scan, template)]

@@ -8,8 +8,8 @@ from pipeline import boxes as geometry
 from pipeline.models import batches
 from pipeline.models.augmented import Tiles, paired, seed
 from pipeline.models.batches import Batch
-from pipeline.models.cascade.guesses import candidates, jitter
 from pipeline.models.inputs import halve
+from pipeline.models.two_looks.guesses import candidates, jitter
 
 POOL = 24  # batches that are drawn and shuffled together
 _CROP = 128  # px of the tile

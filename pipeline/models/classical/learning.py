@@ -11,17 +11,18 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
 from pipeline import boxes as geometry
+from pipeline.boxes import corners_of
 from pipeline.errors import InputError
 from pipeline.evaluation.matching import LARGE_PART
-from pipeline.models.cascade.guesses import jitter
 from pipeline.models.classical import words
 from pipeline.models.classical.preparation import SHRINK, prepare
 from pipeline.models.classical.runner import Runner
 from pipeline.models.classical.substrate import describe_regions
 from pipeline.models.detector import session
 from pipeline.models.job import Job, Trained
+from pipeline.models.two_looks.guesses import jitter
 from pipeline.params import PartTraining, TrainParams
-from pipeline.selection import boxes_within, by_image, corners_of, whole_window
+from pipeline.selection import boxes_within, by_image, whole_window
 from pipeline.workers import cores, progress
 
 _MOST_PHOTOS = {"default": 100, "quick": 6}

@@ -5,7 +5,7 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.card import Card, Graphs
-from pipeline.models.detections import Detections
+from pipeline.models.detections import Detections, suppress
 from pipeline.models.inputs import pad_to
 
 _MIN_SCORE = 0.02
@@ -20,6 +20,6 @@ class Runner:
         pair = pad_to(cv2.merge([scan, template]), self._side)
         boxes, scores, shares = (array.astype(float) for array in self._detect(pair=pair[None]))
         boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
-        rectangles = np.column_stack([boxes[:, :2], geometry.sizes(boxes)])
-        keep = np.array(cv2.dnn.NMSBoxes(rectangles, scores, _MIN_SCORE, _SUPPRESS_FROM), int)
-        return Detections(boxes[keep], scores[keep], shares[keep])
+        found = Detections(boxes, scores, shares)
+        found = found.only((scores > _MIN_SCORE) & (geometry.areas(boxes) > 0))
+        return found.only(suppress(found.boxes, found.scores, _SUPPRESS_FROM))

@@ -7,11 +7,11 @@ import numpy as np
 
 from pipeline import boxes as geometry
 from pipeline.card import Card, Graphs
-from pipeline.models.cascade.closeups import close_ups
-from pipeline.models.cascade.runner import score_of
 from pipeline.models.detections import Detections, suppress
 from pipeline.models.inputs import as_input, pad_to
 from pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
+from pipeline.models.two_looks import score_of
+from pipeline.models.two_looks.closeups import close_ups
 from pipeline.scans.tiling import tile_grid
 
 _WORTH_A_LOOK = 0.1

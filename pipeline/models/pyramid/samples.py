@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from pipeline import boxes as geometry
+from pipeline.boxes import corners_of
 from pipeline.models import batches
 from pipeline.models.batches import MASKED, PADDING, Batch, Sample
 from pipeline.models.inputs import halve
 from pipeline.models.job import Job
 from pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
-from pipeline.selection import boxes_within, by_image, corners_of, whole_window
+from pipeline.selection import boxes_within, by_image, whole_window
 
 CROP, RIM = 160, 24  # px that the finder sees, and px around those for the judge's close-ups
 _SIDE = CROP + 2 * RIM

@@ -19,5 +19,5 @@ def train(job: Job) -> Trained:
     from pipeline.models.spotter.network import Spotter
 
     recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
-    lettering = lettering_of(job.rows, job.store, job.params.synthesize.ink)
+    lettering = lettering_of(job.real_rows, job.store, job.params.synthesize.ink)
     return train_network(job, Spotter, recipe, asdict(lettering))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline.catalog.listing import stem_of
 
 
-class Box(NamedTuple):
+class Outline(NamedTuple):
     label: str
     x1: float
     y1: float
@@ -24,7 +24,7 @@ class Picture:
     width: int
     height: int
     split: str | None
-    boxes: list[Box]
+    boxes: list[Outline]
 
     @property
     def stem(self) -> str:

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from pipeline.card import Card
 from pipeline.models.batches import MASKED, PADDING
-from pipeline.models.cascade import closeups
 from pipeline.models.layers import Graph, Network, cell_centres, channels_first, conv, overlaps
 from pipeline.models.recipes import Recipe
+from pipeline.models.two_looks import closeups
 
 _STRIDE = 8
 _BOX_UNIT = 16.0  # px; a typical distance from a defect's centre to its edge
