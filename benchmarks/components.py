@@ -64,11 +64,9 @@ def train(photos: Path, project: Path, name: str) -> None:
 
 def paper_tables(photos: Path, project: Path, figure: Path | None) -> None:
     """Candidates before validation, on the test photos. A part is found by any that fits it."""
-    runner, names, truth = (
-        load_detector(project / "kept/classical").run,
-        held_out(project),
-        table(project, "boxes"),
-    )
+    runner = load_detector(project / "kept/classical").run
+    names = held_out(project)
+    truth = table(project, "boxes")
     images = {n: preparation.prepare(read_colour(photos / n), "median", False) for n in names}
     substrates = {name: runner.substrate(image) for name, image in images.items()}
     for name, segment in list(candidates.SEGMENTERS.items()):

@@ -11,55 +11,72 @@ from pathlib import Path
 
 from common import ENVIRONMENT, report, run
 
+from pipeline.simulation.assembly_line import AssemblyLine
 from pipeline.simulation.board_line import BoardLine
+from pipeline.simulation.bottle_line import BottleLine
+
+SHORT = "train.preset=quick", "train.steps=60"
+LINES = {
+    "defects": (BoardLine(2, 3, 6, (900, 700)), [*SHORT, "synthesize.tiles=50"]),
+    "codes": (BottleLine(3, 20, 0.2), SHORT),
+    "components": (AssemblyLine(6, 1, (900, 700)), [*SHORT, "synthesize.tiles=10"]),
+}
+# DVC overwrites these in place. The manual says to delete the one that DVC then complains of.
+DVC_FILES = "dvc.lock", ".dvc/tmp/rwlock"
 
 
 def outputs(project: Path) -> dict[str, bytes]:
-    folders = (project / name for name in ("data/derived/line", "models/line", "reports/line"))
-    paths = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return {str(p.relative_to(project)): p.read_bytes() for p in paths if p.name != ".gitignore"}
+    paths = (
+        p for name in ("data/derived", "models", "reports") for p in (project / name).rglob("*")
+    )
+    return {
+        str(path.relative_to(project)): path.read_bytes()
+        for path in paths
+        if path.is_file() and path.name != ".gitignore"
+    }
+
+
+def kill_until_through(project: Path, seconds: float, rng: random.Random) -> dict:
+    kills, mended = 0, []
+    while True:
+        command, quiet = ["dvc", "repro"], {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            command, cwd=project, env=ENVIRONMENT, start_new_session=True, text=True, **quiet
+        )
+        try:
+            said = process.communicate(timeout=rng.uniform(0.05, 0.25 + 0.04 * kills) * seconds)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+            kills += 1
+            continue
+        torn = [name for name in DVC_FILES if name in said and (project / name).exists()]
+        if not process.returncode or not torn:
+            said = said[-300:] if process.returncode else ""
+            return {"kills": kills, "mended": mended, "status": process.returncode, "said": said}
+        (project / torn[0]).unlink()
+        mended.append(torn[0])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        BoardLine(designs=2, days=3, scans_per_day=8, size=(900, 700)).write(work / "source")
-        run("aoi", "init", work / "new")
-        settings = "--set=train.model=image-processing", "--set=synthesize.tiles=50"
-        run("aoi", "add", "line", work / "source", "--task", "defects", *settings, cwd=work / "new")
-        calm = shutil.copytree(work / "new", work / "calm")
-        seconds = run("dvc", "repro", cwd=calm).seconds
-        for seed in range(parser.parse_args().seeds):
-            project, rng = shutil.copytree(work / "new", work / str(seed)), random.Random(seed)
-            kills = 0
-            while True:
-                process = subprocess.Popen(
-                    ["dvc", "repro", "-q"],
-                    cwd=project,
-                    env=ENVIRONMENT,
-                    start_new_session=True,
-                    stderr=subprocess.PIPE,
-                )
-                try:
-                    status = process.wait(rng.uniform(0.1, 0.3 + 0.02 * kills) * seconds)
-                    break
-                except subprocess.TimeoutExpired:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
-                    kills += 1
-            differing = sorted(
-                {path for path, _ in outputs(project).items() ^ outputs(calm).items()}
-            )
-            report(
-                "kills",
-                seed=seed,
-                kills=kills,
-                status=status,
-                differing=differing,
-                said=process.stderr.read().decode()[-300:],
-            )
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--tasks", nargs="*", default=list(LINES), choices=list(LINES))
+    args = parser.parse_args()
+    for task in args.tasks:
+        with tempfile.TemporaryDirectory() as folder:
+            work, (line, settings) = Path(folder), LINES[task]
+            line.write(work / "source")
+            run("aoi", "init", work / "new")
+            options = f"--task={task}", *(f"--set={setting}" for setting in settings)
+            run("aoi", "add", "line", work / "source", *options, cwd=work / "new")
+            calm = shutil.copytree(work / "new", work / "calm")
+            seconds = run("dvc", "repro", cwd=calm).seconds
+            for seed in range(args.seeds):
+                project = shutil.copytree(work / "new", work / str(seed))
+                course = kill_until_through(project, seconds, random.Random(f"{task} {seed}"))
+                differing = {path for path, _ in outputs(project).items() ^ outputs(calm).items()}
+                report("kills", task=task, seed=seed, **course, differing=sorted(differing))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Makes samples in helper processes, a few ahead of whoever uses them."""
+"""Does work in helper processes, a few items ahead of whoever takes the results."""
 
 import gc
 import multiprocessing
@@ -18,7 +18,7 @@ _make: Callable[[Any], Any]  # in a helper
 
 def made_ahead(make: Callable[[Item], Made], items: Iterable[Item], helpers: int) -> Iterator[Made]:
     """As `map`, for `items` of any length. Helpers are forked, to share all that `make` holds."""
-    if not helpers or sys.platform != "linux":  # elsewhere forking is missing or unsafe
+    if helpers < 2 or sys.platform != "linux":  # elsewhere forking is missing or unsafe
         yield from map(make, items)
         return
     use_one_thread()  # a forked process would wait for threads that it does not have

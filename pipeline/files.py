@@ -19,7 +19,7 @@ _DIGITS = 32
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path, for a file or a folder, that becomes `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    scratch = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex}{UNFINISHED}")
     try:
         yield scratch
         if scratch.is_dir() and path.is_dir():
@@ -32,6 +32,11 @@ def atomic(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
     finally:
         remove(scratch)
+
+
+def leftovers(path: Path) -> list[Path]:
+    """The scratch that a killed `atomic` left beside `path`, whose name may be a glob."""
+    return list(path.parent.glob(f".{path.name[:50]}.*{UNFINISHED}"))
 
 
 def remove(path: Path) -> None:

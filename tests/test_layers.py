@@ -15,10 +15,8 @@ LAYERS = [
 
 def test_the_library_imports_only_from_lower_layers_and_knows_no_click_or_dvc():
     for path in (ROOT / "pipeline").rglob("*.py"):
-        own, text = (
-            path.relative_to(ROOT / "pipeline").parts[0].removesuffix(".py"),
-            path.read_text(),
-        )
+        own = path.relative_to(ROOT / "pipeline").parts[0].removesuffix(".py")
+        text = path.read_text()
         assert not re.search(r"^\s*(from|import) (stages|click|dvc)\b", text, re.MULTILINE), path
         used = re.findall(r"from pipeline\.(\w+)", text)
         used += [

@@ -68,10 +68,8 @@ def test_tiles_and_their_warp():
 
 @pytest.mark.parametrize("task", ["defects", "codes", "components"])
 def test_a_model_gives_the_answer_that_it_gave(task):
-    detector, then = (
-        load_detector(STORED / "models" / task),
-        json.loads((STORED / "answers.json").read_text())[task],
-    )
+    detector = load_detector(STORED / "models" / task)
+    then = json.loads((STORED / "answers.json").read_text())[task]
     template = STORED / "template.png" if detector.card.task.has_templates else None
     result = inspect_image(detector, STORED / then["image"], template)
     now = as_line(then["image"], result, detector)

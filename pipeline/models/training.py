@@ -37,7 +37,7 @@ def fit(network: Network, job: Job, recipe: Recipe) -> list[float]:
     halved, saved = _bfloat16_is_native(device), time.monotonic()
     steps = range(len(losses), recipe.steps)
     # A GPU would wait for its batches. On a CPU, the network needs every core itself.
-    helpers = min(job.cores - 1, _MOST_HELPERS) if device.type == "cuda" else 0
+    helpers = min(job.cores, _MOST_HELPERS) if device.type == "cuda" else 0
     batches = network.sampler(job, recipe).stream(recipe.seed, steps, helpers)
     for step, batch in zip(progress(steps, "train", recipe.steps, steps.start), batches):
         for group in optimiser.param_groups:

@@ -47,11 +47,9 @@ class Report:
     @cached_property
     def plots(self) -> dict[str, pd.DataFrame]:
         """By file name: precision-recall curves, and operating points."""
-        predictions, truth, task = (
-            self._test_predictions,
-            self.results.test.labels,
-            self.results.task,
-        )
+        predictions = self._test_predictions
+        truth = self.results.test.labels
+        task = self.results.task
         curves = [
             _thin(operating_points(predictions[predictions["label"] == label], own, task)).assign(
                 label=label
@@ -158,10 +156,8 @@ class Report:
         """Missed labels with the score that their class got there, the lowest first."""
         labels = self.results.test.labels
         missed, predictions = labels[~labels["found"]], self._test_predictions
-        matches, scores = (
-            headline_match(predictions, missed, self.results.task),
-            np.zeros(len(missed)),
-        )
+        matches = headline_match(predictions, missed, self.results.task)
+        scores = np.zeros(len(missed))
         scores[matches[matches != UNMATCHED]] = predictions["score"][matches != UNMATCHED]
         return missed.assign(score=scores).sort_values("score", kind="stable")
 

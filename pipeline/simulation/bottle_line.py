@@ -44,10 +44,8 @@ class BottleLine:
             for number, lot in enumerate(rng.permutation(self.frames_per_day)):
                 taken = midnight + timedelta(seconds=number * 86400 // self.frames_per_day)
                 lines = f"{taken:%Y%m%d}", f"{taken:%H:%M}T3{'ace'[taken.hour // 8]}"
-                drops, fault = (
-                    station.printer.print(lines, rng),
-                    faults[lot] if lot < count else None,
-                )
+                drops = station.printer.print(lines, rng)
+                fault = faults[lot] if lot < count else None
                 if fault:
                     drops = station.printer.fail(drops, fault, rng)
                 pixels, code = station.photograph(drops, rng)

@@ -47,10 +47,8 @@ class Station:
         self._exposure, self._blur = rng.uniform(0.75, 1.3), rng.uniform(0.55, 0.95)
         usual = bottle.printer
         pitch = usual.pitch * rng.normal(1, 0.03, 2)
-        radius, density = (
-            usual.radius * rng.uniform(0.9, 1.12),
-            usual.density * rng.uniform(0.9, 1.15),
-        )
+        radius = usual.radius * rng.uniform(0.9, 1.12)
+        density = usual.density * rng.uniform(0.9, 1.15)
         self.printer = Printer((pitch[0], pitch[1]), radius, density, rng.normal(usual.slant, 0.03))
         self._sleeve, self._backdrop = _sleeve(bottle), _backdrop(rng)
         self._noise = rng.standard_normal((2 * HEIGHT, 2 * WIDTH), np.float32)
@@ -98,10 +96,8 @@ class Station:
             x = WIDTH / 2 + dx + self._radius * np.sin(angle)
             places = np.column_stack([x, self._bottle.code + dy + down - 22 * (1 - np.cos(angle))])
             box = [*(places.min(0) - 2).tolist(), *(places.max(0) + 3).tolist()]
-            (left, top), (right, bottom) = (
-                places.min(0).astype(int) - 30,
-                places.max(0).astype(int) + 30,
-            )
+            (left, top) = places.min(0).astype(int) - 30
+            (right, bottom) = places.max(0).astype(int) + 30
             inked = seen[top:bottom, left:right]
             inked *= 1 - lay_down(drops, places - (left, top), inked.shape)
         for _ in range(rng.poisson(5)):  # dirt, and beads of water
@@ -135,10 +131,8 @@ def _sleeve(bottle: Bottle) -> np.ndarray:
     else:
         sleeve = 150 + 14 * field(8, 4)
         for _ in range(70):
-            centre, axes = (
-                rng.integers((0, 150), (_AROUND, height)).tolist(),
-                rng.integers(12, 55, 2).tolist(),
-            )
+            centre = rng.integers((0, 150), (_AROUND, height)).tolist()
+            axes = rng.integers(12, 55, 2).tolist()
             turn = rng.uniform(0, 180)
             cv2.ellipse(sleeve, centre, axes, turn, 0, 360, rng.uniform(95, 215), -1)
             cv2.ellipse(sleeve, centre, axes, turn, 0, 360, rng.uniform(90, 130), 2)

@@ -12,8 +12,7 @@ Synthetic = tuple[dict, Sequence[np.ndarray]]  # a row for the `synthetic` table
 
 def each_of(total: int, make: Callable[[int], Synthetic | None], cores: int) -> Iterator[Synthetic]:
     """What `make` gives for each number. It must seed itself by that, since any core may run it."""
-    made = made_ahead(make, range(total), cores if cores > 1 else 0)
-    return filter(None, progress(made, "synthesize", total))
+    return filter(None, progress(made_ahead(make, range(total), cores), "synthesize", total))
 
 
 def is_synthetic(row: dict) -> bool:

@@ -73,10 +73,8 @@ def command(
             if tiles:
                 tile_table, alignments, store, refused = now.tiled
                 dataset.stop_on_errors(refused)
-                tiles_of, warps = (
-                    by_image(tile_table),
-                    dict(zip(alignments["image"], alignments["warp"])),
-                )
+                tiles_of = by_image(tile_table)
+                warps = dict(zip(alignments["image"], alignments["warp"]))
             for image in tables.records(images):
                 key = image["image"]
                 whole = exporting.whole_image(image, boxes_of[key], predictions, dataset.raw)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import click
 
+from stages.commands.stage import workers_option
+
+_IMAGES_PER_HELPER = 4
 _STATUS = {"pass": 0, "fail": 1, "error": 2}
 
 
@@ -34,6 +37,7 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
     show_default=True,
     help="Of that page; 0 for any free one.",
 )
+@workers_option
 def command(
     model: Path,
     images: tuple[str, ...],
@@ -43,6 +47,7 @@ def command(
     journal: Path | None,
     screen: bool,
     port: int,
+    workers: int | None,
 ) -> None:
     """Judge images with a trained model.
 
@@ -53,9 +58,11 @@ def command(
     if (journal or screen) and not watch:
         raise click.UsageError("--journal and --screen need --watch")
 
+    from pipeline.ahead import made_ahead
     from pipeline.errors import InputError
     from pipeline.models.detector import load_detector
     from pipeline.models.inspection import as_line, inspect_image
+    from pipeline.workers import cores
 
     detector = load_detector(model)
     task = detector.card.task
@@ -72,7 +79,10 @@ def command(
     if watch:
         region = detector.card.tile.region
         raise SystemExit(_watch(watch, judge, journal, port if screen else None, region))
-    raise SystemExit(max(_print(judge(image), as_json) for image in images))
+    # A single large scan has its own threads.
+    helpers = min(workers or cores(), len(images) // _IMAGES_PER_HELPER)
+    lines = made_ahead(judge, images, helpers)
+    raise SystemExit(max(_print(line, as_json) for line in lines))
 
 
 def _print(line: dict, as_json: bool) -> int:

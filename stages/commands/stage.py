@@ -3,17 +3,19 @@ from contextlib import nullcontext
 
 import click
 
-
-@click.command("stage")
-@click.argument("stage")
-@click.argument("name")
-@click.option(
+workers_option = click.option(
     "--workers",
     type=click.IntRange(1),
     envvar="AOI_WORKERS",
     show_envvar=True,
     help="Processes that work at once; by default one a core.",
 )
+
+
+@click.command("stage")
+@click.argument("stage")
+@click.argument("name")
+@workers_option
 @click.option(
     "--scheduler",
     metavar="ADDRESS",

@@ -13,7 +13,7 @@ from stages.project.dataset import LOCAL, say
 
 _OURS = "`aoi init` writes this file"
 _LINES = {
-    ".gitignore": [f"/{LOCAL}/", "/dvc_plots/"],
+    ".gitignore": [f"/{LOCAL}/", "/dvc_plots/", f".*{files.UNFINISHED}"],
     ".dvcignore": ["__pycache__"],
     ".gitattributes": [
         "/dvc.lock merge=aoi-ours",

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -129,9 +130,14 @@ class Dataset:
 
         try:
             with FileLock(self.local / "stage.lock", timeout=0):
-                for folder in (self.derived, self.reports, self.reports / "plots"):
-                    for leftover in folder.glob(f".*{files.UNFINISHED}"):
-                        files.remove(leftover)
+                written = (
+                    self.derived / "*",
+                    self.model,
+                    self.reports / "*",
+                    self.reports / "plots/*",
+                )
+                for leftover in chain.from_iterable(map(files.leftovers, written)):
+                    files.remove(leftover)
                 yield
         except Timeout:
             raise InputError(

@@ -4,11 +4,9 @@ from pipeline import files
 from pipeline.annotations.fixes import Fix, add_fixes, read_fixes
 from tests.helpers import Folder, put
 
-RAW, MOVED, ELSEWHERE = (
-    ("open", 20, 10, 60, 40),
-    ("open", 25, 15, 70, 45),
-    ("spur", 100, 50, 130, 80),
-)
+RAW = ("open", 20, 10, 60, 40)
+MOVED = ("open", 25, 15, 70, 45)
+ELSEWHERE = ("spur", 100, 50, 130, 80)
 
 
 @pytest.fixture

@@ -22,13 +22,11 @@ class Watch:
     def __init__(self, project, folder, *options):
         command = ["aoi", "inspect", project.root / "models/line", "--watch", folder, *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.process, self.said, self._lines = (
-            subprocess.Popen(
-                command, env=ENVIRONMENT | {"XDG_STATE_HOME": str(folder.parent)}, **pipes
-            ),
-            "",
-            queue.Queue(),
+        self.process = subprocess.Popen(
+            command, env=ENVIRONMENT | {"XDG_STATE_HOME": str(folder.parent)}, **pipes
         )
+        self.said = ""
+        self._lines = queue.Queue()
         while "Ctrl-C" not in self.said:
             self.said += (line := self.process.stderr.readline())
             assert line, self.said

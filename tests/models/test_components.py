@@ -71,10 +71,8 @@ def test_mode_seeking_finds_one_cluster_for_each_colour(board):
 
 
 def test_suppression_agrees_with_the_plain_loop(rng):
-    boxes, scores = (
-        geometry.around(rng.random((300, 2)) * 300, rng.uniform(5, 60, (300, 2))),
-        rng.random(300),
-    )
+    boxes = geometry.around(rng.random((300, 2)) * 300, rng.uniform(5, 60, (300, 2)))
+    scores = rng.random(300)
     kept = []
     for number in np.argsort(-scores):
         if not (geometry.iou(boxes[kept], boxes[number]) > 0.3).any():

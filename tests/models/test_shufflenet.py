@@ -21,10 +21,8 @@ def test_it_has_the_papers_number_of_parameters(scale, millions):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_a_unit_shuffles_channels_as_torch_does(training):
-    unit, features = (
-        ShuffleNet(1, recipe(scale=0.33)).stages[1][1].train(training),
-        torch.randn(2, 32, 6, 6),
-    )
+    unit = ShuffleNet(1, recipe(scale=0.33)).stages[1][1].train(training)
+    features = torch.randn(2, 32, 6, 6)
     expected = torch.channel_shuffle(
         torch.cat([features[:, :16], unit.main(features[:, 16:])], 1), 2
     )

@@ -39,11 +39,9 @@ def test_the_rates_are_the_papers(bottling):
         .merge(bottling.table("splits"))
     )
     test = frames[frames["split"] == "test"]
-    failed, bad, metrics = (
-        test["verdict_x"] == "fail",
-        test["verdict_y"] == "defective",
-        bottling.metrics(),
-    )
+    failed = test["verdict_x"] == "fail"
+    bad = test["verdict_y"] == "defective"
+    metrics = bottling.metrics()
     expected = [
         (failed == bad).mean(),
         (failed & ~bad).mean(),
@@ -136,3 +134,12 @@ def test_synthesis_is_the_same_on_any_number_of_cores(bottling, tmp_path):
     before = project.derived()
     project.aoi("stage", "synthesize", "line", "--workers=3")
     assert project.derived() == before
+
+
+def test_inspect_says_the_same_in_the_same_order_on_any_number_of_cores(bottling):
+    frames = [*sorted(bottling.raw.rglob("*.jpg"))[:30], "missing.jpg"]
+    alone, helped = (
+        bottling.sh("aoi", "inspect", "models/line", *frames, "--json", "--workers", n, status=2)
+        for n in (1, 3)
+    )
+    assert alone == helped and alone.count("verdict") == 31

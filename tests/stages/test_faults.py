@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 from filelock import FileLock
 
+from pipeline import files
 from stages.project import params_file
 from stages.project.fingerprints import STAGES
 from tests.helpers import ENVIRONMENT, put
@@ -91,3 +92,19 @@ def test_a_damaged_output_is_named_and_the_next_run_mends_it(project, pattern, s
     assert pattern.rstrip("*") in message and "damaged" in message
     project.repro()
     assert outputs(project) == before
+
+
+def test_what_a_kill_left_is_cleared_away_but_not_another_datasets_work(project):
+    names = (
+        "models/line",
+        "data/derived/line/boxes.parquet",
+        "reports/line/plots/a",
+        "models/line-2",
+    )
+    writes = [files.atomic(project.root / name) for name in names]
+    scratches = [write.__enter__() for write in writes]
+    for scratch in scratches:
+        scratch.touch()
+    assert "unfinished" not in project.sh("git", "status", "--porcelain")
+    project.stages("split")
+    assert [scratch.exists() for scratch in scratches] == [False, False, False, True]

@@ -60,10 +60,8 @@ def diffuse(image: np.ndarray, conductivity: np.ndarray, time: float) -> np.ndar
     down = (conductivity[1:] + conductivity[:-1])[..., None] / 2
     image = image.astype(float)  # the long steps magnify rounding errors
     for step in steps * time / steps.sum():
-        flow_x, flow_y = (
-            step * across * np.diff(image, axis=1),
-            step * down * np.diff(image, axis=0),
-        )
+        flow_x = step * across * np.diff(image, axis=1)
+        flow_y = step * down * np.diff(image, axis=0)
         image[:, :-1] += flow_x
         image[:, 1:] -= flow_x
         image[:-1] += flow_y

@@ -57,10 +57,8 @@ def _close_ups(batch: Batch, peaks: np.ndarray, owners: np.ndarray) -> Batch:
     total = round((_FALSE_PER_CROP + _TRUE_PER_CROP) * count)
     picks = rng.choice(len(crops), total - len(wrong), p=odds / odds.sum())
     parts = jitter(batch["boxes"][crops[picks], slots[picks]] + RIM, rng)
-    guesses, homes = (
-        np.concatenate([peaks[wrong], parts]),
-        np.concatenate([owners[wrong], crops[picks]]),
-    )
+    guesses = np.concatenate([peaks[wrong], parts])
+    homes = np.concatenate([owners[wrong], crops[picks]])
     guesses = geometry.around(
         np.clip(geometry.centres(guesses), RIM, RIM + CROP), np.maximum(geometry.sizes(guesses), 2)
     )
