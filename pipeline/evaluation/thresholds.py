@@ -31,13 +31,13 @@ def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task)
 def choose_threshold(
     predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None, task: Task
 ) -> float:
-    """The threshold with the best F-score, among those that reach `required_recall`.
+    """The middle of the thresholds that reach `required_recall` and are as good as the best.
 
-    It lies halfway to the next lower score: a threshold right on a validation score would
-    lose the next defect that scores a hair less.
+    F-score is nearly flat over a wide range, so where its peak lies is luck. As good means
+    within two standard errors. Where val is flawless, that leaves the gap between the classes.
     """
     points = operating_points(predictions, truth, task)
-    lower = points["threshold"].shift(-1, fill_value=0)
+    points["span"] = points["threshold"] - points["threshold"].shift(-1, fill_value=0)
     allowed = points[points["recall"] >= (required_recall or 1e-9)]
     if allowed.empty and required_recall:
         raise InputError(
@@ -46,5 +46,10 @@ def choose_threshold(
         )
     if allowed.empty:
         return DEFAULT_THRESHOLD
+    calls = len(truth) - allowed["escapes"] + allowed["false_calls"]
     best = allowed["f_score"].idxmax()
-    return round(float(points["threshold"][best] + lower[best]) / 2, 7)
+    shortfall = (allowed["f_score"][best] - allowed["f_score"]) * (calls + len(truth))  # in errors
+    # Only the calls between two thresholds can tell them apart.
+    errors = allowed["escapes"][best] + allowed["false_calls"][best]
+    good = allowed[shortfall <= 2 * np.sqrt(np.minimum((calls - calls[best]).abs(), errors))]
+    return round(float(np.average(good["threshold"] - good["span"] / 2, weights=good["span"])), 7)

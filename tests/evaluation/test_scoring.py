@@ -51,10 +51,27 @@ def test_figures_worked_by_hand():
 
 
 def test_the_threshold_is_the_best_f_that_reaches_the_recall():
-    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], None, DEFECTS) == 0.85
-    assert choose_threshold(PREDICTIONS[:-1], TRUTH[:2], 1, DEFECTS) == 0.575
+    calls, truth = (
+        pd.concat([table.assign(image=table["image"] + str(n)) for n in range(200)])
+        for table in (PREDICTIONS[:-1], TRUTH[:2])
+    )
+    calls = pd.concat([calls, calls[calls["score"] == 0.7]])
+    assert choose_threshold(calls, truth, None, DEFECTS) == 0.85
+    assert choose_threshold(calls, truth, 1, DEFECTS) == 0.575
     with pytest.raises(InputError, match=r"the most is 0\.6667"):
         choose_threshold(PREDICTIONS[:4], TRUTH, 0.9, DEFECTS)
+
+
+def test_a_lucky_peak_at_the_end_of_a_plateau_does_not_draw_the_threshold():
+    def threshold(lucky):
+        defects = [0.9] * 100 + [0.06] * lucky + [0.8, 0.5, 0.3]
+        false = [0.01] * 60 + [0.95] * 3 + [0.7, 0.4, 0.2]
+        truth = [(str(n), "open", 0, 0, 9, 9) for n in range(len(defects))]
+        calls = [(*box, score) for box, score in zip(truth, defects)]
+        calls += [("clean", "open", 0, 0, 9, 9, score) for score in false]
+        return choose_threshold(box_table(calls), box_table(truth), None, DEFECTS)
+
+    assert 0.3 < threshold(lucky=3) <= threshold(lucky=0) < 0.6  # the peak itself is below 0.06
 
 
 def test_a_panel_with_thousands_of_defects_can_score_perfectly():
