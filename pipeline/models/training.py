@@ -66,7 +66,7 @@ def _device() -> torch.device:
         return torch.device("cpu")
     # CUDA sums in any order unless told not to, and no run could then be repeated or resumed.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True)
+    torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     return torch.device("cuda")
 

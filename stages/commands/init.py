@@ -25,7 +25,9 @@ def command(folder: Path, sample: bool) -> None:
     for name in SAMPLES if sample else ():
         if not (raw / f"{name}.dvc").exists():
             _add_sample(folder, name)
-    step = "dvc repro" if any(raw.glob("*.dvc")) else "aoi add NAME PATH --task TASK"
+    folders = [pointer.with_suffix("") for pointer in raw.glob("*.dvc")]
+    step = "dvc repro" if all(map(Path.is_dir, folders)) else "dvc pull"
+    step = step if folders else "aoi add NAME PATH --task TASK"
     say(f"The project {folder.resolve().name} is ready. Next, in it: {step}")
 
 
