@@ -16,7 +16,10 @@ TaskName = Literal["defects", "codes", "components"]
 
 
 def _check_day(text: str) -> str:
-    return datetime.date.fromisoformat(text).isoformat()
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ValueError(f"{text!r} is not a day written as '2026-03-27'") from None
 
 
 def _check_path_pattern(text: str) -> str:
