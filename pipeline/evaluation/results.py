@@ -31,7 +31,9 @@ class Results:
     def scored(self, split: str) -> pd.DataFrame:
         """Rows of the split's labelled and clean images."""
         table = self.images[is_scored(self.images, self.labels)].merge(self.splits, on="image")
-        return table[table["split"] == split].reset_index(drop=True)
+        # A template that stands in for a scan equals itself, and its passing shows nothing.
+        is_scan = table["image"] != table["template"]
+        return table[is_scan & (table["split"] == split)].reset_index(drop=True)
 
     def scorer(self, split: str) -> Scorer:
         return Scorer(

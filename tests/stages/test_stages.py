@@ -152,6 +152,8 @@ def test_templates_alone_train_a_model_and_the_report_says_so(trained, empty):
     empty.stages("synthesize", "train", "predict", "evaluate")
     report = (empty.root / "reports/line/report.html").read_text()
     assert "trained on synthetic defects only" in report and "nothing here shows" in report
+    metrics = json.loads((empty.root / "reports/line/metrics.json").read_text())
+    assert metrics["scans"] == metrics["val"]["scans"] == 0  # no template is scored against itself
 
 
 def test_the_report_is_offline_shows_errors_and_keeps_text_as_text(project):
