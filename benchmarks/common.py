@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,7 @@ class Run:
 
 
 def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, ok=(0,)) -> Run:
-    """Time a command from start to exit. With `watch`, also sample its memory."""
+    """Time a command from start to exit. With `watch`, also sample its largest process."""
     pin = (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if one_core else None
     with open(os.memfd_create("out"), "w+") as out, open(os.memfd_create("err"), "w+") as err:
         start, used = time.perf_counter(), sum(os.times()[2:4])
@@ -40,9 +41,11 @@ def run(*command: object, cwd: Path | None = None, one_core=False, watch=False, 
         )
         peak = private = 0
         while watch and process.poll() is None:
-            memory = process.memory_info()
-            peak, private = max(peak, memory.rss), max(private, memory.rss - memory.shared)
-            time.sleep(0.01)
+            with suppress(psutil.NoSuchProcess):
+                for each in (process, *process.children(recursive=True)):
+                    memory = each.memory_info()
+                    peak, private = max(peak, memory.rss), max(private, memory.rss - memory.shared)
+            time.sleep(0.02)
         status, seconds = process.wait(), time.perf_counter() - start
         out.seek(0), err.seek(0)
         if status not in ok:
