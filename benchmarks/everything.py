@@ -1,4 +1,4 @@
-"""Reruns every benchmark, one after the other. It takes about five hours on two cores.
+"""Reruns every benchmark, one after the other. It takes several hours on two cores.
 
 DATA holds deeppcb/PCBData, fics-pcb and inkjet. Each line of the output is one result, as JSON.
 """
