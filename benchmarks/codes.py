@@ -16,14 +16,14 @@ import cv2
 import numpy as np
 from common import commit, report, reproduce, run
 
-from pipeline import boxes as geometry
-from pipeline.card import read_card, read_graphs
-from pipeline.codes.lettering import Lettering, learn_lettering
-from pipeline.codes.sift import SiftLocator
-from pipeline.models import spotter
-from pipeline.models.detector import load_detector, session
-from pipeline.models.inspection import as_line, inspect_image
-from pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import read_card, read_graphs
+from aoi.pipeline.codes.lettering import Lettering, learn_lettering
+from aoi.pipeline.codes.sift import SiftLocator
+from aoi.pipeline.models import spotter
+from aoi.pipeline.models.detector import load_detector, session
+from aoi.pipeline.models.inspection import as_line, inspect_image
+from aoi.pipeline.simulation.bottle_line import BottleLine
 
 # By dataset: its train, val and test days.
 DAYS = {

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from common import commit, report, run
 
-from pipeline.simulation.assembly_line import AssemblyLine
-from pipeline.simulation.board_line import BoardLine
-from pipeline.simulation.bottle_line import BottleLine
-from stages.project.fingerprints import STAGES
+from aoi.pipeline.simulation.assembly_line import AssemblyLine
+from aoi.pipeline.simulation.board_line import BoardLine
+from aoi.pipeline.simulation.bottle_line import BottleLine
+from aoi.project.fingerprints import STAGES
 
 LINES = {
     "defects": lambda times: BoardLine(scans_per_day=4 * times, seed=41),

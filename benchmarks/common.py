@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from stages.project import params_file
+from aoi.project import params_file
 
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -20,17 +20,17 @@ import pandas as pd
 from common import commit, peer, report, reproduce, run
 from matplotlib.figure import Figure
 
-from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
-from pipeline.evaluation.matching import LARGE_PART, only_large
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.uncertainty import Units, intervals
-from pipeline.models.classical import candidates, preparation
-from pipeline.models.detector import load_detector, session
-from pipeline.models.inspection import as_line, inspect_image
-from pipeline.scans.raster import read_colour
-from pipeline.scans.tiling import tile_grid
-from pipeline.tasks import COMPONENTS
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.evaluation.matching import LARGE_PART, only_large
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.uncertainty import Units, intervals
+from aoi.pipeline.models.classical import candidates, preparation
+from aoi.pipeline.models.detector import load_detector, session
+from aoi.pipeline.models.inspection import as_line, inspect_image
+from aoi.pipeline.scans.raster import read_colour
+from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.tasks import COMPONENTS
 
 RUNS = {"default": [], "classical": ["train.model=classical"]}
 METHODS = {"GC": "graph-cut", "FH": "fh", "MS": "mean-shift"}

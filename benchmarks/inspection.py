@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 from common import peer, report, run
 
-from pipeline.boxes import XYXY
-from pipeline.card import read_card
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.evaluation.scoring import Scorer
-from pipeline.models.detector import load_detector, session
-from pipeline.scans.tiling import tile_grid
-from pipeline.tasks import DEFECTS
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.card import read_card
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.models.detector import load_detector, session
+from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.tasks import DEFECTS
 
 SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from common import ENVIRONMENT, report, run
 
-from pipeline.simulation.assembly_line import AssemblyLine
-from pipeline.simulation.board_line import BoardLine
-from pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline.simulation.assembly_line import AssemblyLine
+from aoi.pipeline.simulation.board_line import BoardLine
+from aoi.pipeline.simulation.bottle_line import BottleLine
 
 SHORT = "train.preset=quick", "train.steps=60"
 LINES = {

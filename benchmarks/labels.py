@@ -11,16 +11,16 @@ import cv2
 import numpy as np
 from common import peer, report, run
 
-from pipeline import tables
-from pipeline.annotations.corrections import annotate
-from pipeline.annotations.formats import FORMATS
-from pipeline.annotations.pictures import Outline, Picture
-from pipeline.annotations.reading import read_labels
-from pipeline.catalog.listing import list_folder
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.params import AnnotateParams, DefectParams
-from pipeline.tasks import DEFECTS
-from stages.project import params_file
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.formats import FORMATS
+from aoi.pipeline.annotations.pictures import Outline, Picture
+from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.catalog.listing import list_folder
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.params import AnnotateParams, DefectParams
+from aoi.pipeline.tasks import DEFECTS
+from aoi.project import params_file
 
 DATUMARO_NAMES = {"voc": "voc_detection", "yolo": "yolo"}
 

@@ -11,11 +11,11 @@ import time
 
 from common import report
 
-from pipeline import tables
-from pipeline.card import read_card
-from pipeline.selection import by_image
-from stages.project.dataset import Dataset
-from stages.project.review_session import review_session
+from aoi.pipeline import tables
+from aoi.pipeline.card import read_card
+from aoi.pipeline.selection import by_image
+from aoi.project.dataset import Dataset
+from aoi.project.review_session import review_session
 
 
 def plain(dataset: Dataset) -> float:

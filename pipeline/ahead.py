@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from pipeline.workers import process_pool, use_one_thread
+from aoi.pipeline.workers import process_pool, use_one_thread
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")

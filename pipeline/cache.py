@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from pipeline import files
+from aoi.pipeline import files
 
 
 class FileMemo:

@@ -16,10 +16,10 @@ from pydantic import (
     field_validator,
 )
 
-from pipeline import files
-from pipeline.errors import InputError
-from pipeline.params import PARAMS, GridParams, RegionParams
-from pipeline.tasks import DEFECTS, TASKS, Task
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import PARAMS, GridParams, RegionParams
+from aoi.pipeline.tasks import DEFECTS, TASKS, Task
 
 CARD = "model.json"
 WEIGHTS = "weights.npz"

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from pipeline.classes import DEFECT_CLASSES, class_key
-from pipeline.registry import MODELS
-from pipeline.tasks import DEFECTIVE, TASKS
+from aoi.pipeline.classes import DEFECT_CLASSES, class_key
+from aoi.pipeline.registry import MODELS
+from aoi.pipeline.tasks import DEFECTIVE, TASKS
 
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
 _OF_NETWORKS = {"steps", "batch_size", "learning_rate", "width", "start_from"}

@@ -20,14 +20,14 @@ class Model(NamedTuple):
 
 
 MODELS = {
-    "cascade": Model("defects", "pipeline.models.cascade", ("accurate",)),
-    "gpp": Model("defects", "pipeline.models.paper", ("paper",)),
-    "gpp-ungrouped": Model("defects", "pipeline.models.paper", ("paper",)),
-    "ssd-fpn": Model("defects", "pipeline.models.paper", ("paper",)),
-    "image-processing": Model("defects", "pipeline.models.image_processing", is_network=False),
-    "spotter": Model("codes", "pipeline.models.spotter", ("transfer",)),
-    "shufflenet": Model("codes", "pipeline.models.shufflenet", ("paper", "transfer")),
-    "ink-count": Model("codes", "pipeline.models.ink_count", is_network=False),
-    "pyramid": Model("components", "pipeline.models.pyramid"),
-    "classical": Model("components", "pipeline.models.classical", is_network=False),
+    "cascade": Model("defects", "aoi.pipeline.models.cascade", ("accurate",)),
+    "gpp": Model("defects", "aoi.pipeline.models.paper", ("paper",)),
+    "gpp-ungrouped": Model("defects", "aoi.pipeline.models.paper", ("paper",)),
+    "ssd-fpn": Model("defects", "aoi.pipeline.models.paper", ("paper",)),
+    "image-processing": Model("defects", "aoi.pipeline.models.image_processing", is_network=False),
+    "spotter": Model("codes", "aoi.pipeline.models.spotter", ("transfer",)),
+    "shufflenet": Model("codes", "aoi.pipeline.models.shufflenet", ("paper", "transfer")),
+    "ink-count": Model("codes", "aoi.pipeline.models.ink_count", is_network=False),
+    "pyramid": Model("components", "aoi.pipeline.models.pyramid"),
+    "classical": Model("components", "aoi.pipeline.models.classical", is_network=False),
 }

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from pipeline import boxes as geometry
-from pipeline import tables
-from pipeline.boxes import XYXY, corners_of
-from pipeline.scans.tiling import extra_windows
-from pipeline.scans.warp import Warp
-from pipeline.splits import SCORED_STATES
-from pipeline.tasks import Task
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
+from aoi.pipeline.boxes import XYXY, corners_of
+from aoi.pipeline.scans.tiling import extra_windows
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.splits import SCORED_STATES
+from aoi.pipeline.tasks import Task
 
 _PART = ("x", "y", "scan", "template")
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from pipeline import files, tables
-from pipeline.errors import Finding, InputError, counted
-from pipeline.params import SplitParams
-from pipeline.tasks import Task
+from aoi.pipeline import files, tables
+from aoi.pipeline.errors import Finding, InputError, counted
+from aoi.pipeline.params import SplitParams
+from aoi.pipeline.tasks import Task
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")

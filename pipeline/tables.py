@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline import files
-from pipeline.errors import Finding, InputError
+from aoi.pipeline import files
+from aoi.pipeline.errors import Finding, InputError
 
 FORMAT_VERSION = 1
 

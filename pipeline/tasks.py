@@ -49,8 +49,8 @@ DEFECTS = Task(
         "false_calls_per_scan": "False calls per scan",
     },
     class_ap="ap33",
-    cutting="pipeline.scans.survey",
-    synthesis="pipeline.synthesis.boards",
+    cutting="aoi.pipeline.scans.survey",
+    synthesis="aoi.pipeline.synthesis.boards",
 )
 CODES = Task(
     name="codes",
@@ -65,8 +65,8 @@ CODES = Task(
         "false_detection_rate": "False detection rate",
     },
     class_ap=None,
-    cutting="pipeline.scans.plain",
-    synthesis="pipeline.synthesis.codes",
+    cutting="aoi.pipeline.scans.plain",
+    synthesis="aoi.pipeline.synthesis.codes",
 )
 COMPONENTS = Task(
     name="components",
@@ -82,7 +82,7 @@ COMPONENTS = Task(
         "map50_95": "mAP at IoU 0.5:0.95",
     },
     class_ap="ap50",
-    cutting="pipeline.scans.plain",
-    synthesis="pipeline.synthesis.parts",
+    cutting="aoi.pipeline.scans.plain",
+    synthesis="aoi.pipeline.synthesis.parts",
 )
 TASKS = {task.name: task for task in (DEFECTS, CODES, COMPONENTS)}

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from pipeline.errors import InputError
+from aoi.pipeline.errors import InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

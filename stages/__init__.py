@@ -1,1 +1,1 @@
-"""The DVC stages, one module each, and the `aoi` command."""
+"""The DVC stages, one module each. A stage reads its inputs, calls the library and writes."""

@@ -1,10 +1,10 @@
-from pipeline import tables
-from pipeline.annotations.corrections import annotate
-from pipeline.annotations.fixes import read_fixes
-from pipeline.annotations.reading import read_labels
-from pipeline.catalog.listing import list_folder
-from pipeline.errors import counted, raise_errors
-from stages.project.dataset import Dataset, say
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.catalog.listing import list_folder
+from aoi.pipeline.errors import counted, raise_errors
+from aoi.project.dataset import Dataset, say
 
 CONFLICT_ADVICE = "Delete each line that should not hold; `aoi review` can then make the fix again."
 

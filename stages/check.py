@@ -1,7 +1,7 @@
-from pipeline import files
-from stages.project import raw_guard
-from stages.project.dataset import Dataset
-from stages.project.fingerprints import STAGES, fingerprint
+from aoi.pipeline import files
+from aoi.project import raw_guard
+from aoi.project.dataset import Dataset
+from aoi.project.fingerprints import STAGES, fingerprint
 
 
 def run(dataset: Dataset) -> None:

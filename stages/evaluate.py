@@ -1,13 +1,13 @@
-from pipeline import files, tables
-from pipeline.audit.checks import audit
-from pipeline.card import read_card
-from pipeline.catalog.sheet import sheet_text
-from pipeline.evaluation.headline import headline
-from pipeline.evaluation.results import Results, summarise
-from pipeline.params import CodeParams
-from pipeline.report.page import Report
-from pipeline.scans.shards import TileStore
-from stages.project.dataset import Dataset, say
+from aoi.pipeline import files, tables
+from aoi.pipeline.audit.checks import audit
+from aoi.pipeline.card import read_card
+from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.evaluation.headline import headline
+from aoi.pipeline.evaluation.results import Results, summarise
+from aoi.pipeline.params import CodeParams
+from aoi.pipeline.report.page import Report
+from aoi.pipeline.scans.shards import TileStore
+from aoi.project.dataset import Dataset, say
 
 
 def run(dataset: Dataset) -> None:
@@ -23,8 +23,8 @@ def run(dataset: Dataset) -> None:
     metrics, looks = summarise(results, card, inspections), []
     store = TileStore().index(dataset.derived / "tiles", tables.records(tiles))
     if isinstance(dataset.params, CodeParams):
-        from pipeline.models.detector import load_detector
-        from pipeline.report.code_study import CodeStudy
+        from aoi.pipeline.models.detector import load_detector
+        from aoi.pipeline.report.code_study import CodeStudy
 
         detector, synthesis = load_detector(dataset.model), dataset.params.synthesize
         study = CodeStudy(results, detector, tiles, store, synthesis, dataset.cores)

@@ -1,11 +1,11 @@
-from pipeline import tables
-from pipeline.cache import FileMemo
-from pipeline.catalog.images import Catalog, catalog_images, describe_file
-from pipeline.catalog.listing import IDLE_EXCLUDE, Listing, list_folder
-from pipeline.errors import counted
-from stages.project import raw_guard
-from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash
+from aoi.pipeline import tables
+from aoi.pipeline.cache import FileMemo
+from aoi.pipeline.catalog.images import Catalog, catalog_images, describe_file
+from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, Listing, list_folder
+from aoi.pipeline.errors import counted
+from aoi.project import raw_guard
+from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import code_hash
 
 
 def run(dataset: Dataset) -> None:

@@ -1,8 +1,8 @@
-from pipeline import tables
-from pipeline.errors import InputError, counted
-from pipeline.models.prediction import predict_images
-from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import stage_hash, with_libraries
+from aoi.pipeline import tables
+from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.models.prediction import predict_images
+from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:

@@ -1,6 +1,6 @@
-from pipeline import tables
-from pipeline.selection import select_trainset
-from stages.project.dataset import Dataset
+from aoi.pipeline import tables
+from aoi.pipeline.selection import select_trainset
+from aoi.project.dataset import Dataset
 
 
 def run(dataset: Dataset) -> None:

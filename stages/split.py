@@ -1,7 +1,7 @@
-from pipeline import tables
-from pipeline.errors import counted, raise_errors
-from pipeline.splits import assign_splits, check_usable, find_leaks
-from stages.project.dataset import Dataset, say
+from aoi.pipeline import tables
+from aoi.pipeline.errors import counted, raise_errors
+from aoi.pipeline.splits import assign_splits, check_usable, find_leaks
+from aoi.project.dataset import Dataset, say
 
 
 def run(dataset: Dataset) -> None:

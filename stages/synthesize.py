@@ -1,8 +1,8 @@
 import importlib
 
-from pipeline import files, tables
-from pipeline.scans.shards import PairWriter, ShardWriter, TileStore
-from stages.project.dataset import Dataset
+from aoi.pipeline import files, tables
+from aoi.pipeline.scans.shards import PairWriter, ShardWriter, TileStore
+from aoi.project.dataset import Dataset
 
 
 def run(dataset: Dataset) -> None:

@@ -1,9 +1,9 @@
-from pipeline import files, tables
-from pipeline.cache import FileMemo
-from pipeline.errors import counted
-from pipeline.scans.tiler import tile_images
-from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash, with_libraries
+from aoi.pipeline import files, tables
+from aoi.pipeline.cache import FileMemo
+from aoi.pipeline.errors import counted
+from aoi.pipeline.scans.tiler import tile_images
+from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import code_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:

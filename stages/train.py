@@ -1,14 +1,14 @@
 from pathlib import Path
 
-from pipeline import files, tables
-from pipeline.card import WEIGHTS, Card
-from pipeline.evaluation.headline import show
-from pipeline.models.fitting import build_model
-from pipeline.params import FROM_SCRATCH
-from pipeline.scans.shards import TileStore
-from stages.project import git
-from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import stage_hash, with_libraries
+from aoi.pipeline import files, tables
+from aoi.pipeline.card import WEIGHTS, Card
+from aoi.pipeline.evaluation.headline import show
+from aoi.pipeline.models.fitting import build_model
+from aoi.pipeline.params import FROM_SCRATCH
+from aoi.pipeline.scans.shards import TileStore
+from aoi.project import git
+from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import stage_hash, with_libraries
 
 _CHECKPOINTS_KEPT = 5
 

@@ -14,19 +14,19 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from pipeline import tables
-from pipeline.annotations.corrections import annotate
-from pipeline.annotations.reading import read_labels
-from pipeline.card import read_card
-from pipeline.catalog.images import catalog_images
-from pipeline.catalog.listing import list_folder
-from pipeline.models.job import Job
-from pipeline.params import AnnotateParams, IngestParams
-from pipeline.scans.shards import TileStore
-from pipeline.simulation.board_line import scan_board
-from pipeline.simulation.layout import draw_layout
-from pipeline.tasks import DEFECTS
-from stages.cli import main
+from aoi.commands.cli import main
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.card import read_card
+from aoi.pipeline.catalog.images import catalog_images
+from aoi.pipeline.catalog.listing import list_folder
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.params import AnnotateParams, IngestParams
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.simulation.board_line import scan_board
+from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.tasks import DEFECTS
 
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -160,7 +160,7 @@ class Project:
         self.sh("git", "commit", "--allow-empty", "-qm", "change")
 
     def set(self, *settings):
-        from stages.project import params_file
+        from aoi.project import params_file
 
         params = params_file.with_settings(params_file.read_datasets(self.root)["line"], settings)
         params_file.write_dataset(self.root, "line", params)

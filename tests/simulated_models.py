@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.boxes import XYXY
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.uncertainty import SAME, UNTOLD, Units, changes
-from pipeline.tasks import DEFECTS
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Units, changes
+from aoi.pipeline.tasks import DEFECTS
 
 
 def simulate_labels(rng, count, classes=6, group_size=1):

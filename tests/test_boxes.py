@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline import boxes
+from aoi.pipeline import boxes
 
 
 @pytest.mark.parametrize("seed", range(10))

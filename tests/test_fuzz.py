@@ -9,15 +9,15 @@ from pathlib import Path
 import cv2
 import pytest
 
-from pipeline.annotations.fixes import read_fixes
-from pipeline.annotations.formats import FORMATS
-from pipeline.annotations.pictures import Outline, Picture
-from pipeline.card import read_card
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.errors import InputError
-from pipeline.inline.following import read_journal
-from pipeline.scans.raster import read_colour, read_raster
-from stages.project import params_file
+from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.formats import FORMATS
+from aoi.pipeline.annotations.pictures import Outline, Picture
+from aoi.pipeline.card import read_card
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline.following import read_journal
+from aoi.pipeline.scans.raster import read_colour, read_raster
+from aoi.project import params_file
 from tests.helpers import Folder, put
 
 STORED = Path(__file__).with_name("stored") / "1"

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import splits, tables
-from pipeline.errors import InputError
-from pipeline.params import SplitParams
-from pipeline.tasks import DEFECTS
+from aoi.pipeline import splits, tables
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import SplitParams
+from aoi.pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 
 BY_DATE = SplitParams(method="date", val_from="2026-01-07", test_from="2026-01-09")

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline import tables
-from pipeline.annotations.fixes import read_fixes, standing
-from pipeline.models.detector import load_detector
-from pipeline.models.inspection import as_line, inspect_image
-from pipeline.scans.shards import TileStore
-from pipeline.scans.warp import Warp
-from stages.project import params_file
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.fixes import read_fixes, standing
+from aoi.pipeline.models.detector import load_detector
+from aoi.pipeline.models.inspection import as_line, inspect_image
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.project import params_file
 
 STORED = Path(__file__).with_name("stored") / "1"
 SCHEMAS = {

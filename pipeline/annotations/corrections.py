@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pipeline import boxes as geometry
-from pipeline import tables
-from pipeline.annotations.fixes import SUFFIX, Fix, standing
-from pipeline.annotations.placing import class_namer
-from pipeline.annotations.reading import RawLabels
-from pipeline.boxes import Box
-from pipeline.errors import Finding
-from pipeline.params import AnnotateParams
-from pipeline.tasks import DEFECTIVE, Task
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.fixes import SUFFIX, Fix, standing
+from aoi.pipeline.annotations.placing import class_namer
+from aoi.pipeline.annotations.reading import RawLabels
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.tasks import DEFECTIVE, Task
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one defect
 _SAME_BOX = 0.9

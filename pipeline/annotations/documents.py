@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from pipeline import files
-from pipeline.errors import InputError, LineError
-from pipeline.params import AnnotateParams
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError, LineError
+from aoi.pipeline.params import AnnotateParams
 
 MAX_BYTES = 500_000_000
 MAX_DEPTH = 32

@@ -8,19 +8,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline import files
-from pipeline.annotations.formats import FORMATS
-from pipeline.annotations.pictures import Outline, Picture
-from pipeline.boxes import corners_of
-from pipeline.catalog.listing import stem_of
-from pipeline.catalog.manifest import COLUMNS
-from pipeline.catalog.sheet import sheet_text
-from pipeline.errors import InputError
-from pipeline.scans.shards import TileStore
-from pipeline.scans.warp import Warp
-from pipeline.selection import views
-from pipeline.workers import progress
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import files
+from aoi.pipeline.annotations.formats import FORMATS
+from aoi.pipeline.annotations.pictures import Outline, Picture
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.catalog.listing import stem_of
+from aoi.pipeline.catalog.manifest import COLUMNS
+from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import views
+from aoi.pipeline.workers import progress
 
 _TEMPLATES = "templates"
 

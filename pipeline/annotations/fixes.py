@@ -11,10 +11,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
-from pipeline import files
-from pipeline.boxes import Box
-from pipeline.catalog.listing import is_stray
-from pipeline.errors import Finding, InputError
+from aoi.pipeline import files
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.catalog.listing import is_stray
+from aoi.pipeline.errors import Finding, InputError
 
 SUFFIX = ".jsonl"
 GIT_ATTRIBUTES = (

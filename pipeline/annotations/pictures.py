@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.catalog.listing import stem_of
+from aoi.pipeline.catalog.listing import stem_of
 
 
 class Outline(NamedTuple):

@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from pipeline.annotations.documents import Entry
-from pipeline.boxes import Box
-from pipeline.classes import class_key
-from pipeline.errors import Severity
-from pipeline.params import AnnotateParams
+from aoi.pipeline.annotations.documents import Entry
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import Severity
+from aoi.pipeline.params import AnnotateParams
 
 Report = Callable[[Severity, str, str, int | None], None]  # severity, check, cause, line
 

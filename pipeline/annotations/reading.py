@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from pipeline.annotations import documents
-from pipeline.annotations.documents import Document, Entry
-from pipeline.annotations.formats import FORMATS, yolo
-from pipeline.annotations.placing import class_namer, identify, place_boxes
-from pipeline.boxes import Box
-from pipeline.catalog.finder import ImageFinder
-from pipeline.catalog.listing import Listing, stem_of
-from pipeline.classes import class_key
-from pipeline.errors import Finding, InputError, Severity
-from pipeline.params import AnnotateParams
-from pipeline.tasks import Task
-from pipeline.workers import progress
+from aoi.pipeline.annotations import documents
+from aoi.pipeline.annotations.documents import Document, Entry
+from aoi.pipeline.annotations.formats import FORMATS, yolo
+from aoi.pipeline.annotations.placing import class_namer, identify, place_boxes
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.listing import Listing, stem_of
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import Finding, InputError, Severity
+from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.tasks import Task
+from aoi.pipeline.workers import progress
 
 _SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
 _NOTES = ("readme", "license", "labelmap.", "notes.json")

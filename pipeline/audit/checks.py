@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pipeline.audit import labels as label_checks
-from pipeline.audit import pixels
-from pipeline.errors import SEVERITIES, Finding
-from pipeline.params import SplitParams
-from pipeline.splits import find_leaks
-from pipeline.tasks import Task
+from aoi.pipeline.audit import labels as label_checks
+from aoi.pipeline.audit import pixels
+from aoi.pipeline.errors import SEVERITIES, Finding
+from aoi.pipeline.params import SplitParams
+from aoi.pipeline.splits import find_leaks
+from aoi.pipeline.tasks import Task
 
 
 def audit(

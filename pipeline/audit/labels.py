@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pipeline import boxes as geometry
-from pipeline import tables
-from pipeline.boxes import XYXY, show_box
-from pipeline.errors import Finding
-from pipeline.evaluation.matching import UNMATCHED, match, outcomes
-from pipeline.splits import SCORED_STATES, SPLITS
-from pipeline.tasks import Task
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
+from aoi.pipeline.boxes import XYXY, show_box
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.splits import SCORED_STATES, SPLITS
+from aoi.pipeline.tasks import Task
 
 _DOUBLED_IOU = 0.7
 _SMALLEST_SIDE = 2.0

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from pipeline import tables
-from pipeline.errors import Finding
+from aoi.pipeline import tables
+from aoi.pipeline.errors import Finding
 
 POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from dateutil import parser
 
-from pipeline.errors import InputError
+from aoi.pipeline.errors import InputError
 
 _YEAR_LAST = re.compile(r"(\d\d?)[./ -]+(\d\d?)[./ -]+\d{4}(?!\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[./:_年-]? ?(\d\d?)[./:_月-]? ?(\d\d?)日?(?:[T_ ]+(.+))?")

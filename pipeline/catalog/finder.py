@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from pipeline.catalog.listing import IMAGE_SUFFIXES, stem_of
-from pipeline.errors import InputError
+from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, stem_of
+from aoi.pipeline.errors import InputError
 
 # Folders that say what kind of file is inside, not which images.
 _KINDS = re.compile(

@@ -4,23 +4,23 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline import files
-from pipeline.catalog import dates
-from pipeline.catalog.finder import ImageFinder
-from pipeline.catalog.listing import Listing
-from pipeline.catalog.manifest import (
+from aoi.pipeline import files
+from aoi.pipeline.catalog import dates
+from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.catalog.manifest import (
     SPLIT_NAMES,
     VERDICTS,
     ManifestRow,
     read_manifests,
     read_split_lists,
 )
-from pipeline.catalog.templates import TemplateNames
-from pipeline.errors import Finding, InputError
-from pipeline.params import IngestParams
-from pipeline.scans.header import read_header
-from pipeline.tasks import Task
-from pipeline.workers import progress
+from aoi.pipeline.catalog.templates import TemplateNames
+from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.params import IngestParams
+from aoi.pipeline.scans.header import read_header
+from aoi.pipeline.tasks import Task
+from aoi.pipeline.workers import progress
 
 _KNOWN_GROUPS = [
     r"(?:^|/)(group\d+)/\d+/\d+_test\.\w+$",  # DeepPCB's boards

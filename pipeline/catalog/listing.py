@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline import files
-from pipeline.errors import Finding, InputError
+from aoi.pipeline import files
+from aoi.pipeline.errors import Finding, InputError
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
 MAX_FILES = 2_000_000

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from pipeline import files
-from pipeline.catalog import dates, sheet
-from pipeline.catalog.finder import ImageFinder
-from pipeline.catalog.listing import Listing, stem_of
-from pipeline.classes import class_key
-from pipeline.errors import Finding, InputError
-from pipeline.params import IngestParams
+from aoi.pipeline import files
+from aoi.pipeline.catalog import dates, sheet
+from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.listing import Listing, stem_of
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.params import IngestParams
 
 COLUMNS = ("image", "template", "date", "group", "split", "verdict")
 SPLIT_NAMES = {

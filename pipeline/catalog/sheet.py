@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from pipeline.classes import class_key
-from pipeline.errors import InputError, LineError
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import InputError, LineError
 
 IMAGE_COLUMN = dict.fromkeys(
     ("filename", "file", "imagename", "imagepath", "imagefile", "filepath", "path"), "image"

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from pipeline.catalog.finder import without_upload_prefix
-from pipeline.catalog.listing import stem_of
+from aoi.pipeline.catalog.finder import without_upload_prefix
+from aoi.pipeline.catalog.listing import stem_of
 
 _TEMPLATE_FOLDERS = ("templates", "template", "golden", "goldens")
 _TEMPLATE_NAMES = ("golden", "template")

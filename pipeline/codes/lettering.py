@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.codes import strokes
-from pipeline.codes.strokes import Code
-from pipeline.errors import InputError
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.codes import strokes
+from aoi.pipeline.codes.strokes import Code
+from aoi.pipeline.errors import InputError
 
 if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
-    from pipeline.scans.shards import TileStore
+    from aoi.pipeline.scans.shards import TileStore
 
 FRAMES_LOOKED_AT = 60
 _NARROWEST = 110  # px of a code, after shrinking

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline.codes.strokes import Code
+from aoi.pipeline.codes.strokes import Code
 
 _MARGIN = 8  # px around the template's code: the paper's effective region
 _LEAST_MATCHES = 8

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pipeline import tables
-from pipeline.annotations.placing import class_namer
-from pipeline.boxes import XYXY
-from pipeline.errors import InputError, counted
-from pipeline.evaluation.results import Results, slices
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
-from pipeline.params import AnnotateParams
-from pipeline.tasks import Task
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.placing import class_namer
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.evaluation.results import Results, slices
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
+from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.tasks import Task
 
 
 @dataclass(frozen=True)

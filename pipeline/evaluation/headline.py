@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pipeline.errors import counted
-from pipeline.tasks import TASKS
+from aoi.pipeline.errors import counted
+from aoi.pipeline.tasks import TASKS
 
 
 def lower_is_better(metric: str) -> bool:

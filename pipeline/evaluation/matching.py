@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
-from pipeline.tasks import Task
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.tasks import Task
 
 UNMATCHED = -1
 LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies

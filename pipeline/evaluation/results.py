@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pipeline.card import Card
-from pipeline.errors import InputError, counted
-from pipeline.evaluation.matching import LARGE_PART, only_large
-from pipeline.evaluation.scoring import Scorer, rounded
-from pipeline.evaluation.uncertainty import rate_upper_bound
-from pipeline.params import Limits
-from pipeline.splits import is_scored
-from pipeline.tasks import TASKS, Task
+from aoi.pipeline.card import Card
+from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.evaluation.matching import LARGE_PART, only_large
+from aoi.pipeline.evaluation.scoring import Scorer, rounded
+from aoi.pipeline.evaluation.uncertainty import rate_upper_bound
+from aoi.pipeline.params import Limits
+from aoi.pipeline.splits import is_scored
+from aoi.pipeline.tasks import TASKS, Task
 
 _MOST_VALUES = 40  # of a column, for results by it to be worth reading
 

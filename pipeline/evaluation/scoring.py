@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.matching import UNMATCHED, match, outcomes
-from pipeline.tasks import Task
+from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.tasks import Task
 
 IOUS = (0.33, *(percent / 100 for percent in range(50, 100, 5)))
 

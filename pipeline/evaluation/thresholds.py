@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.errors import InputError
-from pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
-from pipeline.tasks import Task
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
+from aoi.pipeline.tasks import Task
 
 DEFAULT_THRESHOLD = 0.5
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pipeline.evaluation.headline import lower_is_better
-from pipeline.evaluation.scoring import Scorer, rounded
+from aoi.pipeline.evaluation.headline import lower_is_better
+from aoi.pipeline.evaluation.scoring import Scorer, rounded
 
 CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pipeline.boxes import show_box
-from pipeline.errors import counted
-from pipeline.evaluation.comparison import Comparison
-from pipeline.evaluation.headline import show
-from pipeline.evaluation.uncertainty import ENOUGH_GROUPS
-from pipeline.tasks import TASKS
+from aoi.pipeline.boxes import show_box
+from aoi.pipeline.errors import counted
+from aoi.pipeline.evaluation.comparison import Comparison
+from aoi.pipeline.evaluation.headline import show
+from aoi.pipeline.evaluation.uncertainty import ENOUGH_GROUPS
+from aoi.pipeline.tasks import TASKS
 
 _LISTED = 10
 

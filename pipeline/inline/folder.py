@@ -11,9 +11,9 @@ from pathlib import Path
 from watchdog import events
 from watchdog.observers import Observer
 
-from pipeline import files
-from pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
-from pipeline.errors import InputError
+from aoi.pipeline import files
+from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
+from aoi.pipeline.errors import InputError
 
 # Seconds without a change, after which a file is taken as it is.
 _UNANNOUNCED = 1.0  # one that was just there, as at the start or on a network share

@@ -7,9 +7,9 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from pipeline import files
-from pipeline.errors import InputError
-from pipeline.inline.folder import CameraFolder, Stamp
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline.folder import CameraFolder, Stamp
 
 
 def usual_journal(folder: Path) -> Path:

@@ -14,8 +14,8 @@ from importlib import resources
 import cv2
 import numpy as np
 
-from pipeline.errors import InputError
-from pipeline.scans.raster import read_raster
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.raster import read_raster
 
 _REJECTS_SHOWN = 8
 

@@ -7,10 +7,10 @@ import albumentations
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.models.batches import Sample
-from pipeline.models.inputs import pad_to
-from pipeline.models.job import Job
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.models.batches import Sample
+from aoi.pipeline.models.inputs import pad_to
+from aoi.pipeline.models.job import Job
 
 _CLEAN_SHARE = 0.25
 

@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.ahead import made_ahead
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.ahead import made_ahead
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece too small to judge
 VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked

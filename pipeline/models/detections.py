@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline import boxes as geometry
+from aoi.pipeline import boxes as geometry
 
 _SAME_THING = 0.45  # IoU
 _CUT_MARGIN = 4  # px from a seam within which a box counts as cut by it

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from pipeline.boxes import XYXY
-from pipeline.card import Card, read_card, read_graphs
-from pipeline.errors import InputError
-from pipeline.models.detections import Detections, merge_tiles
-from pipeline.models.gross import with_gross_differences
-from pipeline.registry import MODELS
-from pipeline.scans.warp import Warp
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.card import Card, read_card, read_graphs
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.detections import Detections, merge_tiles
+from aoi.pipeline.models.gross import with_gross_differences
+from aoi.pipeline.registry import MODELS
+from aoi.pipeline.scans.warp import Warp
 
 MIN_SCORE = 0.005
 

@@ -5,8 +5,8 @@ import warnings
 
 import torch
 
-from pipeline.card import Card
-from pipeline.models.layers import Graph, Network
+from aoi.pipeline.card import Card
+from aoi.pipeline.models.layers import Graph, Network
 
 
 class _Method(torch.nn.Module):

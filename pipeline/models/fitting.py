@@ -5,20 +5,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline import files, tables
-from pipeline.card import CARD, WEIGHTS, Card, read_card
-from pipeline.errors import InputError
-from pipeline.evaluation.matching import only_large
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.thresholds import choose_threshold
-from pipeline.models.detector import Detector
-from pipeline.models.job import Job
-from pipeline.models.prediction import detect_stored
-from pipeline.params import DatasetParams
-from pipeline.registry import MODELS
-from pipeline.scans.shards import TileStore
-from pipeline.selection import boxes_within, by_image
-from pipeline.workers import progress
+from aoi.pipeline import files, tables
+from aoi.pipeline.card import CARD, WEIGHTS, Card, read_card
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.matching import only_large
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.models.detector import Detector
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.prediction import detect_stored
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.registry import MODELS
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.selection import boxes_within, by_image
+from aoi.pipeline.workers import progress
 
 
 def build_model(

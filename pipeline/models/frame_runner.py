@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipeline.card import Card, Graphs
-from pipeline.models.detections import Detections
-from pipeline.models.inputs import as_input
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.models.detections import Detections
+from aoi.pipeline.models.inputs import as_input
 
 
 class FrameRunner:

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.card import Card
-from pipeline.models.batches import Batch, Sampler
-from pipeline.models.job import Job
-from pipeline.models.layers import Graph, Network
-from pipeline.models.recipes import Recipe
-from pipeline.synthesis import is_synthetic
+from aoi.pipeline.card import Card
+from aoi.pipeline.models.batches import Batch, Sampler
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import Graph, Network
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.synthesis import is_synthetic
 
 # By whether a frame is defective, and whether synthetic. Real defects are few, and worth repeating.
 _SHARES = {(False, False): 0.36, (False, True): 0.14, (True, False): 0.12, (True, True): 0.38}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.models.detections import Detections
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.models.detections import Detections
 
 _STEP = 4  # px between the pixels looked at
 _LEAST_AREA = 4000 // _STEP**2

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from pipeline.card import Card, Graphs
-from pipeline.classes import class_key
-from pipeline.errors import InputError
-from pipeline.models.detections import Detections
-from pipeline.models.job import Job, Trained
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.detections import Detections
+from aoi.pipeline.models.job import Job, Trained
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
@@ -18,7 +18,7 @@ _HALF_SURE_AREA = 12  # px
 
 def train(job: Job) -> Trained:
     """It learns only how the labelled data looks."""
-    from pipeline.synthesis.conventions import learn_conventions
+    from aoi.pipeline.synthesis.conventions import learn_conventions
 
     seen, told = learn_conventions(job.real_rows, job.store), job.params.synthesize.copper
     bright = seen.bright_copper if told == "auto" else told == "bright"

@@ -4,12 +4,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.card import Card, Graphs
-from pipeline.codes.lettering import Lettering, lettering_of
-from pipeline.codes.strokes import ink_of
-from pipeline.models.detections import Detections
-from pipeline.models.job import Job, Trained
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.codes.lettering import Lettering, lettering_of
+from aoi.pipeline.codes.strokes import ink_of
+from aoi.pipeline.models.detections import Detections
+from aoi.pipeline.models.job import Job, Trained
 
 _FRAMES_COUNTED = 1000
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import cv2
 
-from pipeline.boxes import XYXY
-from pipeline.errors import InputError
-from pipeline.models.detector import Detector, Inspection, Tile
-from pipeline.scans.plain import read_view
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.detector import Detector, Inspection, Tile
+from aoi.pipeline.scans.plain import read_view
 
 
 def inspect_image(detector: Detector, image: str | Path, template: str | Path | None) -> Inspection:
@@ -57,7 +57,7 @@ def inventory(calls: Sequence[dict], classes: Sequence[str]) -> dict[str, dict[s
 
 
 def _inspect_scan(detector: Detector, scan: str | Path, template: str | Path) -> Inspection:
-    from pipeline.scans.pairs import align_files
+    from aoi.pipeline.scans.pairs import align_files
 
     aligned, grid, uncovered = align_files(scan, template), detector.card.grid, []
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.card import Card
-from pipeline.synthesis import is_synthetic
+from aoi.pipeline.card import Card
+from aoi.pipeline.synthesis import is_synthetic
 
 if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
-    from pipeline.scans.shards import TileStore
+    from aoi.pipeline.scans.shards import TileStore
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pipeline.card import Card
-from pipeline.models.batches import Sampler
-from pipeline.models.job import Job
-from pipeline.models.recipes import Recipe
+from aoi.pipeline.card import Card
+from aoi.pipeline.models.batches import Sampler
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.recipes import Recipe
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.card import CARD, WEIGHTS, read_card
-from pipeline.errors import InputError
-from pipeline.models.export import export
-from pipeline.models.job import Job, Trained
-from pipeline.models.layers import Network
-from pipeline.models.recipes import Recipe
-from pipeline.models.training import fit
+from aoi.pipeline.card import CARD, WEIGHTS, read_card
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.export import export
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.layers import Network
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.training import fit
 
 _CALIBRATION_TILES = 40
 
@@ -31,7 +31,7 @@ def train_network(job: Job, kind: type[Network], recipe: Recipe, settings: Mappi
     losses = fit(network, job, recipe)
     weights, graphs = _weights_of(network), export(network, job.card)
     if recipe.int8:
-        from pipeline.models.quantise import quantise
+        from aoi.pipeline.models.quantise import quantise
 
         # Frames are mostly good, and those count most. Elsewhere a tile with no box is dull.
         telling = [row for row in job.rows if len(row["boxes"]) or job.card.task.by_verdict]

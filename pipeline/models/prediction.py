@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline import files, tables
-from pipeline.card import read_card
-from pipeline.models.detections import Detections
-from pipeline.models.detector import Detector, Inspection, load_detector
-from pipeline.scans.difference import difference
-from pipeline.scans.shards import TileStore
-from pipeline.scans.warp import Warp
-from pipeline.selection import by_image, grid_of, whole_window
-from pipeline.workers import Workers
+from aoi.pipeline import files, tables
+from aoi.pipeline.card import read_card
+from aoi.pipeline.models.detections import Detections
+from aoi.pipeline.models.detector import Detector, Inspection, load_detector
+from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import by_image, grid_of, whole_window
+from aoi.pipeline.workers import Workers
 
 Predicted = tuple[pd.DataFrame, pd.DataFrame]  # the `predictions` and `inspections` tables
 

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from pipeline.card import Card
-from pipeline.models.detector import session
-from pipeline.registry import MODELS
+from aoi.pipeline.card import Card
+from aoi.pipeline.models.detector import session
+from aoi.pipeline.registry import MODELS
 
 
 class _Recorder(quantization.CalibrationDataReader):

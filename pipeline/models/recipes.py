@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from pipeline.params import TrainParams
+from aoi.pipeline.params import TrainParams
 
 _WARM_UP = 0.05
 _LAST_RATE = 1e-7

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from pipeline import files
-from pipeline.errors import InputError
-from pipeline.models.job import Job
-from pipeline.models.layers import Network
-from pipeline.models.recipes import Recipe
-from pipeline.workers import progress
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import Network
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.workers import progress
 
 _CHECKPOINT_SECONDS = 20
 _MOST_HELPERS = 12

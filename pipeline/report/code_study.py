@@ -9,18 +9,18 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from pipeline import tables
-from pipeline.codes.lettering import NoCodeFound, lettering_of
-from pipeline.evaluation.results import Results
-from pipeline.evaluation.scoring import Scorer
-from pipeline.models.detector import Detector
-from pipeline.models.frame_runner import FrameRunner
-from pipeline.params import CodeSynthesis
-from pipeline.report.pictures import png
-from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Synthetic
-from pipeline.synthesis.codes import synthesize_split
-from pipeline.tasks import CODES
+from aoi.pipeline import tables
+from aoi.pipeline.codes.lettering import NoCodeFound, lettering_of
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.models.detector import Detector
+from aoi.pipeline.models.frame_runner import FrameRunner
+from aoi.pipeline.params import CodeSynthesis
+from aoi.pipeline.report.pictures import png
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthetic
+from aoi.pipeline.synthesis.codes import synthesize_split
+from aoi.pipeline.tasks import CODES
 
 _KIND_COLUMNS = ("kind", "defect")  # of the manifest
 _MAP_WIDTH = 120

@@ -12,18 +12,18 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from pipeline import tables
-from pipeline.card import Card
-from pipeline.errors import Finding
-from pipeline.evaluation.headline import show
-from pipeline.evaluation.matching import UNMATCHED, confusions, headline_match
-from pipeline.evaluation.results import Results, slices
-from pipeline.evaluation.thresholds import operating_points
-from pipeline.evaluation.uncertainty import Units, intervals, rate_upper_bound
-from pipeline.report import charts, pictures
-from pipeline.scans.shards import TileStore
-from pipeline.scans.warp import Warp
-from pipeline.splits import SPLITS, is_scored
+from aoi.pipeline import tables
+from aoi.pipeline.card import Card
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.evaluation.headline import show
+from aoi.pipeline.evaluation.matching import UNMATCHED, confusions, headline_match
+from aoi.pipeline.evaluation.results import Results, slices
+from aoi.pipeline.evaluation.thresholds import operating_points
+from aoi.pipeline.evaluation.uncertainty import Units, intervals, rate_upper_bound
+from aoi.pipeline.report import charts, pictures
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.splits import SPLITS, is_scored
 
 _TEMPLATE = "pipeline/report/report.html.j2"
 _CURVE_POINTS = 120

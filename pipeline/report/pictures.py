@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.boxes import corners_of
-from pipeline.scans.shards import TileStore
-from pipeline.scans.warp import Warp
-from pipeline.selection import grid_of, window_of
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import grid_of, window_of
 
 _WIDTH, _GAP = 340, 4
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red

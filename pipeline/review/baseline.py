@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from pipeline.boxes import Box
+from aoi.pipeline.boxes import Box
 
 CLEAN, DEFECTIVE, EXCLUDE, ACCEPT = "clean", "defective", "exclude", "accept"
 PREDICTION_FIELDS = ("predictions", "weak_predictions")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline import files
-from pipeline.annotations.corrections import SAME_PLACE, agree, overlap
-from pipeline.annotations.fixes import Fix
-from pipeline.boxes import Box
-from pipeline.review import panels
-from pipeline.review.baseline import (
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import files
+from aoi.pipeline.annotations.corrections import SAME_PLACE, agree, overlap
+from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.review import panels
+from aoi.pipeline.review.baseline import (
     ACCEPT,
     CLEAN,
     DEFECTIVE,
@@ -22,8 +22,8 @@ from pipeline.review.baseline import (
     Shown,
     ShownTile,
 )
-from pipeline.scans.warp import Warp
-from pipeline.tasks import TASKS, Task
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.tasks import TASKS, Task
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
 _VERDICT_TAGS = {CLEAN: "good", "good": "good", DEFECTIVE: "defective"}

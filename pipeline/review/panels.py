@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pipeline import files
-from pipeline.tasks import Task
+from aoi.pipeline import files
+from aoi.pipeline.tasks import Task
 
 _GAP = 16
 # Black, white, the gap; then in the difference: dark in both, darker in the scan, brighter in it.

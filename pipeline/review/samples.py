@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 from bson import ObjectId
 
-from pipeline import boxes as geometry
-from pipeline import tables
-from pipeline.annotations.fixes import Fix, standing
-from pipeline.audit.pixels import POOR_QUALITY
-from pipeline.boxes import XYXY, Box, corners_of
-from pipeline.errors import Finding
-from pipeline.evaluation.matching import outcomes
-from pipeline.review import panels
-from pipeline.review.baseline import CLEAN, DEFECTIVE, EXCLUDE, Baseline, Shown, ShownTile
-from pipeline.scans.warp import Warp
-from pipeline.selection import by_image, grid_of, project, whole_window
-from pipeline.splits import SCORED_STATES
-from pipeline.tasks import Task
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.fixes import Fix, standing
+from aoi.pipeline.audit.pixels import POOR_QUALITY
+from aoi.pipeline.boxes import XYXY, Box, corners_of
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.evaluation.matching import outcomes
+from aoi.pipeline.review import panels
+from aoi.pipeline.review.baseline import CLEAN, DEFECTIVE, EXCLUDE, Baseline, Shown, ShownTile
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import by_image, grid_of, project, whole_window
+from aoi.pipeline.splits import SCORED_STATES
+from aoi.pipeline.tasks import Task
 
 FIELDS = {
     **dict.fromkeys(

@@ -6,9 +6,9 @@ from datetime import datetime
 import fiftyone as fo
 from fiftyone import ViewField as F
 
-from pipeline.audit.pixels import POOR_QUALITY
-from pipeline.review.baseline import PREDICTION_FIELDS
-from pipeline.review.samples import FIELDS
+from aoi.pipeline.audit.pixels import POOR_QUALITY
+from aoi.pipeline.review.baseline import PREDICTION_FIELDS
+from aoi.pipeline.review.samples import FIELDS
 
 CHANGED = "changed"
 _TYPES = {

@@ -16,14 +16,14 @@ import fiftyone as fo
 from bson import ObjectId
 from fiftyone.core import odm
 
-from pipeline import cache, files
-from pipeline.annotations.fixes import add_fixes
-from pipeline.errors import InputError
-from pipeline.review import edits, panels, setup
-from pipeline.review.baseline import PREDICTION_FIELDS, Baseline
-from pipeline.review.samples import Material, documents
-from pipeline.scans.shards import TileStore
-from pipeline.workers import cores, progress
+from aoi.pipeline import cache, files
+from aoi.pipeline.annotations.fixes import add_fixes
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.review import edits, panels, setup
+from aoi.pipeline.review.baseline import PREDICTION_FIELDS, Baseline
+from aoi.pipeline.review.samples import Material, documents
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.workers import cores, progress
 
 _KEY = "aoi_key"
 _LAYERS = ("ground_truth", *PREDICTION_FIELDS)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solveh_banded
 
-from pipeline.scans.patches import Matches
-from pipeline.scans.warp import Warp, spline_weights
+from aoi.pipeline.scans.patches import Matches
+from aoi.pipeline.scans.warp import Warp, spline_weights
 
 _MAX_SPANS = 64 * 64
 _ROUNDS = 3

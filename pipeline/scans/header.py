@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyvips
 
-from pipeline.errors import InputError
+from aoi.pipeline.errors import InputError
 
 MAX_PIXELS = 4_000_000_000
 MAX_SIDE = 250_000

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from pipeline.scans.pairs import TilePair
+from aoi.pipeline.scans.pairs import TilePair
 
 _LONGEST_SIDE = 4096
 _UNCOVERED = (0, 200, 255)  # blue, green, red

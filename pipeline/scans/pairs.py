@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from pipeline.errors import InputError
-from pipeline.scans import light
-from pipeline.scans.difference import difference
-from pipeline.scans.raster import Raster, read_raster
-from pipeline.scans.registration import register
-from pipeline.scans.template import Template, read_template
-from pipeline.scans.tiling import tile_grid
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans import light
+from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.raster import Raster, read_raster
+from aoi.pipeline.scans.registration import register
+from aoi.pipeline.scans.template import Template, read_template
+from aoi.pipeline.scans.tiling import tile_grid
 
 # A pair cut to one size and a few pixels out of line always misses a thin rim of the template.
 RIM = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline.scans.raster import Raster
-from pipeline.scans.warp import Warp
+from aoi.pipeline.scans.raster import Raster
+from aoi.pipeline.scans.warp import Warp
 
 _MIN_CORRELATION = 0.5
 _BATCH = 128

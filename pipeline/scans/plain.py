@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from pipeline.errors import InputError
-from pipeline.params import GridParams, RegionParams
-from pipeline.scans.raster import look_of, read_colour, read_raster
-from pipeline.scans.tiling import tile_grid
-from pipeline.scans.warp import Warp
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import GridParams, RegionParams
+from aoi.pipeline.scans.raster import look_of, read_colour, read_raster
+from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.scans.warp import Warp
 
 if TYPE_CHECKING:  # Arrow is slow to import, and inspection does without it
-    from pipeline.scans.shards import PairWriter
+    from aoi.pipeline.scans.shards import PairWriter
 
 MAX_REGION_SIDE = 8192
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 import pyvips
 
-from pipeline.errors import InputError
-from pipeline.scans.header import damaged, open_image
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.header import damaged, open_image
 
 OVERVIEW_SIDE = 1024
 MAX_PHOTO_PIXELS = 400_000_000

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline.errors import InputError
-from pipeline.scans import coarse
-from pipeline.scans.fit import fit_warp
-from pipeline.scans.patches import Matches, match_patches
-from pipeline.scans.raster import Raster
-from pipeline.scans.template import PATCH, Template
-from pipeline.scans.warp import Warp
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans import coarse
+from aoi.pipeline.scans.fit import fit_warp
+from aoi.pipeline.scans.patches import Matches, match_patches
+from aoi.pipeline.scans.raster import Raster
+from aoi.pipeline.scans.template import PATCH, Template
+from aoi.pipeline.scans.warp import Warp
 
 _SMALL_PAIR_SIDE = 1024
 _MIN_SHARE = 0.6

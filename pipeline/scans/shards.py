@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from pipeline import cache, files
-from pipeline.errors import InputError
+from aoi.pipeline import cache, files
+from aoi.pipeline.errors import InputError
 
 _HEAD = struct.Struct("<HHB")  # height, width, kind
 _GREY, _BILEVEL, _COLOUR = range(3)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from pipeline.params import TileParams
-from pipeline.scans.pairs import AlignedScan, TilePair, align_files
-from pipeline.scans.raster import look_of
+from aoi.pipeline.params import TileParams
+from aoi.pipeline.scans.pairs import AlignedScan, TilePair, align_files
+from aoi.pipeline.scans.raster import look_of
 
 if TYPE_CHECKING:  # Arrow is slow to import, and `aoi align` does without it
-    from pipeline.scans.shards import PairWriter
+    from aoi.pipeline.scans.shards import PairWriter
 
 _MARK_CELL = 16
 _MARK_BINS = 256

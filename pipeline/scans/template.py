@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline import files
-from pipeline.errors import InputError
-from pipeline.scans import light
-from pipeline.scans.raster import Raster, read_raster
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans import light
+from aoi.pipeline.scans.raster import Raster, read_raster
 
 PATCH = 64
 MIN_SIDE = 96

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline import cache, files
-from pipeline.errors import Finding, InputError
-from pipeline.params import GridParams, RegionParams
-from pipeline.scans import shards
-from pipeline.tasks import Task
-from pipeline.workers import Workers
+from aoi.pipeline import cache, files
+from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.params import GridParams, RegionParams
+from aoi.pipeline.scans import shards
+from aoi.pipeline.tasks import Task
+from aoi.pipeline.workers import Workers
 
 _BINARY = ("warp", "look", "marks")
 _REFUSED = "refused"

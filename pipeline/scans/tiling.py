@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pipeline import boxes as geometry
+from aoi.pipeline import boxes as geometry
 
 
 def tile_grid(size: tuple[int, int], side: int, overlap: int) -> np.ndarray:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
+from aoi.pipeline import boxes as geometry
 
 if TYPE_CHECKING:
-    from pipeline.scans.raster import Raster
+    from aoi.pipeline.scans.raster import Raster
 
 
 def spline_weights(at: np.ndarray, length: float, spans: int) -> tuple[np.ndarray, np.ndarray]:

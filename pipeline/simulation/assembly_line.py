@@ -6,12 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.annotations.formats import voc
-from pipeline.annotations.pictures import Outline, Picture
-from pipeline.catalog.sheet import sheet_text
-from pipeline.simulation.board_line import ORIGIN
-from pipeline.simulation.layout import draw_layout
-from pipeline.workers import progress
+from aoi.pipeline.annotations.formats import voc
+from aoi.pipeline.annotations.pictures import Outline, Picture
+from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.simulation.board_line import ORIGIN
+from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.workers import progress
 
 _MASKS = [(40, 95, 30), (105, 55, 20), (35, 35, 150), (45, 70, 25)]  # blue, green, red
 _TIN, _WHITE = (185, 185, 180), (225, 225, 225)

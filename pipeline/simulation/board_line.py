@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.catalog.sheet import sheet_text
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.simulation.layout import draw_layout
-from pipeline.simulation.scanner import Scanner
-from pipeline.synthesis.defects import add_defect
-from pipeline.synthesis.hard_clean import hard_clean
-from pipeline.workers import progress
+from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.simulation.scanner import Scanner
+from aoi.pipeline.synthesis.defects import add_defect
+from aoi.pipeline.synthesis.hard_clean import hard_clean
+from aoi.pipeline.workers import progress
 
 FIRST_DAY = date(2026, 3, 2)
 # The manifest says so of every image, so that a report can say so wherever the images go.

@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.catalog.sheet import sheet_text
-from pipeline.simulation.board_line import FIRST_DAY, ORIGIN
-from pipeline.simulation.bottles import BOTTLES, Station
-from pipeline.simulation.printer import FAULTS, SLIGHT
-from pipeline.workers import progress
+from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.simulation.board_line import FIRST_DAY, ORIGIN
+from aoi.pipeline.simulation.bottles import BOTTLES, Station
+from aoi.pipeline.simulation.printer import FAULTS, SLIGHT
+from aoi.pipeline.workers import progress
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline.simulation.printer import Drops, Printer, lay_down
+from aoi.pipeline.simulation.printer import Drops, Printer, lay_down
 
 WIDTH, HEIGHT = 656, 490
 _AROUND = 1100  # px of sleeve around the bottle

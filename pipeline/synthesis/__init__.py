@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from pipeline.ahead import made_ahead
-from pipeline.workers import progress
+from aoi.pipeline.ahead import made_ahead
+from aoi.pipeline.workers import progress
 
 Synthetic = tuple[dict, Sequence[np.ndarray]]  # a row for the `synthetic` table, and its pixels
 

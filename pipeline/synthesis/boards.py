@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
-from pipeline.classes import class_key
-from pipeline.errors import InputError
-from pipeline.params import DefectParams
-from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Synthetic, each_of, made_from
-from pipeline.synthesis.conventions import learn_conventions
-from pipeline.synthesis.defects import KINDS, add_defect
-from pipeline.synthesis.hard_clean import hard_clean
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import DefectParams
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthetic, each_of, made_from
+from aoi.pipeline.synthesis.conventions import learn_conventions
+from aoi.pipeline.synthesis.defects import KINDS, add_defect
+from aoi.pipeline.synthesis.hard_clean import hard_clean
 
 _CLEAN_SHARE = 0.1
 _VAL_SHARE = 0.15

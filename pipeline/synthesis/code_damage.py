@@ -8,7 +8,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from pipeline.codes.strokes import Code
+from aoi.pipeline.codes.strokes import Code
 
 Rng = np.random.Generator
 # From grey pixels and the px to a thin stroke's unit, to the pixels with all print damaged.

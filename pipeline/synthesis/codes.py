@@ -10,15 +10,15 @@ from functools import cache
 import cv2
 import numpy as np
 
-from pipeline.boxes import XYXY
-from pipeline.codes.lettering import Lettering, NoCodeFound, lettering_of
-from pipeline.codes.sift import SiftLocator
-from pipeline.codes.strokes import Code, ink_of
-from pipeline.params import CodeParams, CodeSynthesis
-from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Synthetic, code_damage, each_of, made_from
-from pipeline.synthesis.code_damage import METHODS
-from pipeline.tasks import DEFECTIVE
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.codes.lettering import Lettering, NoCodeFound, lettering_of
+from aoi.pipeline.codes.sift import SiftLocator
+from aoi.pipeline.codes.strokes import Code, ink_of
+from aoi.pipeline.params import CodeParams, CodeSynthesis
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthetic, code_damage, each_of, made_from
+from aoi.pipeline.synthesis.code_damage import METHODS
+from aoi.pipeline.tasks import DEFECTIVE
 
 DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a negative must lose or gain

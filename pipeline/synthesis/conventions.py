@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline.boxes import XYXY
-from pipeline.classes import class_key
-from pipeline.scans.difference import difference
-from pipeline.scans.shards import TileStore
-from pipeline.synthesis.defects import EATS_COPPER
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis.defects import EATS_COPPER
 
 _TILES_LOOKED_AT = 150
 _DEFAULT_MARGIN = 8.0

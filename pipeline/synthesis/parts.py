@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.boxes import XYXY, corners_of
-from pipeline.params import PartParams
-from pipeline.scans.shards import TileStore
-from pipeline.synthesis import Synthetic, each_of, made_from
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY, corners_of
+from aoi.pipeline.params import PartParams
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthetic, each_of, made_from
 
 _FEATHER = 3  # px around a part, over which its old ground fades into the new
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline import files
-from pipeline.annotations.fixes import Fix, add_fixes, read_fixes
+from aoi.pipeline import files
+from aoi.pipeline.annotations.fixes import Fix, add_fixes, read_fixes
 from tests.helpers import Folder, put
 
 RAW = ("open", 20, 10, 60, 40)

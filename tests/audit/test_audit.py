@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from pipeline.audit.labels import check_balance
-from pipeline.audit.pixels import check_copies
+from aoi.pipeline.audit.labels import check_balance
+from aoi.pipeline.audit.pixels import check_copies
 from tests.helpers import box_table, put
 
 

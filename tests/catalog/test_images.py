@@ -3,9 +3,9 @@ from datetime import date
 import pytest
 from PIL import Image
 
-from pipeline.catalog.dates import production_day
-from pipeline.errors import InputError
-from pipeline.tasks import CODES
+from aoi.pipeline.catalog.dates import production_day
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.tasks import CODES
 from tests.helpers import Folder
 
 SCANS = {"007.png": (100, 100), "板 2.PNG": (100, 100)}

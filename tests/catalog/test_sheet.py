@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from pipeline.catalog.sheet import read_number, read_sheet, sheet_text
-from pipeline.errors import InputError
+from aoi.pipeline.catalog.sheet import read_number, read_sheet, sheet_text
+from aoi.pipeline.errors import InputError
 
 
 @pytest.mark.parametrize("cell", ["1200.25", "1200,25", "1,200.25", "1.200,25", "1\xa0200,25"])

@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline import boxes as geometry
-from pipeline.codes.lettering import Lettering, learn_lettering, suggest_region
-from pipeline.codes.sift import SiftLocator
-from pipeline.errors import InputError
-from pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.codes.lettering import Lettering, learn_lettering, suggest_region
+from aoi.pipeline.codes.sift import SiftLocator
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.simulation.bottle_line import BottleLine
 
 
 def frames(bottle=0, **options):

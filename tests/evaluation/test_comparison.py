@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from pipeline import tables
-from pipeline.errors import InputError
-from pipeline.evaluation.comparison import compare, data_changes, in_terms_of
-from pipeline.evaluation.results import Results
-from pipeline.params import AnnotateParams
-from pipeline.tasks import DEFECTS
+from aoi.pipeline import tables
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.comparison import compare, data_changes, in_terms_of
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 
 

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from faster_coco_eval import COCO, COCOeval_faster
 
-from pipeline.errors import InputError
-from pipeline.evaluation.matching import confusions
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.thresholds import choose_threshold
-from pipeline.tasks import DEFECTS
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.matching import confusions
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.tasks import DEFECTS
 from tests.helpers import box_table
 from tests.simulated_models import simulate_labels, simulate_model
 

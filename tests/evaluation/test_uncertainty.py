@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from pipeline.evaluation.uncertainty import Units, rate_upper_bound
+from aoi.pipeline.evaluation.uncertainty import Units, rate_upper_bound
 from tests.simulated_models import trial
 
 

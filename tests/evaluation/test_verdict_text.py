@@ -1,8 +1,8 @@
 from markdown_it import MarkdownIt
 
-from pipeline.evaluation.comparison import Comparison
-from pipeline.evaluation.uncertainty import Change
-from pipeline.evaluation.verdict_text import Verdict, as_markdown, as_text
+from aoi.pipeline.evaluation.comparison import Comparison
+from aoi.pipeline.evaluation.uncertainty import Change
+from aoi.pipeline.evaluation.verdict_text import Verdict, as_markdown, as_text
 
 NASTY = "`x` | <img src=x> [a](b) @all \x1b[2J\n# h"
 

@@ -14,7 +14,7 @@ import urllib.request
 import cv2
 import pytest
 
-from pipeline.card import read_card
+from aoi.pipeline.card import read_card
 from tests.helpers import ENVIRONMENT, browser, put
 
 

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline import boxes as geometry
-from pipeline.evaluation.matching import only_large
-from pipeline.evaluation.scoring import Scorer
-from pipeline.evaluation.thresholds import choose_threshold
-from pipeline.models import pyramid, spotter, training
-from pipeline.models.classical import preparation, substrate
-from pipeline.models.classical.candidates import propose
-from pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
-from pipeline.models.detections import suppress
-from pipeline.models.pyramid.network import Pyramid
-from pipeline.models.pyramid.samples import RIM, Photos
-from pipeline.models.spotter.network import Spotter
-from pipeline.params import PartTraining
-from pipeline.tasks import COMPONENTS
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.evaluation.matching import only_large
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.models import pyramid, spotter, training
+from aoi.pipeline.models.classical import preparation, substrate
+from aoi.pipeline.models.classical.candidates import propose
+from aoi.pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
+from aoi.pipeline.models.detections import suppress
+from aoi.pipeline.models.pyramid.network import Pyramid
+from aoi.pipeline.models.pyramid.samples import RIM, Photos
+from aoi.pipeline.models.spotter.network import Spotter
+from aoi.pipeline.params import PartTraining
+from aoi.pipeline.tasks import COMPONENTS
 from tests.helpers import box_table, job_of
 
 PARTS = np.array([[10, 12, 50, 42], [70, 20, 90, 60], [25, 70, 75, 100]])

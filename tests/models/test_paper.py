@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.boxes import iou
-from pipeline.card import Card
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.models.image_processing import Runner
-from pipeline.models.paper import backbones
-from pipeline.models.paper import default_boxes as ssd
-from pipeline.params import TileParams
+from aoi.pipeline.boxes import iou
+from aoi.pipeline.card import Card
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.models.image_processing import Runner
+from aoi.pipeline.models.paper import backbones
+from aoi.pipeline.models.paper import default_boxes as ssd
+from aoi.pipeline.params import TileParams
 
 
 def test_default_boxes_and_matching_follow_ssd():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.models.augmented import seed
-from pipeline.models.shufflenet import recipe_for
-from pipeline.models.shufflenet.network import ShuffleNet, six_steps
-from pipeline.params import CodeTraining
+from aoi.pipeline.models.augmented import seed
+from aoi.pipeline.models.shufflenet import recipe_for
+from aoi.pipeline.models.shufflenet.network import ShuffleNet, six_steps
+from aoi.pipeline.params import CodeTraining
 
 
 def recipe(frames=1280, **settings):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.models import cascade, training
-from pipeline.models.augmented import Tiles
-from pipeline.models.batches import MASKED, Sample, Sampler, crop
-from pipeline.models.cascade.network import Cascade
-from pipeline.models.cascade.samples import POOL, draw_pool
-from pipeline.models.paper import recipe_for
-from pipeline.models.paper.network import PaperDetector
-from pipeline.params import DefectTraining
+from aoi.pipeline.models import cascade, training
+from aoi.pipeline.models.augmented import Tiles
+from aoi.pipeline.models.batches import MASKED, Sample, Sampler, crop
+from aoi.pipeline.models.cascade.network import Cascade
+from aoi.pipeline.models.cascade.samples import POOL, draw_pool
+from aoi.pipeline.models.paper import recipe_for
+from aoi.pipeline.models.paper.network import PaperDetector
+from aoi.pipeline.params import DefectTraining
 from tests.helpers import job_of
 
 

@@ -12,8 +12,8 @@ import psutil
 import pymongo
 import pytest
 
-from pipeline.boxes import XYXY
-from pipeline.review import database
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.review import database
 from tests.helpers import ENVIRONMENT, browser, needs, put
 
 

@@ -5,11 +5,11 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from pipeline.review import panels
-from pipeline.review.baseline import Baseline, Shown, ShownTile
-from pipeline.review.edits import collect_fixes, idle_tags
-from pipeline.scans.warp import Warp
-from pipeline.tasks import DEFECTS
+from aoi.pipeline.review import panels
+from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
+from aoi.pipeline.review.edits import collect_fixes, idle_tags
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.tasks import DEFECTS
 
 WARP = Warp.rigid((1200, 640), np.array([[0.0, -1, 639], [1, 0, 0]]))
 OFFSETS = {"left": 0, "right": 560}

@@ -8,10 +8,10 @@ import pyvips
 import tifffile
 from PIL import Image, ImageOps
 
-from pipeline.errors import InputError
-from pipeline.scans import raster
-from pipeline.scans.header import read_header
-from pipeline.scans.raster import Raster, read_raster
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans import raster
+from aoi.pipeline.scans.header import read_header
+from aoi.pipeline.scans.raster import Raster, read_raster
 from tests.helpers import put
 
 BITS = np.random.default_rng(0).random((6, 8)).repeat(16, 0).repeat(16, 1) > 0.5

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from pipeline import boxes
-from pipeline.errors import InputError
-from pipeline.scans.pairs import AlignedScan
-from pipeline.scans.raster import Raster
-from pipeline.scans.template import Template
-from pipeline.scans.warp import Warp
-from pipeline.simulation.layout import draw_layout
-from pipeline.simulation.scanner import Scanner
+from aoi.pipeline import boxes
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.pairs import AlignedScan
+from aoi.pipeline.scans.raster import Raster
+from aoi.pipeline.scans.template import Template
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.simulation.scanner import Scanner
 
 
 def artwork(copper):

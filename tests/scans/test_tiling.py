@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from pipeline import boxes
-from pipeline.boxes import corners_of
-from pipeline.errors import InputError
-from pipeline.models.detections import Detections, merge_tiles
-from pipeline.scans.shards import ShardWriter, TileStore
-from pipeline.scans.tiling import tile_grid
-from pipeline.scans.warp import Warp
-from pipeline.selection import views
+from aoi.pipeline import boxes
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.models.detections import Detections, merge_tiles
+from aoi.pipeline.scans.shards import ShardWriter, TileStore
+from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import views
 
 
 @pytest.mark.parametrize("seed", range(20))

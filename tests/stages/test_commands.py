@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.boxes import XYXY
-from pipeline.errors import InputError
-from pipeline.params import CodeParams, DefectParams, PartParams, TileParams
-from pipeline.scans.shards import TileStore
-from pipeline.scans.tiler import tile_images
-from pipeline.tasks import DEFECTS
-from pipeline.workers import Workers
-from stages.project import deeppcb, params_file
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import CodeParams, DefectParams, PartParams, TileParams
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.tiler import tile_images
+from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.workers import Workers
+from aoi.project import deeppcb, params_file
 from tests.helpers import Folder, put
 
 
@@ -31,7 +31,7 @@ def test_inspect_agrees_with_predict_and_needs_no_torch(project):
         template_of(project, image),
         "--json",
     )
-    printed = project.sh(sys.executable, "-X", "importtime", "-m", "stages", *command, status=1)
+    printed = project.sh(sys.executable, "-X", "importtime", "-m", "aoi", *command, status=1)
     assert "onnxruntime" in printed and "torch" not in printed
     line = json.loads(printed.splitlines()[0])
     threshold = json.loads((project.root / "models/line/model.json").read_text())["threshold"]

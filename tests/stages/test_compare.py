@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from pipeline import tables
+from aoi.pipeline import tables
 from tests.helpers import Project, drop_scan, put
 
 

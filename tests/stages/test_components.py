@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline import boxes as geometry
-from pipeline.boxes import XYXY
-from pipeline.models.detector import load_detector
-from pipeline.tasks import COMPONENTS
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.models.detector import load_detector
+from aoi.pipeline.tasks import COMPONENTS
 from tests.helpers import Folder, put
 
 

@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 from filelock import FileLock
 
-from pipeline import files
-from stages.project import params_file
-from stages.project.fingerprints import STAGES
+from aoi.pipeline import files
+from aoi.project import params_file
+from aoi.project.fingerprints import STAGES
 from tests.helpers import ENVIRONMENT, put
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from stages.project.fingerprints import STAGES
+from aoi.project.fingerprints import STAGES
 from tests.helpers import NEW, Project, drop_scan
 
 

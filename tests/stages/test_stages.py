@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import pytest
 
-from pipeline.params import PARAMS
-from pipeline.review.database import free_port
-from stages.project import fingerprints, params_file
+from aoi.pipeline.params import PARAMS
+from aoi.pipeline.review.database import free_port
+from aoi.project import fingerprints, params_file
 from tests.helpers import ENVIRONMENT, put
 
 
@@ -179,16 +179,19 @@ def test_the_report_is_offline_shows_errors_and_keeps_text_as_text(project):
 
 @pytest.mark.parametrize("stage", fingerprints.STAGES)
 def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
-    script = f"import sys, stages.{stage}; print(*sys.modules)"
+    script = f"import sys, aoi.stages.{stage}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True
     ).stdout.split()
-    covered = fingerprints.sources(f"stages.{stage}")
-    of_params = "pipeline.tasks", "pipeline.classes"  # loaded by every stage, and used by some
+    covered = fingerprints.sources(f"aoi.stages.{stage}")
+    of_params = (
+        "aoi.pipeline.tasks",
+        "aoi.pipeline.classes",
+    )  # loaded by every stage, and used by some
     ours = [
-        m.replace(".", "/")
+        m.removeprefix("aoi.").replace(".", "/")
         for m in loaded
-        if m.startswith("pipeline.") and not m.startswith((*fingerprints._IGNORED, *of_params))
+        if m.startswith("aoi.pipeline.") and not m.startswith((*fingerprints._IGNORED, *of_params))
     ]
     assert ours and not [
         m for m in ours if fingerprints.installed(f"{m}.py") and f"{m}.py" not in covered

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from pipeline.codes.lettering import Lettering
-from pipeline.codes.strokes import Code
-from pipeline.synthesis.code_damage import METHODS
-from pipeline.synthesis.codes import damage
-from stages.project.fingerprints import sources
+from aoi.pipeline.codes.lettering import Lettering
+from aoi.pipeline.codes.strokes import Code
+from aoi.pipeline.synthesis.code_damage import METHODS
+from aoi.pipeline.synthesis.codes import damage
+from aoi.project.fingerprints import sources
 
 CODE = Code(np.array([170.0, 150]), np.array([144.0, 66]))
 
@@ -48,6 +48,6 @@ def test_nothing_is_made_where_there_is_no_code_to_damage(rng):
 
 
 def test_the_simulated_printer_shares_no_code_with_synthesis():
-    printer = sources("pipeline.simulation.bottles")
+    printer = sources("aoi.pipeline.simulation.bottles")
     assert not [path for path in printer if "synthesis" in path or "codes" in path]
-    assert not [path for path in sources("pipeline.synthesis.codes") if "simulation" in path]
+    assert not [path for path in sources("aoi.pipeline.synthesis.codes") if "simulation" in path]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from pipeline.scans.difference import difference
-from pipeline.synthesis.defects import KINDS, add_defect
-from pipeline.synthesis.hard_clean import hard_clean
+from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.synthesis.defects import KINDS, add_defect
+from aoi.pipeline.synthesis.hard_clean import hard_clean
 
 EIGHT = np.ones((3, 3))
 

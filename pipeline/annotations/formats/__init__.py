@@ -6,7 +6,7 @@ has `IMAGE_FOLDER` and `write(pictures, classes)`, which yields each file's path
 
 from types import ModuleType
 
-from pipeline.annotations.formats import (
+from aoi.pipeline.annotations.formats import (
     coco,
     cvat,
     deeppcb,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from pipeline.annotations.documents import (
+from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
     Shape,
@@ -12,8 +12,8 @@ from pipeline.annotations.documents import (
     rotated_box,
     stated_size,
 )
-from pipeline.annotations.pictures import Picture
-from pipeline.errors import InputError
+from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("json",)
 IMAGE_FOLDER = "images"

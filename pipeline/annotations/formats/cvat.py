@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from pipeline.annotations.documents import (
+from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
     Shape,
@@ -13,7 +13,7 @@ from pipeline.annotations.documents import (
     says_clean,
     stated_size,
 )
-from pipeline.errors import InputError
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("xml",)
 

@@ -6,10 +6,10 @@ Its submission format, `x1,y1,x2,y2,confidence,class` in whole pixels, is read a
 import re
 from collections.abc import Iterator, Sequence
 
-from pipeline.annotations.documents import Document, Entry, Shape, refuse_scores
-from pipeline.annotations.pictures import Picture, number
-from pipeline.classes import DEFECT_CLASSES
-from pipeline.errors import InputError
+from aoi.pipeline.annotations.documents import Document, Entry, Shape, refuse_scores
+from aoi.pipeline.annotations.pictures import Picture, number
+from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from pipeline.annotations.documents import (
+from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
     Shape,
@@ -13,8 +13,8 @@ from pipeline.annotations.documents import (
     stated_size,
     turned,
 )
-from pipeline.catalog.listing import IMAGE_SUFFIXES
-from pipeline.errors import InputError
+from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("json",)
 _BOOKKEEPING = ("annotator", "created_at", "updated_at")

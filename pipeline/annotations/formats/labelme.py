@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pipeline.annotations.documents import (
+from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
     Shape,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.annotations.documents import Document, Entry, refuse_scores, stated_size
-from pipeline.annotations.pictures import Picture
-from pipeline.boxes import XYXY
-from pipeline.catalog.sheet import IMAGE_COLUMN, Sheet, read_number, read_sheet, sheet_text
-from pipeline.errors import InputError
+from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores, stated_size
+from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.catalog.sheet import IMAGE_COLUMN, Sheet, read_number, read_sheet, sheet_text
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("csv", "tsv")
 IMAGE_FOLDER = "images"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
-from pipeline.annotations.documents import (
+from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
     Shape,
@@ -11,8 +11,8 @@ from pipeline.annotations.documents import (
     rotated_box,
     stated_size,
 )
-from pipeline.annotations.pictures import Picture, by_split, number
-from pipeline.errors import InputError
+from aoi.pipeline.annotations.pictures import Picture, by_split, number
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("xml",)
 IMAGE_FOLDER = "JPEGImages"

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import yaml
 
-from pipeline import files
-from pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
-from pipeline.annotations.formats import deeppcb
-from pipeline.annotations.pictures import Picture, by_split, number
-from pipeline.errors import InputError
+from aoi.pipeline import files
+from aoi.pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
+from aoi.pipeline.annotations.formats import deeppcb
+from aoi.pipeline.annotations.pictures import Picture, by_split, number
+from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = "images"

@@ -1,8 +1,8 @@
 """The default for board defects: a quick look at a tile, then a close look at each candidate."""
 
-from pipeline.models.cascade.runner import Runner as Runner
-from pipeline.models.job import Job, Trained
-from pipeline.models.recipes import Recipe
+from aoi.pipeline.models.cascade.runner import Runner as Runner
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.recipes import Recipe
 
 PRESETS = {
     "quick": Recipe(steps=1500, batch_size=24, learning_rate=0.006, width=16),
@@ -12,8 +12,8 @@ PRESETS = {
 
 
 def train(job: Job) -> Trained:
-    from pipeline.models.cascade.network import Cascade
-    from pipeline.models.networks import train_network
+    from aoi.pipeline.models.cascade.network import Cascade
+    from aoi.pipeline.models.networks import train_network
 
     recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
     return train_network(job, Cascade, recipe, {"views": recipe.views})

@@ -4,13 +4,13 @@ from functools import partial
 
 from torch import Tensor
 
-from pipeline.models.augmented import Tiles
-from pipeline.models.batches import Sampler
-from pipeline.models.cascade import samples
-from pipeline.models.job import Job
-from pipeline.models.layers import channels_first
-from pipeline.models.recipes import Recipe
-from pipeline.models.two_looks.networks import TwoLooks
+from aoi.pipeline.models.augmented import Tiles
+from aoi.pipeline.models.batches import Sampler
+from aoi.pipeline.models.cascade import samples
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import channels_first
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.two_looks.networks import TwoLooks
 
 
 class Cascade(TwoLooks):

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.card import Card, Graphs
-from pipeline.models.detections import Detections
-from pipeline.models.inputs import as_input, halve, pad_to
-from pipeline.models.two_looks import score_of
-from pipeline.models.two_looks.closeups import close_ups
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.models.detections import Detections
+from aoi.pipeline.models.inputs import as_input, halve, pad_to
+from aoi.pipeline.models.two_looks import score_of
+from aoi.pipeline.models.two_looks.closeups import close_ups
 
 _WORTH_A_LOOK = 0.06
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]

@@ -4,12 +4,12 @@ import albumentations
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.models import batches
-from pipeline.models.augmented import Tiles, paired, seed
-from pipeline.models.batches import Batch
-from pipeline.models.inputs import halve
-from pipeline.models.two_looks.guesses import candidates, jitter
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.models import batches
+from aoi.pipeline.models.augmented import Tiles, paired, seed
+from aoi.pipeline.models.batches import Batch
+from aoi.pipeline.models.inputs import halve
+from aoi.pipeline.models.two_looks.guesses import candidates, jitter
 
 POOL = 24  # batches that are drawn and shuffled together
 _CROP = 128  # px of the tile

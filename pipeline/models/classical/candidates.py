@@ -6,12 +6,12 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure
 
-from pipeline import boxes as geometry
-from pipeline.evaluation.matching import LARGE_PART
-from pipeline.models.classical.preparation import SHRINK, feature_image, scale_space
-from pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
-from pipeline.models.detections import suppress
-from pipeline.params import PartTraining
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.evaluation.matching import LARGE_PART
+from aoi.pipeline.models.classical.preparation import SHRINK, feature_image, scale_space
+from aoi.pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
+from aoi.pipeline.models.detections import suppress
+from aoi.pipeline.params import PartTraining
 
 _NARROWEST = 0.7 * LARGE_PART  # a part's body is narrower than its box
 _LONGEST, _MOST_SLENDER = 1200, 6

@@ -10,20 +10,20 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
-from pipeline import boxes as geometry
-from pipeline.boxes import corners_of
-from pipeline.errors import InputError
-from pipeline.evaluation.matching import LARGE_PART
-from pipeline.models.classical import words
-from pipeline.models.classical.preparation import SHRINK, prepare
-from pipeline.models.classical.runner import Runner
-from pipeline.models.classical.substrate import describe_regions
-from pipeline.models.detector import session
-from pipeline.models.job import Job, Trained
-from pipeline.models.two_looks.guesses import jitter
-from pipeline.params import PartTraining, TrainParams
-from pipeline.selection import boxes_within, by_image, whole_window
-from pipeline.workers import cores, progress
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.matching import LARGE_PART
+from aoi.pipeline.models.classical import words
+from aoi.pipeline.models.classical.preparation import SHRINK, prepare
+from aoi.pipeline.models.classical.runner import Runner
+from aoi.pipeline.models.classical.substrate import describe_regions
+from aoi.pipeline.models.detector import session
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.two_looks.guesses import jitter
+from aoi.pipeline.params import PartTraining, TrainParams
+from aoi.pipeline.selection import boxes_within, by_image, whole_window
+from aoi.pipeline.workers import cores, progress
 
 _MOST_PHOTOS = {"default": 100, "quick": 6}
 _WRONG_PER_PHOTO, _REGIONS_PER_PHOTO = 600, 1500

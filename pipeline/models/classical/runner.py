@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pipeline.card import Card, Graphs
-from pipeline.models.classical import words
-from pipeline.models.classical.candidates import propose
-from pipeline.models.classical.preparation import prepare
-from pipeline.models.classical.substrate import describe_regions
-from pipeline.models.detections import Detections, suppress
-from pipeline.params import PartTraining
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.models.classical import words
+from aoi.pipeline.models.classical.candidates import propose
+from aoi.pipeline.models.classical.preparation import prepare
+from aoi.pipeline.models.classical.substrate import describe_regions
+from aoi.pipeline.models.detections import Detections, suppress
+from aoi.pipeline.params import PartTraining
 
 _SURELY_SUBSTRATE = 0.9  # dropping a part costs more than keeping some background
 

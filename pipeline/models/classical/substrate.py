@@ -5,7 +5,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure
 
-from pipeline.models.classical.preparation import feature_image
+from aoi.pipeline.models.classical.preparation import feature_image
 
 _BINS = 64
 _BANDWIDTH = 0.8  # bins

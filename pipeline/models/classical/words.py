@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
+from aoi.pipeline import boxes as geometry
 
 WORDS = 128
 _SIDE, _GRID, _CELLS = 56, 6, 3  # px of a candidate's picture; points and cells along its side

@@ -5,10 +5,10 @@ Dataset", with its ablations. docs/papers.md lists what the paper leaves open, a
 import math
 from dataclasses import replace
 
-from pipeline.models.job import Job, Trained
-from pipeline.models.paper.runner import Runner as Runner
-from pipeline.models.recipes import Recipe
-from pipeline.params import DefectTraining
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.paper.runner import Runner as Runner
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.params import DefectTraining
 
 _EPOCHS = 500
 _PRESETS = {
@@ -37,7 +37,7 @@ def recipe_for(params: DefectTraining, tiles: int) -> Recipe:
 
 
 def train(job: Job) -> Trained:
-    from pipeline.models.networks import train_network
-    from pipeline.models.paper.network import PaperDetector
+    from aoi.pipeline.models.networks import train_network
+    from aoi.pipeline.models.paper.network import PaperDetector
 
     return train_network(job, PaperDetector, recipe_for(job.params.train, len(job.rows)), {})

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from pipeline.models.layers import conv
+from aoi.pipeline.models.layers import conv
 
 STRIDE = 8
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from pipeline.models.batches import MASKED, PADDING
-from pipeline.models.layers import cell_centres, overlaps
+from aoi.pipeline.models.batches import MASKED, PADDING
+from aoi.pipeline.models.layers import cell_centres, overlaps
 
 SIZES = tuple(share * 640 for share in (0.04, 0.08, 0.16))  # px, of DeepPCB's image size
 RATIOS = (0.5, 1.0, 2.0)

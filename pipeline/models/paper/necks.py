@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.models.layers import conv
+from aoi.pipeline.models.layers import conv
 
 GROUPS = ((1, 2, 4), (2, 4, 8), (4, 8, 12))
 UNGROUPED = ((1,), (4,), (12,))

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline import boxes as geometry
-from pipeline.card import Card
-from pipeline.models import batches
-from pipeline.models.augmented import Tiles, paired, seed
-from pipeline.models.batches import Batch, Sampler
-from pipeline.models.job import Job
-from pipeline.models.layers import Graph, Network, channels_first
-from pipeline.models.paper import backbones, necks
-from pipeline.models.paper import default_boxes as ssd
-from pipeline.models.recipes import Recipe
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card
+from aoi.pipeline.models import batches
+from aoi.pipeline.models.augmented import Tiles, paired, seed
+from aoi.pipeline.models.batches import Batch, Sampler
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import Graph, Network, channels_first
+from aoi.pipeline.models.paper import backbones, necks
+from aoi.pipeline.models.paper import default_boxes as ssd
+from aoi.pipeline.models.recipes import Recipe
 
 _POOL = 8
 _BACKGROUND_PER_DEFECT = 3

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.card import Card, Graphs
-from pipeline.models.detections import Detections, suppress
-from pipeline.models.inputs import pad_to
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.models.detections import Detections, suppress
+from aoi.pipeline.models.inputs import pad_to
 
 _MIN_SCORE = 0.02
 _SUPPRESS_FROM = 0.2  # IoU; defects seldom overlap

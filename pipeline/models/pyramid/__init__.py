@@ -5,9 +5,9 @@ Every part is looked for at the level where it is small, so a chip of any size f
 
 from collections import Counter
 
-from pipeline.models.job import Job, Trained
-from pipeline.models.pyramid.runner import Runner as Runner
-from pipeline.models.recipes import Recipe
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.pyramid.runner import Runner as Runner
+from aoi.pipeline.models.recipes import Recipe
 
 PRESETS = {
     "quick": Recipe(steps=700, batch_size=12, learning_rate=0.008, width=16),
@@ -16,8 +16,8 @@ PRESETS = {
 
 
 def train(job: Job) -> Trained:
-    from pipeline.models.networks import train_network
-    from pipeline.models.pyramid.network import Pyramid
+    from aoi.pipeline.models.networks import train_network
+    from aoi.pipeline.models.pyramid.network import Pyramid
 
     recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
     # Training draws rare classes more often than they occur, and inspection must undo that.

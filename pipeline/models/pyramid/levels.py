@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.models.inputs import halve
+from aoi.pipeline.models.inputs import halve
 
 LONGEST = 72  # px; a longer part belongs to the next level
 _SHORTEST_SIDE = 48

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline import boxes as geometry
-from pipeline.models.batches import Batch, Sampler
-from pipeline.models.job import Job
-from pipeline.models.layers import channels_first
-from pipeline.models.pyramid.levels import LONGEST
-from pipeline.models.pyramid.samples import CROP, RIM, Photos, labelled
-from pipeline.models.recipes import Recipe
-from pipeline.models.two_looks.guesses import candidates, jitter
-from pipeline.models.two_looks.networks import TwoLooks
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.models.batches import Batch, Sampler
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import channels_first
+from aoi.pipeline.models.pyramid.levels import LONGEST
+from aoi.pipeline.models.pyramid.samples import CROP, RIM, Photos, labelled
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.two_looks.guesses import candidates, jitter
+from aoi.pipeline.models.two_looks.networks import TwoLooks
 
 _PEAKS_PER_CROP = 12
 # Close-ups for each crop of a batch: of the strongest false peaks, and of parts.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.card import Card, Graphs
-from pipeline.models.detections import Detections, suppress
-from pipeline.models.inputs import as_input, pad_to
-from pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
-from pipeline.models.two_looks import score_of
-from pipeline.models.two_looks.closeups import close_ups
-from pipeline.scans.tiling import tile_grid
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.models.detections import Detections, suppress
+from aoi.pipeline.models.inputs import as_input, pad_to
+from aoi.pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
+from aoi.pipeline.models.two_looks import score_of
+from aoi.pipeline.models.two_looks.closeups import close_ups
+from aoi.pipeline.scans.tiling import tile_grid
 
 _WORTH_A_LOOK = 0.1
 _BLANK = 24  # grey levels; a tile with less in it shows only the backdrop

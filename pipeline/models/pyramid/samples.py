@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.boxes import corners_of
-from pipeline.models import batches
-from pipeline.models.batches import MASKED, PADDING, Batch, Sample
-from pipeline.models.inputs import halve
-from pipeline.models.job import Job
-from pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
-from pipeline.selection import boxes_within, by_image, whole_window
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.models import batches
+from aoi.pipeline.models.batches import MASKED, PADDING, Batch, Sample
+from aoi.pipeline.models.inputs import halve
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.pyramid.levels import LONGEST, level_for, levels_of
+from aoi.pipeline.selection import boxes_within, by_image, whole_window
 
 CROP, RIM = 160, 24  # px that the finder sees, and px around those for the judge's close-ups
 _SIDE = CROP + 2 * RIM

@@ -8,10 +8,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pipeline.models.frame_runner import FrameRunner
-from pipeline.models.job import Job, Trained
-from pipeline.models.recipes import Recipe
-from pipeline.params import CodeTraining
+from aoi.pipeline.models.frame_runner import FrameRunner
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.params import CodeTraining
 
 SIDE = 224
 _EPOCHS = 60  # the paper gives them only for transfer
@@ -30,8 +30,8 @@ def recipe_for(params: CodeTraining, frames: int) -> Recipe:
 
 
 def train(job: Job) -> Trained:
-    from pipeline.models.networks import train_network
-    from pipeline.models.shufflenet.network import ShuffleNet
+    from aoi.pipeline.models.networks import train_network
+    from aoi.pipeline.models.shufflenet.network import ShuffleNet
 
     return train_network(job, ShuffleNet, recipe_for(job.params.train, len(job.rows)), {})
 

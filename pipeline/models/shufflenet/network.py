@@ -5,12 +5,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.models.augmented import seed
-from pipeline.models.frames import FrameNetwork, Viewer
-from pipeline.models.job import Job
-from pipeline.models.layers import conv
-from pipeline.models.recipes import Recipe
-from pipeline.models.shufflenet import SIDE
+from aoi.pipeline.models.augmented import seed
+from aoi.pipeline.models.frames import FrameNetwork, Viewer
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import conv
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.shufflenet import SIDE
 
 # By scale: the channels of the three blocks, and of the last convolution.
 _CHANNELS = {0.33: (32, 64, 128, 512), 0.5: (48, 96, 192, 1024), 1.0: (116, 232, 464, 1024)}

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from pipeline.codes.lettering import lettering_of
-from pipeline.models.job import Job, Trained
-from pipeline.models.recipes import Recipe
-from pipeline.models.spotter.runner import Runner as Runner
+from aoi.pipeline.codes.lettering import lettering_of
+from aoi.pipeline.models.job import Job, Trained
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.spotter.runner import Runner as Runner
 
 PRESETS = {
     "quick": Recipe(steps=400, batch_size=24, learning_rate=0.008, width=12),
@@ -15,8 +15,8 @@ PRESETS = {
 
 
 def train(job: Job) -> Trained:
-    from pipeline.models.networks import train_network
-    from pipeline.models.spotter.network import Spotter
+    from aoi.pipeline.models.networks import train_network
+    from aoi.pipeline.models.spotter.network import Spotter
 
     recipe = PRESETS[job.params.train.preset].changed_by(job.params.train)
     lettering = lettering_of(job.real_rows, job.store, job.params.synthesize.ink)

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 from torch import Tensor, nn
 
-from pipeline.codes.lettering import Lettering
-from pipeline.models.frames import FrameNetwork, Viewer
-from pipeline.models.job import Job
-from pipeline.models.layers import conv
-from pipeline.models.recipes import Recipe
-from pipeline.models.spotter.runner import SHAPE, cut_window
+from aoi.pipeline.codes.lettering import Lettering
+from aoi.pipeline.models.frames import FrameNetwork, Viewer
+from aoi.pipeline.models.job import Job
+from aoi.pipeline.models.layers import conv
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.spotter.runner import SHAPE, cut_window
 
 
 class Spotter(FrameNetwork):

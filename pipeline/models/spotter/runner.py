@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.card import Card, Graphs
-from pipeline.codes.lettering import Lettering
-from pipeline.codes.strokes import LOGARITHM
-from pipeline.models.frame_runner import FrameRunner
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.card import Card, Graphs
+from aoi.pipeline.codes.lettering import Lettering
+from aoi.pipeline.codes.strokes import LOGARITHM
+from aoi.pipeline.models.frame_runner import FrameRunner
 
 SHAPE = 96, 192
 WINDOW = np.array([1.3, 1.45])  # times the code's width and height

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline import boxes as geometry
+from aoi.pipeline import boxes as geometry
 
 SIDE = 48
 _OUTSIDE = (128, 128, 128)  # neither tone, so that the network sees where the tile ends

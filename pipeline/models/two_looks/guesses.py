@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipeline import boxes as geometry
-from pipeline.models.batches import MASKED, VISIBLE, Batch, Sample
-from pipeline.models.two_looks.closeups import close_ups
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.models.batches import MASKED, VISIBLE, Batch, Sample
+from aoi.pipeline.models.two_looks.closeups import close_ups
 
 _NOTHING = 0.15  # IoU below which a candidate shows no defect
 

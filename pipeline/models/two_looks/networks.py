@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.card import Card
-from pipeline.models.batches import MASKED, PADDING
-from pipeline.models.layers import Graph, Network, cell_centres, channels_first, conv, overlaps
-from pipeline.models.recipes import Recipe
-from pipeline.models.two_looks import closeups
+from aoi.pipeline.card import Card
+from aoi.pipeline.models.batches import MASKED, PADDING
+from aoi.pipeline.models.layers import Graph, Network, cell_centres, channels_first, conv, overlaps
+from aoi.pipeline.models.recipes import Recipe
+from aoi.pipeline.models.two_looks import closeups
 
 _STRIDE = 8
 _BOX_UNIT = 16.0  # px; a typical distance from a defect's centre to its edge

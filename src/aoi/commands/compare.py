@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.verdict_text import Verdict
-    from stages.project.revisions import Revision
+    from aoi.pipeline.evaluation.verdict_text import Verdict
+    from aoi.project.revisions import Revision
 
 
 @click.command("compare")
@@ -21,12 +21,12 @@ def command(old: str, new: str, names: tuple[str, ...], as_json: bool, markdown:
     A REV is a commit, branch, tag or experiment. Exit status 1 means a regression or a broken
     limit. 2 means that they cannot be compared, or that the second one's metrics are stale.
     """
-    from pipeline.errors import InputError
-    from pipeline.evaluation import verdict_text
-    from pipeline.evaluation.uncertainty import UNTOLD
-    from stages.project.dataset import find_root
-    from stages.project.dvc_store import DvcStore
-    from stages.project.revisions import Revision
+    from aoi.pipeline.errors import InputError
+    from aoi.pipeline.evaluation import verdict_text
+    from aoi.pipeline.evaluation.uncertainty import UNTOLD
+    from aoi.project.dataset import find_root
+    from aoi.project.dvc_store import DvcStore
+    from aoi.project.revisions import Revision
 
     root = find_root()
     store = DvcStore(root)
@@ -56,11 +56,11 @@ def command(old: str, new: str, names: tuple[str, ...], as_json: bool, markdown:
 
 
 def _judge(name: str, old: "Revision", new: "Revision") -> "Verdict":
-    from pipeline.errors import InputError
-    from pipeline.evaluation.comparison import compare, data_changes
-    from pipeline.evaluation.results import broken_limits
-    from pipeline.evaluation.verdict_text import Verdict
-    from stages.project.params_file import differences
+    from aoi.pipeline.errors import InputError
+    from aoi.pipeline.evaluation.comparison import compare, data_changes
+    from aoi.pipeline.evaluation.results import broken_limits
+    from aoi.pipeline.evaluation.verdict_text import Verdict
+    from aoi.project.params_file import differences
 
     verdict = Verdict(name)
     try:

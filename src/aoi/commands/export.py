@@ -42,14 +42,14 @@ def command(
     splits: tuple[str, ...],
 ) -> None:
     """Write the labels or predictions of the dataset NAME for other tools."""
-    from pipeline import tables
-    from pipeline.annotations import exporting
-    from pipeline.annotations.formats import FORMATS
-    from pipeline.errors import InputError, counted
-    from pipeline.scans.warp import Warp
-    from pipeline.selection import by_image
-    from stages.project.current import current
-    from stages.project.dataset import Dataset
+    from aoi.pipeline import tables
+    from aoi.pipeline.annotations import exporting
+    from aoi.pipeline.annotations.formats import FORMATS
+    from aoi.pipeline.errors import InputError, counted
+    from aoi.pipeline.scans.warp import Warp
+    from aoi.pipeline.selection import by_image
+    from aoi.project.current import current
+    from aoi.project.dataset import Dataset
 
     writable = [key for key, module in FORMATS.items() if hasattr(module, "write")]
     if (format_name := format_name.lower()) not in writable:

@@ -28,12 +28,12 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     """
     import numpy as np
 
-    from pipeline import files
-    from pipeline.errors import InputError
-    from pipeline.params import TileParams
-    from pipeline.scans.overlay import Overlay
-    from pipeline.scans.pairs import align_files
-    from pipeline.scans.survey import Survey
+    from aoi.pipeline import files
+    from aoi.pipeline.errors import InputError
+    from aoi.pipeline.params import TileParams
+    from aoi.pipeline.scans.overlay import Overlay
+    from aoi.pipeline.scans.pairs import align_files
+    from aoi.pipeline.scans.survey import Survey
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")

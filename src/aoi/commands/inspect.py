@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from stages.commands.stage import workers_option
+from aoi.commands.stage import workers_option
 
 _IMAGES_PER_HELPER = 4
 _STATUS = {"pass": 0, "fail": 1, "error": 2}
@@ -58,11 +58,11 @@ def command(
     if (journal or screen) and not watch:
         raise click.UsageError("--journal and --screen need --watch")
 
-    from pipeline.ahead import made_ahead
-    from pipeline.errors import InputError
-    from pipeline.models.detector import load_detector
-    from pipeline.models.inspection import as_line, inspect_image
-    from pipeline.workers import cores
+    from aoi.pipeline.ahead import made_ahead
+    from aoi.pipeline.errors import InputError
+    from aoi.pipeline.models.detector import load_detector
+    from aoi.pipeline.models.inspection import as_line, inspect_image
+    from aoi.pipeline.workers import cores
 
     detector = load_detector(model)
     task = detector.card.task
@@ -108,9 +108,9 @@ def _watch(
     port: int | None,
     region: list[int] | None,
 ) -> int:
-    from pipeline.inline.following import follow, usual_journal
-    from pipeline.inline.screen import Screen, serve
-    from stages.commands.ending import asked_to_end
+    from aoi.commands.signals import asked_to_end
+    from aoi.pipeline.inline.following import follow, usual_journal
+    from aoi.pipeline.inline.screen import Screen, serve
 
     screen, status, journal = Screen(region), 0, journal or usual_journal(folder)
     with ExitStack() as stack:

@@ -8,14 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from pipeline import tables
-from pipeline.errors import InputError
-from pipeline.evaluation.comparison import in_terms_of
-from pipeline.evaluation.results import Results
-from pipeline.params import DatasetParams, params_class
-from pipeline.tasks import TASKS
-from stages.project import fingerprints, git, params_file
-from stages.project.dvc_store import DvcStore
+from aoi.pipeline import tables
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.comparison import in_terms_of
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.params import DatasetParams, params_class
+from aoi.pipeline.tasks import TASKS
+from aoi.project import fingerprints, git, params_file
+from aoi.project.dvc_store import DvcStore
 
 WORKSPACE = "workspace"
 _TABLES = (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS, tables.PREDICTIONS)
@@ -77,7 +77,7 @@ class Revision:
         """Why dvc.lock does not describe this revision's inputs; empty if it does."""
         reasons = []
         # A project that only installs aoi does not record which code a commit was meant for.
-        has_code = self.commit is None or self.text("stages/cli.py") is not None
+        has_code = self.commit is None or self.text("stages/check.py") is not None
         read = fingerprints.installed if self.commit is None else self.text
         for stage, ran_with in self.code(dataset).items():
             record = self._lock.get(f"{stage}@{dataset}", {})

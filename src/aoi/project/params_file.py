@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedBase
 
-from pipeline import files
-from pipeline.errors import Finding, InputError, raise_errors
-from pipeline.params import DatasetParams, params_class
+from aoi.pipeline import files
+from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.params import DatasetParams, params_class
 
 FILE = "params.yaml"
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")

@@ -13,19 +13,19 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
-from pipeline import files, tables
-from pipeline.errors import InputError, counted
-from pipeline.evaluation.comparison import flipped, score_alike
-from pipeline.evaluation.results import Results
-from pipeline.review.database import URI_VARIABLE, database, running_uri
-from pipeline.review.samples import Material
-from stages.project import git
-from stages.project.current import Current, current
-from stages.project.dataset import Dataset, say
-from stages.project.fingerprints import code_hash
+from aoi.pipeline import files, tables
+from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.evaluation.comparison import flipped, score_alike
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
+from aoi.pipeline.review.samples import Material
+from aoi.project import git
+from aoi.project.current import Current, current
+from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import code_hash
 
 if TYPE_CHECKING:
-    from pipeline.review.store import ReviewStore
+    from aoi.pipeline.review.store import ReviewStore
 
 
 class ReviewSession:
@@ -78,7 +78,7 @@ class ReviewSession:
                 material = replace(material, changes=_changes(now, against))
             media, classes = dataset.local / "review" / "media", dataset.params.annotate.classes
             key = files.hash_values(
-                _digest(material), classes, media.resolve(), code_hash("pipeline.review.store")
+                _digest(material), classes, media.resolve(), code_hash("aoi.pipeline.review.store")
             )
             if self.store.holds(key, media):
                 return False
@@ -109,7 +109,7 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
     uri = until_exit.enter_context(database(dataset.local / "review", own=lock.is_locked))
     os.environ[URI_VARIABLE] = uri
     try:
-        from pipeline.review.store import ReviewStore
+        from aoi.pipeline.review.store import ReviewStore
 
         yield ReviewSession(dataset, ReviewStore(name), uri)
     except PyMongoError as error:
@@ -126,8 +126,8 @@ def _name_on_a_shared_server(dataset: Dataset) -> str:
 
 
 def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
-    from stages.project.dvc_store import DvcStore
-    from stages.project.revisions import Revision
+    from aoi.project.dvc_store import DvcStore
+    from aoi.project.revisions import Revision
 
     root, name = now.dataset.root, now.dataset.name
     old = Revision(root, DvcStore(root), against)

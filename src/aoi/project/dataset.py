@@ -9,17 +9,17 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline import files
-from pipeline.errors import Finding, InputError, counted, raise_errors
-from pipeline.params import DatasetParams
-from pipeline.tasks import TASKS, Task
-from stages.project import params_file
+from aoi.pipeline import files
+from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.tasks import TASKS, Task
+from aoi.project import params_file
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from pipeline.workers import Workers
+    from aoi.pipeline.workers import Workers
 
 LOCAL = ".aoi"  # this clone's own state; never in git or DVC
 
@@ -90,17 +90,17 @@ class Dataset:
         return self.root / LOCAL / "datasets" / self.name
 
     def table_path(self, schema: "pa.Schema") -> Path:
-        from pipeline import tables
+        from aoi.pipeline import tables
 
         return self.derived / tables.file_name(schema)
 
     def read(self, schema: "pa.Schema") -> "pd.DataFrame":
-        from pipeline import tables
+        from aoi.pipeline import tables
 
         return tables.read(self.table_path(schema), schema)
 
     def write(self, table: "pd.DataFrame | list[dict]", schema: "pa.Schema") -> None:
-        from pipeline import tables
+        from aoi.pipeline import tables
 
         frame = tables.from_rows(table, schema) if isinstance(table, list) else table
         tables.write(self.table_path(schema), frame, schema)
@@ -108,15 +108,15 @@ class Dataset:
     @property
     def cores(self) -> int:
         """How many processes may work at once on this machine."""
-        from pipeline.workers import cores
+        from aoi.pipeline.workers import cores
 
         return self.worker_options.get("count") or cores()
 
     def workers(self, stage: str) -> "Workers":
         from functools import partial
 
-        from pipeline.workers import Workers
-        from stages.project.fingerprints import identify
+        from aoi.pipeline.workers import Workers
+        from aoi.project.fingerprints import identify
 
         return Workers(
             **self.worker_options,

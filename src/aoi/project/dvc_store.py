@@ -10,7 +10,7 @@ from dvc.repo import Repo
 from dvc.scm import resolve_rev
 from dvc_data.hashfile.build import build
 
-from pipeline.errors import InputError
+from aoi.pipeline.errors import InputError
 
 
 class DvcStore:

@@ -7,9 +7,9 @@ import click
 @click.command("status")
 def command() -> None:
     """Check params.yaml and the raw data, and show each dataset's last results."""
-    from pipeline.evaluation.headline import headline
-    from stages.project import params_file, raw_guard
-    from stages.project.dataset import Dataset, find_root
+    from aoi.pipeline.evaluation.headline import headline
+    from aoi.project import params_file, raw_guard
+    from aoi.project.dataset import Dataset, find_root
 
     root = find_root()
     for name, params in params_file.read_datasets(root).items():
@@ -26,7 +26,7 @@ def command() -> None:
 
 
 def _staleness(root: Path, name: str) -> list[str]:
-    from stages.project.dvc_store import DvcStore
-    from stages.project.revisions import WORKSPACE, Revision
+    from aoi.project.dvc_store import DvcStore
+    from aoi.project.revisions import WORKSPACE, Revision
 
     return Revision(root, DvcStore(root), WORKSPACE).staleness(name)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from pipeline import files
-from pipeline.params import DatasetParams
-from pipeline.registry import MODELS
-from pipeline.tasks import TASKS
+from aoi.pipeline import files
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.registry import MODELS
+from aoi.pipeline.tasks import TASKS
 
 STAGES = (
     "ingest",
@@ -25,22 +25,22 @@ Reader = Callable[[str], str | None]  # a source file's text by its path, None i
 
 # Plumbing that every stage imports, and that decides no result.
 _IGNORED = (
-    "stages.project",
-    "pipeline.params",
-    "pipeline.registry",
-    "pipeline.errors",
-    "pipeline.workers",
-    "pipeline.ahead",
+    "aoi.project",
+    "aoi.pipeline.params",
+    "aoi.pipeline.registry",
+    "aoi.pipeline.errors",
+    "aoi.pipeline.workers",
+    "aoi.pipeline.ahead",
 )
 _BASICS = ("numpy", "opencv-python-headless")
-_IMPORT = re.compile(r"^ *from ((?:pipeline|stages)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *from (aoi[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _NAMED_FILE = re.compile(r'"(pipeline/[\w/]+\.[\w.]+)"')
 _TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(    .*\n|\n)+", re.MULTILINE)
 
 
 @cache
 def installed(path: str) -> str | None:
-    source = Path(__file__).parents[2] / path
+    source = Path(__file__).parents[1] / path
     return source.read_text(encoding="utf-8") if source.is_file() else None
 
 
@@ -53,7 +53,7 @@ def sources(*modules: str, read: Reader = installed) -> dict[str, str]:
         if module in seen or module.startswith(_IGNORED):
             continue
         seen.add(module)
-        base = module.replace(".", "/")
+        base = module.removeprefix("aoi.").replace(".", "/")
         for path in (f"{base}.py", f"{base}/__init__.py"):
             if (text := read(path)) is not None:
                 named, imported = _references(text)
@@ -79,7 +79,7 @@ def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> s
     """Of a stage's code, with the modules that this dataset's task and model plug into it."""
     task, model = TASKS[params.task], MODELS[params.train.model].module
     plugged = {"tile": task.cutting, "synthesize": task.synthesis, "train": model, "predict": model}
-    return code_hash(f"stages.{stage}", plugged.get(stage, f"stages.{stage}"), read=read)
+    return code_hash(f"aoi.stages.{stage}", plugged.get(stage, f"aoi.stages.{stage}"), read=read)
 
 
 def with_libraries(code: str, *libraries: str) -> str:

@@ -9,10 +9,10 @@ import json
 from pathlib import PurePosixPath
 from typing import NoReturn
 
-from pipeline import files
-from pipeline.errors import InputError, counted
-from stages.project import git, params_file
-from stages.project.dataset import Dataset
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError, counted
+from aoi.project import git, params_file
+from aoi.project.dataset import Dataset
 
 
 def verify(dataset: Dataset) -> None:
@@ -30,7 +30,7 @@ def verify(dataset: Dataset) -> None:
     moved_by_git = rewritten or last.get("refused") == expected
     listing, taken_in = last.get("listing"), on_disk != expected
     if moved_by_git or expected != last.get("expected"):
-        from stages.project.dvc_store import DvcStore
+        from aoi.project.dvc_store import DvcStore
 
         store = DvcStore(dataset.root)
         version, here = store.folder(dataset.raw)

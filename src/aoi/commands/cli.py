@@ -6,8 +6,7 @@ import sqlite3
 
 import click
 
-from pipeline.errors import InputError
-from stages.commands import (
+from aoi.commands import (
     add,
     align,
     audit,
@@ -20,6 +19,7 @@ from stages.commands import (
     stage,
     status,
 )
+from aoi.pipeline.errors import InputError
 
 
 class _Aoi(click.Group):

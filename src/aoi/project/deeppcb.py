@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pipeline import files
-from pipeline.errors import InputError
-from stages.project import git
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.project import git
 
 URL = "https://github.com/tangsanli5201/DeepPCB.git"
 COMMIT = "08e98c4"

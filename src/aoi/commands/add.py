@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from pipeline.tasks import TASKS
+from aoi.pipeline.tasks import TASKS
 
 settings_option = click.option(
     "--set",
@@ -23,7 +23,7 @@ settings_option = click.option(
 @settings_option
 def command(name: str, path: Path, task: str | None, into: str, settings: tuple[str, ...]) -> None:
     """Copy the folder PATH into the dataset NAME, new or existing."""
-    from stages.project.dataset import find_root
-    from stages.project.intake import add_folder
+    from aoi.project.dataset import find_root
+    from aoi.project.intake import add_folder
 
     click.echo(add_folder(find_root(), name, path, task, settings, into))

@@ -25,13 +25,13 @@ workers_option = click.option(
 )
 def command(stage: str, name: str, workers: int | None, scheduler: str | None) -> None:
     """Run one STAGE of the dataset NAME. This is what dvc.yaml calls."""
-    from pipeline.errors import InputError
-    from stages.project.dataset import Dataset
-    from stages.project.fingerprints import STAGES
+    from aoi.pipeline.errors import InputError
+    from aoi.project.dataset import Dataset
+    from aoi.project.fingerprints import STAGES
 
     if stage not in ("check", *STAGES):
         raise InputError(f"there is no stage {stage}; there are check, {', '.join(STAGES)}")
     dataset = Dataset.named(name, count=workers, scheduler=scheduler)
     # `check` is all that an idle run waits for, and two of it write the same.
     with nullcontext() if stage == "check" else dataset.alone():
-        importlib.import_module(f"stages.{stage}").run(dataset)
+        importlib.import_module(f"aoi.stages.{stage}").run(dataset)

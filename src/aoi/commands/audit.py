@@ -15,9 +15,9 @@ _SHOWN = 10
 )
 def command(name: str, as_json: bool, show_all: bool) -> None:
     """List what is wrong or suspect in the dataset NAME. Exit status 1 if there are errors."""
-    from pipeline.errors import SEVERITIES, counted
-    from stages.project.current import current
-    from stages.project.dataset import Dataset
+    from aoi.pipeline.errors import SEVERITIES, counted
+    from aoi.project.current import current
+    from aoi.project.dataset import Dataset
 
     with current(Dataset.named(name)) as now:
         findings = now.audit()

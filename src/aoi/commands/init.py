@@ -16,8 +16,8 @@ SAMPLES = {
 @click.option("--sample", is_flag=True, help="Add a simulated line for each task.")
 def command(folder: Path, sample: bool) -> None:
     """Make DIR a git and DVC project, or bring one up to date."""
-    from stages.project.creation import create_project
-    from stages.project.dataset import say
+    from aoi.project.creation import create_project
+    from aoi.project.dataset import say
 
     create_project(folder)
     raw = folder / "data" / "raw"
@@ -32,11 +32,11 @@ def command(folder: Path, sample: bool) -> None:
 
 
 def _add_sample(root: Path, name: str) -> None:
-    from pipeline.simulation.assembly_line import AssemblyLine
-    from pipeline.simulation.board_line import BoardLine
-    from pipeline.simulation.bottle_line import BottleLine
-    from stages.project import params_file
-    from stages.project.intake import add_folder
+    from aoi.pipeline.simulation.assembly_line import AssemblyLine
+    from aoi.pipeline.simulation.board_line import BoardLine
+    from aoi.pipeline.simulation.bottle_line import BottleLine
+    from aoi.project import params_file
+    from aoi.project.intake import add_folder
 
     task, settings = SAMPLES[name]
     writers = {

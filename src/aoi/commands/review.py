@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stages.commands.ending import asked_to_end
+from aoi.commands.signals import asked_to_end
 
 if TYPE_CHECKING:
-    from stages.project.review_session import ReviewSession
+    from aoi.project.review_session import ReviewSession
 
 _USUAL_PORT = 5151
 
@@ -31,10 +31,10 @@ def command(
     all_tiles: bool,
 ) -> None:
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
-    from pipeline.review.database import URI_VARIABLE
-    from stages.project.current import current
-    from stages.project.dataset import Dataset, say
-    from stages.project.review_session import review_session
+    from aoi.pipeline.review.database import URI_VARIABLE
+    from aoi.project.current import current
+    from aoi.project.dataset import Dataset, say
+    from aoi.project.review_session import review_session
 
     dataset, fixes = Dataset.named(name), 0
     if not pull:
@@ -58,8 +58,8 @@ def command(
 
 def _choose_port(wanted: int | None) -> int:
     """FiftyOne would take another App on a busy port for its own, and show that one's data."""
-    from pipeline.errors import InputError
-    from pipeline.review.database import free_port
+    from aoi.pipeline.errors import InputError
+    from aoi.pipeline.review.database import free_port
 
     try:
         return free_port(wanted or _USUAL_PORT)
@@ -73,8 +73,8 @@ def _serve(session: "ReviewSession", port: int, no_browser: bool) -> None:
     import fiftyone as fo
     import psutil
 
-    from pipeline.review.setup import CHANGED
-    from stages.project.dataset import say
+    from aoi.pipeline.review.setup import CHANGED
+    from aoi.project.dataset import say
 
     ended = asked_to_end()
     dataset = session.store.open()

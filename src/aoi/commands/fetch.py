@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from stages.commands.add import settings_option
+from aoi.commands.add import settings_option
 
 
 @click.command("fetch")
@@ -12,9 +12,9 @@ from stages.commands.add import settings_option
 @settings_option
 def command(name: str, source: str | None, settings: tuple[str, ...]) -> None:
     """Get a public dataset at a pinned commit, verify it, and add it."""
-    from stages.project import deeppcb
-    from stages.project.dataset import find_root, say
-    from stages.project.intake import add_folder
+    from aoi.project import deeppcb
+    from aoi.project.dataset import find_root, say
+    from aoi.project.intake import add_folder
 
     root = find_root()
     say(deeppcb.TERMS)

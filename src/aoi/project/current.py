@@ -9,21 +9,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline import tables
-from pipeline.annotations.corrections import annotate
-from pipeline.annotations.fixes import read_fixes
-from pipeline.annotations.reading import read_labels
-from pipeline.audit.checks import audit
-from pipeline.card import CARD, read_card
-from pipeline.catalog.listing import list_folder
-from pipeline.errors import Finding, InputError, raise_errors
-from pipeline.scans.shards import TileStore
-from pipeline.scans.tiler import pair_key, tile_images
-from pipeline.splits import assign_splits, check_usable
-from stages import ingest
-from stages.annotate import CONFLICT_ADVICE
-from stages.project import raw_guard
-from stages.project.dataset import Dataset
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.audit.checks import audit
+from aoi.pipeline.card import CARD, read_card
+from aoi.pipeline.catalog.listing import list_folder
+from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.tiler import pair_key, tile_images
+from aoi.pipeline.splits import assign_splits, check_usable
+from aoi.project import raw_guard
+from aoi.project.dataset import Dataset
+from aoi.stages import ingest
+from aoi.stages.annotate import CONFLICT_ADVICE
 
 
 class Current:

@@ -5,11 +5,11 @@ import sys
 from importlib import resources
 from pathlib import Path
 
-from pipeline import files
-from pipeline.errors import InputError
-from pipeline.params import FROM_SCRATCH
-from stages.project import git, params_file
-from stages.project.dataset import LOCAL, say
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import FROM_SCRATCH
+from aoi.project import git, params_file
+from aoi.project.dataset import LOCAL, say
 
 _OURS = "`aoi init` writes this file"
 _LINES = {

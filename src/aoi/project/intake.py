@@ -10,24 +10,24 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 from filelock import FileLock
 
-from pipeline import files, tables
-from pipeline.annotations import fixes
-from pipeline.annotations.corrections import annotate
-from pipeline.annotations.reading import read_labels
-from pipeline.catalog.images import catalog_images
-from pipeline.catalog.listing import is_stray, list_folder
-from pipeline.classes import class_key
-from pipeline.codes.lettering import FRAMES_LOOKED_AT, suggest_region
-from pipeline.errors import Finding, InputError, counted, raise_errors
-from pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, SplitParams
-from pipeline.scans.header import read_header
-from pipeline.scans.plain import read_view
-from pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
-from pipeline.tasks import TASKS
-from pipeline.workers import progress
-from stages.project import git, params_file, raw_guard
-from stages.project.current import Current, current
-from stages.project.dataset import LOCAL, Dataset, say
+from aoi.pipeline import files, tables
+from aoi.pipeline.annotations import fixes
+from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.catalog.images import catalog_images
+from aoi.pipeline.catalog.listing import is_stray, list_folder
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.codes.lettering import FRAMES_LOOKED_AT, suggest_region
+from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
+from aoi.pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, SplitParams
+from aoi.pipeline.scans.header import read_header
+from aoi.pipeline.scans.plain import read_view
+from aoi.pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
+from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.workers import progress
+from aoi.project import git, params_file, raw_guard
+from aoi.project.current import Current, current
+from aoi.project.dataset import LOCAL, Dataset, say
 
 
 @dataclass(frozen=True)

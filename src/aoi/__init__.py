@@ -1,0 +1,1 @@
+"""Automated optical inspection: from a line's raw images to a dataset, a model and verdicts."""

@@ -1,0 +1,3 @@
+from aoi.commands.cli import main
+
+main(prog_name="aoi")

@@ -1,3 +1,0 @@
-from stages.cli import main
-
-main(prog_name="aoi")
