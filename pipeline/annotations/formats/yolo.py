@@ -4,11 +4,13 @@ Class numbers mean what the nearest data.yaml, classes.txt or obj.names says, so
 that number their classes differently can lie side by side.
 """
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from aoi.pipeline import files
 from aoi.pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
@@ -94,18 +96,24 @@ def read_class_names(path: Path) -> dict[str, str] | None:
             str(n): name for n, name in enumerate(filter(None, map(str.strip, text.splitlines())))
         }
     try:
-        # BaseLoader keeps every name as text: `no` is a class, not False.
-        content = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
+        # Nodes keep every name as text: `007` is a class, not a number.
+        content = YAML(typ="safe", pure=True).compose(text)
+    except (YAMLError, RecursionError, AssertionError):  # the last, for an unknown %YAML version
         raise InputError("is not valid YAML, or is nested too deeply") from None
-    if isinstance(content, dict) and "kpt_shape" in content:
+    pairs = content.value if isinstance(content, MappingNode) else []
+    sections = {key.value: node for key, node in pairs if isinstance(key, ScalarNode)}
+    if "kpt_shape" in sections:
         raise InputError("describes key points, which would pass for outlines; export boxes")
-    names = content.get("names") if isinstance(content, dict) else None
-    if isinstance(names, list):
-        names = {str(n): name for n, name in enumerate(names)}
-    if names and not (isinstance(names, dict) and all(isinstance(n, str) for n in names.values())):
-        raise InputError("its names are not a list of class names")
-    return names or None
+    names = sections.get("names")
+    if names is None or not names.value:
+        return None
+    if isinstance(names, SequenceNode) and all(isinstance(n, ScalarNode) for n in names.value):
+        return {str(n): name.value for n, name in enumerate(names.value)}
+    if isinstance(names, MappingNode) and all(
+        isinstance(node, ScalarNode) for pair in names.value for node in pair
+    ):
+        return {key.value: name.value for key, name in names.value}
+    raise InputError("its names are not a list of class names")
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -120,5 +128,8 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
     splits = by_split(pictures)
     for split, members in splits.items():
         yield f"{split}.txt", "".join(f"./{IMAGE_FOLDER}/{p.name}\n" for p in members)
-    description = {split: f"{split}.txt" for split in splits} | {"names": dict(enumerate(classes))}
-    yield "data.yaml", yaml.safe_dump(description, allow_unicode=True, sort_keys=False)
+    # Quoted, because Ultralytics reads YAML 1.1, in which a bare `no` is False.
+    names = dict(enumerate(map(DoubleQuotedScalarString, classes)))
+    description = io.StringIO()
+    YAML().dump({split: f"{split}.txt" for split in splits} | {"names": names}, description)
+    yield "data.yaml", description.getvalue()
