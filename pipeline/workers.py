@@ -1,10 +1,11 @@
 """Runs one function over many jobs: on this machine's cores, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ Result = TypeVar("Result")
 
 # Below this many pixels, starting processes costs more than it saves.
 _WORTH_PROCESSES = 40_000_000
+# Small jobs go to a process in batches of about this many pixels, and at most this many jobs.
+_BATCH_PIXELS = 10_000_000
+_BATCH_JOBS = 32
+_SCHEDULER_PATIENCE = 15  # seconds to wait for a Dask scheduler to answer
+_WORKER_PATIENCE = 120  # seconds to wait while a Dask cluster has no worker
 
 
 def progress(items: Iterable[Any], title: str, total: int | None = None, initial: int = 0) -> Any:
@@ -29,6 +35,7 @@ def progress(items: Iterable[Any], title: str, total: int | None = None, initial
 
 
 def cores() -> int:
+    """How many cores this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
@@ -37,7 +44,8 @@ def cores() -> int:
 class Workers:
     """Where per-scan work runs. Results never depend on it.
 
-    `identify` is called here and on every cluster worker, and must give the same answer.
+    `count` is the number of local processes, and `scheduler` the address of a Dask cluster.
+    `identify` is called here, and on the cluster before each job, and must give the same answer.
     """
 
     count: int | None = None
@@ -51,7 +59,7 @@ class Workers:
         if not jobs:
             return []
         count = min(self.count or (cores() if pixels > _WORTH_PROCESSES else 1), len(jobs))
-        batch = max(1, min(32, _WORTH_PROCESSES // 4 * len(jobs) // max(pixels, 1)))
+        batch = max(1, min(_BATCH_JOBS, _BATCH_PIXELS * len(jobs) // max(pixels, 1)))
         if self.scheduler:
             results = self._on_cluster(function, jobs)
         elif count > 1:
@@ -65,21 +73,53 @@ class Workers:
     ) -> Iterator[Result]:
         import distributed
 
+        identify, ours = self.identify, self.identify()
+
+        # A nested function travels as code, so it also runs on a worker with another aoi.
+        def checked(job: Job) -> Result:
+            if identify() != ours:
+                raise InputError("a Dask worker runs other code than this machine")
+            return function(job)
+
+        # Dask logs a traceback for each lost connection; the error below says it in one line.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
-            with distributed.Client(self.scheduler, timeout=15) as client:
-                client.wait_for_workers(1, timeout=120)
-                ours = self.identify()
-                for address, theirs in client.run(self.identify, on_error="return").items():
-                    if theirs != ours:
-                        raise InputError(
-                            f"the Dask worker {address} runs other code than this machine, or "
-                            "cannot see this project; install the same aoi on every worker, and "
-                            "mount the project at the same path"
-                        )
-                for future in client.map(function, jobs, pure=False):
-                    yield future.result()
+            client = distributed.Client(self.scheduler, timeout=_SCHEDULER_PATIENCE)
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers at {self.scheduler}: {error}") from None
+        try:
+            with client:
+                client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+                self._refuse_other_code(client)
+                for future in client.map(checked, jobs, pure=False):
+                    yield self._result(client, future)
+        except (CancelledError, distributed.comm.CommClosedError):
+            raise InputError(
+                f"the Dask scheduler at {self.scheduler} was lost; start it, and run again"
+            ) from None
         except (distributed.KilledWorker, OSError) as error:
             raise InputError(f"Dask cluster at {self.scheduler}: {error}") from None
+
+    def _result(self, client: Any, future: Any) -> Any:
+        """Wait for one job, for as long as the cluster has a worker."""
+        while not future.done():
+            try:
+                future.exception(timeout=_SCHEDULER_PATIENCE)
+            except TimeoutError:
+                client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+        if future.status == "error":
+            self._refuse_other_code(client)  # a worker may have joined since the start
+        return future.result()
+
+    def _refuse_other_code(self, client: Any) -> None:
+        ours = self.identify()
+        for address, theirs in client.run(self.identify, on_error="return").items():
+            if theirs != ours:
+                raise InputError(
+                    f"the Dask worker {address} runs other code than this machine, or cannot see "
+                    "this project; install the same aoi on every worker, and mount the project "
+                    "at the same path"
+                )
 
 
 def _on_processes(
@@ -107,7 +147,7 @@ def process_pool(
         pool.shutdown(cancel_futures=True)
 
 
-def _start(prepare: Callable[..., None], arguments: tuple) -> None:
+def _start(prepare: Callable[..., None], arguments: tuple[object, ...]) -> None:
     def exit_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -119,6 +159,7 @@ def _start(prepare: Callable[..., None], arguments: tuple) -> None:
 
 
 def use_one_thread() -> None:
+    """Keep OpenCV to one thread, in a process that shares the cores with others."""
     import cv2
 
     cv2.setNumThreads(1)
