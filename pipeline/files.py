@@ -1,18 +1,20 @@
 """Writing files whole or not at all, and naming things by their content."""
 
+import glob
 import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from aoi.pipeline.errors import InputError
 
 UNFINISHED = ".unfinished"
-_DIGITS = 32
+UNFINISHED_FOLDER = ".aoi-unfinished"  # ends the name of a folder that `new_folder` is filling
+_DIGITS = 32  # hexadecimal digits kept of a SHA-256 hash
 
 
 @contextmanager
@@ -34,28 +36,90 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose contents appear in `path` if the block ends well.
+
+    `path` must be new or empty, and may be a link or a mount point. The scratch folder is on the
+    same disk, and visible. If the process is killed, the next call for `path` deletes it.
+    """
+    from filelock import FileLock, Timeout
+
+    target = path.resolve()
+    work = (target if target.is_dir() else target.parent) / f"{target.name[:50]}{UNFINISHED_FOLDER}"
+    if target.exists() and (
+        not target.is_dir() or {*os.listdir(target)} - {work.name, "lost+found"}
+    ):
+        raise InputError(f"{path} already exists; name a new or empty folder")
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / "lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"another command is writing {path}; wait for it to end") from None
+    scratch = work / "files"
+    try:
+        with lock:
+            for leftover in (scratch, *leftovers(target.with_name(glob.escape(target.name)))):
+                remove(leftover)
+            scratch.mkdir()
+            yield scratch
+            target.mkdir(exist_ok=True)
+            for entry in sorted(scratch.iterdir()):
+                entry.rename(target / entry.name)
+    finally:
+        remove(work)
+
+
 def leftovers(path: Path) -> list[Path]:
     """The scratch that a killed `atomic` left beside `path`, whose name may be a glob."""
     return list(path.parent.glob(f".{path.name[:50]}.*{UNFINISHED}"))
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
+    """Delete a file, a folder or a link, if it exists. What a link points to stays."""
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all. Line ends are not translated."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
+def read_for_editing(path: Path) -> str:
+    """A user's text file, such that `write_edited` gives the same bytes. Empty if it is absent."""
+    return path.read_bytes().decode("utf-8", "surrogateescape") if path.exists() else ""
+
+
+def write_edited(path: Path, text: str) -> None:
+    """Write a user's text file whole. A link stays a link, and the permissions are kept."""
+    target = path.resolve()
+    with atomic(target) as scratch:
+        scratch.write_bytes(text.encode("utf-8", "surrogateescape"))
+        if target.exists():
+            shutil.copymode(target, scratch)
+
+
+def add_lines(path: Path, lines: Iterable[str]) -> None:
+    """Append those of `lines` that a text file lacks, with the file's own line ends."""
+    text = read_for_editing(path)
+    if new := [line for line in lines if line not in text.splitlines()]:
+        end = "\r\n" if "\r\n" in text else "\n"
+        if text and not text.endswith("\n"):
+            text += end
+        write_edited(path, text + "".join(line + end for line in new))
+
+
 def write_json(path: Path, value: object) -> None:
+    """Write indented JSON, whole or not at all."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_text(path: str | Path) -> str:
+    """Read UTF-8 text. The InputError gives only the cause; the caller names the file."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             return file.read()
@@ -66,20 +130,23 @@ def read_text(path: str | Path) -> str:
 
 
 def hash_file(path: str | Path) -> str:
+    """The shortened SHA-256 of a file's content."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
 
 
 def hash_bytes(data: bytes | memoryview) -> str:
+    """The shortened SHA-256 of `data`."""
     return hashlib.sha256(data).hexdigest()[:_DIGITS]
 
 
 def hash_values(*values: object) -> str:
+    """The shortened SHA-256 of `values` written as JSON. The order of keys does not count."""
     return hash_bytes(json.dumps(values, sort_keys=True, default=str).encode())
 
 
 def stamp(path: str | Path) -> list[int]:
-    """Changes whenever the file is rewritten, even by a copy that keeps its size and date."""
+    """A file's size, modification time and change time, which differ after any rewrite."""
     status = os.stat(path)
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 

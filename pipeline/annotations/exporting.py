@@ -99,12 +99,9 @@ def export(
 
     An unlabelled image is copied, but appears in no label file, so it never passes for clean.
     """
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already exists; name a new or empty folder")
     module, pictures, rows = FORMATS[format_name], [], []
     written: set[str] = set()
-    with files.atomic(out.absolute()) as folder:
-        folder.mkdir()
+    with files.new_folder(out) as folder:
 
         def claim(name: str) -> Path:
             if name.casefold() in written:

@@ -27,7 +27,9 @@ OTHER_IMAGE_SUFFIXES = (
 )
 _SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods")
 _STRAY = re.compile(
-    r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~)(/|$)", re.IGNORECASE
+    r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~"
+    rf"|[^/]*{re.escape(files.UNFINISHED_FOLDER)})(/|$)",
+    re.IGNORECASE,
 )
 _VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)/")
 _SPLIT_LIST = re.compile(r"(train|val|valid|validation|trainval|test)\.txt", re.IGNORECASE)
@@ -48,6 +50,7 @@ class Listing:
 
 
 def is_stray(path: str) -> bool:
+    """Whether a path is hidden, or was left behind by a system, an editor or a killed export."""
     return _STRAY.search(path) is not None
 
 
@@ -57,6 +60,7 @@ def stem_of(path: str) -> str:
 
 
 def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
+    """Sort every file under `root` by its name. `exclude` holds paths, folders and globs."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
     paths = files.walk(root)
@@ -101,7 +105,7 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
 
 
 def _idle(patterns: Sequence[str], paths: list[str]) -> list[str]:
-    """A misspelt pattern leaves in what the user believes to be out."""
+    """The patterns that match no file, and so are probably misspelt."""
     named = {*paths, *(path.rpartition("/")[0] for path in paths)} if patterns else ()
     return [p for p in patterns if p not in named and not any(map(_matcher([p]), named))]
 

@@ -1,6 +1,8 @@
 """Pictures of how a scan lies on its template."""
 
 import math
+import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +11,16 @@ from aoi.pipeline.scans.pairs import TilePair
 
 _LONGEST_SIDE = 4096
 _UNCOVERED = (0, 200, 255)  # blue, green, red
+_HEADER_BYTES = 33  # a PNG's signature and IHDR chunk
+_TEXT = b"tEXtSoftware\0aoi align"
+# A PNG text chunk (length, type and text, checksum) that marks a file as an overlay.
+_MARK = (len(_TEXT) - 4).to_bytes(4) + _TEXT + zlib.crc32(_TEXT).to_bytes(4)
+
+
+def is_overlay(path: Path) -> bool:
+    """Whether a file was drawn by `Overlay`, and so may be drawn again."""
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES + len(_MARK)).endswith(_MARK)
 
 
 class Overlay:
@@ -32,4 +44,5 @@ class Overlay:
         tint = self._canvas.copy()
         for x1, y1, x2, y2 in self._uncovered:
             tint[y1:y2, x1:x2] = _UNCOVERED
-        return cv2.imencode(".png", cv2.addWeighted(self._canvas, 0.5, tint, 0.5, 0))[1].tobytes()
+        png = cv2.imencode(".png", cv2.addWeighted(self._canvas, 0.5, tint, 0.5, 0))[1].tobytes()
+        return png[:_HEADER_BYTES] + _MARK + png[_HEADER_BYTES:]

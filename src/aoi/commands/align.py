@@ -31,12 +31,14 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     from aoi.pipeline import files
     from aoi.pipeline.errors import InputError
     from aoi.pipeline.params import TileParams
-    from aoi.pipeline.scans.overlay import Overlay
+    from aoi.pipeline.scans.overlay import Overlay, is_overlay
     from aoi.pipeline.scans.pairs import align_files
     from aoi.pipeline.scans.survey import Survey
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")
+    if overlay and overlay.exists() and not is_overlay(overlay):
+        raise InputError(f"--overlay {overlay} exists, and is no earlier overlay; name a new file")
     try:
         aligned = align_files(scan, template)
     except InputError as error:

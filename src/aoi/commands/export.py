@@ -1,3 +1,6 @@
+"""`aoi export`: a dataset in another tool's format."""
+
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,6 +58,8 @@ def command(
     if (format_name := format_name.lower()) not in writable:
         raise InputError(f"--format must be one of {', '.join(writable)}")
     dataset = Dataset.named(name)
+    # So that `kill` cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if out.resolve().is_relative_to((dataset.root / "data").resolve()):
         raise InputError(f"--out {out} is within the project's data; name a folder outside it")
     with current(dataset) as now:
