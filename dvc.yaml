@@ -1,8 +1,8 @@
 # Every stage runs once for each dataset in params.yaml, as STAGE@NAME.
-# `aoi init` writes this file, and writes it again after an upgrade.
+# `aoi init` renews these stages after an upgrade. It keeps the stages that you add.
 stages:
-  # Runs first, and every time. It stops the run if params.yaml is wrong or the raw data was not
-  # pulled or checked out, and writes a fingerprint of each stage's code for it to depend on.
+  # Runs first, and every time. It stops the run if params.yaml is wrong, or if data could be lost,
+  # and writes a fingerprint of each stage's code for it to depend on.
   check:
     foreach: ${datasets}
     do:

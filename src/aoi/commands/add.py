@@ -1,3 +1,5 @@
+"""`aoi add`: brings a folder into a dataset."""
+
 from pathlib import Path
 
 import click

@@ -13,8 +13,10 @@ from aoi.commands import (
     compare,
     export,
     fetch,
+    git_hook,
     init,
     inspect,
+    merge,
     review,
     stage,
     status,
@@ -23,6 +25,8 @@ from aoi.pipeline.errors import InputError
 
 
 class _Aoi(click.Group):
+    """Shows an error that the user can mend as one message, with exit status 2."""
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -47,5 +51,19 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _module in (init, add, fetch, stage, status, align, inspect, audit, export, review, compare):
+for _module in (
+    init,
+    add,
+    fetch,
+    stage,
+    status,
+    align,
+    inspect,
+    audit,
+    export,
+    review,
+    compare,
+    merge,
+    git_hook,
+):
     main.add_command(_module.command)

@@ -1,3 +1,5 @@
+"""`aoi init`: makes or renews a project."""
+
 import tempfile
 from pathlib import Path
 

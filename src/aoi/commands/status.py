@@ -1,3 +1,5 @@
+"""`aoi status`: the state of each dataset."""
+
 import json
 from pathlib import Path
 
@@ -8,13 +10,13 @@ import click
 def command() -> None:
     """Check params.yaml and the raw data, and show each dataset's last results."""
     from aoi.pipeline.evaluation.headline import headline
-    from aoi.project import params_file, raw_guard
+    from aoi.project import params_file, safety
     from aoi.project.dataset import Dataset, find_root
 
     root = find_root()
     for name, params in params_file.read_datasets(root).items():
         dataset = Dataset(root, name, params)
-        raw_guard.verify(dataset)
+        safety.verify(dataset)
         try:
             metrics = json.loads((dataset.reports / "metrics.json").read_bytes())
             click.echo(headline(name, metrics, dataset.reports / "report.html"))

@@ -1,78 +1,114 @@
-"""Makes a folder into a project. Run again, it keeps what is there and renews dvc.yaml."""
+"""Makes a folder into a project, or renews one. All that the user has put there stays."""
 
-import shlex
-import sys
+import re
 from importlib import resources
 from pathlib import Path
 
 from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.params import FROM_SCRATCH
-from aoi.project import git, params_file
+from aoi.project import git, git_setup, outputs, params_file, pipeline_file
 from aoi.project.dataset import LOCAL, say
 
-_OURS = "`aoi init` writes this file"
-_LINES = {
-    ".gitignore": [f"/{LOCAL}/", "/dvc_plots/", f".*{files.UNFINISHED}"],
-    ".dvcignore": ["__pycache__"],
-    ".gitattributes": [
-        "/dvc.lock merge=aoi-ours",
-        "/reports/** merge=aoi-ours",
-        "/data/raw/*.dvc merge=dvc",
+_IGNORED = {
+    ".gitignore": [
+        f"/{LOCAL}/",
+        "/dvc_plots/",
+        f".*{files.UNFINISHED}",
+        f"*{files.UNFINISHED_FOLDER}/",
     ],
-}
-# Results cannot be merged, only made again, so either side will do. Two sides' new images can.
-_MERGE_DRIVERS = {
-    "aoi-ours": "true",
-    "dvc": "{python} -m dvc git-hook merge-driver --ancestor %O --our %A --their %B",
+    ".dvcignore": ["__pycache__"],
 }
 _PLACEHOLDER = "train.start_from names this file when training starts from no earlier model.\n"
-_HOOK = """#!/bin/sh
-# Written by `aoi init`: the data follows when git moves to another commit.
-[ "$3" = 0 ] || [ "$1" = "$2" ] && exit 0 # only files, or the same commit
-{python} -m dvc checkout --quiet || echo "The data did not follow; run dvc pull." >&2
-"""
+_DVC_OFFLINE = ("analytics", "check_update")  # DVC contacts the network unless these are false
+_PATHS_A_CALL = 100  # keeps a git command within the length that Windows allows
 
 
 def create_project(root: Path) -> None:
+    """Make `root` a project, within the git and DVC repository around it if there is one.
+
+    Nothing is changed if the folder's own dvc.yaml or params.yaml cannot take aoi's entries.
+    """
+    pipeline, parameters = pipeline_file.renewed(root), _parameters(root)
     root.mkdir(parents=True, exist_ok=True)
-    scaffold = resources.files(__package__) / "scaffold"
-    pipeline, graph = (scaffold / "pipeline.yaml").read_text("utf-8"), root / "dvc.yaml"
-    if graph.exists() and _OURS not in graph.read_text("utf-8"):
-        raise InputError(f"{graph} exists and is not aoi's; choose another folder")
-    if not (root / ".git").exists():
-        git.git(root, "init", "--initial-branch=main")  # the name that the manual uses
-    if not (root / ".dvc").exists():
-        git.dvc(root, "init")
-        git.dvc(root, "config", "core.analytics", "false")
-        git.dvc(root, "config", "core.check_update", "false")
-    if graph.exists() and graph.read_text("utf-8") != pipeline:
-        graph.replace(root / "dvc.yaml.old")
-        say(f"{graph} is renewed; the earlier one is dvc.yaml.old")
-    starting = {
-        "dvc.yaml": pipeline,
-        params_file.FILE: (scaffold / params_file.FILE).read_text("utf-8"),
-        FROM_SCRATCH: _PLACEHOLDER,
-    }
-    for name, text in starting.items():
-        if not (root / name).exists():
-            files.write_text(root / name, text)
-    for name, patterns in _LINES.items():
-        lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
-        if new := [pattern for pattern in patterns if pattern not in lines]:
-            files.write_text(root / name, "\n".join([*lines, *new, ""]))
-    _install_hooks(root)
-    for name, driver in _MERGE_DRIVERS.items():
-        command = driver.format(python=shlex.quote(sys.executable))
-        git.git(root, "config", f"merge.{name}.driver", command)
+    _join_dvc(root, _join_git(root))
+    pipeline_file.write(root, pipeline)
+    if parameters != files.read_for_editing(root / params_file.FILE):
+        files.write_edited(root / params_file.FILE, parameters)
+    if not (root / FROM_SCRATCH).exists():
+        files.write_text(root / FROM_SCRATCH, _PLACEHOLDER)
+    for name, patterns in _IGNORED.items():
+        files.add_lines(root / name, patterns)
+    git_setup.write_attributes(root)
+    git_setup.configure_clone(root)
+    for name in params_file.dataset_names(root):
+        outputs.ignore_in_git(root, name)
+        _take_out_of_git(root, outputs.tracked(root, name))
 
 
-def _install_hooks(root: Path) -> None:
-    """Only in the repository's own hook folder, and never over a hook that is not ours."""
-    folder = root / (git.ask(root, "rev-parse", "--git-common-dir") or ".git").strip() / "hooks"
-    script = _HOOK.format(python=shlex.quote(sys.executable))
-    for name in ("post-checkout", "post-merge"):
-        hook = folder / name
-        if not hook.exists() or "Written by `aoi init`" in hook.read_text("utf-8", "replace"):
-            files.write_text(hook, script)
-            hook.chmod(0o755)
+def _parameters(root: Path) -> str:
+    """The text of params.yaml, with a `datasets` section added if it has none."""
+    path = root / params_file.FILE
+    text = files.read_for_editing(path)
+    content = params_file.parse(text, str(path)) or {}
+    if not isinstance(content, dict) or "datasets" in content:
+        if not pipeline_file.runs_aoi(root / pipeline_file.FILE):
+            _refuse_other_parameters(root)
+        return text
+    section = (resources.files(__package__) / "scaffold" / params_file.FILE).read_text("utf-8")
+    text = f"{text.rstrip()}\n\n{section}" if text.strip() else section
+    params_file.parse(text, f"{path}, with aoi's `datasets:` at its end,")
+    return text
+
+
+def _refuse_other_parameters(root: Path) -> None:
+    try:
+        params_file.read_datasets(root)
+    except InputError as error:
+        raise InputError(
+            f"{root / params_file.FILE} is not in aoi's form: {error}\n"
+            f"To keep it as it is, give aoi a subfolder: aoi init {root / 'inspection'}"
+        ) from None
+
+
+def _join_git(root: Path) -> Path:
+    """The top of the git repository that holds `root`, which is made if there is none.
+
+    A folder that the repository around it ignores gets a repository of its own.
+    """
+    top, here = git.place(root, "--show-toplevel"), root.resolve()
+    if top and (top == here or git.ask(top, "check-ignore", "--", f"{here}/") is None):
+        if top != here:
+            say(f"The project is part of the git repository {top}")
+        return top
+    git.git(root, "init", "--initial-branch=main")  # the name that the manual uses
+    return here
+
+
+def _join_dvc(root: Path, top: Path) -> None:
+    """Make `root` a DVC repository unless it lies in one below `top`, and keep DVC offline."""
+    here = root.resolve()
+    around = [folder for folder in (here, *here.parents) if folder.is_relative_to(top)]
+    home = next((folder for folder in around if (folder / ".dvc").is_dir()), here)
+    if not (home / ".dvc").is_dir():
+        git.dvc(root, "init", *([] if here == top else ["--subdir"]))
+    # Edited as text, because `dvc config` drops the file's comments.
+    config = home / ".dvc" / "config"
+    text = files.read_for_editing(config)
+    if re.search(r"^\s*no_scm\s*=\s*true", text, re.MULTILINE | re.IGNORECASE):
+        raise InputError("DVC is set to work without git; run `dvc config -u core.no_scm` first")
+    unset = [key for key in _DVC_OFFLINE if not re.search(rf"^\s*{key}\s*=", text, re.MULTILINE)]
+    if unset:
+        section = "[core]" + "".join(f"\n    {key} = false" for key in unset)
+        text, found = re.subn(r"^\s*\[core\]", section, text, count=1, flags=re.MULTILINE)
+        files.write_edited(config, text if found else f"{section}\n{text}")
+
+
+def _take_out_of_git(root: Path, paths: list[str]) -> None:
+    for start in range(0, len(paths), _PATHS_A_CALL):
+        git.git(root, "update-index", "--force-remove", "--", *paths[start : start + _PATHS_A_CALL])
+    if paths:
+        say(
+            f"Took {counted(len(paths), 'file')} that the stages write out of git, such as "
+            f"{paths[0]}. They stay on disk; commit this."
+        )

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ LOCAL = ".aoi"  # this clone's own state; never in git or DVC
 
 
 def say(message: str) -> None:
+    """Print a message for the user, on stderr."""
     print(message, file=sys.stderr)
 
 
@@ -38,14 +39,19 @@ def find_root() -> Path:
 
 @dataclass(frozen=True)
 class Dataset:
+    """One entry of params.yaml, in the project at `root`."""
+
     root: Path
     name: str
     params: DatasetParams
-    worker_options: dict = field(default_factory=dict)
+    worker_count: int | None = None  # by default, one process a core
+    scheduler: str | None = None  # the address of a Dask cluster
 
     @classmethod
-    def named(cls, name: str | None, **worker_options: object) -> "Dataset":
-        """With no name, the project's only dataset."""
+    def named(
+        cls, name: str | None, count: int | None = None, scheduler: str | None = None
+    ) -> "Dataset":
+        """A dataset of the project around the current folder; with no name, its only one."""
         root = find_root()
         known = params_file.read_datasets(root)
         if name is None and len(known) == 1:
@@ -55,51 +61,62 @@ class Dataset:
                 f"one of {', '.join(known)}" if known else "one after `aoi add`; there is none yet"
             )
             raise InputError(f"{f'there is no dataset {name}; ' if name else ''}name {choices}")
-        return cls(root, name, known[name], worker_options)
+        return cls(root, name, known[name], count, scheduler)
 
     @property
     def task(self) -> Task:
+        """The kind of inspection that this dataset is for."""
         return TASKS[self.params.task]
 
     @property
     def raw(self) -> Path:
+        """The folder of the user's images and labels."""
         return self.root / "data" / "raw" / self.name
 
     @property
     def pointer(self) -> Path:
+        """The .dvc file, through which git versions the raw folder."""
         return self.raw.with_suffix(".dvc")
 
     @property
     def corrections(self) -> Path:
+        """The folder of the annotators' fixes, which git versions."""
         return self.root / "data" / "corrections" / self.name
 
     @property
     def derived(self) -> Path:
+        """The folder of the stages' tables and tiles."""
         return self.root / "data" / "derived" / self.name
 
     @property
     def model(self) -> Path:
+        """The folder of the trained model."""
         return self.root / "models" / self.name
 
     @property
     def reports(self) -> Path:
+        """The folder of the report, the metrics and the plots."""
         return self.root / "reports" / self.name
 
     @property
     def local(self) -> Path:
+        """The folder of this clone's own state, such as checkpoints."""
         return self.root / LOCAL / "datasets" / self.name
 
     def table_path(self, schema: "pa.Schema") -> Path:
+        """Where the table with this schema is stored."""
         from aoi.pipeline import tables
 
         return self.derived / tables.file_name(schema)
 
     def read(self, schema: "pa.Schema") -> "pd.DataFrame":
+        """Read the stored table with this schema."""
         from aoi.pipeline import tables
 
         return tables.read(self.table_path(schema), schema)
 
     def write(self, table: "pd.DataFrame | list[dict]", schema: "pa.Schema") -> None:
+        """Store a table, whole or not at all."""
         from aoi.pipeline import tables
 
         frame = tables.from_rows(table, schema) if isinstance(table, list) else table
@@ -110,24 +127,29 @@ class Dataset:
         """How many processes may work at once on this machine."""
         from aoi.pipeline.workers import cores
 
-        return self.worker_options.get("count") or cores()
+        return self.worker_count or cores()
 
     def workers(self, stage: str) -> "Workers":
+        """The processes or the cluster on which `stage` does its work for each image."""
         from functools import partial
 
         from aoi.pipeline.workers import Workers
         from aoi.project.fingerprints import identify
 
         return Workers(
-            **self.worker_options,
+            self.worker_count,
+            self.scheduler,
             identify=partial(identify, stage, self.params, self.raw.absolute()),
         )
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """Keep other stages out, and clear away what a killed one left."""
+        """Get ready to write outputs: keep other stages out, and clear what a killed one left."""
         from filelock import FileLock, Timeout
 
+        from aoi.project.outputs import refuse_own_files
+
+        refuse_own_files(self)
         try:
             with FileLock(self.local / "stage.lock", timeout=0):
                 written = (
@@ -145,6 +167,7 @@ class Dataset:
             ) from None
 
     def stop_on_errors(self, findings: Sequence[Finding]) -> None:
+        """Raise InputError for the errors among `findings`, or say how many others there are."""
         advice = (
             f"Mend them, or list them under datasets.{self.name}.ingest.exclude in params.yaml."
         )

@@ -35,5 +35,6 @@ def obtain(source: str, scratch: Path) -> Path:
 
 
 def digest(folder: Path) -> str:
+    """A hash of the names and contents of a copy's images and labels."""
     paths = [path for path in files.walk(folder) if path.endswith((".jpg", ".txt"))]
     return files.hash_values([(path, files.hash_file(folder / path)) for path in paths])

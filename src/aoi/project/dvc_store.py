@@ -1,6 +1,9 @@
-"""Read-only access to DVC's local cache and hashes. It never contacts a remote."""
+"""Access to DVC's cache and hashes. Only `fetch` contacts a remote."""
 
 import json
+import logging
+import os
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +12,17 @@ from dvc.fs import GitFileSystem, localfs
 from dvc.repo import Repo
 from dvc.scm import resolve_rev
 from dvc_data.hashfile.build import build
+from dvc_data.hashfile.hash_info import HashInfo
+from dvc_data.hashfile.tree import Tree
 
 from aoi.pipeline.errors import InputError
 
+FileHashes = dict[str, str]  # a version of a folder: each file's md5, by its path in the folder
+
 
 class DvcStore:
+    """The DVC repository that holds the folder `root`."""
+
     def __init__(self, root: Path) -> None:
         try:
             self._repo = Repo(str(root))
@@ -21,10 +30,11 @@ class DvcStore:
             raise InputError(f"DVC cannot open this project: {error}") from None
 
     def cached(self, md5: str) -> Path | None:
+        """The file with this content in the local cache, if there is one."""
         path = Path(self._repo.cache.local.oid_to_path(md5))
         return path if path.is_file() else None
 
-    def listing(self, md5: str) -> dict[str, str] | None:
+    def listing(self, md5: str) -> FileHashes | None:
         """The md5 by path of a version of a folder, if the cache knows that version."""
         path = self.cached(md5)
         return (
@@ -33,7 +43,55 @@ class DvcStore:
             else {entry["relpath"]: entry["md5"] for entry in json.loads(path.read_bytes())}
         )
 
-    def folder(self, path: Path) -> tuple[str | None, dict[str, str]]:
+    def add_listing(self, listing: FileHashes) -> str:
+        """Put a new version of a folder into the cache, and return its md5."""
+        tree = Tree.from_list([{"relpath": path, "md5": md5} for path, md5 in listing.items()])
+        tree.digest()
+        self._repo.cache.local.add(tree.path, tree.fs, tree.oid)
+        return str(tree.oid)
+
+    def fetch(self, hashes: Iterable[str], remote: str | None) -> None:
+        """Download what the cache lacks of `hashes`, from the default remote unless one is named.
+
+        Raises InputError if the remote cannot be reached, or lacks one of them.
+        """
+        missing = {md5 for md5 in hashes if not self.cached(md5)}
+        if not missing:
+            return
+        logging.getLogger("dvc").setLevel(logging.CRITICAL)
+        try:
+            self._repo.cloud.pull([HashInfo("md5", md5) for md5 in missing], remote=remote)
+        except Exception as error:  # each kind of remote has errors of its own
+            raise InputError(f"the DVC remote cannot be read: {error}") from None
+        if not all(map(self.cached, missing)):
+            raise InputError("the DVC remote cannot be reached, or the other side has not pushed")
+
+    def checkout(self, targets: Collection[str]) -> None:
+        """Run `dvc checkout` for stages or .dvc files. Raises InputError if that fails."""
+        logging.getLogger("dvc").setLevel(logging.CRITICAL)
+        try:
+            self._repo.checkout(list(targets))
+        except DvcException as error:
+            raise InputError(str(error)) from None
+
+    def remove_unused(self, folders: Iterable[Path]) -> None:
+        """Delete from `folders` what DVC checked out for another commit, if it is untouched."""
+        repo, within = self._repo, tuple(f"{folder.resolve()}{os.sep}" for folder in folders)
+        try:
+            used = [output.fspath for output in repo.index.outs]
+        except DvcException as error:
+            raise InputError(str(error)) from None
+        unused = repo.state.get_unused_links(used, localfs)
+        ours = [path for path in unused if os.path.join(repo.root_dir, path).startswith(within)]
+        repo.state.remove_links(ours, localfs)
+
+    def versioned_files(self, folder: Path) -> set[str]:
+        """The files of a folder that DVC sees, which are those that .dvcignore does not match."""
+        top = str(folder.resolve())
+        found = self._repo.dvcignore.find(localfs, top)
+        return {os.path.relpath(path, top).replace(os.sep, "/") for path in found}
+
+    def folder(self, path: Path) -> tuple[str | None, FileHashes]:
         """The md5 of a folder of the workspace, and its listing."""
         tree = self._build(path, None)
         if tree is None:

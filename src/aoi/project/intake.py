@@ -25,9 +25,10 @@ from aoi.pipeline.scans.plain import read_view
 from aoi.pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
 from aoi.pipeline.tasks import TASKS
 from aoi.pipeline.workers import progress
-from aoi.project import git, params_file, raw_guard
+from aoi.project import git_setup, outputs, params_file, pointers, raw_guard
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, Dataset, say
+from aoi.project.ignored_files import refuse_ignored_files
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def add_folder(
 ) -> str:
     """Make the dataset, or add to it, and say what it now holds. `source` is only read."""
     params_file.check_name(name)
+    git_setup.renew_if_outdated(root)
     with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
         dataset = _add(root, name, source, task, settings, into)
         with current(dataset) as now:
@@ -62,16 +64,24 @@ def _add(
     early = settings if known else [s for s in settings if not s.strip().startswith("split.")]
     params = params_file.with_settings(known or PARAMS[str(task)].model_validate({}), early)
     dataset = Dataset(root, name, params)
+    pointers.remove_if_unfinished(dataset)
     if dataset.pointer.exists():
         raw_guard.verify(dataset)
     if known is None:
+        outputs.refuse_taken_name(dataset)
         params = _suggest(source, params, settings)
-        dataset = replace(dataset, params=params)
+    if not dataset.raw.exists():  # so that git takes no images, even if this command fails
+        files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
     _copy(source, dataset.raw, into)
+    pointers.record_folder(dataset)
     fixes.make_folder(dataset.corrections)
+    outputs.ignore_in_git(root, name)
+    if known:  # read again, since the user may have edited params.yaml during the copy
+        known = params_file.read_datasets(root).get(name, known)
+        params = params_file.with_settings(known, settings)
     if params != known:
         params_file.write_dataset(root, name, params)
-    git.dvc(root, "add", dataset.raw.relative_to(root).as_posix())
+    dataset = replace(dataset, params=params)
     raw_guard.verify(dataset)
     return dataset
 
@@ -128,6 +138,7 @@ def _suggest_region(source: Path, contents: _Contents, params: CodeParams) -> Re
 
 
 def _copy(source: Path, raw: Path, into: str) -> None:
+    """Copy new files into the dataset. Refuses all if one would replace another content."""
     if PurePosixPath(into).is_absolute() or ".." in PurePosixPath(into.replace("\\", "/")).parts:
         raise InputError(f"--into {into} must be a folder within the dataset")
     target = raw / into
@@ -151,6 +162,12 @@ def _copy(source: Path, raw: Path, into: str) -> None:
     raise_errors(
         clashes, source, f"Nothing was added. To keep both, add `--into {source.resolve().name}`."
     )
+    blocked = [
+        Finding("error", "copy", str(folder), f"is a folder, but a file in {target}")
+        for folder in {folder for path in paths for folder in PurePosixPath(path).parents}
+        if (target / folder).is_file()
+    ]
+    raise_errors(blocked, source, "Nothing was added.")
     # Copied aside first, so that an interrupted copy leaves no part of itself in the dataset.
     staging = raw.with_name(f".{raw.name}{files.UNFINISHED}")
     new = [path for path in paths if path not in present]
@@ -201,6 +218,7 @@ def _describe(dataset: Dataset, found: Current) -> str:
             f"  region  {dataset.params.tile.roi or 'the whole frame'}",
         ]
     try:
+        refuse_ignored_files(dataset)
         leaks = find_leaks(images, found.labels, found.splits, split)
         dataset.stop_on_errors(found.findings + leaks)
         check_usable(images, found.labels, found.boxes, found.splits, split, task)

@@ -17,8 +17,10 @@ from aoi.pipeline.errors import Finding, InputError, raise_errors
 from aoi.pipeline.params import DatasetParams, params_class
 
 FILE = "params.yaml"
+KeyPath = tuple[str | int, ...]  # the keys that lead to a value, from the top of the file
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _MAX_BYTES = 5_000_000
+_MAX_DEPTH = 32
 _MAX_VALUES = 200_000  # counted with aliases expanded
 # What dvc.yaml names, and DVC therefore insists on.
 _REQUIRED = (
@@ -28,7 +30,7 @@ _REQUIRED = (
 
 
 def check_name(name: object) -> None:
-    """DVC fails on a name with a dot, and skips one that is a number."""
+    """Refuse a name that DVC cannot use: it fails on a dot, and skips a number."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InputError(
             f"{name!r} cannot name a dataset: use a lower-case letter, then letters, digits, - or _"
@@ -36,6 +38,7 @@ def check_name(name: object) -> None:
 
 
 def parse(text: str, what: str = FILE) -> Any:
+    """The content of YAML `text`. An error calls the text `what`."""
     try:
         if len(text) > _MAX_BYTES:
             raise InputError(f"{what} is larger than {_MAX_BYTES // 10**6} MB")
@@ -44,6 +47,14 @@ def parse(text: str, what: str = FILE) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"{what}:{mark.line + 1}" if mark else what
         raise InputError(f"{place} is not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def dataset_names(root: Path) -> list[str]:
+    """The datasets' names, also while their parameters hold mistakes."""
+    content = parse(_read(root))
+    entries = content.get("datasets") if isinstance(content, dict) else None
+    names = entries if isinstance(entries, dict) else ()
+    return [name for name in names if isinstance(name, str) and _NAME.fullmatch(name)]
 
 
 def read_datasets(root: Path) -> dict[str, DatasetParams]:
@@ -124,7 +135,7 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
             entry[section] = values
     text = io.StringIO()
     yaml.dump(content, text)
-    files.write_text(root / FILE, text.getvalue())
+    files.write_edited(root / FILE, text.getvalue())
 
 
 def _is_shared(node: Any) -> bool:
@@ -135,10 +146,10 @@ def _is_shared(node: Any) -> bool:
     return bool(node.anchor.value or getattr(node, "merge", None) or any(map(_is_shared, within)))
 
 
-def differences(old: Mapping, new: Mapping) -> list[str]:
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     """Each setting that differs, as `train.seed: 0 -> 1`."""
 
-    def flat(entry: Mapping) -> dict[str, object]:
+    def flat(entry: Mapping[str, object]) -> dict[str, object]:
         nested = {s: v if isinstance(v, dict) else {"": v} for s, v in entry.items()}
         return {
             f"{s}.{k}".rstrip("."): v for s, values in nested.items() for k, v in values.items()
@@ -165,13 +176,13 @@ def _dates_as_text(value: object) -> object:
     return str(value) if isinstance(value, datetime.date) else value
 
 
-def _values(content: object) -> Iterator[tuple[tuple, object]]:
-    pending: list[tuple[tuple, object]] = [((), content)]
+def _values(content: object) -> Iterator[tuple[KeyPath, object]]:
+    pending: list[tuple[KeyPath, object]] = [((), content)]
     for _ in range(_MAX_VALUES):
         if not pending:
             return
         path, value = pending.pop()
-        if len(path) > 32:
+        if len(path) > _MAX_DEPTH:
             break
         if isinstance(value, dict | list):
             items = value.items() if isinstance(value, dict) else enumerate(value)
@@ -181,7 +192,7 @@ def _values(content: object) -> Iterator[tuple[tuple, object]]:
     raise InputError(f"{FILE} is too large or nested too deeply")
 
 
-def _explain(error: ValidationError, entry: object) -> Iterator[tuple[tuple, str]]:
+def _explain(error: ValidationError, entry: object) -> Iterator[tuple[KeyPath, str]]:
     for each in error.errors():
         path, cause = each["loc"], each["msg"].removeprefix("Value error, ")
         if each["type"] == "extra_forbidden":
@@ -198,7 +209,7 @@ def _explain(error: ValidationError, entry: object) -> Iterator[tuple[tuple, str
         yield path, cause
 
 
-def _line(text: str, path: Sequence) -> int | None:
+def _line(text: str, path: KeyPath) -> int | None:
     node: Any = YAML().load(text)
     line = None
     for key in path:

@@ -1,4 +1,4 @@
-"""Keeps raw data that was not pulled or checked out from passing for the dataset.
+"""Keeps raw data that was not pulled, checked out or merged from passing for the dataset.
 
 DVC takes whatever lies in data/raw/NAME as the new truth. That is right when the user changed the
 folder, and wrong when git changed the .dvc file and the folder has not followed. To tell the two
@@ -7,64 +7,77 @@ apart, each clone remembers the folder and the .dvc file as it last accepted the
 
 import json
 from pathlib import PurePosixPath
-from typing import NoReturn
+from typing import NoReturn, TypedDict
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError, counted
-from aoi.project import git, params_file
+from aoi.project import cache_links, pointers
 from aoi.project.dataset import Dataset
 
+Stamps = dict[str, list[int]]  # each raw file's size and modification time, by its path
 
-def verify(dataset: Dataset) -> None:
-    """Raise InputError unless the folder is what git expects, plus the user's own changes."""
+
+class _Memory(TypedDict, total=False):
+    """What this clone saw when it last accepted the folder."""
+
+    expected: str  # the version that git named
+    on_disk: str | None  # the version that the .dvc file named
+    listing: dict[str, str]  # each file's md5 in the expected version
+    stamps: Stamps
+    pointer: list[int]  # the stamp of the .dvc file
+    refused: str  # a version that the folder was found to lag behind
+
+
+def verify(
+    dataset: Dataset, *, revision: str = pointers.INDEX, rewritten_by_dvc: bool = False
+) -> None:
+    """Raise InputError unless the folder is git's `revision` of it, plus the user's changes.
+
+    `rewritten_by_dvc` says that DVC has just written the .dvc file again with the same content,
+    as it does for an experiment, so that its new date is no sign of a checkout.
+    """
     if not dataset.pointer.is_file():
         if not dataset.raw.is_dir():
             raise InputError(
                 f"{dataset.raw} does not exist; bring it in with `aoi add {dataset.name} PATH`"
             )
         return
-    last, (in_git, on_disk), stamps = _recall(dataset), _versions(dataset), _stamps(dataset)
+    on_disk, last, stamps = _version_on_disk(dataset), _recall(dataset), _stamps(dataset)
     # Git's copy counts, because DVC may already have rewritten the one on disk.
-    expected = in_git or on_disk
-    rewritten = on_disk == expected and files.stamp(dataset.pointer) != last.get("pointer")
-    moved_by_git = rewritten or last.get("refused") == expected
-    listing, taken_in = last.get("listing"), on_disk != expected
+    expected = pointers.version_at(dataset.pointer, revision) or on_disk
+    taken_in = on_disk != expected
+    touched = [path for path in stamps if stamps[path] != last.get("stamps", {}).get(path)]
+    cache_links.drop_overwritten(dataset, touched, {expected, on_disk})
+    if rewritten_by_dvc:
+        rewritten = on_disk != last.get("on_disk")
+    else:
+        rewritten = files.stamp(dataset.pointer) != last.get("pointer")
+    moved_by_git = (rewritten and not taken_in) or last.get("refused") == expected
+    listing = last.get("listing", {})
     if moved_by_git or expected != last.get("expected"):
-        from aoi.project.dvc_store import DvcStore
-
-        store = DvcStore(dataset.root)
-        version, here = store.folder(dataset.raw)
-        listing = here if version == expected else store.listing(expected)
-        if listing is None:
-            _refuse(dataset, "has not been pulled", "dvc pull", taken_in)
-        known, seen = last.get("listing", {}), last.get("stamps", {})
-
-        def is_behind(path: str) -> bool:
-            """Whether git's move explains the difference, and not a later change by the user."""
-            untouched = stamps.get(path) == seen.get(path)
-            if moved_by_git:
-                return untouched or path not in here or _predates_pointer(dataset, path)
-            return untouched and listing.get(path) != known.get(path)
-
-        differing = {path for path, _ in listing.items() ^ here.items()}
-        if stale := sorted(filter(is_behind, differing)):
-            files.write_json(dataset.local / "raw.json", last | {"refused": expected})
+        listing, here = _listings(dataset, expected, taken_in)
+        if stale := _stale_files(dataset, listing, here, stamps, last, moved_by_git):
+            files.write_json(dataset.local / "raw.json", {**last, "refused": expected})
             cause = f"differs from this commit's in {counted(len(stale), 'file')}"
-            _refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", taken_in)
-    assert listing is not None
+            refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", taken_in)
     if 2 * len(gone := listing.keys() - stamps.keys()) > len(listing):
         cause = f"has lost {len(gone):,} of its {len(listing):,} files"
-        _refuse(dataset, cause, "dvc checkout", taken_in)
+        refuse(dataset, cause, "dvc checkout", taken_in)
+    cache_links.copy_out_labels(dataset.raw, stamps)
     _store(dataset, last, {"expected": expected, "listing": listing, "stamps": stamps})
 
 
 def remember(dataset: Dataset) -> None:
     """Note that DVC has rewritten the .dvc file for a folder that `verify` accepted."""
     if (last := _recall(dataset)) and dataset.pointer.is_file():
-        _store(dataset, last, last | {"stamps": _stamps(dataset)})
+        _store(dataset, last, {**last, "stamps": _stamps(dataset)})
 
 
-def _refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoReturn:
+def refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoReturn:
+    """Raise InputError with the `command` that gets the data, and the one that confirms it.
+
+    `taken_in` says that DVC has already written the wrong folder into the .dvc file.
+    """
     restore = f"git checkout -- {dataset.pointer} && " if taken_in else ""
     raise InputError(
         f"{dataset.raw} {cause}, and would pass for another dataset.\n"
@@ -73,40 +86,81 @@ def _refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoRet
     )
 
 
-def _versions(dataset: Dataset) -> tuple[str | None, str]:
-    """The folder's hash according to git's index, and according to the .dvc file on disk."""
+def _version_on_disk(dataset: Dataset) -> str:
+    pointer = dataset.pointer
+    if pointers.is_unmerged(pointer):
+        raise InputError(
+            f"{pointer} is unmerged, so {dataset.raw} holds only one side's files. "
+            "To merge both sides, run: aoi merge"
+        )
+    if version := pointers.version_on_disk(pointer):
+        return version
+    if pointers.is_unfinished(pointer):
+        raise InputError(f"{pointer} is empty; make it anew: aoi add {dataset.name} {dataset.raw}")
+    raise InputError(f"{pointer} is damaged; restore it: git checkout HEAD -- {pointer}")
 
-    def version(text: str) -> str:
-        try:
-            return params_file.parse(text, str(dataset.pointer))["outs"][0]["md5"]
-        except (KeyError, TypeError, IndexError):
-            raise InputError(f"{dataset.pointer} is damaged; restore it with git") from None
 
-    staged = git.ask(dataset.pointer.parent, "show", f":./{dataset.pointer.name}")
-    return version(staged) if staged else None, version(files.read_text(dataset.pointer))
+def _listings(
+    dataset: Dataset, expected: str, taken_in: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each file's md5 in the expected version, and in the folder."""
+    from aoi.project.dvc_store import DvcStore
+
+    store = DvcStore(dataset.root)
+    version, here = store.folder(dataset.raw)
+    listing = here if version == expected else store.listing(expected)
+    if listing is None:
+        refuse(dataset, "has not been pulled", "dvc pull", taken_in)
+    return listing, here
 
 
-def _stamps(dataset: Dataset) -> dict[str, list[int]]:
+def _stale_files(
+    dataset: Dataset,
+    listing: dict[str, str],
+    here: dict[str, str],
+    stamps: Stamps,
+    last: _Memory,
+    moved_by_git: bool,
+) -> list[str]:
+    """The differing files that git's move explains, and not a later change by the user."""
+    known, seen = last.get("listing", {}), last.get("stamps", {})
+
+    def is_stale(path: str) -> bool:
+        untouched = stamps.get(path) == seen.get(path)
+        if moved_by_git:
+            return untouched or path not in here or _predates_pointer(dataset, path)
+        return untouched and listing.get(path) != known.get(path)
+
+    return sorted(filter(is_stale, {path for path, _ in listing.items() ^ here.items()}))
+
+
+def _stamps(dataset: Dataset) -> Stamps:
     paths = files.walk(dataset.raw) if dataset.raw.is_dir() else ()
     # Without the change time, which DVC moves when it links a file to its cache.
     return {path: files.stamp(f"{dataset.raw}/{path}")[:2] for path in paths}
 
 
 def _predates_pointer(dataset: Dataset, path: str) -> bool:
-    """A file that is moved in keeps its dates, but it or its folder gets a new change time."""
+    """Whether a file arrived before the .dvc file was written.
+
+    A file that is moved in keeps its dates, but it or its folder gets a new change time.
+    """
     places = [PurePosixPath(path), *PurePosixPath(path).parents[:-1]]
     arrived = max((dataset.raw / place).stat().st_ctime_ns for place in places)
     return arrived < dataset.pointer.stat().st_ctime_ns
 
 
-def _recall(dataset: Dataset) -> dict:
+def _recall(dataset: Dataset) -> _Memory:
     try:
         return json.loads((dataset.local / "raw.json").read_bytes())
     except (OSError, ValueError):
         return {}
 
 
-def _store(dataset: Dataset, last: dict, state: dict) -> None:
-    state = state | {"pointer": files.stamp(dataset.pointer)}
+def _store(dataset: Dataset, last: _Memory, state: _Memory) -> None:
+    state = state | {
+        "pointer": files.stamp(dataset.pointer),
+        "on_disk": pointers.version_on_disk(dataset.pointer),
+    }
     if state != last:
         files.write_text(dataset.local / "raw.json", json.dumps(state))

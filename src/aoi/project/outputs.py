@@ -1,0 +1,95 @@
+"""What the stages write: it stays out of git, and must hold nothing that a person made."""
+
+from pathlib import Path, PurePosixPath
+
+from aoi.pipeline import files
+from aoi.pipeline.card import CARD, WEIGHTS, read_card
+from aoi.pipeline.catalog.listing import is_stray
+from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.project import git
+from aoi.project.dataset import Dataset
+
+# DVC versions these, and git the results below. `{}` is a dataset's name.
+IN_DVC = ("data/derived/{}", "models/{}", "reports/{}/report.html")
+RESULTS = (
+    "reports/{}/metrics.json",
+    "reports/{}/plots/precision_recall.csv",
+    "reports/{}/plots/operating_points.csv",
+)
+
+
+def ignore_in_git(root: Path, name: str) -> None:
+    """List a dataset's outputs in .gitignore files.
+
+    DVC does so too, but removes its entries when a run fails, and `git add -A` then adds outputs.
+    """
+    for pattern in IN_DVC:
+        path = root / pattern.format(name)
+        files.add_lines(path.with_name(".gitignore"), [f"/{path.name}"])
+
+
+def tracked(root: Path, name: str) -> list[str]:
+    """The outputs that were added to git by mistake, as paths within `root`."""
+    in_git = git.paths(root, "--", *(pattern.format(name) for pattern in IN_DVC))
+    own = set(own_files(root, name)) if in_git else set()
+    return [path for path in in_git if path not in own and _may_be_output(path, name)]
+
+
+def refuse_tracked(dataset: Dataset) -> None:
+    """Raise InputError if git holds outputs, since DVC then refuses to write them."""
+    if paths := tracked(dataset.root, dataset.name):
+        raise InputError(
+            f"git tracks files that the stages write, such as {paths[0]}. "
+            "To take them out of git, run `aoi init .` and commit."
+        )
+
+
+def own_files(root: Path, name: str) -> list[str]:
+    """The files that no stage wrote, in the folders that a run replaces whole."""
+
+    def within(folder: str) -> list[str]:
+        paths = files.walk(root / folder) if (root / folder).is_dir() else []
+        return [f"{folder}/{path}" for path in paths if not is_stray(path)]
+
+    shards = within(f"data/derived/{name}/tiles") + within(f"data/derived/{name}/synthetic")
+    model = root / "models" / name
+    try:
+        graphs = [model / f"{graph}.onnx" for graph in read_card(model).graphs]
+    except InputError:
+        graphs = list(model.glob("*.onnx"))  # of a damaged model, which training replaces
+    written = {model / CARD, model / WEIGHTS, *graphs}
+    return [
+        *(path for path in shards if not path.endswith(".arrow")),
+        *(path for path in within(f"models/{name}") if root / path not in written),
+    ]
+
+
+def refuse_own_files(dataset: Dataset) -> None:
+    """Raise InputError for each file of the user's that a run would delete."""
+    findings = [
+        Finding("error", "own-file", path, "was not written by aoi, and a run would delete it")
+        for path in own_files(dataset.root, dataset.name)
+    ]
+    advice = f"Move them elsewhere, such as to {dataset.reports}, where other files are kept."
+    raise_errors(findings, "the stages' folders", advice)
+
+
+def refuse_taken_name(dataset: Dataset) -> None:
+    """Raise InputError if a new dataset's outputs would replace something of the user's."""
+    root, name = dataset.root, dataset.name
+    taken = own_files(root, name)
+    if not (dataset.derived / "code").is_dir():  # or they are left from an earlier run
+        places = (pattern.format(name) for pattern in (*IN_DVC, *RESULTS))
+        taken += [place for place in places if (root / place).exists()]
+    if taken:
+        raise InputError(
+            f"{taken[0]} exists, and the dataset {name} would overwrite it; "
+            "move it, or choose another name"
+        )
+
+
+def _may_be_output(path: str, name: str) -> bool:
+    """False for a user's own file beside the tables in data/derived/NAME."""
+    place = PurePosixPath(path)
+    is_beside_tables = place.parent == PurePosixPath("data/derived", name)
+    return not is_beside_tables or place.suffix == ".parquet" or place.name == ".gitignore"

@@ -1,0 +1,19 @@
+"""Everything that must hold before a run, so that the run loses nothing."""
+
+from aoi.project import git_setup, merging, outputs, raw_guard
+from aoi.project.dataset import Dataset, say
+from aoi.project.ignored_files import refuse_ignored_files
+
+
+def verify(dataset: Dataset) -> None:
+    """Raise InputError if a run would use data that is not versioned, or delete a user's file."""
+    git_setup.renew_if_outdated(dataset.root)
+    raw_guard.verify(dataset)
+    refuse_ignored_files(dataset)
+    outputs.refuse_own_files(dataset)
+    outputs.refuse_tracked(dataset)
+    if merging.kept_one_side(dataset.pointer):
+        say(
+            f"Warning: the last merge kept only one side's version of {dataset.raw}. "
+            "To bring in the other side's files, run: aoi merge"
+        )

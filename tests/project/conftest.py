@@ -1,0 +1,35 @@
+import pytest
+
+from tests.project.team import copy_team, make_team
+
+
+@pytest.fixture(scope="session")
+def team_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("team")
+    make_team(folder)
+    return folder
+
+
+@pytest.fixture
+def team(team_template, tmp_path):
+    return copy_team(team_template, tmp_path / "team")
+
+
+@pytest.fixture
+def clone(team):
+    return team[0]
+
+
+@pytest.fixture(scope="session")
+def diverged_template(team_template, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("diverged") / "team"
+    first, second = copy_team(team_template, folder)
+    first.add_day("tue", 3).publish()
+    second.add_day("wed", 3)
+    return folder
+
+
+@pytest.fixture
+def behind(diverged_template, tmp_path):
+    """A clone that has committed 3 photos, and has yet to pull a colleague's 3."""
+    return copy_team(diverged_template, tmp_path / "team")[1]
