@@ -1,4 +1,7 @@
-"""`aoi init` in folders that hold a person's work."""
+"""`aoi init` in folders that hold a person's work.
+
+stored/1-project holds what aoi 0.1 wrote for a small project, under names that git and DVC skip.
+"""
 
 import json
 import shutil
@@ -217,7 +220,8 @@ def test_a_project_of_the_first_release_goes_on_with_its_corrections_splits_and_
 def test_a_project_that_is_not_renewed_loses_no_merge_in_silence(released, tmp_path):
     pointer = "data/raw/components.dvc"
     released.git("rm", "-qr", "--cached", "data/derived", "models")
-    put(released.root, ".git/info/exclude", "/data/derived\n/models\n")
+    put(released.root, "data/derived/components/.gitignore", "/*.parquet\n")  # as DVC writes it
+    put(released.root, "models/.gitignore", "/*/\n")
     released.git("config", "core.hooksPath", "none")
     released.sh("dvc", "add", "data/raw/components")
     released.commit()

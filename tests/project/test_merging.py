@@ -109,6 +109,15 @@ def test_the_lock_keeps_what_only_the_other_side_ran(tmp_path):
     assert params_file.parse(merged) == params_file.parse(lock(1, 2, 2))
 
 
+def test_a_commit_after_a_refused_run_does_not_drop_the_colleagues_photos(behind):
+    put_photos(behind.raw, "thu", 1)
+    assert "did not follow" in behind.git(*PULL)
+    printed = behind.sh("dvc", "repro", "data/raw/line.dvc", "check", status=255)
+    assert printed.index("Verifying data") < printed.index("aoi stage check")
+    behind.commit()
+    assert behind.photos() == 15 and behind.versioned_photos() == 17
+
+
 def test_a_checkout_deletes_no_file_that_is_in_no_commit(behind):
     new = put(behind.raw, "thu/moved.png", (behind.raw / "mon/0.png").read_bytes())
     assert "did not follow" in behind.git("checkout", "-q", "HEAD~1")

@@ -25,7 +25,7 @@ def prepare(dataset: Dataset) -> None:
     if version and version != pointers.version_at(dataset.pointer, baseline):
         try:
             if pointers.was_committed(workspace.pointer, version, "--branches", "--remotes"):
-                raw_guard.refuse(workspace, "holds another commit's files", "dvc pull", True)
+                raw_guard.refuse(workspace, "holds another commit's files", "dvc pull", not is_copy)
             # In the workspace, DVC may already have put the folder into git's index.
             revision = pointers.INDEX if is_copy else baseline
             raw_guard.verify(workspace, revision=revision, rewritten_by_dvc=True)

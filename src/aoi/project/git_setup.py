@@ -25,7 +25,7 @@ _ATTRIBUTES = [
 # Where aoi does not merge a file, git merges it by lines, and so marks the conflict in it.
 _DRIVER = (
     "{python} -P -m aoi git-hook merge %O %A %B %P"
-    " || git merge-file -L ours -L base -L theirs %A %O %B"
+    " || git merge-file -L 'ours (for raw data, run: aoi merge)' -L base -L theirs %A %O %B"
 )
 # The same on every machine, so that a hook folder may be in git.
 _HOOK_LINE = 'if python=$(git config aoi.python); then "$python" -P -m aoi git-hook {} "$@"; fi'

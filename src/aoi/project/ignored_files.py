@@ -55,9 +55,9 @@ def _ignored_by_dvc(dataset: Dataset) -> list[str]:
         present = {path for path in _files_in(folder) if not is_stray(path)}
         return present - store.versioned_files(folder) if present else set()
 
-    raw = unseen(dataset.raw)
-    ignored = [dataset.raw / path for path in raw and raw & _used_raw_files(dataset)]
-    ignored += [dataset.corrections / path for path in unseen(dataset.corrections)]
+    ignored = [dataset.corrections / path for path in unseen(dataset.corrections)]
+    if raw := unseen(dataset.raw):
+        ignored += [dataset.raw / path for path in raw & _used_raw_files(dataset)]
     return [path.relative_to(dataset.root).as_posix() for path in ignored]
 
 

@@ -169,22 +169,19 @@ def _by_dataset(stages: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The records of dvc.lock in groups: one for each dataset, and one for each other stage."""
     groups: dict[str, dict[str, Any]] = {}
     for name, record in stages.items():
-        is_ours = str(record.get("cmd")).startswith("aoi stage ")
-        groups.setdefault(name[name.find("@") :] if is_ours and "@" in name else name, {})[name] = (
-            record
-        )
+        is_aois = str(record.get("cmd")).startswith("aoi stage ")
+        group = f"@{name.partition('@')[2]}" if is_aois else name
+        groups.setdefault(group, {})[name] = record
     return groups
 
 
 def _is_result(path: Path) -> bool:
     path = path.absolute()
     root = next((up for up in path.parents if (up / params_file.FILE).is_file()), None)
-    names = params_file.dataset_names(root) if root else []
-    return any(
-        root and path == root / pattern.format(name)
-        for name in names
-        for pattern in outputs.RESULTS
-    )
+    if root is None:
+        return False
+    names = params_file.dataset_names(root)
+    return any(path == root / result.format(name) for name in names for result in outputs.RESULTS)
 
 
 def _dump(content: object) -> str:

@@ -89,7 +89,7 @@ def refuse_taken_name(dataset: Dataset) -> None:
 
 
 def _may_be_output(path: str, name: str) -> bool:
-    """False for a user's own file beside the tables in data/derived/NAME."""
+    """False for a .gitignore, or a user's own file, beside the tables in data/derived/NAME."""
     place = PurePosixPath(path)
     is_beside_tables = place.parent == PurePosixPath("data/derived", name)
-    return not is_beside_tables or place.suffix == ".parquet" or place.name == ".gitignore"
+    return not is_beside_tables or place.suffix == ".parquet"

@@ -40,9 +40,8 @@ def renewed(root: Path) -> str:
         return _template()
     present, current = _stages(text), _stages(_template())
     is_aois = _OLD_HEADING in text or _HEADING in text
-    if clashes := [
-        n for n in current if n in present and not (is_aois or _COMMAND in str(present[n]))
-    ]:
+    own = [name for name, stage in present.items() if not is_aois and _COMMAND not in str(stage)]
+    if clashes := [name for name in own if name in current]:
         raise InputError(
             f"{root / FILE} has a stage of its own named {', '.join(clashes)}, as aoi does. "
             f"Rename it, or give aoi a subfolder: aoi init {root / 'inspection'}"
@@ -51,9 +50,8 @@ def renewed(root: Path) -> str:
     for name in current:
         if present.get(name) != current[name]:
             result = _with_stage(result, name)
-    if params_file.parse(result, FILE) != (params_file.parse(text) or {}) | {
-        "stages": present | current
-    }:
+    intended = (params_file.parse(text) or {}) | {"stages": present | current}
+    if params_file.parse(result, FILE) != intended:
         raise InputError(f"aoi cannot add its stages to {root / FILE}; write `stages:` as a block")
     return result
 
@@ -80,10 +78,9 @@ def _template() -> str:
 
 def _stages(text: str) -> dict[str, Any]:
     content = params_file.parse(text, FILE) or {}
-    stages = content.get("stages") or {} if isinstance(content, dict) else None
-    if not isinstance(stages, dict):
+    if not isinstance(content, dict) or not isinstance(content.get("stages") or {}, dict):
         raise InputError(f"{FILE} is no DVC pipeline: it must hold `stages:`, by name")
-    return stages
+    return content.get("stages") or {}
 
 
 def _with_stage(text: str, name: str) -> str:

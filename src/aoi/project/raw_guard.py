@@ -6,12 +6,13 @@ apart, each clone remembers the folder and the .dvc file as it last accepted the
 """
 
 import json
+import os
 from pathlib import PurePosixPath
 from typing import NoReturn, TypedDict
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError, counted
-from aoi.project import cache_links, pointers
+from aoi.project import cache_links, git, pointers
 from aoi.project.dataset import Dataset
 
 Stamps = dict[str, list[int]]  # each raw file's size and modification time, by its path
@@ -78,6 +79,9 @@ def refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoRetu
 
     `taken_in` says that DVC has already written the wrong folder into the .dvc file.
     """
+    if taken_in and "DVC_STAGE" in os.environ:
+        # Undo what this run recorded, or committing after the failed run would confirm it.
+        git.git(dataset.pointer.parent, "checkout-index", "--force", "--", dataset.pointer.name)
     restore = f"git checkout -- {dataset.pointer} && " if taken_in else ""
     raise InputError(
         f"{dataset.raw} {cause}, and would pass for another dataset.\n"
