@@ -1,12 +1,12 @@
+"""The annotate stage."""
+
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.reading import read_labels
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.errors import counted, raise_errors
+from aoi.pipeline.errors import Finding, counted, raise_errors
 from aoi.project.dataset import Dataset, say
-
-CONFLICT_ADVICE = "Delete each line that should not hold; `aoi review` can then make the fix again."
 
 
 def run(dataset: Dataset) -> None:
@@ -18,9 +18,9 @@ def run(dataset: Dataset) -> None:
     done = annotate(images, raw, fixes, params, dataset.task)
     findings = [*raw.findings, *done.findings]
     dataset.stop_on_errors(findings)
-    raise_errors([*unread, *done.conflicts], dataset.corrections, CONFLICT_ADVICE)
-    for kept in done.conflicts:
-        say(f"{dataset.corrections / kept.file} {kept.cause}")
+    stop_on_bad_fixes(dataset, unread, done.conflicts)
+    for remark in done.conflicts:
+        say(f"{dataset.corrections / remark.place} {remark.cause}")
     tables.write_findings(dataset.derived / "annotate_findings.parquet", findings + done.conflicts)
     dataset.write(done.boxes, tables.BOXES)
     dataset.write(done.labels, tables.LABELS)
@@ -29,3 +29,11 @@ def run(dataset: Dataset) -> None:
         f"{dataset.name}: {counted(len(done.boxes), dataset.task.thing)}; images "
         + ", ".join(f"{n:,} {s}" for s, n in states.items())
     )
+
+
+def stop_on_bad_fixes(dataset: Dataset, unread: list[Finding], conflicts: list[Finding]) -> None:
+    """Fail with every line of the corrections that is unreadable or in conflict."""
+    advice = ["Mend or delete each line that cannot be read."] if unread else []
+    if any(conflict.severity == "error" for conflict in conflicts):
+        advice.append(f"Run `aoi review {dataset.name}`, and settle the queue `conflicts`.")
+    raise_errors([*unread, *conflicts], dataset.corrections, " ".join(advice))

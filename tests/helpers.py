@@ -44,8 +44,8 @@ def needs(thing, what):
 
 
 @contextmanager
-def browser(address):
-    """A page in headless Chromium that can reach nothing but `address`."""
+def browser(address, setup=""):
+    """A page in headless Chromium that can reach nothing but `address`. It runs `setup` first."""
     from playwright.sync_api import sync_playwright
 
     chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
@@ -56,9 +56,11 @@ def browser(address):
     ]
     with sync_playwright() as playwright:
         window = playwright.chromium.launch(executable_path=chromium, args=flags)
-        page = window.new_page(viewport={"width": 1900, "height": 900})
-        page.set_default_timeout(60_000)
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        tabs = window.new_context(viewport={"width": 1900, "height": 900})
+        tabs.set_default_timeout(60_000)
+        tabs.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        tabs.add_init_script(setup)
+        page = tabs.new_page()
         page.goto(address)
         yield page
 

@@ -17,6 +17,10 @@ from aoi.pipeline.catalog.listing import is_stray
 from aoi.pipeline.errors import Finding, InputError
 
 SUFFIX = ".jsonl"
+HASH_DIGITS = 12  # how much of the image's hash a fix keeps
+VERDICT, EXCLUDED = "verdict", "excluded"  # the two subjects that are not boxes
+Verdict = Literal["good", "defective"]
+Value = Box | Verdict | bool | None
 GIT_ATTRIBUTES = (
     "# Fixes are only ever added, so a merge keeps both sides' lines.\n*.jsonl merge=union\n"
 )
@@ -26,14 +30,15 @@ class Fix(BaseModel):
     """One change to a box (`subject` is its id), to the `verdict`, or to `excluded`.
 
     `was` is what the raw labels said (None for an added box), `now` what holds instead (None
-    for a deleted box). `beside` lists the boxes that an added box was seen to overlap.
+    for a deleted box). `beside` lists what the fix is known to be distinct from: the boxes that
+    its box overlapped, and the identical copies of its image.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     subject: str
-    was: Box | Literal["good", "defective"] | None
-    now: Box | Literal["good", "defective"] | bool | None
+    was: Box | Verdict | None
+    now: Value
     who: str
     when: str
     image_hash: str
@@ -41,32 +46,40 @@ class Fix(BaseModel):
     beside: tuple[str, ...] = ()
     id: str
     format: int = Field(1, ge=1, le=1)
+    _file: str | None = PrivateAttr(None)
     _line: int | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _value_suits_subject(self) -> Self:
-        kind = {"verdict": str, "excluded": bool}.get(self.subject, tuple)
+        kind = {VERDICT: str, EXCLUDED: bool}.get(self.subject, tuple)
         if any(value is not None and not isinstance(value, kind) for value in (self.was, self.now)):
             raise ValueError(f"was or now does not suit the subject {self.subject}")
         return self
 
     @property
+    def file(self) -> str | None:
+        """The file that this fix was read from, within the corrections folder."""
+        return self._file
+
+    @property
     def line(self) -> int | None:
+        """Its line in that file, from 1."""
         return self._line
 
     @property
     def is_about_a_box(self) -> bool:
-        return self.subject not in ("verdict", "excluded")
+        """Whether the subject is a box, and not the whole image."""
+        return self.subject not in (VERDICT, EXCLUDED)
 
 
 def make_folder(folder: Path) -> None:
-    """Git keeps no empty folder, and DVC needs this one to exist."""
+    """Create a corrections folder with its .gitattributes, which also makes git keep it."""
     if not (folder / ".gitattributes").exists():
         files.write_text(folder / ".gitattributes", GIT_ATTRIBUTES)
 
 
 def read_fixes(folder: Path) -> tuple[dict[str, list[Fix]], list[Finding]]:
-    """Fixes by image."""
+    """The fixes by the image name that they are filed under, and an error for each bad line."""
     fixes: dict[str, list[Fix]] = defaultdict(list)
     findings = []
     for path in files.walk(folder) if folder.is_dir() else ():
@@ -83,7 +96,7 @@ def read_fixes(folder: Path) -> tuple[dict[str, list[Fix]], list[Finding]]:
             try:
                 if text.strip():
                     fix = Fix.model_validate_json(text)
-                    fix._line = number
+                    fix._file, fix._line = path, number
                     fixes[path.removesuffix(SUFFIX)].append(fix)
             except ValidationError as error:
                 findings.append(Finding("error", "correction", path, _explain(text, error), number))
@@ -114,6 +127,13 @@ def standing(fixes: Iterable[Fix]) -> dict[str, list[Fix]]:
         if fix.id not in replaced:
             by_subject[fix.subject].append(fix)
     return dict(by_subject)
+
+
+def describe(value: Value) -> str:
+    """A fix's value in words, such as `open at 20 10 60 40`."""
+    if isinstance(value, tuple):
+        return f"{value[0]} at {' '.join(f'{edge:g}' for edge in value[1:])}"
+    return "nothing" if value is None else str(value)
 
 
 def _explain(text: str, error: ValidationError) -> str:

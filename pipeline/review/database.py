@@ -43,8 +43,10 @@ def find_mongod() -> str | None:
 
 @contextmanager
 def database(folder: Path, *, own: bool) -> Iterator[str]:
-    """The URI of the server for `folder`. Its owner starts it, or adopts it after a crash, and
-    stops it. Anyone else only joins.
+    """The URI in FIFTYONE_DATABASE_URI, or else that of a server with its files in `folder`.
+
+    With `own`, that server is started (or adopted after a crash) and stopped again afterwards.
+    Without, it must be running already.
     """
     if uri := os.environ.get(URI_VARIABLE):
         yield uri
@@ -66,14 +68,14 @@ def database(folder: Path, *, own: bool) -> Iterator[str]:
 
 
 def running_uri(folder: Path) -> str | None:
+    """The URI of the server that runs on `folder` now, if one does."""
     running = _running(folder.resolve())
     return _URI.format(running[1]) if running else None
 
 
-def free_port(wanted: int = 0) -> int:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        probe.bind(("127.0.0.1", wanted))
+def free_port() -> int:
+    """A loopback port that nothing listens on at this moment."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
@@ -98,19 +100,11 @@ def _start(folder: Path) -> tuple[psutil.Process, int]:
         raise InputError(_HOW_TO_GET_ONE)
     (folder / "data").mkdir(parents=True, exist_ok=True)
     port = free_port()
-    command = [
-        mongod,
-        "--dbpath",
-        str(folder / "data"),
-        "--bind_ip",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    address = ["--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
     with open(folder / "mongod.log", "w") as log:
         # In a session of its own, Ctrl-C leaves it up for the edits to be saved.
         server = psutil.Popen(
-            [*command, "--nounixsocket"],
+            [mongod, "--dbpath", str(folder / "data"), *address],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -1,280 +1,192 @@
-"""Turns what an annotator did to one image's tiles into fixes, in raw-image pixels."""
+"""Reads what an annotator did to one image's tiles into its record, in raw-image pixels.
 
-from collections import defaultdict
+Tiles are read in the order in which they were last changed, so the later of two edits holds.
+"""
+
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
-from aoi.pipeline.annotations.corrections import SAME_PLACE, agree, overlap
-from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.annotations.corrected_image import overlap
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import (
+from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
+from aoi.pipeline.review.documents import (
     ACCEPT,
-    CLEAN,
-    DEFECTIVE,
-    EXCLUDE,
-    PREDICTION_FIELDS,
-    Baseline,
-    Shown,
-    ShownTile,
+    LABELS,
+    OFFERS,
+    SampleDocument,
+    detections_of,
+    meanings,
 )
+from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.tasks import TASKS, Task
+from aoi.pipeline.tasks import TASKS
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
-_VERDICT_TAGS = {CLEAN: "good", "good": "good", DEFECTIVE: "defective"}
-_SAMPLE_TAGS = {*_VERDICT_TAGS, EXCLUDE}
+_CLICK = 0.5  # px; a thinner box is a stray click
+_AT_RIM = 0.5  # px from a tile's edge, within which a box counts as cut by it
+_TWIN_SHARE = 0.6  # of the smaller box, which two drawings of one defect have in common
+_CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
 
 
-def tags_of(thing: Mapping) -> set[str]:
-    return {tag.strip().casefold() for tag in thing.get("tags") or ()}
+def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> None:
+    """Bring `baseline` up to date with `samples`, its tiles' stored documents by their ids."""
+    keys = sorted(
+        (key for key in baseline.tiles if key in samples),
+        key=lambda key: samples[key].get("last_modified_at") or datetime.min,
+    )
+    # Taken first, because a tag on one tile changes the record of the others.
+    tag_changes = [TagChanges.of(baseline.tiles[key], samples[key]) for key in keys]
+    for key, changes in zip(keys, tag_changes):
+        tile, before = baseline.tiles[key], set(baseline.boxes)
+        _BoxReader(baseline, tile).read(samples[key])
+        keep_verdict_and_boxes_in_step(baseline, tile, before)
+        apply_tags(baseline, tile, changes)
+        tile.verdict = samples[key].get("verdict")
 
 
-def detections_of(sample: Mapping, field: str) -> list[dict]:
-    return (sample.get(field) or {}).get("detections") or []
+@dataclass(frozen=True)
+class _Drawn:
+    """A label as a sample has it now, with its corners in the tile's pixels."""
+
+    label: str
+    corners: np.ndarray
+    box_id: str
 
 
-def idle_tags(sample: Mapping) -> list[str]:
-    """Each tag that is no fix where it stands, such as `accept` on a sample."""
-    idle = [f"{tag!r} on a sample" for tag in tags_of(sample) - _SAMPLE_TAGS]
-    for field in ("ground_truth", *PREDICTION_FIELDS):
-        allowed = {ACCEPT} if field in PREDICTION_FIELDS else set()
-        idle += [
-            f"{t!r} in {field}" for d in detections_of(sample, field) for t in tags_of(d) - allowed
-        ]
-    return idle
+class _BoxReader:
+    """Reads the boxes that were changed, deleted, drawn and accepted in one tile."""
 
+    def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
+        self._base, self._tile, self._task = baseline, tile, TASKS[baseline.task]
 
-def collect_fixes(
-    baseline: Baseline, samples: Mapping[str, Mapping], who: str, when: str
-) -> list[Fix]:
-    """The fixes for `samples` (stored documents by id). `baseline` is brought up to date."""
-    edits = _Edits(baseline)
-    present = [(tile, samples[key]) for key, tile in baseline.tiles.items() if key in samples]
-    for step in (edits.read_accepted, edits.read_changed, edits.read_drawn, edits.read_tags):
-        for tile, sample in present:
-            step(tile, sample)
-    return edits.fixes(who, when)
+    @cached_property
+    def _warp(self) -> Warp:
+        return Warp.from_bytes(self._base.warp)
 
-
-class _Edits:
-    def __init__(self, baseline: Baseline) -> None:
-        self._base, self._warp = baseline, Warp.from_bytes(baseline.warp)
-        self._before, self._task = dict(baseline.boxes), TASKS[baseline.task]
-        # Tiles overlap, so a subject may have several wishes. Each says only what it changes.
-        self._labels: dict[str, list[str]] = defaultdict(list)
-        self._places: dict[str, list[tuple | None]] = defaultdict(list)
-        self._marks: dict[str, list[Any]] = defaultdict(list)
-        self._touched: list[Shown] = []
-
-    def read_changed(self, tile: ShownTile, sample: Mapping) -> None:
-        drawn = _drawn(tile, sample, self._task)
-        gone = {
-            shown.subject: tile.boxes.pop(key)
-            for key, shown in [*tile.boxes.items()]
-            if key not in drawn
+    def read(self, sample: SampleDocument) -> None:
+        """Compare the tile's stored document with its record, and update the record."""
+        width, height = self._tile.size
+        drawn = {
+            str(detection["_id"]): _Drawn(
+                detection.get("label") or "",
+                panels.from_relative(detection["bounding_box"], width, height, self._task),
+                detection.get("box_id") or "",
+            )
+            for detection in detections_of(sample, LABELS)
+            if detection.get("bounding_box")
         }
-        for key, (label, corners, box_id) in drawn.items():
+        self._read_deleted(drawn)
+        for key, box in drawn.items():
+            if key in self._tile.boxes:
+                self._read_changed(self._tile.boxes[key], box)
+            elif geometry.sizes(box.corners).min() >= _CLICK:
+                self._read_new(key, box)
+        self._read_accepted(sample)
+
+    def _read_deleted(self, drawn: Mapping[str, _Drawn]) -> None:
+        shown = self._tile.boxes
+        gone = {shown[key].subject: shown.pop(key) for key in list(shown) if key not in drawn}
+        for key, box in drawn.items():
             # A script may put a new object in a box's place, and carry its box_id over.
-            if key not in tile.boxes and box_id in gone:
-                tile.boxes[key] = gone.pop(box_id)
-            if key in tile.boxes:
-                self._change(tile, tile.boxes[key], label, corners)
-        # The label that an accepted prediction replaces is still on show, and may be tidied away.
-        for subject in gone.keys() - self._accepted():
-            self._places[subject].append(None)
+            if key not in shown and box.box_id in gone:
+                shown[key] = gone.pop(box.box_id)
+        for subject in gone:
+            self._base.set_box(subject, None)
 
-    def read_drawn(self, tile: ShownTile, sample: Mapping) -> None:
-        for key, (label, corners, _) in _drawn(tile, sample, self._task).items():
-            if key not in tile.boxes and geometry.sizes(corners).min() >= 0.5:  # less is a click
-                box: Any = (label, *self._to_raw(tile, corners))
-                subject = self._add(tile, key, box)
-                tile.boxes[key] = Shown(
-                    subject=subject, label=label, corners=corners.tolist(), whole=box
-                )
-                self._touched.append(tile.boxes[key])
-
-    def read_accepted(self, tile: ShownTile, sample: Mapping) -> None:
-        guesses = (d for field in PREDICTION_FIELDS for d in detections_of(sample, field))
-        tagged = {str(d["_id"]) for d in guesses if ACCEPT in tags_of(d)} & tile.predictions.keys()
-        for key in sorted(tile.accepted.keys() - tagged):
-            self._set(*tile.accepted.pop(key))
-        for key in sorted(tagged - tile.accepted.keys()):
-            box = tile.predictions[key]
-            rivals = {s: overlap(box, other) for s, other in self._base.boxes.items()}
-            subject = max(rivals, key=rivals.__getitem__, default=None)
-            if subject is None or rivals[subject] <= self._task.iou:
-                subject = _new_subject(key)
-            tile.accepted[key] = subject, self._before.get(subject)
-            self._set(subject, box)
-
-    def read_tags(self, tile: ShownTile, sample: Mapping) -> None:
-        was, now = set(tile.tags), tags_of(sample) & _SAMPLE_TAGS
-        if (EXCLUDE in now) != (EXCLUDE in was):
-            self._marks["excluded"].append(EXCLUDE in now)
-        verdicts: list[str | None] = [
-            _VERDICT_TAGS[t] for t in sorted(now - was) if t in _VERDICT_TAGS
-        ]
-        if sample.get("verdict") != tile.verdict and sample.get("verdict") in _VERDICT_TAGS:
-            verdicts.append(_VERDICT_TAGS[sample["verdict"]])
-        if not verdicts and (was - now) & _VERDICT_TAGS.keys():
-            verdicts.append(None)
-        if verdicts:
-            self._marks["verdict"] += verdicts
-        if "good" in verdicts:
-            for shown in tile.boxes.values():  # not what other tiles show: nobody has seen that
-                if shown.subject in self._before:
-                    self._places[shown.subject].append(None)
-        tile.tags, tile.verdict = sorted(now), sample.get("verdict")
-
-    def fixes(self, who: str, when: str) -> list[Fix]:
-        base = self._base
-        wishes = {
-            subject: self._box_wishes(subject) for subject in sorted({*self._labels, *self._places})
-        }
-        for subject, (*_, last) in wishes.items():
-            base.boxes.pop(subject, None)
-            base.boxes |= {subject: last} if last else {}
-        for shown in self._touched:
-            shown.whole = base.boxes.get(shown.subject, shown.whole)
-        wishes = {s: own for s, own in wishes.items() if own != [self._before.get(s)]}
-        if self._task.by_verdict:
-            # A box only stands for the verdict, so drawing, accepting or deleting one changes that.
-            if bool(base.boxes) != bool(self._before) and "verdict" not in self._marks:
-                self._marks["verdict"].append("defective" if base.boxes else "good")
-            wishes = {}
-        elif base.boxes.keys() & self._before.keys() and "good" in self._marks.get("verdict", ()):
-            del self._marks["verdict"]  # one tile is clean, and the scan is not
-        elif base.boxes and base.marked == "good" and "verdict" not in self._marks:
-            self._marks["verdict"].append(None)  # a box drawn on an image marked clean
-        wishes |= {subject: list(dict.fromkeys(own)) for subject, own in self._marks.items()}
-        base.marked = wishes.get("verdict", [base.marked])[-1]
-
-        fixes = []
-        for subject, values in wishes.items():
-            replaces = tuple(base.standing.get(subject, ()))
-            was = base.given_verdict if subject == "verdict" else base.raw.get(subject)
-            own = [
-                Fix(
-                    subject=subject,
-                    was=was,
-                    now=now,
-                    who=who,
-                    when=when,
-                    image_hash=base.image_hash[:12],
-                    replaces=replaces,
-                    beside=self._beside(subject, now),
-                    # Not from the time, so a pull that is repeated after a crash adds nothing.
-                    id=files.hash_values(base.image_hash, subject, was, now, replaces)[:10],
-                )
-                for now in values
-            ]
-            base.standing[subject] = [fix.id for fix in own]
-            fixes += own
-        return fixes
-
-    def _change(self, tile: ShownTile, shown: Shown, label: str, corners: np.ndarray) -> None:
-        step, subject = corners - shown.corners, shown.subject
-        moved, known = np.abs(step).max() > _STILL, self._before.get(subject)
-        if not moved and label == shown.label:
+    def _read_changed(self, shown: Shown, drawn: _Drawn) -> None:
+        moved = np.abs(drawn.corners - shown.corners).max() > _STILL
+        if not moved and drawn.label == shown.label:
             return
-        if label != shown.label or not known:
-            self._labels[subject].append(label)
-        if moved or not known:
-            # Only the edges that were dragged move: the tile may show just part of the box.
-            x, y, right, bottom = tile.window
-            whole = geometry.shifted(
-                self._warp.boxes_to_template(np.array([shown.whole[1:]]))[0], -x, -y
-            )
-            at_rim = np.abs(corners - [0, 0, right - x, bottom - y]) < 0.5
-            follows = (
-                at_rim | (np.abs(step) <= _STILL) | np.allclose(step[:2], step[2:], atol=_STILL)
-            )
-            if subject in self._accepted():
-                self._places[subject].clear()
-            self._places[subject].append(
-                self._to_raw(tile, np.where(follows, whole + step, corners))
-            )
-            # Another tile changed it, and this one still showed the old box: both wishes stand.
-            if (known and known[1:]) != shown.whole[1:] and subject not in self._accepted():
-                self._places[subject].append(known and known[1:])
-        shown.label, shown.corners = label, corners.tolist()
-        self._touched.append(shown)
+        # What was left alone in this tile stays as another tile may have set it.
+        present = self._base.boxes.get(shown.subject, shown.whole)
+        label = present[0] if drawn.label == shown.label else drawn.label
+        box = self._moved(shown, drawn.corners, label) if moved else (label, *present[1:])
+        self._base.set_box(shown.subject, box)
+        if present == shown.whole:
+            shown.whole = box
+        shown.label, shown.corners = drawn.label, drawn.corners.tolist()
 
-    def _add(self, tile: ShownTile, key: str, box: Box) -> str:
-        """The subject of a newly drawn box: that of its twin, if this tile does not show that."""
-        hidden = {
-            s.subject for t in self._base.tiles.values() for s in t.boxes.values()
-        } - self._base.raw.keys()
-        hidden = (hidden | self._accepted()) - {shown.subject for shown in tile.boxes.values()}
-        ours = np.array(box[1:])
-        for subject in sorted(hidden & self._base.boxes.keys()):
-            other, redrawn = self._base.boxes[subject], subject in self._accepted()
-            theirs = np.array(other[1:])
-            smaller = min(geometry.areas(ours), geometry.areas(theirs))
-            shared = geometry.areas(geometry.intersection(ours, theirs))
-            if (
-                shared > 0.6 * smaller
-                and (redrawn or other[0] == box[0])
-                and None not in self._places[subject]
-            ):
-                if redrawn or geometry.areas(ours) > 1.2 * smaller:  # or the other was a cut piece
-                    self._places[subject].clear()
-                    self._labels[subject].clear()
-                    self._set(subject, box)
-                return subject
-        self._set(_new_subject(key), box)
-        return _new_subject(key)
+    def _moved(self, shown: Shown, corners: np.ndarray, label: str) -> Box:
+        """The whole box after the part of it that this tile shows has moved to `corners`."""
+        x, y = self._tile.window[:2]
+        whole = geometry.shifted(self._warp.boxes_to_template(np.array([shown.whole[1:]])), -x, -y)
+        step = corners - shown.corners
+        # An edge out of sight moves only with the whole box, or when it is dragged into the tile.
+        at_rim = np.abs(corners - [0, 0, *self._tile.size]) < _AT_RIM
+        is_shift = np.allclose(step[:2], step[2:], atol=_STILL)
+        follows = at_rim | (np.abs(step) <= _STILL) | is_shift
+        return self._to_raw(label, np.where(follows, whole[0] + step, corners))
 
-    def _accepted(self) -> set[str]:
-        return {subject for t in self._base.tiles.values() for subject, _ in t.accepted.values()}
-
-    def _set(self, subject: str, box: Box | None) -> None:
-        self._places[subject].append(box and box[1:])
-        if box:
-            self._labels[subject].append(box[0])
-            self._base.boxes[subject] = box
-
-    def _box_wishes(self, subject: str) -> list[Any]:
-        """One value if the tiles' edits can all hold. Several are a conflict, and all are kept."""
-        known: Any = self._before.get(subject) or ("",)
-        labels = self._labels[subject] or [known[0]]
-        places = self._places[subject] or [known[1:]]
-        if self._labels[subject] and known[1:] and not any(places):
-            places = [*places, known[1:]]  # renamed in one tile, deleted in another
-        distinct: list[Any] = []
-        for wish in (place and (label, *place) for label in labels for place in places):
-            if not any(agree(wish, other) for other in distinct):
-                distinct.append(wish)
-        return distinct
-
-    def _beside(self, subject: str, now: object) -> tuple[str, ...]:
-        if not isinstance(now, tuple):
-            return ()
-        others = self._base.boxes.items()
-        return tuple(s for s, other in others if s != subject and overlap(now, other) > SAME_PLACE)
-
-    def _to_raw(self, tile: ShownTile, corners: np.ndarray) -> tuple:
-        raw = self._warp.boxes_to_scan(geometry.shifted(corners, *tile.window[:2])[None])[0]
-        return tuple(np.clip(raw, 0, self._base.size * 2).round(2).tolist())
-
-
-def _drawn(tile: ShownTile, sample: Mapping, task: Task) -> dict[str, tuple[str, np.ndarray, str]]:
-    """The label, corners and box_id of each ground-truth box that the sample has now, by its id."""
-    width, height = geometry.sizes(np.array(tile.window)).tolist()
-    return {
-        str(d["_id"]): (
-            d.get("label") or "",
-            panels.from_relative(d["bounding_box"], width, height, task),
-            d.get("box_id") or "",
+    def _read_new(self, key: str, drawn: _Drawn) -> None:
+        box = self._to_raw(drawn.label, drawn.corners)
+        subject = self._twin_of(box)
+        if subject is None or _area(box) > _CUT_PIECE * _area(self._base.boxes[subject]):
+            subject = subject or self._restored(drawn.box_id) or _new_subject(key)
+            self._base.set_box(subject, box)
+        self._tile.boxes[key] = Shown(
+            subject=subject, label=drawn.label, corners=drawn.corners.tolist(), whole=box
         )
-        for d in detections_of(sample, "ground_truth")
-        if d.get("bounding_box")
-    }
+
+    def _restored(self, box_id: str) -> str | None:
+        """`box_id`, if it is that of a deleted box, as after an undo."""
+        was_known = box_id in self._base.raw or box_id in self._base.unsaved
+        return box_id if was_known and box_id not in self._base.boxes else None
+
+    def _twin_of(self, box: Box) -> str | None:
+        """The same defect, if it was drawn in an overlapping tile and this one does not show it."""
+        here = {shown.subject for shown in self._tile.boxes.values()}
+        for subject in sorted(self._base.boxes.keys() - self._base.raw.keys() - here):
+            other = self._base.boxes[subject]
+            shared = geometry.areas(geometry.intersection(np.array(box[1:]), np.array(other[1:])))
+            if other[0] == box[0] and shared > _TWIN_SHARE * min(_area(box), _area(other)):
+                return subject
+        return None
+
+    def _read_accepted(self, sample: SampleDocument) -> None:
+        base, tile = self._base, self._tile
+        offers = (detection for layer in OFFERS for detection in detections_of(sample, layer))
+        tagged = {str(offer["_id"]) for offer in offers if ACCEPT in meanings(offer.get("tags"))}
+        # The latest first, since one may have replaced another.
+        for key in [key for key in reversed(tile.accepted) if key not in tagged]:
+            subject, earlier = tile.accepted.pop(key)
+            if base.boxes.get(subject) == tile.predictions[key]:  # else it was edited since
+                base.set_box(subject, earlier)
+        for key in sorted(tagged & tile.predictions.keys() - tile.accepted.keys()):
+            tile.accepted[key] = self._replaced_by(key)
+            if disputed := tile.proposed_for.get(key):
+                base.touch(disputed)
+            base.set_box(tile.accepted[key][0], tile.predictions[key])
+
+    def _replaced_by(self, key: str) -> tuple[str, Box | None]:
+        """The subject that the accepted box `key` becomes, and that subject's box until now."""
+        base, box = self._base, self._tile.predictions[key]
+        for tile in base.tiles.values():
+            for other, replaced in tile.accepted.items():
+                if tile.predictions[other] == box:  # accepted in an overlapping tile already
+                    return replaced
+        subject = self._tile.proposed_for.get(key)
+        if subject is None or subject not in base.boxes | base.raw:
+            overlaps = {other: overlap(box, label) for other, label in base.boxes.items()}
+            rivals = (other for other in overlaps if overlaps[other] > self._task.iou)
+            subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
+        return subject, base.boxes.get(subject)
+
+    def _to_raw(self, label: str, corners: np.ndarray) -> Box:
+        in_template = geometry.shifted(corners, *self._tile.window[:2])
+        raw = self._warp.boxes_to_scan(in_template[None])[0]
+        x1, y1, x2, y2 = np.clip(raw, 0, self._base.size * 2).round(2).tolist()
+        return label, x1, y1, x2, y2
+
+
+def _area(box: Box) -> float:
+    return float(geometry.areas(np.array(box[1:])))
 
 
 def _new_subject(key: str) -> str:

@@ -13,13 +13,16 @@ from PIL import Image
 from aoi.pipeline import files
 from aoi.pipeline.tasks import Task
 
-_GAP = 16
+_GAP = 16  # px between two panels
+_GAP_GREY = 112
+_DIFFERENCE_GAIN = 3  # makes the faint differences of grey scans visible
 # Black, white, the gap; then in the difference: dark in both, darker in the scan, brighter in it.
 _PALETTE = [0, 0, 0, 255, 255, 255, 90, 110, 140, 205, 205, 205, 225, 30, 30, 0, 110, 255]
 _DIFFERENCE = np.resize(np.array([3, 4, 5, 1], np.uint8), 256)
 
 
 def picture_width(tile_width: int, task: Task) -> int:
+    """The width in pixels of all the panels of a tile, with the gaps between them."""
     return 3 * tile_width + 2 * _GAP if task.has_templates else tile_width
 
 
@@ -33,13 +36,14 @@ def to_relative(box: Sequence[float], width: int, height: int, task: Task) -> li
 def from_relative(relative: Sequence[float], width: int, height: int, task: Task) -> np.ndarray:
     """The box in tile pixels, on whichever of the three panels it was drawn."""
     x, y, w, h = np.array(relative) * np.tile([picture_width(width, task), height], 2)
-    x -= np.clip((x + w / 2 + _GAP / 2) // (width + _GAP), 0, 2 * task.has_templates) * (
-        width + _GAP
-    )
+    pitch = width + _GAP
+    last_panel = picture_width(width, task) // pitch
+    x -= pitch * np.clip((x + w / 2 + _GAP / 2) // pitch, 0, last_panel)
     return np.clip([x, y, x + w, y + h], 0, [width, height] * 2)
 
 
 def write_picture(path: Path, scan: np.ndarray, template: np.ndarray | None = None) -> None:
+    """Write a tile's picture: a PNG of three panels if there is a template, else a JPEG."""
     with files.atomic(path) as scratch:
         if template is None:
             scratch.write_bytes(cv2.imencode(".jpg", scan)[1])
@@ -48,18 +52,13 @@ def write_picture(path: Path, scan: np.ndarray, template: np.ndarray | None = No
 
 
 def _three_panels(scan: np.ndarray, template: np.ndarray) -> Image.Image:
-    gap = np.full((len(scan), _GAP), 2, np.uint8)
+    """Grey pictures if either has grey in it; else a palette picture, which encodes far faster."""
     if any(cv2.hasNonZero(cv2.inRange(panel, 1, 254)) for panel in (scan, template)):
-        panels = [
-            scan,
-            gap + 110,
-            template,
-            gap + 110,
-            cv2.multiply(cv2.absdiff(scan, template), 3),
-        ]
-        picture = Image.fromarray(np.hstack(panels))
-    else:
-        difference = cv2.LUT((scan & 2) | (template & 1), _DIFFERENCE)
-        picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))
-        picture.putpalette(_PALETTE)
+        gap = np.full((len(scan), _GAP), _GAP_GREY, np.uint8)
+        difference = cv2.multiply(cv2.absdiff(scan, template), _DIFFERENCE_GAIN)
+        return Image.fromarray(np.hstack([scan, gap, template, gap, difference]))
+    gap = np.full((len(scan), _GAP), 2, np.uint8)  # the palette's third colour
+    difference = cv2.LUT((scan & 2) | (template & 1), _DIFFERENCE)
+    picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))
+    picture.putpalette(_PALETTE)
     return picture

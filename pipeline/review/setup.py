@@ -1,80 +1,71 @@
-"""How the App presents a dataset: its fields, colours, editor and work queues."""
+"""How the App presents a dataset: its colours, its editor and its work queues."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 
 import fiftyone as fo
 from fiftyone import ViewField as F
+from fiftyone.core.odm.dataset import ActiveFields
+from fiftyone.core.utils import to_slug
 
 from aoi.pipeline.audit.pixels import POOR_QUALITY
-from aoi.pipeline.review.baseline import PREDICTION_FIELDS
-from aoi.pipeline.review.samples import FIELDS
+from aoi.pipeline.review import documents
+from aoi.pipeline.review.documents import LABELS, LAYERS
+from aoi.pipeline.tasks import Task
 
-CHANGED = "changed"
-_TYPES = {
-    str: fo.StringField,
-    float: fo.FloatField,
-    int: fo.IntField,
-    bool: fo.BooleanField,
-    datetime: fo.DateField,
-}
-_ATTRIBUTES: dict[str, dict[str, type]] = {
-    "ground_truth": {"box_id": str, "eval": str, "counted": bool, "change": str},
-    "predictions": {"eval": str, "counted": bool},
-    "weak_predictions": {"counted": bool},
-}
-_GREEN, _ORANGE, _BLUE, _MAGENTA, _GREY = "#00b140", "#ff8c00", "#2979ff", "#e020e0", "#8a8a8a"
+ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
+_QUEUE = "A work queue of aoi"  # the description that tells a queue from an annotator's own view
+# No green: it is lost on a green board, and it reads as "good".
+_CYAN, _RED = "#00b4e6", "#f5222d"
 _COLOURS = {
-    "ground_truth": (_GREEN, {"tp": _GREEN, "unscored": _GREEN, "fn": _ORANGE}),
-    "predictions": (_BLUE, {"tp": _BLUE, "unscored": _BLUE, "fp": _MAGENTA}),
+    documents.MISSED: "#ff8000",
+    documents.WRONG_CLASS: "#e6c700",
+    documents.CALL: "#8a5cff",
+    documents.FALSE_CALL: "#ff2bc2",
+    documents.WEAK: "#8a8a8a",
+    documents.DISPUTED: _RED,
 }
 
 
-def declare_fields(dataset: fo.Dataset, columns: Iterable[str]) -> None:
-    dataset.media_type = "image"
-    for name, attributes in _ATTRIBUTES.items():
-        dataset.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=fo.Detections)
-        for attribute, kind in attributes.items():
-            dataset.add_sample_field(f"{name}.detections.{attribute}", _TYPES[kind])
-    for name, kind in (FIELDS | dict.fromkeys(columns, str)).items():
-        if kind is list:
-            dataset.add_sample_field(name, fo.ListField, subfield=fo.StringField)
-        else:
-            dataset.add_sample_field(name, _TYPES[kind])
-
-
-def present(dataset: fo.Dataset, classes: Sequence[str], compared: bool) -> None:
-    dataset.default_classes = list(classes)
-    by_outcome = [
-        {"path": path, "fieldColor": colour, "colorByAttribute": "eval"}
-        | {"valueColors": [{"value": value, "color": own} for value, own in values.items()]}
-        for path, (colour, values) in _COLOURS.items()
+def set_default_look(dataset: fo.Dataset, task: Task) -> None:
+    """Colour each box by its outcome, and put the image's name on it in the grid."""
+    label_colour = _RED if task.by_verdict else _CYAN  # a box around a frame means defective
+    colours = _COLOURS | {documents.LABEL: label_colour}
+    by_outcome = [{"value": outcome, "color": colour} for outcome, colour in colours.items()]
+    fields = [
+        {"path": layer, "colorByAttribute": "outcome", "valueColors": by_outcome}
+        | {"fieldColor": colours[outcome]}
+        for layer, outcome in zip(
+            LAYERS, (documents.LABEL, documents.CALL, documents.WEAK, documents.DISPUTED)
+        )
     ]
-    weak = {"path": PREDICTION_FIELDS[1], "fieldColor": _GREY, "colorByAttribute": "label"}
-    weak_colours = {"valueColors": [{"value": name, "color": _GREY} for name in classes]}
     # A newly drawn box has no outcome yet, and takes the pool's one colour.
     dataset.app_config.color_scheme = fo.ColorScheme(
-        color_by="value",
-        color_pool=[_GREEN],
-        opacity=0.9,
-        fields=[*by_outcome, weak | weak_colours],
+        color_by="value", color_pool=[_CYAN], opacity=0.9, fields=fields
     )
-    # A generated schema would list only the classes that are present already.
-    editor = {
-        "type": "detections",
-        "component": "dropdown",
-        "classes": list(classes),
-        "attributes": [],
-    }
-    dataset.set_label_schemas({"ground_truth": editor})
-    dataset.activate_label_schemas(["ground_truth"])
+    shown = [*LAYERS, "image", "conflicts"]
+    dataset.app_config.active_fields = ActiveFields(paths=shown, exclude=False)
 
+
+def set_classes(dataset: fo.Dataset, classes: Sequence[str]) -> None:
+    """Offer every class in the editor. A generated schema would list only those present."""
+    dataset.default_classes = list(classes)
+    schemas = dataset.label_schemas or {}
+    editor = {"type": "detections", "component": "dropdown", "attributes": []}
+    editor |= schemas.get(LABELS, {}) | {"classes": list(classes)}
+    dataset.set_label_schemas(schemas | {LABELS: editor})
+    dataset.activate_label_schemas([LABELS])
+
+
+def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
+    """Save each work queue as a view, unless the annotator has a view of that name."""
+    doubted = (F("label_doubt") > 0) & (F("misses") + F("false_calls") > 0)
     queues = {
+        ALL_IMAGES: dataset.match(~F("synthetic")),
+        CONFLICTS: dataset.exists("conflicts").match(F("conflicts").length() > 0),
         "misses": dataset.match(F("misses") > 0),
         "false calls": dataset.match(F("false_calls") > 0),
-        "likely label errors": dataset.match(
-            (F("label_doubt") > 0) & (F("misses") + F("false_calls") > 0)
-        ).sort_by("label_doubt", reverse=True),
+        "wrong class": dataset.match(F("wrong_classes") > 0),
+        "likely label errors": dataset.match(doubted).sort_by("label_doubt", reverse=True),
         "poor alignment": dataset.exists("quality")
         .match(F("quality") < POOR_QUALITY)
         .sort_by("quality"),
@@ -85,5 +76,22 @@ def present(dataset: fo.Dataset, classes: Sequence[str], compared: bool) -> None
     }
     if compared:
         queues[CHANGED] = dataset.exists("change").match(F("change").length() > 0)
+    taken = set()
+    for name in dataset.list_saved_views():
+        if name == CHANGED and not compared and _is_queue(dataset, name):
+            dataset.delete_saved_view(name)
+        else:
+            taken.add(to_slug(name))
     for name, view in queues.items():
-        dataset.save_view(name, view)
+        if to_slug(name) not in taken:
+            dataset.save_view(name, view, description=_QUEUE)
+
+
+def first_view(dataset: fo.Dataset) -> fo.DatasetView | None:
+    """The view to open with: what has changed or is in conflict, else every real image."""
+    names = [name for name in (CHANGED, CONFLICTS, ALL_IMAGES) if dataset.has_saved_view(name)]
+    return next((view for view in map(dataset.load_saved_view, names) if len(view)), None)
+
+
+def _is_queue(dataset: fo.Dataset, name: str) -> bool:
+    return dataset.get_saved_view_info(name)["description"] == _QUEUE

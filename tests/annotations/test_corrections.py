@@ -6,6 +6,7 @@ from tests.helpers import Folder, put
 
 RAW = ("open", 20, 10, 60, 40)
 MOVED = ("open", 25, 15, 70, 45)
+SHORT = ("short", *MOVED[1:])
 ELSEWHERE = ("spur", 100, 50, 130, 80)
 
 
@@ -33,6 +34,7 @@ def added(box, subject="new-1"):
 
 
 CLEAN = {"subject": "verdict", "was": None, "now": "good"}
+LATER, BOB = {"when": "2026-01-02T00:00:00Z"}, {"who": "bob"}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +55,21 @@ CLEAN = {"subject": "verdict", "was": None, "now": "good"}
         ([added(ELSEWHERE), added(ELSEWHERE, "new-2")], "", [ELSEWHERE], "labelled"),
         ([{"subject": "excluded", "was": None, "now": True}], "", [], "excluded"),
         ([CLEAN | {"now": "defective"}], "", [], "unlabelled"),
+        # One person's later fix holds, whichever line comes first.
+        ([{"now": MOVED} | LATER, {"now": ELSEWHERE}], "20 10 60 40 1", [MOVED], "labelled"),
+        ([{"now": MOVED}, {"now": None} | LATER], "20 10 60 40 1", [], "clean"),
+        ([CLEAN | LATER, CLEAN | {"now": "defective"}], "", [], "clean"),
+        ([added(MOVED) | LATER, added(SHORT, "new-2")], "", [MOVED], "labelled"),
+        ([added(MOVED), added(SHORT, "new-2") | LATER], "", [SHORT], "labelled"),
+        ([added(MOVED), CLEAN | LATER], "", [], "clean"),
+        ([added(MOVED) | LATER, CLEAN], "", [MOVED], "labelled"),
+        # Two people who have come to agree.
+        (
+            [{"now": None}, {"now": MOVED} | BOB, {"now": MOVED} | LATER],
+            "20 10 60 40 1",
+            [MOVED],
+            "labelled",
+        ),
     ],
 )
 def test_fixes_apply(case, changes, text, boxes, state):
@@ -70,9 +87,10 @@ def test_fixes_apply(case, changes, text, boxes, state):
         ([{"now": MOVED}], "20 10 61 40 1", "raw label changed"),
         ([{"now": MOVED}], "", "raw label changed"),
         ([{"now": None}], "20 10 60 40 2", "raw label changed"),
-        ([{"now": MOVED}, {"now": None}], "20 10 60 40 1", "tester set it to nothing, but"),
-        ([added(MOVED), added(("short", *MOVED[1:]), "new-2")], "", "was added too"),
-        ([CLEAN, added(MOVED)], "", "gained a box"),
+        ([{"now": MOVED}, {"now": None} | BOB | LATER], "20 10 60 40 1", "bob set nothing, but"),
+        ([added(MOVED), added(SHORT, "new-2") | BOB], "", "but tester set open"),
+        ([added(SHORT)], "20 10 60 40 1", "where the labels have open"),
+        ([CLEAN, added(MOVED) | BOB], "", "gained a box"),
         ([added(MOVED) | {"image_hash": "0" * 12}], "", "image was replaced"),
         ([added(("dent", *MOVED[1:]))], "", "class 'dent'"),
     ],
@@ -98,6 +116,59 @@ def test_the_file_is_sorted_grows_only_and_names_bad_lines(tmp_path):
 
 def test_deleting_a_box_that_two_branches_added_deletes_both(case):
     twice = added(ELSEWHERE), added(ELSEWHERE, "new-2")
-    ((shown, hidden),) = case(*twice, text="").done.absorbed["a.png"].items()
-    deletion = added(None, shown) | {"replaces": ("0", *hidden)}
+    image = case(*twice, text="").done.corrected["a.png"]
+    (shown,) = image.boxes
+    deletion = added(None, shown) | {"replaces": image.fix_ids[shown]}
     assert case(*twice, deletion, text="").boxes == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "boxes"),
+    [([{"now": MOVED}, {"now": None}], [MOVED]), ([{"now": None}, added(MOVED), CLEAN], [MOVED])],
+)
+def test_one_persons_fixes_of_one_moment_keep_the_defect_and_stop_nothing(case, changes, boxes):
+    folder = case(*changes)
+    assert folder.errors == [] and [box[1:] for box in folder.boxes] == boxes
+    assert [conflict.severity for conflict in folder.done.conflicts] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "beside", "fixed"),
+    [
+        ({"day-1/b.png": "same"}, (), ["day-1/b.png"]),
+        ({"day-1/a.png": "other", "old/a.png": "same"}, (), ["old/a.png"]),
+        ({"day-1/a.png": "same", "copy.png": "same"}, (), ["day-1/a.png"]),
+        ({"old/a.png": "same", "old/copy.png": "same"}, (), ["old/a.png"]),
+        ({"x.png": "same", "y.png": "same"}, (), ["x.png", "y.png"]),
+        ({"x.png": "same", "y.png": "same"}, ("x.png",), ["y.png"]),
+        ({"x.png": "same"}, ("x.png",), []),  # an excluded copy was deleted; the original stays
+    ],
+)
+def test_fixes_follow_their_image(tmp_path, layout, beside, fixed):
+    pixels = {name: put(tmp_path, f"{name}.png", (200, 100)) for name in ("same", "other")}
+    about = {"who": "", "when": "", "image_hash": files.hash_file(pixels["same"])[:12]}
+    fixes = [
+        Fix(**added(MOVED), **about, beside=beside, id="1"),
+        Fix(**added(True, "excluded"), **about, beside=beside, id="2"),
+    ]
+    contents = {name: pixels[which].read_bytes() for name, which in layout.items()}
+    folder = Folder(tmp_path / "raw", contents, {"day-1/a.png": fixes})
+    assert folder.errors == [] and folder.boxes == [(image, *MOVED) for image in fixed]
+    assert [image for image, state in folder.states.items() if state == "excluded"] == fixed
+
+
+def test_a_fix_made_after_a_move_replaces_one_made_before_it(tmp_path):
+    about = {
+        "who": "",
+        "when": "",
+        "image_hash": files.hash_file(put(tmp_path, "c.png", (200, 100))),
+    }
+    fixes = {
+        "a.png": [Fix(**added(MOVED), **about, id="1")],
+        "b.png": [Fix(**added(ELSEWHERE), **about, id="2", replaces=("1",))],
+    }
+    folder = Folder(tmp_path, {}, fixes)
+    assert folder.boxes == [("c.png", *ELSEWHERE)]
+    assert [f"{f.file} {f.cause}" for f in folder.done.conflicts] == [
+        f"{name}.jsonl is applied to c.png, where its image is now" for name in fixes
+    ]

@@ -1,236 +1,268 @@
-"""`aoi review` as a real process, with a real MongoDB and the real App."""
+"""An annotator at work in the real App, in Chromium. Each launch serves several checks."""
 
-import json
 import re
 import shutil
-import signal
-import subprocess
 
 import cv2
 import numpy as np
-import psutil
-import pymongo
 import pytest
 
+from aoi.pipeline.annotations.fixes import Fix, add_fixes
 from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.review import database
-from tests.helpers import ENVIRONMENT, browser, needs, put
+from tests.helpers import put
+from tests.review.driving import Annotator, Review, annotator, boxes_of, fixes_of
 
 
-class Open:
-    def __init__(self, project, *options):
-        needs(database.find_mongod(), "MongoDB")
-        environment = {k: v for k, v in ENVIRONMENT.items() if k != database.URI_VARIABLE}
-        self.process = subprocess.Popen(
-            ["aoi", "review", "--no-browser", *options],
-            cwd=project.root,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        self.said = ""
-        while "Ctrl-C" not in self.said:
-            self.said += (line := self.process.stdout.readline())
-            assert line, self.said
-        self.address = re.search(r"http://127\.0\.0\.1:\d+", self.said)[0]
-        self.database = pymongo.MongoClient(re.search(r"mongodb://[\d.:]+", self.said)[0]).fiftyone
-        self.dataset = self.database.datasets.find_one({"name": "line"})
-        self.samples = self.database[self.dataset["sample_collection_name"]]
-
-    def tile_with_a_box(self, image):
-        tiles = self.samples.find({"image": image})
-        return next(t for t in tiles if any(d["counted"] for d in t["ground_truth"]["detections"]))
-
-    def edit(self, tile, change):
-        self.samples.update_one({"_id": tile["_id"]}, change)
-
-    def end(self, how=signal.SIGINT):
-        self.process.send_signal(how)
-        self.process.wait(60)
-        return self.process.stdout.read() if how == signal.SIGINT else ""
+def labels_by_id(sample):
+    return {box["_id"]: box["label"] for box in boxes_of(sample)}
 
 
-@pytest.fixture
-def review(project):
-    opened = []
-    yield lambda *options: opened.append(Open(project, *options)) or opened[-1]
-    for each in opened:
-        each.process.kill()
-    if server := database._running((project.root / ".aoi/datasets/line/review").resolve()):
-        server[0].kill()
+def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_path):
+    project = assembly.copy(tmp_path / "project")
+    before = project.table("boxes").set_index(["image", "box_id"])
+    review = Review(start(project))
+    photo = review.samples.find_one()
+    assert cv2.imread(photo["filepath"]).shape == (800, 1100, 3)
+    first, second, third, fourth, *_ = [b for b in boxes_of(photo) if b["label"] == "diodes"]
+    expected = labels_by_id(photo)
 
+    def is_stored():
+        return labels_by_id(review.stored(photo)) == expected
 
-def corrections(project):
-    return {
-        path.name: path.read_text() for path in (project.root / "data/corrections").rglob("*.jsonl")
-    }
+    with annotator(review) as app:
+        page = app.page
+        app.thumbnail(photo["image"]).wait_for()  # by its name
+        assert app.part("entry-count-all").first.inner_text() == "6"  # no synthetic sample
 
+        # A sidebar filter, made into a view. The sample is closed right after the edit.
+        app.part("sidebar-field-arrow-enabled-ground_truth").click()
+        app.part("checkbox-diodes").click()
+        app.part("action-convert-filters-to-view-stages").click()
+        page.get_by_text("FilterLabels").wait_for(state="attached")
+        app.save_view("diodes")
+        app.open(app.thumbnail(photo["image"]))
+        app.annotate()
+        app.select(second)
+        app.set_class("resistors")
+        app.close()
+        expected[second["_id"]] = "resistors"
+        app.until(is_stored)
 
-def test_the_round_trip_through_a_crash_a_merge_and_a_rebuild(project, review):
-    metrics = json.loads((project.root / "reports/line/metrics.json").read_text())
-    first, second, third, *_ = project.scans("test")
-    app = review()
-    marks = [
-        (field, detection["eval"])
-        for tile in app.samples.find({"split": "test"})
-        for field in ("ground_truth", "predictions")
-        for detection in tile[field]["detections"]
-        if detection["counted"]
+        # A deletion, undone; one that stays; and a new box.
+        app.open(app.thumbnail(photo["image"]))
+        app.part(f"annotate-label-{second['_id']}").get_by_text("resistors").wait_for()
+        app.draw(photo, (0.6, 0.01), (0.7, 0.06))
+        app.set_class("ICs")
+        app.back()
+        app.delete(first)
+        app.part("undo-button").click()
+        app.delete(third)
+        (drawn,) = labels_by_id(review.stored(photo)).keys() - expected.keys()
+        expected[drawn] = "ICs"
+        del expected[third["_id"]]
+        app.until(is_stored)
+
+        # What would delete hidden labels is refused.
+        app.part("explore").click()
+        app.tag("clean")
+        app.notice("labels that this view hides")
+        app.close()
+        app.run_operator("clear_sample_field", field_names=["ground_truth"])
+        app.notice("ground_truth belongs to the review")
+        assert is_stored()
+
+        # A patches view.
+        app.part("action-clips-patches").click()
+        app.part("popout").get_by_text("ground_truth").click()
+        page.get_by_text("ToPatches").wait_for(state="attached")
+        app.part("entry-counts").get_by_text("patches").wait_for()
+        app.open_by_id(fourth["_id"], "annotate")
+        app.set_class("capacitors")
+        expected[fourth["_id"]] = "capacitors"
+        app.until(is_stored)
+        app.part("explore").click()
+        app.tag("exclude")
+        app.notice("a patch has no sample tags")
+
+        # A synthetic sample.
+        synthetic = review.samples.find_one({"synthetic": True})
+        app.visit("synthetic", synthetic)
+        app.annotate()
+        app.select(boxes_of(synthetic)[0])
+        page.keyboard.press("Delete")
+        app.notice("synthetic samples")
+        app.part(f"annotate-label-{boxes_of(synthetic)[0]['_id']}").wait_for()
+        assert review.stored(synthetic) == synthetic
+
+        # Two tabs with different lists of labels. The last edit races Ctrl-C.
+        app.visit("all-images", photo)
+        app.annotate()
+        other = Annotator(page.context.new_page(), review)
+        other.visit("all-images", photo)
+        other.annotate()
+        gone, last = [b for b in boxes_of(photo) if b["label"] == "capacitors"][:2]
+        other.delete(gone)
+        other.page.close()
+        app.part(f"annotate-label-{gone['_id']}").wait_for(state="detached")
+        app.select(last)
+        app.set_class("ICs")
+        said = review.end(page=page)
+
+    assert re.fullmatch(r"Saved 6 fixes on 1 image .*\n", said)
+    project.stages("annotate")
+    after = project.table("boxes").set_index(["image", "box_id"])
+    ((image, new_id),) = after.index.difference(before.index)
+    assert after.loc[image, new_id].tolist() == [
+        "ICs",
+        *(pytest.approx(edge, abs=2) for edge in (660, 8, 770, 48)),
     ]
-    expected = [metrics["defects"] - metrics["escapes"], metrics["escapes"], metrics["false_calls"]]
-    assert [
-        marks.count(m)
-        for m in (("ground_truth", "tp"), ("ground_truth", "fn"), ("predictions", "fp"))
-    ] == expected
-    assert len(app.dataset["saved_views"]) == 6 and app.samples.find_one({"shift": "late"})
-    assert (
-        app.samples.find_one({"synthetic": True, "method": "topology"})["source"]
-        in project.table("images")["image"].tolist()
-    )
-    mongod = database._running((project.root / ".aoi/datasets/line/review").resolve())[0]
-    family = [mongod, *psutil.Process(app.process.pid).children(recursive=True)]
-    assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {
-        "127.0.0.1"
-    }
-    assert (
-        "No new edits" in app.end() and corrections(project) == {} and not database._is_up(mongod)
-    )
-
-    app = review()
-    assert "unchanged" in app.said
-    tile = app.tile_with_a_box(first)
-    box = tile["ground_truth"]["detections"][0]
-    label = "short" if box["label"] != "short" else "open"
-    app.edit(tile, {"$set": {"ground_truth.detections.0.label": label}})
-    assert "Saved 1 fix" in project.sh("aoi", "review", "--pull")
-    saved = corrections(project)
-    assert "No new edits" in project.sh("aoi", "review", "--pull") and corrections(project) == saved
-    project.sh("git", "checkout", "-qb", "relabelled")
-    project.commit()
-
-    # Unsaved edits, a crash, and another branch.
-    app.edit(app.tile_with_a_box(second), {"$push": {"tags": "clean"}})
-    app.edit(app.tile_with_a_box(third), {"$push": {"tags": "exclude"}})
-    app.edit(tile, {"$push": {"tags": "defective"}})
-    app.end(signal.SIGKILL)
-    project.sh("git", "checkout", "-q", "-")
-    assert "on 3 images" in project.sh("aoi", "review", "--pull")
-    project.commit()
-    project.sh("git", "merge", "--no-edit", "relabelled")
-    assert project.repro() == {"annotate", "split", "select", "evaluate"}
-    states = project.table("labels").set_index("image")["state"]
-    assert (states[second], states[third]) == ("clean", "excluded")
-    assert project.table("boxes").set_index("box_id")["label"][box["box_id"]] == label
-
-    app = review("--against", "relabelled")
-    assert "0 newly missed" in app.said
-    assert app.samples.find_one(
-        {
-            "image": first,
-            "ground_truth.detections": {"$elemMatch": {"box_id": box["box_id"], "label": label}},
-        }
-    )
-    assert app.samples.find_one({"image": third})["tags"] == ["exclude"]
-    assert "No new edits" in app.end()
+    for box, label in ((second, "resistors"), (fourth, "capacitors"), (last, "ICs")):
+        before.loc[(image, box["box_id"]), "label"] = label
+    before = before.drop([(image, box["box_id"]) for box in (third, gone)])
+    assert after.drop((image, new_id)).sort_index().equals(before.sort_index())
 
 
-def test_a_box_dragged_in_the_app_before_any_training_moves_in_the_table(project, review):
-    needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+def test_a_part_of_the_wrong_class_is_queued_and_its_prediction_can_be_clicked(
+    assembly, start, tmp_path
+):
+    project = assembly.copy(tmp_path / "project")
     image = project.scans("train")[0]
-    # Large, so that its middle is clear of the handles that resize it.
-    put(project.raw, image.replace(".png", ".txt"), "430 330 550 450 1")
-    project.stages("annotate")
-    before = project.table("boxes").set_index("box_id")
-    shutil.rmtree(project.root / "models/line")
-    app = review()
-    tile = app.tile_with_a_box(image)
-    box = next(d for d in tile["ground_truth"]["detections"] if d["counted"])
-    x, y, width, height = box["bounding_box"]
+    boxes = project.table("boxes").query("image == @image and label == 'ICs'")
+    chip = boxes.loc[(boxes["x2"] - boxes["x1"]).idxmax()]
+    was = ("ICs", *chip[XYXY])
+    plant(project, image, chip["box_id"], was, ("diodes", *was[1:]), "ann")
+    review = Review(start(project))
+    photo = review.samples.find_one({"image": image})
+    label = next(box for box in boxes_of(photo) if box["box_id"] == chip["box_id"])
+    assert (label["outcome"], label["eval"]) == ("wrong class", "tp")
+    # Put the prediction exactly under the label.
+    calls = boxes_of(photo, "predictions")
+    nearest = np.abs(np.array([c["bounding_box"] for c in calls]) - label["bounding_box"]).sum(1)
+    place = {f"predictions.detections.{nearest.argmin()}.bounding_box": label["bounding_box"]}
+    review.edit(photo, {"$set": place | {"weak_predictions.detections": []}})
+    x, y, _, height = label["bounding_box"]
 
-    def stored():
-        detections = app.samples.find_one({"_id": tile["_id"]})["ground_truth"]["detections"]
-        return next(d["bounding_box"] for d in detections if d["_id"] == box["_id"])
+    with annotator(review) as app:
+        page = app.page
+        app.choose_view("wrong class")
+        app.open(app.thumbnail(image))
+        left, middle = app.point(photo, x, y + height / 2)
+        app.select_in_viewer((left - 5, middle))
+        app.tag("accept", "label")
+        assert labels_by_id(review.stored(photo))[label["_id"]] == "ICs"
 
-    with browser(app.address) as page:
-        page.get_by_text("Dismiss").click()
-        page.goto(f"{app.address}/datasets/line?id={tile['_id']}")
-        page.get_by_text("Annotate", exact=True).click()
-        canvas = page.locator("[data-cy=lighter-sample-renderer-canvas]")
-        page.locator("[data-cy=modal]").get_by_text(box["label"], exact=True).first.wait_for()
-        page.wait_for_timeout(2000)
-        # The picture is wider than the canvas, so it fills the width and is centred in height.
-        area = canvas.bounding_box()
-        zoom = area["width"] / tile["metadata"]["width"]
-        left = area["x"] + (x + width / 2) * area["width"]
-        top = area["y"] + area["height"] / 2 + (y + height / 2 - 0.5) * 640 * zoom
-        page.mouse.click(left, top)
-        page.wait_for_timeout(1500)
-        page.mouse.down()
-        page.mouse.move(left + 12, top - 20, steps=8)
-        page.mouse.up()
-        for _ in range(120):  # the App saves a moment after an edit
-            if stored() != box["bounding_box"]:
-                break
-            page.wait_for_timeout(250)
-    assert "Saved 1 fix" in app.end()
-    project.stages("annotate")
-    after = project.table("boxes").set_index("box_id")
-    moved = after[XYXY] - before[XYXY]
-    turn = np.cos(np.radians(project.table("alignments").set_index("image")["angle"][image]))
-    np.testing.assert_allclose(
-        moved.loc[box["box_id"]], turn * np.array([12, -20] * 2) / zoom, atol=2.5
+        # Captions take no clicks: each small part is reached at its own centre.
+        app.annotate()
+        for box in sorted(boxes_of(photo), key=lambda box: np.prod(box["bounding_box"][2:]))[:4]:
+            app.click_box(photo, box)
+            app.back()
+        assert "Saved 1 fix" in review.end(page=page)
+    assert max(fixes_of(project), key=lambda fix: fix.when).now[0] == "ICs"
+
+
+def plant(project, image, subject, was, now, who):
+    image_hash = project.table("images").set_index("image")["hash"][image][:12]
+    fix = Fix(
+        subject=subject,
+        was=was,
+        now=now,
+        who=who,
+        when="2026-01-01T00:00:00Z",
+        image_hash=image_hash,
+        id=who,
     )
-    assert len(after) == len(before) and not moved.drop(box["box_id"]).to_numpy().any()
+    add_fixes(project.root / "data/corrections/line", image, [fix])
 
 
-@pytest.fixture
-def review_of(tmp_path):
-    opened = []
+def test_tiles_conflicts_and_clean_on_scans_before_any_training(project, start):
+    image, disputed, unlabelled, *_ = project.scans("train")
+    put(project.raw, image.replace(".png", ".txt"), "390 290 510 410 1")  # in every tile
+    put(project.raw, disputed.replace(".png", ".txt"), "390 290 510 410 1")
+    (project.raw / unlabelled).with_suffix(".txt").unlink()
+    project.sh("dvc", "add", "data/raw/line")
+    project.commit()
+    project.stages("annotate")
+    before = project.table("boxes").set_index("image")
+    shutil.rmtree(project.root / "models/line")
+    box_id, was = before["box_id"][disputed], ("open", 390, 290, 510, 410)
+    plant(project, disputed, box_id, was, ("short", 330, 250, 510, 410), "ann")
+    plant(project, disputed, box_id, was, ("spur", *was[1:]), "bob")
+    assert "Run `aoi review line`" in project.aoi("stage", "annotate", "line", status=2).stderr
 
-    def start(trained):
-        project = trained.copy(tmp_path / "project")
-        opened.append(Open(project))
-        return project, opened[-1]
+    review = Review(start(project))
+    assert "1 conflict to settle" in review.said
+    with annotator(review) as app:
+        page = app.page
+        page.wait_for_url(re.compile("view=conflicts"))
+        tile = review.samples.find_one({"image": disputed})
+        app.open(app.thumbnail("bob set spur").first)
+        anns = next(box for box in boxes_of(tile, "proposals") if box["who"] == "ann")
+        x, y, width, height = anns["bounding_box"]
+        # Inside Ann's box, on the side where it reaches beyond Bob's.
+        edge = x + 0.003 if x < boxes_of(tile)[0]["bounding_box"][0] - 0.01 else x + width - 0.003
+        app.select_in_viewer(app.point(tile, edge, y + height / 2))
+        app.tag("accept", "label")
+        assert not review.samples.find_one({"conflicts.0": {"$exists": True}})
+        app.close()
 
-    yield start
-    for each in opened:
-        each.end()
+        # One box, dragged in one tile and then resized in another, which was on screen before.
+        app.choose_view("all images")
+        left, right, *_ = review.samples.find({"image": image})
+        app.open_by_id(right["_id"], "annotate")
+        app.part(f"annotate-label-{boxes_of(right)[0]['_id']}").wait_for()
+        app.open_by_id(left["_id"], "annotate")
+        start_point = app.click_box(left, boxes_of(left)[0])
+        app.drag(start_point, (start_point[0] + 12, start_point[1] - 20))
+        app.until(lambda: boxes_of(review.stored(right)) != boxes_of(right))
+        zoom = (app.point(left, 1, 0)[0] - app.point(left, 0, 0)[0]) / left["metadata"]["width"]
+        app.open_by_id(right["_id"], "annotate")
+        app.select(boxes_of(right)[0])
+        app.set_number("height", 60 / 640)
+
+        # A box, and then `clean`, on one tile of a scan that nobody has labelled.
+        tile = review.samples.find_one({"image": unlabelled})
+        app.open_by_id(tile["_id"], "annotate")
+        app.draw(tile, (0.02, 0.05), (0.06, 0.15))
+        app.part("explore").click()
+        app.tag("clean")
+        app.notice("stays unlabelled until all 4 tiles are tagged clean")
+        said = review.end(page=page)
+
+    assert "Saved 2 fixes" in said and "conflict" not in said
+    project.stages("annotate")
+    after = project.table("boxes").set_index("image")
+    assert after.loc[disputed, ["label", *XYXY]].tolist() == ["short", 330, 250, 510, 410]
+    assert project.table("labels").set_index("image")["state"][unlabelled] == "unlabelled"
+    x1, y1, x2, y2 = after.loc[image, XYXY]
+    turn = np.cos(np.radians(project.table("alignments").set_index("image")["angle"][image]))
+    np.testing.assert_allclose([x1 - 390, x2 - x1, y2 - y1], [turn * 12 / zoom, 120, 60], atol=4)
 
 
-def test_verdicts_on_codes_come_back_by_tag_and_by_box(bottling, review_of):
-    project, app = review_of(bottling)
-    (good, other, *_), (bad, *_) = project.scans("test", "clean"), project.scans("test")
-    frames = list(app.samples.find({"split": "test"}))
-    assert [sum(f[key] for f in frames) for key in ("misses", "false_calls")] == [
+def test_the_later_tag_on_a_frame_holds(bottling, start, tmp_path):
+    project = bottling.copy(tmp_path / "project")
+    (good, drawn_on, *_), (bad, emptied, *_) = project.scans("test", "clean"), project.scans("test")
+    review = Review(start(project))
+    frames = {frame["image"]: frame for frame in review.samples.find({"split": "test"})}
+    assert [sum(f[key] for f in frames.values()) for key in ("misses", "false_calls")] == [
         project.metrics()[key] for key in ("escapes", "false_calls")
     ]
-    box = app.tile_with_a_box(bad)["ground_truth"]
-    app.edit(app.samples.find_one({"image": good}), {"$set": {"tags": ["defective"]}})
-    app.edit(app.samples.find_one({"image": other}), {"$set": {"ground_truth": box}})
-    app.edit(app.tile_with_a_box(bad), {"$set": {"ground_truth.detections": []}})
-    assert "Saved 3 fixes" in project.sh("aoi", "review", "--pull")
+    with annotator(review) as app:
+        page = app.page
+        app.open_by_id(frames[bad]["_id"])
+        assert app.has_colour(frames[bad], lambda r, g, b: r > 180 and g < 150 and b < 90)
+        app.tag("clean")
+        assert boxes_of(review.stored(frames[bad])) == []
+        app.tag("defective")
+        assert review.stored(frames[bad])["tags"] == ["defective"]
+        app.open_by_id(frames[good]["_id"])
+        app.tag("defective")
+        app.tag("clean")
+        assert review.stored(frames[good])["tags"] == ["clean"]
+        # A script draws the box that stands for the verdict, and deletes another.
+        review.edit(frames[drawn_on], {"$set": {"ground_truth": frames[bad]["ground_truth"]}})
+        review.edit(frames[emptied], {"$set": {"ground_truth.detections": []}})
+        assert "conflict" not in review.end(page=page)
     project.stages("annotate")
     verdicts = project.table("labels").set_index("image")["verdict"]
-    assert verdicts[[good, other, bad]].tolist() == ["defective", "defective", "good"]
-
-
-def test_a_photo_is_one_sample_and_its_boxes_move_in_its_own_pixels(assembly, review_of):
-    project, app = review_of(assembly)
-    image, before = project.scans("test")[0], project.table("boxes").set_index(["image", "box_id"])
-    (photo,) = app.samples.find({"image": image})
-    assert cv2.imread(photo["filepath"]).shape == (800, 1100, 3)
-    misses = sum(each["misses"] for each in app.samples.find({"split": "test"}))
-    assert misses == project.metrics()["escapes"]
-    app.edit(photo, {"$inc": {"ground_truth.detections.0.bounding_box.0": 5 / 1100}})
-    assert "Saved 1 fix" in project.sh("aoi", "review", "--pull")
-    project.stages("annotate")
-    moved = project.table("boxes").set_index(["image", "box_id"])[XYXY] - before[XYXY]
-    assert moved[moved.any(axis=1)].to_numpy().tolist() == [[5, 0, 5, 0]]
-
-
-def test_with_no_mongodb_two_lines_say_how_to_get_one(project, monkeypatch):
-    monkeypatch.delenv(database.URI_VARIABLE, raising=False)
-    monkeypatch.setattr(database, "find_mongod", lambda: None)
-    first, second = project.aoi("review", status=2).stderr.splitlines()
-    assert "needs MongoDB" in first and "conda-forge" in second
+    assert verdicts[[good, bad]].tolist() == ["good", "defective"]
+    assert verdicts[[drawn_on, emptied]].tolist() == ["defective", "good"]

@@ -1,11 +1,14 @@
-import os
+"""`aoi review`: opens a dataset in FiftyOne, and saves the edits as corrections."""
+
+import socket
+import threading
 import webbrowser
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
-from aoi.commands.signals import asked_to_end
+from aoi.commands.signals import asked_to_end, interruptible
+from aoi.pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from aoi.project.review_session import ReviewSession
@@ -31,67 +34,51 @@ def command(
     all_tiles: bool,
 ) -> None:
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
-    from aoi.pipeline.review.database import URI_VARIABLE
-    from aoi.project.current import current
+    ended = asked_to_end()  # before the imports, which take seconds
     from aoi.project.dataset import Dataset, say
-    from aoi.project.review_session import review_session
+    from aoi.project.review_session import has_been_reviewed, review_session
 
-    dataset, fixes = Dataset.named(name), 0
-    if not pull:
-        _choose_port(port)  # a busy port is refused before the long work
-    if not pull or os.environ.get(URI_VARIABLE) or (dataset.local / "review").exists():
-        with review_session(dataset, may_join=pull) as session:
-            fixes = session.pull()  # also before opening: a crash may have left edits unsaved
-            if not pull:
+    dataset = Dataset.named(name)
+    if pull and not has_been_reviewed(dataset):
+        say("No new edits.")
+        return
+    listener = None if pull else _listen(port)  # a busy port is refused before the long work
+    with review_session(dataset, may_join=pull) as session:
+        session.pull()  # also before opening: a crash may have left edits unsaved
+        if listener and not ended.is_set():
+            with interruptible(ended):
                 loaded = session.load(against, all_tiles)
                 say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
-                try:
-                    _serve(session, _choose_port(port), no_browser)
-                finally:
-                    fixes += session.pull()
-    if fixes:
-        with current(dataset) as now:
-            now.stop_on_errors()
-    else:
-        say("No new edits.")
+        if listener and not ended.is_set():
+            try:
+                _serve(session, listener, ended, no_browser)
+            finally:
+                session.pull()
+        with interruptible(threading.Event()):
+            session.report()
 
 
-def _choose_port(wanted: int | None) -> int:
-    """FiftyOne would take another App on a busy port for its own, and show that one's data."""
-    from aoi.pipeline.errors import InputError
-    from aoi.pipeline.review.database import free_port
-
+def _listen(port: int | None) -> socket.socket:
+    """A socket that listens on loopback: on `port`, else on the usual one, else on any."""
     try:
-        return free_port(wanted or _USUAL_PORT)
+        return socket.create_server(("127.0.0.1", port or _USUAL_PORT))
     except OSError:
-        if wanted:
-            raise InputError(f"port {wanted} is in use; choose another with --port") from None
-        return free_port()
+        if port:
+            raise InputError(f"port {port} is in use; choose another with --port") from None
+        return socket.create_server(("127.0.0.1", 0))
 
 
-def _serve(session: "ReviewSession", port: int, no_browser: bool) -> None:
-    import fiftyone as fo
-    import psutil
-
-    from aoi.pipeline.review.setup import CHANGED
+def _serve(
+    session: "ReviewSession", listener: socket.socket, ended: threading.Event, no_browser: bool
+) -> None:
+    from aoi.pipeline.review.server import serve_app
     from aoi.project.dataset import say
 
-    ended = asked_to_end()
-    dataset = session.store.open()
-    view = dataset.load_saved_view(CHANGED) if dataset.has_saved_view(CHANGED) else None
-    earlier = psutil.Process().children(recursive=True)
-    fo.Session(dataset, view=view, port=port, address="127.0.0.1", remote=True)
-    server = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
-    address = f"http://127.0.0.1:{port}"
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     click.echo(f"Review at {address}")
     if "@" not in session.uri:  # a user's own address may hold a password
         say(f"For scripts: FIFTYONE_DATABASE_URI={session.uri}, dataset {session.store.name}")
     say("Press Ctrl-C to save the edits and end.")
     if not no_browser:
-        webbrowser.open(address)
-    while not ended.wait(0.5):
-        pass
-    # FiftyOne would leave its server up, still taking edits, after the last pull.
-    for process in server:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    serve_app(session.store, listener, ended)

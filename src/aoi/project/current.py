@@ -16,18 +16,22 @@ from aoi.pipeline.annotations.reading import read_labels
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.card import CARD, read_card
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import pair_key, tile_images
 from aoi.pipeline.splits import assign_splits, check_usable
 from aoi.project import raw_guard
 from aoi.project.dataset import Dataset
 from aoi.stages import ingest
-from aoi.stages.annotate import CONFLICT_ADVICE
+from aoi.stages.annotate import stop_on_bad_fixes
 
 
 class Current:
-    """Bad files are in `findings`. Stored tiles and predictions are used where they still hold."""
+    """The tables that the stages up to `split` would write now, worked out in memory.
+
+    Bad files do not raise: they are listed in `findings`, `unread_fixes` and `conflicts`. Stored
+    tiles and predictions are used where they still hold.
+    """
 
     def __init__(self, dataset: Dataset, scratch: Path) -> None:
         raw_guard.verify(dataset)
@@ -35,17 +39,20 @@ class Current:
         listing = list_folder(dataset.raw, params.ingest.exclude)
         catalog = ingest.catalog(dataset, listing)
         self.raw_labels = read_labels(listing, catalog.rows, params.annotate, dataset.task)
-        self.fixes, unread = read_fixes(dataset.corrections)
+        self.fixes, self.unread_fixes = read_fixes(dataset.corrections)
         done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate, dataset.task)
         self.rows, self.images = catalog.rows, tables.from_rows(catalog.rows, tables.IMAGES)
-        self.labels, self.boxes, self.absorbed = done.labels, done.boxes, done.absorbed
+        self.labels, self.boxes, self.corrected = done.labels, done.boxes, done.corrected
         self.splits = assign_splits(self.images, self.labels, params.split)
         self.findings = [*catalog.findings, *self.raw_labels.findings, *done.findings]
-        self.conflicts = [*unread, *done.conflicts]
+        self.conflicts = done.conflicts
 
-    def stop_on_errors(self) -> None:
+    def stop_on_errors(self, *, allow_conflicts: bool = False) -> None:
+        """Fail with every bad file, as `dvc repro` would."""
         self.dataset.stop_on_errors([f for f in self.findings if f.severity == "error"])
-        raise_errors(self.conflicts, self.dataset.corrections, CONFLICT_ADVICE)
+        stop_on_bad_fixes(
+            self.dataset, self.unread_fixes, [] if allow_conflicts else self.conflicts
+        )
 
     @cached_property
     def tiled(self) -> tuple[pd.DataFrame, pd.DataFrame, TileStore, list[Finding]]:
@@ -99,12 +106,13 @@ class Current:
         return predictions, inspections, card.threshold
 
     def audit(self) -> list[Finding]:
+        """Every finding of the audit, with file paths relative to the raw folder."""
         tiles, alignments, _, refused = self.tiled
         within_raw = f"../../corrections/{self.dataset.name}/"
         earlier = [
             *self.findings,
             *refused,
-            *(replace(f, file=within_raw + f.file) for f in self.conflicts),
+            *(replace(f, file=within_raw + f.file) for f in self.unread_fixes + self.conflicts),
         ]
         try:
             check_usable(
@@ -138,5 +146,6 @@ class Current:
 
 @contextmanager
 def current(dataset: Dataset) -> Iterator[Current]:
+    """The dataset as it is now, with a scratch folder that lasts as long as the block."""
     with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
         yield Current(dataset, Path(scratch))

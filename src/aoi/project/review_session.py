@@ -6,19 +6,19 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import pandas as pd
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.comparison import flipped, score_alike
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
-from aoi.pipeline.review.samples import Material
+from aoi.pipeline.review.material import Material
+from aoi.pipeline.scans.shards import TileStore
 from aoi.project import git
 from aoi.project.current import Current, current
 from aoi.project.dataset import Dataset, say
@@ -29,67 +29,66 @@ if TYPE_CHECKING:
 
 
 class ReviewSession:
+    """A dataset of the project, with its review `store` on the MongoDB server at `uri`."""
+
     def __init__(self, dataset: Dataset, store: "ReviewStore", uri: str) -> None:
         self.dataset, self.store, self.uri = dataset, store, uri
+        self._who = git.setting(dataset.root, "user.name") or getpass.getuser()
+        self._saved = 0
+        self._remarks: list[str] = []
 
     def pull(self) -> int:
         """Save the edits as corrections, and return how many there were."""
-        who = (git.ask(self.dataset.root, "config", "user.name") or "").strip() or getpass.getuser()
-        with FileLock(self.dataset.local / "pull.lock"):
-            pulled = self.store.pull(self.dataset.corrections, who)
+        pulled = self.store.pull(self.dataset.corrections, self._who)
         if pulled.fixes:
             saved = f"{counted(pulled.fixes, 'fix', 'fixes')} on {counted(pulled.images, 'image')}"
             say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
-        for tag, count in pulled.idle_tags.items():
-            say(
-                f"The tag {tag} ({count}) is no fix. Samples take clean, defective and exclude; "
-                "predictions take accept."
-            )
+        self._saved += pulled.fixes
+        self._remarks = pulled.remarks
         return pulled.fixes
+
+    def report(self) -> None:
+        """Say at the end what was not saved, and which conflicts are left after the new fixes."""
+        for remark in self._remarks:
+            say(remark)
+        if not self._saved:
+            say("No new edits.")
+            return
+        with current(self.dataset) as now:
+            self._check(now)
 
     def load(self, against: str | None, all_tiles: bool) -> bool:
         """Bring the FiftyOne dataset up to date. False if it already was."""
-        dataset = self.dataset
-        with current(dataset) as now:
-            now.stop_on_errors()
-            tiles, alignments, pixels, refused = now.tiled
-            for finding in refused:
-                say(f"Not shown: {finding.file} {finding.cause}")
-            synthetic = tables.from_rows([], tables.SYNTHETIC)
-            if dataset.table_path(tables.SYNTHETIC).exists():
-                synthetic = dataset.read(tables.SYNTHETIC)
-                pixels.index(dataset.derived / "synthetic", tables.records(synthetic))
-            images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-            material = Material(
-                task=dataset.task,
-                images=images.merge(alignments[["image", "warp"]], on="image"),
-                boxes=now.boxes,
-                tiles=tiles,
-                synthetic=synthetic,
-                raw_boxes=now.raw_labels.boxes,
-                fixes=now.fixes,
-                absorbed=now.absorbed,
-                findings=now.audit(),
-                predicted=now.predicted,
-                changes={},
-                all_tiles=all_tiles,
-            )
-            if against:
-                material = replace(material, changes=_changes(now, against))
-            media, classes = dataset.local / "review" / "media", dataset.params.annotate.classes
-            key = files.hash_values(
-                _digest(material), classes, media.resolve(), code_hash("aoi.pipeline.review.store")
-            )
-            if self.store.holds(key, media):
-                return False
-            with FileLock(dataset.local / "pull.lock"):
-                self.store.load(key, material, classes, pixels, media)
-            return True
+        while True:
+            with current(self.dataset) as now:
+                self._check(now)
+                material, pixels = _material(now, against, all_tiles)
+                code = code_hash("aoi.pipeline.review.store")
+                key = files.hash_values(material.digest(), self.dataset.local.resolve(), code)
+                if self.store.holds(key):
+                    return False
+                prepared = self.store.prepare(material, pixels)
+            with self.store.lock:
+                # A script may have edited the old samples meanwhile. Then the material is stale.
+                if not self.pull() and read_fixes(self.dataset.corrections)[0] == now.fixes:
+                    self.store.replace(key, prepared)
+                    return True
+
+    def _check(self, now: Current) -> None:
+        now.stop_on_errors(allow_conflicts=True)
+        if count := sum(len(image.conflicts) for image in now.corrected.values()):
+            command = f"aoi review {self.dataset.name}"
+            say(f"{counted(count, 'conflict')} to settle in the queue `conflicts` of `{command}`.")
+
+
+def has_been_reviewed(dataset: Dataset) -> bool:
+    """Whether a database may hold edits of `dataset`."""
+    return bool(os.environ.get(URI_VARIABLE)) or (dataset.local / "review").exists()
 
 
 @contextmanager
 def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSession]:
-    """With `may_join`, a review that is open already is joined and not refused."""
+    """Start the dataset's database, or with `may_join` use that of a review that is open."""
     dataset.local.mkdir(parents=True, exist_ok=True)
     lock, name = FileLock(dataset.local / "review.lock"), dataset.name
     try:
@@ -111,13 +110,14 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
     try:
         from aoi.pipeline.review.store import ReviewStore
 
-        yield ReviewSession(dataset, ReviewStore(name), uri)
+        media, edit_lock = dataset.local / "review" / "media", FileLock(dataset.local / "pull.lock")
+        yield ReviewSession(dataset, ReviewStore(name, media, edit_lock), uri)
     except PyMongoError as error:
         raise InputError(f"MongoDB failed: {str(error).partition(', Timeout')[0]}") from None
 
 
 def _name_on_a_shared_server(dataset: Dataset) -> str:
-    """Apart from other projects' names; and remembered, so edits are found after a move."""
+    """A name that no other project has. It is remembered, so edits are found after a move."""
     record = dataset.local / "review-name"
     if not record.exists():
         place = files.hash_values(socket.gethostname(), dataset.root.resolve())
@@ -125,7 +125,36 @@ def _name_on_a_shared_server(dataset: Dataset) -> str:
     return files.read_text(record)
 
 
+def _material(now: Current, against: str | None, all_tiles: bool) -> tuple[Material, TileStore]:
+    """What the review shows, and where its pixels are."""
+    dataset = now.dataset
+    tiles, alignments, pixels, refused = now.tiled
+    for finding in refused:
+        say(f"Not shown: {finding.file} {finding.cause}")
+    synthetic = tables.from_rows([], tables.SYNTHETIC)
+    if dataset.table_path(tables.SYNTHETIC).exists():
+        synthetic = dataset.read(tables.SYNTHETIC)
+        pixels.index(dataset.derived / "synthetic", tables.records(synthetic))
+    images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
+    material = Material(
+        task=dataset.task,
+        classes=dataset.params.annotate.classes,
+        images=images.merge(alignments[["image", "warp"]], on="image"),
+        boxes=now.boxes,
+        tiles=tiles,
+        synthetic=synthetic,
+        raw_boxes=now.raw_labels.boxes,
+        corrected=now.corrected,
+        findings=now.audit(),
+        predicted=now.predicted,
+        changes=_changes(now, against) if against else {},
+        all_tiles=all_tiles,
+    )
+    return material, pixels
+
+
 def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
+    """By image and box id, the labels that are newly missed or found since a revision."""
     from aoi.project.dvc_store import DvcStore
     from aoi.project.revisions import Revision
 
@@ -145,16 +174,3 @@ def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
         for change, boxes in (("newly missed", missed), ("newly found", found))
         for key in zip(boxes["image"], boxes["box_id"])
     }
-
-
-def _digest(material: Material) -> list:
-    def plain(value: object) -> object:
-        if isinstance(value, tuple):
-            return [plain(part) for part in value]
-        if isinstance(value, pd.DataFrame):
-            value = value.drop(
-                columns=["boxes", "scan_shard", "template_shard"], errors="ignore"
-            ).to_csv()
-        return files.hash_bytes(repr(value).encode())
-
-    return [plain(value) for value in vars(material).values()]

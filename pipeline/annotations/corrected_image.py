@@ -1,0 +1,218 @@
+"""Applies one image's fixes to its raw labels, and lists the conflicts that a person must settle.
+
+One person's later fix holds over their earlier one. Two people's fixes that disagree are a
+conflict, and so is a fix whose image or raw label has changed since it was made.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.annotations.fixes import EXCLUDED, SUFFIX, VERDICT, Fix, Value, describe, standing
+from aoi.pipeline.annotations.placing import class_namer
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.errors import Finding, Severity
+from aoi.pipeline.params import AnnotateParams
+
+SAME_PLACE = 0.5  # IoU from which two boxes mark one object
+_SAME_BOX = 0.9  # IoU from which two people drew the same box
+_CLEARED = 0.2  # IoU below which no raw label is left where a deleted one was
+_ROUNDING = 0.05  # px by which an edge may shift when labels are exported again
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A dispute over `subject`, which a new fix of that subject ends.
+
+    `rivals` are the fixes whose values are on offer. The finding is a warning, and stops nothing,
+    where one person's two fixes were saved at once and their order had to be guessed.
+    """
+
+    subject: str
+    rivals: tuple[Fix, ...]
+    finding: Finding
+
+
+def overlap(a: Box, b: Box) -> float:
+    """The IoU of two boxes, whatever their classes."""
+    return float(geometry.iou(np.array(a[1:]), np.array(b[1:])))
+
+
+def agree(a: Value, b: Value) -> bool:
+    """Whether two values mean the same. Boxes do if they share a class and nearly coincide."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return a[0] == b[0] and overlap(a, b) > _SAME_BOX
+    return a == b
+
+
+class CorrectedImage:
+    """One image's labels after its fixes. Where fixes conflict, the latest is applied.
+
+    Attributes:
+        boxes: By box id; None if the image is unlabelled.
+        marked: The verdict that a fix has set, if any.
+        verdict: That, or else the manifest's.
+        raw: The label files' boxes, under the ids by which the fixes know them.
+        fix_ids: By subject, the fixes that its next fix replaces.
+    """
+
+    def __init__(
+        self, row: Mapping, raw: dict[str, Box] | None, fixes: Sequence[Fix], params: AnnotateParams
+    ) -> None:
+        self._row, self._labels, self._standing = row, raw or {}, standing(fixes)
+        self._name_of = class_namer(params, open_classes=False)
+        self._boxes = dict(self._labels)
+        self.raw = dict(self._labels)
+        self.fix_ids = {subject: [f.id for f in own] for subject, own in self._standing.items()}
+        self.conflicts: list[Conflict] = []
+        self._holding = {subject: self._choose(own) for subject, own in self._standing.items()}
+        about_boxes = [f for f in self._holding.values() if f.is_about_a_box and self._is_valid(f)]
+        for fix in about_boxes:
+            if isinstance(fix.was, tuple):
+                self._change(fix, (self._name_of(fix.was[0]) or fix.was[0], *fix.was[1:]))
+        # Additions come last, so that they meet the other boxes where those have moved to.
+        for fix in sorted(about_boxes, key=_order):
+            if fix.was is None and (box := self._new_box(fix)):
+                self._add(fix, box)
+        self.marked = self._marked_verdict()
+        self.verdict = self.marked or row["given_verdict"]
+        self.excluded = EXCLUDED in self._holding and bool(self._holding[EXCLUDED].now)
+        self.boxes = self._boxes if self._boxes or raw is not None else None
+
+    def _choose(self, rivals: list[Fix]) -> Fix:
+        """The fix that holds among the standing fixes of one subject."""
+        rivals = sorted(rivals, key=_order)
+        last, final_word = rivals[-1], {fix.who: fix for fix in rivals}
+        for fix in rivals[:-1]:
+            if fix is final_word[fix.who] or (fix.who, fix.when) == (last.who, last.when):
+                self._compare(last.subject, fix, last)
+        if not self._row["hash"].startswith(last.image_hash):
+            self._dispute(last.subject, [last], "the image was replaced after this fix")
+        return last
+
+    def _compare(self, subject: str, earlier: Fix, later: Fix) -> None:
+        """Note a conflict, unless the two agree or `later` is the same person's second thought."""
+        if agree(earlier.now, later.now) or _overrules(later, earlier):
+            return
+        ours, theirs = describe(later.now), describe(earlier.now)
+        if earlier.who == later.who:
+            cause = f"{later.who} set both {theirs} and {ours} at once; the latter is applied"
+            self._dispute(subject, [earlier, later], cause, "warning")
+        else:
+            cause = f"{later.who} set {ours}, but {earlier.who} set {theirs}"
+            self._dispute(subject, [earlier, later], cause)
+
+    def _is_valid(self, fix: Fix) -> bool:
+        if not isinstance(fix.now, tuple):
+            return True
+        label, x1, y1, x2, y2 = fix.now
+        if self._name_of(label) is None:
+            cause = f"class {label!r} is not in annotate.classes"
+        elif not (0 <= x1 < x2 <= self._row["width"] and 0 <= y1 < y2 <= self._row["height"]):
+            cause = f"{describe(fix.now)} has no area, or is outside the image"
+        else:
+            return True
+        self._dispute(fix.subject, [fix], cause)
+        return False
+
+    def _change(self, fix: Fix, was: Box) -> None:
+        now = self._new_box(fix)
+        # By its id; failing that by its value, which outlives a re-export or a renamed class.
+        box_id = fix.subject if fix.subject in self._labels else self._raw_twin(was)
+        if box_id:
+            self.raw[fix.subject] = self.raw.pop(box_id)
+            del self._boxes[box_id]
+            if now:
+                self._boxes[fix.subject] = now
+        elif not self._raw_has_caught_up(was, now):
+            cause = f"the raw label changed under this fix ({describe(was)} became {describe(now)})"
+            self._dispute(fix.subject, [fix], cause)
+
+    def _add(self, fix: Fix, box: Box) -> None:
+        """Add a box, or merge it with one in its place that its author had not seen."""
+        for box_id, other in self._boxes.items():
+            if overlap(box, other) <= SAME_PLACE or self._known_apart(fix, box_id):
+                continue
+            self.fix_ids.setdefault(box_id, []).extend(self.fix_ids[fix.subject])
+            if rival := self._holding.get(box_id):
+                earlier, later = sorted((fix, rival), key=_order)
+                self._compare(box_id, earlier, later)
+                if later is fix and not agree(box, other):
+                    self._boxes[box_id] = box
+            elif not agree(box, other):
+                cause = f"{fix.who} added {describe(box)} where the labels have {describe(other)}"
+                self._dispute(box_id, [fix], cause)
+            return
+        self._boxes[fix.subject] = box
+
+    def _marked_verdict(self) -> str | None:
+        fix = self._holding.get(VERDICT)
+        if fix is None or not isinstance(fix.now, str):
+            return None
+        if self._row["given_verdict"] not in (fix.was, fix.now):
+            self._dispute(VERDICT, [fix], "the manifest's verdict changed under this fix")
+        if fix.now == "good":
+            self._weigh_boxes_against_clean(fix)
+        return None if fix.now == "good" and self._boxes else fix.now
+
+    def _weigh_boxes_against_clean(self, clean: Fix) -> None:
+        """Drop the boxes that the same person drew before marking the image clean."""
+        doubts: set[Severity] = set()
+        for box_id in list(self._boxes):
+            drawn = self._holding.get(box_id)
+            if drawn is None or drawn.who != clean.who:
+                doubts.add("error")
+            elif _overrules(clean, drawn):
+                del self._boxes[box_id]
+                self.fix_ids[VERDICT] += self.fix_ids[box_id]  # or it returns with the next verdict
+            elif drawn.when == clean.when:
+                doubts.add("warning")
+        if doubts:
+            cause = f"{clean.who} marked the image clean, but it has gained a box"
+            self._dispute(VERDICT, [clean], cause, "error" if "error" in doubts else "warning")
+
+    def _known_apart(self, fix: Fix, box_id: str) -> bool:
+        theirs = self._standing.get(box_id, ())
+        return box_id in fix.beside or any(fix.subject in other.beside for other in theirs)
+
+    def _new_box(self, fix: Fix) -> Box | None:
+        """The fix's box under its class's present name; None if deleted or of an ignored class."""
+        if isinstance(fix.now, tuple) and (label := self._name_of(fix.now[0])):
+            return label, *fix.now[1:]
+        return None
+
+    def _raw_twin(self, was: Box) -> str | None:
+        for box_id, box in self.raw.items():
+            shift = max(abs(ours - theirs) for ours, theirs in zip(box[1:], was[1:]))
+            if box_id not in self._standing and box[0] == was[0] and shift < _ROUNDING:
+                return box_id
+        return None
+
+    def _raw_has_caught_up(self, was: Box, now: Box | None) -> bool:
+        if now:
+            return any(agree(now, box) for box in self._labels.values())
+        return all(overlap(was, box) < _CLEARED for box in self._labels.values())
+
+    def _dispute(
+        self, subject: str, rivals: list[Fix], cause: str, severity: Severity = "error"
+    ) -> None:
+        image, last = self._row["image"], rivals[-1]
+        file = last.file or image + SUFFIX
+        finding = Finding(severity, "correction", file, cause, last.line, image)
+        self.conflicts.append(Conflict(subject, tuple(rivals), finding))
+
+
+def _overrules(later: Fix, earlier: Fix) -> bool:
+    return later.who == earlier.who and later.when > earlier.when
+
+
+def _order(fix: Fix) -> tuple[str, bool, bool, str]:
+    """Sorts fixes from first to last.
+
+    Of two saved in the same second, one that restores the raw value is taken as the second
+    thought. Failing that, the one that keeps a defect comes last.
+    """
+    restores = fix.was is not None and fix.now == fix.was
+    return fix.when, restores, fix.now not in (None, "good"), fix.id

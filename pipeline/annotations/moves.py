@@ -1,0 +1,68 @@
+"""Finds an image again by its hash after it has been moved or renamed, so that its fixes follow."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import takewhile
+
+from aoi.pipeline.annotations.fixes import HASH_DIGITS, SUFFIX, Fix
+from aoi.pipeline.errors import Finding
+
+
+class ImageIndex:
+    """A dataset's images by name and by content. `hashes` has each image's hash by its name."""
+
+    def __init__(self, hashes: Mapping[str, str]) -> None:
+        self._hashes = hashes
+        self._names: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(hashes):
+            self._names[hashes[name][:HASH_DIGITS]].append(name)
+
+    def copies_of(self, name: str) -> list[str]:
+        """The other images that have the same bytes as `name`."""
+        return [other for other in self._names[self._hashes[name][:HASH_DIGITS]] if other != name]
+
+    def find(self, name: str, image_hash: str, known_copies: Collection[str] = ()) -> list[str]:
+        """Where the image that had this name and hash is now; empty if it is gone.
+
+        An image among `known_copies` existed beside it, and so is not it. Of several candidates,
+        those whose path ends most like `name` are taken, and then those that begin most like it.
+        """
+        if name in self._hashes and self._hashes[name].startswith(image_hash):
+            return [name]
+        likeness = {
+            other: (_shared_parts(name, other, -1), _shared_parts(name, other, 1))
+            for other in self._names.get(image_hash[:HASH_DIGITS], ())
+            if other not in known_copies
+        }
+        best = max(likeness.values(), default=None)
+        return [other for other, own in likeness.items() if own == best]
+
+
+def follow_moves(
+    filed: Mapping[str, list[Fix]], hashes: Mapping[str, str]
+) -> tuple[dict[str, list[Fix]], list[Finding]]:
+    """The fixes by the present name of their image, and a remark on each file whose image left.
+
+    A fix whose image is gone stays with whatever has that name now, where it is a conflict.
+    """
+    index = ImageIndex(hashes)
+    fixes: dict[str, list[Fix]] = defaultdict(list)
+    remarks = []
+    for name in sorted(filed):
+        for fix in filed[name]:
+            homes = index.find(name, fix.image_hash, fix.beside) or {name} & hashes.keys()
+            for home in homes:
+                fixes[home].append(fix)
+                if home != name:
+                    cause = f"is applied to {home}, where its image is now"
+                    remarks.append(Finding("note", "correction", name + SUFFIX, cause))
+            if not homes:
+                cause = "is kept but not applied: its image is not in the dataset"
+                remarks.append(Finding("warning", "correction", name + SUFFIX, cause))
+    return dict(fixes), list(dict.fromkeys(remarks))
+
+
+def _shared_parts(a: str, b: str, direction: int) -> int:
+    """How many parts two paths share, from the start (`direction` 1) or from the end (-1)."""
+    pairs = zip(a.split("/")[::direction], b.split("/")[::direction])
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -1,0 +1,125 @@
+"""The boxes of each layer of the review: labels, predictions and proposals, with their outcomes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.boxes import XYXY, Box, corners_of
+from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.review import documents
+from aoi.pipeline.review.material import Material
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import project
+from aoi.pipeline.splits import SCORED_STATES
+
+_WEAKEST_SHOWN = 0.1  # score
+
+
+@dataclass(frozen=True, slots=True)
+class LayerBox:
+    """A box in raw-image pixels, with the values of its layer's attributes."""
+
+    box: Box
+    attributes: dict[str, Any]
+    subject: str | None = None  # a label's box id, or the subject that a proposal is about
+
+
+@dataclass(slots=True)
+class Piece:
+    """The part of a box that one tile shows. Only the largest piece of each box is `counted`."""
+
+    whole: LayerBox
+    corners: list[float]  # in the tile's pixels
+    counted: bool = False
+
+
+def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
+    """The boxes by layer and image."""
+    keys = zip(material.boxes["image"], material.boxes["box_id"])
+    changes = [material.changes.get(key) for key in keys]
+    frames = {documents.LABELS: material.boxes.assign(change=changes, outcome=documents.LABEL)}
+    if material.predicted:
+        frames = _judged(material, frames[documents.LABELS], *material.predicted)
+    layers: dict[str, dict[str, list[LayerBox]]] = {
+        layer: defaultdict(list) for layer in documents.LAYERS
+    }
+    for layer, frame in frames.items():
+        frame = frame.rename(columns={"score": "confidence"})
+        names = [name for name in ("confidence", *documents.LAYERS[layer]) if name in frame]
+        for image, label, x1, y1, x2, y2, *values in _rows(
+            frame, ["image", "label", *XYXY, *names]
+        ):
+            attributes = {name: value for name, value in zip(names, values) if value is not None}
+            box = LayerBox((label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
+            layers[layer][image].append(box)
+    for image, corrected in material.corrected.items():
+        layers[documents.PROPOSALS][image] = [
+            LayerBox(fix.now, {"who": fix.who, "outcome": documents.DISPUTED}, conflict.subject)
+            for conflict in corrected.conflicts
+            for fix in conflict.rivals
+            if isinstance(fix.now, tuple)
+        ]
+    return layers
+
+
+def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> list[list[Piece]]:
+    """For each window of `grid` (n, 4), the pieces of `boxes` that it shows."""
+    pieces: list[list[Piece]] = [[] for _ in grid]
+    if not boxes:
+        return pieces
+    rows = [dict(zip(XYXY, each.box[1:]), number=number) for number, each in enumerate(boxes)]
+    largest: dict[int, tuple[float, Piece]] = {}
+    for window, visible, own in zip(grid, project(rows, warp, grid), pieces):
+        clipped = np.clip(corners_of(visible), 0, np.tile(geometry.sizes(window), 2))
+        for row, corners, area in zip(visible, clipped.tolist(), geometry.areas(clipped).tolist()):
+            own.append(Piece(boxes[row["number"]], corners))
+            if area > largest.get(row["number"], (0,))[0]:
+                largest[row["number"]] = area, own[-1]
+    for _, piece in largest.values():
+        piece.counted = True
+    return pieces
+
+
+def _judged(
+    material: Material,
+    labels: pd.DataFrame,
+    predictions: pd.DataFrame,
+    inspections: pd.DataFrame,
+    threshold: float,
+) -> dict[str, pd.DataFrame]:
+    """Labels, calls and weak predictions, marked by the matching behind metrics.json."""
+    scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
+    scored = scored[scored.isin(inspections["image"])]
+    calls, labels = outcomes(predictions, labels, threshold, material.task)
+    for table, right, wrong in ((calls, "correct", "fp"), (labels, "found", "fn")):
+        judged = np.where(table[right], "tp", wrong)
+        table["eval"] = np.where(table["image"].isin(scored), judged, "unscored")
+    calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
+    labels["outcome"] = np.select(
+        [_has_wrong_class(labels, calls, material.task.iou), labels["eval"] == "fn"],
+        [documents.WRONG_CLASS, documents.MISSED],
+        documents.LABEL,
+    )
+    is_weak = predictions["score"].between(min(_WEAKEST_SHOWN, threshold), threshold, "left")
+    return {
+        documents.LABELS: labels,
+        documents.PREDICTIONS: calls,
+        documents.WEAK_PREDICTIONS: predictions[is_weak].assign(outcome=documents.WEAK),
+    }
+
+
+def _has_wrong_class(labels: pd.DataFrame, calls: pd.DataFrame, iou: float) -> np.ndarray:
+    """For each label, whether the model finds it, but only under another class."""
+    same_class = match(calls, labels, [iou])[0]
+    left = np.setdiff1d(np.arange(len(labels)), same_class)
+    any_class = match(calls[same_class == UNMATCHED], labels.iloc[left], [iou], by=["image"])[0]
+    return np.isin(np.arange(len(labels)), left[any_class[any_class != UNMATCHED]])
+
+
+def _rows(frame: pd.DataFrame, columns: list[str]) -> list[list[Any]]:
+    return frame[columns].to_numpy(object, na_value=None).tolist()

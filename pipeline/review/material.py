@@ -1,0 +1,50 @@
+"""Everything that a review shows, as tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from aoi.pipeline import files
+from aoi.pipeline.annotations.corrected_image import CorrectedImage
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.tasks import Task
+
+_UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
+
+
+@dataclass(frozen=True)
+class Material:
+    """What goes into the FiftyOne dataset."""
+
+    task: Task
+    classes: Sequence[str]
+    images: pd.DataFrame  # joined with labels, splits and each scan's warp
+    boxes: pd.DataFrame
+    tiles: pd.DataFrame
+    synthetic: pd.DataFrame
+    raw_boxes: Mapping[str, dict[str, Box]]
+    corrected: Mapping[str, CorrectedImage]
+    findings: Sequence[Finding]
+    predicted: tuple[pd.DataFrame, pd.DataFrame, float] | None  # with inspections and threshold
+    changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
+    all_tiles: bool
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the manifest's own columns."""
+        return sorted({name for pairs in self.images["columns"] for name, _ in pairs})
+
+    def digest(self) -> str:
+        """A hash that changes whenever the review would show something else."""
+        fixes = {image: (own.fix_ids, own.conflicts) for image, own in self.corrected.items()}
+        return files.hash_values(*map(_hash_of, (vars(self) | {"corrected": fixes}).values()))
+
+
+def _hash_of(value: object) -> str:
+    if isinstance(value, tuple):
+        return "".join(map(_hash_of, value))
+    if isinstance(value, pd.DataFrame):
+        value = value.drop(columns=_UNSHOWN_COLUMNS, errors="ignore").to_csv()
+    return files.hash_bytes(repr(value).encode())

@@ -1,0 +1,99 @@
+"""Writes an image's record back to its samples, so that every tile shows what will be saved.
+
+A box that was moved in one tile moves in its neighbour, an accepted prediction appears as a
+label, and `clean` goes when `defective` comes.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from bson import ObjectId
+from pymongo import UpdateOne
+
+from aoi.pipeline.boxes import XYXY, corners_of
+from aoi.pipeline.review import panels
+from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
+from aoi.pipeline.review.documents import (
+    CLEAN,
+    DEFECTIVE,
+    EXCLUDE,
+    LABEL,
+    LABELS,
+    SETTLED,
+    SampleDocument,
+    meaning,
+    meanings,
+    new_detection,
+    new_layer,
+)
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.selection import project
+from aoi.pipeline.tasks import TASKS
+
+_BOXES = f"{LABELS}.detections"
+
+
+def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[str, list[UpdateOne]]:
+    """By sample id, the updates that bring it in line. The tiles' records are changed alike."""
+    keys = [key for key in baseline.tiles if key in samples]
+    windows = np.array([baseline.tiles[key].window for key in keys]).reshape(-1, 4)
+    rows = [dict(zip(XYXY, box[1:]), subject=subject) for subject, box in baseline.boxes.items()]
+    by_sample = {}
+    for key, visible in zip(keys, project(rows, Warp.from_bytes(baseline.warp), windows)):
+        tile, sample = baseline.tiles[key], samples[key]
+        pieces = np.clip(corners_of(visible), 0, tile.size * 2).tolist()
+        corners = {row["subject"]: piece for row, piece in zip(visible, pieces)}
+        updates = list(_mirror_boxes(baseline, tile, sample, corners))
+        updates += _mirror_tags(baseline, tile, sample)
+        causes = [cause for s in tile.disputes for cause in baseline.conflicts.get(s, ())]
+        if causes != (sample.get("conflicts") or []):
+            updates.append(UpdateOne({"_id": sample["_id"]}, {"$set": {"conflicts": causes}}))
+        if updates:
+            by_sample[key] = updates
+    return by_sample
+
+
+def _mirror_boxes(
+    base: Baseline, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
+) -> Iterator[UpdateOne]:
+    """`corners` has, by subject, the part of each box that lies in this tile."""
+    this, (width, height) = {"_id": sample["_id"]}, tile.size
+
+    def show(key: str, subject: str) -> tuple[str, list[float]]:
+        box = base.boxes[subject]
+        tile.boxes[key] = Shown(subject=subject, label=box[0], corners=corners[subject], whole=box)
+        return box[0], panels.to_relative(corners[subject], width, height, TASKS[base.task])
+
+    for key, shown in list(tile.boxes.items()):
+        if shown.whole == base.boxes.get(shown.subject):
+            continue
+        if shown.subject in corners:
+            label, place = show(key, shown.subject)
+            values = {f"{_BOXES}.$.label": label, f"{_BOXES}.$.bounding_box": place}
+            yield UpdateOne(this | {f"{_BOXES}._id": ObjectId(key)}, {"$set": values})
+        else:
+            del tile.boxes[key]
+            yield UpdateOne(this, {"$pull": {_BOXES: {"_id": ObjectId(key)}}})
+    for subject in sorted(corners.keys() - {shown.subject for shown in tile.boxes.values()}):
+        box_key = ObjectId()
+        detection = new_detection(*show(str(box_key), subject))
+        detection.update({"_id": box_key, "box_id": subject, "outcome": LABEL})
+        yield UpdateOne(this | {_BOXES: None}, {"$set": {LABELS: new_layer([])}})
+        yield UpdateOne(this, {"$push": {_BOXES: detection}})
+
+
+def _mirror_tags(base: Baseline, tile: ShownTile, sample: SampleDocument) -> Iterator[UpdateOne]:
+    wanted = {
+        CLEAN: CLEAN in meanings(tile.tags) and not tile.boxes,
+        DEFECTIVE: base.marked == "defective",
+        EXCLUDE: base.excluded,
+    }
+    if not wanted[CLEAN]:
+        tile.cleared = {}
+    this, present = {"_id": sample["_id"]}, meanings(sample.get("tags"))
+    tile.tags = [tag for tag in wanted if wanted[tag]] + [tag for tag in present if tag == SETTLED]
+    if stale := [tag for tag in sample.get("tags") or () if not wanted.get(meaning(tag), True)]:
+        yield UpdateOne(this, {"$pullAll": {"tags": stale}})
+    if missing := [tag for tag in wanted if wanted[tag] and tag not in present]:
+        yield UpdateOne(this | {"tags": None}, {"$set": {"tags": []}})
+        yield UpdateOne(this, {"$addToSet": {"tags": {"$each": missing}}})

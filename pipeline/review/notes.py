@@ -1,0 +1,136 @@
+"""Carries an annotator's own tags, fields and box attributes over to a newly loaded dataset.
+
+These notes are no fixes, and stay in the database. They are kept for images that are absent too,
+as on another branch. Ids are carried as well, because a saved view may select by them.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypedDict, cast
+
+from bson import ObjectId
+
+from aoi.pipeline import files
+from aoi.pipeline.annotations.moves import ImageIndex
+from aoi.pipeline.review.baseline import Baseline, ShownTile
+from aoi.pipeline.review.documents import (
+    ACCEPT,
+    CLEAN,
+    LABELS,
+    LAYERS,
+    PROPOSALS,
+    SAMPLE_TAGS,
+    DetectionDocument,
+    SampleDocument,
+    detections_of,
+    meaning,
+)
+
+_LOADED_ATTRIBUTES = DetectionDocument.__annotations__.keys() - {"_id", "tags", "attributes"}
+
+
+class TileNotes(TypedDict):
+    """What is carried over for one tile."""
+
+    id: ObjectId
+    tags: list[str]
+    fields: dict[str, Any]
+    boxes: dict[str, dict[str, Any]]  # each box's id, tags and attributes, by a lasting key
+
+
+class ImageNotes(TypedDict):
+    """What is carried over for one image. `tiles` is keyed by `tile_key`."""
+
+    _id: ObjectId
+    image: str
+    image_hash: str
+    copies: list[str]
+    tiles: dict[str, TileNotes]
+
+
+class Notebook:
+    """The notes of one dataset. `own_fields` are the fields that the annotator added to it."""
+
+    def __init__(self, stored: Iterable[ImageNotes], own_fields: Collection[str]) -> None:
+        self.pages = {(page["image"], page["image_hash"]): page for page in stored}
+        self._own_fields = own_fields
+
+    def take(self, baseline: Baseline, samples: Mapping[str, SampleDocument]) -> None:
+        """Note what an image's samples hold, before they are replaced."""
+        blank = ImageNotes(
+            _id=ObjectId(),
+            image=baseline.image,
+            image_hash=baseline.image_hash,
+            copies=[],
+            tiles={},
+        )
+        page = self.pages.setdefault((baseline.image, baseline.image_hash), blank)
+        page["copies"] = baseline.copies
+        # Until the whole image is clean, a tile's `clean` is work in progress that no fix holds.
+        fixed = {*SAMPLE_TAGS} if baseline.marked == "good" else {*SAMPLE_TAGS} - {CLEAN}
+        for key, sample in samples.items():
+            tile = baseline.tiles[key]
+            page["tiles"][tile_key(tile.window)] = TileNotes(
+                id=sample["_id"],
+                tags=[tag for tag in sample.get("tags") or () if meaning(tag) not in fixed],
+                fields={name: sample[name] for name in self._own_fields if name in sample},
+                boxes={name: _box_notes(box) for name, box in _boxes_by_key(tile, sample)},
+            )
+
+    def follow_moves(self, hashes: Mapping[str, str]) -> None:
+        """File the notes of moved images under their new names. `hashes` is by image name."""
+        index = ImageIndex(hashes)
+        for (name, image_hash), page in list(self.pages.items()):
+            homes = index.find(name, image_hash, page["copies"])
+            if homes and (homes[0], image_hash) not in self.pages:
+                page["image"] = homes[0]
+                self.pages[homes[0], image_hash] = self.pages.pop((name, image_hash))
+
+    def restore(self, baseline: Baseline, sample: SampleDocument) -> None:
+        """Put a tile's notes into its new sample, and its former ids into both arguments."""
+        page, key = self.pages.get((baseline.image, baseline.image_hash)), str(sample["_id"])
+        tile = baseline.tiles[key]
+        if not (notes := page and page["tiles"].get(tile_key(tile.window))):
+            return
+        sample["_id"] = notes["id"]
+        baseline.tiles[str(notes["id"])] = baseline.tiles.pop(key)
+        sample |= {
+            name: notes["fields"][name] for name in notes["fields"].keys() & self._own_fields
+        }
+        tags = [tag for tag in notes["tags"] if meaning(tag) != CLEAN]
+        if tags != notes["tags"] and not tile.boxes and CLEAN not in tile.tags:
+            tile.tags = [*tile.tags, CLEAN]
+        sample["tags"] = tile.tags + tags
+        for name, box in dict(_boxes_by_key(tile, sample)).items():
+            loaded_id = str(box["_id"])
+            cast(dict[str, Any], box).update(notes["boxes"].get(name, {}))
+            _rekey(tile, loaded_id, str(box["_id"]))
+
+
+def tile_key(window: Iterable[int]) -> str:
+    """A tile's name within its image, from its x1, y1, x2 and y2."""
+    return ",".join(map(str, window))
+
+
+def _boxes_by_key(
+    tile: ShownTile, sample: SampleDocument
+) -> Iterator[tuple[str, DetectionDocument]]:
+    """A label is known by its box id, and any other box by its class and place."""
+    for layer in LAYERS:
+        for box in detections_of(sample, layer):
+            key = str(box["_id"])
+            if layer == LABELS and key in tile.boxes:
+                yield tile.boxes[key].subject, box
+            elif key in tile.predictions:
+                yield files.hash_values(layer == PROPOSALS, tile.predictions[key]), box
+
+
+def _box_notes(box: DetectionDocument) -> dict[str, Any]:
+    notes = {name: value for name, value in box.items() if name not in _LOADED_ATTRIBUTES}
+    return notes | {"tags": [tag for tag in box.get("tags") or () if meaning(tag) != ACCEPT]}
+
+
+def _rekey(tile: ShownTile, old: str, new: str) -> None:
+    by_id: tuple[dict[str, Any], ...] = tile.boxes, tile.predictions, tile.proposed_for
+    for records in by_id:
+        if old in records:
+            records[new] = records.pop(old)

@@ -1,0 +1,148 @@
+"""`aoi review` as a real process with a real MongoDB, edited as a script would."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from aoi.pipeline.review import database
+from tests.helpers import put
+from tests.review.driving import PATIENCE, Review, boxes_of, fixes_of
+
+
+def corrections(project):
+    return {
+        path.name: path.read_text() for path in (project.root / "data/corrections").rglob("*.jsonl")
+    }
+
+
+def test_the_round_trip_through_a_crash_a_merge_and_a_rebuild(project, start):
+    metrics = json.loads((project.root / "reports/line/metrics.json").read_text())
+    first, second, third, *_ = project.scans("test")
+    app = Review(start(project))
+    marks = [
+        (field, detection["eval"])
+        for tile in app.samples.find({"split": "test"})
+        for field in ("ground_truth", "predictions")
+        for detection in tile[field]["detections"]
+        if detection["counted"]
+    ]
+    expected = [metrics["defects"] - metrics["escapes"], metrics["escapes"], metrics["false_calls"]]
+    assert [
+        marks.count(m)
+        for m in (("ground_truth", "tp"), ("ground_truth", "fn"), ("predictions", "fp"))
+    ] == expected
+    assert len(app.dataset["saved_views"]) == 9 and app.samples.find_one({"shift": "late"})
+    assert (
+        app.samples.find_one({"synthetic": True, "method": "topology"})["source"]
+        in project.table("images")["image"].tolist()
+    )
+    mongod = database._running((project.root / ".aoi/datasets/line/review").resolve())[0]
+    family = [mongod, *psutil.Process(app.process.pid).children(recursive=True)]
+    assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {
+        "127.0.0.1"
+    }
+    assert app.end() == "No new edits.\n"
+    assert corrections(project) == {} and not database._is_up(mongod)
+
+    app = Review(start(project))
+    assert "unchanged" in app.said
+    tile = app.tile_with_a_box(first)
+    box = tile["ground_truth"]["detections"][0]
+    label = "short" if box["label"] != "short" else "open"
+    app.edit(tile, {"$set": {"ground_truth.detections.0.label": label}})
+    assert "Saved 1 fix" in project.sh("aoi", "review", "--pull")
+    saved = corrections(project)
+    assert "No new edits" in project.sh("aoi", "review", "--pull") and corrections(project) == saved
+    project.sh("git", "checkout", "-qb", "relabelled")
+    project.commit()
+
+    # Unsaved edits, a crash, and another branch.
+    app.edit(app.tile_with_a_box(second), {"$push": {"tags": "clean"}})
+    app.edit(app.tile_with_a_box(third), {"$push": {"tags": "exclude"}})
+    app.edit(tile, {"$push": {"tags": "defective"}})
+    app.end(signal.SIGKILL)
+    project.sh("git", "checkout", "-q", "-")
+    assert "on 3 images" in project.sh("aoi", "review", "--pull")
+    project.commit()
+    project.sh("git", "merge", "--no-edit", "relabelled")
+    assert project.repro() == {"annotate", "split", "select", "evaluate"}
+    states = project.table("labels").set_index("image")["state"]
+    assert (states[second], states[third]) == ("clean", "excluded")
+    assert project.table("boxes").set_index("box_id")["label"][box["box_id"]] == label
+
+    app = Review(start(project, "--against", "relabelled"))
+    assert "0 newly missed" in app.said
+    assert app.samples.find_one(
+        {
+            "image": first,
+            "ground_truth.detections": {"$elemMatch": {"box_id": box["box_id"], "label": label}},
+        }
+    )
+    assert app.samples.find_one({"image": third})["tags"] == ["exclude"]
+    assert "No new edits" in app.end()
+
+
+@pytest.fixture
+def small(empty, tmp_path):
+    """Four labelled photos, never trained on. Their manifest has awkward column names."""
+    rows = ["image,pk,clean,reload,Save,to_dict,id,conflicts"]
+    for name in "abcd":
+        put(tmp_path / "source", f"{name}.png", (200, 100))
+        rows.append(f"{name}.png,{name}1,2,3,4,5,6,7")
+    put(tmp_path / "source", "manifest.csv", "\n".join(rows))
+    boxes = [f"{name}.png,{label},{x},10,{x + 40},40" for name in "abcd" for label, x in PARTS]
+    put(tmp_path / "source", "labels.csv", "\n".join(["image,label,x1,y1,x2,y2", *boxes]))
+    empty.aoi("add", "line", tmp_path / "source", "--task", "components")
+    return empty
+
+
+PARTS = (("chip", 20), ("diode", 120))
+
+
+def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small, start, mongodb):
+    app = Review(start(small, uri=mongodb))
+    assert app.uri == mongodb and app.name.startswith("line-")
+    assert not (small.root / ".aoi/datasets/line/review/data").exists()
+    photo = app.samples.find_one({"image": "a.png"})
+    names = ("pk", "clean", "reload", "save", "to_dict", "id", "conflicts")
+    assert [photo[f"manifest_{name}"] for name in names] == ["a1", *"234567"]
+    assert app.end() == "No new edits.\n"
+
+    script = Path(__file__).with_name("annotator_script.py")
+    said = small.sh("env", f"{database.URI_VARIABLE}={mongodb}", sys.executable, script)
+    assert "The tag 'clean' in ground_truth (1) is no fix" in said
+    assert sorted((fix.file, fix.now[0]) for fix in fixes_of(small)) == [
+        ("a.png.jsonl", "diode"),
+        ("b.png.jsonl", "diode"),  # made while the dataset was loading
+    ]
+    for image in ("moved/a.png", "b.png"):
+        assert [box["label"] for box in boxes_of(app.samples.find_one({"image": image}))] == [
+            "diode"
+        ] * 2
+    assert app.database.client.admin.command("ping")["ok"]  # aoi has not stopped this server
+
+
+@pytest.mark.parametrize("sign", ["server.json", "media"])  # while importing, and while loading
+def test_ctrl_c_during_the_start_ends_quietly(small, start, sign):
+    folder = (small.root / ".aoi/datasets/line/review").resolve()
+    process, deadline = start(small), time.monotonic() + PATIENCE
+    while not (folder / sign).exists():
+        assert time.monotonic() < deadline and process.poll() is None
+        time.sleep(0.005)
+    os.killpg(process.pid, signal.SIGINT)
+    said = process.communicate(timeout=PATIENCE)[0]
+    assert said.endswith("No new edits.\n") and "Traceback" not in said and process.returncode == 0
+    assert database.running_uri(folder) is None
+
+
+def test_with_no_mongodb_two_lines_say_how_to_get_one(project, monkeypatch):
+    monkeypatch.delenv(database.URI_VARIABLE, raising=False)
+    monkeypatch.setattr(database, "find_mongod", lambda: None)
+    first, second = project.aoi("review", status=2).stderr.splitlines()
+    assert "needs MongoDB" in first and "conda-forge" in second
