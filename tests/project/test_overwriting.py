@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from hashlib import md5
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ import pytest
 
 from aoi.pipeline.errors import InputError
 from aoi.project import git, intake, params_file
+from aoi.project.dvc_store import DvcStore
 from tests.helpers import ENVIRONMENT, put
 from tests.project.team import put_photos
 
@@ -137,3 +139,16 @@ def test_align_draws_over_its_own_overlay_only(clone, layout, tmp_path):
     for _ in range(2):
         clone.aoi(*align, tmp_path / "overlay.png")
     assert cv2.imread(str(tmp_path / "overlay.png")).shape == (400, 400, 3)
+
+
+def test_a_checkout_leaves_a_model_folder_that_holds_an_own_file(clone):
+    for card in ("first", "second"):
+        put(clone.root, "models/line/model.json", card)
+        version = DvcStore(clone.root).add_listing({"model.json": md5(card.encode()).hexdigest()})
+        output = f"{{path: models/line, hash: md5, md5: {version}}}"
+        record = f"train@line: {{cmd: aoi stage train line, outs: [{output}]}}"
+        put(clone.root, "dvc.lock", f"schema: '2.0'\nstages:\n  {record}\n")
+        clone.commit()
+    own = put(clone.root, "models/line/sample.csv", (clone.raw / "mon/0.csv").read_bytes())
+    assert "would delete models/line/sample.csv" in clone.git("checkout", "-q", "HEAD~1")
+    assert own.exists()
