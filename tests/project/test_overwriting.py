@@ -18,6 +18,7 @@ from aoi.project.dvc_store import DvcStore
 from tests.helpers import ENVIRONMENT, put
 from tests.project.team import put_photos
 
+STORED = Path(__file__).parents[1] / "stored" / "1"
 EXPORT = "export", "line", "--format", "coco", "--out"
 # Runs aoi, and sends it a signal after the first image that it copies.
 KILLED = """
@@ -98,9 +99,7 @@ def test_a_new_dataset_does_not_take_the_place_of_own_files(clone, own):
     "own", ["models/line/notes.md", "models/line/tuned.onnx", "data/derived/line/tiles/look.png"]
 )
 def test_a_run_stops_before_it_would_delete_an_own_file(clone, own):
-    shutil.copytree(
-        Path(__file__).parents[1] / "stored/1/models/components", clone.root / "models/line"
-    )
+    shutil.copytree(STORED / "models/components", clone.root / "models/line")
     put(clone.root, "reports/line/slides.pdf", "mine")
     clone.check()
     put(clone.root, own, "mine")
@@ -152,3 +151,10 @@ def test_a_checkout_leaves_a_model_folder_that_holds_an_own_file(clone):
     own = put(clone.root, "models/line/sample.csv", (clone.raw / "mon/0.csv").read_bytes())
     assert "would delete models/line/sample.csv" in clone.git("checkout", "-q", "HEAD~1")
     assert own.exists()
+
+
+def test_a_watcher_does_not_take_an_own_file_for_its_journal(clone, tmp_path):
+    notes, model = put(tmp_path, "notes.txt", "mine\n"), STORED / "models/components"
+    watch = "inspect", model, "--watch", clone.raw, "--journal", notes
+    assert "no journal" in clone.sh("aoi", *watch, status=2)
+    assert notes.read_text() == "mine\n"
