@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ProcessPoolExecutor
@@ -154,6 +155,7 @@ def _start(prepare: Callable[..., None], arguments: tuple[object, ...]) -> None:
         parent.join()
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # on Ctrl-C, end at once with no traceback
     threading.Thread(target=exit_with_parent, daemon=True).start()
     prepare(*arguments)
 

@@ -97,12 +97,12 @@ def meanings(tags: Iterable[str] | None) -> list[str]:
     return [meaning(tag) for tag in tags or ()]
 
 
-def misplaced_tags(sample: SampleDocument) -> list[str]:
-    """Each tag that would make a fix elsewhere but not where it is, such as a label's `clean`."""
-    found = [f"{ACCEPT!r} on a sample"] if ACCEPT in meanings(sample.get("tags")) else []
+def idle_tags(sample: SampleDocument) -> list[str]:
+    """Each tag that makes no fix where it is: the annotator's own, a misspelt or misplaced one."""
+    idle = [
+        f"{tag!r} on a sample" for tag in meanings(sample.get("tags")) if tag not in SAMPLE_TAGS
+    ]
     for layer in LAYERS:
-        wrong = SAMPLE_TAGS if layer in OFFERS else (*SAMPLE_TAGS, ACCEPT)
-        for detection in detections_of(sample, layer):
-            tags = meanings(detection.get("tags"))
-            found += [f"{tag!r} in {layer}" for tag in tags if tag in wrong]
-    return found
+        tags = (tag for box in detections_of(sample, layer) for tag in meanings(box.get("tags")))
+        idle += [f"{tag!r} in {layer}" for tag in tags if tag != ACCEPT or layer not in OFFERS]
+    return idle

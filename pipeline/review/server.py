@@ -5,6 +5,7 @@ server stops, it asks every open tab to send what it has left.
 """
 
 import asyncio
+import logging
 import socket
 import threading
 from pathlib import Path
@@ -41,16 +42,24 @@ def serve_app(store: ReviewStore, listener: socket.socket, ended: threading.Even
     colours = build_color_scheme(None, dataset, fo.app_config)
     set_state(StateDescription(colours, dataset=dataset, view=setup.first_view(dataset)))
     set_port(listener.getsockname()[1])
-
-    async def until_ended() -> None:
-        while not ended.is_set():
-            await asyncio.sleep(_POLL)
-        await tabs.end()
-
     config = Config()
     config.bind, config.loglevel = [f"fd://{listener.detach()}"], "ERROR"
-    config.graceful_timeout = 0  # what is left then is the App's endless stream of events
-    asyncio.run(serve(_application(store, tabs), config, shutdown_trigger=until_ended))
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of every tab that was closed
+
+    async def serve_until_ended() -> None:
+        never = asyncio.Event().wait  # or Hypercorn takes over Ctrl-C
+        server = asyncio.create_task(
+            serve(_application(store, tabs), config, shutdown_trigger=never)
+        )
+        while not ended.is_set() and not server.done():
+            await asyncio.sleep(_POLL)
+        if server.done():
+            server.result()  # raises what stopped it
+        await tabs.end()
+        # The App's stream of events never ends, so all connections are now cut, without a report.
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+
+    asyncio.run(serve_until_ended())
 
 
 def _application(store: ReviewStore, tabs: Tabs) -> ASGIFramework:

@@ -24,7 +24,7 @@ from aoi.pipeline.annotations.fixes import add_fixes
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.review import panels, schema, setup
 from aoi.pipeline.review.baseline import Baseline
-from aoi.pipeline.review.documents import SampleDocument, misplaced_tags
+from aoi.pipeline.review.documents import SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.review.mirror import mirror
@@ -35,6 +35,7 @@ from aoi.pipeline.workers import cores, progress
 
 _KEY = "aoi_key"  # in `dataset.info`: what the dataset was loaded from
 _STALE = "stale"  # its value while loading, and after a fix
+_TAGS_THAT_FIX = "Samples take clean, defective, exclude and settled; predictions take accept."
 
 
 class _Record(TypedDict):
@@ -165,13 +166,13 @@ class ReviewStore:
         pulled = Pulled()
         if not fo.dataset_exists(self.name):
             return pulled
-        misplaced: Counter[str] = Counter()
+        idle: Counter[str] = Counter()
         with self.lock:
             dataset, when = self.open(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             for image in self._images(dataset, {}):
                 self._absorb_image(dataset, image)
                 baseline, samples = image.baseline, image.samples.values()
-                misplaced.update(tag for sample in samples for tag in misplaced_tags(sample))
+                idle.update(tag for sample in samples for tag in idle_tags(sample))
                 pulled.remarks += filter(None, [baseline.why_not_clean()])
                 if fixes := baseline.take_fixes(who, when):
                     # In this order, a crash between two steps loses nothing and doubles nothing.
@@ -179,11 +180,9 @@ class ReviewStore:
                     pulled.fixes += add_fixes(corrections, baseline.image, fixes)
                     pulled.images += 1
                     self._save(image)
-        pulled.remarks += [
-            f"The tag {tag} ({count}) is no fix. Samples take clean, defective, exclude and "
-            "settled; predictions and proposals take accept."
-            for tag, count in misplaced.items()
-        ]
+        pulled.remarks += [f"The tag {tag} ({count}) is no fix." for tag, count in idle.items()]
+        if idle:
+            pulled.remarks.append(_TAGS_THAT_FIX)
         edited = {"synthetic": True, "$expr": {"$gt": ["$last_modified_at", "$created_at"]}}
         if count := dataset._sample_collection.count_documents(edited):
             pulled.remarks.append(f"Edits to synthetic samples ({count}) are not saved.")

@@ -10,8 +10,8 @@ def start():
     """Launches `aoi review` in a project. Whatever is left running is killed afterwards."""
     launched = []
 
-    def start_one(project, *options, uri=None):
-        launched.append((project, launch(project, *options, uri=uri)))
+    def start_one(project, *options, **variables):
+        launched.append((project, launch(project, *options, **variables)))
         return launched[-1][1]
 
     yield start_one

@@ -22,14 +22,14 @@ _FEW_FRAMES = """
 """
 
 
-def launch(project, *options, uri=None):
+def launch(project, *options, **variables):
     """The process, in a group of its own as in a terminal, with all its output on stdout."""
     needs(database.find_mongod(), "MongoDB")
     environment = {k: v for k, v in ENVIRONMENT.items() if k != database.URI_VARIABLE}
     return subprocess.Popen(
         ["aoi", "review", "--no-browser", *options],
         cwd=project.root,
-        env=environment | ({database.URI_VARIABLE: uri} if uri else {}),
+        env=environment | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

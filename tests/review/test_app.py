@@ -86,8 +86,9 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
 
         # A synthetic sample.
         synthetic = review.samples.find_one({"synthetic": True})
-        app.visit("synthetic", synthetic)
-        app.annotate()
+        app.close()
+        app.choose_view("synthetic")
+        app.open_by_id(synthetic["_id"], "annotate")
         app.select(boxes_of(synthetic)[0])
         page.keyboard.press("Delete")
         app.notice("synthetic samples")
@@ -95,8 +96,9 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
         assert review.stored(synthetic) == synthetic
 
         # Two tabs with different lists of labels. The last edit races Ctrl-C.
-        app.visit("all-images", photo)
-        app.annotate()
+        app.close()
+        app.choose_view("all images")
+        app.open_by_id(photo["_id"], "annotate")
         other = Annotator(page.context.new_page(), review)
         other.visit("all-images", photo)
         other.annotate()
@@ -254,8 +256,8 @@ def test_the_later_tag_on_a_frame_holds(bottling, start, tmp_path):
         assert boxes_of(review.stored(frames[bad])) == []
         app.tag("defective")
         assert review.stored(frames[bad])["tags"] == ["defective"]
+        review.edit(frames[good], {"$set": {"tags": ["defective"]}})
         app.open_by_id(frames[good]["_id"])
-        app.tag("defective")
         app.tag("clean")
         assert review.stored(frames[good])["tags"] == ["clean"]
         # A script draws the box that stands for the verdict, and deletes another.

@@ -12,7 +12,7 @@ from bson import ObjectId
 
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.baseline import Baseline, ShownTile
-from aoi.pipeline.review.documents import misplaced_tags, new_detection
+from aoi.pipeline.review.documents import idle_tags, new_detection
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.scans.warp import Warp
@@ -288,7 +288,11 @@ def test_edits_left_in_a_database_of_the_first_release_are_read(scan):
 
 def test_a_tag_in_the_wrong_place_is_pointed_out():
     sample = {
-        "tags": ["accept", "clean", "my own"],
+        "tags": ["accept", "clean", "claen"],
         "predictions": {"detections": [{"tags": ["accept", "exclude"]}]},
     }
-    assert misplaced_tags(sample) == ["'accept' on a sample", "'exclude' in predictions"]
+    assert idle_tags(sample) == [
+        "'accept' on a sample",
+        "'claen' on a sample",
+        "'exclude' in predictions",
+    ]

@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from aoi.pipeline import files
+from aoi.pipeline.annotations.fixes import Fix, add_fixes
 from aoi.pipeline.review import database
 from tests.helpers import put
 from tests.review.driving import PATIENCE, Review, boxes_of, fixes_of
@@ -106,7 +108,7 @@ PARTS = (("chip", 20), ("diode", 120))
 
 
 def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small, start, mongodb):
-    app = Review(start(small, uri=mongodb))
+    app = Review(start(small, FIFTYONE_DATABASE_URI=mongodb))
     assert app.uri == mongodb and app.name.startswith("line-")
     assert not (small.root / ".aoi/datasets/line/review/data").exists()
     photo = app.samples.find_one({"image": "a.png"})
@@ -126,6 +128,32 @@ def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small
             "diode"
         ] * 2
     assert app.database.client.admin.command("ping")["ok"]  # aoi has not stopped this server
+
+
+def test_fixes_whose_labels_or_image_have_changed_are_settled_in_the_review(small, start):
+    about = {"who": "ann", "when": "", "subject": "gone"}
+    stale = {
+        "a.png": {"was": ("chip", 21, 10, 60, 40), "now": ("diode", 21, 10, 60, 40)},
+        "b.png": {"was": None, "now": ("chip", 70, 50, 90, 70), "image_hash": "0" * 12},
+        "c.png": {"was": None, "now": ("no such class", 70, 50, 90, 70)},
+    }
+    for image, change in stale.items():
+        own = about | {"image_hash": files.hash_file(small.raw / image)[:12]} | change
+        add_fixes(small.root / "data/corrections/line", image, [Fix(**own, id=image)])
+    app = Review(start(small))
+    assert "3 conflicts to settle" in app.said
+    first, *others = app.samples.find({"conflicts.0": {"$exists": True}})
+    app.edit(first, {"$set": {"proposals.detections.0.tags": ["accept"]}})
+    for sample in others:
+        app.edit(sample, {"$set": {"tags": ["settled"]}})
+    assert "conflict" not in app.end()
+    small.stages("ingest", "annotate")
+    assert small.table("boxes").groupby("image")["label"].agg(sorted).tolist() == [
+        ["diode", "diode"],
+        ["chip", "chip", "diode"],
+        ["chip", "diode"],
+        ["chip", "diode"],
+    ]
 
 
 @pytest.mark.parametrize("sign", ["server.json", "media"])  # while importing, and while loading

@@ -10,6 +10,11 @@ const HALO = { colour: "#000000", width: 1.6 }; // a dark edge sets a line off f
 const THUMBNAIL = { box: 1.5, frame: 10 };
 const GRIP = 6; // px on screen around a box that still count as a click on it
 
+// In the grid, a name at the left would cover part of the scan's panel.
+const style = document.createElement("style");
+style.textContent = "[class*=lookerTags] { text-align: right; }";
+document.head.append(style);
+
 /** Adapt the viewer's boxes, given the prototype of the class that loads them. */
 export function adaptViewerBoxes(viewerPrototype) {
   const adapted = new Set();
