@@ -156,6 +156,19 @@ def test_fixes_whose_labels_or_image_have_changed_are_settled_in_the_review(smal
     ]
 
 
+def test_dvc_repro_applies_a_fix_to_its_image_after_two_images_swap_names(small):
+    image_hash = files.hash_file(small.raw / "a.png")[:12]
+    fix = Fix(
+        subject="excluded", was=None, now=True, who="", when="", image_hash=image_hash, id="1"
+    )
+    add_fixes(small.root / "data/corrections/line", "a.png", [fix])
+    for old, new in ("ax", "ba", "xb"):
+        (small.raw / f"{old}.png").rename(small.raw / f"{new}.png")
+    small.repro("annotate@line")
+    assert "a.png.jsonl is applied to b.png" in small.log
+    assert small.table("labels").query("state == 'excluded'")["image"].tolist() == ["b.png"]
+
+
 @pytest.mark.parametrize("sign", ["server.json", "media"])  # while importing, and while loading
 def test_ctrl_c_during_the_start_ends_quietly(small, start, sign):
     folder = (small.root / ".aoi/datasets/line/review").resolve()
