@@ -16,14 +16,15 @@ import cv2
 import numpy as np
 from common import commit, report, reproduce, run
 
+import aoi
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.card import read_card, read_graphs
-from aoi.pipeline.codes.lettering import Lettering, learn_lettering
-from aoi.pipeline.codes.sift import SiftLocator
-from aoi.pipeline.models import spotter
-from aoi.pipeline.models.detector import load_detector, session
-from aoi.pipeline.models.inspection import as_line, inspect_image
-from aoi.pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.runner import open_session
+from aoi.pipeline.model_manifest import read_graphs, read_model_manifest
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
+from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
+from aoi.pipeline.tasks.codes.models import spotter
+from aoi.pipeline.tasks.codes.simulation import BottleLine
 
 # By dataset: its train, val and test days.
 DAYS = {
@@ -101,15 +102,18 @@ def speed(project: Path) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     cv2.setNumThreads(1)
     folders = {name: project / "kept" / name for name in ("default", "shufflenet-1.0")}
-    ours, theirs = (session(read_graphs(f, read_card(f))["judge"]) for f in folders.values())
-    detector = load_detector(folders["default"])
+    ours, theirs = (
+        open_session(read_graphs(f, read_model_manifest(f))["judge"]) for f in folders.values()
+    )
+    detector = Detector.load(folders["default"])
+    model = aoi.load_model(folders["default"])
     frames = [frame.pixels for frame in BottleLine(4, 250, first_day=200).frames()]
-    x, y, width, height = detector.card.tile.roi
+    x, y, width, height = detector.manifest.tile.roi
     small, large = np.zeros((1, 1, 96, 192), np.float32), np.zeros((1, 1, 224, 224), np.float32)
     times = [
         [
             _seconds(ours, window=small),
-            _seconds(detector.run, frame[y : y + height, x : x + width]),
+            _seconds(detector.runner.detect, [frame[y : y + height, x : x + width]]),
             _seconds(theirs, window=large),
         ]
         for frame in frames
@@ -127,10 +131,7 @@ def speed(project: Path) -> None:
             paths = [f"{folder}/{number}{suffix}" for number in range(len(frames))]
             for path, frame in zip(paths, frames):
                 cv2.imwrite(path, frame)
-            latency = [
-                _seconds(lambda p: as_line(p, inspect_image(detector, p, None), detector), p)
-                for p in paths
-            ]
+            latency = [_seconds(lambda p: model.inspect(p).to_dict(), p) for p in paths]
             command = run("aoi", "inspect", folders["default"], *paths, "--json", ok=(0, 1))
         report(
             f"file-to-verdict{suffix}",

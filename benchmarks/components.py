@@ -20,17 +20,19 @@ import pandas as pd
 from common import commit, peer, report, reproduce, run
 from matplotlib.figure import Figure
 
+import aoi
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.evaluation.matching import LARGE_PART, only_large
+from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
-from aoi.pipeline.models.classical import candidates, preparation
-from aoi.pipeline.models.detector import load_detector, session
-from aoi.pipeline.models.inspection import as_line, inspect_image
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.scans.raster import read_colour
 from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.tasks import COMPONENTS
+from aoi.pipeline.tasks.components import TASK as COMPONENTS
+from aoi.pipeline.tasks.components.models.classical import candidates, preparation
+from aoi.pipeline.tasks.components.params import LARGE_PART
 
 RUNS = {"default": [], "classical": ["train.model=classical"]}
 METHODS = {"GC": "graph-cut", "FH": "fh", "MS": "mean-shift"}
@@ -57,14 +59,17 @@ def train(photos: Path, project: Path, name: str) -> None:
     units = Units("image", np.arange(len(names)), len(names))
     spans = {
         key: intervals(Scorer(names, *own, metrics["threshold"], COMPONENTS), units)
-        for key, own in (("all", tables), ("large", only_large(*tables, LARGE_PART, COMPONENTS)))
+        for key, own in (
+            ("all", tables),
+            ("large", only_large(*tables, LARGE_PART, COMPONENTS.scoring.match)),
+        )
     }
     report(name, **seconds, **metrics, intervals=spans)
 
 
 def paper_tables(photos: Path, project: Path, figure: Path | None) -> None:
     """Candidates before validation, on the test photos. A part is found by any that fits it."""
-    runner = load_detector(project / "kept/classical").run
+    runner = Detector.load(project / "kept/classical").runner
     names = held_out(project)
     truth = table(project, "boxes")
     images = {n: preparation.prepare(read_colour(photos / n), "median", False) for n in names}
@@ -152,13 +157,13 @@ def speed(photos: Path, project: Path, peers: str) -> None:
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as folder:
         peer(peers, "yolo", Path(folder) / "yolo.onnx")
-        yolo = session((Path(folder) / "yolo.onnx").read_bytes())
-    detectors = {name: load_detector(project / "kept" / name) for name in RUNS}
+        yolo = open_session((Path(folder) / "yolo.onnx").read_bytes())
+    models = {name: aoi.load_model(project / "kept" / name) for name in RUNS}
     seconds = {name: [] for name in (*RUNS, "yolo")}
     for path in (photos / name for name in held_out(project)):
-        for name, detector in detectors.items():
+        for name, model in models.items():
             start = time.perf_counter()
-            as_line(str(path), inspect_image(detector, path, None), detector)
+            model.inspect(path).to_dict()
             seconds[name].append(time.perf_counter() - start)
         start, photo = time.perf_counter(), cv2.imread(str(path))
         for x1, y1, x2, y2 in tile_grid(photo.shape[1::-1], 640, 0):

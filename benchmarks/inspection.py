@@ -17,12 +17,14 @@ import pandas as pd
 from common import peer, report, run
 
 from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.card import read_card
-from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.models.detector import load_detector, session
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.runner import open_session
+from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.scans.windows import View
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
 SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}
 
@@ -33,15 +35,14 @@ def as_yolo_input(grey: np.ndarray) -> np.ndarray:
 
 def pairs(pcbdata: Path, model: Path, yolo) -> None:
     """Both in turn on each pair, so that a busy moment slows both."""
-    detector, whole, ours, theirs = load_detector(model), np.array([0, 0, 640, 640]), [], []
+    detector, whole, ours, theirs = Detector.load(model), np.array([0, 0, 640, 640]), [], []
     for line in (pcbdata / "test.txt").read_text().splitlines():
         stem = pcbdata / line.split()[0].removesuffix(".jpg")
         pair = [
             np.uint8(255) * (cv2.imread(f"{stem}_{kind}.jpg", 0) > 127) for kind in ("test", "temp")
         ]
         image, start = as_yolo_input(pair[0]), time.perf_counter()
-        found = detector.detect([(whole, pair)])
-        detector.name(found, found.boxes)
+        detector.predict([View(whole, pair)])
         ours.append(time.perf_counter() - start)
         if len(ours) % 10 == 0:
             start = time.perf_counter()
@@ -100,7 +101,7 @@ def whole_scan(folder: Path, model: Path) -> dict:
     figures = {"seconds": done.seconds}
     for kind, change in (("by_class", {}), ("any_class", {"label": "defect"})):
         tables = calls.assign(**change), truth.assign(image="scan", **change)
-        summary = Scorer(["scan"], *tables, read_card(model).threshold, DEFECTS).summary()
+        summary = Scorer(["scan"], *tables, read_model_manifest(model).threshold, DEFECTS).summary()
         figures[kind] = {
             key: summary[key]
             for key in ("defects", "escapes", "false_calls", "recall", "precision")
@@ -120,7 +121,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         peer(args.peers, "yolo", work / "yolo.onnx")
-        yolo = session((work / "yolo.onnx").read_bytes())
+        yolo = open_session((work / "yolo.onnx").read_bytes())
         pairs(args.pcbdata, args.model, yolo)
         theirs = None
         for seed, (name, options) in enumerate(SCANS.items(), 11):

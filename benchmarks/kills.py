@@ -11,9 +11,9 @@ from pathlib import Path
 
 from common import ENVIRONMENT, report, run
 
-from aoi.pipeline.simulation.assembly_line import AssemblyLine
-from aoi.pipeline.simulation.board_line import BoardLine
-from aoi.pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline.tasks.codes.simulation import BottleLine
+from aoi.pipeline.tasks.components.simulation import AssemblyLine
+from aoi.pipeline.tasks.defects.simulation import BoardLine
 
 SHORT = "train.preset=quick", "train.steps=60"
 LINES = {

@@ -13,21 +13,23 @@ from common import peer, report, run
 
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
-from aoi.pipeline.annotations.formats import FORMATS
-from aoi.pipeline.annotations.pictures import Outline, Picture
+from aoi.pipeline.annotations.formats import EXPORT_FORMATS
+from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.classes import DEFECT_CLASSES
-from aoi.pipeline.params import AnnotateParams, DefectParams
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.pipeline.tasks.defects.params import DefectClasses, DefectParams
 from aoi.project import params_file
 
 DATUMARO_NAMES = {"voc": "voc_detection", "yolo": "yolo"}
 
 
-def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
+def make(folder: Path, name: str, files: int, boxes: int) -> list[JsonObject]:
     """Write a dataset, and return the rows that ingest would give it."""
-    rng, module = np.random.default_rng(0), FORMATS[name]
+    rng, module = np.random.default_rng(0), EXPORT_FORMATS[name]
     corners = rng.integers(0, 600, (files, boxes, 2)).tolist()
     pictures = [
         Picture(
@@ -35,7 +37,7 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
             640,
             640,
             "train",
-            [Outline(DEFECT_CLASSES[x % 6], x, y, x + 30, y + 35) for x, y in own],
+            [Box(DEFECT_CLASSES[x % 6], x, y, x + 30, y + 35) for x, y in own],
         )
         for n, own in enumerate(corners)
     ]
@@ -63,18 +65,19 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[dict]:
 
 
 def main() -> None:
+    """Time both formats, and report the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="the Python that has Datumaro")
     args = parser.parse_args()
     for name, their_name in DATUMARO_NAMES.items():
         with tempfile.TemporaryDirectory() as folder:
             small, project = Path(folder) / "small", Path(folder) / "project"
-            images, params, times = make(small, name, 1500, 7), AnnotateParams(), []
+            images, params, times = make(small, name, 1500, 7), DefectClasses(), []
             for _ in range(5):
                 start = time.perf_counter()
                 done = annotate(
                     images,
-                    read_labels(list_folder(small), images, params, DEFECTS),
+                    read_labels(list_folder(small), images, params),
                     {},
                     params,
                     DEFECTS,

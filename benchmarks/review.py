@@ -12,8 +12,7 @@ import time
 from common import report
 
 from aoi.pipeline import tables
-from aoi.pipeline.card import read_card
-from aoi.pipeline.selection import by_image
+from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.project.dataset import Dataset
 from aoi.project.review_session import review_session
 
@@ -24,8 +23,10 @@ def plain(dataset: Dataset) -> float:
 
     start = time.perf_counter()
     predictions = dataset.read(tables.PREDICTIONS)
-    calls = by_image(predictions[predictions["score"] >= read_card(dataset.model).threshold])
-    labels, samples = by_image(dataset.read(tables.BOXES)), []
+    calls = tables.by_image(
+        predictions[predictions["score"] >= read_model_manifest(dataset.model).threshold], dict
+    )
+    labels, samples = tables.by_image(dataset.read(tables.BOXES), dict), []
     for image in tables.records(dataset.read(tables.IMAGES)):
         w, h, group = image["width"], image["height"], fo.Group()
         scan, template = (

@@ -15,7 +15,7 @@ import numpy as np
 from common import peer, report, run
 from scipy.interpolate import RegularGridInterpolator
 
-from aoi.pipeline.params import DefectParams
+from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.project import params_file
 
 POSES = [(0.3, 1.0005), (90.4, 1.03), (-179.2, 0.96)]

@@ -1,55 +1,119 @@
-"""Geometry of boxes: rows of x1, y1, x2, y2, 0-based, with exclusive right and bottom edges."""
+"""Boxes, in pixels from 0, with exclusive right and bottom edges.
+
+One box is a `Box`. A table stores it in the columns of `BoxColumns`. Geometry works on arrays whose
+last axis is x1, y1, x2, y2, and broadcasts over the others.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from aoi.pipeline.rows import BoxColumns, ScoredBox
+
 XYXY = ["x1", "y1", "x2", "y2"]
-Box = tuple[str, float, float, float, float]  # label, x1, y1, x2, y2
+VERDICT_BOX = "verdict"  # the id of a box that only stands for the verdict `defective`
+AnyBox = TypeVar("AnyBox", bound=BoxColumns)
 
 
-def show_box(row: dict) -> str:
-    return f"{row['label']} at {' '.join(f'{row[key]:.0f}' for key in XYXY)}"
+class Box(NamedTuple):
+    """A class name and a place."""
+
+    label: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+    @classmethod
+    def of_row(cls, row: BoxColumns) -> Self:
+        """The box in a table's row."""
+        return cls(row["label"], row["x1"], row["y1"], row["x2"], row["y2"])
+
+    @property
+    def columns(self) -> BoxColumns:
+        """The box as a table stores it."""
+        return {"label": self.label, "x1": self.x1, "y1": self.y1, "x2": self.x2, "y2": self.y2}
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        """The corners alone."""
+        return self[1:]
+
+    def scored(self, score: float) -> ScoredBox:
+        """The box as a prediction."""
+        return {**self.columns, "score": score}
+
+    def describe(self) -> str:
+        """For messages, as in "spur at 12 10 40 38"."""
+        return f"{self.label} at {' '.join(f'{edge:.0f}' for edge in self.xyxy)}"
 
 
-def corners_of(rows: Sequence[dict]) -> np.ndarray:
-    return np.array([[row[key] for key in XYXY] for row in rows], float).reshape(-1, 4)
+def corners_of(rows: Sequence[BoxColumns]) -> np.ndarray:
+    """The boxes in a table's rows, as an array (n, 4)."""
+    corners = [(row["x1"], row["y1"], row["x2"], row["y2"]) for row in rows]
+    return np.array(corners, float).reshape(-1, 4)
+
+
+def moved_to(row: AnyBox, xyxy: Sequence[float]) -> AnyBox:
+    """A copy of a row with other corners."""
+    moved = row.copy()
+    moved["x1"], moved["y1"], moved["x2"], moved["y2"] = xyxy
+    return moved
+
+
+def is_top_class(boxes: np.ndarray, scores: np.ndarray, images: np.ndarray | int = 0) -> np.ndarray:
+    """Which predictions to keep so that each box counts once, under its best class.
+
+    A model gives a box a second row for its runner-up class. `images` numbers the image of each.
+    """
+    places = np.column_stack([boxes, np.broadcast_to(images, len(boxes))])
+    order = np.lexsort((-scores, *places.T))
+    keep = np.zeros(len(boxes), bool)
+    keep[order] = np.diff(places[order], axis=0, prepend=np.nan).astype(bool).any(1)
+    return keep
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:
+    """Width and height; 0 for a box that is inside out."""
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
+    """The x and y of each centre."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
+    """In square pixels."""
     return sizes(boxes).prod(axis=-1)
 
 
 def around(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Boxes of a given width and height around given centres."""
     return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)
 
 
 def shifted(boxes: np.ndarray, dx: float, dy: float) -> np.ndarray:
+    """Boxes moved right by `dx` and down by `dy`."""
     return boxes + np.array([dx, dy, dx, dy])
 
 
 def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The shared part, of no area where there is none. Broadcasts."""
+    """The part that two boxes share. It has no area if they do not overlap."""
     return np.concatenate(
         [np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1
     )
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Intersection over union, row by row. Broadcasts."""
+    """Intersection over union."""
     shared = areas(intersection(a, b))
     return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)
 
 
 def contains(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """Whether each `inner` box lies wholly within its `outer` one."""
     return np.all(intersection(outer, inner) == inner, axis=-1)
 
 

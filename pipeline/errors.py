@@ -34,14 +34,17 @@ class Finding:
 
     @property
     def place(self) -> str:
+        """The file, with the line if it is known."""
         return f"{self.file}:{self.line}" if self.line else self.file
 
     @classmethod
     def of_error(cls, check: str, file: str, error: Exception) -> "Finding":
+        """The finding for an exception that was met while reading `file`."""
         return cls("error", check, file, str(error), getattr(error, "line", None))
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun, as in "1 box" or "1,200 boxes", for messages."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 

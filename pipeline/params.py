@@ -1,18 +1,20 @@
-"""One dataset's entry in params.yaml: a section for each stage, with no unknown key allowed."""
+"""The sections of a dataset's entry in params.yaml that all tasks share.
+
+A task extends them in its own `params.py`. docs/parameters.md describes every key.
+"""
 
 import datetime
 import re
+from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from aoi.pipeline.classes import DEFECT_CLASSES, class_key
-from aoi.pipeline.registry import MODELS
-from aoi.pipeline.tasks import DEFECTIVE, TASKS
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.task import ModelSpec, get_task
 
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
-_OF_NETWORKS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
-TaskName = Literal["defects", "codes", "components"]
+_NETWORK_SETTINGS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 
 
 def _check_day(text: str) -> str:
@@ -37,6 +39,8 @@ PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
 
 
 class Section(BaseModel):
+    """A section of an entry. It allows no unknown key."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -47,6 +51,8 @@ class Section(BaseModel):
 
 
 class IngestParams(Section):
+    """The section `ingest`."""
+
     exclude: list[str] = []
     template: str | None = None
     date_pattern: Literal["auto"] | PathPattern | None = "auto"
@@ -55,7 +61,7 @@ class IngestParams(Section):
     group_pattern: PathPattern | None = None
 
 
-class CuttingParams(Section):
+class TileParams(Section):
     """The section `tile`, whose keys depend on the task."""
 
     @property
@@ -65,11 +71,13 @@ class CuttingParams(Section):
 
     @property
     def region(self) -> list[int] | None:
-        """The part of an image that is judged; None for all of it."""
+        """The x, y, width and height of the part of an image that is inspected; None for all."""
         return None
 
 
-class GridParams(CuttingParams):
+class GridParams(TileParams):
+    """Square tiles that overlap. Both lengths are in pixels."""
+
     size: int = Field(640, ge=128, le=4096, multiple_of=32)
     overlap: int = Field(64, ge=32)
 
@@ -80,30 +88,10 @@ class GridParams(CuttingParams):
         return self
 
 
-class TileParams(GridParams):
-    binarise: bool = True
-
-    @property
-    def bilevel(self) -> bool:
-        return self.binarise
-
-
-class RegionParams(CuttingParams):
-    roi: list[Annotated[int, Field(ge=0)]] | None = None
-
-    @property
-    def region(self) -> list[int] | None:
-        return self.roi
-
-    @model_validator(mode="after")
-    def _is_a_rectangle(self) -> Self:
-        if self.roi is not None and (len(self.roi) != 4 or min(self.roi[2:]) < 32):
-            raise ValueError("roi is [x, y, width, height], and at least 32 px a side")
-        return self
-
-
 class AnnotateParams(Section):
-    classes: list[str] = Field(list(DEFECT_CLASSES), min_length=1)
+    """The section `annotate`."""
+
+    classes: list[str] = Field(min_length=1)
     aliases: dict[str, str] = {}
     ignore: list[str] = []
     text_format: Literal["auto", "deeppcb", "yolo", "yolo-pixels"] = "auto"
@@ -122,6 +110,8 @@ class AnnotateParams(Section):
 
 
 class SplitParams(Section):
+    """The section `split`."""
+
     method: Literal["date", "hash", "given"] = "hash"
     val_from: Day | None = None
     test_from: Day | None = None
@@ -148,31 +138,10 @@ class SplitParams(Section):
         return self
 
 
-class DefectSynthesis(Section):
-    tiles: int = Field(500, ge=0)
-    defects_per_tile: int = Field(8, ge=1, le=50)
-    copper: Literal["auto", "dark", "bright"] = "auto"
-    seed: int = Field(0, ge=0)
-
-
-class CodeSynthesis(Section):
-    frames: Literal["balanced"] | Annotated[int, Field(ge=0)] = "balanced"
-    locator: Literal["strokes", "sift"] = "strokes"
-    ink: Literal["auto", "dark", "light"] = "auto"
-    seed: int = Field(0, ge=0)
-
-
-class PartSynthesis(Section):
-    tiles: int = Field(100, ge=0)
-    parts_per_tile: int = Field(20, ge=1, le=200)
-    seed: int = Field(0, ge=0)
-
-
 class TrainParams(Section):
-    """A setting left at None takes the preset's value."""
+    """The section `train`. A setting left at None takes the preset's value."""
 
-    task: ClassVar[str]
-    own_settings_of: ClassVar[tuple[str, ...]]  # the models that a subclass's settings apply to
+    models: ClassVar[Mapping[str, ModelSpec]]
 
     model: str
     preset: str = "default"
@@ -186,15 +155,15 @@ class TrainParams(Section):
 
     @model_validator(mode="after")
     def _settings_suit_the_model(self) -> Self:
-        models = [name for name, model in MODELS.items() if model.task == self.task]
-        if self.model not in models:
-            raise ValueError(f"model must be one of {', '.join(models)}")
-        if self.preset not in (presets := ("default", "quick", *MODELS[self.model].presets)):
+        if self.model not in self.models:
+            raise ValueError(f"model must be one of {', '.join(self.models)}")
+        spec = self.models[self.model]
+        if self.preset not in (presets := ("default", "quick", *spec.presets)):
             raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
         own = self.model_dump(exclude_defaults=True, exclude=set(TrainParams.model_fields))
-        idle = {} if self.model in self.own_settings_of else own
-        if not MODELS[self.model].is_network:
-            idle |= self.model_dump(exclude_defaults=True, include=_OF_NETWORKS)
+        idle = {} if spec.has_own_settings else own
+        if not spec.is_network:
+            idle |= self.model_dump(exclude_defaults=True, include=_NETWORK_SETTINGS)
         if idle:
             raise ValueError(f"the model {self.model} has no use for {' or '.join(idle)}")
         if self.preset == "transfer" and self.start_from == FROM_SCRATCH:
@@ -202,83 +171,28 @@ class TrainParams(Section):
         return self
 
 
-class DefectTraining(TrainParams):
-    task = "defects"
-    own_settings_of = ("gpp", "gpp-ungrouped", "ssd-fpn")
-
-    model: str = "cascade"
-    backbone: Literal["vgg-tiny", "resnet18"] = "vgg-tiny"
-    pooling: Literal["max", "average"] = "max"
-
-
-class CodeTraining(TrainParams):
-    task = "codes"
-    own_settings_of = ("shufflenet",)
-
-    model: str = "spotter"
-    scale: float = 1.0
-
-    @model_validator(mode="after")
-    def _is_one_of_the_papers(self) -> Self:
-        if self.scale not in (0.33, 0.5, 1.0):
-            raise ValueError("scale is 0.33, 0.5 or 1.0")
-        return self
-
-
-class PartTraining(TrainParams):
-    task = "components"
-    own_settings_of = ("classical",)
-
-    model: str = "pyramid"
-    denoise: Literal["median", "gaussian", "none"] = "median"
-    normalise_colour: bool = False
-    scales: list[Literal[0, 1, 2, 3]] = Field([0, 2], min_length=1)
-    features: list[Literal["intensity", "rgb", "hsv", "lab", "luv", "edges", "texture"]] = Field(
-        ["lab", "hsv"], min_length=1
-    )
-    segmenters: list[Literal["fh", "graph-cut", "mean-shift", "selective-search"]] = Field(
-        ["fh"], min_length=1
-    )
-    coarseness: list[Annotated[float, Field(ge=0.1, le=10)]] = Field([1.0], min_length=1)
-    remove_background: bool = True
-    descriptor: Literal["sift", "kaze"] = "sift"
-    validator: Literal["forest", "svm", "none"] = "svm"
-
-
 Share = Annotated[float, Field(ge=0, le=1)] | None
 
 
 class Limits(Section):
+    """The section `limits`. Each key is `max_` or `min_`, and then a key of metrics.json."""
+
     max_escapes: int | None = Field(None, ge=0)
 
 
-class DefectLimits(Limits):
-    max_false_calls_per_scan: float | None = Field(None, ge=0)
-    min_recall: Share = None
-    min_precision: Share = None
-    min_map33: Share = None
-
-
-class CodeLimits(Limits):
-    max_omission_rate: Share = None
-    max_false_reject_rate: Share = None
-
-
-class PartLimits(Limits):
-    min_recall: Share = None
-    min_precision: Share = None
-    min_map50: Share = None
-
-
 class EvaluateParams(Section):
+    """The section `evaluate`."""
+
     pictures: int = Field(12, ge=0, le=200)
 
 
 class DatasetParams(Section):
-    task: TaskName
+    """A dataset's entry, with a section for each stage."""
+
+    task: str
     ingest: IngestParams = Field(default_factory=IngestParams)
-    tile: GridParams | RegionParams
-    annotate: AnnotateParams = Field(default_factory=AnnotateParams)
+    tile: TileParams
+    annotate: AnnotateParams
     split: SplitParams = Field(default_factory=SplitParams)
     synthesize: Section
     train: TrainParams
@@ -286,49 +200,10 @@ class DatasetParams(Section):
     limits: Limits
 
 
-class DefectParams(DatasetParams):
-    task: Literal["defects"] = "defects"
-    tile: TileParams = Field(default_factory=TileParams)
-    synthesize: DefectSynthesis = Field(default_factory=DefectSynthesis)
-    train: DefectTraining = Field(default_factory=DefectTraining)
-    limits: DefectLimits = Field(default_factory=DefectLimits)
-
-
-class VerdictsOnly(AnnotateParams):
-    classes: list[str] = [DEFECTIVE]
-
-    @model_validator(mode="after")
-    def _has_one_class(self) -> Self:
-        if self.classes != [DEFECTIVE]:
-            raise ValueError(f"codes are good or defective, so classes must be [{DEFECTIVE}]")
-        return self
-
-
-class CodeParams(DatasetParams):
-    task: Literal["codes"] = "codes"
-    tile: RegionParams = Field(default_factory=RegionParams)
-    annotate: VerdictsOnly = Field(default_factory=VerdictsOnly)
-    synthesize: CodeSynthesis = Field(default_factory=CodeSynthesis)
-    train: CodeTraining = Field(default_factory=CodeTraining)
-    limits: CodeLimits = Field(default_factory=CodeLimits)
-
-
-class PartParams(DatasetParams):
-    task: Literal["components"] = "components"
-    tile: GridParams = Field(default_factory=GridParams)
-    annotate: AnnotateParams = Field(default_factory=lambda: AnnotateParams(classes=["part"]))
-    synthesize: PartSynthesis = Field(default_factory=PartSynthesis)
-    train: PartTraining = Field(default_factory=PartTraining)
-    limits: PartLimits = Field(default_factory=PartLimits)
-
-
-PARAMS: dict[str, type[DatasetParams]] = dict(zip(TASKS, (DefectParams, CodeParams, PartParams)))
-
-
 class _NamesATask(BaseModel):
-    task: TaskName
+    task: Annotated[str, AfterValidator(lambda name: get_task(name).name)]
 
 
 def params_class(entry: object) -> type[DatasetParams]:
     """The schema that an entry of params.yaml asks for. Raises ValidationError if it names none."""
-    return PARAMS[_NamesATask.model_validate(entry).task]
+    return get_task(_NamesATask.model_validate(entry).task).params

@@ -1,80 +1,53 @@
-"""Tiles as a view of the labels, and the list of all that training may see."""
+"""Projects an image's labels onto its tiles, and lists all that training may see."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY, corners_of
+from aoi.pipeline.boxes import AnyBox, corners_of
+from aoi.pipeline.rows import BoxRow, LabelledImage, TileBox, TileRow, TrainsetRow
 from aoi.pipeline.scans.tiling import extra_windows
 from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import Window, xyxy_of
 from aoi.pipeline.splits import SCORED_STATES
-from aoi.pipeline.tasks import Task
-
-_PART = ("x", "y", "scan", "template")
+from aoi.pipeline.task import Task
 
 
-def by_image(table: pd.DataFrame | Sequence[dict]) -> dict[str, list[dict]]:
-    rows = defaultdict(list)
-    for row in tables.records(table) if isinstance(table, pd.DataFrame) else table:
-        rows[row["image"]].append(row)
-    return rows
+class Placed(NamedTuple):
+    """A window of an image, and whether it is one of the image's own tiles."""
+
+    window: Window
+    on_grid: bool
 
 
-def grid_of(tiles: Sequence[dict]) -> np.ndarray:
-    return np.array([[t["x"], t["y"], t["x"] + t["width"], t["y"] + t["height"]] for t in tiles])
-
-
-def project(boxes: Sequence[dict], warp: Warp, windows: np.ndarray) -> list[list[dict]]:
-    """For each window of the template, the raw-image `boxes` that it shows, in its own pixels.
+def project(boxes: Sequence[AnyBox], warp: Warp, windows: np.ndarray) -> list[list[AnyBox]]:
+    """For each of `windows`, (n, 4), the raw-image `boxes` that it shows, in its own pixels.
 
     A cut box keeps its full extent, so that whoever uses it can tell how much is missing.
     """
     frame = np.array([0, 0, *warp.size])
     moved = geometry.intersection(warp.boxes_to_template(corners_of(boxes)), frame)
-    shown: list[list[dict]] = [[] for _ in windows]
+    shown: list[list[AnyBox]] = [[] for _ in windows]
     for window, box in zip(*geometry.overlapping(windows, moved)):
         own = geometry.shifted(moved[box], *-windows[window, :2]).round(3)
-        shown[window].append(boxes[box] | dict(zip(XYXY, own.tolist())))
+        shown[window].append(geometry.moved_to(boxes[box], own.tolist()))
     return shown
 
 
-def window_of(window: np.ndarray, tiles: Sequence[dict], grid: np.ndarray) -> dict:
-    """Any rectangle of the template, with the `parts` from which a TileStore stitches it."""
-    x, y, right, bottom = window.tolist()
-    under = np.flatnonzero(geometry.areas(geometry.intersection(grid, window)))
-    parts = [{key: tiles[number][key] for key in _PART} for number in under.tolist()]
-    return {"x": x, "y": y, "width": right - x, "height": bottom - y, "parts": parts}
-
-
-def whole_window(tiles: Sequence[dict]) -> dict:
-    """All of an image's tiles as one window."""
-    grid = grid_of(tiles)
-    window = np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
-    return window_of(window, [tile | tile.get("parts", [{}])[0] for tile in tiles], grid)
-
-
-def boxes_within(tiles: Sequence[dict]) -> list[dict]:
-    """Each box of one image's rows of `trainset` once, in the pixels of the whole."""
-    found = {}
-    for tile in tiles:
-        corners = geometry.shifted(corners_of(tile["boxes"]), tile["x"], tile["y"]).round(3)
-        for box, edges in zip(tile["boxes"], corners.tolist()):
-            found[box["label"], *edges] = box | dict(zip(XYXY, edges))
-    return list(found.values())
-
-
-def views(tiles: Sequence[dict], boxes: Sequence[dict], warp: Warp) -> Iterator[dict]:
-    """One scan's tiles with their boxes, then a stitched window for each box that all seams cut."""
-    grid = grid_of(tiles)
-    windows = np.concatenate([grid, extra_windows(grid, warp.boxes_to_template(corners_of(boxes)))])
-    for number, (window, shown) in enumerate(zip(windows, project(boxes, warp, windows))):
-        on_grid = number < len(grid)
-        own = window_of(window, *(([tiles[number]], window[None]) if on_grid else (tiles, grid)))
-        yield own | {"on_grid": on_grid, "boxes": shown}
+def labelled_windows(
+    tiles: Sequence[TileRow], boxes: Sequence[AnyBox], warp: Warp
+) -> Iterator[tuple[Placed, list[AnyBox]]]:
+    """One image's tiles with their boxes, then an extra window for each box that all tiles cut."""
+    own = [Window.of_stored(tile) for tile in tiles]
+    grid = xyxy_of(own)
+    extra = extra_windows(grid, warp.boxes_to_template(corners_of(boxes)))
+    placed = [Placed(window, on_grid=True) for window in own]
+    placed += [Placed(Window.stitched(xyxy, own), on_grid=False) for xyxy in extra]
+    return zip(placed, project(boxes, warp, np.concatenate([grid, extra])))
 
 
 def select_trainset(
@@ -87,36 +60,32 @@ def select_trainset(
     *,
     task: Task,
 ) -> pd.DataFrame:
-    """The `trainset` table. Nothing in it depends on a test image or an unlabelled one.
-
-    The exception is a line with no labelled defect to learn from. There the templates stand in,
-    as rows whose state is `template`, for synthesis to paint on.
-    """
-    known = labels.merge(splits, on="image").merge(alignments[["image", "warp"]], on="image")
-    known = known.merge(images[["image", "hash"]], on="image")
-    usable = known[known["split"].isin(["train", "val"])]
-    chosen = usable[usable["state"].isin(SCORED_STATES)]
-    tiles_of, boxes_of = (by_image(t[t["image"].isin(chosen["image"])]) for t in (tiles, boxes))
-    rows = []
-    for image in tables.records(chosen):
-        name = image["image"]
-        about = {key: image[key] for key in ("image", "hash", "split", "state")}
-        seen = views(tiles_of[name], boxes_of[name], Warp.from_bytes(image["warp"]))
-        rows += [about | view for view in seen]
-    if task.has_templates and not any(row["boxes"] for row in rows if row["split"] == "train"):
-        rows += _template_rows(tiles, known if usable.empty else usable)
+    """The `trainset` table. No label or pixel of a test image or an unlabelled one is in it."""
+    warps = dict(zip(alignments["image"], alignments["warp"]))
+    known = labels.merge(splits, on="image").merge(images, on="image")
+    known = known[known["image"].isin(alignments["image"])]
+    chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
+    tiles_of = tables.by_image(tiles[tiles["image"].isin(chosen["image"])], TileRow)
+    boxes_of = tables.by_image(boxes[boxes["image"].isin(chosen["image"])], BoxRow)
+    rows: list[TrainsetRow] = []
+    for image in tables.records(chosen, LabelledImage):
+        name, warp = image["image"], Warp.from_bytes(warps[image["image"]])
+        rows += [
+            {
+                "image": name,
+                "hash": image["hash"],
+                "split": str(image["split"]),
+                "state": image["state"],
+                **window.rectangle,
+                "on_grid": on_grid,
+                "parts": window.parts,
+                "boxes": [_tile_box(box) for box in shown],
+            }
+            for (window, on_grid), shown in labelled_windows(tiles_of[name], boxes_of[name], warp)
+        ]
+    rows += task.labelling.stand_ins(rows, tiles, known)
     return tables.from_rows(rows, tables.TRAINSET)
 
 
-def _template_rows(tiles: pd.DataFrame, images: pd.DataFrame) -> list[dict]:
-    own = tiles.merge(images[["image", "split"]], on="image").drop_duplicates("template")
-    rows = [
-        tile
-        | {"state": "template", "on_grid": True, "boxes": []}
-        | {"parts": [{key: tile[key] for key in _PART} | {"scan": tile["template"]}]}
-        for tile in tables.records(own)
-    ]
-    if {row["split"] for row in rows} == {"train", "val"}:
-        return rows
-    # One design serves every split. Val's synthetic defects still differ from train's.
-    return [row | {"split": split} for split in ("train", "val") for row in rows]
+def _tile_box(box: BoxRow) -> TileBox:
+    return {**geometry.Box.of_row(box).columns, "painted": None}

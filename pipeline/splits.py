@@ -3,14 +3,16 @@
 So adding data never moves an image that is already there.
 """
 
-from collections.abc import Mapping, Sequence
+import datetime
+from collections.abc import Sequence
 
 import pandas as pd
 
 from aoi.pipeline import files, tables
 from aoi.pipeline.errors import Finding, InputError, counted
 from aoi.pipeline.params import SplitParams
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.rows import ImageRow, SplitRow
+from aoi.pipeline.task import Task
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
@@ -19,7 +21,7 @@ _FEW_GROUPS = 20
 
 def assign_splits(images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams) -> pd.DataFrame:
     """The `splits` table. `split` is null where the method has nothing to go on."""
-    rows = tables.records(images[["image", "date", "group", "hash", "given_split"]])
+    rows = tables.records(images, ImageRow)
     split = pd.Series([_split_of(row, params) for row in rows], images.index, "str")
     learnt = images[split.isin(["train", "val"]) & is_scored(images, labels)]
     seen = images["group"].isin(learnt["group"]) | images["hash"].isin(learnt["hash"])
@@ -27,6 +29,7 @@ def assign_splits(images: pd.DataFrame, labels: pd.DataFrame, params: SplitParam
 
 
 def is_scored(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
+    """For each of `images`, whether it is labelled or clean, and so can be learnt and scored."""
     return images["image"].isin(labels.loc[labels["state"].isin(SCORED_STATES), "image"])
 
 
@@ -49,7 +52,7 @@ def find_leaks(
     for column, check in (("hash", "duplicate"), ("group", "group-leak")):
         spread = table.groupby(column)["split"].transform("nunique") > 1
         for key, members in table[spread].dropna(subset="split").groupby(column):
-            first, *others = tables.records(members.drop_duplicates("split"))
+            first, *others = tables.records(members.drop_duplicates("split"), SplitRow)
             elsewhere = " and ".join(f"{row['image']} in {row['split']}" for row in others)
             relation = "is identical to" if column == "hash" else f"shares group {key} with"
             cause = f"in {first['split']} {relation} {elsewhere}"
@@ -70,24 +73,21 @@ def check_usable(
     params: SplitParams,
     task: Task,
 ) -> None:
-    """Fail if a split is empty or train lacks a class. A line with no labelled defect to learn
-    from passes: it trains on synthetic ones.
-    """
-    table = images[is_scored(images, labels)].merge(splits, on="image")
-    has_boxes = table["image"].isin(boxes["image"])
-    if task.has_templates and not has_boxes[table["split"] != "test"].any():
-        return
+    """Raise InputError if the task cannot train and score a model with this split."""
+    scored = images[is_scored(images, labels)].merge(splits, on="image")
+    task.labelling.check_usable(scored, boxes, params)
+
+
+def require_every_split(table: pd.DataFrame, params: SplitParams, if_empty: str) -> None:
+    """Raise InputError unless each split has some of the labelled images in `table`."""
     if table.empty:
-        how = "give verdicts in manifest.csv, or sort the frames into folders good and defective"
-        raise InputError(
-            f"no {task.image} is labelled: {how if task.by_verdict else 'add label files'}"
-        )
+        raise InputError(if_empty)
     if empty := [split for split in SPLITS if not (table["split"] == split).any()]:
         raise InputError(f"no labelled image is in {' or '.join(empty)}: {_why(table, params)}")
-    if task.by_verdict:
-        if has_boxes[table["split"] == "train"].all():
-            raise InputError("train has no good frame; move the split, or give some that verdict")
-        return
+
+
+def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
+    """Raise InputError if the images in `table` have a class that those in train lack."""
     counts = boxes.merge(table[["image", "split"]], on="image").groupby("label")["split"]
     if lacking := sorted(name for name, used in counts if not (used == "train").any()):
         raise InputError(
@@ -122,12 +122,12 @@ def suggest_params(
     # With few groups, chance can leave a split empty: take the first seed that does not.
     for seed in range(200):
         params = SplitParams(seed=seed)
-        if len({_split_of({"group": group}, params) for group in groups[:1000]}) == len(SPLITS):
+        if len({_split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
             return params
     return SplitParams()
 
 
-def _cut_offs(dates: Sequence) -> tuple[str | None, str | None]:
+def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
     """The last days hold about a fifth of the images for test, and those before them val."""
     days, ordered = sorted(set(dates)), sorted(dates)
     if len(days) < len(SPLITS):
@@ -137,12 +137,16 @@ def _cut_offs(dates: Sequence) -> tuple[str | None, str | None]:
     return days[val].isoformat(), days[test].isoformat()
 
 
-def _split_of(row: Mapping, params: SplitParams) -> str | None:
+def _split_by_hash(group: str, params: SplitParams) -> str:
+    draw = _draw(group, params.seed)
+    if draw < params.test_share:
+        return "test"
+    return "val" if draw < params.test_share + params.val_share else "train"
+
+
+def _split_of(row: ImageRow, params: SplitParams) -> str | None:
     if params.method == "hash":
-        draw = _draw(row["group"], params.seed)
-        if draw < params.test_share:
-            return "test"
-        return "val" if draw < params.test_share + params.val_share else "train"
+        return _split_by_hash(row["group"], params)
     if params.method == "given":
         given = row["given_split"]
         if given == "trainval" or (given == "train" and params.val_from_train):

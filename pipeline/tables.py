@@ -1,7 +1,10 @@
 """Every stored table's schema, and the one way to read and write them."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -9,8 +12,11 @@ import pyarrow.parquet as pq
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.rows import OfImage
 
 FORMAT_VERSION = 1
+Row = TypeVar("Row")
+ImageOwned = TypeVar("ImageOwned", bound=OfImage)
 
 _text, _int, _float = pa.string(), pa.int32(), pa.float64()
 _corners = {"x1": _float, "y1": _float, "x2": _float, "y2": _float}
@@ -112,15 +118,17 @@ FINDINGS = _schema(
 
 
 def file_name(schema: pa.Schema) -> str:
+    """The name under which a table is stored."""
     return f"{schema.metadata[b'aoi.table'].decode()}.parquet"
 
 
-def from_rows(rows: list[dict], schema: pa.Schema) -> pd.DataFrame:
+def from_rows(rows: Sequence[Mapping[str, object]], schema: pa.Schema) -> pd.DataFrame:
     """A frame with the schema's columns and types, even when there are no rows."""
-    return pa.Table.from_pylist(rows, schema).to_pandas()
+    return pa.Table.from_pylist(list(rows), schema).to_pandas()
 
 
-def from_columns(columns: dict, schema: pa.Schema) -> pd.DataFrame:
+def from_columns(columns: Mapping[str, Sequence[object]], schema: pa.Schema) -> pd.DataFrame:
+    """A frame with the schema's columns and types, from a list for each column."""
     return pa.Table.from_pydict(columns, schema).to_pandas()
 
 
@@ -133,6 +141,7 @@ def write(path: Path, frame: pd.DataFrame, schema: pa.Schema) -> None:
 
 
 def read(path: Path, schema: pa.Schema) -> pd.DataFrame:
+    """Read a stored table, and check that it is whole and not of a newer format."""
     if not path.is_file():
         raise InputError(f"{path} is missing; run `dvc repro`, or `dvc pull`")
     try:
@@ -148,13 +157,30 @@ def read(path: Path, schema: pa.Schema) -> pd.DataFrame:
 
 
 def write_findings(path: Path, findings: list[Finding]) -> None:
+    """Store findings as a table."""
     write(path, from_rows([asdict(finding) for finding in findings], FINDINGS), FINDINGS)
 
 
-def records(frame: pd.DataFrame) -> list[dict]:
-    """Rows as dictionaries of plain values, with None for what is missing."""
+def records(frame: pd.DataFrame, kind: type[Row]) -> list[Row]:
+    """The rows of `frame` as the TypedDict `kind`, with None for each missing value."""
+    required: frozenset[str] = getattr(kind, "__required_keys__", frozenset())
+    if lacking := required - set(frame.columns):
+        raise TypeError(f"the table lacks {sorted(lacking)}, and so holds no {kind.__name__}")
+    return _plain_rows(frame)
+
+
+def by_image(frame: pd.DataFrame, kind: type[ImageOwned]) -> dict[str, list[ImageOwned]]:
+    """The `records` of each image. An image with none gives an empty list."""
+    rows = defaultdict(list)
+    for row in records(frame, kind):
+        rows[row["image"]].append(row)
+    return rows
+
+
+def _plain_rows(frame: pd.DataFrame) -> list[Any]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def read_findings(path: Path) -> list[Finding]:
-    return [Finding(**row) for row in records(read(path, FINDINGS).astype({"line": "Int32"}))]
+    """Read what `write_findings` stored."""
+    return [Finding(**row) for row in _plain_rows(read(path, FINDINGS).astype({"line": "Int32"}))]

@@ -1,22 +1,21 @@
-"""The annotate stage."""
+"""The stage `annotate`."""
 
 from aoi.pipeline import tables
-from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.fixes import read_fixes
-from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.annotations.raw_folder import label_images
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.errors import Finding, counted, raise_errors
+from aoi.pipeline.rows import ImageRow
 from aoi.project.dataset import Dataset, say
 
 
 def run(dataset: Dataset) -> None:
     """Read the label files, and apply the corrections."""
-    images, params = tables.records(dataset.read(tables.IMAGES)), dataset.params.annotate
+    rows = tables.records(dataset.read(tables.IMAGES), ImageRow)
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
-    raw = read_labels(listing, images, params, dataset.task)
     fixes, unread = read_fixes(dataset.corrections)
-    done = annotate(images, raw, fixes, params, dataset.task)
-    findings = [*raw.findings, *done.findings]
+    folder = label_images(listing, rows, dataset.params, fixes)
+    done, findings = folder.annotations, folder.findings
     dataset.stop_on_errors(findings)
     stop_on_bad_fixes(dataset, unread, done.conflicts)
     for remark in done.conflicts:
@@ -26,7 +25,7 @@ def run(dataset: Dataset) -> None:
     dataset.write(done.labels, tables.LABELS)
     states = done.labels["state"].value_counts().sort_index()
     say(
-        f"{dataset.name}: {counted(len(done.boxes), dataset.task.thing)}; images "
+        f"{dataset.name}: {counted(len(done.boxes), dataset.task.object_noun)}; images "
         + ", ".join(f"{n:,} {s}" for s, n in states.items())
     )
 

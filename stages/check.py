@@ -2,8 +2,9 @@
 
 from aoi.pipeline import files
 from aoi.project import experiments, outputs, safety
-from aoi.project.dataset import Dataset
+from aoi.project.dataset import LOCAL, Dataset
 from aoi.project.fingerprints import STAGES, fingerprint
+from aoi.project.outlines import remembered_in
 
 
 def run(dataset: Dataset) -> None:
@@ -11,7 +12,9 @@ def run(dataset: Dataset) -> None:
     outputs.ignore_in_git(dataset.root, dataset.name)
     experiments.prepare(dataset)
     safety.verify(dataset)
-    for stage in STAGES:
-        path, now = dataset.derived / "code" / stage, fingerprint(stage, dataset.params)
+    with remembered_in(dataset.root / LOCAL / "outlines.json"):
+        fingerprints = {stage: fingerprint(stage, dataset.params) for stage in STAGES}
+    for stage, now in fingerprints.items():
+        path = dataset.derived / "code" / stage
         if not path.is_file() or path.read_bytes() != now.encode():  # or DVC hashes it again
             files.write_text(path, now)

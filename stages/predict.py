@@ -1,6 +1,8 @@
+"""The stage `predict`."""
+
 from aoi.pipeline import tables
 from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.models.prediction import predict_images
+from aoi.pipeline.inference.prediction import Predicted, predict_images
 from aoi.project.dataset import Dataset, say
 from aoi.project.fingerprints import stage_hash, with_libraries
 
@@ -8,7 +10,7 @@ from aoi.project.fingerprints import stage_hash, with_libraries
 def run(dataset: Dataset) -> None:
     """Run the exported model on each image whose answer is not stored yet."""
     try:
-        earlier = dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS)
+        earlier = Predicted(dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS))
     except InputError:
         earlier = None  # none yet, or damaged
     scans = dataset.read(tables.IMAGES).merge(dataset.read(tables.ALIGNMENTS), on="image")
@@ -25,4 +27,4 @@ def run(dataset: Dataset) -> None:
     dataset.table_path(tables.INSPECTIONS).unlink(missing_ok=True)
     dataset.write(predictions, tables.PREDICTIONS)
     dataset.write(inspections, tables.INSPECTIONS)
-    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), dataset.task.image)}")
+    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), dataset.task.image_noun)}")

@@ -1,3 +1,5 @@
+"""The stage `select`."""
+
 from aoi.pipeline import tables
 from aoi.pipeline.selection import select_trainset
 from aoi.project.dataset import Dataset

@@ -1,3 +1,5 @@
+"""The stage `split`."""
+
 from aoi.pipeline import tables
 from aoi.pipeline.errors import counted, raise_errors
 from aoi.pipeline.splits import assign_splits, check_usable, find_leaks
@@ -17,5 +19,5 @@ def run(dataset: Dataset) -> None:
     check_usable(images, labels, boxes, splits, params, dataset.task)
     dataset.write(splits, tables.SPLITS)
     sizes = ", ".join(f"{n:,} {split}" for split, n in splits["split"].value_counts().items())
-    doubts = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" * bool(leaks)
+    doubts = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" if leaks else ""
     say(f"{dataset.name}: {sizes}{doubts}")

@@ -1,23 +1,25 @@
+"""The stage `tile`."""
+
 from aoi.pipeline import files, tables
 from aoi.pipeline.cache import FileMemo
 from aoi.pipeline.errors import counted
+from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.scans.tiler import tile_images
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import code_hash, with_libraries
+from aoi.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:
     """Prepare and tile each image that has no shard yet."""
-    images = tables.records(dataset.read(tables.IMAGES))
+    images = tables.records(dataset.read(tables.IMAGES), ImageRow)
     hashes = FileMemo(dataset.local / "shards.json", files.hash_file)
-    code = code_hash(tile_images.__module__, dataset.task.cutting)
     tiled = tile_images(
         images,
         dataset.raw,
         dataset.derived / "tiles",
         dataset.params.tile,
         dataset.task,
-        code=with_libraries(code, "pyvips", "scipy"),
+        code=with_libraries(stage_hash("tile", dataset.params), "pyvips"),
         workers=dataset.workers("tile"),
         hash_of=hashes,
     )
@@ -25,7 +27,7 @@ def run(dataset: Dataset) -> None:
     dataset.stop_on_errors(tiled.findings)
     dataset.write(tiled.alignments, tables.ALIGNMENTS)
     dataset.write(tiled.tiles, tables.TILES)
-    say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), dataset.task.image)}")
+    say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), dataset.task.image_noun)}")
     if partial := [row["image"] for row in tiled.alignments if row["uncovered"]]:
         say(
             f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template "

@@ -1,11 +1,15 @@
+"""The stage `train`."""
+
 from pathlib import Path
 
 from aoi.pipeline import files, tables
-from aoi.pipeline.card import WEIGHTS, Card
-from aoi.pipeline.evaluation.headline import show
-from aoi.pipeline.models.fitting import build_model
+from aoi.pipeline.model_manifest import WEIGHTS_FILE, ModelManifest
 from aoi.pipeline.params import FROM_SCRATCH
+from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
+from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.training.context import TrainingContext
+from aoi.pipeline.training.model_folder import build_model
 from aoi.project import git
 from aoi.project.dataset import Dataset, say
 from aoi.project.fingerprints import stage_hash, with_libraries
@@ -16,10 +20,10 @@ _CHECKPOINTS_KEPT = 5
 def run(dataset: Dataset) -> None:
     """Fit the model, choose its threshold on val, and export it."""
     params = dataset.params
-    real, synthetic, tiles = (
-        tables.records(dataset.read(schema))
-        for schema in (tables.TRAINSET, tables.SYNTHETIC, tables.TILES)
-    )
+    tiles = tables.records(dataset.read(tables.TILES), TileRow)
+    real = tables.records(dataset.read(tables.TRAINSET), TrainsetRow)
+    synthetic = tables.records(dataset.read(tables.SYNTHETIC), SyntheticRow)
+    samples = [*map(Sample.of_trainset, real), *map(Sample.of_synthetic, synthetic)]
     store = (
         TileStore()
         .index(dataset.derived / "tiles", tiles)
@@ -32,7 +36,7 @@ def run(dataset: Dataset) -> None:
         None if params.train.start_from == FROM_SCRATCH else dataset.root / params.train.start_from
     )
     commit = (git.ask(dataset.root, "rev-parse", "HEAD") or "").strip() or None
-    card = Card(
+    manifest = ModelManifest(
         task=params.task,
         model=params.train.model,
         classes=params.annotate.classes,
@@ -45,23 +49,17 @@ def run(dataset: Dataset) -> None:
             "train": params.train.model_dump(),
         },
     )
+    checkpoint = _checkpoint(dataset, data, start_from)
+    context = TrainingContext(
+        manifest, params, samples, store, checkpoint, start_from, dataset.cores
+    )
     with files.atomic(dataset.model) as folder:
-        card = build_model(
-            folder,
-            card,
-            params,
-            real=real,
-            synthetic=synthetic,
-            store=store,
-            checkpoint=_checkpoint(dataset, data, start_from),
-            start_from=start_from,
-            cores=dataset.cores,
-        )
-    metric, title = next(iter(dataset.task.titles.items()))
-    figure = show(metric, card.provenance["val"][metric])
+        manifest = build_model(folder, context)
+    key, metric = next(iter(dataset.task.scoring.headline.items()))
     padded = any(row["split"] == "val" for row in synthetic)
-    on_val = f"on val{' with its synthetic samples' * padded}: {title} {figure}"
-    say(f"{dataset.name}: threshold {card.threshold:.3f}; {on_val}")
+    where = "val with its synthetic samples" if padded else "val"
+    on_val = f"on {where}: {metric.title} {metric.show(manifest.provenance['val'][key])}"
+    say(f"{dataset.name}: threshold {manifest.threshold:.3f}; {on_val}")
 
 
 def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
@@ -70,7 +68,9 @@ def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
     for old in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime)[_CHECKPOINTS_KEPT:]:
         old.unlink()
     earlier = (
-        start_from and (start_from / WEIGHTS).is_file() and files.hash_file(start_from / WEIGHTS)
+        start_from
+        and (start_from / WEIGHTS_FILE).is_file()
+        and files.hash_file(start_from / WEIGHTS_FILE)
     )
     settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
     code = with_libraries(stage_hash("train", params), "torch", "albumentations")

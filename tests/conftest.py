@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from aoi.pipeline.simulation.assembly_line import AssemblyLine
-from aoi.pipeline.simulation.board_line import BoardLine
-from aoi.pipeline.simulation.bottle_line import BottleLine
 from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.tasks.codes.simulation import BottleLine
+from aoi.pipeline.tasks.components.simulation import AssemblyLine
+from aoi.pipeline.tasks.defects.simulation import BoardLine
 from tests.helpers import Project
 
 

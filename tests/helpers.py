@@ -17,16 +17,18 @@ from click.testing import CliRunner
 from aoi.commands.cli import main
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
-from aoi.pipeline.annotations.reading import read_labels
-from aoi.pipeline.card import read_card
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.models.job import Job
-from aoi.pipeline.params import AnnotateParams, IngestParams
+from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.params import IngestParams
+from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
+from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.simulation.board_line import scan_board
 from aoi.pipeline.simulation.layout import draw_layout
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.pipeline.tasks.defects.params import DefectClasses
+from aoi.pipeline.tasks.defects.simulation import scan_board
+from aoi.pipeline.training.context import TrainingContext
 
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -83,16 +85,12 @@ class Folder:
     def __init__(self, root, contents=(), fixes=None, ingest=None, task=DEFECTS, **params):
         for name, content in dict(contents).items():
             put(root, name, content)
-        if (
-            task.has_templates
-            and not any(root.rglob("templates"))
-            and not any(root.rglob("*_temp.*"))
-        ):
+        if task is DEFECTS and not any(root.rglob("templates")) and not any(root.rglob("*_temp.*")):
             put(root, "golden.png", (100, 100))
-        ingest, params = IngestParams(**ingest or {}), AnnotateParams(**params)
+        ingest, params = IngestParams(**ingest or {}), DefectClasses(**params)
         listing = list_folder(root, ingest.exclude)
         catalog = catalog_images(listing, ingest, task)
-        self.raw = read_labels(listing, catalog.rows, params, task)
+        self.raw = task.labelling.read(listing, catalog.rows, params)
         self.done = done = annotate(catalog.rows, self.raw, fixes or {}, params, task)
         self.images = {row["image"]: row for row in catalog.rows}
         self.findings = [*catalog.findings, *self.raw.findings, *done.findings, *done.conflicts]
@@ -117,15 +115,15 @@ def drop_scan(project, name=NEW, seed=0):
     put(project.raw, name.replace(".png", ".txt"), labels)
 
 
-def job_of(project):
+def context_of(project):
     """What the project's model was trained on."""
-    derived, card = project.root / "data/derived/line", read_card(project.root / "models/line")
-    store = TileStore().index(derived / "tiles", tables.records(project.table("tiles")))
-    synthetic = [r | {"image": r["sample"]} for r in tables.records(project.table("synthetic"))]
-    rows = [
-        r for r in tables.records(project.table("trainset")) + synthetic if r["split"] == "train"
-    ]
-    return Job(card, None, rows, store.index(derived / "synthetic", synthetic), None, None)
+    derived, model = project.root / "data/derived/line", project.root / "models/line"
+    synthetic = tables.records(project.table("synthetic"), SyntheticRow)
+    store = TileStore().index(derived / "tiles", tables.records(project.table("tiles"), TileRow))
+    store.index(derived / "synthetic", synthetic)
+    real = map(Sample.of_trainset, tables.records(project.table("trainset"), TrainsetRow))
+    samples = in_split([*real, *map(Sample.of_synthetic, synthetic)], "train")
+    return TrainingContext(read_model_manifest(model), None, samples, store, None, None)
 
 
 class Project:

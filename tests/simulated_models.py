@@ -6,7 +6,7 @@ import pandas as pd
 from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Units, changes
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
 
 def simulate_labels(rng, count, classes=6, group_size=1):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from aoi.commands.cli import main
-from aoi.pipeline.params import PARAMS
+from aoi.pipeline.task import TASK_NAMES, get_task
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +32,6 @@ def test_links_lead_somewhere_and_commands_take_their_options(page):
 
 def test_every_parameter_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    entries = (kind().model_dump(exclude={"task"}) for kind in PARAMS.values())
+    entries = (get_task(name).params().model_dump(exclude={"task"}) for name in TASK_NAMES)
     keys = {key for entry in entries for section in entry.values() for key in section}
     assert not [key for key in keys if f"`{key}`" not in manual]

@@ -3,19 +3,19 @@
 import json
 import random
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import pytest
 
 from aoi.pipeline.annotations.fixes import read_fixes
-from aoi.pipeline.annotations.formats import FORMATS
-from aoi.pipeline.annotations.pictures import Outline, Picture
-from aoi.pipeline.card import read_card
-from aoi.pipeline.classes import DEFECT_CLASSES
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.annotations.formats import EXPORT_FORMATS
+from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.errors import InputError, raise_errors
 from aoi.pipeline.inline.following import read_journal
+from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.scans.raster import read_colour, read_raster
 from aoi.project import params_file
 from tests.helpers import Folder, put
@@ -48,7 +48,7 @@ PICTURES = [
         100,
         100,
         "train",
-        [Outline("open", 10, 10, 30, 40), Outline("spur", 50, 5, 70, 25)],
+        [Box("open", 10, 10, 30, 40), Box("spur", 50, 5, 70, 25)],
     )
 ]
 REGION = {"type": "rectanglelabels", "original_width": 100, "original_height": 100}
@@ -56,7 +56,7 @@ VALUE = {"x": 10, "y": 10, "width": 20, "height": 30, "rotation": 5, "rectanglel
 SHAPE = {"label": "open", "shape_type": "rectangle", "points": [[10, 10], [30, 40]]}
 FOLDERS = {
     **{
-        name: dict(FORMATS[name].write(PICTURES, DEFECT_CLASSES))
+        name: dict(EXPORT_FORMATS[name].write(PICTURES, DEFECT_CLASSES))
         for name in ("coco", "voc", "yolo", "csv")
     },
     "deeppcb": {"a.txt": "10 10 30 40 1\n50,5,70,25,4\n"},
@@ -98,20 +98,32 @@ def test_labels_and_manifests(tmp_path, name):
     rng, contents = random.Random(0), FOLDERS[name]
     whole = Folder(tmp_path, {"images/a.png": (100, 100), **contents})
     assert not whole.errors and (whole.boxes or name == "manifest")
+    refused = 0
     for _ in range(ROUNDS):
         path = rng.choice([path for path in sorted(contents) if contents[path].strip()])
-        with suppress(InputError):
-            folder = Folder(tmp_path, contents | {path: damaged(contents[path], rng)})
-            for _, label, x1, y1, x2, y2 in folder.boxes if not folder.errors else ():
-                assert label in DEFECT_CLASSES and 0 <= x1 < x2 <= 100 and 0 <= y1 < y2 <= 100
+        folder = Folder(tmp_path, contents | {path: damaged(contents[path], rng)})
+        refused += bool(folder.errors)
+        for _, label, x1, y1, x2, y2 in folder.boxes:
+            assert label in DEFECT_CLASSES and 0 <= x1 < x2 <= 100 and 0 <= y1 < y2 <= 100
+    assert 0 < refused < ROUNDS
+
+
+def checked_fixes(root):
+    fixes, findings = read_fixes(root)
+    raise_errors(findings, root)
+    return fixes
 
 
 @pytest.mark.parametrize(
     ("name", "text", "read"),
     [
         ("params.yaml", lambda: (STORED / "params.yaml").read_text(), params_file.read_datasets),
-        ("model.json", lambda: (STORED / "models/codes/model.json").read_text(), read_card),
-        ("a.jsonl", lambda: next(STORED.rglob("*.jsonl")).read_text(), read_fixes),
+        (
+            "model.json",
+            lambda: (STORED / "models/codes/model.json").read_text(),
+            read_model_manifest,
+        ),
+        ("a.jsonl", lambda: next(STORED.rglob("*.jsonl")).read_text(), checked_fixes),
         (
             "journal",
             lambda: '["a.bmp", [3, 17]]\n["b.bmp", null]\n',
@@ -120,21 +132,24 @@ def test_labels_and_manifests(tmp_path, name):
     ],
 )
 def test_stored_text(tmp_path, name, text, read):
-    rng, outcomes = random.Random(0), set()
+    rng, refused = random.Random(0), 0
+    put(tmp_path, name, text())
+    assert read(tmp_path)
     for _ in range(ROUNDS // 3):
         put(tmp_path, name, damaged(text(), rng))
         try:
-            outcomes.add(repr(read(tmp_path)))
+            read(tmp_path)
         except InputError as error:
             assert name in str(error) or "dataset" in str(error)
-            outcomes.add(str(error))
-    assert len(outcomes) > 1
+            refused += 1
+    assert refused > 0
 
 
 @pytest.mark.parametrize("suffix", [".bmp", ".png", ".jpg", ".tif"])
 @pytest.mark.parametrize("read", [read_raster, read_colour])
 def test_images(tmp_path, rng, suffix, read):
     whole, refused = cv2.imencode(suffix, rng.integers(0, 256, (24, 32), "u1"))[1], 0
+    read(put(tmp_path, f"a{suffix}", whole.tobytes()))
     for _ in range(ROUNDS):
         data = whole.copy()
         data[rng.integers(-120, 120, 2)] = rng.choice([0, 1, 127, 255], 2)
@@ -142,4 +157,5 @@ def test_images(tmp_path, rng, suffix, read):
             read(put(tmp_path, f"a{suffix}", data.tobytes()))
         except InputError:
             refused += 1
-    assert 0 < refused <= ROUNDS
+    # PNG has checksums, so only a byte that kept its value or lies after the pixels can pass.
+    assert refused > 0.9 * ROUNDS if suffix == ".png" else 0 < refused < ROUNDS

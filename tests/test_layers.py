@@ -1,29 +1,82 @@
-"""Imports run one way."""
+"""Imports run one way, and shared code knows no task."""
 
+import ast
 import re
 from pathlib import Path
+
+import pytest
+
+from aoi.pipeline.task import PLUGINS, TASK_NAMES, get_task
 
 ROOT = Path(__file__).parents[1]
 # Each may import from those before it. docs/architecture.md draws the same order.
 LAYERS = [
-    *("errors", "files", "boxes", "classes", "cache", "workers", "ahead"),
-    *("tasks", "registry", "params", "tables", "card"),
-    *("scans", "catalog", "splits", "selection", "annotations", "codes", "synthesis", "simulation"),
-    *("evaluation", "models", "audit", "report", "review", "inline"),
+    *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
+    *("prefetch", "task", "params", "tables", "model_manifest", "scans", "catalog", "splits"),
+    *("samples", "selection", "annotations", "onboarding", "synthesis", "simulation"),
+    *("evaluation", "inference", "training", "networks", "audit", "report", "review", "inline"),
+    "tasks",
+]
+LIBRARY = sorted((ROOT / "pipeline").rglob("*.py"))
+SHARED = [
+    path
+    for folder in ("pipeline", "stages", "src/aoi/api", "src/aoi/commands", "src/aoi/project")
+    for path in sorted((ROOT / folder).rglob("*.py"))
+    if "tasks" not in path.relative_to(ROOT).parts
 ]
 
 
+def imports(path):
+    """What a module imports when it runs."""
+    text = re.sub(r"^if TYPE_CHECKING:.*\n(    .*\n|\n)+", "", path.read_text(), flags=re.M)
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{name.name}" for name in node.names)
+
+
 def test_the_library_imports_only_from_lower_layers_and_knows_no_click_or_dvc():
-    for path in (ROOT / "pipeline").rglob("*.py"):
+    wrong = []
+    for path in LIBRARY:
         own = path.relative_to(ROOT / "pipeline").parts[0].removesuffix(".py")
-        text = path.read_text()
-        assert not re.search(
-            r"^\s*(from|import) (aoi\.(stages|project|commands)|click|dvc)\b", text, re.MULTILINE
-        ), path
-        used = re.findall(r"from aoi\.pipeline\.(\w+)", text)
-        used += [
-            name
-            for names in re.findall(r"from aoi.pipeline import (.*)", text)
-            for name in re.findall(r"(?:^|, )(\w+)", names)
-        ]
-        assert all(LAYERS.index(name) <= LAYERS.index(own) for name in used), path
+        for name in imports(path):
+            top, *rest = name.split(".")
+            is_ours = top == "aoi" and rest[0] == "pipeline"
+            if (
+                LAYERS.index(rest[1]) > LAYERS.index(own)
+                if is_ours
+                else top in ("aoi", "click", "dvc")
+            ):
+                wrong.append((path.name, name))
+    assert len(LIBRARY) > 100 and not wrong
+
+
+def test_no_task_imports_another():
+    for task in TASK_NAMES:
+        for path in (ROOT / "pipeline/tasks" / task).rglob("*.py"):
+            used = {n.split(".")[3] for n in imports(path) if n.startswith("aoi.pipeline.tasks.")}
+            assert used <= {task}, path
+
+
+def test_shared_code_names_no_task():
+    """But for the list of tasks, and the two commands that are about bare boards."""
+    naming = {
+        path.relative_to(ROOT).as_posix()
+        for path in SHARED
+        if any(name.startswith("aoi.pipeline.tasks.") for name in imports(path))
+        or any(
+            isinstance(node, ast.Constant) and node.value in TASK_NAMES
+            for node in ast.walk(ast.parse(path.read_text()))
+        )
+    }
+    naming.remove("pipeline/catalog/manifest.py")  # "defects" is also a word for a verdict
+    assert naming == {"pipeline/task.py", "src/aoi/commands/align.py", "src/aoi/commands/fetch.py"}
+
+
+@pytest.mark.parametrize("name", TASK_NAMES)
+def test_a_task_has_every_plugin_and_model_that_it_names(name):
+    task = get_task(name)
+    assert task.name == task.params().task == name
+    assert all(getattr(task, plugin) is not None for plugin in PLUGINS)
+    assert all(callable(task.load_model(model).runner) for model in task.models)

@@ -7,7 +7,7 @@ import pytest
 from aoi.pipeline import splits, tables
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import SplitParams
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.helpers import box_table
 
 BY_DATE = SplitParams(method="date", val_from="2026-01-07", test_from="2026-01-09")

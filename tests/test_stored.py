@@ -4,19 +4,25 @@ The files under stored/ are of the simulated lines, and are never made again: ad
 new version.
 """
 
+import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import aoi
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes, standing
-from aoi.pipeline.models.detector import load_detector
-from aoi.pipeline.models.inspection import as_line, inspect_image
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.tasks.defects.models.cascade import PRESETS
+from aoi.pipeline.tasks.defects.models.cascade.network import Cascade
+from aoi.pipeline.training.network_model import _load_weights, _save_weights
 from aoi.project import params_file
 
 STORED = Path(__file__).with_name("stored") / "1"
@@ -58,21 +64,20 @@ def test_a_table_keeps_every_column_and_row(path):
 
 def test_tiles_and_their_warp():
     tile, fit = (
-        tables.records(tables.read(STORED / f"tables/{n}.parquet", SCHEMAS[n]))[0]
+        tables.records(tables.read(STORED / f"tables/{n}.parquet", SCHEMAS[n]), dict)[0]
         for n in ("tiles", "alignments")
     )
-    scan, template = TileStore().index(STORED / "tables", [tile]).read_window(tile)
+    scan, template = TileStore().index(STORED / "tables", [tile]).read_window(Window.of_tile(tile))
     assert scan.shape == (tile["height"], tile["width"]) and 0.9 < (scan == template).mean() < 1
     assert Warp.from_bytes(fit["warp"]).angle == pytest.approx(fit["angle"])
 
 
 @pytest.mark.parametrize("task", ["defects", "codes", "components"])
 def test_a_model_gives_the_answer_that_it_gave(task):
-    detector = load_detector(STORED / "models" / task)
+    model = aoi.load_model(STORED / "models" / task)
     then = json.loads((STORED / "answers.json").read_text())[task]
-    template = STORED / "template.png" if detector.card.task.has_templates else None
-    result = inspect_image(detector, STORED / then["image"], template)
-    now = as_line(then["image"], result, detector)
+    template = STORED / "template.png" if task == "defects" else None
+    now = model.inspect(STORED / then["image"], template).to_dict()
     assert now["verdict"] == then["verdict"] and then["detections"]
     for theirs in then["detections"][:3]:
         alike = (d for d in now["detections"] if d["box"] == pytest.approx(theirs["box"], abs=1))
@@ -80,3 +85,12 @@ def test_a_model_gives_the_answer_that_it_gave(task):
             d["label"] == theirs["label"] and d["score"] == pytest.approx(theirs["score"], abs=0.01)
             for d in alike
         )
+
+
+def test_training_can_start_from_stored_weights():
+    stored = np.load(STORED / "models/defects/weights.npz")
+    width = len(stored["finder.fine.0.0.weight"])
+    network = Cascade(6, replace(PRESETS["quick"], width=width))
+    _load_weights(network, STORED / "models/defects", same_classes=True)
+    again = np.load(io.BytesIO(_save_weights(network)))
+    assert again.files == stored.files and all((again[k] == stored[k]).all() for k in stored.files)

@@ -4,7 +4,7 @@ One person's later fix holds over their earlier one. Two people's fixes that dis
 conflict, and so is a fix whose image or raw label has changed since it was made.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding, Severity
 from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.rows import ImageRow
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one object
 _SAME_BOX = 0.9  # IoU from which two people drew the same box
@@ -59,7 +60,11 @@ class CorrectedImage:
     """
 
     def __init__(
-        self, row: Mapping, raw: dict[str, Box] | None, fixes: Sequence[Fix], params: AnnotateParams
+        self,
+        row: ImageRow,
+        raw: dict[str, Box] | None,
+        fixes: Sequence[Fix],
+        params: AnnotateParams,
     ) -> None:
         self._row, self._labels, self._standing = row, raw or {}, standing(fixes)
         self._name_of = class_namer(params, open_classes=False)
@@ -71,7 +76,7 @@ class CorrectedImage:
         about_boxes = [f for f in self._holding.values() if f.is_about_a_box and self._is_valid(f)]
         for fix in about_boxes:
             if isinstance(fix.was, tuple):
-                self._change(fix, (self._name_of(fix.was[0]) or fix.was[0], *fix.was[1:]))
+                self._change(fix, Box(self._name_of(fix.was.label) or fix.was.label, *fix.was.xyxy))
         # Additions come last, so that they meet the other boxes where those have moved to.
         for fix in sorted(about_boxes, key=_order):
             if fix.was is None and (box := self._new_box(fix)):
@@ -180,7 +185,7 @@ class CorrectedImage:
     def _new_box(self, fix: Fix) -> Box | None:
         """The fix's box under its class's present name; None if deleted or of an ignored class."""
         if isinstance(fix.now, tuple) and (label := self._name_of(fix.now[0])):
-            return label, *fix.now[1:]
+            return Box(label, *fix.now.xyxy)
         return None
 
     def _raw_twin(self, was: Box) -> str | None:

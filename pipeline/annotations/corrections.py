@@ -13,9 +13,8 @@ from aoi.pipeline.annotations.moves import follow_moves
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.tasks import DEFECTIVE, Task
-
-VERDICT_BOX = "verdict"  # the id of the box that stands for the verdict defective
+from aoi.pipeline.rows import ImageRow, LabelRow
+from aoi.pipeline.task import Task
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Annotations:
 
 
 def annotate(
-    images: Sequence[Mapping],
+    images: Sequence[ImageRow],
     raw: RawLabels,
     fixes: Mapping[str, list[Fix]],
     params: AnnotateParams,
@@ -43,8 +42,8 @@ def annotate(
     """Apply `fixes`, as `read_fixes` gives them, and decide each image's state and verdict."""
     fixes, conflicts = follow_moves(fixes, {row["image"]: row["hash"] for row in images})
     findings, corrected = [], {}
-    labels: list[dict] = []
-    columns: dict[str, list] = {name: [] for name in tables.BOXES.names}
+    labels: list[LabelRow] = []
+    columns: dict[str, list[object]] = {name: [] for name in tables.BOXES.names}
     for row in images:
         image, verdict, excluded = row["image"], row["given_verdict"], False
         boxes = raw.boxes.get(image)
@@ -53,28 +52,13 @@ def annotate(
             fixed = corrected[image] = CorrectedImage(row, boxes, fixes[image], params)
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += [conflict.finding for conflict in fixed.conflicts]
-        if not task.finds_faults and verdict == row["given_verdict"]:
-            verdict = None  # a board that passed its test still has parts
-        if task.by_verdict:
-            whole = DEFECTIVE, 0.0, 0.0, float(row["width"]), float(row["height"])
-            boxes = {VERDICT_BOX: whole} if verdict == "defective" else None
-        if (
-            task.finds_faults
-            and verdict == row["given_verdict"] == "good"
-            and boxes
-            and boxes.keys() & raw.boxes.get(image, {}).keys()
-        ):
+        settled = task.labelling.settle(row, boxes, verdict)
+        boxes, is_said_good = settled.boxes, verdict == row["given_verdict"] == "good"
+        if is_said_good and settled.verdict and boxes.keys() & raw.boxes.get(image, {}).keys():
             cause = f"has boxes, but the verdict of {image} is good"
             findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
-        if boxes:
-            state, verdict = "labelled", "defective"
-        elif verdict == "defective" or (boxes is None and verdict is None):
-            state = "unlabelled"  # a defective board with no box must not pass for a clean one
-        else:
-            state, verdict = "clean", "good"
-        verdict = verdict if task.finds_faults else None
-        state = "excluded" if excluded else state
-        labels.append({"image": image, "state": state, "verdict": verdict, "source": source})
+        state = "excluded" if excluded else settled.state
+        labels.append(LabelRow(image=image, state=state, verdict=settled.verdict, source=source))
         if boxes:
             values = [[image] * len(boxes), boxes, *zip(*boxes.values())]
             for column, own in zip(columns.values(), values):

@@ -4,25 +4,35 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
-from aoi.pipeline.annotations.formats import FORMATS
-from aoi.pipeline.annotations.pictures import Outline, Picture
-from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.annotations.formats import EXPORT_FORMATS
+from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.boxes import Box, corners_of
+from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.catalog.listing import stem_of
-from aoi.pipeline.catalog.manifest import COLUMNS
-from aoi.pipeline.catalog.sheet import sheet_text
+from aoi.pipeline.catalog.manifest import COLUMNS, ManifestRow
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.rows import BoxColumns, LabelledImage, ScoredBox, TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import views
+from aoi.pipeline.selection import labelled_windows
 from aoi.pipeline.workers import progress
 
 _TEMPLATES = "templates"
+_SMALLEST_PIECE = 1  # px; a thinner piece of a box that a tile cuts is left out
+
+
+class Template(NamedTuple):
+    """A golden image: its path within the export's template folder, and its file or pixels."""
+
+    name: str
+    pixels: Path | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,65 +41,68 @@ class Item:
 
     picture: Picture
     labelled: bool  # whether it gets a label file: of labels, or of predictions
-    is_scored: bool  # whether its boxes are labels, so that a part with none is clean
     pixels: Path | np.ndarray
-    template: tuple[str, Path | np.ndarray] | None  # its name and pixels
-    facts: dict
+    template: Template | None
+    manifest: ManifestRow
 
 
-def whole_image(image: dict, boxes: Sequence[dict], predicted: bool, raw: Path) -> Item:
-    """`image` is a row of images, labels and splits joined."""
-    labelled = predicted or image["state"] != "unlabelled"
-    own = [_box(box, corners) for box, corners in zip(boxes, corners_of(boxes))]
+def whole_image(
+    image: LabelledImage, boxes: Sequence[BoxColumns], predicted: bool, raw: Path
+) -> Item:
+    """The item for one image of the folder `raw`. If `predicted`, `boxes` must have scores."""
     # Ultralytics finds labels by replacing the last `images` in a path, which must be ours.
     path = "/".join(part for part in image["image"].split("/") if part != "images")
-    picture = Picture(path, image["width"], image["height"], image["split"], own)
-    facts = {key: image[key] for key in ("date", "group", "split", "verdict")} | dict(
-        image["columns"]
+    picture = Picture(
+        path,
+        image["width"],
+        image["height"],
+        image["split"],
+        [Box.of_row(row) for row in boxes],
+        _scores(boxes) if predicted else None,
     )
-    if image["group"] == image["image"]:
-        facts["group"] = None
+    manifest = ManifestRow(
+        date=image["date"],
+        group=None if image["group"] == image["image"] else image["group"],
+        split=image["split"],
+        verdict=image["verdict"],
+        extra=dict(image["columns"]),
+    )
     golden = image["template"]
-    template = golden and (golden.removeprefix(f"{_TEMPLATES}/"), raw / golden)
-    return Item(
-        picture,
-        labelled,
-        labelled and not predicted,
-        raw / image["image"],
-        template,
-        facts,
-    )
+    template = Template(golden.removeprefix(f"{_TEMPLATES}/"), raw / golden) if golden else None
+    labelled = predicted or image["state"] != "unlabelled"
+    return Item(picture, labelled, raw / image["image"], template, manifest)
 
 
 def image_tiles(
-    whole: Item, boxes: Sequence[dict], tiles: Sequence[dict], warp: Warp, store: TileStore
+    whole: Item, boxes: Sequence[BoxColumns], tiles: Sequence[TileRow], warp: Warp, store: TileStore
 ) -> Iterator[Item]:
-    """The registered tiles of one image. Every piece of a cut box keeps its label."""
-    for view in views(tiles, boxes, warp):
-        frame, suffix = [0, 0, view["width"], view["height"]], f"_{view['x']}_{view['y']}.png"
-        pieces = geometry.intersection(corners_of(view["boxes"]), np.array(frame))
-        own = [
-            _box(b, piece)
-            for b, piece in zip(view["boxes"], pieces)
-            if geometry.sizes(piece).min() >= 1
+    """The items for the registered tiles of `whole`. Every piece of a cut box keeps its label."""
+    predicted = whole.picture.scores is not None
+    verdict_if_empty = "good" if whole.labelled and not predicted else None
+    for (window, _), shown in labelled_windows(tiles, boxes, warp):
+        frame, suffix = [0, 0, window.width, window.height], f"_{window.x}_{window.y}.png"
+        pieces = geometry.intersection(corners_of(shown), np.array(frame))
+        kept = [
+            geometry.moved_to(row, piece.tolist())
+            for row, piece in zip(shown, pieces)
+            if geometry.sizes(piece).min() >= _SMALLEST_PIECE
         ]
         picture = Picture(
-            whole.picture.stem + suffix, view["width"], view["height"], whole.picture.split, own
+            whole.picture.stem + suffix,
+            window.width,
+            window.height,
+            whole.picture.split,
+            [Box.of_row(row) for row in kept],
+            _scores(kept) if predicted else None,
         )
-        scan, *golden = store.read_window(view)
-        verdict = whole.facts["verdict"] if own else "good" if whole.is_scored else None
-        facts = whole.facts | {
-            "group": whole.facts["group"] or whole.picture.name,
-            "verdict": verdict,
-        }
-        template = whole.template and (stem_of(whole.template[0]) + suffix, golden[0])
-        yield replace(
-            whole,
-            picture=picture,
-            pixels=scan,
-            template=template,
-            facts=facts,
+        manifest = replace(
+            whole.manifest,
+            group=whole.manifest.group or whole.picture.name,
+            verdict=whole.manifest.verdict if kept else verdict_if_empty,
         )
+        scan, *golden = store.read_window(window)
+        template = whole.template and Template(stem_of(whole.template.name) + suffix, golden[0])
+        yield Item(picture, whole.labelled, scan, template, manifest)
 
 
 def export(
@@ -99,7 +112,7 @@ def export(
 
     An unlabelled image is copied, but appears in no label file, so it never passes for clean.
     """
-    module, pictures, rows = FORMATS[format_name], [], []
+    module, pictures, rows = EXPORT_FORMATS[format_name], [], []
     written: set[str] = set()
     with files.new_folder(out) as folder:
 
@@ -118,22 +131,21 @@ def export(
                 image, template = f"{module.IMAGE_FOLDER}/{item.picture.name}", None
                 _store(item.pixels, claim(image))
                 if item.template:
-                    template = f"{_TEMPLATES}/{item.template[0]}"
+                    template = f"{_TEMPLATES}/{item.template.name}"
                     if template.casefold() not in written:
-                        _store(item.template[1], claim(template))
-                rows.append(item.facts | {"image": image, "template": template})
+                        _store(item.template.pixels, claim(template))
+                rows.append(replace(item.manifest, template=template).cells(image))
         for name, text in module.write(pictures, classes):
             claim(name).write_text(text, encoding="utf-8", newline="\n")
         if rows:
             columns = [*COLUMNS, *sorted({key for row in rows for key in row} - set(COLUMNS))]
-            text = sheet_text(columns, ([row.get(key) for key in columns] for row in rows))
+            text = csv_text(columns, ([row.get(key) for key in columns] for row in rows))
             claim("manifest.csv").write_text(text, encoding="utf-8-sig")
     return pictures
 
 
-def _box(row: dict, corners: np.ndarray) -> Outline:
-    x1, y1, x2, y2 = corners.tolist()
-    return Outline(row["label"], x1, y1, x2, y2, row.get("score"))
+def _scores(predictions: Sequence[BoxColumns]) -> list[float]:
+    return [cast(ScoredBox, row)["score"] for row in predictions]
 
 
 def _store(pixels: Path | np.ndarray, target: Path) -> None:

@@ -1,19 +1,12 @@
-"""What a format is given to write."""
+"""An image with its boxes, as an export format is given it to write."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import stem_of
 
-
-class Outline(NamedTuple):
-    label: str
-    x1: float
-    y1: float
-    x2: float
-    y2: float
-    score: float | None = None
+SCORE_DIGITS = 7  # decimals, which is about the precision of a model's float32
 
 
 @dataclass(frozen=True)
@@ -24,18 +17,28 @@ class Picture:
     width: int
     height: int
     split: str | None
-    boxes: list[Outline]
+    boxes: list[Box]
+    scores: list[float] | None = None  # one for each box, if the boxes are predictions
+
+    @property
+    def boxes_with_scores(self) -> list[tuple[Box, float | None]]:
+        """Each box with its score, which is None for a label."""
+        if self.scores is None:
+            return [(box, None) for box in self.boxes]
+        return list(zip(self.boxes, self.scores, strict=True))
 
     @property
     def stem(self) -> str:
+        """`name` without its extension."""
         return stem_of(self.name)
 
 
-def number(value: float, digits: int = 3) -> str:
-    """The shortest plain spelling: 12 and not 12.000."""
+def format_number(value: float, digits: int = 3) -> str:
+    """A number with at most `digits` decimals and no trailing zeros: 12, not 12.000."""
     return f"{value:.{digits}f}".rstrip("0").rstrip(".")
 
 
 def by_split(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:
+    """Group pictures by their split. Those with none are left out."""
     splits = sorted({picture.split for picture in pictures if picture.split})
     return {split: [p for p in pictures if p.split == split] for split in splits}

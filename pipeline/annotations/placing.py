@@ -1,35 +1,50 @@
-"""Turns the shapes that a label file states into checked boxes on the image as displayed."""
+"""Turns the boxes that a label file states into checked boxes on the image as displayed."""
 
 import math
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
+from itertools import repeat
 
 from aoi.pipeline.annotations.documents import Entry
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Severity
 from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.rows import ImageRow
 
 Report = Callable[[Severity, str, str, int | None], None]  # severity, check, cause, line
 
 _ROUNDING = 2.0  # px by which a box may overhang its image
-_RELATIVE_ROUNDING = 0.002
+_RELATIVE_ROUNDING = 0.002  # the same as a share of the longer side, for boxes given as shares
+_NOTEWORTHY_CLIP = 0.01  # px; a box that is clipped by less gets no note
+_ASPECT_TOLERANCE = 0.01  # within which a stated size counts as a resized copy of the image
+_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_MIRRORS_X, _MIRRORS_Y = (6, 7), (7, 8)  # those that also mirror an axis after the swap
 
 
 def identify(boxes: list[Box]) -> dict[str, Box]:
-    """Ids come from the boxes themselves, so a correction notices when its box has changed."""
+    """Give each box an id: a checksum of its class and corners, with -2, -3 for exact copies.
+
+    A correction that names an id thus notices when its box has changed.
+    """
     named: dict[str, Box] = {}
-    twins: dict[str, int] = {}
+    copies: dict[str, int] = {}
     for box in boxes:
         box_id = "%08x" % zlib.crc32(("%s %.2f %.2f %.2f %.2f" % box).encode())  # noqa: UP031
-        twins[box_id] = twins.get(box_id, 0) + 1
-        named[box_id if twins[box_id] == 1 else f"{box_id}-{twins[box_id]}"] = box
+        if box_id in named:
+            copies[box_id] = copies.get(box_id, 1) + 1
+            box_id = f"{box_id}-{copies[box_id]}"
+        named[box_id] = box
     return named
 
 
 def class_namer(params: AnnotateParams, open_classes: bool) -> Callable[[str], str | None]:
-    """A spelling's class; "" if it is ignored, None if unknown. `open_classes` admits any."""
+    """Make a function that gives the dataset's class for a name in a label file.
+
+    It returns "" for an ignored name, and None for an unknown one. With `open_classes`, an unknown
+    name becomes a new class instead.
+    """
     known = {class_key(name): name for name in params.classes}
     known |= {class_key(alias): known[class_key(name)] for alias, name in params.aliases.items()}
     known |= {class_key(name): "" for name in params.ignore}
@@ -45,18 +60,21 @@ def class_namer(params: AnnotateParams, open_classes: bool) -> Callable[[str], s
 
 def place_boxes(
     entry: Entry,
-    image: Mapping,
+    image: ImageRow,
     params: AnnotateParams,
     name_of: Callable[[str], str | None],
     report: Report,
 ) -> list[Box]:
-    """`image` is a row of the `images` table."""
+    """Convert an entry's boxes to the dataset's classes and to pixels of the displayed image.
+
+    A box that cannot be used is reported and left out. `name_of` comes from `class_namer`.
+    """
     width, height = image["width"], image["height"]
     frame, orientation = entry.size or (width, height), 1
     if frame != (width, height):
         stated = f"states {frame[0]:g} x {frame[1]:g} px"
-        same_shape = math.isclose(frame[0] / frame[1], width / height, rel_tol=0.01)
-        if image["orientation"] > 4 and frame == (height, width):
+        same_shape = math.isclose(frame[0] / frame[1], width / height, rel_tol=_ASPECT_TOLERANCE)
+        if image["orientation"] in _QUARTER_TURNS and frame == (height, width):
             orientation = image["orientation"]
             report(
                 "note", "turned-labels", f"{stated}, so its boxes were turned as EXIF says", None
@@ -66,41 +84,42 @@ def place_boxes(
             cause = f"{stated}, but {image['image']} is {width} x {height}{advice}"
             report("error", "size-mismatch", cause, entry.line)
             return []
-    if entry.relative:
-        frame = (1, 1)
-    across, down = (height, width) if orientation > 4 else (width, height)
+    relative, slack = entry.relative, _ROUNDING
+    if relative:
+        frame, slack = (1, 1), max(slack, _RELATIVE_ROUNDING * max(width, height))
+    across, down = (height, width) if orientation in _QUARTER_TURNS else (width, height)
     scale_x, scale_y = across / frame[0], down / frame[1]
-    slack = max(_ROUNDING, _RELATIVE_ROUNDING * max(width, height) * entry.relative)
 
     boxes: list[Box] = []
-    for spelling, x1, y1, x2, y2, line in entry.shapes:
+    for (spelling, x1, y1, x2, y2), line in zip(entry.boxes, entry.box_lines or repeat(None)):
         label = name_of(spelling)
         if not label:
             if label is None:
                 cause = f"class {spelling!r} is not in annotate.classes; add it there, or to "
                 report("error", "unknown-class", cause + "annotate.aliases or ignore", line)
             continue
-        if not entry.relative and 0 <= min(x1, y1, x2, y2) < max(x1, y1, x2, y2) <= 1:
+        if not relative and x2 <= 1 and 0 <= min(x1, y1, x2, y2) < max(x1, y1, x2, y2) <= 1:
             cause = "has a box from 0 to 1, like shares of the image; this format needs pixels"
             report("error", "degenerate-box", cause, line)
             continue
         x1, y1, x2, y2 = x1 * scale_x, y1 * scale_y, x2 * scale_x, y2 * scale_y
         if not (0 <= x1 < x2 <= across and 0 <= y1 < y2 <= down):
-            mended = _mend((x1, y1, x2, y2), (across, down), slack, line, report)
-            if mended is None:
+            repaired = _repair((x1, y1, x2, y2), (across, down), slack, line, report)
+            if repaired is None:
                 continue
-            x1, y1, x2, y2 = mended
-        if orientation > 4:
+            x1, y1, x2, y2 = repaired
+        if orientation in _QUARTER_TURNS:
             x1, y1, x2, y2 = y1, x1, y2, x2
-            x1, x2 = (width - x2, width - x1) if orientation in (6, 7) else (x1, x2)
-            y1, y2 = (height - y2, height - y1) if orientation in (7, 8) else (y1, y2)
-        boxes.append((label, x1, y1, x2, y2))
+            x1, x2 = (width - x2, width - x1) if orientation in _MIRRORS_X else (x1, x2)
+            y1, y2 = (height - y2, height - y1) if orientation in _MIRRORS_Y else (y1, y2)
+        boxes.append(Box(label, x1, y1, x2, y2))
     return boxes
 
 
-def _mend(
+def _repair(
     box: tuple[float, ...], size: tuple[int, int], slack: float, line: int | None, report: Report
 ) -> tuple[float, float, float, float] | None:
+    """Put swapped corners in order, and clip an overhang of up to `slack` px. None if unusable."""
     shown = "box " + " ".join(f"{round(value, 1):g}" for value in box)
     if not math.isfinite(sum(box)):
         report("error", "degenerate-box", f"{shown} is not four finite numbers", line)
@@ -117,6 +136,6 @@ def _mend(
     if x2 <= x1 or y2 <= y1:
         report("error", "degenerate-box", f"{shown} has no area", line)
         return None
-    if overhang > 0.01:
+    if overhang > _NOTEWORTHY_CLIP:
         report("note", "clipped-box", f"{shown} was clipped by {overhang:.2g} px", line)
     return x1, y1, x2, y2

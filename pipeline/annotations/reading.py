@@ -1,7 +1,7 @@
 """Reads every label file of a raw folder, whatever mix of tools wrote them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -15,12 +15,13 @@ from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Finding, InputError, Severity
 from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.workers import progress
 
-_SUFFIXES = {suffix for module in FORMATS.values() for suffix in module.SUFFIXES}
+_SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
 _NOTES = ("readme", "license", "labelmap.", "notes.json")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
+_SAME_EDGE = 1.01  # px by which two formats may round one edge differently
 
 
 @dataclass
@@ -36,18 +37,15 @@ class RawLabels:
 
 def read_labels(
     listing: Listing,
-    images: Sequence[Mapping],
+    images: Sequence[ImageRow],
     params: AnnotateParams,
-    task: Task,
     *,
     open_classes: bool = False,
 ) -> RawLabels:
-    """`images` are rows of the `images` table. Bad files become findings, and never raise."""
-    if task.by_verdict:
-        cause = "is not read: verdicts come from manifest.csv, or from folders good and defective"
-        return RawLabels(
-            findings=[Finding("note", "unused-file", p, cause) for p in listing.others]
-        )
+    """Read the label files of `listing` for `images`. A bad file gives a finding, not an error.
+
+    With `open_classes`, any class name is accepted.
+    """
     reader = _Reader(listing, images, params, open_classes)
     for path in progress(listing.others, "annotate"):
         try:
@@ -65,7 +63,7 @@ class _Reader:
     def __init__(
         self,
         listing: Listing,
-        images: Sequence[Mapping],
+        images: Sequence[ImageRow],
         params: AnnotateParams,
         open_classes: bool,
     ) -> None:
@@ -80,6 +78,7 @@ class _Reader:
             self._read_class_list(path)
 
     def read_file(self, path: str) -> None:
+        """Add one file's boxes and findings to `labels`. Raises InputError if it is malformed."""
         suffix = path.rpartition(".")[2].lower()
         if path in self._class_lists:
             return None
@@ -98,7 +97,7 @@ class _Reader:
             return self._report(path, "warning", "unused-file", "is in no known label format", None)
         try:
             for entry in FORMATS[name].read(document):
-                self._take(entry, path)
+                self._add_entry(entry, path)
         except _MALFORMED as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:100]
             raise InputError(f"is not valid {name}: {detail}") from None
@@ -114,7 +113,8 @@ class _Reader:
         return name
 
     def _is_named_like_an_image(self, path: str) -> bool:
-        return self._finder.find(stem_of(path.rpartition("/")[2]), path) is not None
+        stem, is_text = stem_of(path.rpartition("/")[2]), path.lower().endswith(".txt")
+        return self._finder.find(stem, path, deeppcb_names=is_text) is not None
 
     def _is_about_the_export(self, path: str) -> bool:
         if "imagesets/" in path.lower():
@@ -123,21 +123,23 @@ class _Reader:
         return is_note and not self._is_named_like_an_image(path)
 
     def _format_of(self, document: Document, suffix: str) -> str | None:
-        for name, module in FORMATS.items():
-            if suffix in module.SUFFIXES and module.recognises(document):
+        for name, label_format in FORMATS.items():
+            if suffix in label_format.SUFFIXES and label_format.recognises(document):
                 return name
+        if suffix == "txt" and not document.content.strip():  # which fits both text formats
+            is_yolo = document.class_names() and self._params.text_format != "deeppcb"
+            return "yolo" if is_yolo else "deeppcb"
         named_like_an_image = self._is_named_like_an_image(document.path)
-        if suffix == "txt" and (named_like_an_image or not document.content.strip()):
-            return "deeppcb"  # empty, or so malformed that every line is reported
+        if suffix == "txt" and named_like_an_image:
+            return "deeppcb"  # so malformed that every line is reported
         if named_like_an_image:
             raise InputError("is named like an image, but is in no known label format")
         return None
 
-    def _take(self, entry: Entry, path: str) -> None:
+    def _add_entry(self, entry: Entry, path: str) -> None:
         report = partial(self._report, path)
         try:
-            found = (self._finder.find(name, path) for name in entry.names if name)
-            image = next(filter(None, found), None)
+            image, by_first_name = self._image_of(entry, path)
         except InputError as error:
             return report("error", "ambiguous-image", str(error), entry.line)
         if image is None:
@@ -147,11 +149,7 @@ class _Reader:
                     "error", "orphan-file", f"labels {name}, but there is no such image", entry.line
                 )
         elif image in self._images:
-            if (
-                "/" not in entry.names[0]
-                and len(entry.names) > 1
-                and not self._finder.find(entry.names[0], path)
-            ):
+            if not by_first_name and "/" not in entry.names[0]:
                 report(
                     "warning", "renamed-file", f"is named like no image, and labels {image}", None
                 )
@@ -161,9 +159,16 @@ class _Reader:
             elif not _agree(boxes, list(self.labels.boxes[image].values())):
                 cause = f"labels {image} differently from {self.labels.sources[image]}"
                 report("error", "labelled-twice", cause, entry.line)
-        elif entry.shapes and not self._listing.is_excluded(image):
+        elif entry.boxes and not self._listing.is_excluded(image):
             report("warning", "orphan-file", f"labels {image}, which is not a scan", entry.line)
         return None
+
+    def _image_of(self, entry: Entry, path: str) -> tuple[str | None, bool]:
+        """The image that an entry labels, and whether the entry's first name found it."""
+        for nth, name in enumerate(entry.names):
+            if name and (image := self._finder.find(name, path, deeppcb_names=entry.deeppcb_names)):
+                return image, nth == 0
+        return None, False
 
     def _read_class_list(self, path: str) -> None:
         try:
@@ -177,6 +182,7 @@ class _Reader:
         self._class_lists.add(path)
 
     def _numbering(self, path: str) -> dict[str, str] | None:
+        """The class names by number from the nearest YOLO class list at or above `path`."""
         while path and self._numberings:
             path = path.rpartition("/")[0]
             if path in self._numberings:
@@ -192,10 +198,10 @@ class _Reader:
 def _agree(ours: list[Box], theirs: list[Box]) -> bool:
     """Whether two exports hold the same boxes, give or take their formats' rounding."""
 
-    def rough(box: Box) -> tuple:
-        return box[0], *(round(value) for value in box[1:])
+    def rough(box: Box) -> tuple[str, list[int]]:
+        return box.label, [round(edge) for edge in box.xyxy]
 
     return len(ours) == len(theirs) and all(
-        a[0] == b[0] and max(abs(p - q) for p, q in zip(a[1:], b[1:])) <= 1.01
+        a.label == b.label and max(abs(p - q) for p, q in zip(a.xyxy, b.xyxy)) <= _SAME_EDGE
         for a, b in zip(sorted(ours, key=rough), sorted(theirs, key=rough))
     )

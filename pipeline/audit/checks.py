@@ -9,7 +9,7 @@ from aoi.pipeline.audit import pixels
 from aoi.pipeline.errors import SEVERITIES, Finding
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.splits import find_leaks
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.task import Task
 
 
 def audit(
@@ -31,7 +31,7 @@ def audit(
         *earlier,
         *find_leaks(images, labels, splits, split_params),
         *pixels.check_copies(scans),
-        *(pixels.check_alignment(scans, tiles) if task.has_templates else ()),
+        *pixels.check_alignment(scans.dropna(subset="template"), tiles),
         *pixels.check_outliers(scans),
         *label_checks.check_boxes(boxes, labels),
         *label_checks.check_balance(boxes, images, splits),

@@ -6,33 +6,40 @@ from scipy import special
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY, show_box
+from aoi.pipeline.boxes import XYXY, Box
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.rows import BoxRow, PredictionRow
 from aoi.pipeline.splits import SCORED_STATES, SPLITS
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.task import Task
 
 _DOUBLED_IOU = 0.7
 _SMALLEST_SIDE = 2.0
-_SKEW_P = 0.001
-_FEW = 5
+_SKEW_P = 0.001  # of a binomial test, with Bonferroni's correction
+_FEW = 5  # boxes of a class in a split
+_TOUCHING_IOU = 0.1
 
 
 def check_boxes(boxes: pd.DataFrame, labels: pd.DataFrame) -> list[Finding]:
+    """Boxes that are drawn twice, and those too thin to be meant."""
     corners, images = boxes[XYXY].to_numpy(), pd.factorize(boxes["image"])[0]
     source = dict(zip(labels["image"], labels["source"].fillna(labels["image"])))
 
-    def finding(check: str, row: dict, cause: str) -> Finding:
+    def finding(check: str, row: BoxRow, cause: str) -> Finding:
         return Finding("warning", check, source[row["image"]], cause, image=row["image"])
 
     i, j = geometry.overlapping(corners, corners, images, images)
     doubled = (i < j) & (geometry.iou(corners[i], corners[j]) > _DOUBLED_IOU)
-    pairs = zip(tables.records(boxes.iloc[i[doubled]]), tables.records(boxes.iloc[j[doubled]]))
-    findings = [finding("doubled-box", a, f"{show_box(a)} repeats {show_box(b)}") for a, b in pairs]
+    pairs = zip(*(tables.records(boxes.iloc[index[doubled]], BoxRow) for index in (i, j)))
+    findings = [
+        finding("doubled-box", a, f"{Box.of_row(a).describe()} repeats {Box.of_row(b).describe()}")
+        for a, b in pairs
+    ]
     thin = boxes[geometry.sizes(corners).min(1) < _SMALLEST_SIDE]
     cause = f"is less than {_SMALLEST_SIDE:g} px across"
     return findings + [
-        finding("degenerate-box", r, f"{show_box(r)} {cause}") for r in tables.records(thin)
+        finding("degenerate-box", r, f"{Box.of_row(r).describe()} {cause}")
+        for r in tables.records(thin, BoxRow)
     ]
 
 
@@ -75,17 +82,17 @@ def likely_label_errors(
     looked_at = labels[labels["state"].isin(SCORED_STATES)]
     source = dict(zip(looked_at["image"], looked_at["source"].fillna(looked_at["image"])))
     predictions, boxes = (t[t["image"].isin(looked_at["image"])] for t in (predictions, boxes))
-    touching = min(task.iou, 0.1)
-    calls, truth = outcomes(predictions, boxes, threshold, task)
+    touching = min(task.scoring.match.iou, _TOUCHING_IOU)
+    calls, truth = outcomes(predictions, boxes, threshold, task.scoring.match)
     wrong, missed = calls[~calls["correct"]], truth[~truth["found"]]
-    rivals, missed_rows = match(wrong, missed, [touching], by=["image"])[0], tables.records(missed)
+    rivals, missed_rows = (
+        match(wrong, missed, [touching], by=["image"])[0],
+        tables.records(missed, BoxRow),
+    )
     suspects = []
-    for call, rival in zip(tables.records(wrong), rivals):
-        cause = f"no label where the model sees {show_box(call)}"
-        if task.by_verdict:
-            cause = "is marked good, but the model fails it"
-        elif rival != UNMATCHED:
-            cause = f"labelled {show_box(missed_rows[rival])}, but the model sees {show_box(call)}"
+    for call, rival in zip(tables.records(wrong, PredictionRow), rivals):
+        under = None if rival == UNMATCHED else Box.of_row(missed_rows[rival])
+        cause = task.labelling.explain_false_call(Box.of_row(call), under)
         suspects.append((call["score"], call["image"], cause))
     faint = match(predictions, missed, [touching], by=["image"])[0]
     support = dict(zip(faint.tolist(), predictions["score"]))
@@ -93,9 +100,7 @@ def likely_label_errors(
     for number, label in enumerate(missed_rows):
         doubt = 1 - support.get(number, 0) / threshold if threshold else 0
         if number not in contested and doubt > 0.5:
-            cause = f"the model sees nothing of {show_box(label)}"
-            if task.by_verdict:
-                cause = "is marked defective, but the model passes it"
+            cause = task.labelling.explain_miss(Box.of_row(label))
             suspects.append((0.9 * doubt, label["image"], cause))
     return [
         Finding("warning", "likely-label-error", source[image], cause, None, image, round(score, 3))

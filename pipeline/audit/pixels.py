@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from aoi.pipeline import tables
 from aoi.pipeline.errors import Finding
 
 POOR_QUALITY = 0.7
@@ -85,33 +84,34 @@ def _same_marks(
 
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
+    """Scans that lie off their template, fit it badly, or leave part of it uncovered."""
     ends = tiles.assign(right=tiles["x"] + tiles["width"], bottom=tiles["y"] + tiles["height"])
     worst = ends.groupby("image").agg(
         worst=("quality", "min"), right=("right", "max"), bottom=("bottom", "max")
     )
     findings = []
-    for scan in tables.records(scans.merge(worst, on="image")):
+    for scan in scans.merge(worst, on="image").itertuples():
         causes = {}
-        of_one_size = (scan["width"], scan["height"]) == (scan["right"], scan["bottom"])
-        if of_one_size and scan["shift"] > _OUT_OF_LINE:
+        of_one_size = (scan.width, scan.height) == (scan.right, scan.bottom)
+        if of_one_size and scan.shift > _OUT_OF_LINE:
             causes["out-of-line"] = (
-                f"lies {scan['shift']:.1f} px off its template; registration corrects that"
+                f"lies {scan.shift:.1f} px off its template; registration corrects that"
             )
-        if scan["worst"] is not None and scan["worst"] < POOR_QUALITY:
+        if scan.worst < POOR_QUALITY:
             causes["poor-alignment"] = (
-                f"only {scan['worst']:.0%} of a tile's edges meet the template's"
+                f"only {scan.worst:.0%} of a tile's edges meet the template's"
             )
-        if scan["uncovered"]:
+        if scan.uncovered:
             causes["uncovered"] = (
-                f"does not cover {scan['uncovered']:.2%} of its template, so it cannot pass"
+                f"does not cover {scan.uncovered:.2%} of its template, so it cannot pass"
             )
         findings += [
             Finding(
                 "note" if check == "out-of-line" else "warning",
                 check,
-                scan["image"],
+                scan.image,
                 cause,
-                image=scan["image"],
+                image=scan.image,
             )
             for check, cause in causes.items()
         ]
@@ -119,6 +119,7 @@ def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
 
 
 def check_outliers(scans: pd.DataFrame) -> list[Finding]:
+    """Images whose light or scale is far from the median, in robust standard deviations."""
     scans = scans.dropna(subset="brightness")
     if len(scans) < _ENOUGH_FOR_USUAL:
         return []

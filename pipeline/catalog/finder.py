@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, stem_of
 from aoi.pipeline.errors import InputError
 
@@ -26,30 +27,38 @@ def _fold(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
-    """The telling part of a folder: `labels/day1` and `images/day1` are one place."""
-    parts = (part.removesuffix("_not") for part in _fold(folder).split("/"))
-    return tuple(part for part in parts if not _KINDS.fullmatch(part))
+    """A path's folders without generic ones: `labels/day1` and `images/day1` give (day1,)."""
+    return tuple(part for part in _fold(folder).split("/") if not _KINDS.fullmatch(part))
 
 
 def without_upload_prefix(name: str) -> str:
-    """Label Studio puts eight hex digits before the name of a file that is uploaded to it."""
+    """Remove the eight hex digits that Label Studio puts before an uploaded file's name."""
     return _UPLOAD_PREFIX.sub("", name)
 
 
 class ImageFinder:
+    """An index of a dataset's image paths, by file name and by folder."""
+
     def __init__(self, images: Iterable[str]) -> None:
         self._images = set(images)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._by_place: dict[tuple, list[str]] = defaultdict(list)
+        self._by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
         self._uploaded: dict[str, list[str]] = defaultdict(list)
         self._folders: set[str] = set()
-        for image in sorted(self._images):
-            folder, _, name = image.rpartition("/")
-            place, stem = _place(folder), _fold(stem_of(name))
+        self._pair_folders: set[str] = set()  # those that hold an X_test which has its X_temp
+        self._unpaired: dict[str, str] = {}  # the name X of each X_test that has no X_temp
+        stems = {image: _fold(stem_of(image.rpartition("/")[2])) for image in sorted(self._images)}
+        present = set(stems.values())
+        for image, stem in stems.items():
+            place, pair = _place(image.rpartition("/")[0]), deeppcb.pair_name(stem)
             self._folders.update(place)
-            # DeepPCB's lists and labels call X_test.jpg just X.
-            for alias in {stem, stem.removesuffix("_test")}:
+            if pair != stem:
+                if deeppcb.template_stem(stem) in present:
+                    self._pair_folders.update(place)
+                else:
+                    self._unpaired[image] = pair
+            for alias in {stem, pair}:
                 self._by_stem[alias].append(image)
                 self._by_place[place, alias].append(image)
                 for part in set(place):
@@ -57,28 +66,45 @@ class ImageFinder:
             if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
                 self._uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
 
-    def find(self, reference: str, source: str) -> str | None:
+    def find(self, reference: str, source: str, *, deeppcb_names: bool = False) -> str | None:
         """The image that the file `source` calls `reference`, which may lack its extension.
 
         None if there is none. An image of that name in an unrelated folder is none: it is
         another day's image, not this one's. Raises InputError if several fit equally.
+
+        With `deeppcb_names`, X may mean X_test, and the folder 1_not the folder 1. Without it, that
+        holds only for a DeepPCB pair: an X_test that has its X_temp.
         """
         reference = reference.strip().replace("\\", "/")
         home = source.rpartition("/")[0]
-        if (exact := posixpath.normpath(posixpath.join(home, reference))) in self._images:
-            return exact
         folder, _, name = reference.rpartition("/")
-        stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
-        named = _place(folder)
-        days = set(filter(_DAY.search, named))
+        stem = name
+        if name.lower().endswith(IMAGE_SUFFIXES):
+            if (exact := posixpath.normpath(posixpath.join(home, reference))) in self._images:
+                return exact
+            stem = stem_of(name)
+        key = _fold(stem)
+        home_place, named = self._place_meant(home, key, deeppcb_names), _place(folder)
+        is_elsewhere, days = _ELSEWHERE.match(reference), set(filter(_DAY.search, named))
+        if folder:
+            named = self._place_meant(folder, key, deeppcb_names)
+        if is_elsewhere:
+            named = tuple(part for part in named if part in self._folders)
+        wanted = home_place + named
+
+        def called(alias: str, images: Iterable[str]) -> list[str]:
+            return [i for i in images if deeppcb_names or self._unpaired.get(i) != alias]
+
+        found = called(key, self._by_place.get((wanted, key), ()))
+        if len(found) == 1:  # as nearly always
+            return found[0]
+
         # A file that lies in a day's or a lot's folder speaks of that one, unless it says not.
-        within = {part for part in _place(home) if part in self._folders or _DAY.fullmatch(part)}
+        within = {part for part in home_place if part in self._folders or _DAY.fullmatch(part)}
         if days or posixpath.normpath(reference) in self._images:
             within = set()
-        if _ELSEWHERE.match(reference):
-            named = tuple(part for part in named if part in self._folders)
+        if is_elsewhere:
             within = set(filter(_DAY.search, within))
-        wanted = _place(home) + named
         hints = set(wanted) | set(re.split(r"[_.]", _fold(source.rpartition("/")[2])))
 
         def fits(image: str) -> bool:
@@ -90,7 +116,7 @@ class ImageFinder:
                 return within <= set(place) or set(place) <= set(wanted)
             return set(place) <= set(wanted) or set(wanted) <= set(place)
 
-        def closeness(image: str) -> tuple:
+        def closeness(image: str) -> tuple[int, ...]:
             own_folder, _, own_name = image.rpartition("/")
             place = set(_place(own_folder))
             same_name = own_name == name, _fold(own_name) == _fold(name), stem_of(own_name) == stem
@@ -98,17 +124,17 @@ class ImageFinder:
             same_folders = len(set(own_folder.split("/")) & set(f"{home}/{folder}".split("/")))
             return len(place & hints), same_path, *same_name, own_folder == home, same_folders
 
-        key = _fold(stem)
-        namesakes = self._by_stem.get(key, [])
-        if not namesakes and (bare := without_upload_prefix(key)) != key:
-            namesakes = self._by_stem.get(bare) or self._uploaded.get(bare, [])
+        def namesakes() -> list[str]:
+            own, bare = called(key, self._by_stem.get(key, ())), without_upload_prefix(key)
+            if own or bare == key:
+                return own
+            return called(bare, self._by_stem.get(bare, ())) or self._uploaded.get(bare, [])
+
         # Where every board's folder has a top.png, trying all namesakes would take hours.
         sharing = [own for part in wanted if (own := self._by_folder.get((part, key)))]
         neighbours: list[str] = min(sharing, key=len, default=[])
         found = (
-            self._by_place.get((wanted, key))
-            or list(filter(fits, neighbours))
-            or list(filter(fits, namesakes))
+            found or list(filter(fits, called(key, neighbours))) or list(filter(fits, namesakes()))
         )
         if len(found) > 1:
             best = max(map(closeness, found))
@@ -116,3 +142,15 @@ class ImageFinder:
         if len(found) > 1:
             raise InputError(f"{reference} could be {found[0]} or {found[1]}; name its folder")
         return found[0] if found else None
+
+    def _place_meant(self, folder: str, key: str, deeppcb_names: bool) -> tuple[str, ...]:
+        """The place of the image `key` for a label file in `folder`: for DeepPCB's 1_not, 1."""
+        place = _place(folder)
+        for nth, part in enumerate(place):
+            twin = deeppcb.image_folder(part)
+            if twin == part or (part, key) in self._by_folder:
+                continue
+            # Unless there are pairs, a folder with images of its own merely has such a name.
+            if twin in self._pair_folders or (deeppcb_names and part not in self._folders):
+                return place[:nth] + _place("/".join((twin, *place[nth + 1 :])))
+        return place

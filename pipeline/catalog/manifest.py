@@ -1,10 +1,10 @@
 """What manifests and split lists say about each image."""
 
-import re
+import datetime
 from dataclasses import dataclass, field, replace
 
-from aoi.pipeline import files
-from aoi.pipeline.catalog import dates, sheet
+from aoi.pipeline import deeppcb, files
+from aoi.pipeline.catalog import csv_io, dates
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.classes import class_key
@@ -26,23 +26,32 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class ManifestRow:
-    """Facts under the names in COLUMNS, and the user's own `extra` columns."""
+    """What a manifest says of one image. None stands for an empty or missing cell."""
 
-    facts: dict = field(default_factory=dict)
-    extra: dict[str, str] = field(default_factory=dict)
-    place: str = ""
+    template: str | None = None
+    date: datetime.date | None = None
+    group: str | None = None
+    split: str | None = None
+    verdict: str | None = None
+    extra: dict[str, str] = field(default_factory=dict)  # the user's own columns
+    place: str = field(default="", compare=False)  # file and line, for messages
+
+    def cells(self, image: str) -> dict[str, object]:
+        """The row by column name, as a manifest lists it for `image`."""
+        values = (image, self.template, self.date, self.group, self.split, self.verdict)
+        return {**dict(zip(COLUMNS, values, strict=True)), **self.extra}
 
 
 def read_manifests(
     listing: Listing, finder: ImageFinder, params: IngestParams
 ) -> tuple[dict[str, ManifestRow], list[Finding]]:
-    """Rows by image. A manifest may lie in any folder, and its paths start from there."""
+    """Read every manifest into rows by image. A manifest's paths start from its own folder."""
     rows: dict[str, ManifestRow] = {}
     findings = []
     for path in listing.manifests:
         try:
             text = files.read_text(listing.root / path)
-            table = sheet.read_sheet(text, ["image"], COLUMNS, sheet.IMAGE_COLUMN)
+            table = csv_io.read_csv(text, ["image"], COLUMNS, csv_io.IMAGE_COLUMN)
             if table is None:
                 raise InputError("has no column named image")
         except InputError as error:
@@ -57,7 +66,7 @@ def read_manifests(
                     continue
                 read = _read_row(row, path, finder, params, day_first)
                 earlier = rows.setdefault(image, replace(read, place=f"{path}:{line}"))
-                if (earlier.facts, earlier.extra) != (read.facts, read.extra):
+                if earlier != read:
                     raise InputError(f"{image} is also at {earlier.place}, with other values")
             except InputError as error:
                 findings.append(Finding("error", "manifest", path, str(error), line))
@@ -65,7 +74,7 @@ def read_manifests(
 
 
 def read_split_lists(listing: Listing, finder: ImageFinder) -> tuple[dict[str, str], list[Finding]]:
-    """Splits by image from train.txt and its kin, as DeepPCB, Pascal VOC and YOLO keep them."""
+    """Read each image's split from lists such as train.txt, as DeepPCB, VOC and YOLO have."""
     splits: dict[str, str] = {}
     findings = []
     # VOC lists an image under both trainval and train or val; the finer list has the last word.
@@ -77,9 +86,12 @@ def read_split_lists(listing: Listing, finder: ImageFinder) -> tuple[dict[str, s
             findings.append(Finding.of_error("split-list", path, error))
             continue
         for number, line in enumerate(lines, 1):
-            reference = re.sub(r"(\.jpg)\s+\S+\.txt\s*$", r"\1", line).strip()
+            pair = deeppcb.listed_image(line)
+            reference = (pair or line).strip()
             try:
-                if reference and (image := _find(reference, path, finder, listing)):
+                if reference and (
+                    image := _find(reference, path, finder, listing, deeppcb_names=bool(pair))
+                ):
                     earlier = splits.get(image, split)
                     if split not in earlier:  # train and val are both within trainval
                         raise InputError(f"{image} is also listed for {earlier}")
@@ -89,11 +101,18 @@ def read_split_lists(listing: Listing, finder: ImageFinder) -> tuple[dict[str, s
     return splits, findings
 
 
-def _find(reference: str, source: str, finder: ImageFinder, listing: Listing) -> str | None:
+def _find(
+    reference: str,
+    source: str,
+    finder: ImageFinder,
+    listing: Listing,
+    *,
+    deeppcb_names: bool = False,
+) -> str | None:
     """None for an image that is excluded, whether it exists or not."""
     if not reference:
         raise InputError("the image cell is empty")
-    image = finder.find(reference, source)
+    image = finder.find(reference, source, deeppcb_names=deeppcb_names)
     home = source[: source.rfind("/") + 1]
     if listing.is_excluded(image or home + reference.replace("\\", "/")):
         return None
@@ -109,20 +128,28 @@ def _read_row(
     params: IngestParams,
     day_first: bool | None,
 ) -> ManifestRow:
-    facts: dict = {"group": row.get("group") or None}
+    template = day = None
     if name := row.get("template"):
-        facts["template"] = finder.find(name, path) or finder.find(name, "")
-        if facts["template"] is None:
+        template = finder.find(name, path) or finder.find(name, "")
+        if template is None:
             raise InputError(f"template {name} is not in the folder")
     if text := row.get("date"):
-        facts["date"] = dates.production_day(
-            text, params.date_format, day_first, params.day_starts_at
-        )
-    for column, allowed in (("split", SPLIT_NAMES), ("verdict", VERDICTS)):
-        if text := row.get(column):
-            if class_key(text) not in allowed:
-                choices = ", ".join(dict.fromkeys(allowed.values()))
-                raise InputError(f"{column} {text!r} is none of {choices}")
-            facts[column] = allowed[class_key(text)]
-    extra = {name: cell for name, cell in row.items() if name and cell and name not in COLUMNS}
-    return ManifestRow(facts, extra)
+        day = dates.production_day(text, params.date_format, day_first, params.day_starts_at)
+    return ManifestRow(
+        template=template,
+        date=day,
+        group=row.get("group") or None,
+        split=_choice(row, "split", SPLIT_NAMES),
+        verdict=_choice(row, "verdict", VERDICTS),
+        extra={name: cell for name, cell in row.items() if name and cell and name not in COLUMNS},
+    )
+
+
+def _choice(row: dict[str, str], column: str, spellings: dict[str, str]) -> str | None:
+    """The value that a cell spells; None if it is empty."""
+    if not (text := row.get(column)):
+        return None
+    if class_key(text) not in spellings:
+        choices = ", ".join(dict.fromkeys(spellings.values()))
+        raise InputError(f"{column} {text!r} is none of {choices}")
+    return spellings[class_key(text)]

@@ -8,17 +8,20 @@ import pandas as pd
 
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.placing import class_namer
-from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.boxes import VERDICT_BOX, XYXY
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
 from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.rows import BoxRow, JsonObject
+from aoi.pipeline.task import Task
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `aoi compare --json` prints of one dataset."""
+
     task: str
     verdict: str
     images: int
@@ -26,9 +29,9 @@ class Comparison:
     resampled_by: str
     units: int
     metrics: list[Change]
-    newly_missed: list[dict]
-    newly_found: list[dict]
-    accounted_for_by: list[dict]
+    newly_missed: list[BoxRow]
+    newly_found: list[BoxRow]
+    accounted_for_by: list[JsonObject]
 
 
 def in_terms_of(results: Results, old: AnnotateParams, new: AnnotateParams) -> Results:
@@ -76,11 +79,13 @@ def flipped(before: Scorer, after: Scorer) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def compare(old: Results, new: Results) -> Comparison:
+    """Say whether `new` is better, and where the two differ."""
     common, before, after = score_alike(old, new)
     units = Units.of(common)
     metrics = changes(before, after, units)
     missed, found = (
-        tables.records(t[["image", "box_id", "label", *XYXY]]) for t in flipped(before, after)
+        tables.records(t[["image", "box_id", "label", *XYXY]], BoxRow)
+        for t in flipped(before, after)
     )
     return Comparison(
         task=new.task.name,
@@ -105,7 +110,10 @@ def _overall(metrics: list[Change], task: Task) -> str:
         change.verdict
         for change in metrics
         if change.verdict != UNTOLD
-        or (change.metric in task.titles and not is_gain(change.metric, change.difference or 0))
+        or (
+            change.metric in task.scoring.headline
+            and not is_gain(task.scoring.metric(change.metric), change.difference or 0)
+        )
     }
     return next((verdict for verdict in ("worse", UNTOLD, "better") if verdict in verdicts), SAME)
 
@@ -135,14 +143,15 @@ def data_changes(old: Results, new: Results) -> list[str]:
         ]
     was, now = (
         Counter(
-            r.boxes.loc[r.boxes["image"].isin(both["image"]), ["image", "label", *XYXY]].itertuples(
-                index=False
-            )
+            r.boxes.loc[
+                r.boxes["image"].isin(both["image"]) & (r.boxes["box_id"] != VERDICT_BOX),
+                ["image", "label", *XYXY],
+            ].itertuples(index=False)
         )
         for r in (old, new)
     )
     gone, fresh = was - now, now - was
-    if (gone or fresh) and not new.task.by_verdict:
+    if gone or fresh:
         said.append(
             f"labels corrected on {counted(len({box.image for box in gone + fresh}), 'image')}: "
             f"{counted(gone.total(), 'box', 'boxes')} gone or changed, "
@@ -151,7 +160,7 @@ def data_changes(old: Results, new: Results) -> list[str]:
     return said
 
 
-def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[dict]:
+def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[JsonObject]:
     """For each way to slice, the values where escapes and false calls changed most."""
 
     def errors(scorer: Scorer, sign: int) -> pd.DataFrame:

@@ -8,10 +8,9 @@ import pandas as pd
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.evaluation.metrics import MatchRule
 
 UNMATCHED = -1
-LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies
 
 
 def match(
@@ -44,55 +43,56 @@ def match(
     return matches
 
 
-def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -> np.ndarray:
-    """`match` by the rule of the task's precision and recall."""
-    return match(predictions, truth, [task.iou], ["image", "label"][: 1 + task.by_class])[0]
+def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, rule: MatchRule) -> np.ndarray:
+    """`match` by the rule of a task's precision and recall."""
+    by = ["image", "label"] if rule.by_class else ["image"]
+    return match(predictions, truth, [rule.iou], by)[0]
 
 
-def as_counted(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """Where any class counts, a box's runner-up class is no second call."""
-    if task.by_class:
+def as_counted(predictions: pd.DataFrame, rule: MatchRule) -> pd.DataFrame:
+    """The predictions that count. Where class is ignored, a box's runner-up class does not."""
+    if rule.by_class:
         return predictions
-    best = predictions.groupby(["image", *XYXY])["score"].rank(method="first", ascending=False)
-    return predictions[best == 1]
+    boxes, images = predictions[XYXY].to_numpy(float), pd.factorize(predictions["image"])[0]
+    return predictions[geometry.is_top_class(boxes, predictions["score"].to_numpy(), images)]
 
 
 def only_large(
-    predictions: pd.DataFrame, truth: pd.DataFrame, side: float, task: Task
+    predictions: pd.DataFrame, truth: pd.DataFrame, side: float, rule: MatchRule
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Without the labels that are narrower than `side`, which then count neither way.
+    """Both tables without the objects narrower than `side` px, which then count neither way.
 
-    A prediction goes with its label; one that has none stays if it is large itself.
+    A matched prediction goes with its label. An unmatched one stays if it is large itself.
     """
-    predictions = as_counted(predictions, task)
+    predictions = as_counted(predictions, rule)
     large, own = (
         geometry.sizes(t[XYXY].to_numpy(float)).min(1) >= side for t in (truth, predictions)
     )
-    matches = headline_match(predictions, truth, task)
+    matches = headline_match(predictions, truth, rule)
     own[matches != UNMATCHED] = large[matches[matches != UNMATCHED]]
     return predictions[own], truth[large]
 
 
 def outcomes(
-    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
+    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, rule: MatchRule
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The calls at `threshold` with a column `correct`, and the labels with a column `found`."""
-    calls = as_counted(predictions[predictions["score"] >= threshold], task)
-    matches = headline_match(calls, truth, task)
+    calls = as_counted(predictions[predictions["score"] >= threshold], rule)
+    matches = headline_match(calls, truth, rule)
     found = np.zeros(len(truth), bool)
     found[matches[matches != UNMATCHED]] = True
     return calls.assign(correct=matches != UNMATCHED), truth.assign(found=found)
 
 
 def confusions(
-    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, task: Task
+    predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, rule: MatchRule
 ) -> pd.DataFrame:
     """A row of `actual` and `predicted` class for each label and call; None is background."""
     calls, labels = outcomes(
-        as_counted(predictions, task), truth, threshold, replace(task, by_class=True)
+        as_counted(predictions, rule), truth, threshold, replace(rule, by_class=True)
     )
     wrong, missed = calls[~calls["correct"]], labels[~labels["found"]]
-    other = match(wrong, missed, [task.iou], by=["image"])[0]
+    other = match(wrong, missed, [rule.iou], by=["image"])[0]
     names = np.append(missed["label"].to_numpy(object), [None])
     right = labels.loc[labels["found"], "label"].tolist()
     unseen = np.delete(names[:-1], other[other != UNMATCHED]).tolist()

@@ -1,18 +1,32 @@
-"""The metrics, for any weighting of the images: all ones, a slice, or a resample."""
+"""The metrics, for any weighting of the images: all of them, a slice, or a bootstrap resample."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.evaluation.metrics import IOUS, Tally, ratio
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.task import Task
 
-IOUS = (0.33, *(percent / 100 for percent in range(50, 100, 5)))
+_CLASS_APS = ("ap33", "ap50", "ap50_95")
+
+
+class _RankedClass(NamedTuple):
+    images: np.ndarray  # the number of each prediction's image, from the highest score down
+    hits: np.ndarray  # (len(IOUS), predictions): whether it matches a label
+    labels: np.ndarray  # how many each image has
 
 
 class Scorer:
-    """Matches once; then each set of weights costs only a few sums."""
+    """Matches predictions to labels once. Each weighting of the images then costs a few sums.
+
+    `calls` has the predictions that reach the threshold, with a column `correct`. `labels` has the
+    true boxes, with a column `found`. `per_image` counts both.
+    """
 
     def __init__(
         self,
@@ -22,102 +36,92 @@ class Scorer:
         threshold: float,
         task: Task,
     ) -> None:
-        self.task = task
+        self.task, self.scoring = task, task.scoring
         self.images = pd.Index(images, dtype="str")
         predictions = predictions[predictions["image"].isin(self.images)]
         predictions = predictions.sort_values("score", ascending=False, kind="stable")
         truth = truth[truth["image"].isin(self.images)]
-        self.calls, self.labels = outcomes(predictions, truth, threshold, task)
-        hits = match(predictions, truth, IOUS) != UNMATCHED
-        owners = self.images.get_indexer(predictions["image"])
-        self._classes = {}
-        for name, boxes in truth.groupby("label") if task.class_ap else ():
-            own = np.flatnonzero((predictions["label"] == name).to_numpy())
-            # Predictions below the last hit cannot change an average precision.
-            own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
-            self._classes[str(name)] = owners[own], hits[:, own], self._per_image(boxes)
-        self.found = self._per_image(self.labels[self.labels["found"]])
-        self.escapes = self._per_image(self.labels[~self.labels["found"]])
-        self.false_calls = self._per_image(self.calls[~self.calls["correct"]])
+        self.calls, self.labels = outcomes(predictions, truth, threshold, self.scoring.match)
+        self.per_image = Tally(
+            images=np.ones(len(self.images), int),
+            found=self._count(self.labels[self.labels["found"]]),
+            escapes=self._count(self.labels[~self.labels["found"]]),
+            false_calls=self._count(self.calls[~self.calls["correct"]]),
+        )
+        self._classes = self._rank(predictions, truth) if self.scoring.class_ap else {}
+
+    def tally(self, weights: np.ndarray) -> Tally:
+        """The counts for each row of `weights`, (sets, images)."""
+        own = self.per_image
+        return Tally(*(weights @ n for n in (own.images, own.found, own.escapes, own.false_calls)))
 
     def measure(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Each metric for each row of `weights`, (rows, images). NaN where it has no meaning."""
-        found, escapes, false = (weights @ n for n in (self.found, self.escapes, self.false_calls))
+        """Each metric for each row of `weights`, (sets, images). NaN where it has no meaning."""
         by_image = np.ascontiguousarray(weights.T, np.float32)
-        per_class = {name: self._average_precisions(name, by_image) for name in self._classes}
+        per_class = {name: _average_precision(own, by_image) for name, own in self._classes.items()}
         stacked = np.array([*per_class.values()]).reshape(-1, len(IOUS), len(weights))
-        means = _ratio(np.nansum(stacked, 0), np.isfinite(stacked).sum(0))
-        figures = {"map33": means[0], "map50": means[1], "map50_95": means[1:].mean(0)}
-        figures |= {
-            "precision": _ratio(found, found + false),
-            "recall": _ratio(found, found + escapes),
-            "f_score": _ratio(2 * found, 2 * found + false + escapes),
-            "escapes_per_scan": _ratio(escapes, weights.sum(1)),
-            "false_calls_per_scan": _ratio(false, weights.sum(1)),
-            # Of frames, each of which has at most one label and one call.
-            "accuracy": 1 - _ratio(false + escapes, weights.sum(1)),
-            "omission_rate": _ratio(escapes, found + escapes),
-            "false_reject_rate": _ratio(false, weights.sum(1) - found - escapes),
-            "false_detection_rate": _ratio(false, weights.sum(1)),
-        }
+        mean_ap = ratio(np.nansum(stacked, 0), np.isfinite(stacked).sum(0))
+        tally = replace(self.tally(weights), mean_ap=mean_ap)
+        figures = {key: metric.formula(tally) for key, metric in self.scoring.headline.items()}
         for name, ap in per_class.items():
-            figures |= {f"ap33/{name}": ap[0], f"ap50/{name}": ap[1]}
-            figures[f"ap50_95/{name}"] = ap[1:].mean(0)
+            figures |= zip((f"{kind}/{name}" for kind in _CLASS_APS), (*ap[:2], ap[1:].mean(0)))
         return figures
 
-    def summary(self, chosen: np.ndarray | None = None) -> dict:
-        """Figures and counts, as metrics.json holds them, of all images or of `chosen` ones."""
+    def summary(self, chosen: np.ndarray | None = None) -> JsonObject:
+        """Figures and counts, as metrics.json holds them, of all images or of the mask `chosen`."""
         weights = np.ones(len(self.images)) if chosen is None else chosen.astype(float)
         figures = {name: rounded(value[0]) for name, value in self.measure(weights[None]).items()}
-        images, things = f"{self.task.image}s", f"{self.task.thing}s"
+        own, objects = self.per_image, f"{self.task.object_noun}s"
         counts = {
-            images: weights.sum(),
-            things: weights @ (self.found + self.escapes),
-            "escapes": weights @ self.escapes,
-            "false_calls": weights @ self.false_calls,
+            f"{self.task.image_noun}s": own.images,
+            objects: own.labels,
+            "escapes": own.escapes,
+            "false_calls": own.false_calls,
+            **{key: formula(own) for key, formula in self.scoring.image_counts.items()},
         }
-        if self.task.has_templates:
-            defective, rejected = self.found + self.escapes > 0, self.found + self.false_calls > 0
-            counts["defective_scans_passed"] = weights @ (defective & ~rejected)
-            counts["clean_scans_failed"] = weights @ (~defective & rejected)
-        summary: dict = {name: figures[name] for name in self.task.titles}
-        summary |= {name: int(count) for name, count in counts.items()}
-        if self.task.class_ap:
+        summary: JsonObject = {key: figures[key] for key in self.scoring.headline}
+        summary |= {key: int(weights @ per_image) for key, per_image in counts.items()}
+        if self.scoring.class_ap:
             summary["classes"] = {
-                name: {kind: figures[f"{kind}/{name}"] for kind in ("ap33", "ap50", "ap50_95")}
-                | {things: int(weights @ labels)}
-                for name, (*_, labels) in self._classes.items()
+                name: {kind: figures[f"{kind}/{name}"] for kind in _CLASS_APS}
+                | {objects: int(weights @ ranked.labels)}
+                for name, ranked in self._classes.items()
             }
         return summary
 
     def bears_on(self, metric: str) -> np.ndarray:
-        """Which images have a say in `metric`. A clean one has none in recall."""
+        """A mask of the images that can move `metric`. A clean one cannot move recall."""
         if name := metric.partition("/")[2]:
-            return self._classes[name][2] > 0
-        if metric.startswith("false_") or metric == "accuracy":
-            return np.ones(len(self.images), bool)
-        return self.found + (self.false_calls if metric == "precision" else self.escapes) > 0
+            return self._classes[name].labels > 0
+        return self.scoring.headline[metric].rests_on(self.per_image) > 0
 
-    def _per_image(self, rows: pd.DataFrame) -> np.ndarray:
+    def _count(self, rows: pd.DataFrame) -> np.ndarray:
         return np.bincount(self.images.get_indexer(rows["image"]), minlength=len(self.images))
 
-    def _average_precisions(self, name: str, by_image: np.ndarray) -> np.ndarray:
-        """Area under the interpolated precision-recall curve, all points, for each IoU and row."""
-        owners, hits, labels = self._classes[name]
-        weight = by_image[owners]
-        ranked = np.maximum(weight.cumsum(0), 1e-9)
-        areas = []
-        for hit in hits:
-            gained = weight[hit]
-            precision = gained.cumsum(0) / ranked[hit]
-            envelope = np.maximum.accumulate(precision[::-1], 0)[::-1]
-            areas.append((envelope * gained).sum(0, dtype=float))
-        return _ratio(np.array(areas), labels @ by_image)
+    def _rank(self, predictions: pd.DataFrame, truth: pd.DataFrame) -> dict[str, _RankedClass]:
+        hits = match(predictions, truth, IOUS) != UNMATCHED
+        owners, classes = self.images.get_indexer(predictions["image"]), {}
+        for name, boxes in truth.groupby("label"):
+            own = np.flatnonzero((predictions["label"] == name).to_numpy())
+            # Predictions below the last hit cannot change an average precision.
+            own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
+            classes[str(name)] = _RankedClass(owners[own], hits[:, own], self._count(boxes))
+        return classes
 
 
 def rounded(value: float) -> float | None:
+    """A figure as metrics.json stores it: to five decimals, and None for NaN."""
     return round(float(value), 5) if np.isfinite(value) else None
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.where(whole > 0, part / np.maximum(whole, 1e-12), np.nan)
+def _average_precision(ranked: _RankedClass, by_image: np.ndarray) -> np.ndarray:
+    """Pascal VOC's all-points average precision, (len(IOUS), sets), for weights (images, sets)."""
+    weight = by_image[ranked.images]
+    predicted = np.maximum(weight.cumsum(0), 1e-9)
+    areas = []
+    for hit in ranked.hits:
+        gained = weight[hit]
+        precision = gained.cumsum(0) / predicted[hit]
+        envelope = np.maximum.accumulate(precision[::-1], 0)[::-1]
+        areas.append((envelope * gained).sum(0, dtype=float))
+    return ratio(np.array(areas), ranked.labels @ by_image)

@@ -5,15 +5,17 @@ import pandas as pd
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.evaluation.metrics import MatchRule
 
 DEFAULT_THRESHOLD = 0.5
 
 
-def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task) -> pd.DataFrame:
+def operating_points(
+    predictions: pd.DataFrame, truth: pd.DataFrame, rule: MatchRule
+) -> pd.DataFrame:
     """Counts and rates with each distinct score as the threshold, from the highest down."""
-    ranked = as_counted(predictions, task).sort_values("score", ascending=False, kind="stable")
-    hits = headline_match(ranked, truth, task) != UNMATCHED
+    ranked = as_counted(predictions, rule).sort_values("score", ascending=False, kind="stable")
+    hits = headline_match(ranked, truth, rule) != UNMATCHED
     found, false = hits.cumsum(), (~hits).cumsum()
     points = pd.DataFrame(
         {
@@ -29,14 +31,14 @@ def operating_points(predictions: pd.DataFrame, truth: pd.DataFrame, task: Task)
 
 
 def choose_threshold(
-    predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None, task: Task
+    predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None, rule: MatchRule
 ) -> float:
     """The middle of the thresholds that reach `required_recall` and are as good as the best.
 
     F-score is nearly flat over a wide range, so where its peak lies is luck. As good means
     within two standard errors. Where val is flawless, that leaves the gap between the classes.
     """
-    points = operating_points(predictions, truth, task)
+    points = operating_points(predictions, truth, rule)
     points["span"] = points["threshold"] - points["threshold"].shift(-1, fill_value=0)
     allowed = points[points["recall"] >= (required_recall or 1e-9)]
     if allowed.empty and required_recall:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from aoi.pipeline.evaluation.headline import lower_is_better
+from aoi.pipeline.evaluation.metrics import Metric
 from aoi.pipeline.evaluation.scoring import Scorer, rounded
 
 CONFIDENCE = 0.95
@@ -28,6 +28,7 @@ class Units:
 
     @classmethod
     def of(cls, images: pd.DataFrame) -> "Units":
+        """Groups, if there are enough and they hold several images. Otherwise images."""
         numbers, groups = pd.factorize(images["group"], sort=True)
         if ENOUGH_GROUPS <= len(groups) < len(images):
             return cls("group", numbers, len(groups))
@@ -47,8 +48,9 @@ class Change:
     verdict: str
 
 
-def is_gain(metric: str, difference: float) -> bool:
-    return (difference < 0) == lower_is_better(metric)
+def is_gain(metric: Metric, difference: float) -> bool:
+    """Whether a change of `metric` by `difference` is for the better."""
+    return (difference < 0) == metric.lower_is_better
 
 
 def rate_upper_bound(events: int, trials: int, confidence: float = CONFIDENCE) -> float:
@@ -66,25 +68,18 @@ def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
     tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
     bounds = {
         name: np.nanquantile(draws[name], tails)
-        for name in scorer.task.titles
+        for name in scorer.scoring.headline
         if np.isfinite(draws[name]).any()
     }
     # Resampling a flawless sample shows no spread, but it does not prove a flawless model.
-    found, escapes, false = (
-        int(n.sum()) for n in (scorer.found, scorer.escapes, scorer.false_calls)
-    )
-    images = len(scorer.images)
-    errors_in_trials = {
-        "recall": (escapes, found + escapes),
-        "precision": (false, found + false),
-        "accuracy": (escapes + false, images),
-        "omission_rate": (escapes, found + escapes),
-        "false_reject_rate": (false, images - found - escapes),
-        "false_detection_rate": (false, images),
-    }
-    for name in bounds.keys() & errors_in_trials.keys():
-        worst = rate_upper_bound(*errors_in_trials[name], tails[1])
-        extreme = worst if lower_is_better(name) else 1 - worst
+    tally = scorer.tally(np.ones((1, len(scorer.images))))
+    for name, metric in scorer.scoring.headline.items():
+        if name not in bounds or metric.trials is None:
+            continue
+        trials, share = int(metric.trials(tally)[0]), metric.formula(tally)[0]
+        errors = round(trials * (share if metric.lower_is_better else 1 - share))
+        worst = rate_upper_bound(errors, trials, tails[1])
+        extreme = worst if metric.lower_is_better else 1 - worst
         bounds[name] = np.array([min(bounds[name][0], extreme), max(bounds[name][1], extreme)])
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items() if low < high}
 
@@ -97,8 +92,8 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
     """
     before, after = (scorer.measure(np.ones((1, len(units.of_image)))) for scorer in (old, new))
     names = [
-        *new.task.titles,
-        *(name for name in after if name.startswith(f"{new.task.class_ap}/")),
+        *new.scoring.headline,
+        *(name for name in after if name.startswith(f"{new.scoring.class_ap}/")),
     ]
     observed = np.array([after[name][0] - before[name][0] for name in names])
     reach = np.full(len(names), np.nan)
@@ -127,7 +122,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
     for name, difference, half in zip(names, observed, reach):
         verdict = SAME
         if abs(difference) > half + 1e-6:
-            verdict = "better" if is_gain(name, difference) else "worse"
+            verdict = "better" if is_gain(new.scoring.metric(name), difference) else "worse"
         elif np.isnan(half) and abs(difference) > 1e-6:
             verdict = UNTOLD
         values = before[name][0], after[name][0], difference, difference - half, difference + half

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from aoi.pipeline.boxes import show_box
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import counted
 from aoi.pipeline.evaluation.comparison import Comparison
-from aoi.pipeline.evaluation.headline import show
 from aoi.pipeline.evaluation.uncertainty import ENOUGH_GROUPS
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import get_task
 
 _LISTED = 10
 
@@ -28,6 +27,7 @@ class Verdict:
 
 
 def as_text(verdict: Verdict, old: str, new: str) -> str:
+    """For a terminal."""
     lines = [_title(verdict)]
     if verdict.comparison:
         table = [[_printable(cell) for cell in row] for row in _table(verdict.comparison, old, new)]
@@ -45,11 +45,7 @@ def as_markdown(verdict: Verdict, old: str, new: str) -> str:
     if verdict.comparison:
         header, *rows = _table(verdict.comparison, _code(old), _code(new))
         for row in rows:
-            row[0] = (
-                row[0]
-                if row[0] in TASKS[verdict.comparison.task].titles.values()
-                else _code(row[0])
-            )
+            row[0] = row[0] if not row[0].startswith("AP of ") else _code(row[0])
             row[-1] = f"**{row[-1]}**" if row[-1] in ("better", "worse") else row[-1]
         table = [header, ["---", "--:", "--:", "--:", "--:", "---"], *rows]
         lines += [
@@ -72,17 +68,16 @@ def _title(verdict: Verdict) -> str:
 def _table(comparison: Comparison, old: str, new: str) -> list[list[str]]:
     rows = [["Metric", old, new, "Change", "95% interval", "Verdict"]]
     for change in comparison.metrics:
-        name = change.metric
+        metric = get_task(comparison.task).scoring.metric(change.metric)
         low, high, difference = (
-            show(name, v, "+") for v in (change.low, change.high, change.difference)
+            metric.show(v, "+") for v in (change.low, change.high, change.difference)
         )
-        title = TASKS[comparison.task].titles.get(name) or f"AP of {name.partition('/')[2]}"
         interval = "too few samples" if change.low is None else f"{low} to {high}"
         rows.append(
             [
-                title,
-                show(name, change.old),
-                show(name, change.new),
+                metric.title,
+                metric.show(change.old),
+                metric.show(change.new),
                 difference,
                 interval,
                 change.verdict,
@@ -131,7 +126,7 @@ def _sections(verdict: Verdict, old: str, new: str) -> Iterator[tuple[str, list[
             ("missed", comparison.newly_missed),
             ("found", comparison.newly_found),
         ):
-            items = [f"{box['image']}: {show_box(box)}" for box in boxes[:_LISTED]]
+            items = [f"{box['image']}: {Box.of_row(box).describe()}" for box in boxes[:_LISTED]]
             more = [f"and {len(boxes) - _LISTED:,} more"] * (len(boxes) > _LISTED)
             sections[f"Newly {heading} ({len(boxes):,})"] = items + more
     return ((heading, items) for heading, items in sections.items() if items)

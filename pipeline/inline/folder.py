@@ -19,7 +19,10 @@ from aoi.pipeline.errors import InputError
 _UNANNOUNCED = 1.0  # one that was just there, as at the start or on a network share
 _UNREADABLE = 3.0  # one that is closed but will not decode: its writer may come back
 _STILL_OPEN = 60.0  # one that its writer has not closed
-_LOOK_AROUND = 2.0  # seconds between listings, which find whatever the system did not announce
+_LIST_EVERY = 2.0  # seconds between listings, which find whatever the system did not announce
+# In a large folder, the pause is at least this many times as long as a listing takes.
+_PAUSE_WITH_EVENTS, _PAUSE_WITHOUT_EVENTS = 200, 4
+_CHECK_STOP_EVERY = 0.1  # seconds
 _EVENTS = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -32,12 +35,15 @@ Stamp = tuple[int, int] | None  # size and time of writing; None for a file that
 
 @dataclass(frozen=True)
 class Arrival:
+    """An image file that seems to be completely written."""
+
     path: str
     stamp: Stamp
     last_chance: bool  # whether waiting for it to become readable is of no more use
 
 
 def stamp_of(path: str) -> Stamp:
+    """A file's size and modification time, by which a change shows; None if it has gone."""
     try:
         size, written, _ = files.stamp(path)
     except OSError:
@@ -46,35 +52,37 @@ def stamp_of(path: str) -> Stamp:
 
 
 class CameraFolder(events.FileSystemEventHandler):
-    """Iterate, and call `settle` for each arrival that was judged. Any other comes again.
+    """A watched folder. Iterating over it yields each image as it arrives.
 
-    A file that is written anew under the same name is a new image. `judged` are those of before.
+    Call `settle` for each arrival that was inspected; any other is yielded again. A file that is
+    rewritten under the same name is a new image. `inspected` lists those of an earlier run.
     """
 
     def __init__(
-        self, folder: Path, stop: Callable[[], bool], judged: Collection[tuple[str, Stamp]] = ()
+        self, folder: Path, stop: Callable[[], bool], inspected: Collection[tuple[str, Stamp]] = ()
     ) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder")
         self._folder, self._stop = folder, stop
-        self.judged = {
-            path: stamp for path, stamp in dict(judged).items() if stamp_of(path) == stamp
+        self.inspected = {
+            path: stamp for path, stamp in dict(inspected).items() if stamp_of(path) == stamp
         }
         self._events: queue.SimpleQueue[events.FileSystemEvent] = queue.SimpleQueue()
         self._waiting: dict[str, tuple[float, Stamp, bool]] = {}  # when due, as what, last chance
         self._due: list[tuple[float, str]] = []
-        self._observer, self._has_heard = Observer(), False
+        self._observer, self._gets_events = Observer(), False
         self._closing_is_announced = type(self._observer).__name__ == "InotifyObserver"
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        self._has_heard = True
+        """Queue a file system event. Watchdog calls this from its own thread."""
+        self._gets_events = True
         self._events.put(event)
 
     def settle(self, arrival: Arrival) -> bool:
-        """False if the file changed while it was read, so that what was read does not count."""
+        """Mark an arrival as inspected. Returns False if the file changed while it was read."""
         if stamp_of(arrival.path) not in (arrival.stamp, None):
             return False
-        self.judged[arrival.path] = arrival.stamp
+        self.inspected[arrival.path] = arrival.stamp
         self._waiting.pop(arrival.path, None)
         return True
 
@@ -87,14 +95,15 @@ class CameraFolder(events.FileSystemEventHandler):
         self._observer.stop()
 
     def __iter__(self) -> Iterator[Arrival]:
-        next_look = 0.0
+        next_listing = 0.0
         while not self._stop():
-            if (start := time.monotonic()) >= next_look:
-                self._look_around()
+            if (start := time.monotonic()) >= next_listing:
+                self._list_folder()
                 # On a network share nothing is announced, and a verdict waits for the next listing.
-                patience = 200 if self._has_heard else 4
-                next_look = start + max(_LOOK_AROUND, patience * (time.monotonic() - start))
-            self._take_events(min(self._due[0][0] - start, 0.1) if self._due else 0.1)
+                pause = _PAUSE_WITH_EVENTS if self._gets_events else _PAUSE_WITHOUT_EVENTS
+                next_listing = start + max(_LIST_EVERY, pause * (time.monotonic() - start))
+            until_due = self._due[0][0] - start if self._due else _CHECK_STOP_EVERY
+            self._take_events(min(until_due, _CHECK_STOP_EVERY))
             if self._due and self._due[0][0] <= time.monotonic():
                 due, path = heapq.heappop(self._due)
                 when, stamp, last_chance = self._waiting.get(path, (None, None, False))
@@ -119,8 +128,8 @@ class CameraFolder(events.FileSystemEventHandler):
         source, path = os.fsdecode(event.src_path), os.fsdecode(event.dest_path or event.src_path)
         if source != path:
             self._waiting.pop(source, None)
-            if source in self.judged:
-                self.judged[path] = self.judged.pop(source)
+            if source in self.inspected:
+                self.inspected[path] = self.inspected.pop(source)
         if not self._is_new(path):
             return
         if event.event_type in (events.EVENT_TYPE_CLOSED, events.EVENT_TYPE_MOVED):
@@ -130,7 +139,7 @@ class CameraFolder(events.FileSystemEventHandler):
         elif path not in self._waiting or not self._closing_is_announced:
             self._expect(path, _UNANNOUNCED)
 
-    def _look_around(self) -> None:
+    def _list_folder(self) -> None:
         # A folder that is tidied away during the walk is passed over; losing all of it is an error.
         os.listdir(self._folder)
         present = [f"{home}/{name}" for home, _, names in os.walk(self._folder) for name in names]
@@ -138,14 +147,16 @@ class CameraFolder(events.FileSystemEventHandler):
         for path in sorted(unknown, key=lambda path: (stamp_of(path) or (0, 0))[1]):
             self._expect(path, _UNANNOUNCED)
         if self._events.empty():  # or one of them may yet say where a file went
-            self.judged = {path: self.judged[path] for path in present if path in self.judged}
+            self.inspected = {
+                path: self.inspected[path] for path in present if path in self.inspected
+            }
 
     def _is_new(self, path: str) -> bool:
         name = path.removeprefix(str(self._folder))
         # One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
         if not name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES) or is_stray(name):
             return False
-        return path not in self.judged or stamp_of(path) not in (self.judged[path], None)
+        return path not in self.inspected or stamp_of(path) not in (self.inspected[path], None)
 
     def _expect(self, path: str, delay: float, last_chance: bool = False) -> None:
         due = time.monotonic() + delay

@@ -10,43 +10,53 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import resources
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline.result import InspectionResult
+from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.scans.raster import read_raster
 
 _REJECTS_SHOWN = 8
 
 
+class _Frame(NamedTuple):
+    about: JsonObject  # what the page is told: the result, with number, size and time
+    pixels: np.ndarray | None  # a reduced copy; None if the image cannot be read
+
+
 class Screen:
+    """What the operator's page shows. `region` is the inspected x, y, width and height."""
+
     def __init__(self, region: list[int] | None) -> None:
         self._region, self._lock = region, threading.Lock()
         self._counts = Counter({"pass": 0, "fail": 0, "error": 0})
-        self._last: deque[tuple[dict, np.ndarray | None]] = deque(maxlen=1)
-        self._rejects: deque[tuple[dict, np.ndarray | None]] = deque(maxlen=_REJECTS_SHOWN)
+        self._last: deque[_Frame] = deque(maxlen=1)
+        self._rejects: deque[_Frame] = deque(maxlen=_REJECTS_SHOWN)
 
-    def show(self, line: dict) -> None:
-        """Keeps the pixels, since the camera may soon reuse the file's name."""
+    def show(self, path: str, result: InspectionResult) -> None:
+        """Count a result and show its image. The pixels are kept, as the file may soon change."""
         try:
-            image = read_raster(line["image"])
+            image = read_raster(path)
             pixels, size = image.shrunk(image.overview_factor), image.size
         except InputError:
             pixels, size = None, None
         with self._lock:
-            self._counts[line["verdict"]] += 1
-            about = line | {
+            self._counts[result.verdict] += 1
+            about = result.to_dict() | {
                 "number": self._counts.total(),
                 "size": size,
                 "time": time.strftime("%X"),
             }
-            self._last.append((about, pixels))
-            if line["verdict"] != "pass":
-                self._rejects.appendleft((about, pixels))
+            self._last.append(_Frame(about, pixels))
+            if result.verdict != "pass":
+                self._rejects.appendleft(_Frame(about, pixels))
 
     def respond(self, path: str) -> tuple[str, bytes] | None:
-        """The type and the content of a path, if there is one."""
+        """The content type and body for a URL's path; None if there is no such page."""
         if path == "/":
             return "text/html; charset=utf-8", (
                 resources.files(__package__) / "screen.html"
@@ -77,10 +87,11 @@ def _as_url(pixels: np.ndarray | None) -> str | None:
 
 @contextmanager
 def serve(screen: Screen, port: int) -> Iterator[str]:
-    """Yields the address. Port 0 is any free one."""
+    """Serve `screen` on 127.0.0.1 in a thread, and yield its URL. Port 0 is any free one."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
+            """Answer a request from this machine's own browser."""
             # Another name for this machine would be a web page elsewhere, reading the line.
             if self.headers.get("Host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
                 return self.send_error(HTTPStatus.FORBIDDEN)
@@ -94,6 +105,7 @@ def serve(screen: Screen, port: int) -> Iterator[str]:
             return None
 
         def log_message(self, *_: object) -> None:
+            """Keep requests out of the terminal."""
             pass
 
     try:

@@ -1,13 +1,14 @@
 """The report's curves, as SVG that is the same on every run."""
 
 import io
+from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_STYLE: dict = {
+_STYLE: dict[Any, Any] = {
     "svg.hashsalt": "aoi",
     "svg.fonttype": "none",
     "text.parse_math": False,  # a class may have $ in its name
@@ -21,7 +22,9 @@ _STYLE: dict = {
 
 @matplotlib.rc_context(_STYLE)
 def precision_recall(curves: pd.DataFrame, iou: float) -> bytes:
-    axes = _axes("Precision against recall" + f", IoU {iou}" * bool(iou), "Recall", "Precision")
+    """A curve for each class, from the columns label, recall and precision."""
+    title = f"Precision against recall, IoU {iou}" if iou else "Precision against recall"
+    axes = _axes(title, "Recall", "Precision")
     by_class = dict(list(curves.groupby("label")))
     lines = [axes.plot(c["recall"], c["precision"], marker=".", ms=3)[0] for c in by_class.values()]
     axes.set(xlim=(0, 1.01), ylim=(0, 1.02))
@@ -32,6 +35,7 @@ def precision_recall(curves: pd.DataFrame, iou: float) -> bytes:
 
 @matplotlib.rc_context(_STYLE)
 def operating_point(points: pd.DataFrame, threshold: float) -> bytes:
+    """Escapes and false calls at each threshold, with the chosen one marked."""
     axes = _axes("Escapes against false calls", "Threshold", "Count on the test split")
     for column, name in (("escapes", "escapes"), ("false_calls", "false calls")):
         axes.step(points["threshold"], points[column], where="post", label=name)

@@ -13,88 +13,92 @@ import numpy as np
 import pandas as pd
 
 from aoi.pipeline import tables
-from aoi.pipeline.card import Card
 from aoi.pipeline.errors import Finding
-from aoi.pipeline.evaluation.headline import show
 from aoi.pipeline.evaluation.matching import UNMATCHED, confusions, headline_match
+from aoi.pipeline.evaluation.metrics import percent
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.thresholds import operating_points
 from aoi.pipeline.evaluation.uncertainty import Units, intervals, rate_upper_bound
+from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.report import charts, pictures
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.report.reporting import Evaluation, Study
+from aoi.pipeline.rows import JsonObject, PredictionRow, TileRow
 from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import Window
 from aoi.pipeline.splits import SPLITS, is_scored
 
-_TEMPLATE = "pipeline/report/report.html.j2"
+_TEMPLATE = Path(__file__).with_name("report.html.j2")
 _CURVE_POINTS = 120
-_MOST_PHOTOS = 100
 _NONE = "(none)"
 
 
 @dataclass(frozen=True)
 class Report:
+    """One dataset's report."""
+
     name: str
-    results: Results
-    card: Card
-    metrics: dict
+    evaluation: Evaluation[DatasetParams]
+    study: Study
+    metrics: JsonObject
     findings: Sequence[Finding]
-    tiles: pd.DataFrame
-    alignments: pd.DataFrame
-    store: TileStore
-    most_pictures: int
-    looks: Sequence[dict]  # into a model for codes
+
+    @property
+    def results(self) -> Results:
+        """The tables that are reported on."""
+        return self.evaluation.results
 
     @cached_property
     def plots(self) -> dict[str, pd.DataFrame]:
         """By file name: precision-recall curves, and operating points."""
         predictions = self._test_predictions
         truth = self.results.test.labels
-        task = self.results.task
+        rule = self.results.task.scoring.match
         curves = [
-            _thin(operating_points(predictions[predictions["label"] == label], own, task)).assign(
+            _thin(operating_points(predictions[predictions["label"] == label], own, rule)).assign(
                 label=label
             )
             for label, own in truth.groupby("label")
         ] or [pd.DataFrame(columns=["label", "recall", "precision"])]
         return {
             "precision_recall": pd.concat(curves)[["label", "recall", "precision"]],
-            "operating_points": _thin(operating_points(predictions, truth, task)),
+            "operating_points": _thin(operating_points(predictions, truth, rule)),
         }
 
     def html(self) -> str:
+        """The whole page."""
         results, test, task = self.results, self.results.test, self.results.task
         images = results.scored("test")
-        units, names = Units.of(images), [*self.card.classes, _NONE]
-        pairs = confusions(self._test_predictions, test.labels, self.card.threshold, task).fillna(
-            _NONE
-        )
+        units, names = Units.of(images), [*self.evaluation.manifest.classes, _NONE]
+        pairs = confusions(
+            self._test_predictions, test.labels, self.results.threshold, task.scoring.match
+        ).fillna(_NONE)
         counts = Counter(zip(pairs["actual"], pairs["predicted"]))
         ways = slices(images)
         if "seen_groups" in self.metrics:
             ways["whether training saw the group"] = images["seen_group"].map(
                 {True: "seen", False: "unseen"}
             )
-        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        base = jinja2.DictLoader({"base": _TEMPLATE.read_text(encoding="utf-8")})
+        environment = jinja2.Environment(
+            loader=base, autoescape=True, undefined=jinja2.StrictUndefined
+        )
         environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-        source = (Path(__file__).parents[2] / _TEMPLATE).read_text(encoding="utf-8")
+        environment.filters["percent"] = percent
+        source = (self.study.template or _TEMPLATE).read_text(encoding="utf-8")
         return environment.from_string(source).render(
             name=self.name,
-            card=self.card,
+            card=self.evaluation.manifest,
             metrics=self.metrics,
             task=task,
-            images=f"{task.image}s",
-            things=f"{task.thing}s",
-            looks=self.looks,
-            large_intervals={}
-            if task.finds_faults
-            else intervals(results.test_of_large_parts, units),
-            inventory={} if task.finds_faults else self._inventory(),
-            show=show,
+            headline=task.scoring.headline,
+            images=f"{task.image_noun}s",
+            things=f"{task.object_noun}s",
+            own=self.study.values,
             units=units,
             intervals=intervals(test, units),
             charts=[
-                charts.precision_recall(self.plots["precision_recall"], task.iou),
-                charts.operating_point(self.plots["operating_points"], self.card.threshold),
+                charts.precision_recall(self.plots["precision_recall"], task.scoring.match.iou),
+                charts.operating_point(self.plots["operating_points"], self.results.threshold),
             ],
             thresholds=self._thresholds(),
             names=names,
@@ -117,11 +121,11 @@ class Report:
         predictions = self.results.predictions
         return predictions[predictions["image"].isin(self.results.test.images)]
 
-    def _thresholds(self) -> list[dict]:
+    def _thresholds(self) -> list[JsonObject]:
         truth = self.results.test.labels
-        points = operating_points(self._test_predictions, truth, self.results.task)
+        points = operating_points(self._test_predictions, truth, self.results.task.scoring.match)
         rows = []
-        for threshold in sorted({0.05, 0.1, 0.3, 0.5, 0.7, 0.9, self.card.threshold}):
+        for threshold in sorted({0.05, 0.1, 0.3, 0.5, 0.7, 0.9, self.results.threshold}):
             passed = points[points["threshold"] >= threshold]
             escapes = int(passed["escapes"].iloc[-1]) if len(passed) else len(truth)
             rows.append(
@@ -133,15 +137,6 @@ class Report:
                 }
             )
         return rows
-
-    def _inventory(self) -> dict[str, list[str]]:
-        """By test photo and class: parts found, and parts labelled."""
-        test = self.results.test
-        found, labelled = (Counter(zip(t["image"], t["label"])) for t in (test.calls, test.labels))
-        return {
-            image: [f"{found[image, name]} / {labelled[image, name]}" for name in self.card.classes]
-            for image in test.images[:_MOST_PHOTOS]
-        }
 
     def _split_sizes(self) -> dict[str, list[int]]:
         """By day: the labelled images of each split, then all others."""
@@ -156,19 +151,25 @@ class Report:
         """Missed labels with the score that their class got there, the lowest first."""
         labels = self.results.test.labels
         missed, predictions = labels[~labels["found"]], self._test_predictions
-        matches = headline_match(predictions, missed, self.results.task)
+        matches = headline_match(predictions, missed, self.results.task.scoring.match)
         scores = np.zeros(len(missed))
         scores[matches[matches != UNMATCHED]] = predictions["score"][matches != UNMATCHED]
         return missed.assign(score=scores).sort_values("score", kind="stable")
 
-    def _pictures(self, errors: pd.DataFrame, colour: tuple[int, int, int]) -> list[dict]:
-        warps = dict(zip(self.alignments["image"], self.alignments["warp"]))
+    def _pictures(self, errors: pd.DataFrame, colour: tuple[int, int, int]) -> list[JsonObject]:
+        warps = dict(zip(self.evaluation.alignments["image"], self.evaluation.alignments["warp"]))
         shown = []
-        for box in tables.records(errors.head(self.most_pictures)):
-            tiles = tables.records(self.tiles[self.tiles["image"] == box["image"]])
+        for box in tables.records(
+            errors.head(self.evaluation.params.evaluate.pictures), PredictionRow
+        ):
+            own = self.evaluation.tiles[self.evaluation.tiles["image"] == box["image"]]
+            tiles = [Window.of_tile(tile) for tile in tables.records(own, TileRow)]
             warp = Warp.from_bytes(warps[box["image"]])
             shown.append(
-                box | {"png": pictures.error_picture(box, colour, tiles, warp, self.store)}
+                {
+                    **box,
+                    "png": pictures.error_picture(box, colour, tiles, warp, self.evaluation.store),
+                }
             )
         return shown
 

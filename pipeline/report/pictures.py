@@ -7,16 +7,21 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.rows import BoxColumns
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import grid_of, window_of
+from aoi.pipeline.scans.windows import Window
 
 _WIDTH, _GAP = 340, 4
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red
 
 
 def error_picture(
-    box: dict, colour: tuple[int, int, int], tiles: Sequence[dict], warp: Warp, store: TileStore
+    box: BoxColumns,
+    colour: tuple[int, int, int],
+    tiles: Sequence[Window],
+    warp: Warp,
+    store: TileStore,
 ) -> bytes:
     """A PNG of the surroundings of `box`, which is in raw-image pixels."""
     corners = warp.boxes_to_template(corners_of([box]))[0]
@@ -24,9 +29,7 @@ def error_picture(
     corner = np.clip(geometry.centres(corners) - side / 2, 0, np.array(warp.size) - side).astype(
         int
     )
-    planes = store.read_window(
-        window_of(np.concatenate([corner, corner + side]), tiles, grid_of(tiles))
-    )
+    planes = store.read_window(Window.stitched(np.concatenate([corner, corner + side]), tiles))
     shown = (_WIDTH + _GAP) // len(planes) - _GAP
     x1, y1, x2, y2 = (
         (geometry.shifted(corners, *-corner) * shown / side).round().astype(int).tolist()
@@ -43,4 +46,5 @@ def error_picture(
 
 
 def png(pixels: np.ndarray) -> bytes:
+    """Encode grey or BGR pixels."""
     return cv2.imencode(".png", pixels)[1].tobytes()

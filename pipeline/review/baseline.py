@@ -15,7 +15,7 @@ from aoi.pipeline.annotations.corrected_image import SAME_PLACE, overlap
 from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, VERDICT, Fix, Value, Verdict
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.review.documents import CLEAN, EXCLUDE
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import get_task
 
 _ID_DIGITS = 10
 
@@ -81,7 +81,7 @@ class Baseline(BaseModel):
     @property
     def box_is_verdict(self) -> bool:
         """Whether a box only stands for the verdict defective, and is no label of its own."""
-        return TASKS[self.task].by_verdict
+        return get_task(self.task).reviewing.box_is_verdict
 
     def set_box(self, subject: str, box: Box | None) -> None:
         """Add, change or (with None) delete a box."""

@@ -26,7 +26,7 @@ from aoi.pipeline.review.documents import (
 )
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import get_task
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
 _CLICK = 0.5  # px; a thinner box is a stray click
@@ -64,7 +64,7 @@ class _BoxReader:
     """Reads the boxes that were changed, deleted, drawn and accepted in one tile."""
 
     def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
-        self._base, self._tile, self._task = baseline, tile, TASKS[baseline.task]
+        self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
 
     @cached_property
     def _warp(self) -> Warp:
@@ -107,7 +107,7 @@ class _BoxReader:
         # What was left alone in this tile stays as another tile may have set it.
         present = self._base.boxes.get(shown.subject, shown.whole)
         label = present[0] if drawn.label == shown.label else drawn.label
-        box = self._moved(shown, drawn.corners, label) if moved else (label, *present[1:])
+        box = self._moved(shown, drawn.corners, label) if moved else Box(label, *present.xyxy)
         self._base.set_box(shown.subject, box)
         if present == shown.whole:
             shown.whole = box
@@ -174,7 +174,7 @@ class _BoxReader:
         subject = self._tile.proposed_for.get(key)
         if subject is None or subject not in base.boxes | base.raw:
             overlaps = {other: overlap(box, label) for other, label in base.boxes.items()}
-            rivals = (other for other in overlaps if overlaps[other] > self._task.iou)
+            rivals = (other for other in overlaps if overlaps[other] > self._task.scoring.match.iou)
             subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
         return subject, base.boxes.get(subject)
 
@@ -182,7 +182,7 @@ class _BoxReader:
         in_template = geometry.shifted(corners, *self._tile.window[:2])
         raw = self._warp.boxes_to_scan(in_template[None])[0]
         x1, y1, x2, y2 = np.clip(raw, 0, self._base.size * 2).round(2).tolist()
-        return label, x1, y1, x2, y2
+        return Box(label, x1, y1, x2, y2)
 
 
 def _area(box: Box) -> float:

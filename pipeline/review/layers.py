@@ -13,6 +13,7 @@ from aoi.pipeline.boxes import XYXY, Box, corners_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.material import Material
+from aoi.pipeline.rows import BoxColumns
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.selection import project
 from aoi.pipeline.splits import SCORED_STATES
@@ -38,13 +39,17 @@ class Piece:
     counted: bool = False
 
 
+class _Numbered(BoxColumns):
+    number: int
+
+
 def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
     """The boxes by layer and image."""
     keys = zip(material.boxes["image"], material.boxes["box_id"])
     changes = [material.changes.get(key) for key in keys]
     frames = {documents.LABELS: material.boxes.assign(change=changes, outcome=documents.LABEL)}
     if material.predicted:
-        frames = _judged(material, frames[documents.LABELS], *material.predicted)
+        frames = _with_outcomes(material, frames[documents.LABELS], *material.predicted)
     layers: dict[str, dict[str, list[LayerBox]]] = {
         layer: defaultdict(list) for layer in documents.LAYERS
     }
@@ -55,7 +60,7 @@ def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
             frame, ["image", "label", *XYXY, *names]
         ):
             attributes = {name: value for name, value in zip(names, values) if value is not None}
-            box = LayerBox((label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
+            box = LayerBox(Box(label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
             layers[layer][image].append(box)
     for image, corrected in material.corrected.items():
         layers[documents.PROPOSALS][image] = [
@@ -72,7 +77,7 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
     pieces: list[list[Piece]] = [[] for _ in grid]
     if not boxes:
         return pieces
-    rows = [dict(zip(XYXY, each.box[1:]), number=number) for number, each in enumerate(boxes)]
+    rows: list[_Numbered] = [{**each.box.columns, "number": n} for n, each in enumerate(boxes)]
     largest: dict[int, tuple[float, Piece]] = {}
     for window, visible, own in zip(grid, project(rows, warp, grid), pieces):
         clipped = np.clip(corners_of(visible), 0, np.tile(geometry.sizes(window), 2))
@@ -85,7 +90,7 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
     return pieces
 
 
-def _judged(
+def _with_outcomes(
     material: Material,
     labels: pd.DataFrame,
     predictions: pd.DataFrame,
@@ -95,13 +100,13 @@ def _judged(
     """Labels, calls and weak predictions, marked by the matching behind metrics.json."""
     scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
     scored = scored[scored.isin(inspections["image"])]
-    calls, labels = outcomes(predictions, labels, threshold, material.task)
+    calls, labels = outcomes(predictions, labels, threshold, material.task.scoring.match)
     for table, right, wrong in ((calls, "correct", "fp"), (labels, "found", "fn")):
-        judged = np.where(table[right], "tp", wrong)
-        table["eval"] = np.where(table["image"].isin(scored), judged, "unscored")
+        marks = np.where(table[right], "tp", wrong)
+        table["eval"] = np.where(table["image"].isin(scored), marks, "unscored")
     calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
     labels["outcome"] = np.select(
-        [_has_wrong_class(labels, calls, material.task.iou), labels["eval"] == "fn"],
+        [_has_wrong_class(labels, calls, material.task.scoring.match.iou), labels["eval"] == "fn"],
         [documents.WRONG_CLASS, documents.MISSED],
         documents.LABEL,
     )

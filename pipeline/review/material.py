@@ -9,7 +9,7 @@ from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.task import Task
 
 _UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
 

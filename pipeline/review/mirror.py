@@ -10,7 +10,7 @@ import numpy as np
 from bson import ObjectId
 from pymongo import UpdateOne
 
-from aoi.pipeline.boxes import XYXY, corners_of
+from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import (
@@ -26,9 +26,10 @@ from aoi.pipeline.review.documents import (
     new_detection,
     new_layer,
 )
+from aoi.pipeline.rows import BoxRow
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.selection import project
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import get_task
 
 _BOXES = f"{LABELS}.detections"
 
@@ -37,12 +38,15 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
     """By sample id, the updates that bring it in line. The tiles' records are changed alike."""
     keys = [key for key in baseline.tiles if key in samples]
     windows = np.array([baseline.tiles[key].window for key in keys]).reshape(-1, 4)
-    rows = [dict(zip(XYXY, box[1:]), subject=subject) for subject, box in baseline.boxes.items()]
+    rows: list[BoxRow] = [
+        {**box.columns, "image": baseline.image, "box_id": subject}
+        for subject, box in baseline.boxes.items()
+    ]
     by_sample = {}
     for key, visible in zip(keys, project(rows, Warp.from_bytes(baseline.warp), windows)):
         tile, sample = baseline.tiles[key], samples[key]
         pieces = np.clip(corners_of(visible), 0, tile.size * 2).tolist()
-        corners = {row["subject"]: piece for row, piece in zip(visible, pieces)}
+        corners = {row["box_id"]: piece for row, piece in zip(visible, pieces)}
         updates = list(_mirror_boxes(baseline, tile, sample, corners))
         updates += _mirror_tags(baseline, tile, sample)
         causes = [cause for s in tile.disputes for cause in baseline.conflicts.get(s, ())]
@@ -62,7 +66,7 @@ def _mirror_boxes(
     def show(key: str, subject: str) -> tuple[str, list[float]]:
         box = base.boxes[subject]
         tile.boxes[key] = Shown(subject=subject, label=box[0], corners=corners[subject], whole=box)
-        return box[0], panels.to_relative(corners[subject], width, height, TASKS[base.task])
+        return box[0], panels.to_relative(corners[subject], width, height, get_task(base.task))
 
     for key, shown in list(tile.boxes.items()):
         if shown.whole == base.boxes.get(shown.subject):

@@ -14,21 +14,28 @@ from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import Verdict
 from aoi.pipeline.annotations.moves import ImageIndex
 from aoi.pipeline.audit.pixels import POOR_QUALITY
-from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.boxes import Box, corners_of
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.review import documents, panels
 from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import LABELS, PROPOSALS, DetectionDocument, SampleDocument
 from aoi.pipeline.review.layers import LayerBox, Piece, cut_into_pieces, layers_of
 from aoi.pipeline.review.material import Material
+from aoi.pipeline.review.reviewing import Place
+from aoi.pipeline.rows import LabelledImage, SyntheticRow, TileRow
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import by_image, grid_of, whole_window
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.scans.windows import Window, xyxy_of
+from aoi.pipeline.task import Task
 
 _ALL_TILES_UP_TO = 16
 _NOISE = 8  # differing pixels that a tile may have with nothing to see in it
 
 Layers = Mapping[str, Sequence[Piece]]  # what one tile shows, by layer
+_IMAGE_COLUMNS = ("image", "split", "group", "state", "verdict")
+
+
+class _ShownImage(LabelledImage):
+    warp: bytes
 
 
 @dataclass(frozen=True)
@@ -36,23 +43,23 @@ class TileSample:
     """A sample, and the window from which a TileStore reads its picture."""
 
     document: SampleDocument
-    window: Mapping
+    window: Window
 
 
 def real_samples(
     material: Material, column_fields: Mapping[str, str]
 ) -> Iterator[tuple[Baseline, list[TileSample]]]:
     """For each image, its record and its samples. `column_fields` names the manifest's columns."""
-    layers, tiles_of = layers_of(material), by_image(material.tiles)
+    layers, tiles_of = layers_of(material), tables.by_image(material.tiles, TileRow)
     index = ImageIndex(dict(zip(material.images["image"], material.images["hash"])))
     findings = defaultdict(list)
     for finding in material.findings:
         findings[finding.image].append(finding)
-    for image in tables.records(material.images):
+    for image in tables.records(material.images, _ShownImage):
         name = image["image"]
         baseline = _baseline(image, layers[LABELS][name], index.copies_of(name), material)
-        tiles = _windows(tiles_of[name], material.task)
-        warp, grid = Warp.from_bytes(image["warp"]), grid_of(tiles)
+        tiles = material.task.reviewing.places(tiles_of[name])
+        warp, grid = Warp.from_bytes(image["warp"]), xyxy_of([tile.window for tile in tiles])
         pieces = {layer: cut_into_pieces(own[name], warp, grid) for layer, own in layers.items()}
         shared = _image_fields(image, findings[name], column_fields)
         # A conflict is listed on the tiles that show its proposals, or else on all.
@@ -63,7 +70,7 @@ def real_samples(
             if not (show_all or number == 0 or _is_worth_a_look(tile, shown, material)):
                 baseline.hidden_tiles += 1
                 continue
-            document = _document(tile, shown, material.task)
+            document = _document(tile.window, shown, material.task)
             record = _tile_record(
                 baseline, grid[number].tolist(), image["verdict"], shown, document
             )
@@ -72,38 +79,38 @@ def real_samples(
             baseline.tiles[str(document["_id"])] = record
             document |= shared | _tile_fields(tile, shown, material) | {"tags": record.tags}
             document["conflicts"] = [c for s in record.disputes for c in baseline.conflicts[s]]
-            samples.append(TileSample(document, tile))
+            samples.append(TileSample(document, tile.window))
         yield baseline, samples
 
 
 def synthetic_samples(material: Material) -> Iterator[TileSample]:
     """A sample for each synthetic tile. They have no record, since they cannot be edited."""
-    for row in tables.records(material.synthetic):
+    for row in tables.records(material.synthetic, SyntheticRow):
         frame = np.array([0, 0, row["width"], row["height"]])
         clipped = geometry.intersection(corners_of(row["boxes"]), frame).tolist()
         pieces = [
-            Piece(LayerBox((box["label"], *corners), {"outcome": documents.LABEL}), corners)
+            Piece(LayerBox(Box(box["label"], *corners), {"outcome": documents.LABEL}), corners)
             for box, corners in zip(row["boxes"], clipped)
         ]
-        about = {key: row[key] for key in ("split", "method", "source")}
+        window = Window.of_stored(row)
+        about: SampleDocument = {
+            "split": row["split"],
+            "method": row["method"],
+            "source": row["source"],
+        }
         about |= {"image": row["sample"], "synthetic": True, "tags": []}
-        yield TileSample(_document(row, {LABELS: pieces}, material.task) | about, row)
+        yield TileSample(_document(window, {LABELS: pieces}, material.task) | about, window)
 
 
-def _windows(tiles: list[dict], task: Task) -> list[dict]:
-    """A scan is shown tile by tile, and any other image whole, so that no large part is cut."""
-    return tiles if task.has_templates else [tiles[0] | whole_window(tiles) | {"differing": 0}]
-
-
-def _is_worth_a_look(tile: Mapping, shown: Layers, material: Material) -> bool:
-    fits_poorly = tile["quality"] is not None and tile["quality"] < POOR_QUALITY
+def _is_worth_a_look(tile: Place, shown: Layers, material: Material) -> bool:
+    fits_poorly = tile.quality is not None and tile.quality < POOR_QUALITY
     # With no model yet, a difference is the only sign of where to look.
-    differs = material.predicted is None and tile["differing"] > _NOISE
-    return bool(any(shown.values()) or tile["uncovered"] or fits_poorly or differs)
+    differs = material.predicted is None and tile.differing > _NOISE
+    return bool(any(shown.values()) or tile.window.uncovered or fits_poorly or differs)
 
 
 def _baseline(
-    image: Mapping, labels: Sequence[LayerBox], copies: list[str], material: Material
+    image: _ShownImage, labels: Sequence[LayerBox], copies: list[str], material: Material
 ) -> Baseline:
     baseline = Baseline(
         task=material.task.name,
@@ -112,7 +119,7 @@ def _baseline(
         copies=copies,
         size=(image["width"], image["height"]),
         warp=image["warp"],
-        given_verdict=image["given_verdict"],
+        given_verdict=cast(Verdict | None, image["given_verdict"]),
         unlabelled=image["state"] == "unlabelled",
         raw=material.raw_boxes.get(image["image"], {}),
         boxes={label.subject: label.box for label in labels},
@@ -156,9 +163,9 @@ def _tile_record(
 
 
 def _image_fields(
-    image: Mapping, findings: Sequence[Finding], column_fields: Mapping[str, str]
+    image: _ShownImage, findings: Sequence[Finding], column_fields: Mapping[str, str]
 ) -> SampleDocument:
-    fields = {key: image[key] for key in ("image", "split", "group", "state", "verdict")}
+    fields: SampleDocument = {key: value for key, value in image.items() if key in _IMAGE_COLUMNS}
     fields |= {column_fields[column]: value for column, value in image["columns"]}
     return fields | {
         "date": image["date"] and datetime.combine(image["date"], time()),
@@ -168,11 +175,11 @@ def _image_fields(
     }
 
 
-def _tile_fields(tile: Mapping, shown: Layers, material: Material) -> SampleDocument:
+def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocument:
     boxes = [piece.whole.attributes for pieces in shown.values() for piece in pieces]
     counted = [p.whole.attributes for pieces in shown.values() for p in pieces if p.counted]
     fields = {
-        "quality": tile["quality"],
+        "quality": tile.quality,
         "misses": sum(box.get("eval") == "fn" for box in counted),
         "false_calls": sum(box.get("eval") == "fp" for box in counted),
         "wrong_classes": sum(box["outcome"] == documents.WRONG_CLASS for box in counted),
@@ -186,8 +193,8 @@ def _tile_fields(tile: Mapping, shown: Layers, material: Material) -> SampleDocu
     return fields
 
 
-def _document(tile: Mapping, shown: Layers, task: Task) -> SampleDocument:
-    width, height = tile["width"], tile["height"]
+def _document(window: Window, shown: Layers, task: Task) -> SampleDocument:
+    width, height = window.width, window.height
 
     def detection(piece: Piece, layer: str) -> DetectionDocument:
         place = panels.to_relative(piece.corners, width, height, task)
@@ -198,7 +205,7 @@ def _document(tile: Mapping, shown: Layers, task: Task) -> SampleDocument:
     picture = {"width": panels.picture_width(width, task), "height": height}
     return {
         "_id": ObjectId(),
-        "tile": f"{tile['x']},{tile['y']}",
+        "tile": f"{window.x},{window.y}",
         "metadata": {"_cls": "ImageMetadata", **picture},
         **{
             layer: documents.new_layer([detection(piece, layer) for piece in pieces])

@@ -10,7 +10,7 @@ from fiftyone.core.utils import to_slug
 from aoi.pipeline.audit.pixels import POOR_QUALITY
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.documents import LABELS, LAYERS
-from aoi.pipeline.tasks import Task
+from aoi.pipeline.task import Task
 
 ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
 _QUEUE = "A work queue of aoi"  # the description that tells a queue from an annotator's own view
@@ -28,7 +28,7 @@ _COLOURS = {
 
 def set_default_look(dataset: fo.Dataset, task: Task) -> None:
     """Colour each box by its outcome, and put the image's name on it in the grid."""
-    label_colour = _RED if task.by_verdict else _CYAN  # a box around a frame means defective
+    label_colour = _RED if task.reviewing.box_is_verdict else _CYAN
     colours = _COLOURS | {documents.LABEL: label_colour}
     by_outcome = [{"value": outcome, "color": colour} for outcome, colour in colours.items()]
     fields = [

@@ -22,13 +22,14 @@ from pymongo import ReplaceOne
 from aoi.pipeline import cache, files
 from aoi.pipeline.annotations.fixes import add_fixes
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.review import panels, schema, setup
+from aoi.pipeline.review import schema, setup
 from aoi.pipeline.review.baseline import Baseline
 from aoi.pipeline.review.documents import SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.review.notes import Notebook
+from aoi.pipeline.review.reviewing import Reviewing
 from aoi.pipeline.review.samples import TileSample, real_samples, synthetic_samples
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.workers import cores, progress
@@ -109,7 +110,7 @@ class ReviewStore:
         column_fields = schema.column_fields(dataset, material.columns)
         images = list(real_samples(material, column_fields))
         samples = [*(sample for _, own in images for sample in own), *synthetic_samples(material)]
-        self._draw(samples, pixels)
+        self._draw(samples, pixels, material.task.reviewing)
         return Prepared(material, column_fields, images, [sample.document for sample in samples])
 
     def replace(self, key: str, prepared: Prepared) -> None:
@@ -225,18 +226,18 @@ class ReviewStore:
             for sample in new_samples:
                 notebook.restore(baseline, sample.document)
 
-    def _draw(self, samples: Sequence[TileSample], pixels: TileStore) -> None:
+    def _draw(self, samples: Sequence[TileSample], pixels: TileStore, reviewing: Reviewing) -> None:
         """Give each sample its `filepath`, named by content, and draw the pictures that are new."""
         self._media.mkdir(parents=True, exist_ok=True)
         windows = {}
         for sample in samples:
-            parts = sample.window.get("parts", [sample.window])
-            name = files.hash_values([(part["scan"], part["template"]) for part in parts])
-            path = self._media / (name + (".png" if sample.window["template"] else ".jpg"))
+            name = files.hash_values([(p["scan"], p["template"]) for p in sample.window.parts])
+            path = self._media / (name + reviewing.picture_suffix)
             sample.document["filepath"], windows[path] = str(path), sample.window
 
         def draw(path: Path) -> None:
-            panels.write_picture(path, *pixels.read_window(windows[path]))
+            with files.atomic(path) as scratch:
+                scratch.write_bytes(reviewing.picture(pixels.read_window(windows[path])))
 
         missing = [path for path in windows if not path.exists()]
         with ThreadPoolExecutor(cores()) as pool:  # the encoders release the GIL

@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from aoi.pipeline import tasks
-from aoi.pipeline.annotations.corrections import VERDICT_BOX
+from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.review.baseline import Baseline, ShownTile
 from aoi.pipeline.review.documents import (
     CLEAN,
@@ -102,4 +101,4 @@ def _show_verdict_as_box(base: Baseline) -> None:
     if (base.marked or base.given_verdict) != "defective":
         base.boxes = {}
     elif not base.boxes:
-        base.boxes = {VERDICT_BOX: (tasks.DEFECTIVE, 0, 0, *base.size)}
+        base.boxes = {VERDICT_BOX: Box(DEFECTIVE, 0, 0, *base.size)}

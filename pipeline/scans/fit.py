@@ -1,101 +1,77 @@
-"""Fits a smooth warp to matched points, unmoved by the matches that are wrong."""
+"""Fits a warp to matched points by iteratively reweighted least squares (IRLS)."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import solveh_banded
 
 from aoi.pipeline.scans.patches import Matches
-from aoi.pipeline.scans.warp import Warp, spline_weights
+from aoi.pipeline.scans.spline import DEGREE, Basis
+from aoi.pipeline.scans.warp import Warp
 
-_MAX_SPANS = 64 * 64
-_ROUNDS = 3
+_MAX_SPANS = 64 * 64  # cells of the control grid, which bounds the solver's time and memory
+
+# Set by hand. Weights are in matches: 1 counts as much as one perfect match.
+WEAK_PRIOR = 0.01
+_PRIOR_TO_TENSION = 20  # ratio of the affine prior's weight to the spline's tension
+_IRLS_ITERATIONS = 3
+_OUTLIER_SCALE = 5  # median residuals, at which a match keeps a quarter of its weight
+_MIN_SQUARED_SCALE = 0.05  # px squared
 
 
 def fit_warp(
-    matches: Matches, start: Warp, *, spacing: float, stiffness: float, hold: float = 0.01
+    matches: Matches,
+    start: Warp,
+    *,
+    spacing: float,
+    stiffness: float,
+    prior_weight: float = WEAK_PRIOR,
 ) -> Warp:
-    """An affine map, then a spline with knots `spacing` apart, through the matches.
+    """Fit an affine map, then a cubic B-spline with knots `spacing` px apart to its residuals.
 
-    The spline pays for curvature, so a region with no matches continues its neighbours' fit.
-    `hold` is the weight, in matches, of the belief that `start` has the right turn and scale.
+    `stiffness` penalises the spline's curvature, so a region without matches continues the fit of
+    its neighbours. `prior_weight` pulls the rotation and the scale towards those of `start`.
     """
     if not len(matches.template):
         return start
-    affine = _fit_affine(matches, start, hold)
-    residual = matches.scan - matches.template @ affine[:, :2].T - affine[:, 2]
+    affine = _fit_affine(matches, start, prior_weight)
+    displacement = matches.scan - matches.template @ affine[:, :2].T - affine[:, 2]
     spacing = max(spacing, math.sqrt(math.prod(start.size) / _MAX_SPANS))
-    columns, rows = (max(1, round(side / spacing)) + 3 for side in start.size)
-    column, across = spline_weights(matches.template[:, 0], start.size[0], columns - 3)
-    row, down = spline_weights(matches.template[:, 1], start.size[1], rows - 3)
-    # Numbering the control points along the shorter side keeps the matrix's band narrow.
-    numbers = np.arange(rows * columns).reshape(
-        (rows, columns), order="C" if rows > columns else "F"
-    )
-    four, count = np.arange(4), len(residual)
-    near = numbers[(row[:, None] + four)[:, :, None], (column[:, None] + four)[:, None, :]]
-    weights = down[:, :, None] * across[:, None, :]
-    basis = sparse.csr_array(
-        (weights.ravel(), near.ravel(), np.arange(count + 1) * 16), (count, numbers.size)
-    )
-    design = sparse.kron(basis, sparse.eye_array(2), format="csr")
-    penalty = _penalty(max(rows, columns), min(rows, columns), stiffness, hold / 20)
+    columns, rows = (max(1, round(side / spacing)) + DEGREE for side in start.size)
+    basis = Basis.at(matches.template, start.size, (rows, columns))
 
-    miss = matches.scan - start.to_scan(matches.template)
-    miss -= np.median(miss, axis=0)
-    for _ in range(_ROUNDS):
-        blocks = matches.firmness * _trust(miss, matches.firmness)[:, None, None]
-        firm = sparse.bsr_array((blocks, np.arange(count), np.arange(count + 1))).tocsr()
-        weighted = design.T @ firm
-        controls = _solve(weighted @ design + penalty, weighted @ residual.ravel())
-        miss = residual - (design @ controls).reshape(-1, 2)
-    return Warp(start.size, affine, controls.reshape(-1, 2)[numbers])
+    residual = matches.scan - start.to_scan(matches.template)
+    residual -= np.median(residual, axis=0)
+    for _ in range(_IRLS_ITERATIONS):
+        control_points = basis.fit(
+            displacement,
+            _reweighted(matches, residual),
+            stiffness=stiffness,
+            tension=prior_weight / _PRIOR_TO_TENSION,
+        )
+        residual = displacement - basis.evaluate(control_points)
+    return Warp(start.size, affine, control_points)
 
 
-def _fit_affine(matches: Matches, start: Warp, hold: float) -> np.ndarray:
-    """The change to `start` that the matches call for; what they leave open stays as it was."""
+def _fit_affine(matches: Matches, start: Warp, prior_weight: float) -> np.ndarray:
+    """Fit a (2, 3) affine map. What the matches leave undetermined stays as in `start`."""
     half = np.array(start.size) / 2
-    terms = np.column_stack([(matches.template - half) / half, np.ones(len(matches.template))])
-    residual = matches.scan - matches.template @ start.affine[:, :2].T - start.affine[:, 2]
-    miss = residual - np.median(residual, axis=0)
-    for _ in range(_ROUNDS):
-        firm = matches.firmness * _trust(miss, matches.firmness)[:, None, None]
-        normal = np.einsum("nab,ni,nj->aibj", firm, terms, terms).reshape(6, 6)
-        target = np.einsum("nab,nb,ni->ai", firm, residual, terms).ravel()
-        belief = np.diag([hold, hold, 0.01] * 2)
-        change = np.linalg.solve(normal + belief, target).reshape(2, 3)
-        miss = residual - terms @ change.T
+    design = np.column_stack([(matches.template - half) / half, np.ones(len(matches.template))])
+    displacement = matches.scan - matches.template @ start.affine[:, :2].T - start.affine[:, 2]
+    residual = displacement - np.median(displacement, axis=0)
+    prior = np.diag([prior_weight, prior_weight, WEAK_PRIOR] * 2)
+    for _ in range(_IRLS_ITERATIONS):
+        weights = _reweighted(matches, residual)
+        normal = np.einsum("nab,ni,nj->aibj", weights, design, design).reshape(6, 6)
+        right_side = np.einsum("nab,nb,ni->ai", weights, displacement, design).ravel()
+        update = np.linalg.solve(normal + prior, right_side).reshape(2, 3)
+        residual = displacement - design @ update.T
     return start.affine + np.column_stack(
-        [change[:, :2] / half, change[:, 2] - change[:, :2].sum(1)]
+        [update[:, :2] / half, update[:, 2] - update[:, :2].sum(1)]
     )
 
 
-def _trust(miss: np.ndarray, firmness: np.ndarray) -> np.ndarray:
-    squared = np.maximum(np.einsum("na,nab,nb->n", miss, firmness, miss), 0)
-    return 1 / (1 + squared / (25 * np.median(squared) + 0.05)) ** 2
-
-
-@lru_cache(maxsize=4)
-def _penalty(long: int, short: int, stiffness: float, tension: float) -> sparse.csr_array:
-    """Curvature costs `stiffness` and slope costs `tension`, so the far field levels out."""
-
-    def differences(count: int, order: int) -> sparse.csr_array:
-        step = np.diff(np.eye(count), order, axis=0)
-        return sparse.csr_array(step.T @ step)
-
-    costs = {(2, 0): stiffness, (1, 1): 2 * stiffness, (0, 2): stiffness}
-    costs |= {(1, 0): tension, (0, 1): tension, (0, 0): tension / 100}
-    plate = sum(
-        cost * sparse.kron(differences(long, a), differences(short, b))
-        for (a, b), cost in costs.items()
-    )
-    return sparse.kron(plate, sparse.eye_array(2), format="csr")
-
-
-def _solve(matrix: sparse.csr_array, target: np.ndarray) -> np.ndarray:
-    lower = sparse.tril(matrix, format="coo")
-    band = np.zeros(((lower.row - lower.col).max() + 1, len(target)), order="F")
-    band[lower.row - lower.col, lower.col] = lower.data
-    return solveh_banded(band, target, lower=True, overwrite_ab=True, check_finite=False)
+def _reweighted(matches: Matches, residual: np.ndarray) -> np.ndarray:
+    """Scale the (n, 2, 2) information matrices by Geman-McClure weights, which mute outliers."""
+    squared = np.maximum(matches.squared_distance(residual), 0)
+    squared_scale = _OUTLIER_SCALE**2 * np.median(squared) + _MIN_SQUARED_SCALE
+    return matches.information_matrix * (1 / (1 + squared / squared_scale) ** 2)[:, None, None]

@@ -2,12 +2,13 @@
 
 import os
 import struct
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyvips
 
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.vips import decoding
 
 MAX_PIXELS = 4_000_000_000
 MAX_SIDE = 250_000
@@ -20,12 +21,9 @@ _LOADERS = {
     b"BM": "bmp",
 }
 
-# The cache would serve a replaced file's old pixels, and hold on to their memory.
-pyvips.cache_set_max(0)
-
 
 class Header(NamedTuple):
-    """`width` and `height` are as displayed. `orientation` is EXIF's, 1 to 8."""
+    """An image's size in px as displayed, and its EXIF orientation (1 to 8) and capture time."""
 
     width: int
     height: int
@@ -33,12 +31,17 @@ class Header(NamedTuple):
     taken: str | None
 
 
-def read_header(path: str | Path) -> Header:
-    return open_image(path)[0]
+def read_header(path: str | os.PathLike[str]) -> Header:
+    """Read the header of a TIFF, PNG, BMP or JPEG file. Raises InputError for any other file."""
+    with decoding():
+        return open_image(path)[0]
 
 
-def open_image(path: str | Path) -> tuple[Header, Any]:
-    """The header, and a libvips image that streams the pixels (None for BMP, which it lacks)."""
+def open_image(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | None]:
+    """Return the header and a libvips image that streams the pixels. Call it inside `decoding()`.
+
+    The image is None for a BMP file, for which libvips has no loader.
+    """
     try:
         with open(path, "rb") as file:
             start = file.read(26)
@@ -49,13 +52,16 @@ def open_image(path: str | Path) -> tuple[Header, Any]:
         raise InputError("is not a TIFF, PNG, BMP or JPEG image" if start else "is empty")
     if loader == "bmp":
         width, height = map(abs, struct.unpack_from("<ii", start, 18))
-        return _within_limits(Header(width, height, 1, None), MAX_BMP_PIXELS), None
-    try:
-        # libjpeg calls corrupt data a mere warning; libtiff warns of harmless private tags.
-        fail_on = "warning" if loader == "jpegload" else "error"
-        image = pyvips.Operation.call(loader, os.fspath(path), access="sequential", fail_on=fail_on)
-    except pyvips.Error as error:
-        raise damaged(error) from None
+        return within_limits(Header(width, height, 1, None), MAX_BMP_PIXELS), None
+    # Without `revalidate`, libvips may serve a replaced file's old pixels from its cache.
+    load = partial(
+        pyvips.Operation.call, loader, os.fspath(path), access="sequential", revalidate=True
+    )
+    # Corrupt JPEG data and a missing TIFF tile are mere warnings to libvips. In a TIFF of strips,
+    # failing on warnings would also refuse harmless flaws in the tags.
+    image = load(fail_on="warning" if loader == "jpegload" else "error")
+    if image.get_typeof("tile-width"):
+        image = load(fail_on="warning")
 
     def field(name: str, default: Any) -> Any:
         return image.get(name) if image.get_typeof(name) else default
@@ -65,26 +71,19 @@ def open_image(path: str | Path) -> tuple[Header, Any]:
     orientation = min(max(field("orientation", 1), 1), 8)
     size = (image.height, image.width) if orientation > 4 else (image.width, image.height)
     taken = field("exif-ifd2-DateTimeOriginal", "")[:19]
-    return _within_limits(Header(*size, orientation, taken or None), MAX_PIXELS), image
+    return within_limits(Header(*size, orientation, taken or None), MAX_PIXELS), image
 
 
-def damaged(error: pyvips.Error) -> InputError:
-    detail = (error.detail.strip() or error.message).splitlines()[0]
-    return InputError(f"is truncated or damaged ({detail})")
+def _has_second_full_page(path: str | os.PathLike[str], image: pyvips.Image) -> bool:
+    """Tell a second scan from a thumbnail or a pyramid level, which are safe to ignore."""
+    return pyvips.Image.tiffload(os.fspath(path), page=1, revalidate=True).width >= image.width
 
 
-def _has_second_full_page(path: str | Path, image: Any) -> bool:
-    """Smaller pages are a thumbnail or a pyramid, and nothing is lost by passing them over."""
-    try:
-        return pyvips.Image.tiffload(os.fspath(path), page=1).width >= image.width
-    except pyvips.Error as error:
-        raise damaged(error) from None
-
-
-def _within_limits(header: Header, limit: int) -> Header:
+def within_limits(header: Header, limit: int) -> Header:
+    """Return `header`, or raise InputError if it has over `limit` pixels or too long a side."""
     if header.width * header.height > limit or max(header.width, header.height) > MAX_SIDE:
         raise InputError(
             f"is {header.width} x {header.height} px; the limit is {limit:,} pixels "
-            f"and {MAX_SIDE:,} a side"
+            f"and {MAX_SIDE:,} a side, so crop or shrink it"
         )
     return header

@@ -1,28 +1,44 @@
-"""An image's pixels: grey and of any size, served in windows; or whole and in colour."""
+"""Reads an image's pixels: in grey, window by window and at any size, or whole and in colour."""
 
 import math
 import mmap
+import os
 import tempfile
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import pyvips
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.header import damaged, open_image
+from aoi.pipeline.scans.arrays import array_header, as_vips_image
+from aoi.pipeline.scans.header import MAX_PIXELS, Header, open_image, within_limits
+from aoi.pipeline.scans.vips import decoding
+
+# A file, or an array as displayed: grey (height, width) or (height, width, 1), RGB or RGBA; uint8,
+# uint16 or bool. An array gives the result of the same pixels saved as PNG, and is never modified.
+ImageSource = str | os.PathLike[str] | np.ndarray
 
 OVERVIEW_SIDE = 1024
 MAX_PHOTO_PIXELS = 400_000_000
-_LOOK_SIDE = 16
+_THUMBNAIL_SIDE = 16
 _IN_MEMORY_PIXELS = 16_000_000
-_LUMINANCE = [[0.299, 0.587, 0.114]]
+_SPOOL_PIXELS = 2_000_000  # decoded at a time, for an image that is too large for memory
+_LUMINANCE = [[0.299, 0.587, 0.114]]  # ITU-R BT.601
+
+# The contrast stretch of 16-bit data. Set by hand.
+_STRETCH_SAMPLES = 65536
+_WHITE_QUANTILE = 0.9995
+_HEADROOM = 1.1
+_MAX_GLINT_FRACTION = 0.02  # fewer saturated pixels than this are specular highlights
 
 
 class Raster:
-    """An image as displayed, read as 8-bit grey. A large one lies in a mapped temporary file."""
+    """An image as displayed, served as 8-bit grey. Several threads may read it at once.
+
+    `pixels` is (height, width), uint8 or uint16. `mapping` is the memory-mapped file behind them,
+    if the image is too large to hold in memory.
+    """
 
     def __init__(self, pixels: np.ndarray, mapping: mmap.mmap | None = None) -> None:
         self._pixels, self._mapping = pixels, mapping
@@ -32,13 +48,14 @@ class Raster:
 
     @property
     def size(self) -> tuple[int, int]:
+        """The (width, height) in px."""
         return self.width, self.height
 
     def window(self, x: int, y: int, width: int, height: int) -> np.ndarray:
-        """Pixels of a rectangle. What lies outside the image repeats the nearest edge."""
+        """Return the (height, width) pixels from (x, y). Beyond the image, its edge repeats."""
         left, top = min(max(x, 0), self.width - 1), min(max(y, 0), self.height - 1)
         right, bottom = min(max(x + width, 1), self.width), min(max(y + height, 1), self.height)
-        pixels = self._to_bytes(self._pixels[top:bottom, left:right])
+        pixels = self._to_uint8(self._pixels[top:bottom, left:right])
         if pixels.shape == (height, width) and (left, top) == (x, y):
             return pixels
         before_x, before_y = min(max(left - x, 0), width - 1), min(max(top - y, 0), height - 1)
@@ -48,15 +65,15 @@ class Raster:
         )
 
     def at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The pixels under a 2-D array of points, clamped to the image."""
+        """Return the pixels at 2-D arrays of coordinates, rounded down and clamped to the image."""
         columns = np.clip(x, 0, self.width - 1).astype(np.intp)
         rows = np.clip(y, 0, self.height - 1).astype(np.intp)
-        values = self._to_bytes(self._pixels[rows, columns])
+        values = self._to_uint8(self._pixels[rows, columns])
         self.release()
         return values
 
     def shrunk(self, factor: int) -> np.ndarray:
-        """The mean of each `factor` x `factor` block. A last partial block is left out."""
+        """Downsample by the mean of each `factor` x `factor` block, dropping partial blocks."""
         if factor == 1:
             return self.window(0, 0, *self.size)
         width, height = max(1, self.width // factor), max(1, self.height // factor)
@@ -78,11 +95,11 @@ class Raster:
         return 2 ** max(0, round(math.log2(math.sqrt(self.width * self.height) / OVERVIEW_SIDE)))
 
     def release(self) -> None:
-        """Hand mapped pages back; the system keeps them cached for as long as it has room."""
+        """Unload the mapped pages from this process. They are read again when they are needed."""
         if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
             self._mapping.madvise(mmap.MADV_DONTNEED)
 
-    def _to_bytes(self, pixels: np.ndarray) -> np.ndarray:
+    def _to_uint8(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.strides[1] != pixels.itemsize or pixels.strides[0] < 0:
             pixels = np.ascontiguousarray(pixels)
         if self._gain == 1 and pixels.dtype == np.uint8:
@@ -90,56 +107,62 @@ class Raster:
         return cv2.convertScaleAbs(pixels, alpha=self._gain)
 
 
-def read_raster(path: str | Path) -> Raster:
-    """Decode a TIFF, PNG, BMP or JPEG file, turned as its EXIF orientation says."""
-    header, image = open_image(path)
-    if image is None:
-        return Raster(_decode_bmp(path, cv2.IMREAD_GRAYSCALE))
-    try:
-        pixels, mapping = _map_in_place(path, image) or _decode(_to_grey(image))
-    except pyvips.Error as error:
-        raise damaged(error) from None
+def read_raster(source: ImageSource) -> Raster:
+    """Read an image as 8-bit grey, rotated as its EXIF orientation says."""
+    with decoding():
+        header, image = _open(source)
+        if image is None:
+            return Raster(_decode_bmp(source, cv2.IMREAD_GRAYSCALE))
+        pixels, mapping = _map_in_place(source, image) or _decode(_to_grey(image))
     return Raster(_upright(pixels, header.orientation), mapping)
 
 
-def read_colour(path: str | Path) -> np.ndarray:
-    """The whole image as displayed: 8 bits of blue, green and red."""
-    header, image = open_image(path)
-    if header.width * header.height > MAX_PHOTO_PIXELS:
-        size = f"{header.width} x {header.height} px"
-        raise InputError(f"is {size}; the limit for a photo is {MAX_PHOTO_PIXELS:,} pixels")
-    if image is None:
-        return _decode_bmp(path, cv2.IMREAD_COLOR)
-    try:
+def read_colour(source: ImageSource) -> np.ndarray:
+    """Read a whole image as displayed: (height, width, 3) uint8, in OpenCV's BGR order."""
+    with decoding():
+        header, image = _open(source, MAX_PHOTO_PIXELS)
+        if image is None:
+            return _decode_bmp(source, cv2.IMREAD_COLOR)
         image = _opaque(image)
         image = image[: 3 if image.bands >= 3 else 1]
         pixels = image.numpy().reshape(image.height, image.width, image.bands)
-    except pyvips.Error as error:
-        raise damaged(error) from None
     if (gain := _gain(pixels)) != 1 or pixels.dtype != np.uint8:
         pixels = cv2.convertScaleAbs(pixels, alpha=gain)
     conversion = cv2.COLOR_RGB2BGR if image.bands == 3 else cv2.COLOR_GRAY2BGR
     return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
 
 
-def look_of(grey: np.ndarray) -> bytes:
-    """A thumbnail by which the audit knows two images for copies."""
-    look = cv2.resize(grey.astype(np.float32), (_LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA)
-    return look.astype(np.float16).tobytes()
+def thumbnail_of(grey: np.ndarray) -> bytes:
+    """Return a 16 x 16 float16 thumbnail as bytes, by which the audit finds duplicate images."""
+    thumbnail = cv2.resize(
+        grey.astype(np.float32), (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA
+    )
+    return thumbnail.astype(np.float16).tobytes()
+
+
+def _open(source: ImageSource, max_pixels: int = MAX_PIXELS) -> tuple[Header, pyvips.Image | None]:
+    """Open a file or an array as `open_image` does, checking its size before any pixel is read."""
+    if isinstance(source, np.ndarray):
+        return within_limits(array_header(source), max_pixels), as_vips_image(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"is of type {type(source).__name__}; pass a path or a NumPy array")
+    header, image = open_image(source)
+    return within_limits(header, max_pixels), image
 
 
 def _gain(pixels: np.ndarray) -> float:
-    """For 12-bit data in a 16-bit file, or 0 and 1 in an 8-bit one. Glints must not count."""
-    step = max(1, math.isqrt(pixels.size // 65536))
-    sparse = np.ascontiguousarray(pixels[::step, ::step])
-    if pixels.dtype == np.uint8 and sparse.max() > 1:
+    """Return the factor that stretches 16-bit data, or a mask of 0 and 1, to 8 bits."""
+    step = max(1, math.isqrt(pixels.size // _STRETCH_SAMPLES))
+    samples = np.ascontiguousarray(pixels[::step, ::step])
+    if pixels.dtype == np.uint8 and samples.max() > 1:
         return 1.0
-    saturated = sparse == 65535
-    sparse = sparse[~saturated] if saturated.mean() < 0.02 else sparse
-    return 255 / max(1.1 * float(np.quantile(sparse, 0.9995)), 1)
+    saturated = samples == 65535
+    samples = samples[~saturated] if saturated.mean() < _MAX_GLINT_FRACTION else samples
+    return 255 / max(_HEADROOM * float(np.quantile(samples, _WHITE_QUANTILE)), 1)
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation, from 1 to 8, without copying the pixels."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
@@ -147,15 +170,18 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
-def _decode_bmp(path: str | Path, mode: int) -> np.ndarray:
+def _decode_bmp(path: ImageSource, mode: int) -> np.ndarray:
+    assert not isinstance(path, np.ndarray)
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), mode)
     if pixels is None:
         raise InputError("is truncated or damaged")
     return pixels
 
 
-def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] | None:
-    """What a line scanner writes, a large uncompressed grey TIFF, needs no decoding at all."""
+def _map_in_place(path: ImageSource, image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap] | None:
+    """Memory-map a large uncompressed grey TIFF, as line scanners write. Otherwise return None."""
+    if isinstance(path, np.ndarray):
+        return None
     if image.get("vips-loader") != "tiffload" or image.width * image.height <= _IN_MEMORY_PIXELS:
         return None
     import tifffile
@@ -177,7 +203,8 @@ def _map_in_place(path: str | Path, image: Any) -> tuple[np.ndarray, mmap.mmap] 
     return np.ndarray(page.shape, page.dtype, mapping, page.dataoffsets[0]), mapping
 
 
-def _opaque(image: Any) -> Any:
+def _opaque(image: pyvips.Image) -> pyvips.Image:
+    """Convert CMYK to RGB, and composite an alpha channel over white."""
     if image.format not in ("uchar", "ushort"):
         raise InputError(f"holds {image.format} pixels; save it with 1 to 16 unsigned bits")
     if image.interpretation == "cmyk":
@@ -187,17 +214,18 @@ def _opaque(image: Any) -> Any:
     return image
 
 
-def _to_grey(image: Any) -> Any:
+def _to_grey(image: pyvips.Image) -> pyvips.Image:
     image = _opaque(image)
     if image.bands >= 3:
         return (image[:3].recomb(_LUMINANCE) + 0.5).cast(image.format)
     return image[0] if image.bands > 1 else image
 
 
-def _decode(image: Any) -> tuple[np.ndarray, mmap.mmap | None]:
+def _decode(image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap | None]:
+    """Decode a grey image into memory or, if it is large, into a memory-mapped temporary file."""
     dtype, shape = np.uint8 if image.format == "uchar" else np.uint16, (image.height, image.width)
     # Not libvips' own writer, which starts threads and buffers hundreds of rows for each.
-    region, rows = pyvips.Region.new(image), max(1, 2_000_000 // image.width)
+    region, rows = pyvips.Region.new(image), max(1, _SPOOL_PIXELS // image.width)
     if image.width * image.height <= _IN_MEMORY_PIXELS:
         return np.frombuffer(region.fetch(0, 0, *shape[::-1]), dtype).reshape(shape), None
     with tempfile.TemporaryFile() as spool:  # has no name, so a kill leaves nothing behind

@@ -8,60 +8,94 @@ import numpy as np
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import coarse
-from aoi.pipeline.scans.fit import fit_warp
+from aoi.pipeline.scans.fit import WEAK_PRIOR, fit_warp
 from aoi.pipeline.scans.patches import Matches, match_patches
 from aoi.pipeline.scans.raster import Raster
 from aoi.pipeline.scans.template import PATCH, Template
 from aoi.pipeline.scans.warp import Warp
 
+# Set by hand. The tests check them on simulated scans, and benchmarks/scans.py on mosaics of
+# DeepPCB's images. Lengths are in px.
 _SMALL_PAIR_SIDE = 1024
-_MIN_SHARE = 0.6
-_MAX_MISS = 2.0  # px between a patch and the fitted warp, for the patch to count as agreeing
+_MIN_OVERVIEW_SIDE = 16
+_MIN_INLIER_FRACTION = 0.6
+_SURE_INLIER_FRACTION = 0.9  # at which a small pair needs no coarse search
+_IN_PLACE_ADVANTAGE = 0.1  # of inlier fraction, by which a coarse pose must beat the identity
+_IN_PLACE_RADIUS = 12
+_STRONG_PRIOR = 1  # weight of the identity, in matches, for a pair that is already aligned
+_MIN_TONE_FRACTION = 0.01  # with less of either tone, a template has too little to match
+_SAME_GREY = 64  # grey levels within which the pixels of such a template agree with the scan's
+_AGREEMENT_POWER = 8  # makes 94% of agreeing pixels the least that is accepted
+_RIVAL_SCORE = 0.9  # of the best pose's score
+_MIN_POSE_SCORE = 0.05
+_TIE_RATIO = 1.05
+_OVERVIEW_PATCH, _OVERVIEW_STEP, _OVERVIEW_RADIUS = 40, 56, 6
+_OVERVIEW_KNOT_SPACING = 80
+_OVERVIEW_STIFFNESS = 0.05
+_MIN_RADIUS, _MAX_RADIUS = 6, 24  # of the first search at full resolution
+_LATER_RADII = (0, 4, 0, 0)  # 0 takes only the Lucas-Kanade step
+_MANY_LANDMARKS = 1000
+_SUBSET_FRACTION = 0.3  # of many landmarks, for the first search
+_KNOT_TO_LANDMARK_SPACING = 1.1
+_SUBSET_KNOT_FACTOR = 1.7
+_CONVERGED_STEP = 0.5
+_MAX_RESIDUAL = 2.0  # between an inlier and the fitted warp
 _KNOT_SPACING = 320
 _STIFFNESS = 0.01
+_BLANK_CONTRAST = 0.5  # grey levels
+_BLANK_NOISE_RATIO = 0.3
 
 
 @dataclass(frozen=True)
 class _Attempt:
+    """A fitted warp, and how many patches the scan shows where the warp puts them."""
+
     warp: Warp
-    share: float  # of the template's patterned patches that the scan shows where they belong
+    inlier_fraction: float  # of the template's textured patches
 
 
 def register(scan: Raster, template: Template) -> Warp:
-    """Raises InputError for a scan that is blank, mirrored or of another design."""
+    """Find the warp from the template to the scan, to a fraction of a pixel.
+
+    A small pair of one size is first tried from the identity. Otherwise poses from thumbnails are
+    refined by matching patches, on the overviews and then at full resolution. Raises InputError for
+    a scan that is blank, mirrored or of another design.
+    """
     in_place = None
     if scan.size == template.size and max(scan.size) <= _SMALL_PAIR_SIDE:
         in_place = _register_in_place(scan, template)
-        if in_place.share >= 0.9:
+        if in_place.inlier_fraction >= _SURE_INLIER_FRACTION:
             return in_place.warp
 
     factor = template.raster.overview_factor
     overview = scan.shrunk(factor)
-    if min(overview.shape) < 16:
+    if min(overview.shape) < _MIN_OVERVIEW_SIDE:
         raise InputError("is far smaller than its template")
-    for thorough in (False, True):
-        if in_place and in_place.share >= _MIN_SHARE and thorough:
+    for exhaustive in (False, True):
+        if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION and exhaustive:
             break
-        poses = coarse.find_poses(overview, template.overview, thorough=thorough)
+        poses = coarse.find_poses(overview, template.overview, exhaustive=exhaustive)
         attempts = []
-        # Rivals are near-symmetric boards, which only full resolution can tell apart.
-        rivals = [pose for pose in poses if pose.score > max(0.9 * poses[0].score, 0.05)]
+        # A nearly symmetric board has rival poses, which only full resolution can tell apart.
+        min_score = max(_RIVAL_SCORE * poses[0].score, _MIN_POSE_SCORE)
+        rivals = [pose for pose in poses if pose.score > min_score]
         for pose in sorted(rivals, key=lambda pose: (pose.mirrored, -pose.affine[0, 0])):
-            rough = _bend_overview(overview, template, pose)
-            attempt = _refine(
-                scan, template, rough, max(6, min(factor // 2 + 2, 24)), pose.negative
-            )
+            rough = _fit_on_overviews(overview, template, pose)
+            radius = max(_MIN_RADIUS, min(factor // 2 + 2, _MAX_RADIUS))
+            attempt = _refine(scan, template, rough, radius, pose.inverted)
             attempts.append((attempt, pose))
         if not attempts:
             continue
         best, pose = _best(scan, template, attempts)
-        if in_place and in_place.share >= max(_MIN_SHARE, best.share - 0.1):
+        if in_place and in_place.inlier_fraction >= max(
+            _MIN_INLIER_FRACTION, best.inlier_fraction - _IN_PLACE_ADVANTAGE
+        ):
             break
-        if best.share >= _MIN_SHARE:
+        if best.inlier_fraction >= _MIN_INLIER_FRACTION:
             if pose.mirrored:
                 raise InputError("is mirrored: the board was scanned from its other side")
             return best.warp
-    if in_place and in_place.share >= _MIN_SHARE:
+    if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION:
         return in_place.warp
     if _is_blank(overview):
         raise InputError("is blank: it shows no board")
@@ -71,93 +105,122 @@ def register(scan: Raster, template: Template) -> Warp:
 
 
 def _register_in_place(scan: Raster, template: Template) -> _Attempt:
-    """A small pair of one size is usually cut in line already, and may show almost no pattern."""
-    seen = scan.at(*np.meshgrid(*template.lattice)).astype(np.float32)
-    tones = [seen[template.bright == tone] for tone in (False, True)]
-    if min(map(len, tones)) < 0.01 * seen.size:
-        own = template.raster.at(*np.meshgrid(*template.lattice))
-        return _Attempt(Warp.rigid(template.size), float(np.mean(np.abs(seen - own) < 64)) ** 8)
-    negative = bool(tones[0].mean() > tones[1].mean())
-    return _refine(scan, template, Warp.rigid(template.size), 12, negative, hold=1)
+    """Register from the identity, for a pair that is already aligned and may be nearly blank."""
+    scan_samples = scan.at(*np.meshgrid(*template.lattice)).astype(np.float32)
+    tones = [scan_samples[template.bright == tone] for tone in (False, True)]
+    if min(map(len, tones)) < _MIN_TONE_FRACTION * scan_samples.size:
+        template_samples = template.raster.at(*np.meshgrid(*template.lattice))
+        agreement = float(np.mean(np.abs(scan_samples - template_samples) < _SAME_GREY))
+        return _Attempt(Warp.rigid(template.size), agreement**_AGREEMENT_POWER)
+    inverted = bool(tones[0].mean() > tones[1].mean())
+    return _refine(
+        scan, template, Warp.rigid(template.size), _IN_PLACE_RADIUS, inverted, in_place=True
+    )
 
 
-def _bend_overview(overview: np.ndarray, template: Template, pose: coarse.Pose) -> Warp:
-    """Follow uneven feed on the overviews, so that full-size patches need search only nearby."""
+def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.Pose) -> Warp:
+    """Fit a warp on the overviews, so that full-size patches need only a short search."""
     factor = template.raster.overview_factor
     height, width = template.overview.shape
-    side = min(40, width, height)
-    step = max(56, _KNOT_SPACING / 3 / factor)  # a few patches to each knot
+    side = min(_OVERVIEW_PATCH, width, height)
+    step = max(_OVERVIEW_STEP, _KNOT_SPACING / 3 / factor)  # a few patches to each knot
     xs, ys = (
         np.linspace(0, n - side, max(2, round(n / step))).astype(int) for n in (width, height)
     )
-    found = match_patches(
+    matches = match_patches(
         Raster(overview),
         Raster(template.overview),
         Warp.rigid((width, height), pose.affine),
         np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2),
         side=side,
-        reach=6,
-        negative=pose.negative,
+        search_radius=_OVERVIEW_RADIUS,
+        inverted=pose.inverted,
     )
-    template_points, scan_points = ((p + 0.5) * factor - 0.5 for p in (found.template, found.scan))
+    template_points, scan_points = (
+        (p + 0.5) * factor - 0.5 for p in (matches.template, matches.scan)
+    )
     return fit_warp(
-        Matches(template_points, scan_points, found.firmness, found.tried),
+        Matches(template_points, scan_points, matches.information_matrix, matches.tried),
         Warp.rigid(template.size, coarse.rescaled(pose.affine, factor)),
-        spacing=max(_KNOT_SPACING, 80 * factor),
-        stiffness=0.05,
+        spacing=max(_KNOT_SPACING, _OVERVIEW_KNOT_SPACING * factor),
+        stiffness=_OVERVIEW_STIFFNESS,
     )
 
 
 def _refine(
-    scan: Raster, template: Template, warp: Warp, reach: int, negative: bool, hold: float = 0.01
+    scan: Raster,
+    template: Template,
+    warp: Warp,
+    search_radius: int,
+    inverted: bool,
+    in_place: bool = False,
 ) -> _Attempt:
-    spacing = _KNOT_SPACING if hold >= 1 else 1.1 * template.spacing
-    for nth, search in enumerate((reach, 0, 4, 0, 0)):
+    """Alternate between matching full-size patches and fitting the warp, until it converges."""
+    spacing = _KNOT_SPACING if in_place else _KNOT_TO_LANDMARK_SPACING * template.spacing
+    prior_weight = _STRONG_PRIOR if in_place else WEAK_PRIOR
+    for iteration, radius in enumerate((search_radius, *_LATER_RADII)):
         # Searching is the slow part, and on a large board a third of the patches will do at first.
-        sparse = nth == 0 and len(template.landmarks) > 1000
-        corners = (
-            template.landmarks[np.arange(len(template.landmarks)) * 0.618 % 1 < 0.3]
-            if sparse
-            else template.landmarks
-        )
+        use_subset = iteration == 0 and len(template.landmarks) > _MANY_LANDMARKS
+        corners = template.landmarks
+        if use_subset:  # steps of the golden ratio spread the subset evenly
+            corners = corners[np.arange(len(corners)) * 0.618 % 1 < _SUBSET_FRACTION]
         matches = match_patches(
-            scan, template.raster, warp, corners, side=PATCH, reach=search, negative=negative
+            scan,
+            template.raster,
+            warp,
+            corners,
+            side=PATCH,
+            search_radius=radius,
+            inverted=inverted,
         )
-        if matches.share < _MIN_SHARE / 2:
-            return _Attempt(warp, matches.share)
+        if matches.matched_fraction < _MIN_INLIER_FRACTION / 2:
+            return _Attempt(warp, matches.matched_fraction)
         before = warp.to_scan(matches.template)
         warp = fit_warp(
-            matches, warp, spacing=spacing * (1.7 if sparse else 1), stiffness=_STIFFNESS, hold=hold
+            matches,
+            warp,
+            spacing=spacing * (_SUBSET_KNOT_FACTOR if use_subset else 1),
+            stiffness=_STIFFNESS,
+            prior_weight=prior_weight,
         )
         step = np.abs(warp.to_scan(matches.template) - before)
         # Two rounds do, unless the feed is very uneven.
-        if not search and (hold >= 1 or np.quantile(step, 0.98) < 0.5):
+        if not radius and (in_place or np.quantile(step, 0.98) < _CONVERGED_STEP):
             break
-    miss = matches.scan - warp.to_scan(matches.template)
-    agreeing = np.einsum("na,nab,nb->n", miss, matches.firmness, miss) < _MAX_MISS**2
-    return _Attempt(warp, float(agreeing.sum()) / max(matches.tried, 1))
+    residual = matches.scan - warp.to_scan(matches.template)
+    inliers = matches.squared_distance(residual) < _MAX_RESIDUAL**2
+    return _Attempt(warp, float(inliers.sum()) / max(matches.tried, 1))
 
 
 def _best(
     scan: Raster, template: Template, attempts: list[tuple[_Attempt, coarse.Pose]]
 ) -> tuple[_Attempt, coarse.Pose]:
-    """The attempt whose pixels agree best. A tie, as on a symmetric board, goes to the first."""
+    """Choose the attempt whose pixels correlate best. On a symmetric board, choose the first."""
     if len(attempts) == 1:
         return attempts[0]
 
     def disagreement(attempt: _Attempt) -> float:
         u, v = attempt.warp.grid(*template.lattice)
-        seen = coarse.texture(scan.at(u + 0.5, v + 0.5))
-        own = coarse.texture(template.raster.at(*np.meshgrid(*template.lattice)))
-        return 1 - abs(np.vdot(seen, own)) / (cv2.norm(seen) * cv2.norm(own) + 1e-9)
+        scan_samples = coarse.normalise_contrast(scan.at(u + 0.5, v + 0.5))
+        template_samples = coarse.normalise_contrast(
+            template.raster.at(*np.meshgrid(*template.lattice))
+        )
+        return 1 - abs(np.vdot(scan_samples, template_samples)) / (
+            cv2.norm(scan_samples) * cv2.norm(template_samples) + 1e-9
+        )
 
-    scores = [disagreement(attempt) if attempt.share else math.inf for attempt, _ in attempts]
-    return next(pair for pair, score in zip(attempts, scores) if score <= 1.05 * min(scores) + 1e-4)
+    scores = [
+        disagreement(attempt) if attempt.inlier_fraction else math.inf for attempt, _ in attempts
+    ]
+    return next(
+        pair for pair, score in zip(attempts, scores) if score <= _TIE_RATIO * min(scores) + 1e-4
+    )
 
 
 def _is_blank(overview: np.ndarray) -> bool:
-    """Whether there is only light and noise: noise fades when blurred, and a pattern does not."""
+    """Tell whether an image has no pattern beyond its noise, by differences of Gaussians."""
     grey = overview.astype(np.float32)
     fine, middle, wide = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.6, 1.5, 4))
     inner = np.s_[6:-6, 6:-6]
-    return float((middle - wide)[inner].std()) < 0.5 + 0.3 * float((grey - fine)[inner].std())
+    pattern, noise = float((middle - wide)[inner].std()), float((grey - fine)[inner].std())
+    return pattern < _BLANK_CONTRAST + _BLANK_NOISE_RATIO * noise

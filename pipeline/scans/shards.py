@@ -2,7 +2,7 @@
 
 import struct
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +10,25 @@ import pyarrow as pa
 
 from aoi.pipeline import cache, files
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.rows import StoredPixels, StoredTile
+from aoi.pipeline.scans.windows import Planes, Window
 
 _HEAD = struct.Struct("<HHB")  # height, width, kind
 _GREY, _BILEVEL, _COLOUR = range(3)
 _CODEC = pa.Codec("zstd", 1)
-SIDES = ("scan", "template")  # only boards have the second
 _BATCH = 64
 _KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
 def encode_tile(pixels: np.ndarray, bilevel: bool) -> bytes:
+    """A grey or colour tile, compressed with Zstandard. A `bilevel` one takes a bit a pixel."""
     body = np.packbits(pixels, axis=1) if bilevel else np.ascontiguousarray(pixels)
     kind = _BILEVEL if bilevel else _COLOUR if pixels.ndim == 3 else _GREY
     return _HEAD.pack(*pixels.shape[:2], kind) + _CODEC.compress(body.data, asbytes=True)
 
 
 def decode_tile(data: bytes) -> np.ndarray:
+    """The pixels that `encode_tile` was given."""
     height, width, kind = _HEAD.unpack_from(data)
     stride = (width, (width + 7) // 8, 3 * width)[kind]
     body = np.frombuffer(_CODEC.decompress(data[_HEAD.size :], height * stride), np.uint8)
@@ -79,6 +82,7 @@ class ShardWriter:
 
 
 def read_notes(path: Path) -> bytes:
+    """The notes that a shard was published with."""
     with pa.memory_map(str(path)) as source:
         reader = pa.ipc.open_file(source)
         return reader.get_batch(reader.num_record_batches - 1)[0][0].as_py()
@@ -105,15 +109,16 @@ class TileStore:
         self._kept: dict[str, bytes] = {}
         self._room = _KEPT_BYTES
 
-    def index(self, folder: Path, rows: Iterable[Mapping]) -> "TileStore":
+    def index(self, folder: Path, rows: Iterable[StoredTile]) -> "TileStore":
         """Learn the tiles of rows from the `tiles` or `synthetic` table."""
         for row in rows:
-            for side in SIDES:
-                if row[side]:
-                    self._places[row[side]] = folder, row[f"{side}_shard"], row["row"]
+            self._places[row["scan"]] = folder, row["scan_shard"], row["row"]
+            if row["template"] and row["template_shard"]:
+                self._places[row["template"]] = folder, row["template_shard"], row["row"]
         return self
 
     def read(self, pixel_hash: str) -> np.ndarray:
+        """The pixels of one tile."""
         if pixel_hash not in self._places:
             raise InputError("the stored tiles are out of date; run `dvc repro`")
         folder, shard, row = self._places[pixel_hash]
@@ -123,18 +128,19 @@ class TileStore:
             self._room -= len(data)
         return decode_tile(data)
 
-    def read_window(self, window: Mapping) -> list[np.ndarray]:
-        """The scan, and its template if it has one, in a window: a tile, or stitched `parts`."""
-        parts = window.get("parts", [window])
-        return [self._stitch(window, parts, side) for side in SIDES if parts[0][side]]
+    def read_window(self, window: Window) -> list[np.ndarray]:
+        """The image within `window`, followed by its template if it has one."""
+        scans = [part["scan"] for part in window.parts]
+        templates = [part["template"] for part in window.parts if part["template"]]
+        return [self._stitch(window, hashes) for hashes in (scans, templates) if hashes]
 
-    def _stitch(self, window: Mapping, parts: Iterable[Mapping], side: str) -> np.ndarray:
+    def _stitch(self, window: Window, hashes: list[str]) -> np.ndarray:
         pixels = None
-        for part in parts:
-            dx, dy = part["x"] - window["x"], part["y"] - window["y"]
-            source = self.read(part[side])[max(-dy, 0) :, max(-dx, 0) :]
+        for part, pixel_hash in zip(window.parts, hashes):
+            dx, dy = part["x"] - window.x, part["y"] - window.y
+            source = self.read(pixel_hash)[max(-dy, 0) :, max(-dx, 0) :]
             if pixels is None:
-                pixels = np.empty((window["height"], window["width"], *source.shape[2:]), np.uint8)
+                pixels = np.empty((window.height, window.width, *source.shape[2:]), np.uint8)
             target = pixels[max(dy, 0) :, max(dx, 0) :]
             height, width = map(min, source.shape[:2], target.shape[:2])
             target[:height, :width] = source[:height, :width]
@@ -143,13 +149,13 @@ class TileStore:
 
 
 class PairWriter:
-    """Two shards that keep step: of tiles, and of their templates."""
+    """Writes two shards with matching rows: one of tiles, and one of their templates."""
 
     def __init__(self, scans: ShardWriter, templates: ShardWriter, bilevel: bool) -> None:
         self._writers, self._bilevel = (scans, templates), bilevel
 
-    def add(self, *planes: np.ndarray) -> dict:
+    def add(self, planes: Planes) -> StoredPixels:
         """Store a tile, and return the columns by which a table finds it."""
         row = self._writers[0].rows
-        hashes = (writer.add(plane, self._bilevel) for writer, plane in zip(self._writers, planes))
-        return dict.fromkeys(SIDES) | dict(zip(SIDES, hashes)) | {"row": row}
+        scan, *template = (w.add(plane, self._bilevel) for w, plane in zip(self._writers, planes))
+        return StoredPixels(scan=scan, template=template[0] if template else None, row=row)

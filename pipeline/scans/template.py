@@ -1,9 +1,12 @@
-"""A golden template, with everything about it that many scans can share."""
+"""A golden template, with what is computed from it once for all of its scans."""
 
 import math
-from functools import cached_property, lru_cache
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,18 +14,38 @@ import numpy as np
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import light
-from aoi.pipeline.scans.raster import Raster, read_raster
+from aoi.pipeline.scans.arrays import array_digest
+from aoi.pipeline.scans.blas import single_threaded_blas
+from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
 
-PATCH = 64
+_CACHED_TEMPLATES = 8
+_CACHED_PIXELS = 64_000_000  # in all; a larger template is kept alone
+
+# Set by hand. Lengths are in px.
+PATCH = 64  # side of the patches that are matched
 MIN_SIDE = 96
+_MIN_LANDMARK_SPACING = 128
 _LANDMARK_SPACING = 288
+_LANDMARKS_PER_SIDE = 20, 100  # the range aimed at, unless they would lie too close
+_EDGE_WEIGHT = 0.05  # of the larger eigenvalue, so that a cell without corners offers an edge
+_MIN_FLAT_SAMPLES = 50  # of each tone
 
 
 class Template:
+    """A reference image of a good board, prepared for registration and binarisation.
+
+    `lattice` holds the x and the y at which illumination is sampled. `bright` and `flat` are
+    boolean (len(y), len(x)): whether a sample has the brighter tone, and whether it is clear of
+    edges. `levels` are the grey levels of the two tones, and `spacing` is the px between landmarks.
+    """
+
     def __init__(self, raster: Raster) -> None:
         self.raster, self.size = raster, raster.size
         side = math.sqrt(math.prod(self.size))
-        self.spacing = max(min(side / 20, _LANDMARK_SPACING), 128, side / 100)  # of the landmarks
+        fewest, most = _LANDMARKS_PER_SIDE
+        self.spacing = max(
+            min(side / fewest, _LANDMARK_SPACING), _MIN_LANDMARK_SPACING, side / most
+        )
         self.lattice = xs, ys = light.lattice(self.size)
         x, y = np.meshgrid(xs, ys)
         samples = raster.at(x, y)
@@ -33,50 +56,100 @@ class Template:
             everywhere = np.ones_like(self.bright)
             self.levels = light.fit_levels(self.size, samples, self.bright, everywhere)
         # Samples on an edge are a blend of both tones, and would pull the two levels together.
-        near = [raster.at(x + dx, y + dy) for dx, dy in ((2, 2), (-2, 2), (2, -2), (-2, -2))]
+        neighbours = [raster.at(x + dx, y + dy) for dx, dy in ((2, 2), (-2, 2), (2, -2), (-2, -2))]
         contrast = float(np.abs(self.levels.bright - self.levels.dark).mean())
-        self.plain = np.ptp([samples, *near], axis=0) < contrast / 2
-        if min(np.sum(self.plain & self.bright), np.sum(self.plain & ~self.bright)) < 50:
-            self.plain[:] = True
+        self.flat = np.ptp([samples, *neighbours], axis=0) < contrast / 2
+        if (
+            min(np.sum(self.flat & self.bright), np.sum(self.flat & ~self.bright))
+            < _MIN_FLAT_SAMPLES
+        ):
+            self.flat[:] = True
         if self.levels.dark.size > 1:
-            self.levels = light.fit_levels(self.size, samples, self.bright, self.plain)
+            self.levels = light.fit_levels(self.size, samples, self.bright, self.flat)
 
     @cached_property
     def overview(self) -> np.ndarray:
+        """The template downsampled to about a million pixels."""
         return self.raster.shrunk(self.raster.overview_factor)
 
     @cached_property
     def landmarks(self) -> np.ndarray:
-        """Top-left corners of the patches to match: the most corner-like spot of each cell."""
+        """The (n, 2) top-left (x, y) of the patches to match.
+
+        Each is centred on the strongest Shi-Tomasi corner in its cell of a grid.
+        """
         factor = self.raster.overview_factor
         small = self.overview
         while factor < 4:
             small, factor = cv2.pyrDown(small), factor * 2
         block = max(2, PATCH // factor // 2)
-        values = cv2.cornerEigenValsAndVecs(small, block, 3)[..., :2]
-        strength = values.min(-1) + 0.05 * values.max(-1)
+        eigenvalues = cv2.cornerEigenValsAndVecs(small, block, 3)[..., :2]
+        strength = eigenvalues.min(-1) + _EDGE_WEIGHT * eigenvalues.max(-1)
         xs, ys = (
             np.linspace(0, cells, max(1, round(side / self.spacing)) + 1).astype(int)
             for cells, side in zip(strength.shape[::-1], self.size)
         )
-        spots = []
+        peaks = []
         for top, bottom in pairwise(ys):
             for left, right in pairwise(xs):
                 _, best, _, (x, y) = cv2.minMaxLoc(strength[top:bottom, left:right])
                 if best > 0:
-                    spots.append((left + x, top + y))
-        corners = np.array(spots, int).reshape(-1, 2) * factor - PATCH // 2
+                    peaks.append((left + x, top + y))
+        corners = np.array(peaks, int).reshape(-1, 2) * factor - PATCH // 2
         return np.clip(corners, 0, np.array(self.size) - PATCH)
 
 
-def read_template(path: str | Path) -> Template:
-    """The last template read stays in memory, since scans of one design come in runs."""
-    return _read(str(path), tuple(files.stamp(path)) if Path(path).is_file() else ())
+def read_template(source: ImageSource) -> Template:
+    """Read a template, or reuse a recent one, since the scans of one design come in runs.
+
+    A file is recognised by its path, size and times of change, and an array by its pixels.
+    """
+    key: Hashable = None  # never stored: whatever is neither an array nor a file fails to read
+    if isinstance(source, np.ndarray):
+        key = array_digest(source)
+    elif isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        key = (path, *files.stamp(path)) if os.path.isfile(path) else None
+    if template := _RECENT.get(key):
+        return template
+    with _READ_LOCK:  # threads that ask for one new template at once read it only once
+        template = _RECENT.get(key) or _read(source)
+        if key is not None:
+            _RECENT.put(key, template)
+    return template
 
 
-@lru_cache(maxsize=1)
-def _read(path: str, _stamp: tuple[int, ...]) -> Template:
-    raster = read_raster(path)
+def _read(source: ImageSource) -> Template:
+    raster = read_raster(source)
     if min(raster.size) < MIN_SIDE:
         raise InputError(f"is smaller than {MIN_SIDE} px a side, too small to register to")
-    return Template(raster)
+    with single_threaded_blas():
+        return Template(raster)
+
+
+class _TemplateCache:
+    """A thread-safe least-recently-used cache, bounded in templates and in pixels."""
+
+    def __init__(self) -> None:
+        self._templates: OrderedDict[Hashable, Template] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Template | None:
+        with self._lock:
+            if key in self._templates:
+                self._templates.move_to_end(key)
+            return self._templates.get(key)
+
+    def put(self, key: Hashable, template: Template) -> None:
+        with self._lock:
+            self._templates[key] = template
+            while len(self._templates) > 1 and self._is_overfull():
+                self._templates.popitem(last=False)
+
+    def _is_overfull(self) -> bool:
+        pixels = sum(math.prod(template.size) for template in self._templates.values())
+        return len(self._templates) > _CACHED_TEMPLATES or pixels > _CACHED_PIXELS
+
+
+_RECENT = _TemplateCache()
+_READ_LOCK = threading.Lock()

@@ -1,4 +1,4 @@
-"""Where tiles lie."""
+"""Lays out the grid of overlapping tiles on an image."""
 
 import math
 
@@ -8,7 +8,10 @@ from aoi.pipeline import boxes as geometry
 
 
 def tile_grid(size: tuple[int, int], side: int, overlap: int) -> np.ndarray:
-    """Boxes of the fewest full-size tiles, evenly spread, that cover `size` with `overlap`."""
+    """Return (n, 4) xyxy boxes, row by row, that cover an image of `size` (width, height).
+
+    They are the fewest tiles of `side` px, evenly spread, that share at least `overlap` px.
+    """
 
     def starts(length: int) -> np.ndarray:
         count = max(1, math.ceil((length - overlap) / (side - overlap)))
@@ -19,16 +22,21 @@ def tile_grid(size: tuple[int, int], side: int, overlap: int) -> np.ndarray:
 
 
 def extra_windows(grid: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Tile-size windows that hold whole each box which fits a tile but is cut in all of `grid`."""
-    side, frame = geometry.sizes(grid[0]), grid[:, 2:].max(0)
-    boxes = np.clip(boxes, 0, np.tile(frame, 2))
+    """Return tile-size windows centred on the boxes that fit a tile, but that every tile cuts.
+
+    The arguments and the result are (n, 4) xyxy in px.
+    """
+    side, image_size = geometry.sizes(grid[0]), grid[:, 2:].max(0)
+    boxes = np.clip(boxes, 0, np.tile(image_size, 2))
     box, tile = geometry.overlapping(boxes, grid)
-    whole = np.zeros(len(boxes), bool)
-    whole[box[geometry.contains(grid[tile], boxes[box])]] = True
+    is_contained = np.zeros(len(boxes), bool)
+    is_contained[box[geometry.contains(grid[tile], boxes[box])]] = True
     windows = np.empty((0, 4), int)
-    for cut in boxes[~whole & (geometry.areas(boxes) > 0)]:
-        corner = np.clip((geometry.centres(cut) - side / 2).round(), 0, frame - side).astype(int)
+    for cut_box in boxes[~is_contained & (geometry.areas(boxes) > 0)]:
+        corner = np.clip(
+            (geometry.centres(cut_box) - side / 2).round(), 0, image_size - side
+        ).astype(int)
         window = np.concatenate([corner, corner + side])
-        if geometry.contains(window, cut) and not geometry.contains(windows, cut).any():
+        if geometry.contains(window, cut_box) and not geometry.contains(windows, cut_box).any():
             windows = np.vstack([windows, window])
     return windows

@@ -1,1 +1,40 @@
-"""Automated optical inspection: from a line's raw images to a dataset, a model and verdicts."""
+"""Automated optical inspection: from a production line's raw images to verdicts.
+
+`load_model` gives a model that inspects images, and `open_dataset` a dataset's tables.
+docs/python.md has examples.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aoi.api.dataset import DatasetTables, open_dataset
+    from aoi.api.model import Detection, Model, Result, load_model
+    from aoi.pipeline.errors import InputError
+
+__version__ = "0.2.0.dev0"
+__all__ = [
+    "DatasetTables",
+    "Detection",
+    "InputError",
+    "Model",
+    "Result",
+    "load_model",
+    "open_dataset",
+]
+
+if not TYPE_CHECKING:
+    # Each name is imported on first use, so that `import aoi` and `aoi --help` stay instant.
+    _HOMES = {
+        **dict.fromkeys(("DatasetTables", "open_dataset"), "aoi.api.dataset"),
+        **dict.fromkeys(("Detection", "Model", "Result", "load_model"), "aoi.api.model"),
+        "InputError": "aoi.pipeline.errors",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'aoi' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

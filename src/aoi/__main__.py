@@ -1,3 +1,5 @@
+"""`python -m aoi`."""
+
 from aoi.commands.cli import main
 
 main(prog_name="aoi")

@@ -5,7 +5,7 @@ from PIL import Image
 
 from aoi.pipeline.catalog.dates import production_day
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.tasks import CODES
+from aoi.pipeline.tasks.codes import TASK as CODES
 from tests.helpers import Folder
 
 SCANS = {"007.png": (100, 100), "板 2.PNG": (100, 100)}
@@ -90,10 +90,14 @@ def test_any_text_is_a_date_or_a_clear_error(rng):
     ]
     read = 0
     for _ in range(4000):
+        text = "".join(rng.choice(pieces, rng.integers(1, 8)))
         try:
-            read += production_day("".join(rng.choice(pieces, rng.integers(1, 8)))).year >= 1970
-        except InputError:
-            continue
+            day = production_day(text)
+        except InputError as error:
+            assert text in str(error) and "ingest.date_format" in str(error)
+        else:
+            assert 1970 <= day.year < 2200
+            read += 1
     assert read > 0
 
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.codes.lettering import Lettering, learn_lettering, suggest_region
-from aoi.pipeline.codes.sift import SiftLocator
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering, suggest_region
+from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
+from aoi.pipeline.tasks.codes.simulation import BottleLine
 
 
 def frames(bottle=0, **options):

@@ -5,8 +5,8 @@ from aoi.pipeline import tables
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.comparison import compare, data_changes, in_terms_of
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.pipeline.tasks.defects.params import DefectClasses
 from tests.helpers import box_table
 
 
@@ -41,13 +41,13 @@ def results(defects, found, label="open", template="t"):
 
 def test_a_renamed_class_is_not_progress():
     old, new = results(100, range(100), "cut"), results(100, range(60))
-    before = AnnotateParams(classes=["cut"])
+    before = DefectClasses(classes=["cut"])
     assert (
-        compare(in_terms_of(old, before, AnnotateParams(aliases={"cut": "open"})), new).verdict
+        compare(in_terms_of(old, before, DefectClasses(aliases={"cut": "open"})), new).verdict
         == "worse"
     )
     with pytest.raises(InputError, match="aliases"):
-        in_terms_of(old, before, AnnotateParams())
+        in_terms_of(old, before, DefectClasses())
 
 
 def test_one_defect_among_clean_scans_gives_no_verdict_and_none_is_no_crash():

@@ -7,7 +7,7 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import confusions
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.helpers import box_table
 from tests.simulated_models import simulate_labels, simulate_model
 
@@ -41,7 +41,7 @@ def test_figures_worked_by_hand():
         0.75,
         1,
     )
-    pairs = confusions(PREDICTIONS[:-1], TRUTH, 0.5, DEFECTS).fillna("-")
+    pairs = confusions(PREDICTIONS[:-1], TRUTH, 0.5, DEFECTS.scoring.match).fillna("-")
     assert sorted(pairs["actual"] + ">" + pairs["predicted"]) == [
         "->open",
         "->spur",
@@ -56,10 +56,10 @@ def test_the_threshold_is_the_best_f_that_reaches_the_recall():
         for table in (PREDICTIONS[:-1], TRUTH[:2])
     )
     calls = pd.concat([calls, calls[calls["score"] == 0.7]])
-    assert choose_threshold(calls, truth, None, DEFECTS) == 0.85
-    assert choose_threshold(calls, truth, 1, DEFECTS) == 0.575
+    assert choose_threshold(calls, truth, None, DEFECTS.scoring.match) == 0.85
+    assert choose_threshold(calls, truth, 1, DEFECTS.scoring.match) == 0.575
     with pytest.raises(InputError, match=r"the most is 0\.6667"):
-        choose_threshold(PREDICTIONS[:4], TRUTH, 0.9, DEFECTS)
+        choose_threshold(PREDICTIONS[:4], TRUTH, 0.9, DEFECTS.scoring.match)
 
 
 def test_a_lucky_peak_at_the_end_of_a_plateau_does_not_draw_the_threshold():
@@ -69,7 +69,7 @@ def test_a_lucky_peak_at_the_end_of_a_plateau_does_not_draw_the_threshold():
         truth = [(str(n), "open", 0, 0, 9, 9) for n in range(len(defects))]
         calls = [(*box, score) for box, score in zip(truth, defects)]
         calls += [("clean", "open", 0, 0, 9, 9, score) for score in false]
-        return choose_threshold(box_table(calls), box_table(truth), None, DEFECTS)
+        return choose_threshold(box_table(calls), box_table(truth), None, DEFECTS.scoring.match)
 
     assert 0.3 < threshold(lucky=3) <= threshold(lucky=0) < 0.6  # the peak itself is below 0.06
 

@@ -6,6 +6,7 @@ import queue
 import re
 import signal
 import subprocess
+import sys
 import threading
 import time
 import urllib.error
@@ -14,7 +15,7 @@ import urllib.request
 import cv2
 import pytest
 
-from aoi.pipeline.card import read_card
+from aoi.pipeline.model_manifest import read_model_manifest
 from tests.helpers import ENVIRONMENT, browser, put
 
 
@@ -41,6 +42,7 @@ class Watch:
         """The exit status. Nothing may have been printed that was not taken."""
         self.process.send_signal(signal.SIGINT)
         self._reader.join(20)
+        assert not self._reader.is_alive(), "it did not end"
         assert self._lines.empty() and "Traceback" not in self.process.stderr.read()
         return self.process.wait()
 
@@ -65,7 +67,7 @@ def frames(bottling):
     return [cv2.imencode(".bmp", cv2.imread(str(bottling.raw / n), 0))[1].tobytes() for n in names]
 
 
-def test_every_frame_is_judged_once_and_whole_however_it_is_written(watch, frames, tmp_path):
+def test_every_frame_is_inspected_once_and_whole_however_it_is_written(watch, frames, tmp_path):
     (good, bad), camera = frames, tmp_path / "camera"
     put(camera, "before.bmp", good)
     watching = watch()
@@ -140,7 +142,7 @@ def test_the_operators_screen(bottling, watch, frames, tmp_path):
             assert page.locator("figure").count() == min(number + 1, 2)
         assert name in page.inner_text("#rejects") and page.title() == "Inspection"
         assert page.get_attribute("rect.region", "width") == str(
-            read_card(bottling.root / "models/line").tile.roi[2]
+            read_model_manifest(bottling.root / "models/line").tile.region[2]
         )
         assert page.get_attribute("#frame", "href").startswith("data:image/jpeg")
         assert (
@@ -152,3 +154,11 @@ def test_the_operators_screen(bottling, watch, frames, tmp_path):
         watching.take(3)
         watching.end()
         page.wait_for_selector("#verdict.stopped")
+
+
+def test_watching_loads_no_library_that_the_small_install_lacks():
+    code = (
+        "import sys, aoi.pipeline.inline.following, aoi.pipeline.inline.screen; print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "watchdog" in loaded and not loaded & {"pandas", "pyarrow", "scipy"}

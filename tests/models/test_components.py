@@ -8,17 +8,19 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
-from aoi.pipeline.models import pyramid, spotter, training
-from aoi.pipeline.models.classical import preparation, substrate
-from aoi.pipeline.models.classical.candidates import propose
-from aoi.pipeline.models.classical.segmenters import SEGMENTERS, merged_boxes
-from aoi.pipeline.models.detections import suppress
-from aoi.pipeline.models.pyramid.network import Pyramid
-from aoi.pipeline.models.pyramid.samples import RIM, Photos
-from aoi.pipeline.models.spotter.network import Spotter
-from aoi.pipeline.params import PartTraining
-from aoi.pipeline.tasks import COMPONENTS
-from tests.helpers import box_table, job_of
+from aoi.pipeline.inference.detections import nms
+from aoi.pipeline.tasks.codes.models import spotter
+from aoi.pipeline.tasks.codes.models.spotter.network import Spotter
+from aoi.pipeline.tasks.components import TASK as COMPONENTS
+from aoi.pipeline.tasks.components.models import pyramid
+from aoi.pipeline.tasks.components.models.classical import preparation, substrate
+from aoi.pipeline.tasks.components.models.classical.candidates import propose
+from aoi.pipeline.tasks.components.models.classical.segmenters import SEGMENTERS, merged_boxes
+from aoi.pipeline.tasks.components.models.pyramid.network import Pyramid
+from aoi.pipeline.tasks.components.models.pyramid.samples import RIM, PhotoSource
+from aoi.pipeline.tasks.components.params import PartTraining
+from aoi.pipeline.training import loop as training
+from tests.helpers import box_table, context_of
 
 PARTS = np.array([[10, 12, 50, 42], [70, 20, 90, 60], [25, 70, 75, 100]])
 
@@ -77,7 +79,7 @@ def test_suppression_agrees_with_the_plain_loop(rng):
     for number in np.argsort(-scores):
         if not (geometry.iou(boxes[kept], boxes[number]) > 0.3).any():
             kept.append(number)
-    assert suppress(boxes, scores, 0.3).tolist() == kept
+    assert nms(boxes, scores, 0.3).tolist() == kept
 
 
 def test_small_parts_count_neither_way():
@@ -86,7 +88,7 @@ def test_small_parts_count_neither_way():
     )
     places = [(0, 0, 45, 50), (100, 0, 150, 60), (300, 0, 320, 20), (400, 0, 460, 60)]
     calls, large = only_large(
-        box_table([("a", "c", *box, 1) for box in places]), truth, 48, COMPONENTS
+        box_table([("a", "c", *box, 1) for box in places]), truth, 48, COMPONENTS.scoring.match
     )
     assert calls["x1"].tolist() == [0, 400] and large["x1"].tolist() == [0]
 
@@ -96,12 +98,12 @@ def test_a_part_under_two_names_is_one_call_and_counts_for_both_classes():
     predictions = box_table([("a", "ic", 0, 0, 50, 50, 0.2), ("a", "diode", 0, 0, 50, 50, 0.7)])
     summary = Scorer(["a"], predictions, truth, 0.1, COMPONENTS).summary()
     assert (summary["precision"], summary["recall"], summary["map50"]) == (1, 1, 1)
-    assert choose_threshold(predictions, truth, None, COMPONENTS) == 0.35
+    assert choose_threshold(predictions, truth, None, COMPONENTS.scoring.match) == 0.35
 
 
 def test_training_boxes_stay_on_their_parts(assembly, rng, monkeypatch):
-    job = job_of(assembly)
-    photos = Photos(job)
+    context = context_of(assembly)
+    photos = PhotoSource(context)
     for photo in photos._photos:
         marked = np.zeros_like(photo.levels[0])
         for x1, y1, x2, y2 in photo.boxes.round().astype(int).clip(0):
@@ -121,17 +123,17 @@ def test_training_boxes_stay_on_their_parts(assembly, rng, monkeypatch):
     ("line", "module", "kind"), [("assembly", pyramid, Pyramid), ("bottling", spotter, Spotter)]
 )
 def test_training_resumes_to_the_same_weights(request, tmp_path, line, module, kind):
-    job = job_of(request.getfixturevalue(line))
-    recipe = replace(module.PRESETS["quick"], steps=6, batch_size=4, schedule="linear")
+    context = context_of(request.getfixturevalue(line))
+    config = replace(module.PRESETS["quick"], steps=6, batch_size=4, schedule="linear")
 
     def fit(checkpoint, fail_at=None):
         torch.manual_seed(0)
-        network, steps = kind(len(job.card.classes), recipe), iter(range(9))
+        network, steps = kind(len(context.manifest.classes), config), iter(range(9))
         loss = network.loss
         network.loss = lambda batch: loss(batch) if next(steps) != fail_at else 1 / 0
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(training, "_CHECKPOINT_SECONDS", 0)
-            return training.fit(network, replace(job, checkpoint=tmp_path / checkpoint), recipe)
+            return training.fit(network, replace(context, checkpoint=tmp_path / checkpoint), config)
 
     with pytest.raises(ZeroDivisionError):
         fit("b", fail_at=4)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from aoi.pipeline.models.augmented import seed
-from aoi.pipeline.models.shufflenet import recipe_for
-from aoi.pipeline.models.shufflenet.network import ShuffleNet, six_steps
-from aoi.pipeline.params import CodeTraining
+from aoi.pipeline.tasks.codes.models.shufflenet import config_for
+from aoi.pipeline.tasks.codes.models.shufflenet.network import ShuffleNet, paper_augmentation
+from aoi.pipeline.tasks.codes.params import CodeTraining
+from aoi.pipeline.training.augmentation import seed
 
 
 def recipe(frames=1280, **settings):
-    return recipe_for(CodeTraining(model="shufflenet", **settings), frames)
+    return config_for(CodeTraining(model="shufflenet", **settings), frames)
 
 
 @pytest.mark.parametrize(("scale", "millions"), [(0.33, 0.14), (0.5, 0.35), (1.0, 1.27)])
@@ -43,8 +43,8 @@ def test_the_papers_recipes():
     assert recipe(preset="transfer", start_from="models/a").learning_rate == 0.00625
 
 
-def test_the_six_steps_happen_as_often_as_in_the_paper():
-    augment, frame = six_steps(336, 336), np.full((336, 336), 60, np.uint8)
+def test_the_six_augmentations_happen_as_often_as_in_the_paper():
+    augment, frame = paper_augmentation(336, 336), np.full((336, 336), 60, np.uint8)
     seed(augment, np.random.default_rng(0))
     frame[:, 168:] = 140
     views = np.array([augment(image=frame)["image"] for _ in range(400)])

@@ -5,30 +5,31 @@ import numpy as np
 import pytest
 import torch
 
-from aoi.pipeline.models import cascade, training
-from aoi.pipeline.models.augmented import Tiles
-from aoi.pipeline.models.batches import MASKED, Sample, Sampler, crop
-from aoi.pipeline.models.cascade.network import Cascade
-from aoi.pipeline.models.cascade.samples import POOL, draw_pool
-from aoi.pipeline.models.paper import recipe_for
-from aoi.pipeline.models.paper.network import PaperDetector
-from aoi.pipeline.params import DefectTraining
-from tests.helpers import job_of
+from aoi.pipeline.tasks.defects.models import cascade
+from aoi.pipeline.tasks.defects.models.augmentation import TileSource
+from aoi.pipeline.tasks.defects.models.cascade.network import Cascade
+from aoi.pipeline.tasks.defects.models.cascade.samples import POOL, draw_pool
+from aoi.pipeline.tasks.defects.models.gpp import config_for
+from aoi.pipeline.tasks.defects.models.gpp.network import GppDetector
+from aoi.pipeline.tasks.defects.params import DefectTraining
+from aoi.pipeline.training import loop as training
+from aoi.pipeline.training.batches import MASKED, AugmentedImage, Sampler, boxes_in_crop
+from tests.helpers import context_of
 
 
 @pytest.fixture(scope="module")
-def job(trained):
-    return job_of(trained)
+def context(trained):
+    return context_of(trained)
 
 
-def fitted(job, checkpoint, stop_at=None, **settings):
+def fitted(context, checkpoint, stop_at=None, **settings):
     params = DefectTraining(**{"steps": 30, "batch_size": 4, "width": 4} | settings)
-    kind, recipe = Cascade, cascade.PRESETS["default"].changed_by(params)
+    kind, config = Cascade, cascade.PRESETS["default"].changed_by(params)
     if params.model != "cascade":
-        kind, recipe = PaperDetector, recipe_for(params, 10)
+        kind, config = GppDetector, config_for(params, 10)
     torch.manual_seed(0)
-    network = kind(6, recipe)
-    loss, calls = network.loss, iter(range(recipe.steps))
+    network = kind(6, config)
+    loss, calls = network.loss, iter(range(config.steps))
 
     def interruptible(batch):
         if next(calls) == stop_at:
@@ -36,17 +37,17 @@ def fitted(job, checkpoint, stop_at=None, **settings):
         return loss(batch)
 
     network.loss = interruptible
-    losses = training.fit(network, replace(job, checkpoint=checkpoint), recipe)
+    losses = training.fit(network, replace(context, checkpoint=checkpoint), config)
     return network.state_dict(), losses, len(list(calls))
 
 
 @pytest.mark.parametrize("model", ["cascade", "gpp"])
-def test_training_resumes_to_the_same_weights(job, tmp_path, monkeypatch, model):
-    undisturbed, *_ = fitted(job, tmp_path / "a.pt", model=model)
+def test_training_resumes_to_the_same_weights(context, tmp_path, monkeypatch, model):
+    undisturbed, *_ = fitted(context, tmp_path / "a.pt", model=model)
     monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        fitted(job, tmp_path / "b.pt", 13, model=model)
-    resumed, _, skipped = fitted(job, tmp_path / "b.pt", model=model)
+        fitted(context, tmp_path / "b.pt", 13, model=model)
+    resumed, _, skipped = fitted(context, tmp_path / "b.pt", model=model)
     assert skipped == 13
     assert all(torch.equal(undisturbed[name], resumed[name]) for name in resumed)
 
@@ -60,30 +61,30 @@ def test_training_resumes_to_the_same_weights(job, tmp_path, monkeypatch, model)
         {"model": "ssd-fpn"},
     ],
 )
-def test_each_of_the_papers_models_learns(job, tmp_path, settings):
-    _, losses, _ = fitted(job, tmp_path / "a.pt", steps=40, **settings)
+def test_each_of_the_papers_models_learns(context, tmp_path, settings):
+    _, losses, _ = fitted(context, tmp_path / "a.pt", steps=40, **settings)
     assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:3])
 
 
-def test_the_papers_recipe(job, tmp_path):
-    recipe = recipe_for(DefectTraining(model="gpp", preset="paper"), 1000)
-    assert (recipe.steps, recipe.batch_size, recipe.crop, recipe.weight_decay) == (
+def test_the_papers_recipe(context, tmp_path):
+    config = config_for(DefectTraining(model="gpp", preset="paper"), 1000)
+    assert (config.steps, config.batch_size, config.crop, config.weight_decay) == (
         500 * 63,
         16,
         512,
         0.0005,
     )
-    rates = [recipe.learning_rate_at(63 * epoch) for epoch in (0, 99, 100, 499)]
+    rates = [config.learning_rate_at(63 * epoch) for epoch in (0, 99, 100, 499)]
     assert rates == pytest.approx([1e-3, 1e-3, 0.33e-3, 0.33**4 * 1e-3])
     _, losses, _ = fitted(
-        job, tmp_path / "a.pt", model="gpp", preset="paper", steps=2, batch_size=2
+        context, tmp_path / "a.pt", model="gpp", preset="paper", steps=2, batch_size=2
     )
     assert np.isfinite(losses).all()
 
 
-def test_augmented_boxes_stay_on_their_defects(job, rng):
+def test_augmented_boxes_stay_on_their_defects(context, rng):
     hits = []
-    for batch in draw_pool(Tiles(job), 4, rng):
+    for batch in draw_pool(TileSource(context), 4, rng):
         for pair, boxes, labels in zip(
             batch["crops"].astype(int), batch["boxes"] / 2, batch["labels"]
         ):
@@ -96,12 +97,14 @@ def test_a_cut_piece_is_labelled_or_masked_and_never_background():
     boxes = np.array(
         [[10, 10, 30, 30], [115, 10, 135, 30], [125, 50, 145, 70], [200, 0, 220, 20]], float
     )
-    pieces, labels = crop(Sample(None, boxes, np.arange(4), np.ones(4), None), 0, 0, 128)
+    pieces, labels = boxes_in_crop(
+        AugmentedImage(None, boxes, np.arange(4), np.ones(4), None), 0, 0, 128
+    )
     assert labels.tolist() == [0, 1, MASKED] and pieces[:, 2].tolist() == [30, 128, 128]
 
 
-def test_batches_are_the_same_with_helpers_and_after_any_step(job):
-    sampler = Sampler(partial(draw_pool, Tiles(job), 2), POOL)
+def test_batches_are_the_same_with_helpers_and_after_any_step(context):
+    sampler = Sampler(partial(draw_pool, TileSource(context), 2), POOL)
     alone, helped = sampler.stream(3, range(60)), sampler.stream(3, range(29, 60), helpers=2)
     expected = [batch["crops"].tobytes() for batch in alone][29:]
     assert [batch["crops"].tobytes() for batch in helped] == expected and len(set(expected)) == 31

@@ -16,7 +16,7 @@ from aoi.pipeline.review.documents import idle_tags, new_detection
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
 
 WARP = Warp.rigid((1200, 640), np.array([[0.0, -1, 639], [1, 0, 0]]))

@@ -1,4 +1,7 @@
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -11,7 +14,7 @@ from PIL import Image, ImageOps
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import raster
 from aoi.pipeline.scans.header import read_header
-from aoi.pipeline.scans.raster import Raster, read_raster
+from aoi.pipeline.scans.raster import Raster, read_colour, read_raster
 from tests.helpers import put
 
 BITS = np.random.default_rng(0).random((6, 8)).repeat(16, 0).repeat(16, 1) > 0.5
@@ -32,6 +35,12 @@ WRITERS = {
     "plain.tif": lambda path: tifffile.imwrite(path, GREY),
     "lzw.tif": vips(GREY, compression="lzw"),
     "tiled-big.tif": vips(GREY, tile=True, bigtiff=True, tile_width=32, tile_height=32),
+    "tiled-with-private-tag.tif": lambda path: tifffile.imwrite(
+        path, GREY, tile=(32, 32), extratags=[(65000, "s", 0, "scanner 7", True)]
+    ),
+    "tiled-jpeg-pyramid.tif": vips(
+        GREY, tile=True, tile_width=32, tile_height=32, pyramid=True, compression="jpeg", Q=95
+    ),
     "white-is-zero.tif": lambda path: tifffile.imwrite(path, ~GREY, photometric="miniswhite"),
     "big-endian.tif": lambda path: tifffile.imwrite(path, GREY.astype(">u2") * 257, byteorder=">"),
     "fax.tif": lambda path: Image.fromarray(BITS).save(path, compression="group4"),
@@ -70,7 +79,17 @@ def test_exif_orientation_agrees_with_pillow(tmp_path, orientation):
 
 
 @pytest.mark.parametrize("large", [False, True])
-@pytest.mark.parametrize("name", ["plain.tif", "lzw.tif", "alpha.png", "colour.bmp", "odd [1].JPG"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "plain.tif",
+        "lzw.tif",
+        "tiled-with-private-tag.tif",
+        "alpha.png",
+        "colour.bmp",
+        "odd [1].JPG",
+    ],
+)
 def test_a_truncated_file_is_refused(tmp_path, monkeypatch, name, large):
     if large:
         monkeypatch.setattr(raster, "_IN_MEMORY_PIXELS", 0)
@@ -106,3 +125,112 @@ def test_windows_repeat_the_edge(rng):
 def test_a_dark_frame_stays_dark_and_only_a_mask_of_ones_is_stretched(tmp_path, top, read_as):
     path = put(tmp_path, "a.png", np.eye(64, dtype=np.uint8) * top)
     assert raster.read_raster(path).window(0, 0, 64, 64).max() == read_as
+
+
+def grey_of(source):
+    image = read_raster(source)
+    return image.window(0, 0, *image.size)
+
+
+LAYOUTS = {
+    "contiguous": lambda a: a,
+    "column-major": np.asfortranarray,
+    "backwards": lambda a: a[::-1, ::-1].copy()[::-1, ::-1],
+    "every other": lambda a: a.repeat(2, 1)[:, ::2],
+    "big-endian": lambda a: a.astype(a.dtype.newbyteorder(">")),
+}
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("channels", [(), (1,), (3,), (4,)])
+@pytest.mark.parametrize(
+    ("dtype", "top"), [("u1", 255), ("u1", 1), ("u2", 4095), ("u2", 65535), (bool, 1)]
+)
+def test_an_array_reads_as_its_png(tmp_path, monkeypatch, rng, dtype, top, channels, large):
+    if large:
+        monkeypatch.setattr(raster, "_IN_MEMORY_PIXELS", 0)
+    pixels = rng.integers(0, top + 1, (37, 53, *channels)).astype(dtype)
+    stored = np.atleast_3d(pixels * np.uint8(255) if dtype is bool else pixels)
+    path = tmp_path / "a.png"
+    cv2.imwrite(str(path), stored[..., [2, 1, 0, 3][: channels[0]]] if channels > (1,) else stored)
+    for layout in LAYOUTS.values():
+        array = layout(pixels)
+        array.flags.writeable = False
+        for read in (grey_of, read_colour):
+            np.testing.assert_array_equal(read(array), read(path), strict=True)
+
+
+@pytest.mark.parametrize("read", [grey_of, read_colour])
+def test_a_result_shares_no_memory_with_the_array(read):
+    array = GREY.copy()
+    before = read(array)
+    array[:] = 7
+    np.testing.assert_array_equal(before, read(GREY))
+    assert (read(array) == 7).all()
+
+
+@pytest.mark.parametrize("read", [read_raster, read_colour])
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (GREY / 255, "float64; scale it"),
+        (GREY.astype(int), "int64; convert it"),
+        (GREY.astype("u4"), "uint32; convert it"),
+        (np.stack([GREY] * 3), "channels come first"),
+        (np.dstack([GREY] * 2), r"shape \(96, 128, 2\); pass one image"),
+        (np.dstack([GREY] * 3)[None], "pass one image"),
+        (GREY[0], "pass one image"),
+        (GREY[:0], "empty array"),
+        (np.broadcast_to(np.uint8(0), (70_000, 70_000)), "70000 x 70000 px; the limit"),
+        (None, "NoneType; pass a path or a NumPy array"),
+        (Image.fromarray(GREY), "Image; pass a path or a NumPy array"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_no_image_is_refused_with_advice(read, source, cause):
+    with pytest.raises(InputError, match=cause):
+        read(source)
+
+
+@pytest.mark.parametrize("read", [grey_of, read_colour])
+@pytest.mark.parametrize(("name", "options"), [("a.png", {}), ("a.tif", {"tile": True})])
+def test_a_replaced_file_gives_its_new_pixels(tmp_path, read, name, options):
+    path = tmp_path / name
+    for pixels in (GREY, ~GREY, GREY.T):
+        vips(pixels, **options)(path)
+        np.testing.assert_array_equal(read(path), read(pixels))
+
+
+def test_pixels_that_the_caller_left_in_the_cache_of_libvips_are_not_served(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, GREY, tile=(32, 32))
+    pyvips.Image.tiffload(str(path), access="sequential", fail_on="error").avg()
+    tifffile.imwrite(path, GREY.T, tile=(32, 32))
+    np.testing.assert_array_equal(grey_of(path), GREY.T)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists open files through /proc")
+@pytest.mark.parametrize("read", [read_header, grey_of, read_colour])
+@pytest.mark.parametrize("name", ["tiled-big.tif", "lzw.tif", "alpha.png", "odd [1].JPG"])
+def test_a_read_leaves_no_open_file_and_nothing_cached(tmp_path, read, name):
+    WRITERS[name](tmp_path / name)
+    limit = pyvips.cache_get_max()
+    read(tmp_path / name)
+    open_files = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")]
+    assert str((tmp_path / name).resolve()) not in open_files
+    assert pyvips.cache_get_size() == 0
+    assert pyvips.cache_get_max() == limit > 0
+
+
+def test_private_tiff_tags_do_not_reach_stderr(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, GREY, extratags=[(65000, "s", 0, "scanner 7", True)])
+    script = (
+        "import logging, sys; from aoi.pipeline.scans import raster; logging.basicConfig();"
+        "raster.read_raster(sys.argv[1]); raster.read_colour(sys.argv[1])"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "VIPS_WARNING"}
+    done = subprocess.run(
+        [sys.executable, "-c", script, path], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")

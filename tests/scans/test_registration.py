@@ -8,7 +8,7 @@ from aoi.pipeline.scans.raster import Raster
 from aoi.pipeline.scans.template import Template
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.simulation.layout import draw_layout
-from aoi.pipeline.simulation.scanner import Scanner
+from aoi.pipeline.tasks.defects.simulation.scanner import Scanner
 
 
 def artwork(copper):

@@ -4,11 +4,11 @@ import pytest
 from aoi.pipeline import boxes
 from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.models.detections import Detections, merge_tiles
+from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.scans.shards import ShardWriter, TileStore
 from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import views
+from aoi.pipeline.selection import labelled_windows
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -41,14 +41,14 @@ def test_every_box_that_fits_is_whole_in_some_view_with_the_right_pixels(tmp_pat
     corners = boxes.around(rng.uniform(70, 830, (60, 2)), rng.uniform(5, 126, (60, 2)))
     labels = [dict(zip(boxes.XYXY, box), label=str(n)) for n, box in enumerate(corners)]
     store, whole, area = TileStore().index(tmp_path, tiles), set(), 0
-    for view in views(tiles, labels, Warp.rigid((1001, 900))):
-        x, y = view["x"], view["y"]
+    for (view, on_grid), shown in labelled_windows(tiles, labels, Warp.rigid((1001, 900))):
+        x, y = view.x, view.y
         np.testing.assert_array_equal(store.read_window(view)[0], picture[y : y + 128, x : x + 128])
         window = np.array([x, y, x + 128, y + 128])
-        assert len(view["boxes"]) == np.count_nonzero(boxes.iou(corners, window))
-        fits = boxes.contains(np.array([0, 0, 128, 128]), corners_of(view["boxes"]))
-        whole |= {box["label"] for box, inside in zip(view["boxes"], fits) if inside}
-        area += not view["on_grid"]
+        assert len(shown) == np.count_nonzero(boxes.iou(corners, window))
+        fits = boxes.contains(np.array([0, 0, 128, 128]), corners_of(shown))
+        whole |= {box["label"] for box, inside in zip(shown, fits) if inside}
+        area += not on_grid
     assert len(whole) == 60 and area > 10
 
 

@@ -6,7 +6,7 @@ import shutil
 import cv2
 import pytest
 
-from aoi.pipeline.simulation.bottle_line import BottleLine
+from aoi.pipeline.tasks.codes.simulation import BottleLine
 from tests.helpers import put
 
 UP_TO_TRAINING = "ingest", "tile", "annotate", "split", "select", "synthesize", "train"

@@ -8,10 +8,13 @@ import pytest
 
 from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.params import CodeParams, DefectParams, PartParams, TileParams
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import tile_images
-from aoi.pipeline.tasks import DEFECTS
+from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.tasks.codes.params import CodeParams
+from aoi.pipeline.tasks.components.params import PartParams
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
 from aoi.pipeline.workers import Workers
 from aoi.project import deeppcb, params_file
 from tests.helpers import Folder, put
@@ -246,10 +249,11 @@ def test_a_refused_scan_does_not_cost_the_others_their_template(layout, tmp_path
     ).images
     shards, options = tmp_path / "tiles", {"code": "", "workers": Workers()}
     tiled = tile_images(
-        [*rows.values()], tmp_path / "raw", shards, TileParams(), DEFECTS, **options
+        [*rows.values()], tmp_path / "raw", shards, ScanTiling(), DEFECTS, **options
     )
     assert [finding.image for finding in tiled.findings] == ["a.png"]
-    scan, template = TileStore().index(shards, tiled.tiles).read_window(tiled.tiles[0])
+    store = TileStore().index(shards, tiled.tiles)
+    scan, template = store.read_window(Window.of_tile(tiled.tiles[0]))
     assert np.array_equal(template, board) and np.array_equal(scan, board)
 
 

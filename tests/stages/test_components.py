@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
+import aoi
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.models.detector import load_detector
-from aoi.pipeline.tasks import COMPONENTS
+from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 
 
@@ -51,8 +51,8 @@ def test_a_chip_larger_than_a_tile_is_found_whole(assembly, tmp_path):
     chip = boxes[geometry.areas(boxes).argmax()]
     zoom = 700 / geometry.sizes(chip).max()
     photo = cv2.resize(cv2.imread(str(assembly.raw / image)), None, fx=zoom, fy=zoom)
-    detector = load_detector(assembly.root / "models/line")
-    assert geometry.iou(detector.run(photo).boxes, chip * zoom).max() > 0.6
+    found = aoi.load_model(assembly.root / "models/line").inspect(photo[..., ::-1]).detections
+    assert geometry.iou(np.array([each.box for each in found]), chip * zoom).max() > 0.6
 
 
 @pytest.mark.parametrize("pixels", [np.zeros((1, 1), "u1"), np.full((40, 900), 4000, "u2")])

@@ -1,16 +1,16 @@
 import json
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import cv2
 import pytest
 
-from aoi.pipeline.params import PARAMS
+from aoi.pipeline.evaluation.thresholds import operating_points
 from aoi.pipeline.review.database import free_port
-from aoi.project import fingerprints, params_file
+from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.project import params_file
 from tests.helpers import ENVIRONMENT, put
 
 
@@ -116,11 +116,17 @@ def test_training_sees_nothing_of_the_test_split(trained):
 
 
 def test_a_required_recall_moves_the_threshold_and_keeps_the_weights(project):
-    weights = (project.root / "models/line/weights.npz").read_bytes()
-    project.set("train.required_recall=0.3")
+    def model():
+        return json.loads((project.root / "models/line/model.json").read_text())
+
+    before, weights = model(), (project.root / "models/line/weights.npz").read_bytes()
+    val = project.table("boxes")[lambda boxes: boxes["image"].isin(project.scans("val"))]
+    predictions = project.table("predictions")[lambda p: p["image"].isin(project.scans("val"))]
+    most = operating_points(predictions, val, DEFECTS.scoring.match)["recall"].max()
+    project.set(f"train.required_recall={most - 0.001}")
     project.stages("train")
-    card = json.loads((project.root / "models/line/model.json").read_text())
-    assert card["provenance"]["val"]["recall"] >= 0.3
+    assert model()["threshold"] < before["threshold"]
+    assert model()["provenance"]["val"]["recall"] == pytest.approx(most, abs=1e-4)
     assert (project.root / "models/line/weights.npz").read_bytes() == weights
 
 
@@ -175,55 +181,6 @@ def test_the_report_is_offline_shows_errors_and_keeps_text_as_text(project):
         and "Results by shift" in report
         and "simulated" in report
     )
-
-
-@pytest.mark.parametrize("stage", fingerprints.STAGES)
-def test_a_fingerprint_covers_all_the_code_that_its_stage_imports(stage):
-    script = f"import sys, aoi.stages.{stage}; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True
-    ).stdout.split()
-    covered = fingerprints.sources(f"aoi.stages.{stage}")
-    of_params = (
-        "aoi.pipeline.tasks",
-        "aoi.pipeline.classes",
-    )  # loaded by every stage, and used by some
-    ours = [
-        m.removeprefix("aoi.").replace(".", "/")
-        for m in loaded
-        if m.startswith("aoi.pipeline.") and not m.startswith((*fingerprints._IGNORED, *of_params))
-    ]
-    assert ours and not [
-        m for m in ours if fingerprints.installed(f"{m}.py") and f"{m}.py" not in covered
-    ]
-    assert not {"torch", "fiftyone", "dvc", "sklearn", "skimage", "albumentations"} & set(loaded)
-
-
-@pytest.mark.parametrize(
-    ("path", "task", "stages"),
-    [
-        ("report/report.html.j2", "defects", {"evaluate"}),
-        ("scans/registration.py", "defects", {"tile"}),
-        ("scans/registration.py", "codes", set()),
-        ("annotations/formats/voc.py", "defects", {"annotate"}),
-        ("models/cascade/runner.py", "defects", {"train", "predict"}),
-        ("models/two_looks/networks.py", "components", {"train", "predict"}),
-        ("models/paper/network.py", "defects", set()),
-        ("models/spotter/network.py", "defects", set()),
-        ("synthesis/code_damage.py", "codes", {"synthesize", "evaluate"}),
-        ("review/store.py", "defects", set()),
-    ],
-)
-def test_an_edit_reruns_only_the_stages_that_use_it(path, task, stages):
-    def edited(name):
-        text = fingerprints.installed(name)
-        return text + "# edited" if name == f"pipeline/{path}" else text
-
-    params, fingerprint = PARAMS[task](), fingerprints.fingerprint
-    changed = {
-        s for s in fingerprints.STAGES if fingerprint(s, params) != fingerprint(s, params, edited)
-    }
-    assert changed == stages
 
 
 def test_this_repository_is_a_project_like_any_other(empty):

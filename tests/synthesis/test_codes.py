@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from aoi.pipeline.codes.lettering import Lettering
-from aoi.pipeline.codes.strokes import Code
-from aoi.pipeline.synthesis.code_damage import METHODS
-from aoi.pipeline.synthesis.codes import damage
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering
+from aoi.pipeline.tasks.codes.locator.strokes import Code
+from aoi.pipeline.tasks.codes.synthesis import damage
+from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
 from aoi.project.fingerprints import sources
 
 CODE = Code(np.array([170.0, 150]), np.array([144.0, 66]))
@@ -26,7 +26,7 @@ def printed(rng):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_negative_damages_the_code_and_a_decoy_leaves_it_alone(printed, rng, method, light):
     (frame, dots), lettering = printed, Lettering(light)
-    frame, on_code, decoys = lettering.dark(frame), np.s_[117:183, 98:242], []
+    frame, on_code, decoys = lettering.with_dark_ink(frame), np.s_[117:183, 98:242], []
     for _ in range(15):
         negative = damage(frame, CODE, lettering, method, False, rng)
         assert (np.abs(negative.astype(int) - frame)[on_code] > 20).sum() > 0.08 * dots.sum()
@@ -48,6 +48,8 @@ def test_nothing_is_made_where_there_is_no_code_to_damage(rng):
 
 
 def test_the_simulated_printer_shares_no_code_with_synthesis():
-    printer = sources("aoi.pipeline.simulation.bottles")
-    assert not [path for path in printer if "synthesis" in path or "codes" in path]
-    assert not [path for path in sources("aoi.pipeline.synthesis.codes") if "simulation" in path]
+    printer = sources("aoi.pipeline.tasks.codes.simulation.bottles")
+    assert printer and not [path for path in printer if "synthesis" in path or "locator" in path]
+    assert not [
+        path for path in sources("aoi.pipeline.tasks.codes.synthesis") if "simulation" in path
+    ]

@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage
 
 from aoi.pipeline.scans.difference import difference
-from aoi.pipeline.synthesis.defects import KINDS, add_defect
-from aoi.pipeline.synthesis.hard_clean import hard_clean
+from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
+from aoi.pipeline.tasks.defects.synthesis.painting import KINDS, add_defect
 
 EIGHT = np.ones((3, 3))
 

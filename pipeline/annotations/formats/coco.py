@@ -6,57 +6,59 @@ from collections.abc import Iterator, Sequence
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
-    Shape,
-    enclose,
+    bounding_box,
     refuse_scores,
     rotated_box,
     stated_size,
 )
 from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.rows import JsonObject
 
 SUFFIXES = ("json",)
 IMAGE_FOLDER = "images"
 
 
 def recognises(document: Document) -> bool:
+    """Whether the JSON has COCO's lists `images` and `annotations`."""
     content = document.content
     return isinstance(content, dict) and "images" in content and "annotations" in content
 
 
 def read(document: Document) -> Iterator[Entry]:
+    """Yield an entry for each listed image. With no `bbox`, the polygon gives the box."""
     content = document.content
     names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
-    shapes: dict[str, list[Shape]] = {str(image["id"]): [] for image in content["images"]}
-    if len(shapes) < len(content["images"]) or len(names) < len(content["categories"]):
+    boxes: dict[str, list[Box]] = {str(image["id"]): [] for image in content["images"]}
+    if len(boxes) < len(content["images"]) or len(names) < len(content["categories"]):
         raise InputError("gives one id to two images or two categories")
     refuse_scores(annotation.get("score") for annotation in content["annotations"])
     for annotation in content["annotations"]:
         image, category = str(annotation["image_id"]), str(annotation["category_id"])
-        if image not in shapes or category not in names:
-            unknown = f"image_id {image}" if image not in shapes else f"category_id {category}"
+        if image not in boxes or category not in names:
+            unknown = f"image_id {image}" if image not in boxes else f"category_id {category}"
             document.problem(None, f"annotation {annotation.get('id')} has an unknown {unknown}")
         elif annotation.get("bbox"):
             x, y, width, height = map(float, annotation["bbox"])
             rotation = float((annotation.get("attributes") or {}).get("rotation") or 0)
-            shapes[image].append(
-                rotated_box(names[category], x, y, x + width, y + height, rotation)
-            )
+            boxes[image].append(rotated_box(names[category], x, y, x + width, y + height, rotation))
         else:
             flat = [value for outline in annotation["segmentation"] for value in outline]
-            shapes[image].append(enclose(names[category], zip(flat[::2], flat[1::2])))
+            boxes[image].append(bounding_box(names[category], zip(flat[::2], flat[1::2])))
     for image in content["images"]:
         size = stated_size(image.get("width"), image.get("height"))
-        yield Entry([image["file_name"]], shapes[str(image["id"])], size)
+        yield Entry([image["file_name"]], boxes[str(image["id"])], size)
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    images: list[dict] = []
-    annotations: list[dict] = []
+    """Yield the path and text of annotations.json. Categories are numbered from 1."""
+    images: list[JsonObject] = []
+    annotations: list[JsonObject] = []
     for image_id, picture in enumerate(pictures, 1):
         size = {"width": picture.width, "height": picture.height}
         images.append({"id": image_id, "file_name": picture.name, **size})
-        for label, x1, y1, x2, y2, score in picture.boxes:
+        for (label, x1, y1, x2, y2), score in picture.boxes_with_scores:
             annotation = {
                 "id": len(annotations) + 1,
                 "image_id": image_id,

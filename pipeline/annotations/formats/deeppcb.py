@@ -5,26 +5,32 @@ Its submission format, `x1,y1,x2,y2,confidence,class` in whole pixels, is read a
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
-from aoi.pipeline.annotations.documents import Document, Entry, Shape, refuse_scores
-from aoi.pipeline.annotations.pictures import Picture, number
-from aoi.pipeline.classes import DEFECT_CLASSES
+from aoi.pipeline import deeppcb
+from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores
+from aoi.pipeline.annotations.pictures import SCORE_DIGITS, Picture, format_number
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import AnnotateParams
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only
-CLASSES = {str(number): name for number, name in enumerate(DEFECT_CLASSES, 1)}
 _STARTS_WITH_A_BOX = re.compile(r"^\s*(-?[\d.]+[\s,;]+){4}", re.MULTILINE)
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 
 
 def recognises(document: Document) -> bool:
+    """Whether some line of the text starts with four numbers."""
     return _STARTS_WITH_A_BOX.search(document.content) is not None
 
 
 def read(document: Document) -> Iterator[Entry]:
-    shapes: list[Shape] = []
-    names = CLASSES | document.params.aliases
+    """Yield the file's one entry. A malformed line is noted in `document.problems`."""
+    boxes: list[Box] = []
+    box_lines: list[int] = []
+    names = _class_names(document.params)
     for line, text in enumerate(document.content.split("\n"), 1):
         if not (text := text.strip(" \t,;")):
             continue
@@ -34,23 +40,42 @@ def read(document: Document) -> Iterator[Entry]:
             if label not in names and (scored := re.fullmatch(r"([\d.e-]+),(.+)", label)):
                 refuse_scores([scored[1]])
                 label = scored[2].strip()
-            shapes.append(
-                (names.get(label, label), float(x1), float(y1), float(x2), float(y2), line)
-            )
+            boxes.append(Box(names.get(label, label), float(x1), float(y1), float(x2), float(y2)))
+            box_lines.append(line)
         except ValueError:
             document.problem(line, f"expected `x1 y1 x2 y2 class`, found {text[:60]!r}")
-    yield Entry([document.stem], shapes)
+    yield Entry([document.stem], boxes, box_lines=box_lines, deeppcb_names=True)
+
+
+def _class_names(params: AnnotateParams) -> dict[str, str]:
+    """The words in the class column that stand for another name: aliases, and DeepPCB's numbers.
+
+    The number 1 means `open` only in a dataset that knows that name, and has no class `1`.
+    """
+    known = (*params.classes, *params.aliases, *params.ignore)
+    return _numbered_classes(known, tuple(params.classes)) | params.aliases
+
+
+@cache
+def _numbered_classes(known: tuple[str, ...], classes: tuple[str, ...]) -> dict[str, str]:
+    keys = set(map(class_key, known))
+    return {
+        number: name
+        for number, name in deeppcb.CLASS_OF_NUMBER.items()
+        if class_key(name) in keys and number not in classes
+    }
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of a submission file for each picture. A label's score is 1."""
     if broken := [name for name in classes if re.search(r"[,\r\n]", name)]:
         raise InputError(f"the class {broken[0]!r} cannot be written in this format")
     for picture in pictures:
         lines = []
-        for box in picture.boxes:
-            x1, y1, x2, y2 = (round(value) for value in box[1:5])
-            confidence = number(1 if box.score is None else box.score, 7)
+        for box, score in picture.boxes_with_scores:
+            x1, y1, x2, y2 = (round(value) for value in box.xyxy)
+            confidence = format_number(1 if score is None else score, SCORE_DIGITS)
             lines.append(
                 f"{x1},{y1},{max(x2, x1 + 1)},{max(y2, y1 + 1)},{confidence},{box.label}\n"
             )
-        yield f"{picture.stem.rpartition('/')[2].removesuffix('_test')}.txt", "".join(lines)
+        yield f"{deeppcb.pair_name(picture.stem.rpartition('/')[2])}.txt", "".join(lines)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores, stated_size
 from aoi.pipeline.annotations.pictures import Picture
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.catalog.sheet import IMAGE_COLUMN, Sheet, read_number, read_sheet, sheet_text
+from aoi.pipeline.boxes import XYXY, Box
+from aoi.pipeline.catalog.csv_io import IMAGE_COLUMN, CsvTable, csv_text, read_csv, read_number
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("csv", "tsv")
@@ -20,22 +20,25 @@ _ALIASES = {
 }
 
 
-def _sheet(document: Document) -> Sheet | None:
-    return read_sheet(document.content, ("image", "label"), _KNOWN, _ALIASES) or read_sheet(
+def _table(document: Document) -> CsvTable | None:
+    return read_csv(document.content, ("image", "label"), _KNOWN, _ALIASES) or read_csv(
         document.content, ("x1", "y1"), _KNOWN, _ALIASES
     )
 
 
 def recognises(document: Document) -> bool:
-    return _sheet(document) is not None
+    """Whether a header row names the columns image and label, or x1 and y1."""
+    return _table(document) is not None
 
 
 def read(document: Document) -> Iterator[Entry]:
-    table = _sheet(document)
+    """Yield an entry for each image, with the boxes of all its rows."""
+    table = _table(document)
     assert table is not None
     if missing := [name for name in ("image", "label", *XYXY) if name not in table.columns]:
         raise InputError(f"lacks the columns {', '.join(missing)}; a box is its two corners")
     entries: dict[str, Entry] = {}
+    box_lines: dict[str, list[int]] = {}
     scores = []
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
@@ -44,11 +47,15 @@ def read(document: Document) -> Iterator[Entry]:
                 raise InputError("the image cell is empty")
             if row["image"] not in entries:
                 size = [read_number(row.get(side) or "0") for side in ("width", "height")]
-                entries[row["image"]] = Entry([row["image"]], [], stated_size(*size), line=line)
+                lines = box_lines[row["image"]] = []
+                entries[row["image"]] = Entry(
+                    [row["image"]], [], stated_size(*size), line=line, box_lines=lines
+                )
             if row["label"] or any(row[name] for name in XYXY):
                 scores.append(read_number(row.get("score") or "1"))
                 x1, y1, x2, y2 = (read_number(row[name], table.separator) for name in XYXY)
-                entries[row["image"]].shapes.append((row["label"], x1, y1, x2, y2, line))
+                entries[row["image"]].boxes.append(Box(row["label"], x1, y1, x2, y2))
+                box_lines[row["image"]].append(line)
         except InputError as error:
             document.problem(line, str(error))
     refuse_scores(scores)
@@ -56,13 +63,15 @@ def read(document: Document) -> Iterator[Entry]:
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    scored = any(box.score is not None for picture in pictures for box in picture.boxes)
-    columns = ["image", "label", *XYXY, "score"][: 6 + scored]
+    """Yield the path and text of boxes.csv. Predictions get a column `score`."""
+    columns = ["image", "label", *XYXY]
+    if any(picture.scores for picture in pictures):
+        columns.append("score")
     rows: list[Sequence[object]] = []
     for picture in pictures:
         rows += [
-            [picture.name, box.label, *(round(v, 3) for v in box[1:5]), box.score][: len(columns)]
-            for box in picture.boxes
+            [picture.name, box.label, *(round(v, 3) for v in box.xyxy), score][: len(columns)]
+            for box, score in picture.boxes_with_scores
         ] or [[picture.name, *[""] * (len(columns) - 1)]]
     # The byte-order mark tells a spreadsheet that the text is UTF-8.
-    yield "boxes.csv", "\ufeff" + sheet_text(columns, rows)
+    yield "boxes.csv", "\ufeff" + csv_text(columns, rows)

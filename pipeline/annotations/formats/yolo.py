@@ -13,20 +13,24 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from aoi.pipeline import files
-from aoi.pipeline.annotations.documents import Document, Entry, Shape, enclose, refuse_scores
+from aoi.pipeline.annotations.documents import Document, Entry, bounding_box, refuse_scores
 from aoi.pipeline.annotations.formats import deeppcb
-from aoi.pipeline.annotations.pictures import Picture, by_split, number
+from aoi.pipeline.annotations.pictures import Picture, by_split, format_number
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.deeppcb import CLASS_OF_NUMBER
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = "images"
 NAMES_FILE = re.compile(r"(^|/)([^/]+\.ya?ml|classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
 _RELATIVE_LINE = re.compile(r"^\s*\d+(\.0*)?(\s+-?([01]?[.,]\d+|[01]|[\d.]+e-\d+)){4,}\s*$", re.M)
-_LARGEST_SHARE = 1.5
+_LARGEST_SHARE = 1.5  # a larger value is in pixels, and no share that overhangs the image
+_SHARE_DIGITS = 9  # decimals written, which keep 0.01 px in the largest image
 _MAX_NAMES_BYTES = 1_000_000
 
 
 def recognises(document: Document) -> bool:
+    """Whether the text is YOLO's and not DeepPCB's, unless `annotate.text_format` decides."""
     if document.params.text_format != "auto":
         return document.params.text_format != "deeppcb" and deeppcb.recognises(document)
     if _RELATIVE_LINE.search(document.content):
@@ -37,15 +41,17 @@ def recognises(document: Document) -> bool:
     if not names or "," in document.content or not deeppcb.recognises(document):
         return False
     rows = [line.split() for line in document.content.splitlines() if line.strip()]
-    return all(row[0] in names for row in rows) or any(r[-1] not in deeppcb.CLASSES for r in rows)
+    return all(row[0] in names for row in rows) or any(r[-1] not in CLASS_OF_NUMBER for r in rows)
 
 
 def read(document: Document) -> Iterator[Entry]:
+    """Yield the file's one entry. A malformed line is noted in `document.problems`."""
     names = document.class_names() or document.params.aliases
     if not names:
         raise InputError("is YOLO, but no data.yaml, classes.txt or obj.names names its classes")
     in_pixels = document.params.text_format == "yolo-pixels"
-    shapes: list[Shape] = []
+    boxes: list[Box] = []
+    box_lines: list[int] = []
     for line, text in enumerate(document.content.split("\n"), 1):
         if not (fields := text.replace(",", ".").split()):
             continue
@@ -56,16 +62,9 @@ def read(document: Document) -> Iterator[Entry]:
             label = names.get(f"{index:g}", "")
             if len(values) == 4:
                 x, y, width, height = values
-                shape: Shape = (
-                    label,
-                    x - width / 2,
-                    y - height / 2,
-                    x + width / 2,
-                    y + height / 2,
-                    line,
-                )
+                box = Box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
             elif len(values) >= 6:
-                shape = enclose(label, zip(values[::2], values[1::2], strict=True), line)
+                box = bounding_box(label, zip(values[::2], values[1::2], strict=True))
             else:
                 raise ValueError(text)
         except ValueError:
@@ -80,10 +79,11 @@ def read(document: Document) -> Iterator[Entry]:
         elif not label:
             document.problem(line, f"class number {fields[0]} is not in the export's class list")
         else:
-            shapes.append(shape)
+            boxes.append(box)
+            box_lines.append(line)
     # Even with yolo-pixels, a file that stays within 0 to 1 holds shares.
-    relative = not in_pixels or all(max(shape[1:5]) <= _LARGEST_SHARE for shape in shapes)
-    yield Entry([document.stem], shapes, relative=relative)
+    relative = not in_pixels or all(max(box.xyxy) <= _LARGEST_SHARE for box in boxes)
+    yield Entry([document.stem], boxes, relative=relative, box_lines=box_lines)
 
 
 def read_class_names(path: Path) -> dict[str, str] | None:
@@ -117,13 +117,15 @@ def read_class_names(path: Path) -> dict[str, str] | None:
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each picture's labels, each split's list, and data.yaml."""
     for picture in pictures:
         lines = []
-        for label, x1, y1, x2, y2, score in picture.boxes:
+        for (label, x1, y1, x2, y2), score in picture.boxes_with_scores:
             w, h = picture.width, picture.height
             values = [(x1 + x2) / 2 / w, (y1 + y2) / 2 / h, (x2 - x1) / w, (y2 - y1) / h]
             values += [] if score is None else [score]
-            lines.append(f"{classes.index(label)} {' '.join(number(v, 9) for v in values)}\n")
+            numbers = " ".join(format_number(value, _SHARE_DIGITS) for value in values)
+            lines.append(f"{classes.index(label)} {numbers}\n")
         yield f"labels/{picture.stem}.txt", "".join(lines)
     splits = by_split(pictures)
     for split, members in splits.items():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import TASK_NAMES
 
 settings_option = click.option(
     "--set",
@@ -18,7 +18,7 @@ settings_option = click.option(
 @click.command("add")
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--task", type=click.Choice(list(TASKS)), help="Needed for a new dataset.")
+@click.option("--task", type=click.Choice(TASK_NAMES), help="Needed for a new dataset.")
 @click.option(
     "--into", default="", metavar="FOLDER", help="Put the files in this folder of the dataset."
 )

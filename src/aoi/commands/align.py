@@ -1,3 +1,5 @@
+"""`aoi align`: registers one scan."""
+
 import json
 import math
 from pathlib import Path
@@ -30,10 +32,10 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
 
     from aoi.pipeline import files
     from aoi.pipeline.errors import InputError
-    from aoi.pipeline.params import TileParams
     from aoi.pipeline.scans.overlay import Overlay, is_overlay
     from aoi.pipeline.scans.pairs import align_files
-    from aoi.pipeline.scans.survey import Survey
+    from aoi.pipeline.tasks.defects.params import ScanTiling
+    from aoi.pipeline.tasks.defects.survey import Survey
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")
@@ -43,7 +45,7 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
         aligned = align_files(scan, template)
     except InputError as error:
         raise InputError(f"{scan}: {error}") from None
-    survey, picture, cut = Survey(aligned), Overlay(aligned.warp.size), TileParams()
+    survey, picture, cut = Survey(aligned), Overlay(aligned.warp.size), ScanTiling()
     for tile in aligned.tiles(cut.size, cut.overlap, binarise=True):
         survey.add(tile)
         if overlay:
@@ -60,9 +62,8 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
         )
         grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2).round()
         points = np.column_stack([grid, aligned.warp.to_scan(grid)]).round(3).tolist()
-        shown = ("x", "y", "width", "height", "quality", "uncovered")
-        tiles = [{key: tile[key] for key in shown} for tile in survey.tiles]
-        click.echo(json.dumps(fit | {"points": points, "tiles": tiles}))
+        tiles = [{k: v for k, v in tile.items() if k != "differing"} for tile in survey.tiles]
+        click.echo(json.dumps({**fit, "points": points, "tiles": tiles}))
     else:
         rated = [tile for tile in survey.tiles if tile["quality"] is not None]
         click.echo(
@@ -70,7 +71,7 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
             f"{fit['shift']:.1f} px off centre"
         )
         if rated:
-            worst = min(rated, key=lambda tile: tile["quality"])
+            worst = min(rated, key=lambda tile: tile["quality"] or 0)
             click.echo(
                 f"quality {fit['quality']:.3f}; worst tile {worst['quality']:.3f}, "
                 f"at {worst['x']}, {worst['y']}"

@@ -1,3 +1,5 @@
+"""`aoi audit`: lists what is wrong or suspect."""
+
 import json
 from dataclasses import asdict
 from itertools import groupby

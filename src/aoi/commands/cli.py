@@ -2,10 +2,13 @@
 
 import atexit
 import gc
+import os
 import sqlite3
 
 import click
 
+from aoi import __version__
+from aoi.api.install import needing_full_install
 from aoi.commands import (
     add,
     align,
@@ -22,6 +25,7 @@ from aoi.commands import (
     status,
 )
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.privacy import opt_out
 
 
 class _Aoi(click.Group):
@@ -29,7 +33,8 @@ class _Aoi(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with needing_full_install("this command"):
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except InputError as error:
@@ -43,9 +48,12 @@ class _Aoi(click.Group):
 
 
 @click.group(cls=_Aoi, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="aoi-pipeline")
+@click.version_option(__version__)
 def main() -> None:
     """From a production line's raw images to a versioned dataset, a model and a report."""
+    opt_out()
+    # Or pydantic reads the metadata of every installed package, at each start.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Collecting cycles, while libraries load and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

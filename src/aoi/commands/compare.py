@@ -1,3 +1,5 @@
+"""`aoi compare`."""
+
 import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -87,6 +89,6 @@ def _judge(name: str, old: "Revision", new: "Revision") -> "Verdict":
     return verdict
 
 
-def _flat(verdict: "Verdict") -> dict:
+def _flat(verdict: "Verdict") -> dict[str, object]:
     fields = asdict(verdict)
     return (fields.pop("comparison") or {"verdict": "not compared"}) | fields

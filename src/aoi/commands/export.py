@@ -45,42 +45,41 @@ def command(
     splits: tuple[str, ...],
 ) -> None:
     """Write the labels or predictions of the dataset NAME for other tools."""
+    from aoi.api.dataset import tables_of
     from aoi.pipeline import tables
     from aoi.pipeline.annotations import exporting
-    from aoi.pipeline.annotations.formats import FORMATS
+    from aoi.pipeline.annotations.formats import EXPORT_FORMATS
     from aoi.pipeline.errors import InputError, counted
+    from aoi.pipeline.rows import ImageBox, LabelledImage, TileRow
     from aoi.pipeline.scans.warp import Warp
-    from aoi.pipeline.selection import by_image
     from aoi.project.current import current
     from aoi.project.dataset import Dataset
 
-    writable = [key for key, module in FORMATS.items() if hasattr(module, "write")]
-    if (format_name := format_name.lower()) not in writable:
-        raise InputError(f"--format must be one of {', '.join(writable)}")
+    if (format_name := format_name.lower()) not in EXPORT_FORMATS:
+        raise InputError(f"--format must be one of {', '.join(EXPORT_FORMATS)}")
     dataset = Dataset.named(name)
     # So that `kill` cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if out.resolve().is_relative_to((dataset.root / "data").resolve()):
         raise InputError(f"--out {out} is within the project's data; name a folder outside it")
     with current(dataset) as now:
-        now.stop_on_errors()
-        images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-        images = images[images["state"] != "excluded"]
+        own = tables_of(now)
+        images = own.images[own.images["state"] != "excluded"]
         images = images[images["split"].isin(splits)] if splits else images
-        boxes = now.boxes
+        boxes = own.boxes
         if predictions:
-            if not now.predicted or not images["image"].isin(now.predicted[1]["image"]).all():
+            if own.threshold is None or not images["predicted"].all():
                 raise InputError(f"{name} lacks up-to-date predictions; run `dvc repro`")
-            boxes = now.predicted[0][now.predicted[0]["score"] >= min_score]
-        boxes_of = by_image(boxes)
+            boxes = own.predictions[own.predictions["score"] >= min_score]
+        boxes_of = tables.by_image(boxes, ImageBox)
 
         def items() -> Iterator[exporting.Item]:
             if tiles:
                 tile_table, alignments, store, refused = now.tiled
                 dataset.stop_on_errors(refused)
-                tiles_of = by_image(tile_table)
+                tiles_of = tables.by_image(tile_table, TileRow)
                 warps = dict(zip(alignments["image"], alignments["warp"]))
-            for image in tables.records(images):
+            for image in tables.records(images, LabelledImage):
                 key = image["image"]
                 whole = exporting.whole_image(image, boxes_of[key], predictions, dataset.raw)
                 if tiles:

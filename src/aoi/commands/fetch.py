@@ -1,3 +1,5 @@
+"""`aoi fetch`: adds a public dataset."""
+
 import tempfile
 from pathlib import Path
 

@@ -1,18 +1,25 @@
+"""`aoi inspect`."""
+
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from aoi.commands.stage import workers_option
 
-_IMAGES_PER_HELPER = 4
+if TYPE_CHECKING:
+    from aoi import Result
+
+_IMAGES_PER_HELPER = 4  # with fewer, a large scan does better on its own threads
 _STATUS = {"pass": 0, "fail": 1, "error": 2}
 
 
 @click.command("inspect")
-@click.argument("model", metavar="MODEL_DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="MODEL_DIR", type=click.Path(path_type=Path))
 @click.argument("images", metavar="[IMAGE]...", nargs=-1)
 @click.option(
     "--template", help="The golden image. Without it, X_test.jpg takes the X_temp.jpg beside it."
@@ -22,12 +29,12 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
     "--watch",
     metavar="DIR",
     type=click.Path(path_type=Path),
-    help="Judge images as they arrive here, until Ctrl-C. Prints JSON.",
+    help="Inspect images as they arrive here, until Ctrl-C. Prints JSON.",
 )
 @click.option(
     "--journal",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="With --watch: where to note what is judged, in place of the usual file.",
+    help="With --watch: where to note what is inspected, in place of the usual file.",
 )
 @click.option("--screen", is_flag=True, help="With --watch: serve the operator's page.")
 @click.option(
@@ -39,7 +46,7 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
 )
 @workers_option
 def command(
-    model: Path,
+    folder: Path,
     images: tuple[str, ...],
     template: str | None,
     as_json: bool,
@@ -49,61 +56,36 @@ def command(
     port: int,
     workers: int | None,
 ) -> None:
-    """Judge images with a trained model.
+    """Inspect images with a trained model.
 
-    Exit status 0 means that all passed, 1 that one failed, and 2 that one could not be judged.
+    Exit status 0 means that all passed, 1 that one failed, and 2 that one could not be inspected.
     """
     if bool(images) == bool(watch):
         raise click.UsageError("name images, or a folder with --watch")
     if (journal or screen) and not watch:
         raise click.UsageError("--journal and --screen need --watch")
 
-    from aoi.pipeline.ahead import made_ahead
-    from aoi.pipeline.errors import InputError
-    from aoi.pipeline.models.detector import load_detector
-    from aoi.pipeline.models.inspection import as_line, inspect_image
+    import aoi
+    from aoi.pipeline.prefetch import prefetch_map
     from aoi.pipeline.workers import cores
 
-    detector = load_detector(model)
-    task = detector.card.task
-    if template and not task.has_templates:
-        raise InputError(f"a model for {task.name} takes no --template")
-    paired = task.has_templates and not template
-    if paired and (alone := next((image for image in images if not _partner(image)), watch)):
-        raise InputError(f"{alone} needs its golden image: add --template")
-
-    def judge(image: str) -> dict:
-        golden = _partner(image) if paired else template
-        return as_line(image, inspect_image(detector, image, golden), detector)
-
+    model, golden = aoi.load_model(folder), template or None
+    for image in images or [str(watch)]:
+        model.template_for(image, golden)  # a wrong call is refused before any image is inspected
+    inspect = partial(model.inspect, template=golden)
     if watch:
-        region = detector.card.tile.region
-        raise SystemExit(_watch(watch, judge, journal, port if screen else None, region))
-    # A single large scan has its own threads.
+        raise SystemExit(_watch(watch, inspect, journal, port if screen else None, model.region))
+    status = 0
     helpers = min(workers or cores(), len(images) // _IMAGES_PER_HELPER)
-    lines = made_ahead(judge, images, helpers)
-    raise SystemExit(max(_print(line, as_json) for line in lines))
-
-
-def _print(line: dict, as_json: bool) -> int:
-    """Returns the exit status that this line calls for."""
-    if as_json:
-        click.echo(json.dumps(line))
-        return _STATUS[line["verdict"]]
-    click.echo(
-        f"{line['image']}: {line['verdict']}" + (f" ({line['reason']})" if "reason" in line else "")
-    )
-    for name, total in line.get("components", {}).items():
-        click.echo(f"  {name}: {total['count']:,}, covering {total['area']:,} square px")
-    for call in () if "components" in line else line["detections"]:
-        place = " ".join(f"{edge:g}" for edge in call["box"])
-        click.echo(f"  {call['label']} {call['score']:.2f} at {place}")
-    return _STATUS[line["verdict"]]
+    for result in prefetch_map(inspect, images, helpers):
+        click.echo(json.dumps(result.to_dict()) if as_json else model.describe(result))
+        status = max(status, _STATUS[result.verdict])
+    raise SystemExit(status)
 
 
 def _watch(
     folder: Path,
-    judge: Callable[[str], dict],
+    inspect: Callable[[str], "Result"],
     journal: Path | None,
     port: int | None,
     region: list[int] | None,
@@ -119,22 +101,18 @@ def _watch(
                 f"The operator's screen is at {stack.enter_context(serve(screen, port))}", err=True
             )
 
-        def ready(judged: int) -> None:
-            if judged:
+        def ready(skipped: int) -> None:
+            if skipped:
                 click.echo(
-                    f"Images judged before, as {journal} says, are skipped: {judged:,}.", err=True
+                    f"Images inspected before, as {journal} says, are skipped: {skipped:,}.",
+                    err=True,
                 )
             click.echo(f"Watching {folder}. Press Ctrl-C to end.", err=True)
 
-        for line in follow(folder, judge, journal, stop=asked_to_end().is_set, ready=ready):
-            status = max(status, _print(line, as_json=True))
+        stop = asked_to_end().is_set
+        for path, result in follow(folder, inspect, journal, stop=stop, ready=ready):
+            click.echo(json.dumps(result.to_dict()))
+            status = max(status, _STATUS[result.verdict])
             if port is not None:
-                screen.show(line)
+                screen.show(path, result)
     return status
-
-
-def _partner(image: str) -> str | None:
-    path = Path(image)
-    if path.stem.endswith("_test"):
-        return str(path.with_stem(path.stem.removesuffix("_test") + "_temp"))
-    return None

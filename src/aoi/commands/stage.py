@@ -1,3 +1,5 @@
+"""`aoi stage`: runs one stage of the pipeline."""
+
 import importlib
 from contextlib import nullcontext
 

@@ -10,13 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from aoi.pipeline import tables
-from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.fixes import read_fixes
-from aoi.pipeline.annotations.reading import read_labels
+from aoi.pipeline.annotations.raw_folder import read_raw_folder
 from aoi.pipeline.audit.checks import audit
-from aoi.pipeline.card import CARD, read_card
-from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
+from aoi.pipeline.rows import TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import pair_key, tile_images
 from aoi.pipeline.splits import assign_splits, check_usable
@@ -36,16 +35,18 @@ class Current:
     def __init__(self, dataset: Dataset, scratch: Path) -> None:
         raw_guard.verify(dataset)
         self.dataset, self._scratch, params = dataset, scratch, dataset.params
-        listing = list_folder(dataset.raw, params.ingest.exclude)
-        catalog = ingest.catalog(dataset, listing)
-        self.raw_labels = read_labels(listing, catalog.rows, params.annotate, dataset.task)
         self.fixes, self.unread_fixes = read_fixes(dataset.corrections)
-        done = annotate(catalog.rows, self.raw_labels, self.fixes, params.annotate, dataset.task)
-        self.rows, self.images = catalog.rows, tables.from_rows(catalog.rows, tables.IMAGES)
-        self.labels, self.boxes, self.corrected = done.labels, done.boxes, done.corrected
+        with ingest.remembered_files(dataset) as describe:
+            self.folder = read_raw_folder(dataset.raw, params, self.fixes, describe=describe)
+        self.rows, self.images, self.findings = (
+            self.folder.rows,
+            self.folder.images,
+            self.folder.findings,
+        )
+        done = self.folder.annotations
+        self.labels, self.boxes = done.labels, done.boxes
+        self.corrected, self.conflicts = done.corrected, done.conflicts
         self.splits = assign_splits(self.images, self.labels, params.split)
-        self.findings = [*catalog.findings, *self.raw_labels.findings, *done.findings]
-        self.conflicts = done.conflicts
 
     def stop_on_errors(self, *, allow_conflicts: bool = False) -> None:
         """Fail with every bad file, as `dvc repro` would."""
@@ -62,11 +63,15 @@ class Current:
             alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))
             tiles = self.dataset.read(tables.TILES)
             tiles = tiles[tiles["image"].isin(alignments["image"])]
-        store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles))
+        store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles, TileRow))
         known = set(alignments["image"])
         task, workers = self.dataset.task, self.dataset.workers("tile")
-        usable = (row for row in self.rows if row["template_hash"] or not task.has_templates)
-        new = [row for row in usable if row["image"] not in known]
+        refused = {finding.file for finding in self.findings if finding.severity == "error"}
+        new = [
+            row
+            for row in self.rows
+            if row["image"] not in known and refused.isdisjoint([row["image"], row["template"]])
+        ]
         fresh = tile_images(
             new,
             self.dataset.raw,
@@ -93,17 +98,20 @@ class Current:
         """
         needed = (tables.PREDICTIONS, tables.INSPECTIONS)
         if not all(
-            p.exists() for p in (self.dataset.model / CARD, *map(self.dataset.table_path, needed))
+            p.exists()
+            for p in (self.dataset.model / MANIFEST_FILE, *map(self.dataset.table_path, needed))
         ):
             return None
         predictions, inspections = map(self.dataset.read, needed)
-        card = read_card(self.dataset.model)
-        has_made_them = inspections["key"].str.startswith(card.behaviour).all()
-        if not has_made_them or not set(card.classes) <= set(self.dataset.params.annotate.classes):
+        manifest = read_model_manifest(self.dataset.model)
+        has_made_them = inspections["key"].str.startswith(manifest.behaviour).all()
+        if not has_made_them or not set(manifest.classes) <= set(
+            self.dataset.params.annotate.classes
+        ):
             return None
         inspections = self._still_valid(inspections)
         predictions = predictions[predictions["image"].isin(inspections["image"])]
-        return predictions, inspections, card.threshold
+        return predictions, inspections, manifest.threshold
 
     def audit(self) -> list[Finding]:
         """Every finding of the audit, with file paths relative to the raw folder."""
@@ -139,8 +147,8 @@ class Current:
         )
 
     def _still_valid(self, table: pd.DataFrame) -> pd.DataFrame:
-        cutting = self.dataset.params.tile.model_dump()
-        keys = {row["image"]: pair_key(row, cutting) for row in self.rows}
+        settings = self.dataset.params.tile.model_dump()
+        keys = {row["image"]: pair_key(row, settings) for row in self.rows}
         return table[table["image"].map(keys) == table["pair"]]
 
 

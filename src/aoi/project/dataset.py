@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from aoi.pipeline import files
 from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
 from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.tasks import TASKS, Task
+from aoi.pipeline.task import Task, get_task
 from aoi.project import params_file
 
 if TYPE_CHECKING:
@@ -29,12 +29,18 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def find_root() -> Path:
-    """The project around the current folder, as a relative path, which keeps messages short."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
+def find_root(start: Path | None = None) -> Path:
+    """The project at or above `start`.
+
+    With none it is the one around the current folder, as a relative path for short messages.
+    """
+    if start and not start.is_dir():
+        raise InputError(f"{start} is not a folder")
+    place = (start or Path()).resolve()
+    for folder in (place, *place.parents):
         if (folder / params_file.FILE).is_file() and (folder / "dvc.yaml").is_file():
-            return Path(os.path.relpath(folder))
-    raise InputError("this folder is in no aoi project; make one with `aoi init DIR`")
+            return folder if start else Path(os.path.relpath(folder))
+    raise InputError(f"{start or 'this folder'} is in no aoi project; make one with `aoi init DIR`")
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,15 @@ class Dataset:
 
     @classmethod
     def named(
-        cls, name: str | None, count: int | None = None, scheduler: str | None = None
+        cls,
+        name: str | None,
+        start: Path | None = None,
+        *,
+        count: int | None = None,
+        scheduler: str | None = None,
     ) -> "Dataset":
-        """A dataset of the project around the current folder; with no name, its only one."""
-        root = find_root()
+        """A dataset of the project that `find_root` gives; with no name, its only one."""
+        root = find_root(start)
         known = params_file.read_datasets(root)
         if name is None and len(known) == 1:
             (name,) = known
@@ -66,7 +77,7 @@ class Dataset:
     @property
     def task(self) -> Task:
         """The kind of inspection that this dataset is for."""
-        return TASKS[self.params.task]
+        return get_task(self.params.task)
 
     @property
     def raw(self) -> Path:
@@ -115,11 +126,13 @@ class Dataset:
 
         return tables.read(self.table_path(schema), schema)
 
-    def write(self, table: "pd.DataFrame | list[dict]", schema: "pa.Schema") -> None:
+    def write(
+        self, table: "pd.DataFrame | Sequence[Mapping[str, object]]", schema: "pa.Schema"
+    ) -> None:
         """Store a table, whole or not at all."""
         from aoi.pipeline import tables
 
-        frame = tables.from_rows(table, schema) if isinstance(table, list) else table
+        frame = tables.from_rows(table, schema) if isinstance(table, Sequence) else table
         tables.write(self.table_path(schema), frame, schema)
 
     @property

@@ -1,14 +1,15 @@
 """A hash of the code that each stage uses, so that DVC reruns a stage when just that changes."""
 
-import re
-from collections.abc import Callable
+import posixpath
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
 from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.registry import MODELS
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.task import PLUGINS, get_task, package_of, plugin_module
+from aoi.project.outlines import outline_of
 
 STAGES = (
     "ingest",
@@ -21,78 +22,87 @@ STAGES = (
     "predict",
     "evaluate",
 )
-Reader = Callable[[str], str | None]  # a source file's text by its path, None if there is none
+# A source file's text by its path, such as pipeline/boxes.py; None if there is none.
+Reader = Callable[[str], str | None]
 
-# Plumbing that every stage imports, and that decides no result.
-_IGNORED = (
-    "aoi.project",
-    "aoi.pipeline.params",
-    "aoi.pipeline.registry",
-    "aoi.pipeline.errors",
-    "aoi.pipeline.workers",
-    "aoi.pipeline.ahead",
+_HASHED = ("aoi.pipeline", "aoi.stages")
+# Plumbing that decides no result. The defaults of the parameters are hashed by value.
+PLUMBING = tuple(
+    f"aoi.pipeline.{name}"
+    for name in ("params", "task", "rows", "errors", "workers", "prefetch", "privacy")
 )
-_BASICS = ("numpy", "opencv-python-headless")
-_IMPORT = re.compile(r"^ *from (aoi[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_NAMED_FILE = re.compile(r'"(pipeline/[\w/]+\.[\w.]+)"')
-_TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(    .*\n|\n)+", re.MULTILINE)
+_BASIC_LIBRARIES = ("numpy", "opencv-python-headless")
 
 
 @cache
 def installed(path: str) -> str | None:
+    """The Reader for the code that is running."""
     source = Path(__file__).parents[1] / path
     return source.read_text(encoding="utf-8") if source.is_file() else None
 
 
-def sources(*modules: str, read: Reader = installed) -> dict[str, str]:
-    """The text, by path, of `modules` and of all of this product that they import or name."""
+def sources(
+    module: str, params: DatasetParams | None = None, read: Reader = installed
+) -> dict[str, str]:
+    """By path, a digest of each file that `module` uses, directly or through others.
+
+    With `params`, code that reads a plug-in of its task, or loads a model, uses that module too.
+    """
+    plugged, skipped = _plugged_in(params) if params else {}, set(PLUMBING)
+    if params:
+        skipped |= {package_of(params.task), f"{package_of(params.task)}.params"}
     found: dict[str, str] = {}
-    pending, seen = list(modules), set()
+    pending = [module]
     while pending:
-        module = pending.pop()
-        if module in seen or module.startswith(_IGNORED):
+        name = pending.pop()
+        if name in skipped or not name.startswith(_HASHED):
             continue
-        seen.add(module)
-        base = module.removeprefix("aoi.").replace(".", "/")
+        skipped.add(name)
+        base = name.removeprefix("aoi.").replace(".", "/")
         for path in (f"{base}.py", f"{base}/__init__.py"):
-            if (text := read(path)) is not None:
-                named, imported = _references(text)
-                found |= {path: text} | {name: read(name) or "" for name in named}
-                pending += imported
+            if (text := read(path)) is None:
+                continue
+            folder = posixpath.dirname(path)
+            try:
+                outline = outline_of(text, "aoi." + folder.replace("/", "."))
+            except SyntaxError as error:
+                raise InputError(
+                    f"{path}:{error.lineno} is not valid Python: {error.msg}"
+                ) from None
+            found[path] = outline.digest
+            beside = (f"{folder}/{file}" for file in outline.data_files)
+            found |= {file: files.hash_values(data) for file in beside if (data := read(file))}
+            pending += outline.imports
+            pending += [plugged[attribute] for attribute in plugged.keys() & outline.attributes]
     return found
 
 
-@cache
-def _references(text: str) -> tuple[list[str], list[str]]:
-    """The files that a source names, and what it imports that may be a module."""
-    imported = []
-    for package, names in _IMPORT.findall(_TYPES_ONLY.sub("", text)):
-        imported += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
-    return _NAMED_FILE.findall(text), imported
-
-
-def code_hash(*modules: str, read: Reader = installed) -> str:
-    return files.hash_values(sources(*modules, read=read))
+def code_hash(module: str, params: DatasetParams | None = None) -> str:
+    """A hash of an installed module, with all its `sources`."""
+    return files.hash_values(sources(module, params))
 
 
 def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> str:
-    """Of a stage's code, with the modules that this dataset's task and model plug into it."""
-    task, model = TASKS[params.task], MODELS[params.train.model].module
-    plugged = {"tile": task.cutting, "synthesize": task.synthesis, "train": model, "predict": model}
-    return code_hash(f"aoi.stages.{stage}", plugged.get(stage, f"aoi.stages.{stage}"), read=read)
+    """A hash of a stage's code, with what this dataset's task and model plug into it."""
+    return files.hash_values(sources(f"aoi.stages.{stage}", params, read))
 
 
 def with_libraries(code: str, *libraries: str) -> str:
-    """To name work that is kept between runs. DVC never sees this, so a colleague with other
-    versions has nothing to rerun; but a stage that does run mixes no old results with new ones.
+    """The hash `code` with the versions of libraries, to name work that is kept between runs.
+
+    DVC never sees this, so a colleague with other versions has nothing to rerun. But a stage that
+    does run mixes no old results with new ones.
     """
     from importlib.metadata import version
 
-    return files.hash_values(code, [version(name) for name in (*_BASICS, *libraries)])
+    return files.hash_values(code, [version(name) for name in (*_BASIC_LIBRARIES, *libraries)])
 
 
 def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
-    """Defaults that params.yaml leaves out are hidden from DVC, so they count as code."""
+    """The text of the file on which a stage depends in place of its code.
+
+    Defaults that params.yaml leaves out are hidden from DVC, so they count as code.
+    """
     section = getattr(params, stage, None)
     defaults = section.model_dump(exclude=section.model_fields_set) if section else {}
     return files.hash_values(stage_hash(stage, params, read), params.task, defaults) + "\n"
@@ -101,3 +111,9 @@ def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> 
 def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:
     """What a cluster worker must have in common with this machine."""
     return stage_hash(stage, params), shared_folder.is_dir()
+
+
+def _plugged_in(params: DatasetParams) -> Mapping[str, str]:
+    """By attribute of Task, the module that it loads for this dataset."""
+    modules = {plugin: plugin_module(params.task, plugin) for plugin in PLUGINS}
+    return modules | {"load_model": get_task(params.task).model_module(params.train.model)}

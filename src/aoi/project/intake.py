@@ -2,42 +2,28 @@
 
 import filecmp
 import shutil
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import pandas as pd
 from filelock import FileLock
 
-from aoi.pipeline import files, tables
+from aoi.pipeline import deeppcb, files
 from aoi.pipeline.annotations import fixes
-from aoi.pipeline.annotations.corrections import annotate
-from aoi.pipeline.annotations.reading import read_labels
-from aoi.pipeline.catalog.images import catalog_images
-from aoi.pipeline.catalog.listing import is_stray, list_folder
+from aoi.pipeline.annotations.raw_folder import read_raw_folder
+from aoi.pipeline.catalog.images import FileInfo
+from aoi.pipeline.catalog.listing import is_stray
 from aoi.pipeline.classes import class_key
-from aoi.pipeline.codes.lettering import FRAMES_LOOKED_AT, suggest_region
 from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
-from aoi.pipeline.params import PARAMS, CodeParams, DatasetParams, RegionParams, SplitParams
+from aoi.pipeline.params import DatasetParams, SplitParams
 from aoi.pipeline.scans.header import read_header
-from aoi.pipeline.scans.plain import read_view
-from aoi.pipeline.splits import assign_splits, check_usable, find_leaks, suggest_params
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.splits import check_usable, find_leaks, suggest_params
+from aoi.pipeline.task import get_task
 from aoi.pipeline.workers import progress
 from aoi.project import git_setup, outputs, params_file, pointers, raw_guard
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, Dataset, say
 from aoi.project.ignored_files import refuse_ignored_files
-
-
-@dataclass(frozen=True)
-class _Contents:
-    images: pd.DataFrame
-    labels: pd.DataFrame
-    boxes: pd.DataFrame
-    formats: Counter[str]
-    findings: list[Finding]
 
 
 def add_folder(
@@ -62,7 +48,9 @@ def _add(
         raise InputError(f"{name} has the task {known.task}; choose another name for {task}")
     # A new dataset's split is settled last, once the data has shown which method suits it.
     early = settings if known else [s for s in settings if not s.strip().startswith("split.")]
-    params = params_file.with_settings(known or PARAMS[str(task)].model_validate({}), early)
+    params = params_file.with_settings(
+        known or get_task(str(task)).params.model_validate({}), early
+    )
     dataset = Dataset(root, name, params)
     pointers.remove_if_unfinished(dataset)
     if dataset.pointer.exists():
@@ -86,25 +74,20 @@ def _add(
     return dataset
 
 
-def _look(folder: Path, params: DatasetParams, open_classes: bool) -> _Contents:
-    """At a folder that is not in the project yet. Only headers are read."""
-    listing, task = list_folder(folder, params.ingest.exclude), TASKS[params.task]
-    catalog = catalog_images(listing, params.ingest, task, lambda path: [*read_header(path), path])
-    raw = read_labels(listing, catalog.rows, params.annotate, task, open_classes=open_classes)
-    done = annotate(catalog.rows, raw, {}, params.annotate, task)
-    findings = [*catalog.findings, *raw.findings, *done.findings]
-    images = tables.from_rows(catalog.rows, tables.IMAGES)
-    return _Contents(images, done.labels, done.boxes, raw.formats, findings)
+def _read_header(path: str) -> FileInfo:
+    """As `describe_file`, but quick: the path stands in for the file's hash."""
+    return FileInfo(*read_header(path), path)
 
 
 def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
-    """Classes, region and split to suit the data. What the user set stays."""
+    """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
-    contents = _look(source, params, open_classes="annotate.classes" not in chosen)
+    open_classes = "annotate.classes" not in chosen
+    contents = read_raw_folder(source, params, {}, describe=_read_header, open_classes=open_classes)
     usual = {class_key(name) for name in params.annotate.classes}
-    found = sorted(contents.boxes["label"].unique())
+    found = sorted(contents.annotations.boxes["label"].unique())
     # A stray number in DeepPCB text is a mistake to report, not a seventh class.
-    if "deeppcb" in contents.formats:
+    if "deeppcb" in contents.raw_labels.formats and deeppcb.has_every_class(usual):
         found = [name for name in found if not name.isdigit()]
     if any(class_key(name) not in usual for name in found):
         classes = list(dict.fromkeys([*found, *params.annotate.aliases.values()]))
@@ -114,27 +97,11 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     names_days = any(key.endswith(("_days", "val_from", "test_from")) for key in chosen)
     unread_dates = any("date_format" in finding.cause for finding in contents.findings)
     method = chosen.get("split.method") or ("date" if names_days or unread_dates else None)
-    split = suggest_params(contents.images, contents.labels, method)
+    split = suggest_params(contents.images, contents.annotations.labels, method)
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
     params = params_file.with_settings(params.model_copy(update={"split": split}), settings)
-    if isinstance(params, CodeParams) and "tile.roi" not in chosen:
-        return params.model_copy(update={"tile": _suggest_region(source, contents, params)})
-    return params
-
-
-def _suggest_region(source: Path, contents: _Contents, params: CodeParams) -> RegionParams:
-    """Around the codes of some good frames not in test; the whole frame if that cannot be told."""
-    split = assign_splits(contents.images, contents.labels, params.split)["split"]
-    images = contents.images[(contents.labels["verdict"] != "defective") & (split != "test")]
-    if len(images.drop_duplicates(["width", "height"])) != 1:
-        return params.tile
-    try:
-        chosen = images["image"].iloc[:: 1 + len(images) // FRAMES_LOOKED_AT]
-        frames = [read_view(source / image, params.tile).pixels for image in chosen]
-        return RegionParams(roi=suggest_region(frames, params.synthesize.ink))
-    except InputError:
-        return params.tile  # the stages will say what is wrong
+    return get_task(params.task).onboarding.suggest(contents, params, chosen)
 
 
 def _copy(source: Path, raw: Path, into: str) -> None:
@@ -193,30 +160,19 @@ def _rule(split: SplitParams, has_groups: bool) -> str:
 
 
 def _describe(dataset: Dataset, found: Current) -> str:
-    split, task, formats = dataset.params.split, dataset.task, found.raw_labels.formats
-    images, states = found.images, Counter(found.labels["state"])
+    """What `aoi add` prints of the dataset."""
+    split, task, images = dataset.params.split, dataset.task, found.images
     days = images["date"].dropna()
     rule = _rule(split, has_groups=(images["group"] != images["image"]).any())
     if split.method != "given" and images["given_split"].notna().any():
         rule += "; the data's own split is not used, as it lacks test or leaves images out"
-    lines = [
-        f"{dataset.name}: {counted(len(images), task.image)}"
-        + f" and {counted(images['template'].nunique(), 'template')}" * task.has_templates
-        + f" in {dataset.raw}",
-        f"  images  {', '.join(f'{n:,} {state}' for state, n in sorted(states.items()))}",
-        f"  labels  {counted(len(found.boxes), 'box', 'boxes')}"
-        + "".join(f", {counted(n, f'{name} file')}" for name, n in formats.items()),
-        f"  classes {', '.join(dataset.params.annotate.classes)}"
-        + "".join(f"; {old!r} is read as {new!r}" for old, new in found.raw_labels.respelt.items()),
-        f"  dates   {f'{days.min()} to {days.max()}' if len(days) else 'none'}",
-        f"  split   {rule}",
-    ]
-    if isinstance(dataset.params, CodeParams):
-        verdicts = Counter(found.labels["verdict"].fillna("with no verdict"))
-        lines[1:4] = [
-            f"  frames  {', '.join(f'{n:,} {verdict}' for verdict, n in sorted(verdicts.items()))}",
-            f"  region  {dataset.params.tile.roi or 'the whole frame'}",
-        ]
+    held = counted(len(images), task.image_noun)
+    if templates := images["template"].nunique():
+        held += f" and {counted(templates, 'template')}"
+    facts = task.onboarding.describe(found.folder, dataset.params)
+    facts |= {"dates": f"{days.min()} to {days.max()}" if len(days) else "none", "split": rule}
+    lines = [f"{dataset.name}: {held} in {dataset.raw}"]
+    lines += [f"  {heading:<7} {text}" for heading, text in facts.items()]
     try:
         refuse_ignored_files(dataset)
         leaks = find_leaks(images, found.labels, found.splits, split)

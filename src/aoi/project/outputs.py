@@ -3,9 +3,9 @@
 from pathlib import Path, PurePosixPath
 
 from aoi.pipeline import files
-from aoi.pipeline.card import CARD, WEIGHTS, read_card
 from aoi.pipeline.catalog.listing import is_stray
 from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, read_model_manifest
 from aoi.project import git
 from aoi.project.dataset import Dataset
 
@@ -54,10 +54,10 @@ def own_files(root: Path, name: str) -> list[str]:
     shards = within(f"data/derived/{name}/tiles") + within(f"data/derived/{name}/synthetic")
     model = root / "models" / name
     try:
-        graphs = [model / f"{graph}.onnx" for graph in read_card(model).graphs]
+        graphs = [model / f"{graph}.onnx" for graph in read_model_manifest(model).graphs]
     except InputError:
         graphs = list(model.glob("*.onnx"))  # of a damaged model, which training replaces
-    written = {model / CARD, model / WEIGHTS, *graphs}
+    written = {model / MANIFEST_FILE, model / WEIGHTS_FILE, *graphs}
     return [
         *(path for path in shards if not path.endswith(".arrow")),
         *(path for path in within(f"models/{name}") if root / path not in written),

@@ -18,6 +18,7 @@ from aoi.pipeline.evaluation.comparison import flipped, score_alike
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
 from aoi.pipeline.review.material import Material
+from aoi.pipeline.rows import SyntheticRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.project import git
 from aoi.project.current import Current, current
@@ -63,7 +64,7 @@ class ReviewSession:
             with current(self.dataset) as now:
                 self._check(now)
                 material, pixels = _material(now, against, all_tiles)
-                code = code_hash("aoi.pipeline.review.store")
+                code = code_hash("aoi.pipeline.review.store", self.dataset.params)
                 key = files.hash_values(material.digest(), self.dataset.local.resolve(), code)
                 if self.store.holds(key):
                     return False
@@ -134,7 +135,7 @@ def _material(now: Current, against: str | None, all_tiles: bool) -> tuple[Mater
     synthetic = tables.from_rows([], tables.SYNTHETIC)
     if dataset.table_path(tables.SYNTHETIC).exists():
         synthetic = dataset.read(tables.SYNTHETIC)
-        pixels.index(dataset.derived / "synthetic", tables.records(synthetic))
+        pixels.index(dataset.derived / "synthetic", tables.records(synthetic, SyntheticRow))
     images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
     material = Material(
         task=dataset.task,
@@ -143,7 +144,7 @@ def _material(now: Current, against: str | None, all_tiles: bool) -> tuple[Mater
         boxes=now.boxes,
         tiles=tiles,
         synthetic=synthetic,
-        raw_boxes=now.raw_labels.boxes,
+        raw_boxes=now.folder.raw_labels.boxes,
         corrected=now.corrected,
         findings=now.audit(),
         predicted=now.predicted,

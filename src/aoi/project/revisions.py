@@ -13,7 +13,8 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.comparison import in_terms_of
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.params import DatasetParams, params_class
-from aoi.pipeline.tasks import TASKS
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.task import get_task
 from aoi.project import fingerprints, git, params_file
 from aoi.project.dvc_store import DvcStore
 
@@ -22,26 +23,31 @@ _TABLES = (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS, tables.PRE
 
 
 class Revision:
+    """What a revision's params.yaml, dvc.lock and reports say."""
+
     def __init__(self, root: Path, store: DvcStore, name: str) -> None:
         self.root, self.name, self._store = root, name, store
         self.commit = None if name == WORKSPACE else store.resolve(name)
         self.text = cache(self._text)
 
     @cached_property
-    def entries(self) -> dict[str, dict]:
+    def entries(self) -> dict[str, JsonObject]:
         """Each dataset's parameters, as written."""
         return self._yaml(params_file.FILE).get("datasets") or {}
 
     def has_results(self, dataset: str) -> bool:
+        """Whether the dataset was evaluated at this revision."""
         return dataset in self.entries and f"evaluate@{dataset}" in self._lock
 
     def params(self, dataset: str) -> DatasetParams:
+        """The dataset's parameters at this revision."""
         try:
             return params_class(self.entries[dataset]).model_validate(self.entries[dataset])
         except ValueError as error:
             raise InputError(f"{params_file.FILE} at {self.name} is not valid: {error}") from None
 
-    def metrics(self, dataset: str) -> dict:
+    def metrics(self, dataset: str) -> JsonObject:
+        """The dataset's metrics.json at this revision."""
         path = f"reports/{dataset}/metrics.json"
         try:
             return json.loads(self.text(path) or "")
@@ -63,7 +69,9 @@ class Revision:
             )
         images, labels, boxes, splits, predictions = map(_read, found.values(), _TABLES)
         threshold = self.metrics(dataset)["threshold"]
-        results = Results(images, labels, boxes, splits, predictions, threshold, TASKS[newer.task])
+        results = Results(
+            images, labels, boxes, splits, predictions, threshold, get_task(newer.task)
+        )
         return in_terms_of(results, self.params(dataset).annotate, newer.annotate)
 
     def code(self, dataset: str) -> dict[str, str | None]:
@@ -106,12 +114,12 @@ class Revision:
             return git.ask(self.root, "show", f"{self.commit}:./{path}")
         return (self.root / path).read_text("utf-8") if (self.root / path).is_file() else None
 
-    def _yaml(self, path: str) -> dict:
+    def _yaml(self, path: str) -> JsonObject:
         content = params_file.parse(self.text(path) or "", f"{path} at {self.name}")
         return content if isinstance(content, dict) else {}
 
     @cached_property
-    def _lock(self) -> dict:
+    def _lock(self) -> JsonObject:
         return self._yaml("dvc.lock").get("stages", {})
 
     @cached_property

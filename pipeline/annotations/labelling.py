@@ -1,0 +1,75 @@
+"""The plug-in `labelling`: what an image's labels are, and which labels training needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from aoi.pipeline.annotations.reading import RawLabels, read_labels
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.params import AnnotateParams, SplitParams
+from aoi.pipeline.rows import ImageRow, TrainsetRow
+from aoi.pipeline.splits import require_every_class, require_every_split
+
+
+@dataclass(frozen=True)
+class ImageLabels:
+    """What is settled about one image, as the tables `labels` and `boxes` will have it."""
+
+    state: str  # labelled, clean or unlabelled
+    verdict: str | None
+    boxes: dict[str, Box]  # by id
+
+
+class Labelling:
+    """The default: boxes mark faults, so an image with one is defective, and one without good."""
+
+    def read(
+        self,
+        listing: Listing,
+        images: Sequence[ImageRow],
+        params: AnnotateParams,
+        *,
+        open_classes: bool = False,
+    ) -> RawLabels:
+        """Read the label files. With `open_classes`, any class name is accepted."""
+        return read_labels(listing, images, params, open_classes=open_classes)
+
+    def settle(
+        self, image: ImageRow, boxes: dict[str, Box] | None, verdict: str | None
+    ) -> ImageLabels:
+        """Combine an image's corrected boxes (None if it has no label file) and verdict."""
+        if boxes:
+            return ImageLabels("labelled", "defective", boxes)
+        # A defective image with no box must not pass for a clean one.
+        if verdict == "defective" or (boxes is None and verdict is None):
+            return ImageLabels("unlabelled", verdict, {})
+        return ImageLabels("clean", "good", {})
+
+    def check_usable(self, images: pd.DataFrame, boxes: pd.DataFrame, params: SplitParams) -> None:
+        """Raise InputError if no model can be trained and scored.
+
+        `images` holds the labelled and clean images, joined with `splits`.
+        """
+        require_every_split(images, params, "no image is labelled: add label files")
+        require_every_class(images, boxes)
+
+    def stand_ins(
+        self, trainset: Sequence[TrainsetRow], tiles: pd.DataFrame, images: pd.DataFrame
+    ) -> list[TrainsetRow]:
+        """Further rows for synthesis to work on. `images` has every tiled image and its split."""
+        return []
+
+    def explain_false_call(self, call: Box, missed: Box | None) -> str:
+        """The audit's words for a prediction with no label, or with the label `missed` under it."""
+        if missed:
+            return f"labelled {missed.describe()}, but the model sees {call.describe()}"
+        return f"no label where the model sees {call.describe()}"
+
+    def explain_miss(self, label: Box) -> str:
+        """The audit's words for a label where the model predicts nothing."""
+        return f"the model sees nothing of {label.describe()}"
+
+
+PLUGIN = Labelling()

@@ -1,0 +1,61 @@
+"""From a raw folder to its images and labels, as the stages `ingest` and `annotate` read them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from aoi.pipeline import tables
+from aoi.pipeline.annotations.corrections import Annotations, annotate
+from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.annotations.reading import RawLabels
+from aoi.pipeline.catalog.images import FileInfo, catalog_images, describe_file
+from aoi.pipeline.catalog.listing import Listing, list_folder
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.task import get_task
+
+
+@dataclass(frozen=True)
+class RawFolder:
+    """What a raw folder holds. Its bad files are among `findings`, and raise nothing."""
+
+    path: Path
+    rows: Sequence[ImageRow]
+    images: pd.DataFrame  # the same, as a table
+    raw_labels: RawLabels  # as the label files have them
+    annotations: Annotations  # with the fixes applied
+    findings: list[Finding]
+
+
+def read_raw_folder(
+    folder: Path,
+    params: DatasetParams,
+    fixes: Mapping[str, list[Fix]],
+    *,
+    describe: Callable[[str], FileInfo] = describe_file,
+    open_classes: bool = False,
+) -> RawFolder:
+    """Catalogue the images, each through `describe`, and then `label_images`."""
+    listing = list_folder(folder, params.ingest.exclude)
+    catalog = catalog_images(listing, params.ingest, get_task(params.task), describe)
+    read = label_images(listing, catalog.rows, params, fixes, open_classes=open_classes)
+    return replace(read, findings=[*catalog.findings, *read.findings])
+
+
+def label_images(
+    listing: Listing,
+    rows: Sequence[ImageRow],
+    params: DatasetParams,
+    fixes: Mapping[str, list[Fix]],
+    *,
+    open_classes: bool = False,
+) -> RawFolder:
+    """Read the labels of catalogued images, and apply `fixes`. `open_classes` admits any class."""
+    task = get_task(params.task)
+    raw = task.labelling.read(listing, rows, params.annotate, open_classes=open_classes)
+    done = annotate(rows, raw, fixes, params.annotate, task)
+    images = tables.from_rows(rows, tables.IMAGES)
+    return RawFolder(listing.root, rows, images, raw, done, [*raw.findings, *done.findings])

@@ -1,0 +1,36 @@
+"""The plug-in `cataloguing`: what the images and folders of a raw folder mean to a task."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.errors import Finding
+from aoi.pipeline.params import IngestParams
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Which images are templates, and of which other images."""
+
+    # By image. None means that it needs a template, and none was found.
+    template_of: Mapping[str, str | None] = field(default_factory=dict)
+    templates: Collection[str] = ()  # images that only serve as templates
+    findings: Collection[Finding] = ()
+    only_templates: bool = False  # whether each image is a golden board, paired with itself
+
+
+class Cataloguing:
+    """The default: no image is a template."""
+
+    # Beside label files, a folder such as `clean` or `defects` too often means something else.
+    verdict_folders: Collection[str] = ("good", "defective")
+
+    def pair_templates(
+        self, listing: Listing, finder: ImageFinder, stated: Mapping[str, str], params: IngestParams
+    ) -> Pairing:
+        """Find each image's template. `stated` has those that a manifest names, by image."""
+        return Pairing()
+
+
+PLUGIN = Cataloguing()

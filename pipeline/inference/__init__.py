@@ -1,0 +1,1 @@
+"""A trained model at work: from pixels to detections and a verdict. It never imports torch."""

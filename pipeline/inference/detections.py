@@ -1,0 +1,105 @@
+"""What a model finds in a tile, and how detections that several tiles share become one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+
+_SAME_OBJECT = 0.45  # IoU from which two tiles' detections are of one object
+_CUT_MARGIN = 4  # px from a seam within which a box counts as cut by it
+_CREDIBLE = 0.25  # share of the best detection's score that another needs to shape the box
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Parallel arrays: `boxes` (n, 4) in px, `scores` (n,), and `class_probs` (n, classes)."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    class_probs: np.ndarray
+
+    @classmethod
+    def none(cls, classes: int) -> "Detections":
+        """No detection, of a model with so many `classes`."""
+        return cls(np.empty((0, 4)), np.empty(0), np.empty((0, classes)))
+
+    @classmethod
+    def single(cls, box: np.ndarray, score: float) -> "Detections":
+        """One detection of a model that has one class."""
+        return cls(np.array([box], float), np.array([score], float), np.ones((1, 1)))
+
+    def only(self, chosen: np.ndarray) -> "Detections":
+        """Those that an index array or a mask selects."""
+        return Detections(self.boxes[chosen], self.scores[chosen], self.class_probs[chosen])
+
+
+def nms(boxes: np.ndarray, scores: np.ndarray, iou: float, inside: float = 1) -> np.ndarray:
+    """Greedy non-maximum suppression: the indices of the boxes to keep, best first.
+
+    A box goes if a better one overlaps it by more than `iou`, or covers more than the share
+    `inside` of it.
+    """
+    order = np.argsort(-scores, kind="stable")
+    boxes = boxes[order]
+    i, j = geometry.overlapping(boxes, boxes)
+    covered = geometry.areas(geometry.intersection(boxes[i], boxes[j])) / geometry.areas(boxes[j])
+    beats = (i < j) & ((geometry.iou(boxes[i], boxes[j]) > iou) | (covered > inside))
+    kept = [True] * len(boxes)
+    for better, worse in zip(i[beats].tolist(), j[beats].tolist()):
+        kept[worse] &= not kept[better]
+    return order[np.array(kept, bool)]
+
+
+def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
+    """Join each tile's detections into one for each object, in the pixels of the whole image.
+
+    `grid` holds the tiles' corners, (n, 4). Two detections are one object if they agree within the
+    area that both of their tiles see. The best uncut one gives the box. If seams cut them all, the
+    box spans the pieces.
+    """
+    tiles = np.repeat(grid, [len(tile.scores) for tile in found], axis=0)
+    boxes = np.concatenate([tile.boxes for tile in found]) + np.tile(tiles[:, :2], 2)
+    scores = np.concatenate([tile.scores for tile in found])
+    class_probs = np.concatenate([tile.class_probs for tile in found])
+    order = np.argsort(-scores, kind="stable")
+    tiles, boxes, scores, class_probs = (
+        tiles[order],
+        boxes[order],
+        scores[order],
+        class_probs[order],
+    )
+
+    i, j = geometry.overlapping(boxes, boxes)
+    if (i == j).all():  # each overlaps only itself
+        return Detections(boxes, scores, class_probs)
+    is_seam = tiles != np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
+    cut = (is_seam & (np.abs(boxes - tiles) < _CUT_MARGIN)).any(1)
+    shared = geometry.intersection(tiles[i], tiles[j])
+    seen = [geometry.intersection(boxes[k], shared) for k in (i, j)]
+    same = (i != j) & (geometry.iou(*seen) > _SAME_OBJECT)
+    same_object: dict[int, list[int]] = {}
+    for a, b in zip(i[same].tolist(), j[same].tolist()):
+        same_object.setdefault(a, []).append(b)
+
+    keep, taken = np.ones(len(boxes), bool), set()
+    for leader in sorted(same_object):
+        if leader in taken:
+            continue
+        members = [leader]
+        taken.add(leader)
+        for member in members:
+            # A piece leads on to the next piece, but not through a far weaker guess.
+            if member == leader or (cut[member] and scores[member] > _CREDIBLE * scores[leader]):
+                joining = [other for other in same_object[member] if other not in taken]
+                taken.update(joining)
+                members += joining
+        keep[members[1:]] = False
+        credible = [
+            member for member in sorted(members) if scores[member] > _CREDIBLE * scores[leader]
+        ]
+        if whole := [member for member in credible if not cut[member]]:
+            boxes[leader], class_probs[leader] = boxes[whole[0]], class_probs[whole[0]]
+        elif credible:
+            boxes[leader] = *boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)
+    return Detections(boxes[keep], scores[keep], class_probs[keep])

@@ -1,0 +1,88 @@
+"""model.json: all that inspection needs to know of a model, beside its ONNX files."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    PlainSerializer,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import GridParams, TileParams
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.task import Task, get_task
+
+MANIFEST_FILE = "model.json"
+WEIGHTS_FILE = "weights.npz"
+
+
+class ModelManifest(BaseModel):
+    """The content of model.json. docs/tables.md describes it."""
+
+    format: int = Field(1, ge=1, le=1)
+    task: Annotated[InstanceOf[Task], BeforeValidator(get_task), PlainSerializer(lambda t: t.name)]
+    model: str
+    classes: list[str]
+    tile: SerializeAsAny[TileParams]
+    threshold: float = Field(ge=0, le=1)
+    settings: JsonObject = {}  # whatever else this model's runner needs
+    graphs: dict[str, str] = {}  # file name without .onnx, and its hash
+    trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
+    threshold_from: Literal["labelled", "synthetic"] = "labelled"
+    provenance: JsonObject = {}
+    learnt: list[str] = []  # hashes of the train and val images
+    inherited: list[str] = []  # and of those of the models that it started from
+
+    @field_validator("tile", mode="before")
+    @classmethod
+    def _with_the_keys_of_its_task(cls, value: object, info: ValidationInfo) -> object:
+        if "task" not in info.data:
+            raise ValueError("cannot be read without a task")
+        section: Any = info.data["task"].params.model_fields["tile"].annotation
+        return section.model_validate(value)
+
+    @property
+    def grid(self) -> GridParams:
+        """`tile`, for a model that works on a grid of tiles."""
+        return GridParams.model_validate(self.tile)
+
+    @property
+    def behaviour(self) -> str:
+        """A hash of all that decides this model's answers."""
+        return files.hash_values(self.model_dump(exclude={"provenance", "learnt", "inherited"}))
+
+
+def read_model_manifest(folder: Path) -> ModelManifest:
+    """Read and check a model folder's model.json."""
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is no model folder: it has no {MANIFEST_FILE}; run `dvc repro` or `dvc pull`"
+        )
+    try:
+        return ModelManifest.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        if any(each["loc"] == ("format",) for each in error.errors()):
+            raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline") from None
+        first = error.errors()[0]
+        raise InputError(f"{path} is damaged: {first['loc']} {first['msg']}") from None
+
+
+def read_graphs(folder: Path, manifest: ModelManifest) -> dict[str, bytes]:
+    """The folder's ONNX files by name, each checked against its hash."""
+    graphs = {}
+    for name, expected in manifest.graphs.items():
+        path = folder / f"{name}.onnx"
+        graphs[name] = path.read_bytes() if path.is_file() else b""
+        if files.hash_bytes(graphs[name]) != expected:
+            raise InputError(f"{path} is missing or damaged; restore it with `dvc checkout`")
+    return graphs

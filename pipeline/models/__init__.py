@@ -1,1 +1,0 @@
-"""Networks, their training, and the model folder that inspection loads."""

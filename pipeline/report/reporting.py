@@ -1,0 +1,54 @@
+"""The plug-in `reporting`: a task's own metrics, and its own sections of the report."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+import pandas as pd
+
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.scans.shards import TileStore
+
+Params = TypeVar("Params", bound=DatasetParams, covariant=True)
+Accepted = TypeVar("Accepted", bound=DatasetParams, contravariant=True)
+
+
+@dataclass(frozen=True)
+class Evaluation(Generic[Params]):
+    """All that the stage `evaluate` has read."""
+
+    params: Params
+    results: Results
+    inspections: pd.DataFrame
+    tiles: pd.DataFrame
+    alignments: pd.DataFrame
+    store: TileStore
+    model: Path
+    manifest: ModelManifest
+    cores: int
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a task adds. Its Jinja `template` extends "base", and finds `values` under `own`."""
+
+    metrics: JsonObject = field(default_factory=dict)  # further keys of metrics.json
+    template: Path | None = None
+    values: JsonObject = field(default_factory=dict)
+
+
+class Reporting(Protocol[Accepted]):
+    """A task's own look at the results."""
+
+    def __call__(self, evaluation: Evaluation[Accepted]) -> Study:
+        """Work out the task's own metrics, and the values that its sections show."""
+
+
+def _nothing_more(evaluation: Evaluation[DatasetParams]) -> Study:
+    return Study()
+
+
+PLUGIN: Reporting[DatasetParams] = _nothing_more

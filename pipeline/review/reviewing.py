@@ -1,0 +1,37 @@
+"""The plug-in `reviewing`: how an image is shown in the review, and what an edit there means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+
+from aoi.pipeline.rows import TileRow
+from aoi.pipeline.scans.windows import Planes, Window
+
+
+@dataclass(frozen=True)
+class Place:
+    """The part of an image that one sample shows, with how it fits its template if it has one."""
+
+    window: Window
+    quality: float | None = None
+    differing: int = 0  # pixels
+
+
+class Reviewing:
+    """The default: an image is one sample with one picture, so that no large object is cut."""
+
+    panels = 1  # pictures of the same place, side by side; a box may be drawn on any
+    picture_suffix = ".jpg"
+    box_is_verdict = False  # whether a box only stands for the verdict `defective`
+
+    def places(self, tiles: Sequence[TileRow]) -> list[Place]:
+        """The samples of the image that has these tiles."""
+        return [Place(Window.whole([Window.of_tile(tile) for tile in tiles]))]
+
+    def picture(self, planes: Planes) -> bytes:
+        """The content of a sample's picture file."""
+        return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()
+
+
+PLUGIN = Reviewing()

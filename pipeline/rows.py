@@ -1,0 +1,191 @@
+"""The rows of the stored tables, as Python sees them. docs/tables.md explains each column."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+# A JSON object whose keys depend on the task or the model, such as metrics.json.
+JsonObject = dict[str, Any]
+Verdict = Literal["pass", "fail", "error"]
+
+
+class OfImage(TypedDict):
+    """Any row that belongs to one image, which is named by its path within the raw folder."""
+
+    image: str
+
+
+class ImageRow(OfImage):
+    """A row of `images`."""
+
+    template: str | None
+    date: datetime.date | None
+    group: str
+    width: int
+    height: int
+    hash: str
+    template_hash: str | None
+    orientation: int
+    given_split: str | None
+    given_verdict: str | None
+    columns: Sequence[tuple[str, str]]
+
+
+class LabelRow(OfImage):
+    """A row of `labels`."""
+
+    state: str
+    verdict: str | None
+    source: str | None
+
+
+class SplitRow(OfImage):
+    """A row of `splits`."""
+
+    split: str | None
+    seen_group: bool
+
+
+class LabelledImage(ImageRow, LabelRow, SplitRow):
+    """An image's rows of `images`, `labels` and `splits`, joined."""
+
+
+class BoxColumns(TypedDict):
+    """The columns in which every table stores a box."""
+
+    label: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+
+class ImageBox(OfImage, BoxColumns):
+    """A label or a prediction, with the image that it is on."""
+
+
+class BoxRow(ImageBox):
+    """A row of `boxes`."""
+
+    box_id: str
+
+
+class ScoredBox(BoxColumns):
+    """A predicted box with its confidence, from 0 to 1."""
+
+    score: float
+
+
+class PredictionRow(OfImage, ScoredBox):
+    """A row of `predictions`."""
+
+
+class TileBox(BoxColumns):
+    """A label in a window's own pixels. A box that the window cuts keeps its full extent."""
+
+    painted: bool | None  # true if synthesis made it
+
+
+class InspectionRow(OfImage):
+    """A row of `inspections`."""
+
+    verdict: Verdict
+    score: float | None
+    reason: str | None
+    pair: str
+    key: str
+
+
+class Rectangle(TypedDict):
+    """A place in the prepared image, in pixels. For a board that is the template's frame."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class PixelHashes(TypedDict):
+    """The hashes by which a tile's pixels are found. Only a board's tile has a template."""
+
+    scan: str
+    template: str | None
+
+
+class Part(PixelHashes):
+    """A stored tile and its top-left corner. Windows are stitched from these."""
+
+    x: int
+    y: int
+
+
+class StoredPixels(PixelHashes):
+    """A tile's pixels, and their row within the shard."""
+
+    row: int
+
+
+class StoredTile(Rectangle, StoredPixels):
+    """A tile with the shard files that hold it."""
+
+    scan_shard: str
+    template_shard: str | None
+
+
+class TileFit(Rectangle):
+    """How well a tile of a scan lies on its template."""
+
+    quality: float | None
+    uncovered: float
+    differing: int | None
+
+
+class TileNotes(TileFit, StoredPixels):
+    """What is known of a tile before its shard has a name."""
+
+
+class TileRow(OfImage, TileFit, StoredTile):
+    """A row of `tiles`."""
+
+
+class AlignmentNotes(TypedDict):
+    """What preparing an image finds out about it. The optional keys need a template."""
+
+    warp: bytes
+    uncovered: float
+    brightness: float
+    contrast: float
+    look: bytes
+    angle: NotRequired[float]
+    scale: NotRequired[float]
+    shift: NotRequired[float]
+    quality: NotRequired[float | None]
+    midtones: NotRequired[float]
+    marks: NotRequired[bytes]
+
+
+class AlignmentRow(OfImage, AlignmentNotes):
+    """A row of `alignments`."""
+
+    pair: str
+
+
+class TrainsetRow(OfImage, Rectangle):
+    """A row of `trainset`."""
+
+    hash: str | None
+    split: str
+    state: str
+    on_grid: bool
+    parts: Sequence[Part]
+    boxes: Sequence[TileBox]
+
+
+class SyntheticRow(StoredTile):
+    """A row of `synthetic`."""
+
+    sample: str
+    source: str
+    split: str
+    method: str
+    boxes: Sequence[TileBox]

@@ -1,0 +1,85 @@
+"""The plug-in `preparation`: how an image becomes the pixels that a model sees."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import TileParams
+from aoi.pipeline.rows import AlignmentNotes, TileNotes
+from aoi.pipeline.scans.raster import ImageSource, thumbnail_of
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import PreparedImage
+
+if TYPE_CHECKING:  # inspection does without Arrow
+    from aoi.pipeline.scans.shards import PairWriter
+
+Params = TypeVar("Params", bound=TileParams)
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """What the tables `alignments` and `tiles` will say of an image whose pixels are stored."""
+
+    alignment: AlignmentNotes
+    tiles: list[TileNotes]
+
+
+class Preparation(ABC, Generic[Params]):
+    """`prepare` and `store` give the same pixels, and raise InputError for an image they refuse."""
+
+    images_per_shard = 1  # on average; small images are too many to have a file each
+    refusal_check = "unreadable-image"  # the audit's name for an image that is refused
+
+    def template_for(self, image: ImageSource, given: ImageSource | None) -> ImageSource | None:
+        """The template to inspect `image` with. Raises InputError if the call is wrong."""
+        if given is not None:
+            raise InputError("this model takes no template; leave out --template")
+        return None
+
+    @abstractmethod
+    def prepare(
+        self, image: ImageSource, template: ImageSource | None, params: Params
+    ) -> PreparedImage:
+        """Prepare an image for inspection, and store nothing."""
+
+    @abstractmethod
+    def store(
+        self, image: Path, template: Path | None, params: Params, shards: "PairWriter"
+    ) -> StoredImage:
+        """Prepare an image, and write its tiles to `shards`."""
+
+
+def store_tiles(
+    pixels: np.ndarray, grid: np.ndarray, warp: Warp, grey: np.ndarray, shards: "PairWriter"
+) -> StoredImage:
+    """Store the boxes `grid`, (n, 4), of an image with no template.
+
+    `grey` is the same image at any size, from which the audit's measures are taken.
+    """
+    tiles: list[TileNotes] = [
+        {
+            "x": x,
+            "y": y,
+            "width": right - x,
+            "height": bottom - y,
+            "quality": None,
+            "uncovered": 0,
+            "differing": None,
+            **shards.add([pixels[y:bottom, x:right]]),
+        }
+        for x, y, right, bottom in grid.tolist()
+    ]
+    brightness, contrast = (value.item() for value in cv2.meanStdDev(grey))
+    alignment = AlignmentNotes(
+        warp=warp.to_bytes(),
+        uncovered=0,
+        brightness=brightness,
+        contrast=contrast,
+        look=thumbnail_of(grey),
+    )
+    return StoredImage(alignment, tiles)

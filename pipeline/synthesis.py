@@ -1,0 +1,72 @@
+"""The plug-in `synthesis`: further training samples, made from real ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.prefetch import prefetch_map
+from aoi.pipeline.rows import SyntheticRow, TileBox
+from aoi.pipeline.samples import Sample
+from aoi.pipeline.scans.shards import PairWriter, ShardWriter, TileStore
+from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.workers import progress
+
+Params = TypeVar("Params", bound=DatasetParams, contravariant=True)
+
+
+@dataclass(frozen=True)
+class SyntheticSample:
+    """An edited copy of `source`. It has the place and the split of that sample."""
+
+    source: Sample
+    method: str
+    boxes: Sequence[TileBox]
+    planes: Planes
+
+
+class Synthesizer(Protocol[Params]):
+    """A task's way of making samples."""
+
+    def __call__(
+        self, trainset: Sequence[Sample], store: TileStore, params: Params, cores: int
+    ) -> Iterator[SyntheticSample]:
+        """Yield the same samples in the same order, whatever the number of `cores`."""
+
+
+def painted(label: str, xyxy: Sequence[float]) -> TileBox:
+    """The label of something that synthesis has painted or pasted."""
+    return {**Box(label, *xyxy).columns, "painted": True}
+
+
+def generate(
+    total: int, make: Callable[[int], SyntheticSample | None], cores: int
+) -> Iterator[SyntheticSample]:
+    """Call `make` with each number below `total`, on all cores. It must seed itself by that."""
+    return filter(None, progress(prefetch_map(make, range(total), cores), "synthesize", total))
+
+
+def store_samples(
+    samples: Iterator[SyntheticSample], folder: Path, bilevel: bool
+) -> list[SyntheticRow]:
+    """Write the pixels to shards in `folder`, and return the rows of the `synthetic` table."""
+    with ShardWriter(folder) as scans, ShardWriter(folder) as templates:
+        writer = PairWriter(scans, templates, bilevel)
+        stored = [(s.source, s.method, s.boxes, writer.add(s.planes)) for s in samples]
+        scan_shard, template_shard = scans.publish("scans"), templates.publish("templates")
+    return [
+        {
+            "sample": f"synthetic-{number:06}",
+            "source": source.image,
+            "split": source.split,
+            "method": method,
+            "boxes": boxes,
+            **source.window.rectangle,
+            **pixels,
+            "scan_shard": scan_shard,
+            "template_shard": template_shard,
+        }
+        for number, (source, method, boxes, pixels) in enumerate(stored)
+    ]

@@ -1,0 +1,57 @@
+"""A frame's label is its verdict.
+
+A defective frame gets one box over the whole frame, so that the shared code for boxes can score,
+compare and show it.
+"""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from aoi.pipeline.annotations.labelling import ImageLabels, Labelling
+from aoi.pipeline.annotations.reading import RawLabels
+from aoi.pipeline.boxes import VERDICT_BOX, Box
+from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.params import AnnotateParams, SplitParams
+from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.splits import require_every_split
+from aoi.pipeline.tasks.codes.params import DEFECTIVE
+
+
+class FrameLabelling(Labelling):
+    """Verdicts come from manifests, folders and corrections. Label files are not read."""
+
+    def read(
+        self,
+        listing: Listing,
+        images: Sequence[ImageRow],
+        params: AnnotateParams,
+        *,
+        open_classes: bool = False,
+    ) -> RawLabels:
+        cause = "is not read: verdicts come from manifest.csv, or from folders good and defective"
+        unread = [Finding("note", "unused-file", path, cause) for path in listing.others]
+        return RawLabels(findings=unread)
+
+    def settle(
+        self, image: ImageRow, boxes: dict[str, Box] | None, verdict: str | None
+    ) -> ImageLabels:
+        whole = Box(DEFECTIVE, 0.0, 0.0, float(image["width"]), float(image["height"]))
+        own = {VERDICT_BOX: whole} if verdict == "defective" else None
+        return super().settle(image, own, verdict)
+
+    def check_usable(self, images: pd.DataFrame, boxes: pd.DataFrame, params: SplitParams) -> None:
+        how = "give verdicts in manifest.csv, or sort the frames into folders good and defective"
+        require_every_split(images, params, f"no frame is labelled: {how}")
+        if images.loc[images["split"] == "train", "image"].isin(boxes["image"]).all():
+            raise InputError("train has no good frame; move the split, or give some that verdict")
+
+    def explain_false_call(self, call: Box, missed: Box | None) -> str:
+        return "is marked good, but the model fails it"
+
+    def explain_miss(self, label: Box) -> str:
+        return "is marked defective, but the model passes it"
+
+
+PLUGIN = FrameLabelling()

@@ -1,0 +1,93 @@
+"""The parameters of `codes`. docs/parameters.md describes each."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from aoi.pipeline.params import (
+    AnnotateParams,
+    DatasetParams,
+    Limits,
+    Section,
+    Share,
+    TileParams,
+    TrainParams,
+)
+from aoi.pipeline.task import ModelSpec
+
+DEFECTIVE = "defective"  # the only class
+
+
+class RegionParams(TileParams):
+    """The section `tile`: the region of interest, as x, y, width and height in pixels."""
+
+    roi: list[Annotated[int, Field(ge=0)]] | None = None
+
+    @property
+    def region(self) -> list[int] | None:
+        return self.roi
+
+    @model_validator(mode="after")
+    def _is_a_rectangle(self) -> Self:
+        if self.roi is not None and (len(self.roi) != 4 or min(self.roi[2:]) < 32):
+            raise ValueError("roi is [x, y, width, height], and at least 32 px a side")
+        return self
+
+
+class VerdictsOnly(AnnotateParams):
+    """The section `annotate`."""
+
+    classes: list[str] = Field([DEFECTIVE])
+
+    @model_validator(mode="after")
+    def _has_one_class(self) -> Self:
+        if self.classes != [DEFECTIVE]:
+            raise ValueError(f"codes are good or defective, so classes must be [{DEFECTIVE}]")
+        return self
+
+
+class CodeSynthesis(Section):
+    """The section `synthesize`."""
+
+    frames: Literal["balanced"] | Annotated[int, Field(ge=0)] = "balanced"
+    locator: Literal["strokes", "sift"] = "strokes"
+    ink: Literal["auto", "dark", "light"] = "auto"
+    seed: int = Field(0, ge=0)
+
+
+class CodeTraining(TrainParams):
+    """The section `train`."""
+
+    models: ClassVar[Mapping[str, ModelSpec]] = {
+        "spotter": ModelSpec("spotter", presets=("transfer",)),
+        "shufflenet": ModelSpec("shufflenet", presets=("paper", "transfer"), has_own_settings=True),
+        "ink-count": ModelSpec("ink_count", is_network=False),
+    }
+
+    model: str = "spotter"
+    scale: float = 1.0
+
+    @model_validator(mode="after")
+    def _is_one_of_the_papers(self) -> Self:
+        if self.scale not in (0.33, 0.5, 1.0):
+            raise ValueError("scale is 0.33, 0.5 or 1.0")
+        return self
+
+
+class CodeLimits(Limits):
+    """The section `limits`."""
+
+    max_omission_rate: Share = None
+    max_false_reject_rate: Share = None
+
+
+class CodeParams(DatasetParams):
+    """A dataset's entry in params.yaml."""
+
+    task: Literal["codes"] = "codes"
+    tile: RegionParams = Field(default_factory=RegionParams)
+    annotate: VerdictsOnly = Field(default_factory=VerdictsOnly)
+    synthesize: CodeSynthesis = Field(default_factory=CodeSynthesis)
+    train: CodeTraining = Field(default_factory=CodeTraining)
+    limits: CodeLimits = Field(default_factory=CodeLimits)

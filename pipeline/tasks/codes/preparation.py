@@ -1,0 +1,61 @@
+"""A model sees the frame's region of interest, in grey."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.preparation import Preparation, StoredImage, store_tiles
+from aoi.pipeline.scans.raster import ImageSource, read_raster
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.tasks.codes.params import RegionParams
+
+if TYPE_CHECKING:  # inspection does without Arrow
+    from aoi.pipeline.scans.shards import PairWriter
+
+MAX_REGION_SIDE = 8192  # px
+
+
+class Region(NamedTuple):
+    """The pixels of the region of interest, and the shift from them to the frame."""
+
+    pixels: np.ndarray
+    warp: Warp
+    frame_size: tuple[int, int]
+
+
+def read_region(image: ImageSource, params: RegionParams) -> Region:
+    """Decode a frame and cut out `params.roi`."""
+    frame = read_raster(image)
+    x, y, width, height = params.roi or (0, 0, *frame.size)
+    if x + width > frame.width or y + height > frame.height:
+        raise InputError(
+            f"is {frame.width} x {frame.height} px, too small for tile.roi {params.roi}"
+        )
+    if max(width, height) > MAX_REGION_SIDE:
+        raise InputError(f"needs a tile.roi of at most {MAX_REGION_SIDE} px a side")
+    warp = Warp.rigid((width, height), np.array([[1.0, 0, x], [0, 1, y]]))
+    return Region(frame.window(x, y, width, height), warp, frame.size)
+
+
+class FramePreparation(Preparation[RegionParams]):
+    """The region is stored as the frame's only tile."""
+
+    images_per_shard = 64
+
+    def prepare(
+        self, image: ImageSource, template: ImageSource | None, params: RegionParams
+    ) -> PreparedImage:
+        pixels, warp, size = read_region(image, params)
+        return PreparedImage([View(np.array([0, 0, *warp.size]), [pixels])], warp, size)
+
+    def store(
+        self, image: Path, template: Path | None, params: RegionParams, shards: "PairWriter"
+    ) -> StoredImage:
+        pixels, warp, _ = read_region(image, params)
+        return store_tiles(pixels, np.array([[0, 0, *warp.size]]), warp, pixels, shards)
+
+
+PLUGIN = FramePreparation()

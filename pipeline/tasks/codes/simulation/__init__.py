@@ -1,0 +1,84 @@
+"""Simulates a few days of a bottling line, and writes them as its camera would keep them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.catalog.csv_io import csv_text
+from aoi.pipeline.simulation import FIRST_DAY, ORIGIN, SimulatedLine
+from aoi.pipeline.tasks.codes.simulation.bottles import BOTTLES, Station
+from aoi.pipeline.tasks.codes.simulation.printer import FAULTS, SLIGHT
+from aoi.pipeline.workers import progress
+
+_JPEG_QUALITY = 92
+_SECONDS_PER_DAY = 86400
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One uint8 grey camera frame, with its ground truth.
+
+    `fault` is None for a good code. `code` is the xyxy box of the ink, or None if there is none.
+    """
+
+    taken: datetime
+    pixels: np.ndarray
+    fault: str | None
+    code: list[float] | None
+
+
+@dataclass(frozen=True)
+class BottleLine:
+    """A seeded line that prints a date code on each bottle, and photographs it."""
+
+    days: int = 6
+    frames_per_day: int = 80
+    defective: float = 0.1  # fraction of the frames; a third of those have the slight fault
+    bottle: int = 0  # index into BOTTLES
+    first_day: int = 0  # days after FIRST_DAY
+    seed: int = 0
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield the frames in order of time. Each day has its own light, focus and ink."""
+        for day in range(self.first_day, self.first_day + self.days):
+            rng = np.random.default_rng([self.seed, self.bottle, day])
+            station = Station(BOTTLES[self.bottle], rng)
+            count = round(self.defective * self.frames_per_day)
+            faults = [
+                SLIGHT if n % 3 == 0 else FAULTS[(n - n // 3 + day) % len(FAULTS)]
+                for n in range(count)
+            ]
+            midnight = datetime.combine(FIRST_DAY + timedelta(day), time())
+            for number, fault_index in enumerate(rng.permutation(self.frames_per_day)):
+                taken = midnight + timedelta(
+                    seconds=number * _SECONDS_PER_DAY // self.frames_per_day
+                )
+                lines = f"{taken:%Y%m%d}", f"{taken:%H:%M}T3{'ace'[taken.hour // 8]}"
+                drops = station.printer.print(lines, rng)
+                fault = faults[fault_index] if fault_index < count else None
+                if fault:
+                    drops = station.printer.fail(drops, fault, rng)
+                pixels, code = station.photograph(drops, rng)
+                yield Frame(taken, pixels, fault, code)
+
+    def write(self, folder: Path) -> None:
+        """Write DAY/TIME.jpg, and in each day's folder a manifest.csv with the verdicts."""
+        rows: dict[Path, list[list[str | None]]] = {}
+        for frame in progress(self.frames(), "simulate", self.days * self.frames_per_day):
+            path = folder / f"{frame.taken:%Y-%m-%d/%H%M%S}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
+            path.write_bytes(cv2.imencode(".jpg", frame.pixels, options)[1])
+            verdict = "defective" if frame.fault else "good"
+            rows.setdefault(path.parent, []).append([path.name, verdict, frame.fault, ORIGIN[1]])
+        for day, day_rows in rows.items():
+            (day / "manifest.csv").write_text(
+                csv_text(["image", "verdict", "kind", ORIGIN[0]], day_rows)
+            )
+
+
+PLUGIN: SimulatedLine = BottleLine()

@@ -1,0 +1,155 @@
+"""Synthetic frames: good ones with the code damaged, and decoys with the damage beside the code.
+
+A decoy is edited as much as a defective sample, and is good. So a model cannot get by on spotting
+traces of the editing.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.samples import Sample, in_split
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, lettering_of
+from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
+from aoi.pipeline.tasks.codes.locator.strokes import Code, ink_of
+from aoi.pipeline.tasks.codes.params import DEFECTIVE, CodeParams, CodeSynthesis
+from aoi.pipeline.tasks.codes.synthesis import operations
+from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
+
+DECOY = "decoy: "
+LEAST_CHANGE = 0.11  # share of the code's ink that a defective sample must lose or gain
+_FEWEST_DECOYS = 150
+_MOST_HELD_OUT = 1500  # good frames' worth of samples in val or test
+_ENOUGH_REAL = 20  # defective frames in val, to choose the threshold on those alone
+_TRIES = 12
+_METHOD_CYCLE = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
+
+
+def synthesize(
+    trainset: Sequence[Sample], store: TileStore, params: CodeParams, cores: int
+) -> Iterator[SyntheticSample]:
+    """Yield samples for train, and for val if it has few real defects."""
+    settings = params.synthesize
+    if settings.frames == 0:
+        return
+    train, val = in_split(trainset, "train"), in_split(trainset, "val")
+    lettering = lettering_of(train, store, settings.ink)
+    # The slightest synthetic faults would pull the threshold down among the good frames.
+    needs_val = sum(len(sample.boxes) for sample in val) < _ENOUGH_REAL
+    for samples in (train, val) if needs_val else (train,):
+        yield from synthesize_split(samples, store, lettering, settings, cores)
+
+
+def synthesize_split(
+    samples: Sequence[Sample],
+    store: TileStore,
+    lettering: Lettering,
+    params: CodeSynthesis,
+    cores: int,
+) -> Iterator[SyntheticSample]:
+    """Samples from one split's good frames. By default they even out the two classes."""
+    good = [sample for sample in samples if not sample.boxes]
+    if not good:
+        return
+    split = good[0].split
+    share = 1 if split == "train" else min(_MOST_HELD_OUT / len(good), 1)
+    if isinstance(params.frames, int):
+        total = math.ceil(params.frames * share)
+        decoys = total // 4
+    else:
+        decoys = max(round(share * len(good) / 2), _FEWEST_DECOYS)
+        total = decoys + max(decoys + round(share * (2 * len(good) - len(samples))), 0)
+
+    locate = _locator(good, store, lettering, params.locator)
+
+    @cache
+    def code_in(index: int) -> Code | None:
+        return locate(store.read_window(good[index].window)[0])
+
+    def make(number: int) -> SyntheticSample | None:
+        rng = np.random.default_rng([params.seed, *split.encode(), number])
+        method, is_decoy = _METHOD_CYCLE[number % len(_METHOD_CYCLE)], number < decoys
+        for index in rng.integers(len(good), size=20 * _TRIES).tolist():
+            if code := code_in(index):
+                frame = store.read_window(good[index].window)[0]
+                if (edited := damage(frame, code, lettering, method, is_decoy, rng)) is not None:
+                    if is_decoy:
+                        return SyntheticSample(good[index], DECOY + method, [], [edited])
+                    whole = painted(DEFECTIVE, (0, 0, *frame.shape[::-1]))
+                    return SyntheticSample(good[index], method, [whole], [edited])
+        return None
+
+    if not any(map(code_in, range(len(good)))):
+        raise NoCodeFound(
+            f"synthesize.locator {params.locator} finds no code in {split}'s good frames"
+        )
+    yield from generate(total, make, cores)
+
+
+def damage(
+    frame: np.ndarray,
+    code: Code,
+    lettering: Lettering,
+    method: str,
+    is_decoy: bool,
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    """The frame with one of METHODS applied on the code, or beside it for a decoy.
+
+    None if no try changed enough of the code's ink, or for a decoy little enough of any print.
+    """
+    operation, area_of, _ = METHODS[method]
+    x, y, right, bottom = np.maximum(
+        code.box + np.array([-1, -1, 1, 1]) * 1.2 * code.size[1], 0
+    ).astype(int)
+    near = np.s_[y:bottom, x:right]
+    grey, unit = lettering.with_dark_ink(frame[near]), lettering.shrink
+    code = Code(code.centre - (x, y), code.size, code.angle)
+    on_code, ground = operations.code_mask(code, grey.shape), operations.ground_of(grey, unit)
+    ink, covered = ground - grey, on_code > 0
+    if is_decoy:
+        # It must not drag the code's own ink along, nor erase print that the locator missed.
+        source, strokes = operations.apply(grey, ground, on_code), ink_of(grey)
+        limit = 0.06 * (strokes * on_code).sum()
+    else:
+        source, own = grey, ink[covered]
+        limit = LEAST_CHANGE * own[own > np.quantile(own, 0.6)].sum()
+    for _ in range(_TRIES):
+        area = operations.beside(area_of(rng), rng) if is_decoy else area_of(rng)
+        mask = operations.mask_of(area, code, grey.shape) * (~covered if is_decoy else 1)
+        edited = operations.apply(grey, operation(source, unit, rng), mask.astype(np.float32))
+        if is_decoy:
+            fits = mask.any() and (strokes * mask).sum() < limit
+        else:
+            change = cv2.absdiff(edited, grey)[covered]
+            fits = change[change > own.mean()].sum() > limit
+        if fits:
+            result = frame.copy()
+            result[near] = lettering.with_dark_ink(edited)
+            return result
+    return None
+
+
+def _locator(
+    good: Sequence[Sample], store: TileStore, lettering: Lettering, name: str
+) -> Callable[[np.ndarray], Code | None]:
+    def by_strokes(frame: np.ndarray) -> Code | None:
+        """Refuses a code of an unusual size, which was found in part or with its ground."""
+        code = lettering.locate(frame)
+        usual = code and np.allclose(code.box[2:] - code.box[:2], lettering.size, rtol=0.25)
+        return code if usual else None
+
+    if name == "sift":
+        for sample in good:
+            template = store.read_window(sample.window)[0]
+            if code := by_strokes(template):
+                return SiftLocator(template, code).locate
+    return by_strokes
+
+
+PLUGIN: Synthesizer[CodeParams] = synthesize

@@ -1,0 +1,35 @@
+"""The default for components: the two-stage detector in colour, over an image pyramid.
+
+Every part is looked for at the level where it is small, so a chip of any size fits in a tile.
+"""
+
+from collections import Counter
+
+from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
+from aoi.pipeline.tasks.components.params import PartParams
+from aoi.pipeline.training.config import TrainConfig
+from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+
+# Set on the val photos of FICS-PCB.
+_PRIOR_EXPONENT = 0.6
+PRESETS = {
+    "quick": TrainConfig(steps=700, batch_size=12, learning_rate=0.008, width=16),
+    "default": TrainConfig(steps=11000, batch_size=20, learning_rate=0.004, width=24, int8=True),
+}
+
+
+def train(context: TrainingContext[PartParams]) -> TrainedModel:
+    """Train both stages together, on crops from every level."""
+    from aoi.pipeline.tasks.components.models.pyramid.network import Pyramid
+    from aoi.pipeline.training.network_model import train_network
+
+    config = PRESETS[context.params.train.preset].changed_by(context.params.train)
+    # Training draws rare classes more often than they occur, and inspection must undo that.
+    counts = Counter(box["label"] for sample in context.real_samples for box in sample.boxes)
+    class_prior = [
+        round((counts[name] + 1) ** _PRIOR_EXPONENT, 3) for name in context.manifest.classes
+    ]
+    return train_network(context, Pyramid, config, {"class_odds": class_prior})
+
+
+MODEL = Model(train, PyramidRunner)

@@ -1,0 +1,1 @@
+"""The models for bare-board defects."""

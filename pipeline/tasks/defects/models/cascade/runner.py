@@ -1,0 +1,65 @@
+"""Runs the exported cascade on one tile."""
+
+import cv2
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.inference.detections import Detections
+from aoi.pipeline.inference.inputs import as_input, halve, pad_to
+from aoi.pipeline.inference.runner import Sessions
+from aoi.pipeline.inference.two_stage import detection_score, roi_crops
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.windows import Planes
+
+_MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split
+# The eight flips and turns of a square: whether x and y are swapped, and the step along each.
+_SYMMETRIES = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
+_ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by symmetry
+
+
+class CascadeRunner:
+    """With `views` above 1, two rounds of test-time augmentation refine each box."""
+
+    def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
+        self._proposal_net, self._roi_head = sessions["finder"], sessions["judge"]
+        self._side, self._classes = manifest.grid.size, len(manifest.classes)
+        self._views = manifest.settings["views"]
+
+    def detect(self, planes: Planes) -> Detections:
+        """The defects in a scan's tile, given with its template's."""
+        halves = [halve(pad_to(pixels, self._side)) for pixels in planes]
+        boxes, proposal = self._proposal_net(tile=as_input(halves))
+        frame = np.tile(planes[0].shape[::-1], 2)
+        boxes = np.clip(boxes, 0, frame)
+        keep = (proposal > _MIN_PROPOSAL_SCORE) & (geometry.areas(boxes) > 0)
+        if not keep.any():
+            return Detections.none(self._classes)
+        pair = cv2.merge(planes)
+        boxes, objectness, quality, class_probs = self._refine(pair, boxes[keep], _SYMMETRIES[0])
+        for zooms in _ZOOMS if self._views > 1 else ():
+            centres, sizes = geometry.centres(boxes), geometry.sizes(boxes)
+            answers = [
+                self._refine(pair, np.clip(geometry.around(centres, sizes * zoom), 0, frame), way)
+                for way, zoom in zip(_SYMMETRIES[: self._views], zooms)
+            ]
+            boxes, objectness, quality, class_probs = (np.mean(a, axis=0) for a in zip(*answers))
+        scores = detection_score(proposal[keep], objectness, quality)
+        found = Detections(
+            np.clip(boxes, 0, frame), scores.astype(float), class_probs.astype(float)
+        )
+        return found.only(geometry.areas(found.boxes) > 0)
+
+    def _refine(
+        self, pair: np.ndarray, boxes: np.ndarray, symmetry: tuple[bool, int, int]
+    ) -> list[np.ndarray]:
+        """The RoI head's outputs on flipped crops, with the boxes flipped back into the tile."""
+        swap, step_x, step_y = symmetry
+        crops, windows = roi_crops(pair, boxes)
+        crops, extents = crops[:, ::step_y, ::step_x], geometry.sizes(windows).astype(np.float32)
+        if swap:
+            crops, extents = crops.swapaxes(1, 2), extents[:, ::-1]
+        edges, *rest = self._roi_head(
+            close_ups=np.ascontiguousarray(crops), extents=np.ascontiguousarray(extents)
+        )
+        corners = edges.reshape(-1, 2, 2)[..., :: -1 if swap else 1] * (step_x, step_y)
+        return [np.sort(corners, 1).reshape(-1, 4) + np.tile(geometry.centres(windows), 2), *rest]

@@ -1,0 +1,82 @@
+"""The baseline that needs no training: difference, morphology, and rules on what blobs touch."""
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.detections import Detections
+from aoi.pipeline.inference.runner import Sessions
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+
+# By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
+_RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
+_TOLERANCE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))  # of etching and alignment
+_JOIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+_HALF_SCORE_AREA = 12  # square px, at which a blob scores 0.5
+
+
+def train(context: TrainingContext[DefectParams]) -> TrainedModel:
+    """Learn only the tone of copper, and the margin that labels leave around a defect."""
+    from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
+
+    seen, told = (
+        learn_conventions(context.real_samples, context.store),
+        context.params.synthesize.copper,
+    )
+    bright = seen.bright_copper if told == "auto" else told == "bright"
+    return TrainedModel({"bright_copper": bool(bright), "box_margin": seen.margin})
+
+
+class BlobClassifier:
+    """Finds blobs of difference, and classifies each by the copper that it touches."""
+
+    def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
+        self._bright_copper = manifest.settings["bright_copper"]
+        self._margin = manifest.settings["box_margin"]
+        self._numbers = {class_key(name): number for number, name in enumerate(manifest.classes)}
+        kinds = [kind for names in _RULES.values() for kind in names]
+        if not manifest.tile.bilevel or any(class_key(kind) not in self._numbers for kind in kinds):
+            raise InputError(
+                f"image-processing needs tile.binarise and the classes {', '.join(kinds)}"
+            )
+
+    def detect(self, planes: Planes) -> Detections:
+        """The defects in a scan's tile, given with its template's. Larger ones score higher."""
+        scan, template = (image if self._bright_copper else ~image for image in planes)
+        found = [blob for lost in (True, False) for blob in self._blobs(scan, template, lost)]
+        if not found:
+            return Detections.none(len(self._numbers))
+        boxes, areas, kinds = (np.array(column) for column in zip(*found))
+        boxes = boxes + np.array([-1, -1, 1, 1]) * self._margin
+        boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
+        return Detections(
+            boxes, areas / (areas + _HALF_SCORE_AREA), np.eye(len(self._numbers))[kinds]
+        )
+
+    def _blobs(
+        self, scan: np.ndarray, template: np.ndarray, lost: bool
+    ) -> list[tuple[tuple[int, int, int, int], int, int]]:
+        """The box, area and class number of each blob of copper that was `lost`, or gained."""
+        intruder, rightful = (~scan, ~template) if lost else (scan, template)
+        core = intruder & ~cv2.dilate(rightful, _TOLERANCE)
+        # Grown back within the difference, to the edges that the tolerance kept it from.
+        grown = cv2.dilate(core, _JOIN) & intruder & ~rightful
+        joined = cv2.morphologyEx(grown, cv2.MORPH_CLOSE, _JOIN)
+        count, numbers, stats, _ = cv2.connectedComponentsWithStats(joined)
+        blobs = []
+        for number in range(1, count):
+            x, y, width, height, _ = stats[number].tolist()
+            near = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
+            blob = (numbers[near] == number).astype(np.uint8)
+            met = cv2.dilate(blob, _TOLERANCE) & intruder[near] & ~grown[near]
+            stretches = cv2.connectedComponents(cv2.dilate(met, np.ones((2, 2), np.uint8)))[0] - 1
+            kind = self._numbers[class_key(_RULES[lost][min(stretches, 2)])]
+            blobs.append(((x, y, x + width, y + height), cv2.countNonZero(blob & core[near]), kind))
+        return blobs
+
+
+MODEL = Model(train, BlobClassifier)

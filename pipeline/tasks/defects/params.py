@@ -1,0 +1,81 @@
+"""The parameters of `defects`. docs/parameters.md describes each."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from aoi.pipeline import deeppcb
+from aoi.pipeline.params import (
+    AnnotateParams,
+    DatasetParams,
+    GridParams,
+    Limits,
+    Section,
+    Share,
+    TrainParams,
+)
+from aoi.pipeline.task import ModelSpec
+
+_FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), has_own_settings=True)
+
+
+class ScanTiling(GridParams):
+    """The section `tile`."""
+
+    binarise: bool = True
+
+    @property
+    def bilevel(self) -> bool:
+        return self.binarise
+
+
+class DefectClasses(AnnotateParams):
+    """The section `annotate`. The usual classes are DeepPCB's."""
+
+    classes: list[str] = Field(list(deeppcb.CLASSES), min_length=1)
+
+
+class DefectSynthesis(Section):
+    """The section `synthesize`."""
+
+    tiles: int = Field(500, ge=0)
+    defects_per_tile: int = Field(8, ge=1, le=50)
+    copper: Literal["auto", "dark", "bright"] = "auto"
+    seed: int = Field(0, ge=0)
+
+
+class DefectTraining(TrainParams):
+    """The section `train`."""
+
+    models: ClassVar[Mapping[str, ModelSpec]] = {
+        "cascade": ModelSpec("cascade", presets=("accurate",)),
+        "gpp": _FROM_THE_PAPER,
+        "gpp-ungrouped": _FROM_THE_PAPER,
+        "ssd-fpn": _FROM_THE_PAPER,
+        "image-processing": ModelSpec("image_processing", is_network=False),
+    }
+
+    model: str = "cascade"
+    backbone: Literal["vgg-tiny", "resnet18"] = "vgg-tiny"
+    pooling: Literal["max", "average"] = "max"
+
+
+class DefectLimits(Limits):
+    """The section `limits`."""
+
+    max_false_calls_per_scan: float | None = Field(None, ge=0)
+    min_recall: Share = None
+    min_precision: Share = None
+    min_map33: Share = None
+
+
+class DefectParams(DatasetParams):
+    """A dataset's entry in params.yaml."""
+
+    task: Literal["defects"] = "defects"
+    tile: ScanTiling = Field(default_factory=ScanTiling)
+    annotate: DefectClasses = Field(default_factory=DefectClasses)
+    synthesize: DefectSynthesis = Field(default_factory=DefectSynthesis)
+    train: DefectTraining = Field(default_factory=DefectTraining)
+    limits: DefectLimits = Field(default_factory=DefectLimits)

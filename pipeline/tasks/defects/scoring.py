@@ -1,0 +1,34 @@
+"""DeepPCB's measures: a match needs the right class and an IoU above 0.33."""
+
+from aoi.pipeline.evaluation import metrics
+from aoi.pipeline.evaluation.metrics import MatchRule, Metric, Scoring, ratio
+
+PLUGIN = Scoring(
+    match=MatchRule(iou=0.33),
+    headline={
+        "map33": metrics.MAP33,
+        "f_score": metrics.F_SCORE,
+        "map50_95": metrics.MAP50_95,
+        "map50": metrics.MAP50,
+        "precision": metrics.PRECISION,
+        "recall": metrics.RECALL,
+        "escapes_per_scan": Metric(
+            "Escapes per scan",
+            lambda t: ratio(t.escapes, t.images),
+            lower_is_better=True,
+            is_share=False,
+        ),
+        "false_calls_per_scan": Metric(
+            "False calls per scan",
+            lambda t: ratio(t.false_calls, t.images),
+            lower_is_better=True,
+            is_share=False,
+            rests_on=lambda t: t.images,
+        ),
+    },
+    class_ap="ap33",
+    image_counts={
+        "defective_scans_passed": lambda t: (t.labels > 0) & (t.calls == 0),
+        "clean_scans_failed": lambda t: (t.labels == 0) & (t.calls > 0),
+    },
+)

@@ -1,0 +1,100 @@
+"""Synthetic tiles: real training tiles with further defects painted in."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.samples import Sample, in_split
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
+from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
+from aoi.pipeline.tasks.defects.synthesis.painting import KINDS, add_defect
+
+_CLEAN_SHARE = 0.1  # of the samples, which get etching and no defect
+_VAL_SHARE = 0.15  # as many again for val, if it needs them
+
+
+def synthesize(
+    trainset: Sequence[Sample], store: TileStore, params: DefectParams, cores: int
+) -> Iterator[SyntheticSample]:
+    """Yield `synthesize.tiles` samples for train, and some for val if it has no real defect."""
+    classes, settings = params.annotate.classes, params.synthesize
+    ours = {class_key(name): name for name in classes}
+    names = {kind: ours[class_key(kind)] for kind in KINDS if class_key(kind) in ours}
+    train, val = in_split(trainset, "train"), in_split(trainset, "val")
+    if not names or not settings.tiles or not train:
+        return
+    conventions = learn_conventions(train, store)
+    bright = conventions.bright_copper if settings.copper == "auto" else settings.copper == "bright"
+    if bright is None:
+        raise InputError(
+            "train has no labelled defect to show whether copper is dark or bright in the "
+            "templates. To train on synthetic defects alone, set synthesize.copper to dark or "
+            "bright; otherwise label some train images, or move the split"
+        )
+    needs_val = val and not any(sample.boxes for sample in val)
+    total = settings.tiles + (math.ceil(settings.tiles * _VAL_SHARE) if needs_val else 0)
+
+    def make(number: int) -> SyntheticSample:
+        rng = np.random.default_rng([settings.seed, number])
+        sources = train if number < settings.tiles else val
+        source = sources[rng.integers(len(sources))]
+        scan, template = store.read_window(source.window)
+        boxes, method = list(source.boxes), "topology"
+        if rng.random() < _CLEAN_SHARE:
+            scan, boxes, method = hard_clean(template, rng), [], "hard-clean"
+        else:
+            scan = hard_clean(template, rng) if source.origin == "template" else scan
+            real = geometry.corners_of(boxes)
+            kinds = rng.choice(list(names), settings.defects_per_tile).tolist()
+            fitted = _paint(scan, real, kinds, bright, conventions.margin, rng)
+            boxes += [painted(names[kind], box) for kind, box in fitted]
+        return SyntheticSample(source, method, boxes, (scan, template))
+
+    yield from generate(total, make, cores)
+
+
+def _paint(
+    scan: np.ndarray,
+    taken: np.ndarray,
+    kinds: list[str],
+    bright_copper: bool,
+    margin: float,
+    rng: np.random.Generator,
+) -> list[tuple[str, list[float]]]:
+    """Paint `kinds` into `scan`, away from the boxes `taken`, and return those that fitted."""
+    bright = scan > cv2.threshold(scan, 0, 255, cv2.THRESH_OTSU)[0]
+    if bright.all() or not bright.any():
+        return []
+    dark_grey, bright_grey = (round(float(scan[bright == tone].mean())) for tone in (False, True))
+    copper = bright == bright_copper
+    avoid = np.ones_like(copper)
+    avoid[4:-4, 4:-4] = False
+
+    def reserve(box: np.ndarray) -> None:
+        x1, y1, x2, y2 = np.maximum(box + np.array([-1, -1, 1, 1]) * (margin + 4), 0).astype(int)
+        avoid[y1:y2, x1:x2] = True
+
+    for box in taken:
+        reserve(box)
+    fitted = []
+    for kind in kinds:
+        if (tight := add_defect(copper, kind, avoid, rng)) is not None:
+            box = geometry.intersection(
+                tight + np.array([-1, -1, 1, 1]) * margin, np.array([0, 0, *scan.shape[::-1]])
+            )
+            reserve(box)
+            fitted.append((kind, box.tolist()))
+    now_bright = copper == bright_copper
+    scan[now_bright & ~bright], scan[bright & ~now_bright] = bright_grey, dark_grey
+    return fitted
+
+
+PLUGIN: Synthesizer[DefectParams] = synthesize

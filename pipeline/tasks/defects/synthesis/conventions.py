@@ -1,0 +1,51 @@
+"""Learns from real labels what synthetic ones must imitate: copper's tone, and a box's margin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.classes import class_key
+from aoi.pipeline.samples import Sample
+from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.tasks.defects.synthesis.painting import EATS_COPPER
+
+_TILES_LOOKED_AT = 150
+_DEFAULT_MARGIN = 8.0  # px
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a dataset's images and labels look."""
+
+    bright_copper: bool | None  # None when no label tells
+    margin: float  # px between a defect and its box
+
+
+def learn_conventions(samples: Sequence[Sample], store: TileStore) -> Conventions:
+    """Each label votes on copper's tone, by whether its defect darkened the scan.
+
+    The margin is the median gap between a label and the largest difference within it.
+    """
+    eats = {class_key(kind): value for kind, value in EATS_COPPER.items()}
+    labelled = [sample for sample in samples if sample.boxes]
+    votes, margins = [], []
+    for sample in labelled[:: max(1, len(labelled) // _TILES_LOOKED_AT)]:
+        scan, template = store.read_window(sample.window)
+        differs = cv2.dilate(difference(scan, template), np.ones((2, 2), np.uint8), anchor=(0, 0))
+        for box in sample.boxes:
+            x1, y1, x2, y2 = map(round, Box.of_row(box).xyxy)
+            inside = np.s_[y1:y2, x1:x2]
+            if min(x1, y1) < 0 or class_key(box["label"]) not in eats or not differs[inside].any():
+                continue
+            _, parts, stats, _ = cv2.connectedComponentsWithStats(differs[inside])
+            largest = 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+            margins.append((x2 - x1 + y2 - y1 - stats[largest, 2:4].sum()) / 4)
+            darkened = (scan[inside] < template[inside])[parts == largest].mean() > 0.5
+            votes.append(darkened == eats[class_key(box["label"])])
+    if not votes:
+        return Conventions(None, _DEFAULT_MARGIN)
+    return Conventions(bool(np.mean(votes) > 0.5), max(float(np.median(margins)), 0))

@@ -1,0 +1,167 @@
+"""Paints the six bare-board defects, and checks each by its effect on the copper's connectivity.
+
+Three shapes, each of which either removes copper or adds it:
+
+    shape                           removes copper    adds copper
+    across, from edge to edge       open              short
+    in from one edge                mousebite         spur
+    clear of every edge             pin-hole          copper
+"""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+
+Shape = Literal["across", "edge", "clear"]
+
+# By class: its shape, and whether it removes copper.
+KINDS: dict[str, tuple[Shape, bool]] = {
+    "open": ("across", True),
+    "short": ("across", False),
+    "mousebite": ("edge", True),
+    "spur": ("edge", False),
+    "pin-hole": ("clear", True),
+    "copper": ("clear", False),
+}
+EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
+
+# Set by hand, as are the ranges of the random shapes. Lengths are in px.
+_WINDOW_RADIUS = 112  # half the side of the window that is worked in
+_MAX_CROSSING = 100
+_MIN_AREA = 16
+_MIN_FRAGMENT_AREA = 40  # of a piece of copper that an open cuts off
+_CLEAR_KERNEL = 13, 13  # an isolated defect starts where this square touches no edge
+_TOPOLOGY_MARGIN = 6  # around a mousebite or a spur, within which connectivity must not change
+_TRIES = 30
+
+
+def add_defect(
+    copper: np.ndarray, kind: str, avoid: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Paint one defect of class `kind` into the boolean (height, width) `copper`, in place.
+
+    No pixel of the mask `avoid` is changed. Returns the tight xyxy box around the change, or None
+    if no place was found.
+    """
+    shape, removes_copper = KINDS[kind]
+    host = (copper if removes_copper else ~copper).astype(np.uint8)  # what the defect displaces
+    inner = cv2.erode(host, np.ones(_CLEAR_KERNEL if shape == "clear" else (3, 3), np.uint8))
+    candidates = np.flatnonzero((inner if shape == "clear" else host - inner).view(bool) & ~avoid)
+    for candidate in rng.choice(candidates, _TRIES) if len(candidates) else ():
+        y, x = divmod(int(candidate), host.shape[1])
+        left, top = max(x - _WINDOW_RADIUS, 0), max(y - _WINDOW_RADIUS, 0)
+        window = np.s_[top : y + _WINDOW_RADIUS, left : x + _WINDOW_RADIUS]
+        drawn = _draw(shape, host[window], np.array([x - left, y - top]), rng)
+        changed = drawn & host[window]
+        if changed.sum() < _MIN_AREA or (avoid[window] & changed.view(bool)).any():
+            continue
+        if _count_components(changed) == 1 and _has_right_topology(
+            shape, removes_copper, copper, window, changed
+        ):
+            copper[window] ^= changed.view(bool)
+            dx, dy, width, height = cv2.boundingRect(changed)
+            return np.array([dx, dy, dx + width, dy + height]) + [left, top] * 2
+    return None
+
+
+def _draw(
+    shape: Shape, host: np.ndarray, start: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw a mask of `shape` from `start` (x, y). One that starts at an edge heads into `host`."""
+    canvas = np.zeros_like(host)
+    if shape == "clear":
+        heading = rng.uniform(0, 2 * np.pi)
+        length = rng.uniform(0, 8) if rng.random() < 0.7 else rng.uniform(8, 60)
+        radius = rng.uniform(2.5, 8) if length < 8 else rng.uniform(1.5, 5)
+        return _stroke(canvas, start, heading, length, radius, rng)
+    nearby = cv2.getRectSubPix(host, (11, 11), start.astype(float).tolist())
+    dx, dy = nearby.sum(0) @ np.arange(-5, 6), nearby.sum(1) @ np.arange(-5, 6)
+    heading = np.arctan2(dy, dx) + rng.normal(0, 0.5)
+    inward = np.array([np.cos(heading), np.sin(heading)])
+    ray = (start + np.arange(1, _MAX_CROSSING)[:, None] * inward).round().astype(int)
+    ray = np.clip(ray, 0, np.array(host.shape[::-1]) - 1)
+    outside = np.flatnonzero(host[ray[:, 1], ray[:, 0]] == 0)
+    width = outside[0] + 1 if len(outside) else _MAX_CROSSING
+    if shape == "across":
+        return _stroke(canvas, start - 3 * inward, heading, width + 6, rng.uniform(1.5, 7), rng)
+    depth = min(rng.uniform(0.35, 0.85) * width, rng.uniform(6, 14) * rng.choice([1, 1, 1, 3, 6]))
+    radius = min(rng.uniform(2, 8), depth)
+    return _stroke(canvas, start - 2 * inward, heading, depth + 2 - radius, radius, rng)
+
+
+def _stroke(
+    canvas: np.ndarray,
+    start: np.ndarray,
+    heading: float,
+    length: float,
+    radius: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draw a random walk of discs with a ragged outline. `heading` is in radians."""
+    steps = int(length) + 1
+    headings = heading + np.cumsum(rng.normal(rng.normal(0, 0.015), 0.06, steps))
+    path = start + np.cumsum(np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
+    radii = radius * np.interp(np.arange(steps), [0, steps / 2, steps], rng.uniform(0.6, 1.15, 3))
+    discs = np.column_stack([path + rng.normal(0, radius / 8, path.shape), radii])
+    for *centre, disc_radius in (discs * 8).astype(int).tolist():  # in eighths of a pixel
+        cv2.circle(canvas, centre, disc_radius, 1, -1, cv2.LINE_8, 3)
+    x, y, width, height = cv2.boundingRect(canvas)
+    drawn = canvas[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
+    noise = cv2.GaussianBlur(rng.standard_normal(drawn.shape, np.float32), (0, 0), 1.1)
+    blurred = cv2.GaussianBlur(drawn.astype(np.float32), (0, 0), 1.2)
+    roughness = rng.uniform(0, 0.8) if rng.random() < 0.75 else rng.uniform(1.2, 2.5)
+    drawn[:] = (blurred + roughness * noise > 0.5) & (blurred > 0.3)
+    return canvas
+
+
+def _has_right_topology(
+    shape: Shape,
+    removes_copper: bool,
+    copper: np.ndarray,
+    window: tuple[slice, slice],
+    changed: np.ndarray,
+) -> bool:
+    """Tell whether flipping the pixels `changed` alters the connected components as it should."""
+    before = copper[window].astype(np.uint8)
+    after = before ^ changed
+    dilated = cv2.dilate(changed, np.ones((5, 5), np.uint8))
+    touches = bool((dilated & (1 - before if removes_copper else before)).any())
+    if shape == "clear":
+        return not touches and _count_components(after) == _count_components(before) + (
+            0 if removes_copper else 1
+        )
+    if shape == "edge":
+        # Components are counted locally, since a cut in a ring leaves one net and is no mousebite.
+        # They are counted after an erosion too, so that a one-pixel bridge is not a connection.
+        x, y, width, height = cv2.boundingRect(changed)
+        left, top = max(x - _TOPOLOGY_MARGIN, 0), max(y - _TOPOLOGY_MARGIN, 0)
+        neighbourhood = np.s_[
+            top : y + height + _TOPOLOGY_MARGIN, left : x + width + _TOPOLOGY_MARGIN
+        ]
+        views = [
+            (
+                tone,
+                1 - tone,
+                cv2.erode(tone if removes_copper else 1 - tone, np.ones((3, 3), np.uint8)),
+            )
+            for tone in (before[neighbourhood], after[neighbourhood])
+        ]
+        return touches and all(_count_components(a) == _count_components(b) for a, b in zip(*views))
+    step = 1 if removes_copper else -1
+    if _count_components(after) != _count_components(before) + step:
+        return False
+    whole = copper.astype(np.uint8)
+    nets = _count_components(whole)
+    whole[window] = after
+    return _count_components(whole) == nets + step and _smallest_component_area(after) >= min(
+        _MIN_FRAGMENT_AREA, _smallest_component_area(before)
+    )
+
+
+def _count_components(mask: np.ndarray) -> int:
+    return cv2.connectedComponents(np.ascontiguousarray(mask))[0] - 1
+
+
+def _smallest_component_area(mask: np.ndarray) -> int:
+    return int(cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA].min(initial=2**30))

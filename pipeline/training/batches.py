@@ -1,0 +1,72 @@
+"""A seeded stream of training batches, and the boxes in them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.prefetch import prefetch_map
+
+PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece that the loss ignores
+VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked
+
+Batch = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class AugmentedImage:
+    """A training image after augmentation, with parallel arrays for its boxes."""
+
+    pixels: np.ndarray  # (height, width, channels)
+    boxes: np.ndarray  # (n, 4), cut to the image
+    labels: np.ndarray  # class numbers
+    visible: np.ndarray  # the share of each object that lies within the image
+    trusted_edges: np.ndarray  # whether a box teaches where exactly edges belong
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Batches are drawn in pools of `pool_size`, so that one tile can feed several."""
+
+    draw_pool: Callable[[np.random.Generator], list[Batch]]
+    pool_size: int = 1
+
+    def stream(self, seed: int, steps: range, helpers: int = 0) -> Iterator[Batch]:
+        """The batches of `steps`. Each pool has its own seed, so neither resuming nor the number of
+        `helpers`, the processes that draw them, changes a batch.
+        """
+        first, skip = divmod(steps.start, self.pool_size)
+        numbers = range(first, math.ceil(steps.stop / self.pool_size))
+        rngs = (np.random.default_rng([seed, number]) for number in numbers)
+        pools = prefetch_map(self.draw_pool, rngs, helpers)
+        return islice(chain.from_iterable(pools), skip, skip + len(steps))
+
+
+def boxes_in_crop(
+    image: AugmentedImage, x: int, y: int, side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes within a square window, and their labels, with small cut pieces MASKED."""
+    pieces = np.clip(geometry.shifted(image.boxes, -x, -y), 0, side)
+    area = geometry.areas(pieces)
+    visible = area / geometry.areas(image.boxes) * image.visible
+    # However large a defect is, a piece that fills much of the window is worth learning from.
+    labelled = (visible >= VISIBLE) | (area > side**2 / 4)
+    return pieces[area > 0], np.where(labelled, image.labels, MASKED)[area > 0]
+
+
+def concatenate(parts: Sequence[Batch]) -> Batch:
+    """Join batches that have the same keys."""
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def stack_boxes(crops: Sequence[tuple[np.ndarray, np.ndarray]]) -> Batch:
+    """`boxes` (n, slots, 4) and `labels` (n, slots), filled up with PADDING."""
+    slots = max(1, *(len(labels) for _, labels in crops))
+    boxes = np.zeros((len(crops), slots, 4), np.float32)
+    labels = np.full((len(crops), slots), PADDING)
+    for index, (own_boxes, own_labels) in enumerate(crops):
+        boxes[index, : len(own_labels)], labels[index, : len(own_labels)] = own_boxes, own_labels
+    return {"boxes": boxes, "labels": labels}

@@ -1,0 +1,54 @@
+"""What a model is to the rest of the code: what it learns from, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from aoi.pipeline.inference.runner import Runner, Sessions
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.samples import Sample
+
+if TYPE_CHECKING:  # inspection does without Arrow
+    from aoi.pipeline.scans.shards import TileStore
+
+Params = TypeVar("Params", bound=DatasetParams)
+
+
+@dataclass(frozen=True)
+class TrainingContext(Generic[Params]):
+    """All that a model may learn from. It holds nothing of val or test."""
+
+    manifest: ModelManifest  # with what is known before training
+    params: Params
+    samples: Sequence[Sample]  # real and synthetic
+    store: "TileStore"
+    checkpoint: Path
+    start_from: Path | None  # an earlier model's folder
+    cores: int = 1  # that may draw batches; the result does not depend on it
+
+    @property
+    def real_samples(self) -> list[Sample]:
+        """The samples that synthesis did not make."""
+        return [sample for sample in self.samples if not sample.is_synthetic]
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """What goes into the model folder."""
+
+    settings: JsonObject = field(default_factory=dict)  # for the runner
+    graphs: dict[str, bytes] = field(default_factory=dict)  # ONNX, by name
+    weights: bytes | None = None  # to start another training from
+    provenance: JsonObject = field(default_factory=dict)
+    smallest_box: int = 0  # px; narrower objects are left out when the threshold is chosen
+
+
+@dataclass(frozen=True)
+class Model(Generic[Params]):
+    """The MODEL of a model's module. Only `train` may import torch, and only when it is called."""
+
+    train: Callable[[TrainingContext[Params]], TrainedModel]
+    runner: Callable[[Sessions, ModelManifest], Runner]

@@ -1,0 +1,92 @@
+"""The one training loop. It resumes from its checkpoint to the same weights."""
+
+import math
+import os
+import pickle
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.training.config import TrainConfig
+from aoi.pipeline.training.context import TrainingContext
+from aoi.pipeline.training.network import Network
+from aoi.pipeline.workers import progress
+
+_CHECKPOINT_SECONDS = 20
+_MOST_HELPERS = 12  # processes that draw batches for a GPU
+_MAX_GRADIENT_NORM = 10
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
+
+
+def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) -> list[float]:
+    """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
+    device = _device()
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimiser = _OPTIMISERS[config.optimiser](
+        network.parameters(), weight_decay=config.weight_decay, fused=True
+    )
+    losses = _resume(context.checkpoint, network, optimiser)
+    use_bfloat16, saved = _bfloat16_is_native(device), time.monotonic()
+    steps = range(len(losses), config.steps)
+    # A GPU would wait for its batches. On a CPU, the network needs every core itself.
+    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
+    batches = network.sampler(context, config.batch_size).stream(config.seed, steps, helpers)
+    for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
+        for group in optimiser.param_groups:
+            group["lr"] = config.learning_rate_at(step)
+        tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
+        with torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
+            loss = network.loss(tensors)
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+        optimiser.step()
+        losses.append(loss.item())
+        if not math.isfinite(losses[-1]):
+            raise InputError(f"training diverged at step {step}; lower train.learning_rate")
+        if time.monotonic() - saved > _CHECKPOINT_SECONDS or len(losses) == config.steps:
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            with files.atomic(context.checkpoint) as scratch:
+                torch.save(state | {"losses": losses}, scratch)
+            saved = time.monotonic()
+    network.cpu().eval()
+    return losses
+
+
+def _device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # CUDA sums in any order unless told not to, and no run could then be repeated or resumed.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return torch.device("cuda")
+
+
+def _resume(
+    checkpoint: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer
+) -> list[float]:
+    try:
+        state = torch.load(checkpoint, "cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        return []  # none, or damaged: starting again gives the same result
+    network.load_state_dict(state["network"])
+    optimiser.load_state_dict(state["optimiser"])
+    return state["losses"]
+
+
+def _bfloat16_is_native(device: torch.device) -> bool:
+    """Emulated, it is slower than float32. Asking, not timing, keeps runs repeatable."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

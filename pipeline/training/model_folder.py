@@ -1,0 +1,93 @@
+"""From samples to a finished model folder: train, and choose the threshold on val."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from aoi.pipeline import files, tables
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.evaluation.matching import only_large
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.model_manifest import (
+    MANIFEST_FILE,
+    WEIGHTS_FILE,
+    ModelManifest,
+    read_model_manifest,
+)
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.samples import Sample, boxes_within, group_by_image, in_split
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.training.context import TrainingContext
+from aoi.pipeline.workers import progress
+
+
+def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
+    """Make the model folder `folder`, and return its manifest.
+
+    Here `context` has the samples of train and of val. The model is given only those of train.
+    """
+    manifest, task = context.manifest, context.manifest.task
+    samples = [sample for sample in context.samples if sample.origin != "template"]
+    train = in_split(samples, "train")
+    val = [sample for sample in in_split(samples, "val") if sample.on_grid]
+    if not _has_boxes(val) or not _has_boxes(train):
+        raise InputError(f"train and val each need a {task.object_noun}: {task.no_examples_advice}")
+    facts: JsonObject = {"learnt": sorted({s.image_hash for s in samples if s.image_hash})}
+    if context.start_from:
+        earlier = read_model_manifest(context.start_from)
+        facts["inherited"] = sorted({*earlier.learnt, *earlier.inherited})
+
+    trained = task.load_model(manifest.model).train(replace(context, samples=train))
+    folder.mkdir()
+    for name, graph in trained.graphs.items():
+        (folder / f"{name}.onnx").write_bytes(graph)
+    if trained.weights:
+        (folder / WEIGHTS_FILE).write_bytes(trained.weights)
+    facts |= {
+        "graphs": {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()},
+        "settings": trained.settings,
+        "trained_on": _source(train) if trained.graphs else "nothing",
+        "threshold_from": _source(val),
+    }
+    manifest = manifest.model_copy(update=facts)
+
+    rule = task.scoring.match
+    predictions, truth = predict_samples(Detector(manifest, trained.graphs), val, context.store)
+    if trained.smallest_box:
+        predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
+    threshold = choose_threshold(predictions, truth, context.params.train.required_recall, rule)
+    synthetic = sum(sample.is_synthetic for sample in train)
+    provenance = manifest.provenance | trained.provenance
+    provenance |= {
+        "val": Scorer(sorted(group_by_image(val)), predictions, truth, threshold, task).summary(),
+        "train_tiles": {"real": len(train) - synthetic, "synthetic": synthetic},
+    }
+    manifest = manifest.model_copy(update={"threshold": threshold, "provenance": provenance})
+    files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
+    return manifest
+
+
+def predict_samples(
+    detector: Detector, samples: Sequence[Sample], store: TileStore
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables `predictions` and `boxes` of whole images, in the prepared images' pixels."""
+    predictions, truth = [], []
+    for image, own in progress(group_by_image(samples).items(), "validate"):
+        views = detector.rule.stored_views([sample.window for sample in own], store)
+        predictions += [{**box, "image": image} for box in detector.predict(views)]
+        truth += [{**box, "image": image} for box in boxes_within(own)]
+    return tables.from_rows(predictions, tables.PREDICTIONS), tables.from_rows(truth, tables.BOXES)
+
+
+def _has_boxes(samples: Sequence[Sample]) -> bool:
+    return any(sample.boxes for sample in samples)
+
+
+def _source(samples: Sequence[Sample]) -> str:
+    real = [sample for sample in samples if not sample.is_synthetic]
+    return "labelled" if _has_boxes(real) else "synthetic"

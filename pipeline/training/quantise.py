@@ -1,0 +1,67 @@
+"""Static post-training quantisation to 8-bit convolutions, which run about twice as fast."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from aoi.pipeline.inference.runner import open_session
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.windows import Planes
+
+
+class _Recorder(quantization.CalibrationDataReader):
+    """Stands in for a graph, and then replays what it was given."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._run = open_session(graph)
+        self.seen: list[dict[str, np.ndarray]] = []
+
+    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        self.seen.append(inputs)
+        return self._run(**inputs)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return self.seen.pop() if self.seen else None
+
+
+def quantise(
+    graphs: Mapping[str, bytes], manifest: ModelManifest, tiles: Iterable[Planes]
+) -> dict[str, bytes]:
+    """`graphs` with their ranges calibrated on the training `tiles`."""
+    recorders = {name: _Recorder(graph) for name, graph in graphs.items()}
+    runner = manifest.task.load_model(manifest.model).runner(recorders, manifest)
+    for planes in tiles:
+        runner.detect(planes)
+    return {
+        name: _to_int8(graph, recorders[name]) if recorders[name].seen else graph
+        for name, graph in graphs.items()
+    }
+
+
+def _to_int8(graph: bytes, recorder: _Recorder) -> bytes:
+    model = onnx.load_from_string(graph)
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    rectified = {node.input[0] for node in model.graph.node if node.op_type == "Relu"}
+    # The first has too few channels to gain, and one that gives results needs its precision.
+    exact = [convolutions[0], *(node for node in convolutions if node.output[0] not in rectified)]
+    logging.disable(logging.WARNING)  # it advises a pre-processing that the exporter has done
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                Path(folder) / "int8.onnx",
+                recorder,
+                op_types_to_quantize=["Conv", "Relu"],
+                nodes_to_exclude=[node.name for node in exact],
+                per_channel=True,
+                reduce_range=True,  # or sums overflow on processors without VNNI
+                activation_type=quantization.QuantType.QUInt8,
+            )
+            return (Path(folder) / "int8.onnx").read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)

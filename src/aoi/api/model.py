@@ -1,0 +1,145 @@
+"""Loads a model folder, and inspects images with it."""
+
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aoi.api.install import needing_full_install
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.rows import Verdict
+from aoi.pipeline.scans.raster import ImageSource
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One defect or part. `box` is x1, y1, x2, y2 in pixels of the image, from 0."""
+
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer for one image."""
+
+    image: str | None
+    """The path as it was given; None for an array."""
+    verdict: Verdict
+    """"pass", "fail", or "error" if the image could not be inspected in full."""
+    score: float | None
+    """The highest score in the image, from 0 to 1; None if it could not be inspected."""
+    detections: tuple[Detection, ...] = ()
+    """Those that reach the model's threshold, best first."""
+    reason: str | None = None
+    """Why the verdict is "error", or what else is wrong beside the detections."""
+    uncovered: tuple[tuple[int, ...], ...] = ()
+    """Corners of the template's tiles that the scan does not fill."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What only this task reports, such as "components", the count of parts by class."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The line that `aoi inspect --json` prints."""
+        line = {
+            "image": self.image,
+            "verdict": self.verdict,
+            "score": self.score,
+            "detections": [
+                {"label": found.label, "score": found.score, "box": list(found.box)}
+                for found in self.detections
+            ],
+            **deepcopy(self.extras),
+        }
+        if self.reason:
+            line["reason"] = self.reason
+        if self.uncovered:
+            line["uncovered"] = [list(box) for box in self.uncovered]
+        return line
+
+
+class Model:
+    """A trained model in memory. Get one from `load_model`. Threads may share it."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector, self._manifest = detector, detector.manifest
+        self._preparation = detector.manifest.task.preparation
+
+    @property
+    def task(self) -> str:
+        """The name of the task, such as "defects"."""
+        return self._manifest.task.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that a detection can have."""
+        return tuple(self._manifest.classes)
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a detection is reported."""
+        return self._manifest.threshold
+
+    @property
+    def region(self) -> list[int] | None:
+        """The x, y, width and height of the part of an image that is inspected; None for all."""
+        return deepcopy(self._manifest.tile.region)
+
+    def template_for(
+        self, image: ImageSource, template: ImageSource | None = None
+    ) -> ImageSource | None:
+        """The template that `inspect` would use. Raises InputError where `inspect` would."""
+        for given in (image, template) if template is not None else (image,):
+            if not isinstance(given, str | os.PathLike | np.ndarray):
+                raise InputError(f"an image is a path or a NumPy array, not {type(given).__name__}")
+        return self._preparation.template_for(image, template)
+
+    def inspect(self, image: ImageSource, template: ImageSource | None = None) -> Result:
+        """Inspect one image. `template` is the golden image that a bare board needs.
+
+        Each is a path, or an array: grey (height, width) or RGB (height, width, 3), of 8 or 16
+        bits. An image that cannot be read or registered gets the verdict "error". Only a wrong
+        call, such as a scan with no template, raises InputError.
+        """
+        template = self.template_for(image, template)
+        name = None if isinstance(image, np.ndarray) else os.fspath(image)
+        try:
+            prepared = self._preparation.prepare(image, template, self._manifest.tile)
+            inspection = self._detector.inspect(prepared)
+        except InputError as error:
+            return Result(name, "error", None, reason=str(error))
+        rule = self._detector.rule
+        calls = rule.calls(inspection.predictions, self.threshold)
+        return Result(
+            name,
+            inspection.verdict,
+            inspection.score,
+            tuple(Detection(call["label"], call["score"], Box.of_row(call).xyxy) for call in calls),
+            inspection.reason,
+            tuple(map(tuple, inspection.uncovered)),
+            rule.extras(calls, self.classes),
+        )
+
+    def describe(self, result: Result) -> str:
+        """A result of this model in words, as `aoi inspect` prints it."""
+        lines = [f"{result.image or 'image'}: {result.verdict}"]
+        if result.reason:
+            lines[0] += f" ({result.reason})"
+        if result.score is not None:
+            calls = [
+                Box(found.label, *found.box).scored(found.score) for found in result.detections
+            ]
+            lines += self._detector.rule.describe(calls, self.classes)
+        return "\n  ".join(lines)
+
+
+def load_model(folder: str | os.PathLike[str]) -> Model:
+    """Load a model folder, such as models/line-3. Raises InputError if it is missing or damaged."""
+    with needing_full_install(f"the model in {folder}"):
+        return Model(Detector.load(Path(folder)))

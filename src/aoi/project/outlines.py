@@ -1,0 +1,88 @@
+"""What a Python source does and what it refers to, read from its syntax tree."""
+
+import ast
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from aoi.pipeline import files
+
+_DATA_SUFFIXES = (".j2", ".html", ".js", ".onnx")
+_ABSENT: tuple[object, ...] = ([], "None")  # newer versions of Python add fields with these values
+_known: dict[str, "Outline"] = {}  # by a hash of the source and its package
+
+
+class Outline(NamedTuple):
+    """Comments, docstrings, layout and `if TYPE_CHECKING:` blocks have no effect on any field."""
+
+    digest: str
+    imports: list[str]  # absolute names of what it imports; some may not be modules
+    attributes: list[str]  # every name that follows a dot
+    data_files: list[str]  # strings that look like the name of a file beside it
+
+
+def outline_of(source: str, package: str) -> Outline:
+    """The outline of a module of `package`, from which its relative imports start."""
+    key = files.hash_values(source, package)
+    if key not in _known:
+        _known[key] = _read(source, package)
+    return _known[key]
+
+
+@contextmanager
+def remembered_in(path: Path) -> Iterator[None]:
+    """Keep outlines in a file between runs, since parsing is most of an idle `dvc repro`."""
+    version, stored = files.hash_file(__file__), {}
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = {key: Outline(*own) for key, own in json.loads(path.read_bytes())[version].items()}
+    _known.update(stored)
+    yield
+    if len(_known) > len(stored):
+        files.write_text(path, json.dumps({version: _known}))
+
+
+def _read(source: str, package: str) -> Outline:
+    imports: set[str] = set()
+    attributes: set[str] = set()
+    data_files: set[str] = set()
+
+    def canonical(node: object) -> object:
+        """Nested lists that are the same in every version of Python, which `ast.dump` is not."""
+        if isinstance(node, list):
+            return [canonical(item) for item in node if not _is_inert(item)]
+        if not isinstance(node, ast.AST):
+            return repr(node)
+        match node:
+            case ast.If(test=ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
+                return canonical(node.orelse)
+            case ast.Import(names):
+                imports.update(name.name for name in names)
+            case ast.ImportFrom(module, names, level):
+                parents = package.split(".")[: package.count(".") + 2 - level] if level else []
+                base = ".".join([*parents, *filter(None, [module])])
+                imports.update([base, *(f"{base}.{name.name}" for name in names)])
+            case ast.Attribute(attr=name):
+                attributes.add(name)
+            case ast.JoinedStr(values):  # some versions of Python add empty pieces
+                node.values = [v for v in values if not isinstance(v, ast.Constant) or v.value]
+            case ast.Constant(value):
+                if isinstance(value, str) and value.endswith(_DATA_SUFFIXES):
+                    data_files.add(value)
+                return ascii(value)
+        fields = ((name, canonical(value)) for name, value in ast.iter_fields(node))
+        return [
+            type(node).__name__,
+            *([name, value] for name, value in fields if value not in _ABSENT),
+        ]
+
+    digest = files.hash_values(canonical(ast.parse(source)))
+    return Outline(digest, sorted(imports), sorted(attributes), sorted(data_files))
+
+
+def _is_inert(node: object) -> bool:
+    """Whether it is a docstring, or another statement that does nothing."""
+    return isinstance(node, ast.Pass) or (
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    )
