@@ -97,7 +97,7 @@ stages:
       cmd: aoi stage synthesize ${key}
       params:
         - datasets.${key}.synthesize
-        - datasets.${key}.annotate.classes
+        - datasets.${key}.annotate
       deps:
         - data/derived/${key}/code/synthesize
         - data/derived/${key}/trainset.parquet
@@ -144,7 +144,8 @@ stages:
       cmd: aoi stage evaluate ${key}
       params:
         - datasets.${key}.evaluate
-        - datasets.${key}.split.method
+        - datasets.${key}.ingest.exclude
+        - datasets.${key}.split
         - datasets.${key}.synthesize
       deps:
         - data/derived/${key}/code/evaluate
@@ -175,3 +176,7 @@ stages:
             template: scatter
             x: false_calls
             y: escapes
+        - reports/${key}/plots/training.csv:
+            cache: false
+            x: step
+            y: loss

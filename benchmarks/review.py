@@ -14,6 +14,7 @@ from common import report
 from aoi.pipeline import tables
 from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.project.dataset import Dataset
+from aoi.project.review_material import Choice
 from aoi.project.review_session import review_session
 
 
@@ -71,7 +72,7 @@ def main() -> None:
         for _ in range(2):
             start = time.perf_counter()
             session.pull()
-            loaded = session.load(None, False)
+            loaded = session.load(Choice())
             times.append(time.perf_counter() - start)
         theirs = plain(dataset)
     report(

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from pathlib import Path
 
 from common import report, run
@@ -30,9 +31,9 @@ def main() -> None:
         done = run("aoi", "compare", *args.time[1:], cwd=args.time[0], ok=(0, 1))
         report("compare", seconds=done.seconds)
     for name, world in WORLDS.items() if args.trials else ():
-        verdicts = [trial(1000 + seed, **world) for seed in range(args.trials)]
+        verdicts, overall = zip(*(trial(1000 + seed, **world) for seed in range(args.trials)))
         called = sum("worse" in own if "lose" in world else bool(own) for own in verdicts)
-        report(name, trials=args.trials, called=called)
+        report(name, trials=args.trials, called=called, overall=Counter(overall))
 
 
 if __name__ == "__main__":

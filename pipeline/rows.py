@@ -84,6 +84,7 @@ class TileBox(BoxColumns):
     """A label in a window's own pixels. A box that the window cuts keeps its full extent."""
 
     painted: bool | None  # true if synthesis made it
+    box_id: NotRequired[str | None]  # as in `boxes`; a painted box has none
 
 
 class InspectionRow(OfImage):

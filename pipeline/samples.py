@@ -70,9 +70,11 @@ def whole_window(samples: Sequence[Sample]) -> Window:
 
 def boxes_within(samples: Sequence[Sample]) -> list[TileBox]:
     """Each box in the samples of one image once, in the pixels of the whole prepared image."""
-    found = {}
+    found: dict[object, TileBox] = {}
     for sample in samples:
         xyxy = geometry.shifted(geometry.corners_of(sample.boxes), sample.window.x, sample.window.y)
         for box, corners in zip(sample.boxes, xyxy.round(3).tolist()):
-            found[box["label"], *corners] = geometry.moved_to(box, corners)
+            # Overlapping tiles each list the box, with corners that rounding can make differ.
+            key = box.get("box_id") or (box["label"], *corners)
+            found.setdefault(key, geometry.moved_to(box, corners))
     return list(found.values())

@@ -88,4 +88,4 @@ def select_trainset(
 
 
 def _tile_box(box: BoxRow) -> TileBox:
-    return {**geometry.Box.of_row(box).columns, "painted": None}
+    return {**geometry.Box.of_row(box).columns, "painted": None, "box_id": box["box_id"]}

@@ -22,7 +22,7 @@ _FEW_GROUPS = 20
 def assign_splits(images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams) -> pd.DataFrame:
     """The `splits` table. `split` is null where the method has nothing to go on."""
     rows = tables.records(images, ImageRow)
-    split = pd.Series([_split_of(row, params) for row in rows], images.index, "str")
+    split = pd.Series([split_of(row, params) for row in rows], images.index, "str")
     learnt = images[split.isin(["train", "val"]) & is_scored(images, labels)]
     seen = images["group"].isin(learnt["group"]) | images["hash"].isin(learnt["hash"])
     return pd.DataFrame({"image": images["image"], "split": split, "seen_group": seen})
@@ -144,7 +144,8 @@ def _split_by_hash(group: str, params: SplitParams) -> str:
     return "val" if draw < params.test_share + params.val_share else "train"
 
 
-def _split_of(row: ImageRow, params: SplitParams) -> str | None:
+def split_of(row: ImageRow, params: SplitParams) -> str | None:
+    """An image's split by the method alone; None if that has nothing to go on."""
     if params.method == "hash":
         return _split_by_hash(row["group"], params)
     if params.method == "given":

@@ -22,7 +22,9 @@ _text, _int, _float = pa.string(), pa.int32(), pa.float64()
 _corners = {"x1": _float, "y1": _float, "x2": _float, "y2": _float}
 _window = {"x": _int, "y": _int, "width": _int, "height": _int}
 _parts = pa.list_(pa.struct({"x": _int, "y": _int, "scan": _text, "template": _text}))
-_tile_boxes = pa.list_(pa.struct({"label": _text, **_corners, "painted": pa.bool_()}))
+_tile_boxes = pa.list_(
+    pa.struct({"label": _text, **_corners, "painted": pa.bool_(), "box_id": _text})
+)
 
 
 def _schema(name: str, /, **columns: pa.DataType) -> pa.Schema:

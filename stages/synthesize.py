@@ -1,11 +1,14 @@
 """The stage `synthesize`."""
 
+from collections import Counter
+
 from aoi.pipeline import files, tables
+from aoi.pipeline.errors import counted
 from aoi.pipeline.rows import TileRow, TrainsetRow
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import store_samples
-from aoi.project.dataset import Dataset
+from aoi.project.dataset import Dataset, say
 
 
 def run(dataset: Dataset) -> None:
@@ -19,3 +22,7 @@ def run(dataset: Dataset) -> None:
         folder.mkdir()
         rows = store_samples(samples, folder, dataset.params.tile.bilevel)
     dataset.write(rows, tables.SYNTHETIC)
+    made = Counter(box["label"] for row in rows for box in row["boxes"] if box["painted"])
+    # Every class is listed, so that one which synthesis cannot serve shows.
+    by_class = ", ".join(f"{made[name]:,} {name}" for name in dataset.params.annotate.classes)
+    say(f"{dataset.name}: {counted(len(rows), 'synthetic sample')}, with {by_class}")

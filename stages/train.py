@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.evaluation.headline import lead
 from aoi.pipeline.model_manifest import WEIGHTS_FILE, ModelManifest
 from aoi.pipeline.params import FROM_SCRATCH
 from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
@@ -35,7 +36,6 @@ def run(dataset: Dataset) -> None:
     start_from = (
         None if params.train.start_from == FROM_SCRATCH else dataset.root / params.train.start_from
     )
-    commit = (git.ask(dataset.root, "rev-parse", "HEAD") or "").strip() or None
     manifest = ModelManifest(
         task=params.task,
         model=params.train.model,
@@ -45,7 +45,7 @@ def run(dataset: Dataset) -> None:
         provenance={
             "dataset": dataset.name,
             "data": data,
-            "commit": commit,
+            "commit": git.head(dataset.root),
             "train": params.train.model_dump(),
         },
     )
@@ -55,11 +55,11 @@ def run(dataset: Dataset) -> None:
     )
     with files.atomic(dataset.model) as folder:
         manifest = build_model(folder, context)
-    key, metric = next(iter(dataset.task.scoring.headline.items()))
-    padded = any(row["split"] == "val" for row in synthetic)
-    where = "val with its synthetic samples" if padded else "val"
-    on_val = f"on {where}: {metric.title} {metric.show(manifest.provenance['val'][key])}"
-    say(f"{dataset.name}: threshold {manifest.threshold:.3f}; {on_val}")
+    lines = [f"{dataset.name}: threshold {manifest.threshold:.3f}"]
+    for key, samples_are in (("val", "labelled images"), ("val_synthetic", "synthetic samples")):
+        if key in manifest.provenance:
+            lines.append(f"on val's {samples_are}: {lead(manifest.provenance[key], dataset.task)}")
+    say("\n  ".join(lines))
 
 
 def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.evaluation.comparison import count_mistakes, overall_verdict
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Units, changes
+from aoi.pipeline.evaluation.uncertainty import Units, changes
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
 
@@ -31,12 +32,20 @@ def simulate_model(rng, images, truth, miss=0.02, group_spread=0.0):
     return pd.concat([found, false], ignore_index=True).assign(score=scores)
 
 
-def trial(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same_model=False):
-    """The verdicts on two models of equal quality, the second of which then loses detections."""
+def _scored(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same_model=False):
+    """Two models of equal quality, the second of which then loses detections."""
     rng = np.random.default_rng(seed)
     images, truth = simulate_labels(rng, count, classes, group_size)
     old = simulate_model(rng, images, truth, group_spread=group_spread)
     new = old if same_model else simulate_model(rng, images, truth, group_spread=group_spread)
     new = new[rng.random(len(new)) >= lose]
-    scorers = (Scorer(images["image"], model, truth, 0.5, DEFECTS) for model in (old, new))
-    return {change.verdict for change in changes(*scorers, Units.of(images))} - {SAME, UNTOLD}
+    scorers = [Scorer(images["image"], model, truth, 0.5, DEFECTS) for model in (old, new)]
+    return changes(*scorers, Units.of(images)), count_mistakes(*scorers)
+
+
+def trial(*arguments, **options):
+    """The rows' verdicts that claim a difference, and the verdict of the whole comparison."""
+    rows, counts = _scored(*arguments, **options)
+    return {row.verdict for row in rows} & {"better", "worse"}, overall_verdict(
+        rows, counts, DEFECTS
+    )

@@ -13,8 +13,18 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
     *("prefetch", "task", "params", "tables", "model_manifest", "scans", "catalog", "splits"),
-    *("samples", "selection", "annotations", "onboarding", "synthesis", "simulation"),
-    *("evaluation", "inference", "training", "networks", "audit", "report", "review", "inline"),
+    *("samples", "selection", "exclusions", "annotations", "onboarding", "synthesis", "simulation"),
+    *(
+        "evaluation",
+        "external",
+        "inference",
+        "training",
+        "networks",
+        "audit",
+        "report",
+        "review",
+        "inline",
+    ),
     "tasks",
 ]
 LIBRARY = sorted((ROOT / "pipeline").rglob("*.py"))

@@ -1,5 +1,5 @@
 # A GitHub Actions workflow for a project made by `aoi init`. Copy it to .github/workflows/.
-# It trains nothing: it judges the dvc.lock and metrics that the pull request committed.
+# It trains nothing: it compares the dvc.lock and metrics that the pull request committed.
 name: compare
 on: pull_request
 permissions:
@@ -22,13 +22,4 @@ jobs:
       - run: pip install "$AOI_SOURCE"
         env:
           AOI_SOURCE: ${{ vars.AOI_SOURCE }}
-      - name: Fetch the five tables that a comparison reads
-        run: |
-          for commit in "$BASE" "$HEAD"; do
-            git checkout --quiet "$commit"
-            for metrics in reports/*/metrics.json; do
-              name=$(basename "$(dirname "$metrics")")
-              dvc fetch data/derived/"$name"/{images,labels,boxes,splits,predictions}.parquet
-            done
-          done
-      - run: aoi compare "$BASE" "$HEAD" --markdown >> "$GITHUB_STEP_SUMMARY"
+      - run: aoi compare "$BASE" "$HEAD" --fetch --markdown >> "$GITHUB_STEP_SUMMARY"

@@ -12,7 +12,7 @@ import numpy as np
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
-from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.annotations.pictures import Picture, exported_name
 from aoi.pipeline.boxes import Box, corners_of
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.catalog.listing import stem_of
@@ -50,8 +50,7 @@ def whole_image(
     image: LabelledImage, boxes: Sequence[BoxColumns], predicted: bool, raw: Path
 ) -> Item:
     """The item for one image of the folder `raw`. If `predicted`, `boxes` must have scores."""
-    # Ultralytics finds labels by replacing the last `images` in a path, which must be ours.
-    path = "/".join(part for part in image["image"].split("/") if part != "images")
+    path = exported_name(image["image"])
     picture = Picture(
         path,
         image["width"],

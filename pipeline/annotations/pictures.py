@@ -42,3 +42,11 @@ def by_split(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:
     """Group pictures by their split. Those with none are left out."""
     splits = sorted({picture.split for picture in pictures if picture.split})
     return {split: [p for p in pictures if p.split == split] for split in splits}
+
+
+def exported_name(image: str) -> str:
+    """An image's path within an export's image folder.
+
+    Ultralytics finds labels by replacing the last `images` in a path, which must be the export's.
+    """
+    return "/".join(part for part in image.split("/") if part != "images")

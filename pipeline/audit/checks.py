@@ -7,6 +7,8 @@ import pandas as pd
 from aoi.pipeline.audit import labels as label_checks
 from aoi.pipeline.audit import pixels
 from aoi.pipeline.errors import SEVERITIES, Finding
+from aoi.pipeline.evaluation.chance import beats_chance
+from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.splits import find_leaks
 from aoi.pipeline.task import Task
@@ -22,7 +24,7 @@ def audit(
     tiles: pd.DataFrame,
     alignments: pd.DataFrame,
     split_params: SplitParams,
-    predicted: tuple[pd.DataFrame, pd.DataFrame, float] | None,
+    results: Results | None,
     earlier: Iterable[Finding],
 ) -> list[Finding]:
     """All findings, gravest first. `earlier` are those met while reading the raw files."""
@@ -36,8 +38,11 @@ def audit(
         *label_checks.check_boxes(boxes, labels),
         *label_checks.check_balance(boxes, images, splits),
     ]
-    if predicted:
-        predictions, inspections, threshold = predicted
-        judged = labels[labels["image"].isin(inspections["image"])]
-        findings += label_checks.likely_label_errors(predictions, boxes, judged, threshold, task)
+    if results:
+        findings += label_doubts(results)
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.check))
+
+
+def label_doubts(results: Results) -> list[Finding]:
+    """Where the model contradicts the labels, unless it is no better than a guess."""
+    return [] if beats_chance(results) is False else label_checks.likely_label_errors(results)

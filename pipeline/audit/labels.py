@@ -9,9 +9,9 @@ from aoi.pipeline import tables
 from aoi.pipeline.boxes import XYXY, Box
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.rows import BoxRow, PredictionRow
 from aoi.pipeline.splits import SCORED_STATES, SPLITS
-from aoi.pipeline.task import Task
 
 _DOUBLED_IOU = 0.7
 _SMALLEST_SIDE = 2.0
@@ -71,17 +71,14 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
     return findings
 
 
-def likely_label_errors(
-    predictions: pd.DataFrame,
-    boxes: pd.DataFrame,
-    labels: pd.DataFrame,
-    threshold: float,
-    task: Task,
-) -> list[Finding]:
+def likely_label_errors(results: Results) -> list[Finding]:
     """Where the model contradicts the labels, the most confident contradiction first."""
-    looked_at = labels[labels["state"].isin(SCORED_STATES)]
+    task, threshold = results.task, results.threshold
+    looked_at = results.table[results.table["state"].isin(SCORED_STATES)]
     source = dict(zip(looked_at["image"], looked_at["source"].fillna(looked_at["image"])))
-    predictions, boxes = (t[t["image"].isin(looked_at["image"])] for t in (predictions, boxes))
+    predictions, boxes = (
+        t[t["image"].isin(looked_at["image"])] for t in (results.predictions, results.boxes)
+    )
     touching = min(task.scoring.match.iou, _TOUCHING_IOU)
     calls, truth = outcomes(predictions, boxes, threshold, task.scoring.match)
     wrong, missed = calls[~calls["correct"]], truth[~truth["found"]]

@@ -1,41 +1,83 @@
-"""Two revisions' predictions, scored on the same images against the same labels."""
+"""Two models' answers, scored on the newer side's test images and against its labels."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.placing import class_namer
-from aoi.pipeline.boxes import VERDICT_BOX, XYXY
-from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import BoxRow, JsonObject
+from aoi.pipeline.params import AnnotateParams, Limits
+from aoi.pipeline.rows import BoxRow
 from aoi.pipeline.task import Task
+
+MORE_ESCAPES = "more escapes"
+# Two equally good models miss different boxes. A net rise of this share of the labels is too large
+# to pass over, even where the sample is too small to prove it. Set by hand.
+_MATERIAL_RISE = 0.05
+_VALUES_NAMED = 3  # of each way to slice
+
+# Runs the old model on rows of `images`, and gives their `predictions` and `inspections`.
+RunModel = Callable[[pd.DataFrame], tuple[pd.DataFrame, pd.DataFrame]]
+
+
+class Count(TypedDict):
+    """One kind of mistake on both sides."""
+
+    old: int
+    new: int
+    of: int | None  # how many could have been made; None for false calls
+
+
+class ErrorShift(TypedDict):
+    """The net change of mistakes among the images or boxes whose `by` has this `value`."""
+
+    by: str
+    value: str
+    escapes: int
+    false_calls: int
+
+
+class Paired(NamedTuple):
+    """Both sides' scorers on the same images."""
+
+    images: pd.DataFrame
+    old: Scorer
+    new: Scorer
+    inferred: int  # how many of the images the old model had to be run on
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `aoi compare --json` prints of one dataset."""
+    """What `aoi compare --json` prints of one dataset. docs/reviewer.md explains it."""
 
     task: str
     verdict: str
     images: int
-    left_out: dict[str, int]  # test images of the `old` and the `new` revision
+    left_out: dict[str, int]  # test images of the `old` and the `new` side
     resampled_by: str
     units: int
     metrics: list[Change]
     newly_missed: list[BoxRow]
     newly_found: list[BoxRow]
-    accounted_for_by: list[JsonObject]
+    accounted_for_by: list[ErrorShift]
+    counts: dict[str, Count] = field(default_factory=dict)
+    newly_passed: list[str] = field(default_factory=list)  # bad images
+    unboxed_newly_passed: int = 0  # those of them that have no box
+    inferred: int = 0
 
 
-def in_terms_of(results: Results, old: AnnotateParams, new: AnnotateParams) -> Results:
-    """`results` with its classes named as `new` names them, so a renaming is no change."""
+def class_renamer(
+    old: AnnotateParams, new: AnnotateParams
+) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """Gives a table of boxes the class names of `new`, so that a renaming is no change."""
     name_of = class_namer(new, open_classes=False)
     names = {name: name_of(name) for name in old.classes}
     lost = [name for name, now in names.items() if now is None]
@@ -45,67 +87,106 @@ def in_terms_of(results: Results, old: AnnotateParams, new: AnnotateParams) -> R
             "annotate.aliases; if dropped, in annotate.ignore"
         )
     kept = {name: now for name, now in names.items() if now}
-
-    def renamed(table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["label"].isin(list(kept))].replace({"label": kept})
-
-    return replace(results, boxes=renamed(results.boxes), predictions=renamed(results.predictions))
+    return lambda table: table[table["label"].isin(list(kept))].replace({"label": kept})
 
 
-def score_alike(old: Results, new: Results) -> tuple[pd.DataFrame, Scorer, Scorer]:
-    """The images that are test in both, and each revision's scorer on them, with `new`'s labels.
+def pair_up(old: Results, new: Results, run_old: RunModel | None = None) -> Paired:
+    """Score both on `new`'s test images, leaving out only those that either has learnt from.
 
-    Images are told by their content: a renamed one still counts, and a replaced one does not.
+    Images are told by their content, so a renamed one keeps its stored answer. `run_old` gives the
+    answers that are not stored. Without it, such images are left out too.
     """
-    # The old revision needs no labels for an image, only not to have learnt from it.
-    held_out = old.images.merge(old.splits[old.splits["split"] == "test"], on="image")
-    old_names = held_out.drop_duplicates("hash")[["hash", "image"]]
-    common = new.scored("test").merge(old_names.rename(columns={"image": "old_name"}), on="hash")
-    if common.empty:
-        raise InputError("no labelled image is in the test split of both revisions")
-    renamed = old.predictions.rename(columns={"image": "old_name"})
-    earlier = renamed.merge(common[["old_name", "image"]], on="old_name")
-    return (
-        common,
-        Scorer(common["image"], earlier, new.boxes, old.threshold, new.task),
-        Scorer(common["image"], new.predictions, new.boxes, new.threshold, new.task),
+    images = new.scored("test")
+    images = images[~images["hash"].isin(old.learnt | new.learnt)]
+    # One scan can be there twice, with two templates. An answer for the same template is best.
+    stored = images[["image", "hash", "template_hash"]].merge(
+        old.images[["image", "hash", "template_hash"]], on="hash", suffixes=("", "_old")
     )
+    stored["differs"] = stored["template_hash"] != stored["template_hash_old"]
+    stored = stored.sort_values("differs", kind="stable").drop_duplicates("image")
+    unseen = ~images["image"].isin(stored["image"])
+
+    def under_new_names(table: pd.DataFrame) -> pd.DataFrame:
+        renamed = table.rename(columns={"image": "image_old"})
+        return renamed.merge(stored[["image_old", "image"]], on="image_old")[table.columns]
+
+    predictions = under_new_names(old.predictions)
+    inspections = None if old.inspections is None else under_new_names(old.inspections)
+    if run_old and unseen.any():
+        more_predictions, more_inspections = run_old(images[unseen])
+        predictions = pd.concat([predictions, more_predictions], ignore_index=True)
+        if inspections is not None:
+            inspections = pd.concat([inspections, more_inspections], ignore_index=True)
+    else:
+        images, unseen = images[~unseen], unseen[:0]
+    if images.empty:
+        raise InputError("every test image with a label is one that either model has learnt from")
+    if inspections is None or new.inspections is None:  # both sides' verdicts by the same rule
+        inspections, new = None, replace(new, inspections=None)
+    old = replace(new, predictions=predictions, inspections=inspections, threshold=old.threshold)
+    images = images.reset_index(drop=True)
+    return Paired(images, old.scorer(images), new.scorer(images), int(unseen.sum()))
 
 
-def flipped(before: Scorer, after: Scorer) -> tuple[pd.DataFrame, pd.DataFrame]:
+def flipped(paired: Paired) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The labels that are newly missed, and those newly found."""
-    was, now = before.labels["found"], after.labels["found"]
-    return after.labels[was & ~now], after.labels[~was & now]
+    labels, was = paired.new.labels, paired.old.labels["found"]
+    return labels[was & ~labels["found"]], labels[~was & labels["found"]]
 
 
-def compare(old: Results, new: Results) -> Comparison:
+def compare(old: Results, new: Results, run_old: RunModel | None = None) -> Comparison:
     """Say whether `new` is better, and where the two differ."""
-    common, before, after = score_alike(old, new)
-    units = Units.of(common)
-    metrics = changes(before, after, units)
+    paired = pair_up(old, new, run_old)
+    images, units = paired.images, Units.of(paired.images)
+    metrics, counts = changes(paired.old, paired.new, units), count_mistakes(paired.old, paired.new)
     missed, found = (
-        tables.records(t[["image", "box_id", "label", *XYXY]], BoxRow)
-        for t in flipped(before, after)
+        tables.records(t[["image", "box_id", "label", *XYXY]], BoxRow) for t in flipped(paired)
     )
+    passed = images[paired.new.per_image.bad_passed > paired.old.per_image.bad_passed]
+    passed = passed if new.task.scoring.has_verdicts else passed[:0]
     return Comparison(
         task=new.task.name,
-        verdict=_overall(metrics, new.task),
-        images=len(common),
+        verdict=overall_verdict(metrics, counts, new.task),
+        images=len(images),
         left_out={
-            "old": int((~old.scored("test")["hash"].isin(common["hash"])).sum()),
-            "new": len(new.scored("test")) - len(common),
+            "old": int((~old.scored("test")["hash"].isin(images["hash"])).sum()),
+            "new": len(new.scored("test")) - len(images),
         },
         resampled_by=units.name,
         units=units.count,
         metrics=metrics,
         newly_missed=missed,
         newly_found=found,
-        accounted_for_by=_attribute(common, before, after),
+        accounted_for_by=_error_shifts(paired),
+        counts=counts,
+        newly_passed=passed["image"].tolist(),
+        unboxed_newly_passed=int(passed["unboxed"].sum()),
+        inferred=paired.inferred,
     )
 
 
-def _overall(metrics: list[Change], task: Task) -> str:
-    """A headline figure that fell on too few images to judge must not pass for unchanged."""
+def count_mistakes(old: Scorer, new: Scorer) -> dict[str, Count]:
+    """Each kind of mistake, by its key in metrics.json. The scorers have the same images."""
+    a, b = old.per_image, new.per_image
+    kinds = {
+        "escapes": (a.escapes, b.escapes, b.labels),
+        "false_calls": (a.false_calls, b.false_calls, None),
+    }
+    if new.scoring.has_verdicts:
+        kinds = {
+            "bad_passed": (a.bad_passed, b.bad_passed, b.bad),
+            "good_rejected": (a.good_rejected, b.good_rejected, b.good),
+            **kinds,
+        }
+    return {
+        key: Count(old=int(was.sum()), new=int(now.sum()), of=None if of is None else int(of.sum()))
+        for key, (was, now, of) in kinds.items()
+    }
+
+
+def overall_verdict(metrics: list[Change], counts: dict[str, Count], task: Task) -> str:
+    """One verdict for all rows. Fewer false calls never make up for more escapes."""
+    # A headline figure that fell on too few images to tell must not pass for unchanged.
     verdicts = {
         change.verdict
         for change in metrics
@@ -115,52 +196,25 @@ def _overall(metrics: list[Change], task: Task) -> str:
             and not is_gain(task.scoring.metric(change.metric), change.difference or 0)
         )
     }
-    return next((verdict for verdict in ("worse", UNTOLD, "better") if verdict in verdicts), SAME)
+    rise = {key: count["new"] - count["old"] for key, count in counts.items()}
+    is_material = rise["escapes"] >= _MATERIAL_RISE * (counts["escapes"]["of"] or 0)
+    if rise.get("bad_passed", 0) > 0 or (
+        rise["escapes"] > 0 and (is_material or "better" in verdicts)
+    ):
+        verdicts.add(MORE_ESCAPES)
+    gravest_first = ("worse", MORE_ESCAPES, UNTOLD, "better")
+    return next((verdict for verdict in gravest_first if verdict in verdicts), SAME)
 
 
-def data_changes(old: Results, new: Results) -> list[str]:
-    """What happened to images, labels and the split, in plain words."""
-    before, after = (
-        r.images.merge(r.splits, on="image").merge(r.labels, on="image") for r in (old, new)
-    )
-    both = before.merge(after, on="image", suffixes=("_old", ""))
-    said = []
-    for verb, ours, theirs in (("added", after, before), ("removed", before, after)):
-        only = ours.loc[~ours["image"].isin(theirs["image"]), "split"].fillna("no split")
-        if len(only):
-            where = ", ".join(f"{n} in {split}" for split, n in sorted(Counter(only).items()))
-            said.append(f"{counted(len(only), 'image')} {verb} ({where})")
-    for column, what in (("hash", "replaced"), ("template_hash", "given another template")):
-        if count := int((both[column].fillna("") != both[f"{column}_old"].fillna("")).sum()):
-            said.append(f"{counted(count, 'image')} {what}")
-    for column, verb in (("split", "split moved"), ("state", "labels corrected")):
-        moves = Counter(zip(both[f"{column}_old"].fillna("none"), both[column].fillna("none")))
-        said += [
-            f"{'labels removed' if target == 'unlabelled' else verb}: "
-            f"{counted(count, 'image')} from {source} to {target}"
-            for (source, target), count in sorted(moves.items())
-            if source != target
-        ]
-    was, now = (
-        Counter(
-            r.boxes.loc[
-                r.boxes["image"].isin(both["image"]) & (r.boxes["box_id"] != VERDICT_BOX),
-                ["image", "label", *XYXY],
-            ].itertuples(index=False)
-        )
-        for r in (old, new)
-    )
-    gone, fresh = was - now, now - was
-    if gone or fresh:
-        said.append(
-            f"labels corrected on {counted(len({box.image for box in gone + fresh}), 'image')}: "
-            f"{counted(gone.total(), 'box', 'boxes')} gone or changed, "
-            f"{fresh.total()} new or changed"
-        )
-    return said
+def limits_on_escapes(comparison: Comparison, limits: Limits, task: Task) -> list[str]:
+    """The limits that are set, and that count the escapes which `comparison` found."""
+    keys = ["max_escapes"]
+    if not comparison.unboxed_newly_passed:  # a rate of missed boxes cannot see those
+        keys += task.scoring.escape_limits
+    return [key for key in keys if getattr(limits, key) is not None]
 
 
-def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[JsonObject]:
+def _error_shifts(paired: Paired) -> list[ErrorShift]:
     """For each way to slice, the values where escapes and false calls changed most."""
 
     def errors(scorer: Scorer, sign: int) -> pd.DataFrame:
@@ -168,16 +222,20 @@ def _attribute(common: pd.DataFrame, before: Scorer, after: Scorer) -> list[Json
         false = scorer.calls[~scorer.calls["correct"]].assign(escapes=0, false_calls=sign)
         return pd.concat([missed, false], ignore_index=True)
 
-    moved = pd.concat([errors(before, -1), errors(after, 1)], ignore_index=True)
-    rows = after.images.get_indexer(moved["image"])
-    ways = {name: values.to_numpy()[rows] for name, values in slices(common, len(common)).items()}
-    result = []
-    for way, values in ({"class": moved["label"].to_numpy()} | ways).items():
+    moved = pd.concat([errors(paired.old, -1), errors(paired.new, 1)], ignore_index=True)
+    rows = paired.new.images.get_indexer(moved["image"])
+    ways = slices(paired.images, len(paired.images))
+    values_by_way = {"class": moved["label"].to_numpy()}
+    values_by_way |= {name: values.to_numpy()[rows] for name, values in ways.items()}
+    shifts = []
+    for way, values in values_by_way.items():
         sums = moved[["escapes", "false_calls"]].groupby(values).sum()
         weight = sums.abs().sum(axis=1).to_numpy()
-        result += [
-            {"by": way, "value": str(sums.index[n])} | {k: int(v) for k, v in sums.iloc[n].items()}
-            for n in np.argsort(-weight, kind="stable")[:3]
-            if weight[n]
-        ]
-    return result
+        for n in np.argsort(-weight, kind="stable")[:_VALUES_NAMED]:
+            escapes, false_calls = map(int, sums.iloc[n])
+            if weight[n]:
+                value = str(sums.index[n])
+                shifts.append(
+                    ErrorShift(by=way, value=value, escapes=escapes, false_calls=false_calls)
+                )
+    return shifts

@@ -1,34 +1,86 @@
-"""How metrics are put into words."""
+"""Metrics in words, for the terminal. What escapes and what is wrongly rejected comes first."""
 
 from pathlib import Path
 
 from aoi.pipeline.errors import counted
+from aoi.pipeline.evaluation.metrics import NOT_MEASURED, percent
 from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import get_task
+from aoi.pipeline.task import Task, get_task
+
+_METRICS_SHOWN = 3
+
+
+def out_of(part: int | None, whole: int) -> str:
+    """A count with what it is out of, as in "2 of 20"."""
+    return f"{part:,} of {whole:,}" if whole and part is not None else NOT_MEASURED
+
+
+def lead(summary: JsonObject, task: Task) -> str:
+    """The two kinds of mistake in a scorer's summary."""
+    if "bad_images" not in summary:
+        return _box_mistakes(summary, task)
+    return (
+        f"bad parts passed {out_of(summary['bad_passed'], summary['bad_images'])}; "
+        f"good parts rejected {out_of(summary['good_rejected'], summary['good_images'])}"
+    )
+
+
+def cautions(metrics: JsonObject) -> list[str]:
+    """What a reader must know before trusting the figures. The report shows the same."""
+    task, said = get_task(metrics["task"]), []
+    image, objects = task.image_noun, f"{task.object_noun}s"
+    if metrics.get("better_than_chance") is False:
+        said.append("this model is no better than chance")
+    if metrics["trained_on"] == "synthetic":
+        said.append(f"the model was trained on synthetic {objects} only")
+    if metrics["threshold_from"] == "synthetic" and (counts := metrics.get("threshold_rests_on")):
+        said.append(
+            f"the threshold rests on {counts['real']:,} real and {counts['synthetic']:,} synthetic "
+            f"{objects} in val"
+        )
+    if metrics["threshold_from"] == "default":
+        said.append("the threshold is a default, since val has nothing to choose one on")
+    not_scored = {
+        "unboxed_in_test": "marked defective with no box, and so scored by verdict alone",
+        "unlabelled_in_test": "with no label, and so not scored",
+        "excluded_in_test": "excluded, and so not scored",
+    }
+    for key, how in not_scored.items():
+        if metrics.get(key):
+            said.append(f"{counted(metrics[key], f'test {image}')} {how}")
+    return said
 
 
 def headline(name: str, metrics: JsonObject, report: Path) -> str:
-    """What was measured, on what, and where to read more."""
+    """The summary of metrics.json that `evaluate` and `aoi status` print."""
     task = get_task(metrics["task"])
-    images, things = metrics[f"{task.image_noun}s"], metrics[f"{task.object_noun}s"]
-    kind = f"{'simulated ' if metrics['data'] == 'simulated' else ''}test {task.image_noun}"
+    noun, headline_metrics = task.image_noun, list(task.scoring.headline.items())
+    images = metrics[f"{noun}s"] + metrics.get("unboxed_in_test", 0)
+    kind = "simulated test" if metrics["data"] == "simulated" else "test"
+    objects = counted(metrics[f"{task.object_noun}s"], f"labelled {task.object_noun}")
     lines = [
-        f"{name}: {counted(images, kind)} with {counted(things, f'labelled {task.object_noun}')}"
+        f"{name}: {lead(metrics, task)}",
+        f"on {counted(images, f'{kind} {noun}')} with {objects}",
     ]
-    if unlabelled := metrics["unlabelled_in_test"]:
-        lines[0] += f"; {unlabelled:,} more with no label, and so not scored"
-    if metrics["trained_on"] == "synthetic":
-        lines.append("  the model was trained on synthetic defects only")
-    if things:
-        figures = [f"{m.title} {m.show(metrics[key])}" for key, m in task.scoring.headline.items()]
-        lines.append(f"  {'; '.join(figures[:3])}")
-    if images:
-        lines.append(f"  escapes {metrics['escapes']:,}, false calls {metrics['false_calls']:,}")
+    if unlabelled := metrics.get("unlabelled"):
+        failed = metrics["unlabelled_failed"]
+        share = f"{out_of(failed, unlabelled)} ({percent(failed / unlabelled)})"
+        lines.append(f"unlabelled {noun}s that fail: {share}")
+    shown = headline_metrics[:_METRICS_SHOWN]
+    lines.append("; ".join(f"{metric.title} {metric.show(metrics[key])}" for key, metric in shown))
+    if "bad_images" in metrics:
+        lines.append(_box_mistakes(metrics, task))
     if "seen_groups" in metrics:
-        key, metric = next(iter(task.scoring.headline.items()))
-        seen, unseen = metrics["seen_groups"][f"{task.image_noun}s"], metrics["unseen_groups"][key]
+        key, metric = headline_metrics[0]
+        seen, unseen = metrics["seen_groups"][f"{noun}s"], metrics["unseen_groups"][key]
         lines.append(
-            f"  {seen:,} of them share a group or their pixels with training; "
+            f"{seen:,} of them share a group or their pixels with training; "
             f"on the others: {metric.title} {metric.show(unseen)}"
         )
-    return "\n".join([*lines, f"  report: {report}"])
+    return "\n  ".join([*lines, *cautions(metrics), f"report: {report}"])
+
+
+def _box_mistakes(summary: JsonObject, task: Task) -> str:
+    escapes = out_of(summary["escapes"], summary[f"{task.object_noun}s"])
+    false_calls = f"{summary['false_calls']:,}" if summary[f"{task.image_noun}s"] else NOT_MEASURED
+    return f"escapes {escapes}; false calls {false_calls}"

@@ -7,6 +7,8 @@ import numpy as np
 
 # The limits at which average precision is measured: DeepPCB's, and then COCO's ten.
 IOUS = (0.33, *(percent / 100 for percent in range(50, 100, 5)))
+NOT_MEASURED = "not measured"
+_DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,20 @@ class MatchRule:
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts at the threshold, as parallel arrays: an entry for each image, or each set of them."""
+    """Counts at the threshold, as parallel arrays: an entry for each image, or each set of them.
+
+    The first four are about boxes, and leave out images that are marked defective but not boxed.
+    """
 
     images: np.ndarray
     found: np.ndarray  # true positives
     escapes: np.ndarray  # false negatives
     false_calls: np.ndarray  # false positives
-    mean_ap: np.ndarray = field(
-        default_factory=lambda: np.empty(0)
-    )  # for sets: a row for each IOUS
+    bad: np.ndarray  # images that should not pass
+    bad_passed: np.ndarray
+    good: np.ndarray
+    good_rejected: np.ndarray
+    mean_ap: np.ndarray = field(default_factory=lambda: np.empty(0))  # of sets: a row for each IOUS
 
     @property
     def labels(self) -> np.ndarray:
@@ -45,18 +52,25 @@ Formula = Callable[[Tally], np.ndarray]
 
 @dataclass(frozen=True)
 class Metric:
-    """One figure of metrics.json. Its formula gives NaN where there is nothing to count."""
+    """One figure of metrics.json."""
 
     title: str
     formula: Formula
     lower_is_better: bool = False
     is_share: bool = True  # and so shown as a percentage
+    needs: Formula = lambda tally: tally.labels  # where this is 0, there is nothing to measure
     rests_on: Formula = lambda tally: tally.labels  # above 0 for the images that can move it
     trials: Formula | None = None  # if it is a binomial proportion: of how many
 
+    def measure(self, tally: Tally) -> np.ndarray:
+        """The figure for each set of images; NaN where there is nothing to count."""
+        return np.where(self.needs(tally) > 0, self.formula(tally), np.nan)
+
     def show(self, value: float | None, sign: str = "") -> str:
         """The figure as people read it. With `sign` "+" it is a difference, in points."""
-        return percent(value, sign) if self.is_share or value is None else f"{value:{sign}.3f}"
+        if self.is_share or value is None:
+            return percent(value, sign)
+        return "<0.001" if 0 < value < 0.0005 and not sign else f"{rounded(value):{sign}.3f}"
 
 
 @dataclass(frozen=True)
@@ -66,18 +80,38 @@ class Scoring:
     match: MatchRule
     headline: Mapping[str, Metric]  # by key in metrics.json, the most telling first
     class_ap: str | None = None  # ap33 or ap50, by which a class is compared; None for no classes
-    image_counts: Mapping[str, Formula] = field(default_factory=dict)  # true for images to count
+    has_verdicts: bool = True  # whether an image is good or bad, and not merely counted
+    aliases: Mapping[str, str] = field(default_factory=dict)  # its own names for keys of a summary
+    escape_limits: tuple[
+        str, ...
+    ] = ()  # the keys of `limits`, beside max_escapes, that bound those
 
     def metric(self, key: str) -> Metric:
         """A headline metric, or one class's average precision, whose key is like ap33/spur."""
         return self.headline.get(key) or Metric(f"AP of {key.partition('/')[2]}", MAP50.formula)
 
 
+def rounded(value: float) -> float | None:
+    """A figure as metrics.json stores it. NaN is None, and nothing is rounded to 0 or 1."""
+    if not np.isfinite(value):
+        return None
+    near = round(float(value), _DECIMALS)
+    if near in (0, 1) and abs(value - near) > 1e-7:  # more than the error of float32 sums
+        return round(near + np.sign(value - near).item() * 10**-_DECIMALS, _DECIMALS)
+    return near + 0.0  # which turns -0.0 into 0.0
+
+
 def percent(value: float | None, sign: str = "") -> str:
-    """A share as a percentage. With `sign` "+" it is a difference, in points."""
-    if value is None:
-        return "n/a"
-    return f"{100 * value:+.2f}" if sign else f"{100 * value:.2f}%"
+    """A share as a percentage. With `sign` "+" it is a difference, in points.
+
+    It is rounded as metrics.json rounds it first, so that one figure always reads the same.
+    """
+    if value is None or (share := rounded(value)) is None:
+        return NOT_MEASURED
+    if sign:
+        return f"{100 * share:+.2f}"
+    text = f"{100 * share:.2f}%"
+    return text if share in (0, 1) else {"0.00%": "<0.01%", "100.00%": ">99.99%"}.get(text, text)
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -85,10 +119,22 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.where(whole > 0, part / np.maximum(whole, 1e-12), np.nan)
 
 
-def proportion(title: str, part: Formula, whole: Formula, *, lower_is_better: bool) -> Metric:
+def proportion(
+    title: str,
+    part: Formula,
+    whole: Formula,
+    *,
+    lower_is_better: bool,
+    needs: Formula | None = None,
+) -> Metric:
     """The metric for so many events in so many trials."""
     return Metric(
-        title, lambda t: ratio(part(t), whole(t)), lower_is_better, rests_on=whole, trials=whole
+        title,
+        lambda t: ratio(part(t), whole(t)),
+        lower_is_better,
+        needs=needs or whole,
+        rests_on=whole,
+        trials=whole,
     )
 
 
@@ -96,5 +142,17 @@ MAP33 = Metric("mAP at IoU 0.33", lambda t: t.mean_ap[0])
 MAP50 = Metric("mAP at IoU 0.5", lambda t: t.mean_ap[1])
 MAP50_95 = Metric("mAP at IoU 0.5:0.95", lambda t: t.mean_ap[1:].mean(0))
 F_SCORE = Metric("F-score", lambda t: ratio(2 * t.found, t.labels + t.calls))
-PRECISION = proportion("Precision", lambda t: t.found, lambda t: t.calls, lower_is_better=False)
+PRECISION = proportion(
+    "Precision",
+    lambda t: t.found,
+    lambda t: t.calls,
+    lower_is_better=False,
+    needs=lambda t: t.labels,
+)
 RECALL = proportion("Recall", lambda t: t.found, lambda t: t.labels, lower_is_better=False)
+BAD_PASS_RATE = proportion(
+    "Bad parts passed", lambda t: t.bad_passed, lambda t: t.bad, lower_is_better=True
+)
+GOOD_REJECT_RATE = proportion(
+    "Good parts rejected", lambda t: t.good_rejected, lambda t: t.good, lower_is_better=True
+)

@@ -1,26 +1,24 @@
-"""One dataset's tables after prediction, and the metrics.json that sums them up."""
+"""One dataset's tables with one model's answers, from which every figure is worked out."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.evaluation.scoring import Scorer, rounded
-from aoi.pipeline.evaluation.uncertainty import rate_upper_bound
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.params import Limits
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.splits import is_scored
-from aoi.pipeline.task import Task, get_task
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.splits import SCORED_STATES
+from aoi.pipeline.task import Task
 
 _MOST_VALUES = 40  # of a column, for results by it to be worth reading
+_KIND_COLUMNS = ("kind", "defect")  # of the manifest
 
 
 @dataclass(frozen=True)
 class Results:
-    """A dataset's tables, with one model's predictions and threshold."""
+    """The first six are the stored tables of those names.
+
+    Without `inspections`, an image is taken to fail if it has a call.
+    """
 
     images: pd.DataFrame
     labels: pd.DataFrame
@@ -29,24 +27,61 @@ class Results:
     predictions: pd.DataFrame
     threshold: float
     task: Task
+    inspections: pd.DataFrame | None = None
+    inherited: frozenset[str] = frozenset()  # hashes of what the model's ancestors learnt from
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`images` joined with `labels` and `splits`, and with a column `unboxed`.
+
+        That is true for an image that is marked defective but has no box.
+        """
+        table = self.images.merge(self.labels, on="image").merge(self.splits, on="image")
+        # A template that stands in for a scan equals itself, and its passing shows nothing.
+        table = table[table["image"] != table["template"]]
+        return table.assign(
+            unboxed=(table["state"] == "unlabelled") & (table["verdict"] == "defective")
+        )
+
+    @cached_property
+    def rejected(self) -> pd.Series:
+        """The names of the images that do not pass."""
+        if self.inspections is None:
+            return self.predictions.loc[self.predictions["score"] >= self.threshold, "image"]
+        return self.inspections.loc[self.inspections["verdict"] != "pass", "image"]
+
+    @property
+    def learnt(self) -> frozenset[str]:
+        """The hashes of the images that the model, or its threshold, was fitted on."""
+        used = self.table["split"].isin(["train", "val"]) & self.table["state"].isin(SCORED_STATES)
+        return self.inherited | set(self.table.loc[used, "hash"])
 
     def scored(self, split: str) -> pd.DataFrame:
-        """Rows of the split's labelled and clean images."""
-        table = self.images[is_scored(self.images, self.labels)].merge(self.splits, on="image")
-        # A template that stands in for a scan equals itself, and its passing shows nothing.
-        is_scan = table["image"] != table["template"]
-        return table[is_scan & (table["split"] == split)].reset_index(drop=True)
+        """The rows of `table` in a split whose boxes, or at least whose verdict, are known."""
+        known = self.table["state"].isin(SCORED_STATES) | self.table["unboxed"]
+        return self.table[known & (self.table["split"] == split)].reset_index(drop=True)
 
-    def scorer(self, split: str) -> Scorer:
-        """The scorer of a split's labelled and clean images."""
+    def scorer(self, images: pd.DataFrame) -> Scorer:
+        """The scorer of some rows that `scored` gave."""
         return Scorer(
-            self.scored(split)["image"], self.predictions, self.boxes, self.threshold, self.task
+            images["image"],
+            self.predictions,
+            self.boxes,
+            self.threshold,
+            self.task,
+            unboxed=images.loc[images["unboxed"], "image"],
+            rejected=self.rejected,
         )
 
     @cached_property
     def test(self) -> Scorer:
         """The scorer of the test split."""
-        return self.scorer("test")
+        return self.scorer(self.scored("test"))
+
+    @cached_property
+    def val(self) -> Scorer:
+        """The scorer of the val split."""
+        return self.scorer(self.scored("val"))
 
 
 def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, pd.Series]:
@@ -64,54 +99,16 @@ def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, p
     }
 
 
+def stated_kinds(images: pd.DataFrame) -> dict[str, str]:
+    """By image, the kind of defect that the manifest gives in a column `kind` or `defect`."""
+    return {
+        image: value
+        for image, pairs in zip(images["image"], images["columns"])
+        for key, value in pairs
+        if key.casefold() in _KIND_COLUMNS
+    }
+
+
 def is_simulated(images: pd.DataFrame) -> bool:
     """Whether the manifest says of any image that it is simulated."""
     return any(("origin", "simulated") in pairs for pairs in images["columns"])
-
-
-def summarise(results: Results, manifest: ModelManifest) -> JsonObject:
-    """The content of metrics.json. It scores labelled images, never synthetic ones."""
-    test, images = results.test.summary(), results.scored("test")
-    if len(learnt := images.loc[images["hash"].isin(manifest.inherited), "image"]):
-        raise InputError(
-            f"the model of train.start_from has learnt from {counted(len(learnt), 'image')} now in "
-            f"test, such as {learnt.iloc[0]}; move the split back, or start from another model"
-        )
-    task = results.task
-    metrics = {
-        "task": task.name,
-        "data": "simulated" if is_simulated(results.images) else "real",
-        "trained_on": manifest.trained_on,
-        "threshold_from": manifest.threshold_from,
-        "threshold": manifest.threshold,
-        **test,
-        "escape_rate_upper_bound": rounded(
-            rate_upper_bound(test["escapes"], test[f"{task.object_noun}s"])
-        ),
-    }
-    unlabelled = results.labels.merge(results.splits, on="image").query("state == 'unlabelled'")
-    metrics["unlabelled_in_test"] = int((unlabelled["split"] == "test").sum())
-    seen = images["seen_group"].to_numpy(bool)
-    if seen.any():
-        metrics["seen_groups"] = without_classes(results.test.summary(seen))
-        metrics["unseen_groups"] = without_classes(results.test.summary(~seen))
-    metrics["val"] = without_classes(results.scorer("val").summary())
-    return metrics
-
-
-def broken_limits(metrics: JsonObject, limits: Limits) -> list[str]:
-    """A limit on a figure that could not be measured counts as broken."""
-    broken = []
-    for name, limit in limits.model_dump(exclude_none=True).items():
-        bound, _, metric = name.partition("_")
-        value = metrics.get(metric) if metrics[f"{get_task(metrics['task']).image_noun}s"] else None
-        if value is None or np.sign(value - limit) == (1 if bound == "max" else -1):
-            broken.append(
-                f"{metric} is {'not measured' if value is None else value}; {name} is {limit:g}"
-            )
-    return broken
-
-
-def without_classes(summary: JsonObject) -> JsonObject:
-    """A scorer's summary without its figures by class."""
-    return {name: value for name, value in summary.items() if name != "classes"}

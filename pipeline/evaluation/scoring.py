@@ -1,14 +1,14 @@
 """The metrics, for any weighting of the images: all of them, a slice, or a bootstrap resample."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
-from aoi.pipeline.evaluation.metrics import IOUS, Tally, ratio
+from aoi.pipeline.evaluation.metrics import IOUS, Tally, ratio, rounded
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import Task
 
@@ -24,8 +24,9 @@ class _RankedClass(NamedTuple):
 class Scorer:
     """Matches predictions to labels once. Each weighting of the images then costs a few sums.
 
-    `calls` has the predictions that reach the threshold, with a column `correct`. `labels` has the
-    true boxes, with a column `found`. `per_image` counts both.
+    `predictions` are those on the images whose boxes are known. `calls` has those that reach the
+    threshold, with a column `correct`. `labels` has the true boxes, with a column `found`.
+    `per_image` counts both.
     """
 
     def __init__(
@@ -35,25 +36,41 @@ class Scorer:
         truth: pd.DataFrame,
         threshold: float,
         task: Task,
+        *,
+        unboxed: Collection[str] = (),
+        rejected: Collection[str] | None = None,
     ) -> None:
+        """`unboxed` are those of `images` that are known to be bad, but not where.
+
+        `rejected` names the images that do not pass. By default those are the ones with a call.
+        """
         self.task, self.scoring = task, task.scoring
         self.images = pd.Index(images, dtype="str")
-        predictions = predictions[predictions["image"].isin(self.images)]
+        if rejected is None:
+            rejected = predictions.loc[predictions["score"] >= threshold, "image"]
+        boxed, passed = ~self.images.isin(unboxed), ~self.images.isin(rejected)
+        predictions = predictions[predictions["image"].isin(self.images[boxed])]
         predictions = predictions.sort_values("score", ascending=False, kind="stable")
+        self.predictions = predictions = predictions.reset_index(drop=True)
         truth = truth[truth["image"].isin(self.images)]
         self.calls, self.labels = outcomes(predictions, truth, threshold, self.scoring.match)
+        bad = ~boxed | (self._count(truth) > 0)
         self.per_image = Tally(
-            images=np.ones(len(self.images), int),
+            images=boxed.astype(int),
             found=self._count(self.labels[self.labels["found"]]),
             escapes=self._count(self.labels[~self.labels["found"]]),
             false_calls=self._count(self.calls[~self.calls["correct"]]),
+            bad=bad.astype(int),
+            bad_passed=(bad & passed).astype(int),
+            good=(~bad).astype(int),
+            good_rejected=(~bad & ~passed).astype(int),
         )
         self._classes = self._rank(predictions, truth) if self.scoring.class_ap else {}
 
     def tally(self, weights: np.ndarray) -> Tally:
         """The counts for each row of `weights`, (sets, images)."""
-        own = self.per_image
-        return Tally(*(weights @ n for n in (own.images, own.found, own.escapes, own.false_calls)))
+        counts = [getattr(self.per_image, each.name) for each in fields(Tally)[:-1]]
+        return Tally(*(np.array(counts, float) @ weights.T))
 
     def measure(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric for each row of `weights`, (sets, images). NaN where it has no meaning."""
@@ -62,7 +79,7 @@ class Scorer:
         stacked = np.array([*per_class.values()]).reshape(-1, len(IOUS), len(weights))
         mean_ap = ratio(np.nansum(stacked, 0), np.isfinite(stacked).sum(0))
         tally = replace(self.tally(weights), mean_ap=mean_ap)
-        figures = {key: metric.formula(tally) for key, metric in self.scoring.headline.items()}
+        figures = {key: metric.measure(tally) for key, metric in self.scoring.headline.items()}
         for name, ap in per_class.items():
             figures |= zip((f"{kind}/{name}" for kind in _CLASS_APS), (*ap[:2], ap[1:].mean(0)))
         return figures
@@ -71,16 +88,27 @@ class Scorer:
         """Figures and counts, as metrics.json holds them, of all images or of the mask `chosen`."""
         weights = np.ones(len(self.images)) if chosen is None else chosen.astype(float)
         figures = {name: rounded(value[0]) for name, value in self.measure(weights[None]).items()}
-        own, objects = self.per_image, f"{self.task.object_noun}s"
-        counts = {
-            f"{self.task.image_noun}s": own.images,
-            objects: own.labels,
-            "escapes": own.escapes,
-            "false_calls": own.false_calls,
-            **{key: formula(own) for key, formula in self.scoring.image_counts.items()},
+        tally, objects = self.tally(weights[None]), f"{self.task.object_noun}s"
+
+        def count(mistakes: np.ndarray, among: np.ndarray) -> int | None:
+            return int(mistakes[0]) if among[0] else None
+
+        summary: JsonObject = {}
+        if self.scoring.has_verdicts:
+            summary |= {
+                "bad_passed": count(tally.bad_passed, tally.bad),
+                "bad_images": int(tally.bad[0]),
+                "good_rejected": count(tally.good_rejected, tally.good),
+                "good_images": int(tally.good[0]),
+            }
+        summary |= {key: figures[key] for key in self.scoring.headline}
+        summary |= {
+            f"{self.task.image_noun}s": int(tally.images[0]),
+            objects: int(tally.labels[0]),
+            "escapes": count(tally.escapes, tally.labels),
+            "false_calls": count(tally.false_calls, tally.images),
         }
-        summary: JsonObject = {key: figures[key] for key in self.scoring.headline}
-        summary |= {key: int(weights @ per_image) for key, per_image in counts.items()}
+        summary |= {alias: summary[key] for alias, key in self.scoring.aliases.items()}
         if self.scoring.class_ap:
             summary["classes"] = {
                 name: {kind: figures[f"{kind}/{name}"] for kind in _CLASS_APS}
@@ -107,11 +135,6 @@ class Scorer:
             own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
             classes[str(name)] = _RankedClass(owners[own], hits[:, own], self._count(boxes))
         return classes
-
-
-def rounded(value: float) -> float | None:
-    """A figure as metrics.json stores it: to five decimals, and None for NaN."""
-    return round(float(value), 5) if np.isfinite(value) else None
 
 
 def _average_precision(ranked: _RankedClass, by_image: np.ndarray) -> np.ndarray:

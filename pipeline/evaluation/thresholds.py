@@ -23,8 +23,8 @@ def operating_points(
             "escapes": len(truth) - found,
             "false_calls": false,
             "precision": found / (found + false),
-            "recall": found / max(len(truth), 1),
-            "f_score": 2 * found / (found + false + len(truth)),
+            "recall": found / len(truth) if len(truth) else np.nan,
+            "f_score": 2 * found / (found + false + len(truth)) if len(truth) else np.nan,
         }
     )
     return points.drop_duplicates("threshold", keep="last").reset_index(drop=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from aoi.pipeline.evaluation.metrics import Metric
-from aoi.pipeline.evaluation.scoring import Scorer, rounded
+from aoi.pipeline.evaluation.metrics import NOT_MEASURED, Metric, rounded
+from aoi.pipeline.evaluation.scoring import Scorer
 
 CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20
@@ -76,7 +76,7 @@ def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
     for name, metric in scorer.scoring.headline.items():
         if name not in bounds or metric.trials is None:
             continue
-        trials, share = int(metric.trials(tally)[0]), metric.formula(tally)[0]
+        trials, share = int(metric.trials(tally)[0]), metric.measure(tally)[0]
         errors = round(trials * (share if metric.lower_is_better else 1 - share))
         worst = rate_upper_bound(errors, trials, tails[1])
         extreme = worst if metric.lower_is_better else 1 - worst
@@ -120,7 +120,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
 
     result = []
     for name, difference, half in zip(names, observed, reach):
-        verdict = SAME
+        verdict = NOT_MEASURED if np.isnan(difference) else SAME
         if abs(difference) > half + 1e-6:
             verdict = "better" if is_gain(new.scoring.metric(name), difference) else "worse"
         elif np.isnan(half) and abs(difference) > 1e-6:

@@ -1,5 +1,6 @@
 """Runs a model over stored tiles, doing only the images whose answer is not known yet."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -74,26 +75,30 @@ def predict_images(
     pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // _TILING_COSTS_MORE
     known |= zip(jobs, workers.map(_predict, list(jobs.values()), "predict", pixels))
 
+    own_keys = [keys[image] for image in scans["image"]]
+    predictions, inspections = as_tables(scans["image"], [known[key] for key in own_keys])
+    inspections = inspections.assign(pair=scans["pair"].tolist(), key=own_keys)
+    return Predicted(predictions, inspections), len(jobs)
+
+
+def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted:
+    """The answer for each of `images`, as tables. The columns `pair` and `key` are empty."""
     predictions: list[PredictionRow] = []
     inspections = []
-    for image, pair in zip(scans["image"], scans["pair"]):
-        result = known[keys[image]]
-        predictions += [{**box, "image": image} for box in result.predictions]
+    for image, answer in zip(images, answers):
+        predictions += [{**box, "image": image} for box in answer.predictions]
         inspections.append(
-            InspectionRow(
-                image=image,
-                verdict=result.verdict,
-                score=result.score,
-                reason=result.reason,
-                pair=pair,
-                key=keys[image],
-            )
+            {
+                "image": image,
+                "verdict": answer.verdict,
+                "score": answer.score,
+                "reason": answer.reason,
+            }
         )
-    results = Predicted(
+    return Predicted(
         tables.from_rows(predictions, tables.PREDICTIONS),
         tables.from_rows(inspections, tables.INSPECTIONS),
     )
-    return results, len(jobs)
 
 
 def _predict(job: _Job) -> Inspection:

@@ -39,11 +39,20 @@ def operating_point(points: pd.DataFrame, threshold: float) -> bytes:
     axes = _axes("Escapes against false calls", "Threshold", "Count on the test split")
     for column, name in (("escapes", "escapes"), ("false_calls", "false calls")):
         axes.step(points["threshold"], points[column], where="post", label=name)
-    axes.axvline(threshold, color="black", linestyle=":", label="chosen on val")
+    axes.axvline(threshold, color="black", linestyle=":", label="threshold in use")
     axes.set_yscale("symlog", linthresh=10)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlim=(0, 1), ylim=(0, None))
     axes.legend(frameon=False)
+    return _svg(axes)
+
+
+@matplotlib.rc_context(_STYLE)
+def training(curve: pd.DataFrame) -> bytes:
+    """The loss over the steps, from the columns step and loss."""
+    axes = _axes("Training", "Step", "Mean loss on train")
+    axes.plot(curve["step"], curve["loss"], marker=".", ms=3)
+    axes.set(xlim=(0, None), ylim=(0, None))
     return _svg(axes)
 
 

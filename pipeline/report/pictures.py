@@ -6,41 +6,60 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import corners_of
-from aoi.pipeline.rows import BoxColumns
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.scans.windows import Planes, Window
 
-_WIDTH, _GAP = 340, 4
+_WIDTH, _GAP = 340, 4  # px of the whole picture, and between its panels
+_CONTEXT, _LEAST_SIDE = 1.6, 84  # times the box's longer side, and px, that a picture shows
+_MOST_PIXELS = 50_000_000  # of a place that is still pictured
+_GREY = 150
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red
+Colour = tuple[int, int, int]
 
 
 def error_picture(
-    box: BoxColumns,
-    colour: tuple[int, int, int],
-    tiles: Sequence[Window],
-    warp: Warp,
-    store: TileStore,
-) -> bytes:
-    """A PNG of the surroundings of `box`, which is in raw-image pixels."""
-    corners = warp.boxes_to_template(corners_of([box]))[0]
-    side = min(max(int(geometry.sizes(corners).max() * 1.6), 84), *warp.size)
-    corner = np.clip(geometry.centres(corners) - side / 2, 0, np.array(warp.size) - side).astype(
-        int
+    box: np.ndarray, colour: Colour, tiles: Sequence[Window], warp: Warp, store: TileStore
+) -> bytes | None:
+    """A PNG of the surroundings of `box`, which is in raw-image pixels; None if that is too large.
+
+    It is turned as the raw image is, however the board lay, so that the box's coordinates fit it.
+    """
+    seen = warp.to_scan(_corners(np.array([0, 0, *warp.size])) - 0.5) + 0.5
+    low, high = seen.min(0), seen.max(0)
+    size = np.minimum(max(geometry.sizes(box).max() * _CONTEXT, _LEAST_SIDE), high - low).round()
+    if size.prod() > _MOST_PIXELS:
+        return None
+    corner = np.clip(geometry.centres(box) - size / 2, low, high - size).round()
+    # Over so small a place the warp is as good as affine, so three points fix it.
+    points = _corners(np.concatenate([corner, corner + size - 1]))
+    sources = warp.to_template(points)
+    bounds = np.concatenate([np.floor(sources.min(0)), np.ceil(sources.max(0)) + 1])
+    window = Window.stitched(np.clip(bounds, 0, warp.size * 2).astype(int), tiles)
+    to_window = cv2.getAffineTransform(
+        np.float32(points[:3] - corner), np.float32(sources[:3] - (window.x, window.y))
     )
-    planes = store.read_window(Window.stitched(np.concatenate([corner, corner + side]), tiles))
-    shown = (_WIDTH + _GAP) // len(planes) - _GAP
-    x1, y1, x2, y2 = (
-        (geometry.shifted(corners, *-corner) * shown / side).round().astype(int).tolist()
-    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    planes = [
+        cv2.warpAffine(plane, to_window, size.astype(int), flags=flags, borderValue=(_GREY,) * 3)
+        for plane in store.read_window(window)
+    ]
+    return panels_picture(planes, geometry.shifted(box, *-corner), colour)
+
+
+def panels_picture(planes: Planes, box: np.ndarray, colour: Colour) -> bytes:
+    """A PNG of `planes` side by side, each with `box` drawn on it."""
+    size = np.array(planes[0].shape[1::-1])
+    scale = ((_WIDTH + _GAP) // len(planes) - _GAP) / size.max()
+    width, height = np.maximum((size * scale).round(), 1).astype(int).tolist()
+    x1, y1, x2, y2 = np.clip((box * scale).round(), 0, [width - 1, height - 1] * 2).astype(int)
     panels = []
     for pixels in planes:
-        panel = cv2.resize(pixels, (shown, shown), interpolation=cv2.INTER_AREA)
+        panel = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         panel = cv2.cvtColor(panel, cv2.COLOR_GRAY2BGR) if panel.ndim == 2 else panel
         panels += [
             cv2.rectangle(panel, (x1, y1), (x2, y2), colour, 2),
-            np.full((shown, _GAP, 3), 150, np.uint8),
+            np.full((height, _GAP, 3), _GREY, np.uint8),
         ]
     return png(np.hstack(panels[:-1]))
 
@@ -48,3 +67,8 @@ def error_picture(
 def png(pixels: np.ndarray) -> bytes:
     """Encode grey or BGR pixels."""
     return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+def _corners(box: np.ndarray) -> np.ndarray:
+    """The four corners of a box as points, (4, 2)."""
+    return box[[0, 1, 2, 1, 0, 3, 2, 3]].reshape(4, 2).astype(float)

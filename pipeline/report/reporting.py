@@ -1,5 +1,6 @@
 """The plug-in `reporting`: a task's own metrics, and its own sections of the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -7,8 +8,9 @@ from typing import Generic, Protocol, TypeVar
 import pandas as pd
 
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.evaluation.summary import ModelFacts
 from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.report.mistakes import Gallery
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.scans.shards import TileStore
 
@@ -18,16 +20,18 @@ Accepted = TypeVar("Accepted", bound=DatasetParams, contravariant=True)
 
 @dataclass(frozen=True)
 class Evaluation(Generic[Params]):
-    """All that the stage `evaluate` has read."""
+    """All that a report is made from."""
 
+    dataset: str
     params: Params
     results: Results
-    inspections: pd.DataFrame
+    facts: ModelFacts
+    model: Path | None  # its folder; None for another tool's predictions
     tiles: pd.DataFrame
     alignments: pd.DataFrame
     store: TileStore
-    model: Path
-    manifest: ModelManifest
+    raw: Path
+    commit: str | None  # that was checked out
     cores: int
 
 
@@ -38,6 +42,7 @@ class Study:
     metrics: JsonObject = field(default_factory=dict)  # further keys of metrics.json
     template: Path | None = None
     values: JsonObject = field(default_factory=dict)
+    galleries: Sequence[Gallery] = ()
 
 
 class Reporting(Protocol[Accepted]):

@@ -11,6 +11,7 @@ import pandas as pd
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY, Box, corners_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
+from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.rows import BoxColumns
@@ -48,8 +49,8 @@ def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
     keys = zip(material.boxes["image"], material.boxes["box_id"])
     changes = [material.changes.get(key) for key in keys]
     frames = {documents.LABELS: material.boxes.assign(change=changes, outcome=documents.LABEL)}
-    if material.predicted:
-        frames = _with_outcomes(material, frames[documents.LABELS], *material.predicted)
+    if material.results:
+        frames = _with_outcomes(material, frames[documents.LABELS], material.results)
     layers: dict[str, dict[str, list[LayerBox]]] = {
         layer: defaultdict(list) for layer in documents.LAYERS
     }
@@ -91,15 +92,12 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
 
 
 def _with_outcomes(
-    material: Material,
-    labels: pd.DataFrame,
-    predictions: pd.DataFrame,
-    inspections: pd.DataFrame,
-    threshold: float,
+    material: Material, labels: pd.DataFrame, results: Results
 ) -> dict[str, pd.DataFrame]:
     """Labels, calls and weak predictions, marked by the matching behind metrics.json."""
+    predictions, threshold = results.predictions, results.threshold
     scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
-    scored = scored[scored.isin(inspections["image"])]
+    scored = scored[scored.isin(results.images["image"])]
     calls, labels = outcomes(predictions, labels, threshold, material.task.scoring.match)
     for table, right, wrong in ((calls, "correct", "fp"), (labels, "found", "fn")):
         marks = np.where(table[right], "tp", wrong)

@@ -9,6 +9,7 @@ from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding
+from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.task import Task
 
 _UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
@@ -27,7 +28,7 @@ class Material:
     raw_boxes: Mapping[str, dict[str, Box]]
     corrected: Mapping[str, CorrectedImage]
     findings: Sequence[Finding]
-    predicted: tuple[pd.DataFrame, pd.DataFrame, float] | None  # with inspections and threshold
+    results: Results | None  # of the model, or of another tool
     changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
     all_tiles: bool
 
@@ -43,8 +44,10 @@ class Material:
 
 
 def _hash_of(value: object) -> str:
-    if isinstance(value, tuple):
-        return "".join(map(_hash_of, value))
+    if isinstance(value, Results):
+        return "".join(
+            map(_hash_of, (value.images["image"].tolist(), value.predictions, value.threshold))
+        )
     if isinstance(value, pd.DataFrame):
         value = value.drop(columns=_UNSHOWN_COLUMNS, errors="ignore").to_csv()
     return files.hash_bytes(repr(value).encode())

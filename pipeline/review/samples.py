@@ -105,7 +105,7 @@ def synthetic_samples(material: Material) -> Iterator[TileSample]:
 def _is_worth_a_look(tile: Place, shown: Layers, material: Material) -> bool:
     fits_poorly = tile.quality is not None and tile.quality < POOR_QUALITY
     # With no model yet, a difference is the only sign of where to look.
-    differs = material.predicted is None and tile.differing > _NOISE
+    differs = material.results is None and tile.differing > _NOISE
     return bool(any(shown.values()) or tile.window.uncovered or fits_poorly or differs)
 
 
@@ -185,10 +185,10 @@ def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocume
         "wrong_classes": sum(box["outcome"] == documents.WRONG_CLASS for box in counted),
         "change": sorted({box["change"] for box in boxes if "change" in box}),
     }
-    if material.predicted:
+    if material.results:
         # 1 for a score right on the threshold, and 0 for one at either end of the scale.
         scores = [0, *(box["confidence"] for box in boxes if "confidence" in box)]
-        peak = [0, material.predicted[2], 1], [0, 1, 0]
+        peak = [0, material.results.threshold, 1], [0, 1, 0]
         fields["uncertainty"] = float(np.interp(scores, *peak).max())
     return fields
 

@@ -35,6 +35,7 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     samples = [sample for sample in context.samples if sample.origin != "template"]
     train = in_split(samples, "train")
     val = [sample for sample in in_split(samples, "val") if sample.on_grid]
+    synthetic_val = [sample for sample in val if sample.is_synthetic]
     if not _has_boxes(val) or not _has_boxes(train):
         raise InputError(f"train and val each need a {task.object_noun}: {task.no_examples_advice}")
     facts: JsonObject = {"learnt": sorted({s.image_hash for s in samples if s.image_hash})}
@@ -52,7 +53,7 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
         "graphs": {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()},
         "settings": trained.settings,
         "trained_on": _source(train) if trained.graphs else "nothing",
-        "threshold_from": _source(val),
+        "threshold_from": "synthetic" if _has_boxes(synthetic_val) else "labelled",
     }
     manifest = manifest.model_copy(update=facts)
 
@@ -61,10 +62,15 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
     threshold = choose_threshold(predictions, truth, context.params.train.required_recall, rule)
+
+    def summary_of(own: Sequence[Sample]) -> JsonObject:
+        return Scorer(sorted(group_by_image(own)), predictions, truth, threshold, task).summary()
+
     synthetic = sum(sample.is_synthetic for sample in train)
     provenance = manifest.provenance | trained.provenance
     provenance |= {
-        "val": Scorer(sorted(group_by_image(val)), predictions, truth, threshold, task).summary(),
+        "val": summary_of([sample for sample in val if not sample.is_synthetic]),
+        **({"val_synthetic": summary_of(synthetic_val)} if synthetic_val else {}),
         "train_tiles": {"real": len(train) - synthetic, "synthetic": synthetic},
     }
     manifest = manifest.model_copy(update={"threshold": threshold, "provenance": provenance})

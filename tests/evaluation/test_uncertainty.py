@@ -8,16 +8,16 @@ from tests.simulated_models import trial
 @pytest.mark.parametrize("world", [{"classes": 20}, {"group_size": 4, "group_spread": 1.2}])
 def test_equal_models_are_seldom_called_different(world):
     # At a true rate of 5%, more than 5 of 40 has a chance of 1.4%.
-    assert sum(bool(trial(seed, 80, **world)) for seed in range(40)) <= 5
+    assert sum(bool(trial(seed, 80, **world)[0]) for seed in range(40)) <= 5
 
 
 def test_losing_two_percent_on_500_images_is_caught():
-    assert all("worse" in trial(seed, 500, lose=0.02, same_model=True) for seed in range(5))
+    assert all("worse" in trial(seed, 500, lose=0.02, same_model=True)[0] for seed in range(5))
 
 
 def test_a_model_equals_itself_and_a_few_images_prove_nothing():
-    assert trial(0, 50, same_model=True) == set()
-    assert trial(0, 3, lose=0.9) == set()
+    assert trial(0, 50, same_model=True)[0] == set()
+    assert trial(0, 3, lose=0.9)[0] == set()
 
 
 def test_groups_are_resampled_only_when_there_are_enough():

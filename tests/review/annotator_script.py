@@ -8,6 +8,7 @@ from fiftyone import ViewField as F
 
 from aoi.project import raw_guard
 from aoi.project.dataset import Dataset
+from aoi.project.review_material import Choice
 from aoi.project.review_session import review_session
 
 project = Dataset.named("line")
@@ -41,7 +42,7 @@ with review_session(project, may_join=False) as session:
     (project.raw / "a.png").unlink()
     for path, text in texts.items():
         path.write_text("\n".join(line for line in text.split("\n") if "a.png" not in line))
-    assert session.load(None, False) and len(session.store.open()) == 3
+    assert session.load(Choice()) and len(session.store.open()) == 3
     (project.raw / "moved").mkdir()
     (project.raw / "moved/a.png").write_bytes(pixels)
     for path, text in texts.items():
@@ -56,7 +57,7 @@ with review_session(project, may_join=False) as session:
         return prepare(*arguments)
 
     session.store.prepare = prepare_while_someone_edits
-    assert session.load(None, False)
+    assert session.load(Choice())
 
     dataset = session.store.open()
     kept = dataset.load_saved_view("mine").first()

@@ -156,6 +156,24 @@ def test_fixes_whose_labels_or_image_have_changed_are_settled_in_the_review(smal
     ]
 
 
+def test_another_tools_predictions_are_shown_and_compared_with_no_model(small, start, tmp_path):
+    put(small.raw, "test.txt", "a.png\nb.png")
+    put(small.raw, "train.txt", "c.png\nd.png")
+    small.set("split.method=given")
+    small.sh("dvc", "add", "data/raw/line")
+    small.commit()
+    header, chip, diode = "image,label,x1,y1,x2,y2,score", "chip,20,10,60,40", "diode,120,10,160,40"
+    put(tmp_path, "old.csv", f"{header}\na.png,{chip},.9\na.png,{diode},.9\nb.png,{chip},.2")
+    put(tmp_path, "new.csv", f"{header}\na.png,{chip},.9\nb.png,{chip},.9\nb.png,chip,0,0,9,9,.8")
+    files = "--predictions", tmp_path / "new.csv", "--against", tmp_path / "old.csv"
+    app = Review(start(small, *files))
+    assert "1 newly missed, 1 newly found" in app.said
+    a, b = (app.samples.find_one({"image": name}) for name in ("a.png", "b.png"))
+    assert (a["misses"], a["false_calls"], a["change"]) == (1, 0, ["newly missed"])
+    assert (b["misses"], b["false_calls"], b["change"]) == (1, 1, ["newly found"])
+    app.end()
+
+
 def test_dvc_repro_applies_a_fix_to_its_image_after_two_images_swap_names(small):
     image_hash = files.hash_file(small.raw / "a.png")[:12]
     fix = Fix(

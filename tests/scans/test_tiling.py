@@ -5,6 +5,7 @@ from aoi.pipeline import boxes
 from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections, merge_tiles
+from aoi.pipeline.samples import Sample, boxes_within
 from aoi.pipeline.scans.shards import ShardWriter, TileStore
 from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.scans.warp import Warp
@@ -78,3 +79,16 @@ def test_one_detection_per_defect_across_seams(seed):
     merged = merge_tiles(grid, found)
     assert sum(len(tile.scores) for tile in found) > len(merged.boxes) == len(truth)
     assert boxes.iou(truth[:, None], merged.boxes[None]).max(1).min() > 0.8
+
+
+def test_a_box_in_several_tiles_counts_once_and_two_alike_count_twice(tmp_path, rng):
+    tiles = stored(tmp_path, np.zeros((900, 1001), np.uint8))
+    corners = boxes.around(rng.uniform(70, 830, (500, 2)), rng.uniform(5, 60, (500, 2)))
+    corners = np.vstack([corners, corners[:1]]).round(3) + 0.0005  # where rounding is a toss-up
+    labels = [dict(zip(boxes.XYXY, box), label="a", box_id=str(n)) for n, box in enumerate(corners)]
+    samples = [
+        Sample("a", "train", "labelled", window, shown)
+        for (window, _), shown in labelled_windows(tiles, labels, Warp.rigid((1001, 900)))
+    ]
+    found = sorted(boxes_within(samples), key=lambda box: int(box["box_id"]))
+    np.testing.assert_allclose(corners_of(found), corners, atol=0.002)

@@ -30,6 +30,17 @@ def test_it_learns_and_editing_beside_the_code_does_not_fool_it(bottling):
     assert metrics["with_synthetic"]["frames"] == metrics["frames"] + metrics["synthetic"]["frames"]
     report = (bottling.root / "reports/line/report.html").read_text()
     assert report.count('alt="feature maps"') == report.count('alt="heat map"') == 3
+    escapes = metrics["synthetic"]["escapes"]
+    shown = report.partition("Synthetic defects that escaped")[2].partition("<h2>")[0]
+    assert escapes and f"{min(escapes, 12)} of {escapes} pictured" in shown
+    assert shown.count("made from") == escapes
+
+
+def test_a_threshold_that_synthetic_frames_share_in_is_not_called_labelled(bottling):
+    metrics = bottling.metrics()
+    provenance = json.loads((bottling.root / "models/line/model.json").read_text())["provenance"]
+    assert metrics["threshold_from"] == "synthetic" and provenance["val"] == metrics["val"]
+    assert metrics["threshold_rests_on"]["real"] == 9 < metrics["threshold_rests_on"]["synthetic"]
 
 
 def test_the_rates_are_the_papers(bottling):
@@ -84,7 +95,10 @@ def test_a_new_day_costs_its_own_shards_and_no_training(line, tmp_path):
     line.aoi("add", "line", tmp_path / "day")
     assert not line.repro() & {"synthesize", "train"} and "predicted 10 of" in line.log
     assert len(before - set(line.table("tiles")["scan_shard"])) <= 1
-    assert "10 images added (10 in test)" in line.aoi("compare", "HEAD").stdout
+    said = line.aoi("compare", "HEAD").stdout
+    assert "10 images added (10 in test)" in said and "was run on 10 that were new to it" in said
+    result = json.loads(line.aoi("compare", "HEAD", "--json").stdout)["datasets"]["line"]
+    assert result["images"] == 55 and {row["difference"] for row in result["metrics"]} == {0}
 
 
 def test_counting_ink_is_worse_and_compare_says_so(line):
@@ -118,7 +132,7 @@ def test_transfer_to_light_codes_in_folders_with_no_defective_frame(bottling, em
     empty.stages(*UP_TO_TRAINING)
     card = json.loads((empty.root / "models/line/model.json").read_text())
     assert card["settings"]["light"] and card["trained_on"] == "synthetic" and card["inherited"]
-    assert card["provenance"]["val"]["accuracy"] > 0.75
+    assert card["provenance"]["val_synthetic"]["accuracy"] > 0.75
 
 
 def test_frames_with_no_verdict_get_a_clear_message(empty, tmp_path):

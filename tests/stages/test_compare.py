@@ -45,9 +45,14 @@ def lose_all_predictions(project):
     assert project.repro() == {"evaluate"}
 
 
-def test_a_fall_on_too_few_images_does_not_pass(project):
+def test_more_escapes_on_too_few_images_to_prove_pass_only_within_a_limit(project):
     lose_all_predictions(project)
-    assert compare(project, "HEAD", status=2)["verdict"] == "cannot tell"
+    assert compare(project, "HEAD", status=1)["verdict"] == "more escapes"
+    defects = project.metrics()["defects"]
+    project.set(f"limits.max_escapes={defects - 1}")
+    assert compare(project, "HEAD", status=1)["broken_limits"]
+    project.set(f"limits.max_escapes={defects}")
+    assert "more escapes, within the limits" in project.aoi("compare", "HEAD").stdout
 
 
 def test_a_regression_is_named_located_and_fails(project):
@@ -107,7 +112,7 @@ def test_an_experiment_is_a_revision_and_disjoint_test_sets_cannot_be_compared(p
     assert compare(project, "swapped")["verdict"] == "no detectable change"
     result = project.aoi("compare", "HEAD", "swapped", status=2)
     assert (
-        "test split of both" in result.stderr
+        "either model has learnt from" in result.stderr
         and "split moved: 8 images from test to val" in result.stdout
     )
 
@@ -121,3 +126,20 @@ def test_missing_data_gets_the_command_that_fetches_it(project, tmp_path):
     clone = Project(tmp_path / "clone")
     clone.sh(*clone.aoi("compare", "HEAD~1", "HEAD", status=2).stderr.splitlines()[-1].split())
     assert compare(clone, "HEAD~1", "HEAD")["verdict"] == "no detectable change"
+
+
+def test_a_clone_fetches_only_the_old_model_and_the_new_images(project, tmp_path):
+    project.sh("dvc", "remote", "add", "-d", "store", tmp_path / "store")
+    project.commit()
+    drop_scan(project)
+    project.repro()
+    project.commit()
+    project.sh("dvc", "push", "--all-commits")
+    project.sh("git", "clone", "-q", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    assert "--fetch" in clone.aoi("compare", "HEAD~1", "HEAD", status=2).stderr
+    result = compare(clone, "HEAD~1", "HEAD", "--fetch")
+    assert (result["inferred"], result["images"]) == (1, project.metrics()["scans"])
+    assert {row["difference"] for row in result["metrics"]} == {0}  # the same model, run two ways
+    cached = [path for path in (clone.root / ".dvc/cache").rglob("*") if path.is_file()]
+    assert len(cached) < 25 < len(list(project.raw.rglob("*.png")))

@@ -10,7 +10,7 @@ import pytest
 from aoi.pipeline.evaluation.thresholds import operating_points
 from aoi.pipeline.review.database import free_port
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
-from aoi.project import params_file
+from aoi.project import fingerprints, params_file
 from tests.helpers import ENVIRONMENT, put
 
 
@@ -188,3 +188,40 @@ def test_this_repository_is_a_project_like_any_other(empty):
     assert (checkout / "dvc.yaml").read_text() == (empty.root / "dvc.yaml").read_text()
     assert "sample-boards" in params_file.read_datasets(checkout)
     assert empty.repro() == set()
+
+
+def test_a_class_that_is_renamed_keeps_its_synthetic_samples(project):
+    def painted():
+        boxes = (box for own in project.table("synthetic")["boxes"] for box in own)
+        return [(box["label"], box["x1"]) for box in boxes if box["painted"]]
+
+    before = painted()
+    classes = ["cut", "short", "mousebite", "spur", "copper", "pin-hole", "scratch"]
+    project.set(f"annotate.classes={json.dumps(classes)}", "annotate.aliases={open: cut}")
+    said = project.stages("annotate", "split", "select", "synthesize")
+    assert painted() == [("cut" if label == "open" else label, x) for label, x in before]
+    assert "open" in dict(before) and ", 0 scratch" in said
+
+
+def test_with_no_real_defect_in_val_the_figures_say_so(project):
+    for image in project.scans("val"):
+        (project.raw / image).with_suffix(".txt").unlink()
+    project.sh("dvc", "add", "data/raw/line")
+    project.commit()
+    excluded, *_ = project.scans("test")
+    settings = "train.model=image-processing", "train.steps=null", "train.learning_rate=null"
+    project.set(
+        *settings,
+        "synthesize.tiles=10",
+        f"ingest.exclude=[{excluded}, {project.scans('train')[0]}]",
+    )
+    said = project.stages(*fingerprints.STAGES)
+    assert "on val's labelled images: bad parts passed not measured" in said
+    assert said.index("on val's labelled images") < said.index("on val's synthetic samples")
+    metrics = project.metrics()
+    assert metrics["threshold_from"] == "synthetic" and metrics["excluded_in_test"] == 1
+    assert metrics["threshold_rests_on"]["real"] == 0 < metrics["threshold_rests_on"]["synthetic"]
+    assert metrics["unlabelled"] == metrics["unlabelled_failed"] > 0
+    report = (project.root / "reports/line/report.html").read_text()
+    assert "rests on 0 real and" in report and "1 test scan excluded" in report
+    project.sh("dvc", "plots", "show", "--json")  # a model with no training curve

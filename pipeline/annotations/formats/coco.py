@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from aoi.pipeline import files
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
@@ -11,7 +12,7 @@ from aoi.pipeline.annotations.documents import (
     rotated_box,
     stated_size,
 )
-from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.annotations.pictures import Picture, exported_name
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import JsonObject
@@ -51,17 +52,25 @@ def read(document: Document) -> Iterator[Entry]:
         yield Entry([image["file_name"]], boxes[str(image["id"])], size)
 
 
+def image_id(path: str) -> int:
+    """An image's id in an export: a hash of its path, of 48 bits so that JavaScript reads it.
+
+    It is the same in every export, so results that name it can be scored without that export.
+    """
+    return int(files.hash_values(exported_name(path))[:12], 16)
+
+
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield the path and text of annotations.json. Categories are numbered from 1."""
     images: list[JsonObject] = []
     annotations: list[JsonObject] = []
-    for image_id, picture in enumerate(pictures, 1):
+    for picture in pictures:
         size = {"width": picture.width, "height": picture.height}
-        images.append({"id": image_id, "file_name": picture.name, **size})
+        images.append({"id": image_id(picture.name), "file_name": picture.name, **size})
         for (label, x1, y1, x2, y2), score in picture.boxes_with_scores:
             annotation = {
                 "id": len(annotations) + 1,
-                "image_id": image_id,
+                "image_id": images[-1]["id"],
                 "category_id": classes.index(label) + 1,
                 "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                 "area": round((x2 - x1) * (y2 - y1), 3),

@@ -10,19 +10,19 @@ from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("csv", "tsv")
 IMAGE_FOLDER = "images"
-_KNOWN = ("image", "label", *XYXY, "x", "y", "width", "height", "score")
-_ALIASES = {
+COLUMNS = ("image", "label", *XYXY, "x", "y", "width", "height", "score")
+ALIASES = {
     **IMAGE_COLUMN,
     **dict.fromkeys(("class", "classname", "category", "defect", "type", "name"), "label"),
     **dict(zip(("xmin", "ymin", "xmax", "ymax"), XYXY)),
     **dict(zip(("left", "top", "right", "bottom"), XYXY)),
-    "confidence": "score",
+    **dict.fromkeys(("confidence", "conf"), "score"),
 }
 
 
 def _table(document: Document) -> CsvTable | None:
-    return read_csv(document.content, ("image", "label"), _KNOWN, _ALIASES) or read_csv(
-        document.content, ("x1", "y1"), _KNOWN, _ALIASES
+    return read_csv(document.content, ("image", "label"), COLUMNS, ALIASES) or read_csv(
+        document.content, ("x1", "y1"), COLUMNS, ALIASES
     )
 
 

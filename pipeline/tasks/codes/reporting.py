@@ -1,16 +1,20 @@
 """The report on codes also has results by kind of defect and on synthetic frames, and heat maps."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from aoi.pipeline import tables
-from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.report import pictures
+from aoi.pipeline.report.mistakes import MOST_LISTED, Gallery, Mistake
 from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
 from aoi.pipeline.rows import TileRow
 from aoi.pipeline.samples import Sample
@@ -22,14 +26,17 @@ from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.codes.synthesis import synthesize_split
 
-_KIND_COLUMNS = ("kind", "defect")  # of the manifest
+_TEMPLATE = Path(__file__).with_name("report.html.j2")
 
 
 def study(evaluation: Evaluation[CodeParams]) -> Study:
-    """Damage test's good frames, and score the model on those too."""
-    results, detector = evaluation.results, Detector.load(evaluation.model)
-    test = results.test
-    synthetic, methods = _score_synthetic(evaluation, detector)
+    """Score by kind of defect. With one of our models, also score damaged copies of test frames."""
+    results, test = evaluation.results, evaluation.results.test
+    by_kind = {"by_kind": _errors_by_kind(_kinds_of_defect(results), test)}
+    if evaluation.model is None:
+        return Study(by_kind, _TEMPLATE, {"explanations": []})
+    detector = Detector.load(evaluation.model)
+    synthetic, methods, galleries = _score_synthetic(evaluation, detector)
     both = Scorer(
         [*test.images, *synthetic.images],
         pd.concat([test.calls, synthetic.calls]),
@@ -38,42 +45,73 @@ def study(evaluation: Evaluation[CodeParams]) -> Study:
         results.task,
     )
     metrics = {
-        "by_kind": _errors_by_kind(_stated_kinds(results), test),
+        **by_kind,
         "synthetic": synthetic.summary() | {"by_kind": _errors_by_kind(methods, synthetic)},
         "with_synthetic": both.summary(),
     }
     explanations = []
     if isinstance(detector.runner, FrameRunner):  # only a network has feature maps
         explanations = explain(detector.runner, results, evaluation.tiles, evaluation.store)
-    template = Path(__file__).with_name("report.html.j2")
-    return Study(metrics, template, {"explanations": explanations})
+    return Study(metrics, _TEMPLATE, {"explanations": explanations}, galleries)
 
 
-def _stated_kinds(results: Results) -> list[str | None]:
+def _kinds_of_defect(results: Results) -> list[str | None]:
     """For each test frame, the manifest's kind of defect; None for a good frame."""
-    stated = (
-        next((value for key, value in pairs if key.casefold() in _KIND_COLUMNS), "not stated")
-        for pairs in results.scored("test")["columns"]
-    )
-    return [kind if bad else None for kind, bad in zip(stated, results.test.per_image.labels)]
+    kinds, test = stated_kinds(results.scored("test")), results.test
+    return [
+        kinds.get(image, "not stated") if bad else None
+        for image, bad in zip(test.images, test.per_image.bad)
+    ]
 
 
 def _score_synthetic(
     evaluation: Evaluation[CodeParams], detector: Detector
-) -> tuple[Scorer, list[str]]:
-    """The scorer of the synthetic frames, and the method that made each."""
+) -> tuple[Scorer, list[str], list[Gallery]]:
+    """The scorer of the synthetic frames, the method that made each, and the mistakes on them."""
     names, methods, predictions, truth = [], [], [], []
+    escaped, rejected = _Worst(evaluation, escapes=True), _Worst(evaluation, escapes=False)
     for number, sample in enumerate(_damaged_test_frames(evaluation)):
         name, view = f"/synthetic-{number}", View(sample.source.window.xyxy, sample.planes)
-        predictions += [{**box, "image": name} for box in detector.predict([view])]
+        found = detector.predict([view])
+        predictions += [{**box, "image": name} for box in found]
         truth += [{**box, "image": name} for box in sample.boxes]
         names.append(name)
         methods.append(sample.method)
+        score = found[0]["score"] if found else 0.0
+        if bool(sample.boxes) != (score >= evaluation.results.threshold):
+            (escaped if sample.boxes else rejected).add(sample, score)
     scored = (
         tables.from_rows(predictions, tables.PREDICTIONS),
         tables.from_rows(truth, tables.BOXES),
     )
-    return Scorer(names, *scored, evaluation.results.threshold, evaluation.results.task), methods
+    scorer = Scorer(names, *scored, evaluation.results.threshold, evaluation.results.task)
+    galleries = [
+        escaped.gallery("Synthetic defects that escaped"),
+        rejected.gallery("Synthetic decoys that were rejected"),
+    ]
+    return scorer, methods, galleries if names else []
+
+
+class _Worst:
+    """Collects mistakes on synthetic frames, and keeps the pixels of only the worst few."""
+
+    def __init__(self, evaluation: Evaluation[CodeParams], *, escapes: bool) -> None:
+        self._most, self._escapes = evaluation.params.evaluate.pictures, escapes
+        self._mistakes: list[Mistake] = []
+
+    def add(self, sample: SyntheticSample, score: float) -> None:
+        cause, colour = "passed", pictures.MISSED
+        if not self._escapes:
+            cause, colour = "rejected", pictures.FALSE_CALL
+        picture = pictures.panels_picture(sample.planes, sample.source.window.xyxy, colour)
+        mistake = Mistake(sample.method, cause, score, f"made from {sample.source.image}", picture)
+        insort(self._mistakes, mistake, key=lambda m: m.score if self._escapes else -m.score)
+        for number in range(self._most, len(self._mistakes)):
+            if self._mistakes[number].picture:
+                self._mistakes[number] = replace(self._mistakes[number], picture=None)
+
+    def gallery(self, title: str) -> Gallery:
+        return Gallery(title, self._mistakes[:MOST_LISTED], len(self._mistakes))
 
 
 def _damaged_test_frames(evaluation: Evaluation[CodeParams]) -> Iterator[SyntheticSample]:

@@ -10,6 +10,7 @@ PLUGIN = Scoring(
             lambda t: t.images - t.escapes - t.false_calls,
             lambda t: t.images,
             lower_is_better=False,
+            needs=lambda t: t.bad * t.good,
         ),
         "omission_rate": proportion(
             "Omission rate", lambda t: t.escapes, lambda t: t.labels, lower_is_better=True
@@ -25,6 +26,8 @@ PLUGIN = Scoring(
             lambda t: t.false_calls,
             lambda t: t.images,
             lower_is_better=True,
+            needs=lambda t: t.good,
         ),
     },
+    escape_limits=("max_omission_rate",),
 )

@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from aoi.pipeline.evaluation.matching import only_large
-from aoi.pipeline.evaluation.results import without_classes
 from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.evaluation.summary import without_classes
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
 from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
 from aoi.pipeline.tasks.components.params import LARGE_PART, PartParams

@@ -15,4 +15,6 @@ PLUGIN = Scoring(
         "map50_95": metrics.MAP50_95,
     },
     class_ap="ap50",
+    has_verdicts=False,
+    escape_limits=("min_recall",),
 )

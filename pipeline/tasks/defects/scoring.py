@@ -23,12 +23,13 @@ PLUGIN = Scoring(
             lambda t: ratio(t.false_calls, t.images),
             lower_is_better=True,
             is_share=False,
+            needs=lambda t: t.images,
             rests_on=lambda t: t.images,
         ),
+        "bad_pass_rate": metrics.BAD_PASS_RATE,
+        "good_reject_rate": metrics.GOOD_REJECT_RATE,
     },
     class_ap="ap33",
-    image_counts={
-        "defective_scans_passed": lambda t: (t.labels > 0) & (t.calls == 0),
-        "clean_scans_failed": lambda t: (t.labels == 0) & (t.calls > 0),
-    },
+    aliases={"defective_scans_passed": "bad_passed", "clean_scans_failed": "good_rejected"},
+    escape_limits=("min_recall",),
 )

@@ -46,18 +46,17 @@ def open_dataset(name: str | None = None, project: str | os.PathLike[str] = ".")
 
 def tables_of(now: "Current") -> DatasetTables:
     """The public view of a dataset that is open already."""
-    from aoi.pipeline import tables
-
     now.stop_on_errors()
-    nothing = tables.from_rows([], tables.PREDICTIONS)
     images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-    predictions, inspections, threshold = now.predicted or (nothing, nothing, None)
+    results = now.results
+    predictions = (results or now.without_predictions).predictions
+    predicted = images["image"].isin(results.images["image"] if results else [])
     return DatasetTables(
         name=now.dataset.name,
         task=now.dataset.params.task,
         classes=tuple(now.dataset.params.annotate.classes),
-        images=images.assign(predicted=images["image"].isin(inspections["image"])),
+        images=images.assign(predicted=predicted),
         boxes=now.boxes,
         predictions=predictions.reset_index(drop=True),
-        threshold=threshold,
+        threshold=results.threshold if results else None,
     )

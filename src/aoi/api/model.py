@@ -13,6 +13,7 @@ from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.from_files import inspect_image
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.raster import ImageSource
 
@@ -109,11 +110,9 @@ class Model:
         """
         template = self.template_for(image, template)
         name = None if isinstance(image, np.ndarray) else os.fspath(image)
-        try:
-            prepared = self._preparation.prepare(image, template, self._manifest.tile)
-            inspection = self._detector.inspect(prepared)
-        except InputError as error:
-            return Result(name, "error", None, reason=str(error))
+        inspection = inspect_image(self._detector, image, template)
+        if inspection.score is None:
+            return Result(name, inspection.verdict, None, reason=inspection.reason)
         rule = self._detector.rule
         calls = rule.calls(inspection.predictions, self.threshold)
         return Result(

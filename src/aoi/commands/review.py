@@ -3,10 +3,12 @@
 import socket
 import threading
 import webbrowser
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from aoi.commands.evaluate import names_option, threshold_option
 from aoi.commands.signals import asked_to_end, interruptible
 from aoi.pipeline.errors import InputError
 
@@ -23,21 +25,40 @@ _USUAL_PORT = 5151
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option("--pull", is_flag=True, help="Save the edits so far, and open nothing.")
-@click.option("--against", metavar="REV", help="Open what is newly missed or found since REV.")
+@click.option(
+    "--predictions",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    help="Show another tool's predictions in place of the model's.",
+)
+@click.option(
+    "--against",
+    metavar="REV|FILE",
+    help="Open what is newly missed or found, against a revision or another tool's predictions.",
+)
+@names_option
+@threshold_option
 @click.option("--all-tiles", is_flag=True, help="Also show a large scan's tiles that hold nothing.")
 def command(
     name: str | None,
     port: int | None,
     no_browser: bool,
     pull: bool,
+    predictions: Path | None,
     against: str | None,
+    names: Path | None,
+    threshold: float | None,
     all_tiles: bool,
 ) -> None:
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
     ended = asked_to_end()  # before the imports, which take seconds
     from aoi.project.dataset import Dataset, say
+    from aoi.project.review_material import Choice
     from aoi.project.review_session import has_been_reviewed, review_session
 
+    has_file = predictions or (against and Path(against).exists())
+    if (names or threshold is not None) and not has_file:
+        raise click.UsageError("--names and --threshold are for a file of predictions")
     dataset = Dataset.named(name)
     if pull and not has_been_reviewed(dataset):
         say("No new edits.")
@@ -47,7 +68,7 @@ def command(
         session.pull()  # also before opening: a crash may have left edits unsaved
         if listener and not ended.is_set():
             with interruptible(ended):
-                loaded = session.load(against, all_tiles)
+                loaded = session.load(Choice(predictions, against, names, threshold, all_tiles))
                 say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
         if listener and not ended.is_set():
             try:

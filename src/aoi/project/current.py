@@ -14,6 +14,7 @@ from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.raw_folder import read_raw_folder
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
 from aoi.pipeline.rows import TileRow
 from aoi.pipeline.scans.shards import TileStore
@@ -92,9 +93,18 @@ class Current:
         )
 
     @cached_property
-    def predicted(self) -> tuple[pd.DataFrame, pd.DataFrame, float] | None:
-        """Predictions, inspections and the threshold, for unchanged images. None if there is no
-        model, or it has not predicted yet, or it names a class that is gone.
+    def without_predictions(self) -> Results:
+        """The tables, for another tool's predictions to be put into."""
+        nothing = tables.from_rows([], tables.PREDICTIONS)
+        return Results(
+            self.images, self.labels, self.boxes, self.splits, nothing, 1, self.dataset.task
+        )
+
+    @cached_property
+    def results(self) -> Results | None:
+        """The model's answers, with only the images that have not changed since it gave them.
+
+        None if there is no model, or it has not predicted yet, or it names a class that is gone.
         """
         needed = (tables.PREDICTIONS, tables.INSPECTIONS)
         if not all(
@@ -111,10 +121,17 @@ class Current:
             return None
         inspections = self._still_valid(inspections)
         predictions = predictions[predictions["image"].isin(inspections["image"])]
-        return predictions, inspections, manifest.threshold
+        return replace(
+            self.without_predictions,
+            images=self.images[self.images["image"].isin(inspections["image"])],
+            predictions=predictions,
+            threshold=manifest.threshold,
+            inspections=inspections,
+            inherited=frozenset(manifest.inherited),
+        )
 
-    def audit(self) -> list[Finding]:
-        """Every finding of the audit, with file paths relative to the raw folder."""
+    def audit(self, results: Results | None = None) -> list[Finding]:
+        """Every finding. Labels are checked against `results`, by default the stored ones."""
         tiles, alignments, _, refused = self.tiled
         within_raw = f"../../corrections/{self.dataset.name}/"
         earlier = [
@@ -142,7 +159,7 @@ class Current:
             tiles=tiles,
             alignments=alignments,
             split_params=self.dataset.params.split,
-            predicted=self.predicted,
+            results=results or self.results,
             earlier=earlier,
         )
 

@@ -64,7 +64,7 @@ class DvcStore:
         except Exception as error:  # each kind of remote has errors of its own
             raise InputError(f"the DVC remote cannot be read: {error}") from None
         if not all(map(self.cached, missing)):
-            raise InputError("the DVC remote cannot be reached, or the other side has not pushed")
+            raise InputError("the DVC remote cannot be reached, or the files have not been pushed")
 
     def checkout(self, targets: Collection[str]) -> None:
         """Run `dvc checkout` for stages or .dvc files. Raises InputError if that fails."""

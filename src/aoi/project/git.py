@@ -28,6 +28,11 @@ def setting(root: Path, key: str) -> str:
     return (ask(root, "config", key) or "").strip()
 
 
+def head(root: Path) -> str | None:
+    """The commit that is checked out. None before the first one."""
+    return (ask(root, "rev-parse", "--verify", "HEAD") or "").strip() or None
+
+
 def place(root: Path, *option: str) -> Path | None:
     """The path that `git rev-parse` gives for an option. None outside a repository."""
     answer = ask(root, "rev-parse", *option)

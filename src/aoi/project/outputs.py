@@ -15,6 +15,7 @@ RESULTS = (
     "reports/{}/metrics.json",
     "reports/{}/plots/precision_recall.csv",
     "reports/{}/plots/operating_points.csv",
+    "reports/{}/plots/training.csv",
 )
 
 

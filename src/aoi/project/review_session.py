@@ -11,19 +11,15 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
-from aoi.pipeline import files, tables
+from aoi.pipeline import files
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.evaluation.comparison import flipped, score_alike
-from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
-from aoi.pipeline.review.material import Material
-from aoi.pipeline.rows import SyntheticRow
-from aoi.pipeline.scans.shards import TileStore
 from aoi.project import git
 from aoi.project.current import Current, current
 from aoi.project.dataset import Dataset, say
 from aoi.project.fingerprints import code_hash
+from aoi.project.review_material import Choice, material_of
 
 if TYPE_CHECKING:
     from aoi.pipeline.review.store import ReviewStore
@@ -58,12 +54,12 @@ class ReviewSession:
         with current(self.dataset) as now:
             self._check(now)
 
-    def load(self, against: str | None, all_tiles: bool) -> bool:
+    def load(self, choice: Choice) -> bool:
         """Bring the FiftyOne dataset up to date. False if it already was."""
         while True:
             with current(self.dataset) as now:
                 self._check(now)
-                material, pixels = _material(now, against, all_tiles)
+                material, pixels = material_of(now, choice)
                 code = code_hash("aoi.pipeline.review.store", self.dataset.params)
                 key = files.hash_values(material.digest(), self.dataset.local.resolve(), code)
                 if self.store.holds(key):
@@ -124,54 +120,3 @@ def _name_on_a_shared_server(dataset: Dataset) -> str:
         place = files.hash_values(socket.gethostname(), dataset.root.resolve())
         files.write_text(record, f"{dataset.name}-{place[:6]}")
     return files.read_text(record)
-
-
-def _material(now: Current, against: str | None, all_tiles: bool) -> tuple[Material, TileStore]:
-    """What the review shows, and where its pixels are."""
-    dataset = now.dataset
-    tiles, alignments, pixels, refused = now.tiled
-    for finding in refused:
-        say(f"Not shown: {finding.file} {finding.cause}")
-    synthetic = tables.from_rows([], tables.SYNTHETIC)
-    if dataset.table_path(tables.SYNTHETIC).exists():
-        synthetic = dataset.read(tables.SYNTHETIC)
-        pixels.index(dataset.derived / "synthetic", tables.records(synthetic, SyntheticRow))
-    images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-    material = Material(
-        task=dataset.task,
-        classes=dataset.params.annotate.classes,
-        images=images.merge(alignments[["image", "warp"]], on="image"),
-        boxes=now.boxes,
-        tiles=tiles,
-        synthetic=synthetic,
-        raw_boxes=now.folder.raw_labels.boxes,
-        corrected=now.corrected,
-        findings=now.audit(),
-        predicted=now.predicted,
-        changes=_changes(now, against) if against else {},
-        all_tiles=all_tiles,
-    )
-    return material, pixels
-
-
-def _changes(now: Current, against: str) -> dict[tuple[str, str], str]:
-    """By image and box id, the labels that are newly missed or found since a revision."""
-    from aoi.project.dvc_store import DvcStore
-    from aoi.project.revisions import Revision
-
-    root, name = now.dataset.root, now.dataset.name
-    old = Revision(root, DvcStore(root), against)
-    if now.predicted is None or not old.has_results(name):
-        raise InputError(f"--against needs results for {name} both here and at {against}")
-    predictions, inspections, threshold = now.predicted
-    judged = now.images[now.images["image"].isin(inspections["image"])]
-    new = Results(
-        judged, now.labels, now.boxes, now.splits, predictions, threshold, now.dataset.task
-    )
-    missed, found = flipped(*score_alike(old.results(name, now.dataset.params), new)[1:])
-    say(f"Against {against}: {len(missed):,} newly missed, {len(found):,} newly found.")
-    return {
-        key: change
-        for change, boxes in (("newly missed", missed), ("newly found", found))
-        for key in zip(boxes["image"], boxes["box_id"])
-    }

@@ -2,17 +2,20 @@
 
 import hashlib
 import json
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
-from aoi.pipeline import tables
+from aoi.pipeline import files, tables
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.evaluation.comparison import in_terms_of
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.params import DatasetParams, params_class
+from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.params import FROM_SCRATCH, DatasetParams, params_class
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import get_task
 from aoi.project import fingerprints, git, params_file
@@ -25,7 +28,9 @@ _TABLES = (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS, tables.PRE
 class Revision:
     """What a revision's params.yaml, dvc.lock and reports say."""
 
-    def __init__(self, root: Path, store: DvcStore, name: str) -> None:
+    def __init__(self, root: Path, store: DvcStore, name: str, fetch: bool = False) -> None:
+        """With `fetch`, what the local cache lacks is downloaded from the DVC remote."""
+        self._may_fetch = fetch
         self.root, self.name, self._store = root, name, store
         self.commit = None if name == WORKSPACE else store.resolve(name)
         self.text = cache(self._text)
@@ -56,23 +61,57 @@ class Revision:
                 f"{self.name} has no readable {path}; run `dvc repro`, and commit it"
             ) from None
 
-    def results(self, dataset: str, newer: DatasetParams) -> Results:
-        """With the class names of `newer`."""
-        if (task := self.params(dataset).task) != newer.task:
-            raise InputError(f"its task changed from {task} to {newer.task}")
-        paths = [f"data/derived/{dataset}/{tables.file_name(schema)}" for schema in _TABLES]
-        found = {path: self._locate(path) for path in paths}
-        if missing := [path for path, place in found.items() if place is None]:
-            raise InputError(
-                f"the local DVC cache lacks {dataset}'s tables at {self.name}. Fetch them with:\n"
-                f"  {self._fetch_command(missing)}"
-            )
-        images, labels, boxes, splits, predictions = map(_read, found.values(), _TABLES)
-        threshold = self.metrics(dataset)["threshold"]
-        results = Results(
-            images, labels, boxes, splits, predictions, threshold, get_task(newer.task)
+    def results(self, dataset: str) -> Results:
+        """The dataset's tables at this revision."""
+        paths = [
+            f"data/derived/{dataset}/{tables.file_name(s)}" for s in (*_TABLES, tables.INSPECTIONS)
+        ]
+        found = self._locate({path: self._outputs.get(path) for path in paths})
+        if missing := [path for path in paths[:-1] if path not in found]:
+            raise self._lacks(f"{dataset}'s tables", missing)
+        images, labels, boxes, splits, predictions = (
+            tables.read(found[path], schema) for path, schema in zip(paths, _TABLES)
         )
-        return in_terms_of(results, self.params(dataset).annotate, newer.annotate)
+        # A comparison can do without these: it then takes each verdict from the calls.
+        inspections = (
+            tables.read(found[paths[-1]], tables.INSPECTIONS) if paths[-1] in found else None
+        )
+        params, inherited = self.params(dataset), frozenset[str]()
+        if params.train.start_from != FROM_SCRATCH:
+            with self.model(dataset) as folder:
+                inherited = frozenset(read_model_manifest(folder).inherited)
+        threshold, task = self.metrics(dataset)["threshold"], get_task(params.task)
+        return Results(
+            images, labels, boxes, splits, predictions, threshold, task, inspections, inherited
+        )
+
+    @contextmanager
+    def model(self, dataset: str) -> Iterator[Path]:
+        """A temporary copy of the dataset's model folder at this revision."""
+        folder = f"models/{dataset}"
+        own = self._files_in(folder, self._outputs.get(folder), None, f"{dataset}'s model")
+        with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
+            for name, path in own.items():
+                shutil.copyfile(path, Path(scratch, Path(name).name))
+            yield Path(scratch)
+
+    def raw_files(self, dataset: str, images: pd.DataFrame) -> list[tuple[Path, Path | None]]:
+        """The file of each row of `images`, and that of its template."""
+        folder, templates = f"data/raw/{dataset}", images.dropna(subset="template")
+        hashes = dict(zip(images["image"], images["hash"]))
+        hashes |= zip(templates["template"], templates["template_hash"])
+        found = {
+            name: path
+            for name, wanted in hashes.items()
+            if (path := self.root / folder / name).is_file() and files.hash_file(path) == wanted
+        }
+        if elsewhere := hashes.keys() - found.keys():
+            version = self._dependencies("ingest", dataset).get(folder)
+            found |= self._files_in(folder, version, elsewhere, f"{dataset}'s new test images")
+        return [
+            (found[image], found.get(template))
+            for image, template in zip(images["image"], images["template"])
+        ]
 
     def code(self, dataset: str) -> dict[str, str | None]:
         """By stage, the fingerprint of the code that it last ran with."""
@@ -140,19 +179,42 @@ class Revision:
             return pointer["outs"][0]["md5"]
         return self._store.hash_of(self.root / path, self.commit)
 
-    def _locate(self, path: str) -> Path | None:
-        """The file with the content that dvc.lock names: in the cache, else in the workspace."""
-        md5 = self._outputs.get(path)
-        if md5 and (cached := self._store.cached(md5)):
-            return cached
-        return self.root / path if md5 and self._store.hash_of(self.root / path) == md5 else None
+    def _files_in(
+        self, folder: str, version: str | None, names: Collection[str] | None, what: str
+    ) -> dict[str, Path]:
+        """Where the files `names`, or all files, of one version of a folder can be read."""
+        self._fetch([version] if version else [])
+        listing = self._store.listing(version) if version else None
+        if listing is None:
+            here, own = self._store.folder(self.root / folder)
+            listing = own if here == version else {}
+        names = listing.keys() if names is None else names
+        found = self._locate({f"{folder}/{name}": listing.get(name) for name in names})
+        if not found or len(found) < len(names):
+            raise self._lacks(what, [folder])
+        return {name: found[f"{folder}/{name}"] for name in names}
 
-    def _fetch_command(self, paths: list[str]) -> str:
+    def _locate(self, hashes: Mapping[str, str | None]) -> dict[str, Path]:
+        """By path, a file with that md5, if the cache or the workspace has one."""
+        wanted = {path: md5 for path, md5 in hashes.items() if md5}
+        self._fetch(wanted.values())
+        found = {}
+        for path, md5 in wanted.items():
+            if cached := self._store.cached(md5):
+                found[path] = cached
+            elif self._store.hash_of(self.root / path) == md5:
+                found[path] = self.root / path
+        return found
+
+    def _fetch(self, hashes: Collection[str]) -> None:
+        if self._may_fetch:
+            self._store.fetch(hashes, None)
+
+    def _lacks(self, what: str, paths: list[str]) -> InputError:
+        command = f"dvc fetch {'--all-commits ' if self.commit else ''}{' '.join(paths)}"
         if self.commit and not git.ask(self.root, "branch", "--all", "--contains", self.commit):
-            return f"dvc exp pull origin {self.name}"
-        return f"dvc fetch {'--all-commits ' if self.commit else ''}{' '.join(paths)}"
-
-
-def _read(path: Path | None, schema: pa.Schema) -> pd.DataFrame:
-    assert path is not None
-    return tables.read(path, schema)
+            command = f"dvc exp pull origin {self.name}"
+        return InputError(
+            f"the local DVC cache lacks {what} at {self.name}. `aoi compare --fetch` gets just "
+            f"what it needs; or run:\n  {command}"
+        )

@@ -3,12 +3,13 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.params import AnnotateParams
 from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 
@@ -23,12 +24,13 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     """Learn only the tone of copper, and the margin that labels leave around a defect."""
     from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
 
-    seen, told = (
-        learn_conventions(context.real_samples, context.store),
-        context.params.synthesize.copper,
-    )
+    classes = classes_by_kind(context.params.annotate)
+    seen = learn_conventions(context.real_samples, context.store, classes)
+    told = context.params.synthesize.copper
     bright = seen.bright_copper if told == "auto" else told == "bright"
-    return TrainedModel({"bright_copper": bool(bright), "box_margin": seen.margin})
+    return TrainedModel(
+        {"bright_copper": bool(bright), "box_margin": seen.margin, "classes": classes}
+    )
 
 
 class BlobClassifier:
@@ -37,9 +39,13 @@ class BlobClassifier:
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._bright_copper = manifest.settings["bright_copper"]
         self._margin = manifest.settings["box_margin"]
-        self._numbers = {class_key(name): number for number, name in enumerate(manifest.classes)}
+        self._classes = len(manifest.classes)
+        # A model folder that does not list them has the classes under their usual names.
+        usual = classes_by_kind(AnnotateParams(classes=manifest.classes))
+        named = manifest.settings.get("classes", usual)
+        self._numbers = {kind: manifest.classes.index(name) for kind, name in named.items()}
         kinds = [kind for names in _RULES.values() for kind in names]
-        if not manifest.tile.bilevel or any(class_key(kind) not in self._numbers for kind in kinds):
+        if not manifest.tile.bilevel or any(kind not in self._numbers for kind in kinds):
             raise InputError(
                 f"image-processing needs tile.binarise and the classes {', '.join(kinds)}"
             )
@@ -49,13 +55,11 @@ class BlobClassifier:
         scan, template = (image if self._bright_copper else ~image for image in planes)
         found = [blob for lost in (True, False) for blob in self._blobs(scan, template, lost)]
         if not found:
-            return Detections.none(len(self._numbers))
+            return Detections.none(self._classes)
         boxes, areas, kinds = (np.array(column) for column in zip(*found))
         boxes = boxes + np.array([-1, -1, 1, 1]) * self._margin
         boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
-        return Detections(
-            boxes, areas / (areas + _HALF_SCORE_AREA), np.eye(len(self._numbers))[kinds]
-        )
+        return Detections(boxes, areas / (areas + _HALF_SCORE_AREA), np.eye(self._classes)[kinds])
 
     def _blobs(
         self, scan: np.ndarray, template: np.ndarray, lost: bool
@@ -74,7 +78,7 @@ class BlobClassifier:
             blob = (numbers[near] == number).astype(np.uint8)
             met = cv2.dilate(blob, _TOLERANCE) & intruder[near] & ~grown[near]
             stretches = cv2.connectedComponents(cv2.dilate(met, np.ones((2, 2), np.uint8)))[0] - 1
-            kind = self._numbers[class_key(_RULES[lost][min(stretches, 2)])]
+            kind = self._numbers[_RULES[lost][min(stretches, 2)]]
             blobs.append(((x, y, x + width, y + height), cv2.countNonZero(blob & core[near]), kind))
         return blobs
 

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
@@ -25,13 +25,12 @@ def synthesize(
     trainset: Sequence[Sample], store: TileStore, params: DefectParams, cores: int
 ) -> Iterator[SyntheticSample]:
     """Yield `synthesize.tiles` samples for train, and some for val if it has no real defect."""
-    classes, settings = params.annotate.classes, params.synthesize
-    ours = {class_key(name): name for name in classes}
-    names = {kind: ours[class_key(kind)] for kind in KINDS if class_key(kind) in ours}
+    settings, classes = params.synthesize, classes_by_kind(params.annotate)
+    names = {kind: classes[kind] for kind in KINDS if kind in classes}
     train, val = in_split(trainset, "train"), in_split(trainset, "val")
     if not names or not settings.tiles or not train:
         return
-    conventions = learn_conventions(train, store)
+    conventions = learn_conventions(train, store, names)
     bright = conventions.bright_copper if settings.copper == "auto" else settings.copper == "bright"
     if bright is None:
         raise InputError(

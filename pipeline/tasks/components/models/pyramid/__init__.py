@@ -5,6 +5,7 @@ Every part is looked for at the level where it is small, so a chip of any size f
 
 from collections import Counter
 
+from aoi.pipeline.samples import boxes_within, group_by_image
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig
@@ -25,7 +26,8 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
 
     config = PRESETS[context.params.train.preset].changed_by(context.params.train)
     # Training draws rare classes more often than they occur, and inspection must undo that.
-    counts = Counter(box["label"] for sample in context.real_samples for box in sample.boxes)
+    photos = group_by_image(context.real_samples).values()
+    counts = Counter(box["label"] for photo in photos for box in boxes_within(photo))
     class_prior = [
         round((counts[name] + 1) ** _PRIOR_EXPONENT, 3) for name in context.manifest.classes
     ]

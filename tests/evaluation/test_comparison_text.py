@@ -1,8 +1,8 @@
 from markdown_it import MarkdownIt
 
 from aoi.pipeline.evaluation.comparison import Comparison
+from aoi.pipeline.evaluation.comparison_text import Assessment, as_markdown, as_text
 from aoi.pipeline.evaluation.uncertainty import Change
-from aoi.pipeline.evaluation.verdict_text import Verdict, as_markdown, as_text
 
 NASTY = "`x` | <img src=x> [a](b) @all \x1b[2J\n# h"
 
@@ -13,7 +13,7 @@ def test_users_text_stays_text():
     comparison = Comparison(
         "defects", "worse", 9, {"old": 1, "new": 0}, "image", 9, [change], [box], [], []
     )
-    verdict = Verdict("line", comparison=comparison, changes=[NASTY])
+    verdict = Assessment("line", comparison=comparison, changes=[NASTY])
     page = MarkdownIt().enable("table").render(as_markdown(verdict, NASTY, "b"))
     assert not any(tag in page for tag in ("<img", "<a ", "<h1"))
     assert page.count("<td") == 6 and "<strong>worse</strong>" in page

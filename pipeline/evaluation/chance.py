@@ -1,0 +1,51 @@
+"""Whether a model does better than guessing."""
+
+import numpy as np
+from scipy import special
+
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.evaluation.scoring import Scorer
+
+# All set by hand. Informedness (Youden's J) is the share of bad parts rejected less that of good.
+_FEWEST = 5  # images or labels, to say anything
+_NO_INFORMEDNESS, _CLEAR_INFORMEDNESS = 0.1, 0.5
+_SIGNIFICANCE = 0.05
+_NO_F_SCORE = 0.1
+
+
+def beats_chance(results: Results) -> bool | None:
+    """By the test split, or by val if test cannot tell. None if neither can."""
+    verdict = _beats_chance(results.test)
+    return _beats_chance(results.val) if verdict is None else verdict
+
+
+def _beats_chance(scorer: Scorer) -> bool | None:
+    """False if either the verdicts or the boxes are as good as a guess."""
+    own = scorer.per_image
+    labels, calls, found = (int(counts.sum()) for counts in (own.labels, own.calls, own.found))
+    by_boxes = 2 * found > _NO_F_SCORE * (labels + calls) if labels >= _FEWEST else None
+    bad, passed, good, rejected = (
+        int(counts.sum()) for counts in (own.bad, own.bad_passed, own.good, own.good_rejected)
+    )
+    if by_boxes is False or not scorer.scoring.has_verdicts or bad + good < _FEWEST:
+        return by_boxes
+    if not bad or not good:  # a coin is right half of the time
+        return False if 2 * (passed + rejected) >= bad + good else by_boxes
+    informedness = 1 - passed / bad - rejected / good
+    if informedness <= _NO_INFORMEDNESS:
+        return False
+    if _fisher_p(bad - passed, bad, rejected, good) < _SIGNIFICANCE:
+        return True
+    return False if informedness < _CLEAR_INFORMEDNESS else None
+
+
+def _fisher_p(caught: int, bad: int, rejected: int, good: int) -> float:
+    """Fisher's exact test: the chance that as many rejects, made at random, catch as many."""
+
+    def log_choices(n: int, k: np.ndarray | int) -> np.ndarray:
+        return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+
+    rejects = caught + rejected
+    ours = np.arange(caught, min(bad, rejects) + 1)
+    ways = log_choices(bad, ours) + log_choices(good, rejects - ours)
+    return float(np.exp(ways - log_choices(bad + good, rejects)).sum())

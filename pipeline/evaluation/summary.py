@@ -1,0 +1,103 @@
+"""The content of metrics.json, and the limits on it."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from aoi.pipeline.errors import InputError, counted
+from aoi.pipeline.evaluation.chance import beats_chance
+from aoi.pipeline.evaluation.metrics import NOT_MEASURED, rounded
+from aoi.pipeline.evaluation.results import Results, is_simulated
+from aoi.pipeline.evaluation.uncertainty import rate_upper_bound
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.params import Limits
+from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.task import get_task
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What is known of whatever made the predictions, which may be another tool."""
+
+    title: str
+    trained_on: str  # labelled, synthetic, nothing or unknown
+    threshold_from: str  # labelled, synthetic, given or default
+    provenance: JsonObject = field(default_factory=dict)  # as in model.json
+
+    @classmethod
+    def of(cls, manifest: ModelManifest) -> Self:
+        """The facts of one of our own models."""
+        title = f"Model {manifest.model}"
+        return cls(title, manifest.trained_on, manifest.threshold_from, manifest.provenance)
+
+
+def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObject:
+    """The keys of metrics.json that all tasks have. No synthetic sample is scored here.
+
+    `left_out` is how many test images `ingest.exclude` has kept out of the tables.
+    """
+    task, table, images = results.task, results.table, results.scored("test")
+    if len(learnt := images.loc[images["hash"].isin(results.inherited), "image"]):
+        raise InputError(
+            f"the model of train.start_from has learnt from {counted(len(learnt), 'image')} now in "
+            f"test, such as {learnt.iloc[0]}; move the split back, or start from another model"
+        )
+    own, objects = results.test.per_image, f"{task.object_noun}s"
+    unlabelled = table[(table["state"] == "unlabelled") & ~table["unboxed"]]
+    excluded = (table["state"] == "excluded") & (table["split"] == "test")
+    val = without_classes(results.val.summary())
+    metrics: JsonObject = {
+        "task": task.name,
+        "data": "simulated" if is_simulated(results.images) else "real",
+        "trained_on": model.trained_on,
+        "threshold_from": model.threshold_from,
+        "threshold_rests_on": {
+            "real": val[objects] if model.threshold_from in ("labelled", "synthetic") else 0,
+            "synthetic": model.provenance.get("val_synthetic", {}).get(objects, 0),
+        },
+        "threshold": results.threshold,
+        **results.test.summary(),
+        "escape_rate_upper_bound": rounded(rate_upper_bound(own.escapes.sum(), own.labels.sum())),
+        "better_than_chance": beats_chance(results),
+        "unlabelled_in_test": int((unlabelled["split"] == "test").sum()),
+        "excluded_in_test": int(excluded.sum()) + left_out,
+    }
+    if task.scoring.has_verdicts:
+        metrics |= {
+            "unboxed_in_test": int(images["unboxed"].sum()),
+            "unboxed_passed": int(own.bad_passed[images["unboxed"]].sum()),
+            "unlabelled": len(unlabelled),
+            "unlabelled_failed": int(unlabelled["image"].isin(results.rejected).sum()),
+        }
+    seen = images["seen_group"].to_numpy(bool)
+    if seen.any():
+        metrics["seen_groups"] = without_classes(results.test.summary(seen))
+        metrics["unseen_groups"] = without_classes(results.test.summary(~seen))
+    return metrics | {"val": val}
+
+
+def broken_limits(metrics: JsonObject, limits: Limits) -> list[str]:
+    """Each limit that `metrics` break, in words. One on a figure that is not measured is broken."""
+    broken = []
+    for name, limit in limits.model_dump(exclude_none=True).items():
+        bound, _, key = name.partition("_")
+        value = _all_escapes(metrics) if key == "escapes" else metrics.get(key)
+        if value is None or np.sign(value - limit) == (1 if bound == "max" else -1):
+            broken.append(
+                f"{key} is {NOT_MEASURED if value is None else value}; {name} is {limit:g}"
+            )
+    return broken
+
+
+def without_classes(summary: JsonObject) -> JsonObject:
+    """A scorer's summary without its figures by class."""
+    return {name: value for name, value in summary.items() if name != "classes"}
+
+
+def _all_escapes(metrics: JsonObject) -> int | None:
+    """Missed labels, and one for each defective image without a box that passed."""
+    objects = metrics[f"{get_task(metrics['task']).object_noun}s"]
+    if not objects and not metrics.get("unboxed_in_test"):
+        return None
+    return (metrics["escapes"] or 0) + metrics.get("unboxed_passed", 0)

@@ -1,0 +1,1 @@
+"""Another tool's predictions, read from its files and scored like our own."""

@@ -1,0 +1,151 @@
+"""The test split's mistakes, each with its kind, for the report's galleries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from aoi.pipeline import tables
+from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.evaluation.matching import UNMATCHED, headline_match, match
+from aoi.pipeline.evaluation.results import Results, stated_kinds
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.report import pictures
+from aoi.pipeline.rows import PredictionRow, TileRow
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import Window
+
+MOST_LISTED = 1000  # of a gallery's mistakes; the review has them all
+_TOUCHING_IOU = 0.1
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """One entry of a gallery."""
+
+    title: str  # the class, or the kind of defect
+    cause: str
+    score: float
+    place: str  # the image, and where in it
+    picture: bytes | None  # PNG
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Mistakes of one sort, the worst first. Only the first few have a picture."""
+
+    title: str
+    mistakes: Sequence[Mistake]  # at most MOST_LISTED
+    total: int
+    if_none: str = "None."
+    queue: str | None = None  # the review's queue that has them all
+
+    @property
+    def pictured(self) -> list[Mistake]:
+        """Those with a picture."""
+        return [mistake for mistake in self.mistakes if mistake.picture]
+
+    @property
+    def listed(self) -> list[Mistake]:
+        """Those without."""
+        return [mistake for mistake in self.mistakes if not mistake.picture]
+
+
+class _Explained(PredictionRow):
+    cause: str
+
+
+@dataclass(frozen=True)
+class Galleries:
+    """Makes the galleries of one model's results, from the tables `tiles` and `alignments`."""
+
+    results: Results
+    tiles: pd.DataFrame
+    alignments: pd.DataFrame
+    store: TileStore
+    most_pictures: int
+
+    def all(self) -> list[Gallery]:
+        """Misses, bad parts that passed with no box to miss, and false calls."""
+        test, task = self.results.test, self.results.task
+        nothing = f"Not measured: the test split has no labelled {task.object_noun}."
+        misses = self._gallery(_misses(test), pictures.MISSED)
+        false_calls = self._gallery(_false_calls(test), pictures.FALSE_CALL)
+        unboxed = self._gallery(self._unboxed_passed(), pictures.MISSED)
+        no_image = f"Not measured: the test split has no labelled {task.image_noun}."
+        galleries = [
+            Gallery("Misses", *misses, "None." if len(test.labels) else nothing, "misses"),
+            Gallery("Bad parts with no box that passed", *unboxed),
+            Gallery(
+                "False calls",
+                *false_calls,
+                "None." if test.per_image.images.any() else no_image,
+                "false calls",
+            ),
+        ]
+        return [gallery for gallery in galleries if gallery.total or gallery.queue]
+
+    def _unboxed_passed(self) -> pd.DataFrame:
+        images, test = self.results.scored("test"), self.results.test
+        passed = images[images["unboxed"] & (test.per_image.bad_passed > 0)]
+        best = self.results.predictions.groupby("image")["score"].max()
+        return passed.assign(
+            label="defective",
+            cause="passed",
+            score=best.reindex(passed["image"], fill_value=0).to_numpy(),
+            x1=0,
+            y1=0,
+            x2=passed["width"],
+            y2=passed["height"],
+        ).sort_values("score", kind="stable")
+
+    def _gallery(self, boxes: pd.DataFrame, colour: pictures.Colour) -> tuple[list[Mistake], int]:
+        rows = tables.records(boxes.head(MOST_LISTED), _Explained)
+        images = self.results.images
+        kinds = stated_kinds(images[images["image"].isin(boxes["image"].head(MOST_LISTED))])
+        mistakes = []
+        for number, row in enumerate(rows):
+            image, box = row["image"], corners_of([row])[0]
+            title = f"{row['label']} ({kinds[image]})" if image in kinds else row["label"]
+            place = f"{image} at {box[0]:.0f}, {box[1]:.0f}" if box[:2].any() else image
+            picture = self._picture(image, box, colour) if number < self.most_pictures else None
+            mistakes.append(Mistake(title, row["cause"], row["score"], place, picture))
+        return mistakes, len(boxes)
+
+    def _picture(self, image: str, box: np.ndarray, colour: pictures.Colour) -> bytes | None:
+        tiles = tables.records(self.tiles[self.tiles["image"] == image], TileRow)
+        if not tiles:  # another tool may have predictions for a scan that we cannot register
+            return None
+        warp = Warp.from_bytes(
+            self.alignments.loc[self.alignments["image"] == image, "warp"].iloc[0]
+        )
+        return pictures.error_picture(
+            box, colour, list(map(Window.of_tile, tiles)), warp, self.store
+        )
+
+
+def _misses(scorer: Scorer) -> pd.DataFrame:
+    """The missed labels, each with the `score` that it got and the `cause`; the lowest first."""
+    missed = scorer.labels[~scorer.labels["found"]]
+    weak = scorer.predictions.drop(scorer.calls.index)
+    wrong = scorer.calls[~scorer.calls["correct"]]
+    scores, causes = np.zeros(len(missed)), np.full(len(missed), "not seen", object)
+    matches = headline_match(weak, missed, scorer.scoring.match)
+    scores[matches[matches != UNMATCHED]] = weak["score"][matches != UNMATCHED]
+    causes[scores > 0] = "scored below the threshold"
+    labels = missed["label"].to_numpy()
+    for called, number in zip(wrong["label"], match(wrong, missed, [_TOUCHING_IOU], ["image"])[0]):
+        if number != UNMATCHED:
+            same = called == labels[number] or not scorer.scoring.match.by_class
+            causes[number] = "its box is too far off" if same else f"called {called}"
+    return missed.assign(score=scores, cause=causes).sort_values("score", kind="stable")
+
+
+def _false_calls(scorer: Scorer) -> pd.DataFrame:
+    """The calls that match no label, each with its `cause`; the highest score first."""
+    wrong = scorer.calls[~scorer.calls["correct"]]
+    under = match(wrong, scorer.labels, [_TOUCHING_IOU], ["image"])[0]
+    causes = np.append("on a label of " + scorer.labels["label"].to_numpy(object), "no label there")
+    return wrong.assign(cause=causes[under])
