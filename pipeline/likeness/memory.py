@@ -1,0 +1,95 @@
+"""Does work on image files once: its results are remembered by the hashes of those files."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.blas import single_threaded_blas
+from aoi.pipeline.workers import Workers
+
+_JOBS_PER_SAVE = 5_000
+_LOCK_TIMEOUT = 600  # s
+
+
+class ImageFile(NamedTuple):
+    """An image on disk. `pixels` is its width times its height."""
+
+    hash: str
+    path: str
+    pixels: int
+
+
+# Takes the paths of a job's images.
+Measure = Callable[..., bytes]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A store of results in SQLite, and the workers that compute those which it lacks."""
+
+    database: sqlite3.Connection
+    workers: Workers
+
+    def map(
+        self, measure: Measure, jobs: Sequence[Sequence[ImageFile]], title: str
+    ) -> Iterator[bytes | None]:
+        """Yield `measure` of each job's images, or None if one of them cannot be read."""
+        for start in range(0, len(jobs), _JOBS_PER_SAVE):
+            batch = jobs[start : start + _JOBS_PER_SAVE]
+            new = [job for job in batch if self.recall(measure, job) is None]
+            paths = [[image.path for image in job] for job in new]
+            pixels = sum(image.pixels for job in new for image in job)
+            results = self.workers.map(partial(_attempt, measure), paths, title, pixels)
+            self.store(measure, zip(new, results))
+            yield from (self.recall(measure, job) for job in batch)
+
+    def recall(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
+        """What is stored as the result of `measure` on these images, if anything."""
+        query = "SELECT value FROM results WHERE key = ?"
+        row = self.database.execute(query, [_key(measure, job)]).fetchone()
+        return row and row[0]
+
+    def store(
+        self,
+        measure: Callable[..., object],
+        results: Iterable[tuple[Sequence[ImageFile], bytes | None]],
+    ) -> None:
+        """Store results of `measure`, each with its images."""
+        rows = [(_key(measure, job), result) for job, result in results]
+        with self.database:
+            self.database.executemany("REPLACE INTO results VALUES (?, ?)", rows)
+
+
+@contextmanager
+def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[Memory]:
+    """Open the store in `folder` for this version of the code, and delete those of others."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in folder.iterdir():
+        if not stale.name.startswith(code):
+            files.remove(stale)
+    try:
+        with closing(sqlite3.connect(folder / f"{code}.sqlite", _LOCK_TIMEOUT)) as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, value BLOB)"
+            )
+            yield Memory(database, workers)
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{folder} cannot be used ({error}); it is safe to delete") from None
+
+
+def _key(measure: Callable[..., object], job: Sequence[ImageFile]) -> str:
+    return files.hash_bytes(" ".join([measure.__name__, *(image.hash for image in job)]).encode())
+
+
+def _attempt(measure: Measure, paths: Sequence[str]) -> bytes | None:
+    try:
+        with single_threaded_blas():
+            return measure(*paths)
+    except InputError:  # the stage `tile` and the audit report an unreadable image
+        return None
