@@ -123,6 +123,8 @@ class SplitParams(Section):
     val_from_train: bool = False
     carve_by: Literal["group", "image"] = "group"
     seed: int = 0
+    keep_together: Literal["nothing", "copies", "designs"] = "nothing"
+    design_photos: list[str] = []
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

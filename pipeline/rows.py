@@ -44,6 +44,9 @@ class SplitRow(OfImage):
 
     split: str | None
     seen_group: bool
+    copy_of: NotRequired[str | None]
+    design: NotRequired[str | None]
+    moved_from: NotRequired[str | None]
 
 
 class LabelledImage(ImageRow, LabelRow, SplitRow):

@@ -1,10 +1,12 @@
 """Assigns each image to train, val or test by a rule that looks at that image alone.
 
-So adding data never moves an image that is already there.
+So adding data moves no image that is already there, but for one that would otherwise leak: copies
+and the photos of one design can be kept in one split.
 """
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -16,16 +18,87 @@ from aoi.pipeline.task import Task
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
+SEEDS = range(200)  # those that `aoi add` tries
 _FEW_GROUPS = 20
+# The shares of the photos that must lie outside the largest design, and outside the two largest.
+_BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
 
 
-def assign_splits(images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Likeness:
+    """Which images are alike. Each mapping gives, by an image's hash, a key that its likes share.
+
+    `copies` has only the images with a copy. `designs` has every photo whose design was looked for.
+    """
+
+    copies: Mapping[str, str] = field(default_factory=dict)
+    designs: Mapping[str, str] = field(default_factory=dict)
+
+
+def assign_splits(
+    images: pd.DataFrame,
+    labels: pd.DataFrame,
+    params: SplitParams,
+    likeness: Likeness | None = None,
+) -> pd.DataFrame:
     """The `splits` table. `split` is null where the method has nothing to go on."""
+    likeness = likeness or Likeness()
     rows = tables.records(images, ImageRow)
-    split = pd.Series([split_of(row, params) for row in rows], images.index, "str")
-    learnt = images[split.isin(["train", "val"]) & is_scored(images, labels)]
-    seen = images["group"].isin(learnt["group"]) | images["hash"].isin(learnt["hash"])
-    return pd.DataFrame({"image": images["image"], "split": split, "seen_group": seen})
+    split = own = pd.Series([split_of(row, params) for row in rows], images.index, "str")
+
+    design = design_names(images, likeness, params.design_photos)
+    units = design.fillna(images["group"])[scored_or_all(images, labels).index]
+    if params.keep_together == "designs":
+        split = design.map(dict(zip(images["image"], own))).astype("str").fillna(own)
+    elif not has_enough_designs(units.value_counts(normalize=True)):
+        design = design.where(design.isna())
+
+    copy_of = _originals(images, split, likeness)
+    if params.keep_together != "nothing" and params.method != "given":
+        earliest = copy_of.map(dict(zip(images["image"], split))).astype("str")
+        split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
+
+    is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
+    seen = pd.Series(False, images.index)
+    for key in images["group"], images["hash"], copy_of, design:
+        seen |= key.isin(key[is_learnt].dropna())
+    return pd.DataFrame(
+        {
+            "image": images["image"],
+            "split": split,
+            "seen_group": seen,
+            "copy_of": copy_of,
+            "design": design,
+            "moved_from": own.where(own != split),
+        }
+    )
+
+
+def design_names(images: pd.DataFrame, likeness: Likeness, pinned: Sequence[str]) -> pd.Series:
+    """For each image with a design and no group, the photo that names that design.
+
+    That is the first of its photos in `pinned`, or else its oldest one.
+    """
+    key = images["hash"].map(likeness.designs).where(has_no_group(images))
+    places = {photo: place for place, photo in enumerate(dict.fromkeys(pinned))}
+    return _first_images(images.assign(key=key, rank=images["image"].map(places)))
+
+
+def has_enough_designs(shares: pd.Series) -> bool:
+    """Whether designs with these shares of the photos, largest first, can fill three splits."""
+    beyond_one, beyond_two = shares.iloc[1:].sum(), shares.iloc[2:].sum()
+    return bool(beyond_one >= _BEYOND_LARGEST and beyond_two >= _BEYOND_TWO_LARGEST)
+
+
+def has_no_group(images: pd.DataFrame) -> pd.Series:
+    """For each of `images`, whether it is in no stated group."""
+    return images["group"] == images["image"]
+
+
+def scored_or_all(images: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """The images that a split should be made to suit: all of them, until some are labelled."""
+    scored = images[is_scored(images, labels)]
+    return images if scored.empty else scored
 
 
 def is_scored(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
@@ -43,7 +116,7 @@ def find_leaks(
         Finding("error", "no-split", image, f"has no {lacking} in manifest.csv", image=image)
         for image in table.loc[table["split"].isna(), "image"]
     ]
-    alone = table["group"] == table["image"]
+    alone = has_no_group(table)
     if params.method == "hash" and not alone.all():
         cause = "has no group, though others have; it may be split from its own"
         findings += [
@@ -104,8 +177,7 @@ def suggest_params(
     With `method`, only its settings are suggested.
     """
     given = set(images["given_split"].dropna())
-    scored = images[is_scored(images, labels)]
-    images = images if scored.empty else scored
+    images = scored_or_all(images, labels)
     complete = (
         images["given_split"].notna().all() and "test" in given and given & {"train", "trainval"}
     )
@@ -120,11 +192,24 @@ def suggest_params(
         return SplitParams(method="date", val_from=val_from, test_from=test_from)
     groups = images["group"].unique()
     # With few groups, chance can leave a split empty: take the first seed that does not.
-    for seed in range(200):
+    for seed in SEEDS:
         params = SplitParams(seed=seed)
-        if len({_split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
+        if len({split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
             return params
     return SplitParams()
+
+
+def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:
+    """For each image with copies, the one of them that lies in the earliest split."""
+    rank = split.map({name: place for place, name in enumerate(SPLITS)})
+    return _first_images(images.assign(key=images["hash"].map(likeness.copies), rank=rank))
+
+
+def _first_images(table: pd.DataFrame) -> pd.Series:
+    """For each row, the first image with its `key`: by `rank`, then by date, then by name."""
+    ordered = table.dropna(subset="key").sort_values(["rank", "date", "image"])
+    first = ordered.drop_duplicates("key")
+    return table["key"].map(dict(zip(first["key"], first["image"]))).astype("str")
 
 
 def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
@@ -137,7 +222,8 @@ def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
     return days[val].isoformat(), days[test].isoformat()
 
 
-def _split_by_hash(group: str, params: SplitParams) -> str:
+def split_by_hash(group: str, params: SplitParams) -> str:
+    """The split that the method `hash` gives to a group."""
     draw = _draw(group, params.seed)
     if draw < params.test_share:
         return "test"
@@ -147,7 +233,7 @@ def _split_by_hash(group: str, params: SplitParams) -> str:
 def split_of(row: ImageRow, params: SplitParams) -> str | None:
     """An image's split by the method alone; None if that has nothing to go on."""
     if params.method == "hash":
-        return _split_by_hash(row["group"], params)
+        return split_by_hash(row["group"], params)
     if params.method == "given":
         given = row["given_split"]
         if given == "trainval" or (given == "train" and params.val_from_train):
@@ -179,8 +265,9 @@ def _why(table: pd.DataFrame, params: SplitParams) -> str:
             return f"{span}. Set split.val_from: '{val_from}' and split.test_from: '{test_from}'"
         return f"{span}, and a date split needs 3. Add more days, or set split.method: hash"
     if params.method == "hash":
+        groups = table["design"].fillna(table["group"]).nunique()
         return (
-            f"the labelled images form {counted(table['group'].nunique(), 'group')}, and each "
+            f"the labelled images form {counted(groups, 'group')}, and each "
             "split needs one. Add data, or change split.seed, val_share or test_share"
         )
     return "give every split in manifest.csv, or carve val with split.val_from_train: true"

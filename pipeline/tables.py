@@ -77,7 +77,17 @@ ALIGNMENTS = _schema(
 )
 LABELS = _schema("labels", image=_text, state=_text, verdict=_text, source=_text)
 BOXES = _schema("boxes", image=_text, box_id=_text, label=_text, **_corners)
-SPLITS = _schema("splits", image=_text, split=_text, seen_group=pa.bool_())
+SPLITS = _schema(
+    "splits",
+    image=_text,
+    split=_text,
+    seen_group=pa.bool_(),
+    copy_of=_text,
+    design=_text,
+    moved_from=_text,
+)
+# By table, the columns that earlier releases did not write. They are read as null.
+_ADDED_COLUMNS = {"splits.parquet": ("copy_of", "design", "moved_from")}
 TRAINSET = _schema(
     "trainset",
     image=_text,
@@ -151,6 +161,9 @@ def read(path: Path, schema: pa.Schema) -> pd.DataFrame:
         stored = table.schema.metadata or {}
         if int(stored.get(b"aoi.format_version", 0)) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline")
+        for name in _ADDED_COLUMNS.get(file_name(schema), ()):
+            if name not in table.column_names:
+                table = table.append_column(name, pa.nulls(len(table), schema.field(name).type))
         return table.select(schema.names).to_pandas()
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise InputError(

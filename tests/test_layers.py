@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
     *("prefetch", "task", "params", "tables", "model_manifest", "scans", "catalog", "splits"),
+    "likeness",
     *("samples", "selection", "exclusions", "annotations", "onboarding", "synthesis", "simulation"),
     *(
         "evaluation",

@@ -4,23 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from aoi.pipeline.errors import Finding
+from aoi.pipeline.splits import SPLITS
 
 POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line
 _FAR = 6  # robust standard deviations
-_SAME_LOOK = 0.9999  # correlation of two thumbnails
 _BLOCK = 512
 _ENOUGH_FOR_USUAL = 8  # scans
 
 
 def check_copies(scans: pd.DataFrame) -> list[Finding]:
-    """`scans` joins images, splits and alignments.
+    """Identical files within a split, and near-duplicates and designs that span splits.
 
-    All good boards of one design look alike. A near-duplicate therefore either differs from its
-    template in the same places, or repeats the other's very pose and light.
+    `scans` joins images, splits and alignments.
     """
     findings = [
         Finding("warning", "duplicate", image, f"is identical to {names.iloc[0]}", image=image)
@@ -28,45 +26,57 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
         for _, names in same.groupby(same["split"].fillna(""))["image"]
         for image in names.iloc[1:]
     ]
-    scans = scans.drop_duplicates("hash").dropna(subset=["look", "split"])
+    scans = scans.dropna(subset="split")
+    scans = scans.iloc[np.argsort(scans["split"].map(SPLITS.index).to_numpy(), kind="stable")]
+    split = dict(zip(scans["image"], scans["split"]))
+    twins = _rescanned(scans) | _in_later_splits(scans, "copy_of")
+    designs = {a: b for a, b in _in_later_splits(scans, "design").items() if a not in twins}
+    for check, relation, pairs in (
+        ("near-duplicate", "is nearly the same as", twins),
+        ("same-design", "shows the same design as", designs),
+    ):
+        for ours, theirs in sorted(pairs.items()):
+            cause = f"in {split[ours]} {relation} {theirs} in {split[theirs]}"
+            findings.append(Finding("warning", check, ours, cause, image=ours))
+    moved = scans.dropna(subset=["copy_of", "moved_from"]).query("image != copy_of")
+    for image, original, own in zip(moved["image"], moved["copy_of"], moved["moved_from"]):
+        cause = f"is nearly the same as {original}, so it is in {split[image]} and not in {own}"
+        findings.append(Finding("warning", "near-duplicate", image, cause, image=image))
+    return findings
+
+
+def _in_later_splits(scans: pd.DataFrame, column: str) -> dict[str, str]:
+    """Pair each image with the first of the same `column`, if that one is in another split.
+
+    Identical files are left to the check `duplicate`.
+    """
+    scans = scans.dropna(subset=column)
+    first = scans.groupby(column)[["image", "split", "hash"]].transform("first")
+    apart = (first["split"] != scans["split"]) & (first["hash"] != scans["hash"])
+    return dict(zip(scans["image"][apart], first["image"][apart]))
+
+
+def _rescanned(scans: pd.DataFrame) -> dict[str, str]:
+    """Pair each board with an earlier split's that differs from its template in the same places."""
+    scans = scans.drop_duplicates("hash").dropna(subset=["look", "marks"])
     if scans.empty:
-        return findings
+        return {}
     look = np.array([np.frombuffer(data, np.float16) for data in scans["look"]], np.float32)
     look = _unit(look - look.mean(1, keepdims=True))
     split, template = (pd.factorize(scans[column])[0] for column in ("split", "template_hash"))
     marks = _own_marks(scans["marks"], template)
     marked = np.flatnonzero(np.linalg.norm(marks, axis=1) > 3)
-    plain = np.setdiff1d(np.arange(len(scans)), marked)
-    twins = {plain[a]: plain[b] for a, b in _same_look(look[plain], split[plain])}
     pairs = _same_marks(_unit(marks[marked]), look[marked], split[marked], template[marked])
-    twins |= {marked[a]: marked[b] for a, b in pairs}
-    names, splits = scans["image"].tolist(), scans["split"].tolist()
-    for ours, theirs in sorted(twins.items()):
-        cause = f"in {splits[ours]} is nearly the same as {names[theirs]} in {splits[theirs]}"
-        findings.append(Finding("warning", "near-duplicate", names[ours], cause, image=names[ours]))
-    return findings
+    names = scans["image"].to_numpy()[marked]
+    return {names[ours]: names[theirs] for ours, theirs in pairs}
 
 
 def _own_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
     """Without what most scans of a template share, such as a speck on the template itself."""
-    if stored.isna().any():  # only boards have marks
-        return np.zeros((len(stored), 1))
     marks = pd.DataFrame(np.array([np.frombuffer(data, np.float32) for data in stored]))
     enough = np.bincount(template)[template] >= _ENOUGH_FOR_USUAL
     usual = marks.groupby(template).transform("median").to_numpy()
     return marks.to_numpy() - usual * enough[:, None]
-
-
-def _same_look(look: np.ndarray, split: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Images with a twin in an earlier split. A tree keeps this quick on a million frames."""
-    reach = np.sqrt(2 * (1 - _SAME_LOOK))
-    if len(look) > 1:
-        sample = look[:: 1 + len(look) // _BLOCK]
-        look = look @ np.linalg.svd(sample - sample.mean(0))[2].T  # so that few axes tell most
-    for number in np.unique(split)[1:]:
-        ours, theirs = np.flatnonzero(split == number), np.flatnonzero(split < number)
-        distance, nearest = KDTree(look[theirs]).query(look[ours], distance_upper_bound=reach)
-        yield from zip(ours[distance < reach], theirs[nearest[distance < reach]])
 
 
 def _same_marks(

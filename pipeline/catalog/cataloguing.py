@@ -25,6 +25,8 @@ class Cataloguing:
 
     # Beside label files, a folder such as `clean` or `defects` too often means something else.
     verdict_folders: Collection[str] = ("good", "defective")
+    # Whether a model is meant for unseen designs, so that a test on a seen one is a leak.
+    groups_by_design = False
 
     def pair_templates(
         self, listing: Listing, finder: ImageFinder, stated: Mapping[str, str], params: IngestParams

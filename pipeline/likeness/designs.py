@@ -1,29 +1,37 @@
 """Finds the photos of one design, without comparing each photo with every other."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.likeness.layout import Layout, is_same_design
 from aoi.pipeline.likeness.memory import ImageFile, Memory
+from aoi.pipeline.likeness.neighbours import rank_within
 from aoi.pipeline.scans.raster import read_raster
 from aoi.pipeline.workers import progress
 
 _KEY_BYTES = 4  # of a descriptor, which make one key of the index
 _VOTES_PER_KEY = 3  # a feature votes for at most so many later ones with its key
-_SUSPECTS_PER_PHOTO = 6
+_SUSPECTS_PER_PHOTO = 3  # by each of the two polls
+_MOVED = 8  # px of the reduced photo
+
+
+class _Features(NamedTuple):
+    """A photo's features: their (n, 2) places, and their keys with a column for each index."""
+
+    points: np.ndarray
+    keys: np.ndarray
 
 
 def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[tuple[ImageFile, ImageFile]]:
     """Enough pairs of `photos` to link those of each design. No two may have the same hash."""
     stored = memory.map(_layout, [[photo] for photo in photos], "look for designs")
-    descriptors = {
-        photo: Layout.from_bytes(data).descriptors for photo, data in zip(photos, stored) if data
-    }
-    photos = list(descriptors)
+    features = {photo: _features(data) for photo, data in zip(photos, stored) if data}
+    photos = list(features)
     designs, links, new = DisjointSet(photos), [], []
-    for first, second in progress(_suspects(list(descriptors.values())), "compare designs"):
+    for first, second in progress(_suspects(list(features.values())), "compare designs"):
         pair = photos[first], photos[second]
         if designs.connected(*pair):
             continue
@@ -38,28 +46,40 @@ def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[tuple[Imag
     return links
 
 
-def _suspects(descriptors: Sequence[np.ndarray]) -> list[tuple[int, int]]:
+def _suspects(features: Sequence[_Features]) -> list[tuple[int, int]]:
     """Pair each photo with those that share most keys with it: locality-sensitive hashing.
 
-    A key is a few bytes of a feature's descriptor. The pairs with most votes come first.
+    A key is a few bytes of a feature's descriptor. A second poll counts only features that have
+    moved, since those of a fixed backdrop can outvote the product's.
     """
-    if (count := len(descriptors)) < 2:
+    if (count := len(features)) < 2:
         return []
-    owners = np.repeat(np.arange(count), [len(each) for each in descriptors])
-    ballots = []
-    for keys in np.concatenate(descriptors).view(f"<u{_KEY_BYTES}").T:
-        key, owner = np.divmod(np.unique(keys.astype(np.int64) * count + owners), count)
+    owners = np.repeat(np.arange(count), [len(each.points) for each in features])
+    points = np.concatenate([each.points for each in features])
+    ballots, has_moved = [], []
+    for keys in np.concatenate([each.keys for each in features]).T:
+        _, order = np.unique(keys.astype(np.int64) * count + owners, return_index=True)
         for step in range(1, _VOTES_PER_KEY + 1):
-            shared = key[step:] == key[:-step]
-            ballots.append(owner[:-step][shared] * count + owner[step:][shared])
-    pairs, votes = np.unique(np.concatenate(ballots), return_counts=True)
+            shared = keys[order[step:]] == keys[order[:-step]]
+            first, second = order[:-step][shared], order[step:][shared]
+            ballots.append(owners[first] * count + owners[second])
+            has_moved.append(np.abs(points[first] - points[second]).max(1) > _MOVED)
+    everyone = np.concatenate(ballots)
+    polls = everyone[np.concatenate(has_moved)], everyone
+    return list(dict.fromkeys(pair for poll in polls for pair in _winners(poll, count)))
+
+
+def _winners(ballots: np.ndarray, count: int) -> list[tuple[int, int]]:
+    """The pairs that are among the best of either of their photos, those with most votes first."""
+    pairs, votes = np.unique(ballots, return_counts=True)
     ranked = np.column_stack(np.divmod(pairs[np.argsort(-votes, kind="stable")], count))
-    # Each pair is listed under both of its photos, and is kept if it is among the best of either.
-    listed = ranked.ravel()
-    order = np.argsort(listed, kind="stable")
-    places = np.arange(len(listed)) - np.searchsorted(listed[order], listed[order])
-    kept = np.unique(order[places < _SUSPECTS_PER_PHOTO] // 2)
-    return [(first, second) for first, second in ranked[kept].tolist()]
+    places = rank_within(ranked.ravel()).reshape(-1, 2).min(1)
+    return [(first, second) for first, second in ranked[places < _SUSPECTS_PER_PHOTO].tolist()]
+
+
+def _features(data: bytes) -> _Features:
+    layout = Layout.from_bytes(data)
+    return _Features(layout.points, layout.descriptors.view(f"<u{_KEY_BYTES}"))
 
 
 def _layout(path: str) -> bytes:

@@ -5,18 +5,23 @@ a common part also gives matches, so the pixels between the matches must agree a
 """
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import cv2
 import numpy as np
 
+from aoi.pipeline.likeness.neighbours import rank_within
 from aoi.pipeline.likeness.spectrum import band_pass
 from aoi.pipeline.scans.raster import Raster
 
 # Lengths are in px of the reduced photo. benchmarks/leaks.py measures these settings.
 _PHOTO_SIDE = 800
 _FEATURES = 1000
+_CANDIDATES = 10_000  # corners, from which the features are chosen
+_CELL = 50
+_MIDDLE_WEIGHT = 4  # by which a cell in the middle gets more features than one in a corner
 _MIN_SIDE = 64
 _THUMBNAIL_SCALE = 0.5
 _MATCH_RATIO = 0.85
@@ -51,7 +56,8 @@ class Layout:
         width, height = np.maximum(size.round().astype(int), _MIN_SIDE)
         grey = cv2.resize(overview, (width, height), interpolation=cv2.INTER_AREA)
         grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
-        features, descriptors = cv2.ORB.create(_FEATURES).detectAndCompute(grey, None)
+        orb = cv2.ORB.create(_CANDIDATES, scoreType=cv2.ORB_FAST_SCORE, nlevels=6)
+        features, descriptors = orb.compute(grey, _spread(orb.detect(grey), (width, height)))
         scale = _THUMBNAIL_SCALE
         thumbnail = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         return cls(
@@ -100,6 +106,16 @@ def is_same_design(ours: Layout, theirs: Layout) -> bool:
         matched = np.isin(unexplained.view(np.complex64), here[inliers].view(np.complex64))
         unexplained, here, there = unexplained[~matched.ravel()], here[~inliers], there[~inliers]
     return False
+
+
+def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.KeyPoint]:
+    """The strongest corners of each cell of a grid, so that a bold backdrop cannot take all."""
+    corners = sorted(corners, key=lambda corner: (-corner.response, corner.pt, corner.octave))
+    points = np.array([corner.pt for corner in corners]).reshape(-1, 2)
+    cells = (points // _CELL) @ (1, _PHOTO_SIDE)
+    off_centre = np.abs(2 * points / size - 1).max(1)
+    turns = (rank_within(cells) + 1) * _MIDDLE_WEIGHT**off_centre
+    return [corners[index] for index in np.argsort(turns, kind="stable")[:_FEATURES]]
 
 
 def _refine(

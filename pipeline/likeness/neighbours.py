@@ -35,6 +35,14 @@ def nearest_neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.n
     return np.take_along_axis(indices, order, 1), np.sqrt(np.take_along_axis(squares, order, 1))
 
 
+def rank_within(keys: np.ndarray) -> np.ndarray:
+    """For each of the (n,) `keys`, how many equal ones come before it."""
+    order = np.argsort(keys, kind="stable")
+    ranks = np.empty(len(keys), int)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks
+
+
 def _leaves(
     points: np.ndarray, members: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:

@@ -82,6 +82,7 @@ def test_a_speck_on_the_template_does_not_make_its_scans_copies(rng):
             "image": np.arange(30).astype(str),
             "hash": np.arange(30),
             "template_hash": "t",
+            **dict.fromkeys(["copy_of", "design", "moved_from"]),
             "split": ["train"] * 20 + ["test"] * 10,
             "look": [look.tobytes() for look in rng.random((30, 256)).astype(np.float16)],
             "marks": [own.tobytes() for own in marks.astype(np.float32)],

@@ -1,0 +1,48 @@
+"""Looks through a dataset's images for every kind of likeness that its task knows."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+
+from aoi.pipeline.likeness.copies import find_copies
+from aoi.pipeline.likeness.designs import find_designs
+from aoi.pipeline.likeness.memory import ImageFile, Memory
+from aoi.pipeline.params import SplitParams
+from aoi.pipeline.splits import Likeness, has_no_group
+from aoi.pipeline.task import Task
+
+
+def find_likeness(
+    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: Memory
+) -> Likeness:
+    """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
+    copies = find_copies(_files(images, raw), memory)
+    loose = images[has_no_group(images)]
+    if params.method != "hash" or not task.cataloguing.groups_by_design or loose.empty:
+        return Likeness(_clusters(copies))
+    photos = _files(loose, raw)
+    alone = [(photo, photo) for photo in photos]
+    return Likeness(_clusters(copies), _clusters([*alone, *copies, *find_designs(photos, memory)]))
+
+
+def _files(images: pd.DataFrame, raw: Path) -> list[ImageFile]:
+    """One file for each hash. They are in the order of the hashes, so that names decide nothing."""
+    distinct = images.drop_duplicates("hash").sort_values("hash")
+    columns = (distinct[name].tolist() for name in ("hash", "image", "width", "height"))
+    folder = raw.absolute()
+    return [
+        ImageFile(content, f"{folder}/{image}", width * height)
+        for content, image, width, height in zip(*columns)
+    ]
+
+
+def _clusters(pairs: Iterable[tuple[ImageFile, ImageFile]]) -> dict[str, str]:
+    """For each hash in `pairs`, one hash that stands for all those that are linked to it."""
+    linked = DisjointSet()
+    for first, second in pairs:
+        linked.add(first.hash)
+        linked.add(second.hash)
+        linked.merge(first.hash, second.hash)
+    return {content: linked[content] for content in linked}

@@ -1,0 +1,12 @@
+"""Photos of one design show the same parts in the same places, so they belong in one split."""
+
+from aoi.pipeline.catalog.cataloguing import Cataloguing
+
+
+class PhotoCataloguing(Cataloguing):
+    """A photo with no group is grouped with the others of its design."""
+
+    groups_by_design = True
+
+
+PLUGIN = PhotoCataloguing()
