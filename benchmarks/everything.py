@@ -1,6 +1,7 @@
 """Reruns every benchmark, one after the other. It takes several hours on two cores.
 
-DATA holds deeppcb/PCBData, fics-pcb and inkjet. Each line of the output is one result, as JSON.
+DATA holds deeppcb/PCBData, fics-pcb, inkjet, transistors and assembled-boards.
+Each line of the output is one result, as JSON.
 """
 
 import argparse
@@ -33,6 +34,7 @@ def main() -> None:
     bench("verdicts", "--time", deeppcb, "default-1", "default-0")
     bench("scans", boards, maker, *peers)
     bench("labels", *peers)
+    bench("leaks", data)
     bench("kills")
     bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
     runs = "classical", "tables", "default", "speed"

@@ -3,6 +3,14 @@
 import cv2
 import numpy as np
 
+from aoi.pipeline import tables
+from aoi.pipeline.catalog.images import catalog_images
+from aoi.pipeline.catalog.listing import list_folder
+from aoi.pipeline.likeness.memory import open_memory
+from aoi.pipeline.likeness.search import find_likeness
+from aoi.pipeline.params import IngestParams, SplitParams
+from aoi.pipeline.workers import Workers
+
 
 def shifted(image, dx, dy):
     return cv2.warpAffine(image, np.float32([[1, 0, dx], [0, 1, dy]]), image.shape[1::-1])
@@ -77,3 +85,17 @@ def on_backdrop(board, rng, textured=True, size=(800, 600), zoom=0.5, turn=180):
     light = cv2.resize(rng.uniform(0.7, 1.15, (2, 2)), size)
     photo = cv2.GaussianBlur(photo, (0, 0), 0.7) * light + rng.normal(0, 2, photo.shape)
     return photo.clip(0, 255).astype(np.uint8)
+
+
+def likeness_of(folder, task, memory, workers=None):
+    """The `images` table of a folder with no labels, and the likeness that is found in it."""
+    rows = catalog_images(list_folder(folder, []), IngestParams(), task).rows
+    images = tables.from_rows(rows, tables.IMAGES)
+    with open_memory(memory, "code", Workers(workers)) as opened:
+        return images, find_likeness(images, folder, SplitParams(), task, opened)
+
+
+def sets_of(images, keys):
+    """The sets of two or more image names that share one of `keys`, which are by hash."""
+    groups = images["image"].groupby(images["hash"].map(keys))
+    return {frozenset(names) for _, names in groups if len(names) > 1}

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from aoi.pipeline import splits, tables
+from aoi.pipeline.audit.pixels import check_copies
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.likeness.pinning import pin_designs, suit_designs
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.helpers import box_table
@@ -17,7 +19,7 @@ def dataset(count=200, days=10, **columns):
     rows = [
         {
             "image": f"{n}.png",
-            "group": f"g{n}",
+            "group": f"{n}.png",
             "hash": f"h{n}",
             "date": date(2026, 1, 1) + timedelta(n % days),
         }
@@ -104,3 +106,78 @@ def test_an_image_that_was_left_out_of_the_groups_is_pointed_out():
     assigned = splits.assign_splits(images, labels, SplitParams())
     found = splits.find_leaks(images, labels, assigned, SplitParams())
     assert [(finding.check, finding.image) for finding in found] == [("no-group", "0.png")]
+
+
+COPIES = splits.Likeness({"h1": "a", "h7": "a", "h9": "a"})  # in train, val and test by date
+
+
+def audited(images, assigned):
+    scans = images.merge(assigned, on="image").assign(look=None, marks=None)
+    return [(finding.check, finding.image) for finding in check_copies(scans)]
+
+
+def designs_of(images, size=3):
+    return splits.Likeness(designs={h: str(int(h[1:]) // size) for h in images["hash"]})
+
+
+def test_copies_go_to_the_earliest_of_their_splits():
+    images, labels = dataset(10)
+    params = BY_DATE.model_copy(update={"keep_together": "copies"})
+    got = splits.assign_splits(images, labels, params, COPIES)
+    assert got["split"].tolist() == [*["train"] * 6, "val", "train", "test", "train"]
+    assert got["moved_from"].dropna().to_dict() == {7: "val", 9: "test"}
+    assert audited(images, got) == [("near-duplicate", "7.png"), ("near-duplicate", "9.png")]
+
+
+@pytest.mark.parametrize(
+    ("params", "columns"),
+    [
+        (BY_DATE, {}),
+        (BY_DATE.model_copy(update={"keep_together": "copies"}), {"group": lambda n: f"g{n}"}),
+        (SplitParams(method="given", keep_together="copies"), {}),
+    ],
+)
+def test_copies_that_may_not_move_are_reported_and_count_as_seen(params, columns):
+    images, labels = dataset(10, given_split=lambda n: "test" if n > 6 else "train", **columns)
+    got = splits.assign_splits(images, labels, params, COPIES)
+    assert got["split"].equals(splits.assign_splits(images, labels, params)["split"])
+    assert got["seen_group"][8:].tolist() == [False, True]
+    assert audited(images, got) == [("near-duplicate", "7.png"), ("near-duplicate", "9.png")]
+
+
+def test_designs_that_are_not_kept_together_are_reported_and_count_as_seen():
+    images, labels = dataset(60)
+    got = splits.assign_splits(images, labels, SplitParams(), designs_of(images))
+    assert got["split"].equals(splits.assign_splits(images, labels, SplitParams())["split"])
+    learnt = (got["split"] != "test").groupby(np.arange(60) // 3).transform("any")
+    assert got["seen_group"].tolist() == learnt.tolist()
+    assert {check for check, _ in audited(images, got)} == {"same-design"}
+
+
+@pytest.mark.parametrize("designs", [3, 4, 7, 30])
+def test_designs_fill_every_split_and_later_photos_move_none(designs):
+    images, labels = dataset(3 * designs)
+    likeness, first = designs_of(images), images[2::3]  # the others sort before these
+    params = pin_designs(first, likeness, SplitParams(keep_together="designs"), ())
+    params = suit_designs(first, labels, likeness, params)
+    before = splits.assign_splits(first, labels, params, likeness)["split"]
+    after = splits.assign_splits(images, labels, params, likeness)
+    assert before.nunique() == 3 and after["split"].tolist() == before.repeat(3).tolist()
+    assert not audited(images, after)
+    assert pin_designs(images, likeness, params, ()) == params
+
+
+def test_pinning_prefers_the_photos_that_were_there():
+    images, _ = dataset(6)
+    params = pin_designs(images, designs_of(images), SplitParams(), ["2.png"])
+    assert params.design_photos == ["2.png", "3.png"]
+
+
+@pytest.mark.parametrize("size", [30, 59, 60])
+def test_too_few_designs_are_split_photo_by_photo_and_not_flagged(size):
+    images, labels = dataset(60)
+    likeness = designs_of(images, size)
+    params = suit_designs(images, labels, likeness, SplitParams(keep_together="designs"))
+    got = splits.assign_splits(images, labels, params, likeness)
+    assert got["split"].nunique() == 3 and not audited(images, got)
+    assert not got["seen_group"][got["split"] == "test"].any()

@@ -26,9 +26,12 @@ _MIN_CORRELATION = 0.7
 
 _SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # a copy's residual: absolute, and per unit of detail
 _MAX_UNEVENNESS = 4  # a block's residual over the usual one
+_USUAL_QUANTILE = 0.75
+_ALWAYS_ALLOWED = 0.3  # of a copy's greatest residual
 _NEGLIGIBLE = 0.1  # detail or residual that rounding alone can cause
-_QUIET_SHARE = 0.25  # of the blocks, in which noise is looked for
-_SHARED_NOISE = 0.3  # correlation
+_NOISE_SIGMAS, _NOISE_BLOCK = (0.8, 1.6), 8
+_QUIET_SHARE = 0.1  # of the blocks, in which noise is looked for
+_SHARED_NOISE = 0.2  # correlation
 _SHARED_DETAIL = 0.85  # correlation
 _AS_CLOSE = 1.8  # another frame's residual over the copy's
 _MAX_AS_CLOSE_SHARE = 0.3  # of the blocks
@@ -60,8 +63,10 @@ def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np
     if correlation < _MIN_CORRELATION or min(ours.shape) < _BLOCK + 2 * _RIM:
         return False
     centre = _centre(ours)
+    if _noise_correlation(centre, _centre(theirs)) < _SHARED_NOISE:
+        return False
     pair = _compare(*_in_same_tones(centre, _centre(theirs)))
-    if _differs_somewhere(pair) or not _shares_noise(pair):
+    if _differs_somewhere(pair):
         return False
     if centre.shape != ours.shape and any(
         _differs_somewhere(_compare(*_in_same_tones(ours[part], theirs[part])))
@@ -78,18 +83,23 @@ def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np
 def _differs_somewhere(pair: _Agreement) -> bool:
     """Whether a block differs more than saving can explain, or far more than the other blocks."""
     error = pair.residual / (_SAVING_ERROR + _RESAMPLING_ERROR * pair.detail)
-    usual = np.quantile(error, 1 - _QUIET_SHARE)
-    return bool(error.max() > min(1, _MAX_UNEVENNESS * usual + 3 * _NEGLIGIBLE))
+    usual = np.quantile(error, _USUAL_QUANTILE)
+    return bool(error.max() > min(1, _MAX_UNEVENNESS * usual + _ALWAYS_ALLOWED))
 
 
-def _shares_noise(pair: _Agreement) -> bool:
-    """Whether the quietest blocks correlate. In two exposures they hold independent noise."""
-    measured = ~np.isnan(pair.correlation)
-    if not measured.any():
-        return False
-    detail, correlation = pair.detail[measured], pair.correlation[measured]
-    quiet = detail <= np.quantile(detail, _QUIET_SHARE)
-    return bool(np.median(correlation[quiet]) > _SHARED_NOISE)
+def _noise_correlation(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The correlation in the quietest small blocks, where two exposures hold independent noise."""
+    first, second = (
+        _blocks(band_pass(grey, *_NOISE_SIGMAS), _NOISE_BLOCK) for grey in (ours, theirs)
+    )
+    power = np.array([np.square(blocks).mean(1) for blocks in (first, second)])
+    measured = np.flatnonzero(power.min(0) > _NEGLIGIBLE**2)
+    if not len(measured):
+        return 0
+    loudness = power[:, measured].max(0)
+    quiet = measured[loudness <= np.quantile(loudness, _QUIET_SHARE)]
+    shared = (first[quiet] * second[quiet]).mean(1)
+    return float(np.median(shared / np.sqrt(power[:, quiet].prod(0))))
 
 
 def _are_as_close(controls: Sequence[_Agreement], pair: _Agreement) -> bool:
@@ -212,10 +222,10 @@ def _band_pass(grey: np.ndarray) -> np.ndarray:
     return band_pass(grey, _FINE_SIGMA, _COARSE_SIGMA)
 
 
-def _blocks(plane: np.ndarray) -> np.ndarray:
+def _blocks(plane: np.ndarray, side: int = _BLOCK) -> np.ndarray:
     """The whole blocks within the rim, as rows of pixels."""
-    rows, columns = counts = (np.array(plane.shape) - 2 * _RIM) // _BLOCK
-    grid = _centre(plane, counts * _BLOCK).reshape(rows, _BLOCK, columns, _BLOCK)
+    rows, columns = counts = (np.array(plane.shape) - 2 * _RIM) // side
+    grid = _centre(plane, counts * side).reshape(rows, side, columns, side)
     return grid.swapaxes(1, 2).reshape(rows * columns, -1)
 
 

@@ -1,0 +1,98 @@
+import cv2
+import numpy as np
+import pytest
+
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.likeness import copies
+from aoi.pipeline.likeness.exposure import is_same_exposure
+from aoi.pipeline.likeness.neighbours import nearest_neighbours
+from aoi.pipeline.tasks.codes import TASK as CODES
+from aoi.pipeline.tasks.codes.simulation import BottleLine
+from tests.helpers import put
+from tests.lookalikes import ALIKE_LINES, EDITS, alike_frames, likeness_of, sets_of
+
+
+@pytest.fixture(scope="module")
+def bottles():
+    return [frame.pixels for frame in BottleLine(days=1, frames_per_day=24).frames()]
+
+
+def copies_in(tmp_path, contents, memory="memory", workers=1):
+    for name, content in contents.items():
+        put(tmp_path / "raw", name, content)
+    images, likeness = likeness_of(tmp_path / "raw", CODES, tmp_path / memory, workers)
+    return sets_of(images, likeness.copies)
+
+
+def numbered(frames, suffix="bmp"):
+    return {f"{n}.{suffix}": frame for n, frame in enumerate(frames)}
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "jpg"])
+def test_every_kind_of_copy_is_found_and_nothing_else(tmp_path, bottles, suffix):
+    contents, planted = numbered(bottles, suffix), set()
+    for n, (name, edit) in enumerate(EDITS.items()):
+        contents[f"{name}.{suffix}"] = edit(bottles[n], 1 + n % 5)
+        planted.add(frozenset([f"{n}.{suffix}", f"{name}.{suffix}"]))
+    assert copies_in(tmp_path, contents) == planted
+
+
+def test_several_copies_of_one_frame_form_one_set(tmp_path, bottles):
+    shifts = {f"by-{px}.png": EDITS["roll"](bottles[0], px) for px in range(1, 6)}
+    assert copies_in(tmp_path, numbered(bottles[:8]) | shifts) == {frozenset([*shifts, "0.bmp"])}
+
+
+@pytest.mark.parametrize("line", ALIKE_LINES)
+def test_a_line_whose_products_look_alike_has_no_copies(tmp_path, line):
+    assert not copies_in(tmp_path, numbered(alike_frames(20, **ALIKE_LINES[line])))
+
+
+def test_a_copy_is_found_among_frames_that_look_alike(tmp_path):
+    frames = list(alike_frames(20))
+    contents = numbered(frames) | {"copy.bmp": EDITS["shift"](frames[3], 2)}
+    assert copies_in(tmp_path, contents) == {frozenset(["3.bmp", "copy.bmp"])}
+
+
+@pytest.mark.parametrize("place", [(500, 600), (40, 60), (950, 1250)])
+def test_a_defect_anywhere_tells_two_noise_free_boards_apart(layout, place):
+    board = layout * np.uint8(255)
+    other = cv2.circle(board.copy(), place[::-1], 4, 255 - int(board[place]), -1)
+    assert is_same_exposure(board, np.roll(board, 3, 1), [])
+    assert not is_same_exposure(board, np.roll(other, 3, 1), [])
+
+
+def test_blank_tiny_and_damaged_images_are_no_copies(tmp_path, bottles, rng):
+    contents = numbered(bottles[:3]) | {
+        f"{side}-{tone}.png": np.full((side, 3 * side), tone, np.uint8)
+        for side in (40, 200)
+        for tone in (0, 9, 255)
+    }
+    contents["cut.png"] = cv2.imencode(".png", bottles[0])[1].tobytes()[:5000]
+    assert not copies_in(tmp_path, contents)
+
+
+def test_only_new_images_are_read_and_the_memory_changes_no_result(tmp_path, bottles, monkeypatch):
+    copies_in(tmp_path, numbered(bottles[:6]) | {"a.png": EDITS["crop"](bottles[0], 2)})
+    read, read_grey = [], copies.read_grey
+    monkeypatch.setattr(copies, "read_grey", lambda path: read.append(path) or read_grey(path))
+    found = copies_in(tmp_path, {"new.bmp": np.flipud(bottles[9]) // 2})
+    assert read.count(str(tmp_path / "raw/new.bmp")) >= 1 and len(read) <= 6
+    read.clear()
+    assert copies_in(tmp_path, {}) == found and not read
+    assert copies_in(tmp_path, {}, "other", workers=2) == found == {frozenset(["0.bmp", "a.png"])}
+
+
+def test_a_damaged_memory_is_named(tmp_path, bottles):
+    put(tmp_path / "memory", "code.sqlite", "not a database" * 20)
+    with pytest.raises(InputError, match=r"memory cannot be used .* safe to delete"):
+        copies_in(tmp_path, numbered(bottles[:3]))
+
+
+def test_the_forest_finds_planted_neighbours_once_each(rng):
+    points = rng.normal(size=(2000, 64)).astype(np.float32)
+    points = np.vstack([points, points[:100] + rng.normal(0, 0.1, (100, 64)).astype(np.float32)])
+    indices, distances = nearest_neighbours(points, 8)
+    assert indices[2000:, 0].tolist() == list(range(100))
+    assert all(len({own, *row}) == 9 for own, row in enumerate(indices.tolist()))
+    exact = np.linalg.norm(points[indices] - points[:, None], axis=2)
+    np.testing.assert_allclose(distances, exact, atol=1e-3)
