@@ -268,6 +268,7 @@ def _why(table: pd.DataFrame, params: SplitParams) -> str:
         groups = table["design"].fillna(table["group"]).nunique()
         return (
             f"the labelled images form {counted(groups, 'group')}, and each "
-            "split needs one. Add data, or change split.seed, val_share or test_share"
+            "split needs one. Add data, or change split.seed, val_share, test_share or "
+            "keep_together"
         )
     return "give every split in manifest.csv, or carve val with split.val_from_train: true"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from aoi.pipeline.likeness.exposure import is_same_exposure
-from aoi.pipeline.likeness.memory import ImageFile, Memory
+from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
 from aoi.pipeline.likeness.neighbours import nearest_neighbours
 from aoi.pipeline.likeness.reading import read_grey
 from aoi.pipeline.likeness.spectrum import SIGNATURE_SHAPE, signatures_of
@@ -18,7 +18,7 @@ _SUSPECTS_PER_IMAGE = 3
 _CONTROLS = 3
 
 
-def find_copies(images: Sequence[ImageFile], memory: Memory) -> list[tuple[ImageFile, ImageFile]]:
+def find_copies(images: Sequence[ImageFile], memory: Memory) -> list[Pair]:
     """The pairs of `images` that are one exposure. No two of `images` may have the same hash."""
     stored = list(memory.map(_signatures, [[image] for image in images], "look for copies"))
     images = [image for image, data in zip(images, stored) if data]
@@ -45,7 +45,7 @@ def _suspects(signatures: np.ndarray) -> Iterator[tuple[int, int, list[int]]]:
     before_gap = (near < _DISTANCE_RATIO * distances[:, 1:]) & (near < _MAX_DISTANCE)
     for image in np.flatnonzero(before_gap.any(1)).tolist():
         others, start = neighbours[image].tolist(), 0
-        for end in np.flatnonzero(before_gap[image]) + 1:
+        for end in (np.flatnonzero(before_gap[image]) + 1).tolist():
             for other in others[start:end][:_SUSPECTS_PER_IMAGE]:
                 yield image, other, others[end : end + _CONTROLS]
             start = end

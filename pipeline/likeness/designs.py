@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.likeness.layout import Layout, is_same_design
-from aoi.pipeline.likeness.memory import ImageFile, Memory
+from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
 from aoi.pipeline.likeness.neighbours import rank_within
 from aoi.pipeline.likeness.reading import read_grey
 from aoi.pipeline.workers import progress
@@ -25,7 +25,7 @@ class _Features(NamedTuple):
     keys: np.ndarray
 
 
-def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[tuple[ImageFile, ImageFile]]:
+def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[Pair]:
     """Enough pairs of `photos` to link those of each design. No two may have the same hash."""
     stored = memory.map(_layout, [[photo] for photo in photos], "look for designs")
     features = {photo: _features(data) for photo, data in zip(photos, stored) if data}

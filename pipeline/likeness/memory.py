@@ -1,9 +1,10 @@
 """Does work on image files once: its results are remembered by the hashes of those files."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +26,9 @@ class ImageFile(NamedTuple):
     pixels: int
 
 
-# Takes the paths of a job's images.
-Measure = Callable[..., bytes]
+Pair = tuple[ImageFile, ImageFile]
+Measure = Callable[..., bytes]  # takes the paths of a job's images
+Search = Callable[[Sequence[ImageFile], "Memory"], list[Pair]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Memory:
 
     database: sqlite3.Connection
     workers: Workers
+    _unread: list[Sequence[ImageFile]] = field(default_factory=list)
+
+    def search(self, find: Search, images: Sequence[ImageFile]) -> list[Pair]:
+        """The pairs that `find` gives for `images`. It is not run again for the same images."""
+        if (stored := self.recall(find, images)) is not None:
+            return [(images[first], images[second]) for first, second in json.loads(stored)]
+        pairs, places = find(images, self), {image: n for n, image in enumerate(images)}
+        if not self._unread:
+            numbers = [[places[image] for image in pair] for pair in pairs]
+            self.store(find, [(images, json.dumps(numbers).encode())])
+        return pairs
 
     def map(
         self, measure: Measure, jobs: Sequence[Sequence[ImageFile]], title: str
@@ -47,6 +60,7 @@ class Memory:
             pixels = sum(image.pixels for job in new for image in job)
             results = self.workers.map(partial(_attempt, measure), paths, title, pixels)
             self.store(measure, zip(new, results))
+            self._unread.extend(job for job, result in zip(new, results) if result is None)
             yield from (self.recall(measure, job) for job in batch)
 
     def recall(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:

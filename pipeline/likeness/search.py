@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.likeness.copies import find_copies
 from aoi.pipeline.likeness.designs import find_designs
-from aoi.pipeline.likeness.memory import ImageFile, Memory
+from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.splits import Likeness, has_no_group
 from aoi.pipeline.task import Task
@@ -18,13 +18,14 @@ def find_likeness(
     images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: Memory
 ) -> Likeness:
     """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
-    copies = find_copies(_files(images, raw), memory)
+    copies = memory.search(find_copies, _files(images, raw))
     loose = images[has_no_group(images)]
     if params.method != "hash" or not task.cataloguing.groups_by_design or loose.empty:
         return Likeness(_clusters(copies))
     photos = _files(loose, raw)
     alone = [(photo, photo) for photo in photos]
-    return Likeness(_clusters(copies), _clusters([*alone, *copies, *find_designs(photos, memory)]))
+    designs = memory.search(find_designs, photos)
+    return Likeness(_clusters(copies), _clusters([*alone, *copies, *designs]))
 
 
 def _files(images: pd.DataFrame, raw: Path) -> list[ImageFile]:
@@ -38,7 +39,7 @@ def _files(images: pd.DataFrame, raw: Path) -> list[ImageFile]:
     ]
 
 
-def _clusters(pairs: Iterable[tuple[ImageFile, ImageFile]]) -> dict[str, str]:
+def _clusters(pairs: Iterable[Pair]) -> dict[str, str]:
     """For each hash in `pairs`, one hash that stands for all those that are linked to it."""
     linked = DisjointSet()
     for first, second in pairs:
