@@ -34,7 +34,7 @@ _QUIET_SHARE = 0.1  # of the blocks, in which noise is looked for
 _SHARED_NOISE = 0.2  # correlation
 _SHARED_DETAIL = 0.85  # correlation
 _AS_CLOSE = 1.8  # another frame's residual over the copy's
-_MAX_AS_CLOSE_SHARE = 0.3  # of the blocks
+_MAX_AS_CLOSE_SHARE = 0.2  # of the blocks
 _WORTH_FITTING = 0.3  # correlation
 _ECC_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4
 
@@ -58,8 +58,10 @@ def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np
         image, other = other, image
     if min(*image.shape, *other.shape) < _BLOCK + 2 * _RIM:
         return False
-    correlation, overlap, theirs = _align(image, other)
-    ours = image[overlap]
+    correlation, other, shift = _find_pose(image, other)
+    start, end = np.maximum(-shift, 0), np.minimum(image.shape, other.shape - shift)
+    ours = image[tuple(map(slice, start, end))]
+    theirs = other[tuple(map(slice, start + shift, end + shift))]
     if correlation < _MIN_CORRELATION or min(ours.shape) < _BLOCK + 2 * _RIM:
         return False
     centre = _centre(ours)
@@ -75,8 +77,8 @@ def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np
         return False
     if pair.residual.max() < _NEGLIGIBLE:
         return True
-    corner = np.subtract(ours.shape, centre.shape) // 2 + [side.start for side in overlap]
-    views = (view for frame in controls for view in _views_of(frame, centre, corner, image))
+    corner = start + np.subtract(ours.shape, centre.shape) // 2
+    views = (view for each in controls for view in _views_of(each, image, centre, corner, shift))
     return not _are_as_close([_compare(centre, view) for view in views], pair)
 
 
@@ -112,17 +114,6 @@ def _are_as_close(controls: Sequence[_Agreement], pair: _Agreement) -> bool:
     return bool(as_close.sum() >= _MAX_AS_CLOSE_SHARE * shared.sum())
 
 
-def _align(image: np.ndarray, other: np.ndarray) -> tuple[float, tuple[slice, slice], np.ndarray]:
-    """The best correlation over sizes, flips and shifts, and each image's part of the overlap."""
-    correlation, other, shift = _find_pose(image, other)
-    (top, left), (bottom, right) = (
-        np.maximum(-shift, 0),
-        np.minimum(image.shape, other.shape - shift),
-    )
-    theirs = other[top + shift[0] : bottom + shift[0], left + shift[1] : right + shift[1]]
-    return correlation, (slice(top, bottom), slice(left, right)), theirs
-
-
 def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """The size and flip of `other` that fits `image` best, between its correlation and shift."""
     sizes = [other]
@@ -148,11 +139,16 @@ def _find_shift(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray
 
 
 def _views_of(
-    control: np.ndarray, centre: np.ndarray, corner: np.ndarray, image: np.ndarray
+    control: np.ndarray,
+    image: np.ndarray,
+    centre: np.ndarray,
+    corner: np.ndarray,
+    shift: np.ndarray,
 ) -> Iterator[np.ndarray]:
-    """`control` laid on `centre`, which lies at (y, x) `corner` in `image`.
+    """`control` laid in several ways on `centre`, which lies at (y, x) `corner` in `image`.
 
-    It is laid unmoved, as suits a fixed backdrop, then shifted, and then by an affine fit (ECC).
+    A fixed backdrop fits unmoved, or by the pair's own `shift` if `image` is the copy. The product
+    fits by the best shift, or by an affine fit (ECC) that starts there.
     """
     correlation, control, shifted = _find_pose(image, control)
     # Only a window's surroundings are warped, since a scan may be very large.
@@ -162,7 +158,7 @@ def _views_of(
     if not surround.size:
         return
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    for y, x in corner - origin, corner - origin + shifted:
+    for y, x in corner - origin + np.array([(0, 0), shift, shifted]):
         warp = np.array([[1, 0, x], [0, 1, y]], np.float32)
         yield cv2.warpAffine(surround, warp, centre.shape[::-1], flags=flags)
     if correlation > _WORTH_FITTING:
