@@ -1,16 +1,21 @@
 """The stage `split`."""
 
+import pandas as pd
+
 from aoi.pipeline import tables
 from aoi.pipeline.errors import counted, raise_errors
-from aoi.pipeline.splits import assign_splits, check_usable, find_leaks
+from aoi.pipeline.likeness.memory import open_memory
+from aoi.pipeline.likeness.search import find_likeness
+from aoi.pipeline.splits import Likeness, assign_splits, check_usable, find_leaks
 from aoi.project.dataset import Dataset, say
+from aoi.project.fingerprints import code_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:
     """Assign every image to train, val or test, and prove that nothing leaks."""
     images, labels, boxes = map(dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES))
     params = dataset.params.split
-    splits = assign_splits(images, labels, params)
+    splits = assign_splits(images, labels, params, likeness_in(dataset, images))
     leaks = find_leaks(images, labels, splits, params)
     advice = (
         "Give such images one day and one group, move the split, or list one under ingest.exclude."
@@ -21,3 +26,26 @@ def run(dataset: Dataset) -> None:
     sizes = ", ".join(f"{n:,} {split}" for split, n in splits["split"].value_counts().items())
     doubts = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" if leaks else ""
     say(f"{dataset.name}: {sizes}{doubts}")
+    for line in describe_likeness(splits, dataset.task.image_noun):
+        say(f"{dataset.name}: {line}")
+
+
+def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Likeness:
+    """The copies and designs among `images`. What was read of each is remembered in the clone."""
+    code = with_libraries(code_hash(find_likeness.__module__), "pyvips")
+    with open_memory(dataset.local / "likeness", code, dataset.workers("split")) as memory:
+        return find_likeness(images, dataset.raw, dataset.params.split, dataset.task, memory)
+
+
+def describe_likeness(splits: pd.DataFrame, noun: str) -> list[str]:
+    """A line on the images that were moved to their likes, and one on those that lie apart."""
+    lines = []
+    if moved := splits["moved_from"].count():
+        lines.append(f"moved {counted(moved, noun)} to the split of a copy or of the same design")
+    apart = sum(splits.groupby(key)["split"].nunique().gt(1).sum() for key in ("copy_of", "design"))
+    if apart:
+        lines.append(
+            f"splits share {counted(apart, 'set')} of copies or of one design's {noun}s; "
+            "see `aoi audit`, and split.keep_together"
+        )
+    return lines

@@ -32,7 +32,7 @@ def rerun_after(task, edit):
         ("tasks/codes/report.html.j2", "defects", set()),
         ("scans/registration.py", "defects", {"tile"}),
         ("scans/registration.py", "codes", set()),
-        ("tasks/defects/cataloguing.py", "defects", {"ingest", "annotate", "evaluate"}),
+        ("tasks/defects/cataloguing.py", "defects", {"ingest", "annotate", "evaluate", "split"}),
         ("tasks/defects/models/cascade/runner.py", "defects", {"train", "predict"}),
         ("tasks/defects/verdicts.py", "defects", {"train", "predict"}),
         ("tasks/defects/scoring.py", "defects", {"train", "evaluate"}),
@@ -40,6 +40,7 @@ def rerun_after(task, edit):
         ("tasks/defects/models/gpp/network.py", "defects", set()),
         ("tasks/codes/models/spotter/network.py", "defects", set()),
         ("tasks/codes/synthesis/operations.py", "codes", {"synthesize", "evaluate"}),
+        ("likeness/exposure.py", "codes", {"split"}),
         ("review/store.py", "defects", set()),
     ],
 )

@@ -19,11 +19,12 @@ from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
 from aoi.pipeline.rows import TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import pair_key, tile_images
-from aoi.pipeline.splits import assign_splits, check_usable
+from aoi.pipeline.splits import Likeness, assign_splits, check_usable
 from aoi.project import raw_guard
 from aoi.project.dataset import Dataset
 from aoi.stages import ingest
 from aoi.stages.annotate import stop_on_bad_fixes
+from aoi.stages.split import likeness_in
 
 
 class Current:
@@ -47,7 +48,16 @@ class Current:
         done = self.folder.annotations
         self.labels, self.boxes = done.labels, done.boxes
         self.corrected, self.conflicts = done.corrected, done.conflicts
-        self.splits = assign_splits(self.images, self.labels, params.split)
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        """The copies and designs among the images."""
+        return likeness_in(self.dataset, self.images)
+
+    @cached_property
+    def splits(self) -> pd.DataFrame:
+        """The table `splits`."""
+        return assign_splits(self.images, self.labels, self.dataset.params.split, self.likeness)
 
     def stop_on_errors(self, *, allow_conflicts: bool = False) -> None:
         """Fail with every bad file, as `dvc repro` would."""

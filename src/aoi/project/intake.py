@@ -23,7 +23,9 @@ from aoi.pipeline.workers import progress
 from aoi.project import git_setup, outputs, params_file, pointers, raw_guard
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, Dataset, say
+from aoi.project.designs import settle_designs
 from aoi.project.ignored_files import refuse_ignored_files
+from aoi.stages.split import describe_likeness
 
 
 def add_folder(
@@ -33,14 +35,17 @@ def add_folder(
     params_file.check_name(name)
     git_setup.renew_if_outdated(root)
     with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
-        dataset = _add(root, name, source, task, settings, into)
+        dataset, earlier = _add(root, name, source, task, settings, into)
+        keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
         with current(dataset) as now:
+            now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
             return _describe(dataset, now)
 
 
 def _add(
     root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str
-) -> Dataset:
+) -> tuple[Dataset, set[str]]:
+    """Returns the dataset, and the files that it held before."""
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
         raise InputError(f"{name} is a new dataset, so it needs --task")
@@ -60,6 +65,7 @@ def _add(
         params = _suggest(source, params, settings)
     if not dataset.raw.exists():  # so that git takes no images, even if this command fails
         files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
+    earlier = set(files.walk(dataset.raw)) if known and dataset.raw.exists() else set()
     _copy(source, dataset.raw, into)
     pointers.record_folder(dataset)
     fixes.make_folder(dataset.corrections)
@@ -71,7 +77,7 @@ def _add(
         params_file.write_dataset(root, name, params)
     dataset = replace(dataset, params=params)
     raw_guard.verify(dataset)
-    return dataset
+    return dataset, earlier
 
 
 def _read_header(path: str) -> FileInfo:
@@ -98,6 +104,8 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     unread_dates = any("date_format" in finding.cause for finding in contents.findings)
     method = chosen.get("split.method") or ("date" if names_days or unread_dates else None)
     split = suggest_params(contents.images, contents.annotations.labels, method)
+    by_design = split.method == "hash" and get_task(params.task).cataloguing.groups_by_design
+    split = split.model_copy(update={"keep_together": "designs" if by_design else "copies"})
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
     params = params_file.with_settings(params.model_copy(update={"split": split}), settings)
@@ -152,6 +160,8 @@ def _copy(source: Path, raw: Path, into: str) -> None:
 def _rule(split: SplitParams, has_groups: bool) -> str:
     if split.method == "given":
         return "as given"
+    if split.method == "hash" and split.keep_together == "designs" and split.design_photos:
+        return f"by a hash of the design; {counted(len(split.design_photos), 'design')} recognised"
     if split.method == "hash":
         lone = "each image; if several show one board, give them one group in manifest.csv"
         return f"by a hash of {'the group' if has_groups else lone}"
@@ -173,6 +183,7 @@ def _describe(dataset: Dataset, found: Current) -> str:
     facts |= {"dates": f"{days.min()} to {days.max()}" if len(days) else "none", "split": rule}
     lines = [f"{dataset.name}: {held} in {dataset.raw}"]
     lines += [f"  {heading:<7} {text}" for heading, text in facts.items()]
+    lines += [f"  {'alike':<7} {text}" for text in describe_likeness(found.splits, task.image_noun)]
     try:
         refuse_ignored_files(dataset)
         leaks = find_leaks(images, found.labels, found.splits, split)
