@@ -1,5 +1,6 @@
 """What a model finds in a tile, and how detections that several tiles share become one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,16 @@ _CREDIBLE = 0.25  # share of the best detection's score that another needs to sh
 
 @dataclass(frozen=True)
 class Detections:
-    """Parallel arrays: `boxes` (n, 4) in px, `scores` (n,), and `class_probs` (n, classes)."""
+    """Parallel arrays: `boxes` (n, 4) in px, `scores` (n,), and `class_probs` (n, classes).
+
+    `names`, (n,) of objects, has a text for each detection that is of none of the model's classes,
+    and None for the others.
+    """
 
     boxes: np.ndarray
     scores: np.ndarray
     class_probs: np.ndarray
+    names: np.ndarray | None = None
 
     @classmethod
     def none(cls, classes: int) -> "Detections":
@@ -31,7 +37,19 @@ class Detections:
 
     def only(self, chosen: np.ndarray) -> "Detections":
         """Those that an index array or a mask selects."""
-        return Detections(self.boxes[chosen], self.scores[chosen], self.class_probs[chosen])
+        names = None if self.names is None else self.names[chosen]
+        return Detections(self.boxes[chosen], self.scores[chosen], self.class_probs[chosen], names)
+
+    @property
+    def own_names(self) -> np.ndarray:
+        """`names`, also where no detection has one."""
+        return np.full(len(self.scores), None) if self.names is None else self.names
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        """All of `parts`, in their order."""
+        columns = ((p.boxes, p.scores, p.class_probs, p.own_names) for p in parts)
+        return cls(*map(np.concatenate, zip(*columns)))
 
 
 def nms(boxes: np.ndarray, scores: np.ndarray, iou: float, inside: float = 1) -> np.ndarray:
@@ -59,20 +77,15 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
     box spans the pieces.
     """
     tiles = np.repeat(grid, [len(tile.scores) for tile in found], axis=0)
-    boxes = np.concatenate([tile.boxes for tile in found]) + np.tile(tiles[:, :2], 2)
-    scores = np.concatenate([tile.scores for tile in found])
-    class_probs = np.concatenate([tile.class_probs for tile in found])
-    order = np.argsort(-scores, kind="stable")
-    tiles, boxes, scores, class_probs = (
-        tiles[order],
-        boxes[order],
-        scores[order],
-        class_probs[order],
-    )
+    every = Detections.joined(found)
+    order = np.argsort(-every.scores, kind="stable")
+    every, tiles = every.only(order), tiles[order]
+    boxes, scores = every.boxes + np.tile(tiles[:, :2], 2), every.scores
+    class_probs, names = every.class_probs, every.own_names
 
     i, j = geometry.overlapping(boxes, boxes)
     if (i == j).all():  # each overlaps only itself
-        return Detections(boxes, scores, class_probs)
+        return Detections(boxes, scores, class_probs, names)
     is_seam = tiles != np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
     cut = (is_seam & (np.abs(boxes - tiles) < _CUT_MARGIN)).any(1)
     shared = geometry.intersection(tiles[i], tiles[j])
@@ -100,6 +113,7 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
         ]
         if whole := [member for member in credible if not cut[member]]:
             boxes[leader], class_probs[leader] = boxes[whole[0]], class_probs[whole[0]]
+            names[leader] = names[whole[0]]
         elif credible:
             boxes[leader] = *boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)
-    return Detections(boxes[keep], scores[keep], class_probs[keep])
+    return Detections(boxes, scores, class_probs, names).only(keep)

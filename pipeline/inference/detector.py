@@ -69,15 +69,21 @@ class Detector:
         return Inspection(verdict, score, predictions, reason, uncovered)
 
     def _as_rows(self, found: Detections, boxes: np.ndarray) -> list[ScoredBox]:
-        """A row for each box's best class, and one with a far lower score for its runner-up."""
+        """A row for each box's best class, and one with a far lower score for its runner-up.
+
+        A detection with a name of its own has one row.
+        """
         ranked = np.argsort(-found.class_probs, axis=1, kind="stable")[:, :2]
         probs = np.take_along_axis(found.class_probs, ranked, 1)
         weights = np.column_stack([np.sqrt(probs[:, :1]), probs[:, 1:] / 2])
+        labels = np.array(self.manifest.classes, object)[ranked]
+        named = found.own_names.astype(bool)
+        labels[named, 0], weights[named, 0], weights[named, 1:] = found.own_names[named], 1, 0
         scores = (found.scores[:, None] * weights).round(6)
         rows = [
-            Box(self.manifest.classes[number], *box).scored(score)
-            for box, numbers, own in zip(boxes.tolist(), ranked.tolist(), scores.tolist())
-            for number, score in zip(numbers, own)
+            Box(label, *box).scored(score)
+            for box, names, own in zip(boxes.tolist(), labels.tolist(), scores.tolist())
+            for label, score in zip(names, own)
             if score >= MIN_SCORE and box[0] < box[2] and box[1] < box[3]
         ]
         return sorted(rows, key=lambda row: -row["score"])

@@ -3,8 +3,9 @@ import pytest
 from scipy import ndimage
 
 from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.tasks.defects.kinds import KINDS
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
-from aoi.pipeline.tasks.defects.synthesis.painting import KINDS, add_defect
+from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
 
 EIGHT = np.ones((3, 3))
 

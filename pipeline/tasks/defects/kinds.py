@@ -1,8 +1,23 @@
-"""Which of a dataset's classes stands for each of the six kinds of defect that aoi knows."""
+"""The six kinds of defect that aoi knows, and which of a dataset's classes stands for each."""
+
+from typing import Literal
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.params import AnnotateParams
+
+Shape = Literal["across", "edge", "clear"]
+
+# By kind: its shape, and whether it removes copper.
+KINDS: dict[str, tuple[Shape, bool]] = {
+    "open": ("across", True),
+    "short": ("across", False),
+    "mousebite": ("edge", True),
+    "spur": ("edge", False),
+    "pin-hole": ("clear", True),
+    "copper": ("clear", False),
+}
+EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
 
 
 def classes_by_kind(params: AnnotateParams) -> dict[str, str]:

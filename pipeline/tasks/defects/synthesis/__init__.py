@@ -11,11 +11,11 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
-from aoi.pipeline.tasks.defects.kinds import classes_by_kind
+from aoi.pipeline.tasks.defects.kinds import KINDS, classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
-from aoi.pipeline.tasks.defects.synthesis.painting import KINDS, add_defect
+from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
 
 _CLEAN_SHARE = 0.1  # of the samples, which get etching and no defect
 _VAL_SHARE = 0.15  # as many again for val, if it needs them

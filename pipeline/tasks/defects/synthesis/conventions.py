@@ -10,7 +10,7 @@ from aoi.pipeline.boxes import Box
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.tasks.defects.synthesis.painting import EATS_COPPER
+from aoi.pipeline.tasks.defects.kinds import EATS_COPPER
 
 _TILES_LOOKED_AT = 150
 _DEFAULT_MARGIN = 8.0  # px

@@ -8,23 +8,10 @@ Three shapes, each of which either removes copper or adds it:
     clear of every edge             pin-hole          copper
 """
 
-from typing import Literal
-
 import cv2
 import numpy as np
 
-Shape = Literal["across", "edge", "clear"]
-
-# By class: its shape, and whether it removes copper.
-KINDS: dict[str, tuple[Shape, bool]] = {
-    "open": ("across", True),
-    "short": ("across", False),
-    "mousebite": ("edge", True),
-    "spur": ("edge", False),
-    "pin-hole": ("clear", True),
-    "copper": ("clear", False),
-}
-EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
+from aoi.pipeline.tasks.defects.kinds import KINDS, Shape
 
 # Set by hand, as are the ranges of the random shapes. Lengths are in px.
 _WINDOW_RADIUS = 112  # half the side of the window that is worked in

@@ -1,0 +1,28 @@
+import pytest
+
+from aoi.pipeline import deeppcb
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.model_manifest import ModelManifest
+
+
+@pytest.fixture
+def rules():
+    """Makes a detector of the model that needs no training, for a tone of copper."""
+
+    def detector(bright_copper=False, classes=deeppcb.CLASSES, threshold=0.5):
+        settings = {
+            "bright_copper": bright_copper,
+            "box_margin": 8,
+            "classes": dict(zip(deeppcb.CLASSES, classes)),
+        }
+        manifest = ModelManifest(
+            task="defects",
+            model="image-processing",
+            classes=list(classes),
+            tile={},
+            threshold=threshold,
+            settings=settings,
+        )
+        return Detector(manifest, {})
+
+    return detector
