@@ -5,12 +5,14 @@ of that package which defines `PLUGIN`. Plug-ins are imported on first use, so t
 and is rerun for, only the code that it needs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from aoi.pipeline.classes import class_key
 
 if TYPE_CHECKING:
     from aoi.pipeline.annotations.labelling import Labelling
@@ -64,6 +66,12 @@ class Task:
     sample_name: str  # of the dataset that `aoi init --sample` makes from the simulated line
     sample_settings: tuple[str, ...]  # which let that dataset train within a minute
     no_examples_advice: str = "label some, or move the split"  # if train or val has no object
+    finding_names: tuple[str, ...] = ()  # labels that the verdict rule gives, whatever the classes
+
+    def predicted_labels(self, classes: Sequence[str]) -> list[str]:
+        """`classes`, followed by the other labels that a prediction can have."""
+        known = set(map(class_key, classes))
+        return [*classes, *(name for name in self.finding_names if class_key(name) not in known)]
 
     @property
     def cataloguing(self) -> "Cataloguing":

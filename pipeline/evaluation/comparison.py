@@ -87,7 +87,8 @@ def class_renamer(
             "annotate.aliases; if dropped, in annotate.ignore"
         )
     kept = {name: now for name, now in names.items() if now}
-    return lambda table: table[table["label"].isin(list(kept))].replace({"label": kept})
+    dropped = list(names.keys() - kept.keys())
+    return lambda table: table[~table["label"].isin(dropped)].replace({"label": kept})
 
 
 def pair_up(old: Results, new: Results, run_old: RunModel | None = None) -> Paired:

@@ -92,7 +92,7 @@ def _read(
     sizes = dict(zip(images["image"], zip(images["width"], images["height"])))
     listing = list_folder(raw, params.ingest.exclude)
     finder = ImageFinder({*sizes, *listing.images, *listing.excluded_images})
-    find, name_of = cache(_image_finder(finder, parsed)), class_namer(params.annotate, False)
+    find, class_of = cache(_image_finder(finder, parsed)), class_namer(params.annotate, False)
     by_place = dataset.task.scoring.match.iou > 0
     rows: list[PredictionRow] = []
     named = set()
@@ -109,7 +109,10 @@ def _read(
                     f"has no box, and a {dataset.task.object_noun} is scored by its place"
                 )
             box = _in_pixels(stated, classes[0], *sizes[image])
-            if (label := name_of(box.label)) is None:
+            label = class_of(box.label)
+            if label is None and box.label in dataset.task.finding_names:
+                label = box.label
+            if label is None:
                 raise InputError(
                     f"class {box.label!r} is not in annotate.classes, aliases or ignore"
                 )

@@ -7,6 +7,8 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 
+MIN_SCORE = 0.005  # weaker predictions are not kept
+
 _SAME_OBJECT = 0.45  # IoU from which two tiles' detections are of one object
 _CUT_MARGIN = 4  # px from a seam within which a box counts as cut by it
 _CREDIBLE = 0.25  # share of the best detection's score that another needs to shape the box
@@ -44,6 +46,12 @@ class Detections:
     def own_names(self) -> np.ndarray:
         """`names`, also where no detection has one."""
         return np.full(len(self.scores), None) if self.names is None else self.names
+
+    @property
+    def best_scores(self) -> np.ndarray:
+        """Each detection's score under its best class, which is what a threshold applies to."""
+        sureness = np.where(self.own_names.astype(bool), 1, np.sqrt(self.class_probs.max(1)))
+        return (self.scores * sureness).round(6)
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":

@@ -9,13 +9,11 @@ import numpy as np
 
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detections import Detections
+from aoi.pipeline.inference.detections import MIN_SCORE, Detections
 from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.model_manifest import ModelManifest, read_graphs, read_model_manifest
 from aoi.pipeline.rows import ScoredBox, Verdict
 from aoi.pipeline.scans.windows import PreparedImage, View
-
-MIN_SCORE = 0.005  # weaker predictions are not kept
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Detector:
         return cls(manifest, read_graphs(folder, manifest))
 
     def predict(self, views: Iterable[View]) -> list[ScoredBox]:
-        """The predictions for one image, in the pixels of the prepared image."""
+        """The model's own predictions for one image, in the pixels of the prepared image."""
         found = self.rule.detect(self.runner, views, len(self.manifest.classes))
         return self._as_rows(found, found.boxes)
 
@@ -60,7 +58,7 @@ class Detector:
                     uncovered.append(view.xyxy.tolist())
                 yield view
 
-        found = self.rule.detect(self.runner, noting_gaps(), len(self.manifest.classes))
+        found = self.rule.examine(self.runner, noting_gaps(), self.manifest)
         boxes = np.clip(image.warp.boxes_to_scan(found.boxes), 0, np.tile(image.size, 2)).round()
         predictions = self._as_rows(found, boxes)
         calls = self.rule.calls(predictions, self.manifest.threshold)
@@ -75,11 +73,13 @@ class Detector:
         """
         ranked = np.argsort(-found.class_probs, axis=1, kind="stable")[:, :2]
         probs = np.take_along_axis(found.class_probs, ranked, 1)
-        weights = np.column_stack([np.sqrt(probs[:, :1]), probs[:, 1:] / 2])
-        labels = np.array(self.manifest.classes, object)[ranked]
-        named = found.own_names.astype(bool)
-        labels[named, 0], weights[named, 0], weights[named, 1:] = found.own_names[named], 1, 0
-        scores = (found.scores[:, None] * weights).round(6)
+        labels, named = (
+            np.array(self.manifest.classes, object)[ranked],
+            found.own_names.astype(bool),
+        )
+        labels[named, 0] = found.own_names[named]
+        runner_up = np.where(named[:, None], 0, found.scores[:, None] * probs[:, 1:] / 2).round(6)
+        scores = np.column_stack([found.best_scores, runner_up])
         rows = [
             Box(label, *box).scored(score)
             for box, names, own in zip(boxes.tolist(), labels.tolist(), scores.tolist())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Runner
+from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.rows import JsonObject, ScoredBox, Verdict
 from aoi.pipeline.scans.windows import View, Window
 
@@ -29,6 +30,10 @@ class VerdictRule:
         (view,) = views
         assert view.planes is not None
         return runner.detect(view.planes)
+
+    def examine(self, runner: Runner, views: Iterable[View], manifest: ModelManifest) -> Detections:
+        """All that a verdict rests on: `detect`, and the task's checks beside the model."""
+        return self.detect(runner, views, len(manifest.classes))
 
     def calls(self, predictions: Sequence[ScoredBox], threshold: float) -> list[ScoredBox]:
         """The predictions that are reported, in their order."""

@@ -73,7 +73,8 @@ def _render(
 ) -> str:
     results, params = evaluation.results, evaluation.params
     test, task, images = results.test, results.task, results.scored("test")
-    units, names = Units.of(images), [*params.annotate.classes, _NONE]
+    units, classes = Units.of(images), params.annotate.classes
+    names = [*classes, *sorted(set(test.calls["label"]) - set(classes)), _NONE]
     pairs = confusions(test.predictions, test.labels, results.threshold, task.scoring.match)
     counts = Counter(zip(pairs["actual"].fillna(_NONE), pairs["predicted"].fillna(_NONE)))
     ways = slices(images)

@@ -9,7 +9,18 @@ _MIN_DIFFERENCE = 24  # grey levels, set by hand
 def difference(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Threshold the absolute difference of two (height, width) uint8 images, to 0 or 255.
 
-    A 2 x 2 erosion then removes the one-pixel slivers that ragged edges leave.
+    A 2 x 2 erosion then removes the one-pixel slivers that ragged edges leave. It would
+    remove hairlines too, so `hairlines` looks for those.
     """
     differs = cv2.threshold(cv2.absdiff(scan, template), _MIN_DIFFERENCE, 255, cv2.THRESH_BINARY)[1]
     return cv2.erode(differs, np.ones((2, 2), np.uint8))
+
+
+def hairlines(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Where two bilevel images differ, away from the template's edges, by more than a speck."""
+    edges = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    differs = scan ^ template
+    if not cv2.hasNonZero(inside := differs & ~edges):
+        return inside
+    in_a_line = cv2.boxFilter(differs & 1, -1, (3, 3), normalize=False) >= 3
+    return inside * in_a_line

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.midtones import Tones
+
 # Set by hand.
 _CELLS = 48  # the most along a side of the template
 _MIN_CELL_SIDE = 48  # px
@@ -50,13 +52,16 @@ class Levels:
 
     def binarise(self, grey: np.ndarray, x: int, y: int) -> np.ndarray:
         """Threshold the window at (x, y) to 0 or 255, in the template's polarity."""
-        middle = (self.dark + self.bright) / 2
-        inverted = self.dark.mean() > self.bright.mean()
-        if middle.size == 1:
-            mode = cv2.THRESH_BINARY_INV if inverted else cv2.THRESH_BINARY
-            return cv2.threshold(grey, float(middle[0, 0]), 255, mode)[1]
-        threshold = self._interpolate(middle, x, y, grey.shape, np.uint8)
-        return cv2.compare(grey, threshold, cv2.CMP_LE if inverted else cv2.CMP_GT)
+        return self._beyond(grey, self._at(self._middle, x, y, grey))
+
+    def split(self, grey: np.ndarray, x: int, y: int) -> Tones:
+        """`binarise`, and a mask of the pixels in the middle half between the two tones."""
+        middle, reach = (
+            self._at(grid, x, y, grey)
+            for grid in (self._middle, np.abs(self.bright - self.dark) / 4)
+        )
+        midtones = cv2.compare(cv2.absdiff(grey, middle), reach, cv2.CMP_LT)
+        return Tones(self._beyond(grey, middle), midtones)
 
     def flat_field(
         self, grey: np.ndarray, x: int, y: int, dark: float, bright: float
@@ -74,6 +79,20 @@ class Levels:
         """Mark the lattice samples that lie in the middle half between the two tones."""
         dark, bright = (_to_samples(level, samples) for level in (self.dark, self.bright))
         return np.abs(samples - (dark + bright) / 2) < np.abs(bright - dark) / 4
+
+    @property
+    def _middle(self) -> np.ndarray:
+        return (self.dark + self.bright) / 2
+
+    def _beyond(self, grey: np.ndarray, middle: np.ndarray) -> np.ndarray:
+        inverted = self.dark.mean() > self.bright.mean()
+        return cv2.compare(grey, middle, cv2.CMP_LE if inverted else cv2.CMP_GT)
+
+    def _at(self, grid: np.ndarray, x: int, y: int, grey: np.ndarray) -> np.ndarray:
+        """A grid of cells as uint8 pixels, for the window `grey` at (x, y)."""
+        if grid.size == 1:
+            return np.full_like(grey, grid[0, 0])
+        return self._interpolate(grid, x, y, grey.shape, np.uint8)
 
     def _interpolate(
         self, grid: np.ndarray, x: int, y: int, shape: tuple[int, ...], dtype: type

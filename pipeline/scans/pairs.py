@@ -4,16 +4,18 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import light
 from aoi.pipeline.scans.blas import single_threaded_blas
-from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.difference import difference, hairlines
+from aoi.pipeline.scans.midtones import SHARP, Tones
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template, read_template
@@ -40,6 +42,7 @@ class TilePair:
     quality: float | None  # share of the template's edges that the scan has within 1 px
     uncovered: float  # share of the tile that the scan does not reach
     difference: np.ndarray  # non-zero where the two differ by more than a ragged edge
+    blur: float  # px of Gaussian sigma by which the scan is softer than the template
 
 
 def template_tile(template: Template, box: np.ndarray, binarise: bool) -> np.ndarray:
@@ -54,10 +57,11 @@ class AlignedScan:
 
     `warp` maps the template to the scan, and `levels` are the grey levels of the scan's two tones.
     `midtones` is the fraction of samples that lie clear of edges and have neither tone.
+    Within the boxes `ignored`, (n, 4) xyxy in template px, the tiles repeat the template.
     """
 
     def __init__(self, scan: Raster, template: Template) -> None:
-        self.scan, self.template = scan, template
+        self.scan, self.template, self.ignored = scan, template, np.empty((0, 4), int)
         with single_threaded_blas():
             self.warp = register(scan, template)
             u, v = self.warp.grid(*template.lattice)
@@ -91,21 +95,58 @@ class AlignedScan:
         (x, y, right, bottom), (width, height) = box.tolist(), self.template.size
         with single_threaded_blas():
             grey, outside = self.warp.sample(self.scan, x, y, right - x, bottom - y)
-        scan = _normalise(grey, x, y, self.levels, self.template, binarise)
-        golden = template_tile(self.template, box, binarise)
-        binary = scan, golden
-        if not binarise:
-            binary = self.levels.binarise(grey, x, y), template_tile(self.template, box, True)
-        uncovered = 0.0
+        drawn = template_tile(self.template, box, True)
+        uncovered, unseen = 0.0, self._ignored_in(box)
         if outside is not None and outside.any():
-            np.copyto(scan, golden, where=outside)
-            np.copyto(*binary, where=outside)
-            within_rim = outside[
+            missed = outside if unseen is None else outside & ~unseen
+            within_rim = missed[
                 max(RIM - y, 0) : height - RIM - y, max(RIM - x, 0) : width - RIM - x
             ]
-            uncovered = float(within_rim.mean())
-        quality = _edge_agreement(*binary, outside) if rate else None
-        return TilePair(box, scan, golden, quality, uncovered, difference(scan, golden))
+            uncovered, unseen = (
+                float(within_rim.mean()),
+                outside if unseen is None else outside | unseen,
+            )
+        seen, blur = self._binarise(grey, drawn, x, y, unseen)
+        scan, golden = seen, drawn
+        if not binarise:
+            scan = _normalise(grey, x, y, self.levels, self.template, binarise)
+            golden = template_tile(self.template, box, binarise)
+        if unseen is not None:
+            np.copyto(scan, golden, where=unseen)
+            np.copyto(seen, drawn, where=unseen)
+        differs = difference(scan, golden)
+        if not cv2.hasNonZero(differs):
+            differs = hairlines(seen, drawn)
+        quality = _edge_agreement(seen, drawn, unseen) if rate else None
+        return TilePair(box, scan, golden, quality, uncovered, differs, blur)
+
+    def _binarise(
+        self, grey: np.ndarray, drawn: np.ndarray, x: int, y: int, unseen: np.ndarray | None
+    ) -> tuple[np.ndarray, float]:
+        """The scan's window at (x, y) in two tones, with its films, and `TilePair.blur`."""
+
+        @cache
+        def template() -> Tones:
+            return self.template.levels.split(
+                self.template.raster.window(x, y, *grey.shape[::-1]), x, y
+            )
+
+        seen = self.levels.split(grey, x, y)
+        if unseen is not None:
+            seen.midtones[unseen] = 0
+        excess = seen.blur**2 - (template().blur ** 2 if seen.blur > SHARP else 0)
+        return seen.with_films(drawn, lambda: template().midtones), max(excess, 0) ** 0.5
+
+    def _ignored_in(self, box: np.ndarray) -> np.ndarray | None:
+        """A boolean mask of a tile's pixels that are `ignored`. None if there is none."""
+        within = geometry.intersection(self.ignored, box)
+        within = within[geometry.areas(within) > 0] - np.tile(box[:2], 2)
+        if not len(within):
+            return None
+        mask = np.zeros(geometry.sizes(box)[::-1], bool)
+        for x1, y1, x2, y2 in within.astype(int).tolist():
+            mask[y1:y2, x1:x2] = True
+        return mask
 
 
 def align_files(scan: ImageSource, template: ImageSource) -> AlignedScan:

@@ -19,6 +19,11 @@ KINDS: dict[str, tuple[Shape, bool]] = {
 }
 EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
 
+# What the checks of the copper call a fault that is of none of these kinds.
+MISSING_COPPER, UNEXPLAINED = "missing copper", "unexplained"
+OVER_ETCH, UNDER_ETCH = "over-etch", "under-etch"
+FINDING_NAMES = ("open", "short", MISSING_COPPER, OVER_ETCH, UNDER_ETCH, UNEXPLAINED)
+
 
 def classes_by_kind(params: AnnotateParams) -> dict[str, str]:
     """For each kind, such as `open`, the class that a label of that name would get.

@@ -1,6 +1,7 @@
 """Finds out which tone a trained model takes for copper, by showing it painted defects."""
 
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ Tone = Literal["dark", "bright"]
 
 _SIDE = 256  # px of the probe
 _CLEAR_MAJORITY = 0.5  # the votes' lead, as a share of them all
+_ASKED: WeakKeyDictionary[Runner, Tone | None] = WeakKeyDictionary()
 
 
 def learnt_tone(runner: Runner, manifest: ModelManifest) -> Tone | None:
@@ -23,6 +25,12 @@ def learnt_tone(runner: Runner, manifest: ModelManifest) -> Tone | None:
     A model that calls a bright cut through a dark line `open` takes dark for copper, and one that
     calls it `short` takes bright for copper.
     """
+    if runner not in _ASKED:
+        _ASKED[runner] = _ask(runner, manifest)
+    return _ASKED[runner]
+
+
+def _ask(runner: Runner, manifest: ModelManifest) -> Tone | None:
     effect = {class_key(kind): 1 if eats else -1 for kind, eats in EATS_COPPER.items()}
     eats_copper = np.array([effect.get(class_key(name), 0) for name in manifest.classes])
     scan, template = _probe(min(_SIDE, manifest.grid.size))

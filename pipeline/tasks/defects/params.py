@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.params import (
@@ -18,12 +18,16 @@ from aoi.pipeline.params import (
 from aoi.pipeline.task import ModelSpec
 
 _FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), has_own_settings=True)
+# x, y, width and height
+Region = tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
 
 
 class ScanTiling(GridParams):
     """The section `tile`."""
 
     binarise: bool = True
+    ignore: dict[str, list[Region]] = Field(default_factory=dict)  # by the template's name
+    partial_template: bool = False
 
     @property
     def bilevel(self) -> bool:

@@ -1,23 +1,28 @@
 """A model sees the scan registered to its template, a tile at a time, beside the template."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
+from aoi.pipeline import boxes as geometry
 from aoi.pipeline import deeppcb
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
-from aoi.pipeline.scans.pairs import AlignedScan, align_files
+from aoi.pipeline.scans.pairs import AlignedScan, TilePair, align_files
 from aoi.pipeline.scans.preparation import Preparation, StoredImage
 from aoi.pipeline.scans.raster import ImageSource
 from aoi.pipeline.scans.windows import PreparedImage, View
 from aoi.pipeline.tasks.defects.params import ScanTiling
+from aoi.pipeline.tasks.defects.surroundings import check_nothing_outside
 from aoi.pipeline.tasks.defects.survey import Survey
 
 if TYPE_CHECKING:  # inspection does without Arrow
     from aoi.pipeline.scans.shards import PairWriter
+
+_MOST_BLUR = 1.75  # px of Gaussian sigma; set on DeepPCB's val split
 
 
 class ScanPreparation(Preparation[ScanTiling]):
@@ -37,33 +42,62 @@ class ScanPreparation(Preparation[ScanTiling]):
     def prepare(
         self, image: ImageSource, template: ImageSource | None, params: ScanTiling
     ) -> PreparedImage:
-        aligned = _align(image, template)
+        aligned = _align(image, template, params)
         views = (
             View(
                 tile.box,
                 (tile.scan, tile.template) if cv2.hasNonZero(tile.difference) else None,
                 bool(tile.uncovered),
             )
-            for tile in aligned.tiles(params.size, params.overlap, params.binarise, rate=False)
+            for tile in _sharp_tiles(aligned, params, rate=False)
         )
         return PreparedImage(views, aligned.warp, aligned.scan.size)
 
     def store(
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
     ) -> StoredImage:
-        aligned = _align(image, template)
+        aligned = _align(image, template, params)
         survey = Survey(aligned)
         tiles: list[TileNotes] = [
             {**survey.add(tile), **shards.add([tile.scan, tile.template])}
-            for tile in aligned.tiles(params.size, params.overlap, params.binarise)
+            for tile in _sharp_tiles(aligned, params, rate=True)
         ]
         return StoredImage(survey.alignment(), tiles)
 
 
-def _align(scan: ImageSource, template: ImageSource | None) -> AlignedScan:
+def _align(scan: ImageSource, template: ImageSource | None, params: ScanTiling) -> AlignedScan:
     if template is None:
         raise InputError("has no template")
-    return align_files(scan, template)
+    aligned = align_files(scan, template)
+    if not params.partial_template:
+        check_nothing_outside(aligned)
+    aligned.ignored = _ignored_boxes(template, params)
+    return aligned
+
+
+def _ignored_boxes(template: ImageSource, params: ScanTiling) -> np.ndarray:
+    """The regions of `tile.ignore` that are for this template, as xyxy. An array has no name."""
+    path = Path("" if isinstance(template, np.ndarray) else template)
+    names = path.name.casefold(), path.stem.casefold()
+    boxes = [
+        (x, y, x + width, y + height)
+        for name, regions in params.ignore.items()
+        if name == "*" or name.casefold() in names
+        for x, y, width, height in regions
+    ]
+    return np.array(boxes, int).reshape(-1, 4)
+
+
+def _sharp_tiles(aligned: AlignedScan, params: ScanTiling, rate: bool) -> Iterator[TilePair]:
+    """The scan's tiles. Raises InputError at one that is too blurred to show a small defect."""
+    for tile in aligned.tiles(params.size, params.overlap, params.binarise, rate):
+        if tile.blur > _MOST_BLUR:
+            x, y = aligned.warp.to_scan(geometry.centres(tile.box)[None])[0]
+            raise InputError(
+                f"is too blurred to judge around {x:.0f}, {y:.0f}: by {tile.blur:.1f} px more than "
+                f"its template, and {_MOST_BLUR} is the limit"
+            )
+        yield tile
 
 
 PLUGIN = ScanPreparation()

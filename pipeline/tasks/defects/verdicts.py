@@ -5,20 +5,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.inference.verdicts import VerdictRule
+from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.rows import ScoredBox, Verdict
 from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.scans.windows import View, Window
-from aoi.pipeline.tasks.defects.large_difference import with_large_differences
+from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
+from aoi.pipeline.tasks.defects.copper.tile_check import check_tile
+from aoi.pipeline.tasks.defects.learnt_tone import learnt_tone
 
 if TYPE_CHECKING:  # inspection does without Arrow
     from aoi.pipeline.scans.shards import TileStore
 
 
 class ScanVerdicts(VerdictRule):
-    """Tiles that equal their template are skipped, and detections are merged across seams."""
+    """The model and the checks of the copper see each tile that differs from its template.
+
+    What they find is merged across seams.
+    """
 
     def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
         for tile in tiles:
@@ -31,9 +38,27 @@ class ScanVerdicts(VerdictRule):
         grid, found, nothing = [], [], Detections.none(classes)
         for view in views:
             grid.append(view.xyxy)
-            pair = view.planes
-            found.append(with_large_differences(runner.detect(pair), pair) if pair else nothing)
+            found.append(runner.detect(view.planes) if view.planes else nothing)
         return merge_tiles(np.array(grid), found)
+
+    def examine(self, runner: Runner, views: Iterable[View], manifest: ModelManifest) -> Detections:
+        grid, found, findings, nothing = [], [], [], Detections.none(len(manifest.classes))
+        for view in views:
+            own, flaws = nothing, []
+            if pair := view.planes:
+                own = runner.detect(pair)
+                called = own.boxes[own.best_scores >= manifest.threshold]
+                flaws = check_tile(pair, manifest.tile.bilevel, called)
+            grid.append(view.xyxy)
+            found.append(own)
+            size = geometry.sizes(view.xyxy)
+            findings.append(
+                as_findings(flaws, size, learnt_tone(runner, manifest), manifest)
+                if flaws
+                else nothing
+            )
+        by_model, by_rules = (merge_tiles(np.array(grid), each) for each in (found, findings))
+        return with_findings(by_model, by_rules, manifest.threshold)
 
     def decide(
         self, calls: Sequence[ScoredBox], uncovered: Sequence[list[int]]

@@ -79,7 +79,7 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The labels that a detection can have."""
+        """The classes that the model was trained on."""
         return tuple(self._manifest.classes)
 
     @property

@@ -66,11 +66,13 @@ def command(
         own = tables_of(now)
         images = own.images[own.images["state"] != "excluded"]
         images = images[images["split"].isin(splits)] if splits else images
-        boxes = own.boxes
+        boxes, classes = own.boxes, list(own.classes)
         if predictions:
             if own.threshold is None or not images["predicted"].all():
                 raise InputError(f"{name} lacks up-to-date predictions; run `dvc repro`")
             boxes = own.predictions[own.predictions["score"] >= min_score]
+            if not boxes["label"].isin(classes).all():
+                classes = dataset.task.predicted_labels(classes)
         boxes_of = tables.by_image(boxes, ImageBox)
 
         def items() -> Iterator[exporting.Item]:
@@ -89,7 +91,7 @@ def command(
                 else:
                     yield whole
 
-        written = exporting.export(items(), format_name, dataset.params.annotate.classes, out)
+        written = exporting.export(items(), format_name, classes, out)
     total = sum(len(picture.boxes) for picture in written)
     click.echo(
         f"{out}: {counted(total, 'box', 'boxes')} "

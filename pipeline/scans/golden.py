@@ -1,0 +1,50 @@
+"""Builds a golden image from unlabelled scans of one design, as their median."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.pairs import AlignedScan
+from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.scans.template import read_template
+
+FEWEST_SCANS, MOST_SCANS = 3, 25
+_TILE, _OVERLAP = 640, 0  # px
+
+
+def golden_image(scans: Sequence[Path]) -> np.ndarray:
+    """The median of `scans`, each registered to the first and lit like it, in the first's pixels.
+
+    A defect is gone from it unless half of the scans have one in the same place.
+    """
+    if not FEWEST_SCANS <= len(scans) <= MOST_SCANS:
+        raise InputError(f"a golden image is made from {FEWEST_SCANS} to {MOST_SCANS} scans")
+    first_with: dict[str, Path] = {}
+    for scan in scans:
+        if (content := files.hash_file(scan)) in first_with:
+            raise InputError(f"{scan} repeats {first_with[content]}, whose defects would then stay")
+        first_with[content] = scan
+    with _naming(scans[0]):
+        reference = read_template(scans[0])
+    aligned = []
+    for scan in scans:
+        with _naming(scan):
+            aligned.append(AlignedScan(read_raster(scan), reference))
+
+    golden = np.empty(reference.size[::-1], np.uint8)
+    for tiles in zip(*(each.tiles(_TILE, _OVERLAP, False, rate=False) for each in aligned)):
+        x, y, right, bottom = tiles[0].box.tolist()
+        golden[y:bottom, x:right] = np.median([tile.scan for tile in tiles], axis=0)
+    return golden
+
+
+@contextmanager
+def _naming(scan: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{scan}: {error}") from None

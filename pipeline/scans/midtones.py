@@ -1,0 +1,90 @@
+"""Reads the grey values that a threshold would lose: thin films, faint hairlines, and blur.
+
+A midtone is a pixel in the middle half between a board's two tones. Masks are uint8, 0 or 255.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.scans.difference import difference
+
+_BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in standard deviations of a Gaussian blur
+# Set by hand.
+SHARP = 0.9  # px of blur, below which it is not measured closely
+_LEAST_EDGE = 100  # px of edge in a tile, for its blur to be measured
+_LEAST_FILM = 3  # px
+_CHANCE = 1e-4  # that a tile's noise makes a film
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_SHAPES_PER_PIXEL = 7  # by which the number of 8-connected shapes grows with each pixel
+
+
+@dataclass(frozen=True)
+class Tones:
+    """A tile as `Levels.split` gives it."""
+
+    binary: np.ndarray
+    midtones: np.ndarray
+
+    @cached_property
+    def blur(self) -> float:
+        """The standard deviation, in px, of the Gaussian blur that would make edges so soft."""
+        edges = cv2.morphologyEx(self.binary, cv2.MORPH_GRADIENT, _square(1))
+        length = cv2.countNonZero(edges) / 2
+        if length < _LEAST_EDGE:
+            return 0.0
+        per_pixel = 1 / length / _BAND_PER_SIGMA
+        if (at_most := cv2.countNonZero(self.midtones) * per_pixel) < SHARP:
+            return at_most
+        return cv2.countNonZero(self.midtones & cv2.dilate(edges, _square(2))) * per_pixel
+
+    def with_films(self, drawn: np.ndarray, drawn_midtones: Callable[[], np.ndarray]) -> np.ndarray:
+        """`binary`, with each patch of midtones that no edge explains turned into a difference.
+
+        This is hysteresis thresholding. So a film of copper that is too thin to be dark still
+        bridges a gap, and a hairline is not lost by falling between two pixels. `drawn` is the
+        binarised template, whose midtones are asked for only if there is such a patch.
+        """
+        reach = 1 + max(math.ceil(self.blur * _BAND_PER_SIGMA - 0.25), 1)
+        seeds = self.midtones & ~_between(drawn, ~drawn, 1)
+        if cv2.countNonZero(seeds) < _LEAST_FILM:
+            return self.binary
+        full = ~self.midtones
+        seeds = _without_noise(seeds & ~_between(self.binary & full, ~self.binary & full, reach))
+        if not cv2.hasNonZero(seeds):
+            return self.binary
+        # What the template has too, or blurs into, is no film. Nor is the rim of a solid defect.
+        thin = [cv2.morphologyEx(t, cv2.MORPH_TOPHAT, _CROSS) for t in (drawn, ~drawn)]
+        known = thin[0] | thin[1] | difference(self.binary, drawn)
+        seeds &= ~cv2.dilate(cv2.dilate(known, _square(1)) | drawn_midtones(), _square(1))
+        darker, brighter = (
+            self.midtones & cv2.dilate(seeds & tone, _square(reach + 2)) for tone in (drawn, ~drawn)
+        )
+        return (self.binary | brighter) & ~darker
+
+
+def _between(bright: np.ndarray, dark: np.ndarray, reach: int) -> np.ndarray:
+    """The pixels that have both tones within `reach` px. Beyond the tile there may be either."""
+    near = [cv2.dilate(tone, _square(reach), borderValue=(255,)) for tone in (bright, dark)]
+    return near[0] & near[1]
+
+
+def _without_noise(mask: np.ndarray) -> np.ndarray:
+    """The blobs that are too large to come by chance, given how many lone pixels there are."""
+    in_blob = cv2.boxFilter(mask & 1, -1, (3, 3), normalize=False) & mask
+    if in_blob.max() < _LEAST_FILM:
+        return np.zeros_like(mask)
+    _, blobs, stats, _ = cv2.connectedComponentsWithStats(mask)
+    areas = stats[:, cv2.CC_STAT_AREA]
+    density = min((areas[areas < _LEAST_FILM].sum() + 1) / mask.size, 0.1)
+    least = math.log(_CHANCE / mask.size) / math.log(_SHAPES_PER_PIXEL * density)
+    is_kept = areas >= max(least, _LEAST_FILM)
+    return mask * is_kept[blobs] if is_kept[1:].any() else np.zeros_like(mask)
+
+
+def _square(reach: int) -> np.ndarray:
+    return np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)

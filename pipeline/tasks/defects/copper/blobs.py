@@ -1,0 +1,42 @@
+"""Finds differences of any shape that are too large to come from etching or alignment."""
+
+import cv2
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of, square
+
+# Set on DeepPCB's trainval list. Lengths are in px.
+_TOLERANCE = 3  # by which an edge may stray
+_LEAST_AREA = 40  # of a blob beyond the tolerance
+_LEAST_LENGTH = 16  # or its length, however thin it is
+_CONTEXT = 10  # around a blob, within which a region that it wipes out must end
+
+
+def blob_flaws(scan: np.ndarray, template: np.ndarray) -> list[Flaw]:
+    """The sizeable blobs of a bilevel tile that have a tone which the template lacks nearby."""
+    flaws = []
+    for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
+        beyond = seen & ~cv2.dilate(drawn, square(2 * _TOLERANCE + 1))
+        flaws += [
+            _whole_region(flaw, seen, drawn) or flaw
+            for flaw in flaws_of(beyond, "other", bright)
+            if flaw.area >= _LEAST_AREA or geometry.sizes(flaw.box).max() >= _LEAST_LENGTH
+        ]
+    return flaws
+
+
+def _whole_region(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> Flaw | None:
+    """The region of the template that `blob` wipes out, if it does. The masks are of its tone."""
+    tile = np.array([0, 0, *drawn.shape[::-1]])
+    window = geometry.intersection(blob.box + _CONTEXT * np.array([-1, -1, 1, 1]), tile)
+    x1, y1, x2, y2 = window.tolist()
+    seen, drawn = seen[y1:y2, x1:x2], drawn[y1:y2, x1:x2]
+    _, regions, stats, _ = cv2.connectedComponentsWithStats(~drawn)
+    lost = np.bincount(regions[seen > drawn], minlength=len(stats))
+    x, y, width, height, area = stats[lost.argmax()].tolist()
+    box = np.array([x1 + x, y1 + y, x1 + x + width, y1 + y + height])
+    goes_on = ((box == window) & (box != tile)).any()
+    if goes_on or lost.max() < max((1 - LEFT_OF_GONE) * area, blob.area):
+        return None
+    return Flaw("gone", blob.brighter, box, area)

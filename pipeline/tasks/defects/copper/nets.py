@@ -1,0 +1,140 @@
+"""Compares the nets of a scan with its template's, as an electrical test would.
+
+Both tones are labelled by connected components, so it need not be known which is copper. A cut
+through a loop splits no net, but it does join the two regions of substrate beside it. Labelling is
+slow, and is done only around the places where a connection can have changed.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of, flaws_of, square
+
+# Set on DeepPCB's trainval list. Lengths are in px, and areas in square px.
+_CELL = 16
+_CONTEXT = 2  # cells on each side of a suspect place that are labelled with it
+_LEAST_SHARED = 12  # area that two regions must share to be the same
+_LEAST_GONE = 30  # area of a region, for its loss to count
+_SPECK_WINDOW, _FEWEST_SPECKS = 41, 3  # so many in such a square are noise
+_STRAIGHT = 7  # the length of a run of one tone that is no chance
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> list[Flaw]:
+    """The regions that are joined, split or gone in a bilevel tile, outside the mask `called`."""
+    suspect = _suspect(scan, template) | _suspect(~scan, ~template)
+    suspect &= ~called
+    if (points := cv2.findNonZero(suspect)) is None:
+        return []
+    cells = np.zeros(np.add(scan.shape, _CELL - 1) // _CELL, np.uint8)
+    cells[*(points.reshape(-1, 2) // _CELL).T[::-1]] = 1
+    # A short that is called must not make each speck between its two nets look like another.
+    flaws, mended = [], cv2.copyTo(template, called, scan.copy())
+    for x1, y1, x2, y2 in boxes_of(cv2.dilate(cells, square(2 * _CONTEXT + 1)))[0] * _CELL:
+        window = np.s_[y1:y2, x1:x2]
+        flaws += [
+            replace(flaw, box=flaw.box + np.tile([x1, y1], 2))
+            for flaw in _compare(mended[window], template[window], suspect[window])
+        ]
+    return flaws
+
+
+def _suspect(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Where the inside of a drawn feature is not seen, and not because its edge has only moved.
+
+    The seen feature then lies either on both sides of the place, or nowhere near it.
+    """
+    near = cv2.dilate(seen, square(5))
+    return cv2.erode(drawn, square(3)) & ~seen & (cv2.erode(near, square(5)) | ~near)
+
+
+def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> list[Flaw]:
+    noise = _noise(scan, suspect)
+    scan, near = _without_crossings(scan ^ noise, template), cv2.dilate(suspect ^ noise, square(5))
+    flaws = []
+    for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
+        # A neck or a crack in the template that is under 3 px wide may go either way.
+        apart, together = (
+            cv2.connectedComponents(cv2.morphologyEx(drawn, operation, _CROSS))[1]
+            for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN)
+        )
+        regions = cv2.connectedComponents(seen)[1]
+        flaws += flaws_of(_bridges(apart, regions) & near, "connection", bright)
+        flaws += flaws_of(_bridges(regions, together) & near, "connection", not bright)
+        if cv2.countNonZero(suspect & drawn) >= _LEAST_GONE / 5:  # about the inside of the smallest
+            flaws += flaws_of(_gone(together, seen, suspect), "gone", not bright)
+    return flaws
+
+
+def _noise(scan: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """The suspect pixels among specks so dense that they chain up by chance.
+
+    A pixel in a straight run is not one of them.
+    """
+    count, _, _, centres = cv2.connectedComponentsWithStats(suspect)
+    specks = np.zeros_like(suspect)
+    if count <= _FEWEST_SPECKS:
+        return specks
+    specks[*centres[1:].round().astype(int).T[::-1]] = 1
+    dense = cv2.boxFilter(specks, -1, (_SPECK_WINDOW, _SPECK_WINDOW), normalize=False)
+    noise = suspect & cv2.compare(dense, _FEWEST_SPECKS, cv2.CMP_GE)
+    for tone in (scan, ~scan):
+        for shape in ((1, _STRAIGHT), (_STRAIGHT, 1)):
+            noise &= ~cv2.erode(tone, np.ones(shape, np.uint8))
+    return noise
+
+
+def _without_crossings(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Where both tones meet diagonally in 2 x 2 pixels, cut the one that the template has there.
+
+    A diagonal line of one pixel would otherwise cut nothing.
+    """
+    upper, lower = scan[:-1], scan[1:]
+    down = upper ^ lower
+    y, x = np.nonzero((upper[:, :-1] ^ upper[:, 1:]) & down[:, :-1] & down[:, 1:])
+    is_new = (scan[y, x] != template[y, x]) | (scan[y + 1, x + 1] != template[y + 1, x + 1])
+    scan = scan.copy()
+    scan[y, x + is_new] = scan[y, x + ~is_new]
+    return scan
+
+
+def _gone(regions: np.ndarray, seen: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """A mask of the template's suspect `regions` of which next to nothing is `seen`."""
+    size = np.bincount(regions.ravel())
+    left, doubted = (np.bincount(regions[m > 0], minlength=len(size)) for m in (seen, suspect))
+    is_gone = (size >= _LEAST_GONE) & (left <= LEFT_OF_GONE * size) & (doubted > 0)
+    is_gone[0] = False
+    return is_gone[regions].view(np.uint8)
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of labels that some pixel has in two label images, and how many pixels have it."""
+    first, second = first.ravel(), second.ravel()
+    # Runs of one pair are counted first, which leaves far less to sort.
+    starts = np.flatnonzero(np.r_[True, (first[1:] != first[:-1]) | (second[1:] != second[:-1])])
+    keys = first[starts].astype(np.int64) << 32 | second[starts]
+    pairs, pair_of_run = np.unique(keys, return_inverse=True)
+    counts = np.bincount(pair_of_run, np.diff(starts, append=len(first)))
+    return pairs >> 32, pairs & 0xFFFFFFFF, counts
+
+
+def _bridges(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """A mask of the places where a region of `wholes` leads from one of `parts` to another.
+
+    Both are label images. Such a place is where the whole crosses the Voronoi boundary between two
+    of its parts.
+    """
+    if parts.max() < 2:
+        return np.zeros(parts.shape, np.uint8)
+    part_of, whole_of, shared = _overlaps(parts, wholes)
+    same = (part_of > 0) & (whole_of > 0) & (shared >= _LEAST_SHARED)
+    part_of, whole_of = part_of[same], whole_of[same]
+    joining = np.flatnonzero(np.bincount(whole_of) > 1)
+    if not len(joining):
+        return np.zeros(parts.shape, np.uint8)
+    joined = np.isin(parts, part_of[np.isin(whole_of, joining)])
+    nearest = cv2.distanceTransformWithLabels((~joined).view(np.uint8), cv2.DIST_L1, 3)[1]
+    between = cv2.morphologyEx(nearest.astype(np.float32), cv2.MORPH_GRADIENT, square(3)) > 0
+    return (between & ~joined & np.isin(wholes, joining)).view(np.uint8)

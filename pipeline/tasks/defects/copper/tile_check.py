@@ -1,0 +1,72 @@
+"""Runs the checks of the copper on one tile, and keeps one flaw for each fault."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from aoi.pipeline import boxes as geometry
+from aoi.pipeline.scans.light import Levels
+from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.tasks.defects.copper.blobs import blob_flaws
+from aoi.pipeline.tasks.defects.copper.flaw import Flaw
+from aoi.pipeline.tasks.defects.copper.nets import net_flaws
+from aoi.pipeline.tasks.defects.copper.widths import width_flaws
+
+# Set on DeepPCB's trainval list.
+# Px along a tile's border, where a feature that lies just beyond it can peep in.
+_RIM, _RIM_FOR_CONNECTIONS = 2, 8
+_LARGEST_BRIDGE = 600  # square px; a larger blob is more than the open or short that it causes
+_LEAST_CONTRAST = 40  # grey levels between the tones of a tile that is not binarised
+_NEAR = 4  # px
+
+
+def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray) -> list[Flaw]:
+    """The flaws of a scan's tile. Connections and widths are not checked in the boxes `calls`."""
+    if not (tones := pair if bilevel else _binarised(pair)):
+        return []
+    scan, template = tones
+    called = np.zeros_like(scan)
+    for x1, y1, x2, y2 in calls.round().astype(int).tolist():
+        called[y1:y2, x1:x2] = 255
+    flaws = [*net_flaws(scan, template, called), *width_flaws(scan, template, called)]
+    flaws = [flaw for flaw in flaws + blob_flaws(scan, template) if not _is_on_rim(flaw, scan)]
+    return _one_for_each_fault(flaws) if len(flaws) > 1 else flaws
+
+
+def _is_on_rim(flaw: Flaw, tile: np.ndarray) -> bool:
+    rim = _RIM_FOR_CONNECTIONS if flaw.change == "connection" else _RIM
+    return min(*flaw.box[2:], *(tile.shape[::-1] - flaw.box[:2])) <= rim
+
+
+def _binarised(pair: Planes) -> Planes:
+    """A flat-field corrected pair in two tones, by Otsu's threshold. Empty if it has only one."""
+    both = np.vstack(pair)
+    is_bright = cv2.threshold(both, 0, 255, cv2.THRESH_OTSU)[1]
+    dark, bright = (cv2.mean(both, mask)[0] for mask in (~is_bright, is_bright))
+    if bright - dark < _LEAST_CONTRAST or is_bright.min() == is_bright.max():
+        return ()
+    levels = Levels.constant(pair[0].shape[::-1], dark, bright)
+    scan, template = (levels.split(plane, 0, 0) for plane in pair)
+    return scan.with_films(template.binary, lambda: template.midtones), template.binary
+
+
+def _one_for_each_fault(flaws: list[Flaw]) -> list[Flaw]:
+    """Drop each flaw that is only part of another, or a consequence of it."""
+    boxes = np.array([flaw.box for flaw in flaws], float)
+    reach = geometry.around(geometry.centres(boxes), geometry.sizes(boxes) + 2 * _NEAR)
+    inner, outer = geometry.overlapping(boxes, reach)
+    within = (inner != outer) & geometry.contains(reach[outer], boxes[inner])
+    flaws, dropped = list(flaws), set()
+    for i, j in zip(inner[within].tolist(), outer[within].tolist()):
+        part, whole = flaws[i], flaws[j]
+        if part.brighter != whole.brighter or j in dropped:
+            continue
+        if part.change == "gone" and whole.change != "gone" and part.area > whole.area / 2:
+            continue
+        if part.change == "connection" and whole.change == "width":
+            continue
+        if part.change == "connection" and whole.change == "other" and whole.area < _LARGEST_BRIDGE:
+            flaws[j] = replace(whole, change="connection")
+        dropped.add(i)
+    return [flaw for number, flaw in enumerate(flaws) if number not in dropped]
