@@ -202,11 +202,11 @@ def _tone_levels(
         for mean, w in zip(means, weights)
     ]
     for _ in range(_REFINEMENTS):
-        # Light falls on both tones alike, so either one tells its gain. A sample on the wrong
-        # side of the middle is a defect: a large one must not be taken for a shadow.
+        # Light falls on both tones alike, so either one tells its gain. A sample that is far from
+        # its tone is a defect or a film: a large one must not be taken for a shadow.
         dark_at, bright_at = (_to_samples(level, samples) for level in levels)
         expected = np.where(bright, bright_at, dark_at)
-        agrees = usable & (np.abs(grey - expected) < np.abs(bright_at - dark_at) / 2)
+        agrees = usable & (np.abs(grey - expected) < np.abs(bright_at - dark_at) / 4)
         observed, predicted = (
             cv2.GaussianBlur(_by_cell(value * expected * agrees).sum(-1), (0, 0), _GAIN_SIGMA)
             for value in (grey, expected)

@@ -19,8 +19,8 @@ SHARP = 0.9  # px of blur, below which it is not measured closely
 _LEAST_EDGE = 100  # px of edge in a tile, for its blur to be measured
 _LEAST_FILM = 3  # px
 _CHANCE = 1e-4  # that a tile's noise makes a film
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _SHAPES_PER_PIXEL = 7  # by which the number of 8-connected shapes grows with each pixel
+_CROSS, _BLOCK = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), np.ones((2, 2), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,16 @@ class Tones:
         binarised template, whose midtones are asked for only if there is such a patch.
         """
         reach = 1 + max(math.ceil(self.blur * _BAND_PER_SIGMA - 0.25), 1)
-        seeds = self.midtones & ~_between(drawn, ~drawn, 1)
-        if cv2.countNonZero(seeds) < _LEAST_FILM:
+        inside = ~_between(drawn, ~drawn, 1)
+        if not cv2.hasNonZero(self.midtones & inside):
             return self.binary
-        full = ~self.midtones
-        seeds = _without_noise(seeds & ~_between(self.binary & full, ~self.binary & full, reach))
+        # An edge has both full tones beside it. A hairline has only dots of one.
+        bright, dark = (
+            cv2.dilate(cv2.erode(tone & ~self.midtones, _BLOCK), _BLOCK, anchor=(0, 0))
+            for tone in (self.binary, ~self.binary)
+        )
+        off_tone = (self.midtones | (self.binary ^ drawn)) & inside & ~_between(bright, dark, reach)
+        seeds = self.midtones & _without_noise(off_tone)
         if not cv2.hasNonZero(seeds):
             return self.binary
         # What the template has too, or blurs into, is no film. Nor is the rim of a solid defect.

@@ -90,6 +90,7 @@ FAULTS = {
     "a plane gone": (painted((40, 450, 500, 660), grey=255), "missing copper", (270, 555)),
     "a hole filled": (painted((80, 480, 120, 520), grey=0), "unexplained", (100, 500)),
     "a loose thread": (stroke((540, 450), (600, 640), 0), "unexplained", (570, 545)),
+    "a wide haze": (painted((850, 420, 1000, 450), grey=165), "unexplained", (925, 435)),
     "a stain": (painted((560, 600, 600, 640), grey=160), "unexplained", (580, 620)),
     "traces too narrow": (etched(cv2.dilate, 3), "over-etch", (310, 230)),
     "gaps too narrow": (etched(cv2.erode, 4), "under-etch", (310, 230)),

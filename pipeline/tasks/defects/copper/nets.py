@@ -18,6 +18,7 @@ _CONTEXT = 2  # cells on each side of a suspect place that are labelled with it
 _LEAST_SHARED = 12  # area that two regions must share to be the same
 _LEAST_GONE = 30  # area of a region, for its loss to count
 _SPECK_WINDOW, _FEWEST_SPECKS = 41, 3  # so many in such a square are noise
+_LARGEST_SPECK = 6
 _STRAIGHT = 7  # the length of a run of one tone that is no chance
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -73,13 +74,14 @@ def _noise(scan: np.ndarray, suspect: np.ndarray) -> np.ndarray:
 
     A pixel in a straight run is not one of them.
     """
-    count, _, _, centres = cv2.connectedComponentsWithStats(suspect)
+    count, blobs, stats, centres = cv2.connectedComponentsWithStats(suspect)
     specks = np.zeros_like(suspect)
     if count <= _FEWEST_SPECKS:
         return specks
-    specks[*centres[1:].round().astype(int).T[::-1]] = 1
+    is_speck = stats[:, cv2.CC_STAT_AREA] <= _LARGEST_SPECK
+    specks[*centres[is_speck].round().astype(int).T[::-1]] = 1
     dense = cv2.boxFilter(specks, -1, (_SPECK_WINDOW, _SPECK_WINDOW), normalize=False)
-    noise = suspect & cv2.compare(dense, _FEWEST_SPECKS, cv2.CMP_GE)
+    noise = suspect * is_speck[blobs] & cv2.compare(dense, _FEWEST_SPECKS, cv2.CMP_GE)
     for tone in (scan, ~scan):
         for shape in ((1, _STRAIGHT), (_STRAIGHT, 1)):
             noise &= ~cv2.erode(tone, np.ones(shape, np.uint8))
