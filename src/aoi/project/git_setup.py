@@ -18,7 +18,7 @@ _RESULTS = [pattern.format("*") for pattern in outputs.RESULTS]
 _HASHED = ["data/corrections/**", FROM_SCRATCH, "models/*/model.json", *_RESULTS]
 _ATTRIBUTES = [
     "/data/raw/*.dvc merge=aoi-data",
-    *(f"/{pattern} merge=aoi-ours" for pattern in ("dvc.lock", *_RESULTS)),
+    *(f"/{pattern} merge=aoi-ours" for pattern in ("dvc.lock", "params.yaml", *_RESULTS)),
     *(f"/{folder}/.gitignore merge=union" for folder in ("data/raw", "data/derived", "models")),
     *(f"/{pattern} -text" for pattern in _HASHED),
 ]

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from aoi.pipeline.errors import Finding, InputError, raise_errors
 from aoi.project import git, outputs, params_file, pointers
 from aoi.project.dataset import say
+from aoi.project.params_merging import merge_params
 
 if TYPE_CHECKING:
     from aoi.project.dvc_store import DvcStore, FileHashes
@@ -28,9 +29,11 @@ class Sides:
 
 
 def merge_file(path: Path, sides: Sides) -> str | None:
-    """The merged text of a pointer, dvc.lock or a result. None for any other file."""
+    """The merged text of a pointer, dvc.lock, params.yaml or a result. None leaves it to git."""
     if path.name == "dvc.lock":
         return _merge_lock(sides)
+    if path.name == params_file.FILE:
+        return merge_params(sides.base, sides.ours, sides.theirs)
     if path.suffix == ".dvc":
         return merge_pointer(path, sides)
     # Results cannot be merged, only made again, so either side will do.

@@ -117,10 +117,16 @@ def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetPara
         raise InputError("\n".join(causes)) from None
 
 
-def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
-    """Store every setting of `params`, and keep the file's comments and order."""
+def editing_yaml() -> YAML:
+    """A reader and writer that keeps comments, order and quotes."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 1000
+    return yaml
+
+
+def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
+    """Store every setting of `params`, and keep the file's comments and order."""
+    yaml = editing_yaml()
     content = yaml.load(_read(root))
     content["datasets"].fa.set_block_style()
     if _is_shared(content["datasets"].get(name)):  # editing it would change another dataset too
