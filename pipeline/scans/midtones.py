@@ -59,13 +59,13 @@ class Tones:
             for tone in (self.binary, ~self.binary)
         )
         off_tone = (self.midtones | (self.binary ^ drawn)) & inside & ~_between(bright, dark, reach)
-        seeds = self.midtones & _without_noise(off_tone)
-        if not cv2.hasNonZero(seeds):
+        if _most_in_a_block(off_tone) < _LEAST_FILM:
             return self.binary
         # What the template has too, or blurs into, is no film. Nor is the rim of a solid defect.
         thin = [cv2.morphologyEx(t, cv2.MORPH_TOPHAT, _CROSS) for t in (drawn, ~drawn)]
         known = thin[0] | thin[1] | difference(self.binary, drawn)
-        seeds &= ~cv2.dilate(cv2.dilate(known, _square(1)) | drawn_midtones(), _square(1))
+        off_tone &= ~cv2.dilate(cv2.dilate(known, _square(1)) | drawn_midtones(), _square(1))
+        seeds = self.midtones & _without_noise(off_tone)
         darker, brighter = (
             self.midtones & cv2.dilate(seeds & tone, _square(reach + 2)) for tone in (drawn, ~drawn)
         )
@@ -80,8 +80,7 @@ def _between(bright: np.ndarray, dark: np.ndarray, reach: int) -> np.ndarray:
 
 def _without_noise(mask: np.ndarray) -> np.ndarray:
     """The blobs that are too large to come by chance, given how many lone pixels there are."""
-    in_blob = cv2.boxFilter(mask & 1, -1, (3, 3), normalize=False) & mask
-    if in_blob.max() < _LEAST_FILM:
+    if _most_in_a_block(mask) < _LEAST_FILM:
         return np.zeros_like(mask)
     _, blobs, stats, _ = cv2.connectedComponentsWithStats(mask)
     areas = stats[:, cv2.CC_STAT_AREA]
@@ -89,6 +88,11 @@ def _without_noise(mask: np.ndarray) -> np.ndarray:
     least = math.log(_CHANCE / mask.size) / math.log(_SHAPES_PER_PIXEL * density)
     is_kept = areas >= max(least, _LEAST_FILM)
     return mask * is_kept[blobs] if is_kept[1:].any() else np.zeros_like(mask)
+
+
+def _most_in_a_block(mask: np.ndarray) -> int:
+    """The most pixels in any 3 x 3 block around one. That is quicker to find than an area."""
+    return int((cv2.boxFilter(mask & 1, -1, (3, 3), normalize=False) & mask).max())
 
 
 def _square(reach: int) -> np.ndarray:
