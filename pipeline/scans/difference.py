@@ -16,6 +16,12 @@ def difference(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     return cv2.erode(differs, np.ones((2, 2), np.uint8))
 
 
+def without_hairlines(mask: np.ndarray) -> np.ndarray:
+    """The parts of a mask that a 2 x 2 block fits into."""
+    block = np.ones((2, 2), np.uint8)
+    return cv2.dilate(cv2.erode(mask, block), block, anchor=(0, 0))
+
+
 def hairlines(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Where two bilevel images differ, away from the template's edges, by more than a speck."""
     edges = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))

@@ -11,7 +11,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import difference
+from aoi.pipeline.scans.difference import difference, without_hairlines
 
 _BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in standard deviations of a Gaussian blur
 # Set by hand.
@@ -20,7 +20,7 @@ _LEAST_EDGE = 100  # px of edge in a tile, for its blur to be measured
 _LEAST_FILM = 3  # px
 _CHANCE = 1e-4  # that a tile's noise makes a film
 _SHAPES_PER_PIXEL = 7  # by which the number of 8-connected shapes grows with each pixel
-_CROSS, _BLOCK = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), np.ones((2, 2), np.uint8)
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,7 @@ class Tones:
         if not cv2.hasNonZero(self.midtones & inside):
             return self.binary
         # An edge has both full tones beside it. A hairline has only dots of one.
-        bright, dark = (
-            cv2.dilate(cv2.erode(tone & ~self.midtones, _BLOCK), _BLOCK, anchor=(0, 0))
-            for tone in (self.binary, ~self.binary)
-        )
+        bright, dark = (without_hairlines(t & ~self.midtones) for t in (self.binary, ~self.binary))
         off_tone = (self.midtones | (self.binary ^ drawn)) & inside & ~_between(bright, dark, reach)
         if _most_in_a_block(off_tone) < _LEAST_FILM:
             return self.binary

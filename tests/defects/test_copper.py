@@ -180,3 +180,10 @@ def test_a_light_surround_and_the_templates_own_hairlines_are_no_films(model):
     board = BOARD.copy()
     board[-40:], board[430, 600:900], board[600:640, 300] = 0, 0, 255
     assert model().inspect(photographed(board, blur=0.7), board).verdict == "pass"
+
+
+def test_a_bridge_across_a_gap_of_two_pixels_is_a_short(model):
+    template = painted((300, 70, 325, 82), grey=0)
+    assert model().inspect(photographed(template, (0.2, 0.2)), template).verdict == "pass"
+    scan = photographed(painted((300, 70, 325, 84), grey=0), (0.2, 0.2))
+    assert [found.label for found in model().inspect(scan, template).detections] == ["short"]

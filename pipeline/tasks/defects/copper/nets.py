@@ -10,6 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.difference import without_hairlines
 from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of, flaws_of, square
 
 # Set on DeepPCB's trainval list. Lengths are in px, and areas in square px.
@@ -20,7 +21,6 @@ _LEAST_GONE = 30  # area of a region, for its loss to count
 _SPECK_WINDOW, _FEWEST_SPECKS = 41, 3  # so many in such a square are noise
 _LARGEST_SPECK = 6
 _STRAIGHT = 7  # the length of a run of one tone that is no chance
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> list[Flaw]:
@@ -48,7 +48,7 @@ def _suspect(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     The seen feature then lies either on both sides of the place, or nowhere near it.
     """
     near = cv2.dilate(seen, square(5))
-    return cv2.erode(drawn, square(3)) & ~seen & (cv2.erode(near, square(5)) | ~near)
+    return cv2.erode(drawn, square(2)) & ~seen & (cv2.erode(near, square(5)) | ~near)
 
 
 def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> list[Flaw]:
@@ -56,10 +56,10 @@ def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> lis
     scan, near = _without_crossings(scan ^ noise, template), cv2.dilate(suspect ^ noise, square(5))
     flaws = []
     for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
-        # A neck or a crack in the template that is under 3 px wide may go either way.
+        # A neck or a crack of one pixel in the template may go either way.
         apart, together = (
-            cv2.connectedComponents(cv2.morphologyEx(drawn, operation, _CROSS))[1]
-            for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN)
+            cv2.connectedComponents(mask)[1]
+            for mask in (~without_hairlines(~drawn), without_hairlines(drawn))
         )
         regions = cv2.connectedComponents(seen)[1]
         flaws += flaws_of(_bridges(apart, regions) & near, "connection", bright)
