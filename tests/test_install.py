@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gerbers import gerber
 from tests.helpers import needs
 
 ROOT = Path(__file__).parents[1]
@@ -95,6 +96,10 @@ def test_the_small_install_is_small_and_inspects(checkout, tmp_path):
         line = watcher.stdout.readline()
         watcher.terminate()
     assert json.loads(line)["verdict"] == answers["codes"]["verdict"]
+
+    (tmp_path / "a.gtl").write_text(gerber(""))
+    refused = run(venv / "bin/aoi", "align", STORED / "scan.png", "--template", tmp_path / "a.gtl")
+    assert refused.returncode == 2 and "line[gerber]" in refused.stderr
 
     refused = run(venv / "bin/aoi", "init", tmp_path / "project")
     assert refused.returncode == 2 and "install aoi-pipeline" in refused.stderr

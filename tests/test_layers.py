@@ -12,7 +12,17 @@ ROOT = Path(__file__).parents[1]
 # Each may import from those before it. docs/architecture.md draws the same order.
 LAYERS = [
     *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
-    *("prefetch", "task", "params", "tables", "model_manifest", "scans", "catalog", "splits"),
+    *(
+        "prefetch",
+        "task",
+        "params",
+        "tables",
+        "model_manifest",
+        "scans",
+        "cad",
+        "catalog",
+        "splits",
+    ),
     "likeness",
     *("samples", "selection", "exclusions", "annotations", "onboarding", "synthesis", "simulation"),
     *(

@@ -1,0 +1,1 @@
+"""Gerber and drill files, drawn as a template for a scan."""
