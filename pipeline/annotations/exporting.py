@@ -1,5 +1,6 @@
 """Writes labels or predictions, of whole images or of tiles, for other tools."""
 
+import posixpath
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from aoi.pipeline import files
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
 from aoi.pipeline.annotations.pictures import Picture, exported_name
 from aoi.pipeline.boxes import Box, corners_of
+from aoi.pipeline.cad.package import is_gerber_name, member_files
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.catalog.listing import stem_of
 from aoi.pipeline.catalog.manifest import COLUMNS, ManifestRow
@@ -67,7 +69,7 @@ def whole_image(
         extra=dict(image["columns"]),
     )
     golden = image["template"]
-    template = Template(golden.removeprefix(f"{_TEMPLATES}/"), raw / golden) if golden else None
+    template = Template(_template_name(golden, raw), raw / golden) if golden else None
     labelled = predicted or image["state"] != "unlabelled"
     return Item(picture, labelled, raw / image["image"], template, manifest)
 
@@ -113,6 +115,7 @@ def export(
     """
     module, pictures, rows = EXPORT_FORMATS[format_name], [], []
     written: set[str] = set()
+    templates: set[str] = set()
     with files.new_folder(out) as folder:
 
         def claim(name: str) -> Path:
@@ -131,8 +134,10 @@ def export(
                 _store(item.pixels, claim(image))
                 if item.template:
                     template = f"{_TEMPLATES}/{item.template.name}"
-                    if template.casefold() not in written:
-                        _store(item.template.pixels, claim(template))
+                    if template.casefold() not in templates:
+                        templates.add(template.casefold())
+                        for name, pixels in _template_files(template, item.template.pixels):
+                            _store(pixels, claim(name))
                 rows.append(replace(item.manifest, template=template).cells(image))
         for name, text in module.write(pictures, classes):
             claim(name).write_text(text, encoding="utf-8", newline="\n")
@@ -141,6 +146,21 @@ def export(
             text = csv_text(columns, ([row.get(key) for key in columns] for row in rows))
             claim("manifest.csv").write_text(text, encoding="utf-8-sig")
     return pictures
+
+
+def _template_name(template: str, raw: Path) -> str:
+    """A Gerber layer gets a folder of its own, so that only its own drill files lie beside it."""
+    name = "cad" if template in (".", _TEMPLATES) else template.removeprefix(f"{_TEMPLATES}/")
+    is_layer = is_gerber_name(name) and (raw / template).is_file()
+    return f"{name.replace('.', '_')}/{posixpath.basename(name)}" if is_layer else name
+
+
+def _template_files(name: str, pixels: Path | np.ndarray) -> list[tuple[str, Path | np.ndarray]]:
+    """What to write for a template, by path. A CAD template may be several files."""
+    if isinstance(pixels, np.ndarray):
+        return [(name, pixels)]
+    folder = name if pixels.is_dir() else posixpath.dirname(name)
+    return [(f"{folder}/{file.name}", file) for file in member_files(pixels)]
 
 
 def _scores(predictions: Sequence[BoxColumns]) -> list[float]:

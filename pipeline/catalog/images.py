@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aoi.pipeline import deeppcb, files
+from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog import dates
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
@@ -89,6 +90,13 @@ def catalog_images(
         except (InputError, OSError) as error:
             findings.append(Finding.of_error("unreadable-image", path, error))
 
+    hashes = {path: info.hash for path, info in described.items()}
+    for path in {*listing.cad.designs, *listing.cad.layers} & {*pairing.template_of.values()}:
+        try:
+            hashes[path] = hash_template(listing.root / path)
+        except OSError as error:
+            findings.append(Finding.of_error("unreadable-file", path, error))
+
     rows: list[ImageRow] = []
     for image in listing.images:
         if image in pairing.templates or image not in described:
@@ -117,7 +125,7 @@ def catalog_images(
                 "width": info.width,
                 "height": info.height,
                 "hash": info.hash,
-                "template_hash": described[template].hash if template in described else None,
+                "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
                 "given_split": said.split or listed_splits.get(image) or _split_of(folders),
                 "given_verdict": said.verdict or _verdict_of(folders, rules.verdict_folders),

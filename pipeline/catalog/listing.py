@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aoi.pipeline import files
+from aoi.pipeline.catalog.cad_templates import CadTemplates, find_cad
 from aoi.pipeline.errors import Finding, InputError
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
@@ -45,6 +46,7 @@ class Listing:
     excluded_images: list[str] = field(default_factory=list)
     manifests: list[str] = field(default_factory=list)
     split_lists: list[str] = field(default_factory=list)
+    cad: CadTemplates = field(default_factory=CadTemplates)
     others: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -97,6 +99,8 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
             refuse(path, "is a link to a folder, which DVC does not follow; copy the folder in")
         else:
             listing.others.append(path)
+    listing.cad = find_cad(root, listing.others)
+    listing.others = [path for path in listing.others if path not in listing.cad.files]
     listing.findings += [
         Finding("warning", IDLE_EXCLUDE, pattern, "is under ingest.exclude, but matches no file")
         for pattern in _idle(exclude, paths)

@@ -64,7 +64,7 @@ def read_manifests(
                 image = _find(row["image"], path, finder, listing)
                 if image is None:
                     continue
-                read = _read_row(row, path, finder, params, day_first)
+                read = _read_row(row, path, finder, listing, params, day_first)
                 earlier = rows.setdefault(image, replace(read, place=f"{path}:{line}"))
                 if earlier != read:
                     raise InputError(f"{image} is also at {earlier.place}, with other values")
@@ -125,12 +125,13 @@ def _read_row(
     row: dict[str, str],
     path: str,
     finder: ImageFinder,
+    listing: Listing,
     params: IngestParams,
     day_first: bool | None,
 ) -> ManifestRow:
     template = day = None
     if name := row.get("template"):
-        template = finder.find(name, path) or finder.find(name, "")
+        template = finder.find(name, path) or finder.find(name, "") or listing.cad.find(name, path)
         if template is None:
             raise InputError(f"template {name} is not in the folder")
     if text := row.get("date"):

@@ -1,6 +1,7 @@
 """The plug-in `preparation`: how an image becomes the pixels that a model sees."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -40,6 +41,18 @@ class Preparation(ABC, Generic[Params]):
         if given is not None:
             raise InputError("this model takes no template; leave out --template")
         return None
+
+    def check_templates(self, given: Sequence[Path]) -> None:
+        """Raise InputError if a file is missing or a folder holds no template."""
+        raise NotImplementedError
+
+    def choose_template(self, image: ImageSource, given: Sequence[Path]) -> Path:
+        """The template of `image` among several. Raises InputError unless just one fits."""
+        raise NotImplementedError
+
+    def is_drawn_for_each_image(self, template: Path) -> bool:
+        """Whether a template's pixels differ from image to image, so that each stores its own."""
+        return False
 
     @abstractmethod
     def prepare(

@@ -1,6 +1,7 @@
 """Tiles many images, doing only those whose shard is not there yet."""
 
 import base64
+import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -70,9 +71,12 @@ def tile_images(
     """
     folder.mkdir(parents=True, exist_ok=True)
     settings, batches = params.model_dump(), []
+    is_drawn = functools.cache(task.preparation.is_drawn_for_each_image)
     for rows in _group_into_shards(images, task.preparation.images_per_shard):
         key = files.hash_values([pair_key(row, settings) for row in rows], code)
-        template = rows[0]["template_hash"]
+        template, name = rows[0]["template_hash"], rows[0]["template"]
+        if name and is_drawn(raw / name):
+            template = files.hash_values(template, key)
         template_key = files.hash_values(template, settings, code) if template else ""
         batches.append(_Batch(rows, key, template_key))
     done, fresh = cache.intact_results(folder, hash_of), 0

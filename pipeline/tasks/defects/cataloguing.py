@@ -16,11 +16,12 @@ class ScanCataloguing(Cataloguing):
     def pair_templates(
         self, listing: Listing, finder: ImageFinder, stated: Mapping[str, str], params: IngestParams
     ) -> Pairing:
-        by_name = TemplateNames(listing.images)
-        fallback = finder.find(params.template, "") if params.template else None
+        by_name = TemplateNames.of_listing(listing)
+        named = params.template
+        fallback = finder.find(named, "") or listing.cad.find(named) if named else None
         if params.template and not fallback:
             raise InputError(f"ingest.template {params.template} is not in {listing.root}")
-        templates = {*by_name.all, *stated.values(), *filter(None, [fallback])} - stated.keys()
+        templates = {*by_name.images, *stated.values(), *filter(None, [fallback])} - stated.keys()
         if templates >= set(listing.images):
             # A new line may have only its golden boards. Each is then a clean scan of itself.
             return Pairing({image: image for image in listing.images}, only_templates=True)
@@ -31,7 +32,7 @@ class ScanCataloguing(Cataloguing):
         }
         findings = [
             Finding("warning", "orphan-file", unused, "is a template with no scan")
-            for unused in sorted(by_name.all - set(template_of.values()) - stated.keys())
+            for unused in sorted(by_name.images - set(template_of.values()) - stated.keys())
         ]
         return Pairing(template_of, templates, findings)
 

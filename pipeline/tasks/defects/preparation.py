@@ -1,6 +1,6 @@
 """A model sees the scan registered to its template, a tile at a time, beside the template."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import deeppcb
+from aoi.pipeline.cad.package import is_cad
+from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
 from aoi.pipeline.scans.pairs import AlignedScan, TilePair, align_files
@@ -39,6 +41,19 @@ class ScanPreparation(Preparation[ScanTiling]):
             return Path(image).with_stem(stem)
         raise InputError(f"{image} needs its golden image: add --template")
 
+    def check_templates(self, given: Sequence[Path]) -> None:
+        from aoi.pipeline.tasks.defects.template_choice import check_templates
+
+        check_templates(given)
+
+    def choose_template(self, image: ImageSource, given: Sequence[Path]) -> Path:
+        from aoi.pipeline.tasks.defects.template_choice import choose_template
+
+        return choose_template(image, given)
+
+    def is_drawn_for_each_image(self, template: Path) -> bool:
+        return is_cad(template)
+
     def prepare(
         self, image: ImageSource, template: ImageSource | None, params: ScanTiling
     ) -> PreparedImage:
@@ -68,7 +83,7 @@ class ScanPreparation(Preparation[ScanTiling]):
 def _align(scan: ImageSource, template: ImageSource | None, params: ScanTiling) -> AlignedScan:
     if template is None:
         raise InputError("has no template")
-    aligned = align_files(scan, template)
+    aligned = align_files(scan, as_image(template, scan))
     if not params.partial_template:
         check_nothing_outside(aligned)
     aligned.ignored = _ignored_boxes(template, params)

@@ -1,11 +1,11 @@
 """Loads a model folder, and inspects images with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.from_files import inspect_image
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.raster import ImageSource
+
+# One template, a folder of them, or a list of files and folders.
+Templates = ImageSource | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Result:
     """Corners of the template's tiles that the scan does not fill."""
     extras: Mapping[str, Any] = field(default_factory=dict)
     """What only this task reports, such as "components", the count of parts by class."""
+    template: str | None = None
+    """The template that was chosen, if a folder or several were given."""
 
     def to_dict(self) -> dict[str, Any]:
         """The line that `aoi inspect --json` prints."""
@@ -58,6 +63,8 @@ class Result:
             ],
             **deepcopy(self.extras),
         }
+        if self.template:
+            line["template"] = self.template
         if self.reason:
             line["reason"] = self.reason
         if self.uncovered:
@@ -93,26 +100,46 @@ class Model:
         return deepcopy(self._manifest.tile.region)
 
     def template_for(
-        self, image: ImageSource, template: ImageSource | None = None
-    ) -> ImageSource | None:
-        """The template that `inspect` would use. Raises InputError where `inspect` would."""
+        self, image: ImageSource, template: Templates | None = None
+    ) -> ImageSource | list[Path] | None:
+        """The template that `inspect` would use, or the files and folders that it would search.
+
+        Raises InputError where `inspect` would.
+        """
+        if isinstance(template, str | os.PathLike) and os.path.isdir(template):
+            template = [template]
+        if isinstance(template, list | tuple):
+            if not template or not all(isinstance(each, str | os.PathLike) for each in template):
+                raise InputError("several templates are given as a list of paths")
+            self.template_for(image, np.empty(0))  # checks the image, and that it takes a template
+            self._preparation.check_templates(paths := list(map(Path, template)))
+            return paths
         for given in (image, template) if template is not None else (image,):
             if not isinstance(given, str | os.PathLike | np.ndarray):
                 raise InputError(f"an image is a path or a NumPy array, not {type(given).__name__}")
-        return self._preparation.template_for(image, template)
+        return self._preparation.template_for(image, cast(ImageSource | None, template))
 
-    def inspect(self, image: ImageSource, template: ImageSource | None = None) -> Result:
+    def inspect(self, image: ImageSource, template: Templates | None = None) -> Result:
         """Inspect one image. `template` is the golden image that a bare board needs.
 
         Each is a path, or an array: grey (height, width) or RGB (height, width, 3), of 8 or 16
         bits. An image that cannot be read or registered gets the verdict "error". Only a wrong
         call, such as a scan with no template, raises InputError.
+
+        A template may also be a Gerber file, folder or zip. Given a folder of templates or a list,
+        the image's own is found by its name or its look, and the verdict is "error" unless just
+        one fits.
         """
-        template = self.template_for(image, template)
+        golden, chosen = self.template_for(image, template), None
         name = None if isinstance(image, np.ndarray) else os.fspath(image)
-        inspection = inspect_image(self._detector, image, template)
+        if isinstance(golden, list):
+            try:
+                golden = chosen = str(self._preparation.choose_template(image, golden))
+            except InputError as error:
+                return Result(name, "error", None, reason=str(error))
+        inspection = inspect_image(self._detector, image, golden)
         if inspection.score is None:
-            return Result(name, inspection.verdict, None, reason=inspection.reason)
+            return Result(name, "error", None, reason=inspection.reason, template=chosen)
         rule = self._detector.rule
         calls = rule.calls(inspection.predictions, self.threshold)
         return Result(
@@ -123,11 +150,14 @@ class Model:
             inspection.reason,
             tuple(map(tuple, inspection.uncovered)),
             rule.extras(calls, self.classes),
+            chosen,
         )
 
     def describe(self, result: Result) -> str:
         """A result of this model in words, as `aoi inspect` prints it."""
         lines = [f"{result.image or 'image'}: {result.verdict}"]
+        if result.template:
+            lines[0] += f" against {result.template}"
         if result.reason:
             lines[0] += f" ({result.reason})"
         if result.score is not None:

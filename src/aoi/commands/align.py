@@ -12,7 +12,10 @@ _POINT_SPACING = 320
 @click.command("align")
 @click.argument("scan", type=click.Path(path_type=Path))
 @click.option(
-    "--template", required=True, type=click.Path(path_type=Path), help="The golden image."
+    "--template",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The golden image, or a Gerber file, folder or zip.",
 )
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the fit, the warp and each tile as JSON."
@@ -31,6 +34,8 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     import numpy as np
 
     from aoi.pipeline import files
+    from aoi.pipeline.cad.fitting import draw_for
+    from aoi.pipeline.cad.package import is_cad
     from aoi.pipeline.errors import InputError
     from aoi.pipeline.scans.overlay import Overlay, is_overlay
     from aoi.pipeline.scans.pairs import align_files
@@ -42,7 +47,8 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     if overlay and overlay.exists() and not is_overlay(overlay):
         raise InputError(f"--overlay {overlay} exists, and is no earlier overlay; name a new file")
     try:
-        aligned = align_files(scan, template)
+        drawing = draw_for(scan, template) if is_cad(template) else None
+        aligned = align_files(scan, drawing.pixels if drawing else template)
     except InputError as error:
         raise InputError(f"{scan}: {error}") from None
     survey, picture, cut = Survey(aligned), Overlay(aligned.warp.size), ScanTiling()
@@ -63,8 +69,11 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
         grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2).round()
         points = np.column_stack([grid, aligned.warp.to_scan(grid)]).round(3).tolist()
         tiles = [{k: v for k, v in tile.items() if k != "differing"} for tile in survey.tiles]
-        click.echo(json.dumps({**fit, "points": points, "tiles": tiles}))
+        cad = {"cad": drawing.notes()} if drawing else {}
+        click.echo(json.dumps({**fit, **cad, "points": points, "tiles": tiles}))
     else:
+        if drawing:
+            click.echo(drawing.describe())
         rated = [tile for tile in survey.tiles if tile["quality"] is not None]
         click.echo(
             f"turned {fit['angle']:.3f} degrees, scale {fit['scale']:.4f}, "

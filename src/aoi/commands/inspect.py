@@ -22,7 +22,11 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
 @click.argument("folder", metavar="MODEL_DIR", type=click.Path(path_type=Path))
 @click.argument("images", metavar="[IMAGE]...", nargs=-1)
 @click.option(
-    "--template", help="The golden image. Without it, X_test.jpg takes the X_temp.jpg beside it."
+    "--template",
+    "templates",
+    multiple=True,
+    help="The golden image, or a Gerber file, folder or zip. Repeat it, or name a folder of "
+    "templates, to have each scan's found. Without it, X_test.jpg takes the X_temp.jpg beside it.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
 @click.option(
@@ -48,7 +52,7 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
 def command(
     folder: Path,
     images: tuple[str, ...],
-    template: str | None,
+    templates: tuple[str, ...],
     as_json: bool,
     watch: Path | None,
     journal: Path | None,
@@ -69,7 +73,8 @@ def command(
     from aoi.pipeline.prefetch import prefetch_map
     from aoi.pipeline.workers import cores
 
-    model, golden = aoi.load_model(folder), template or None
+    model, given = aoi.load_model(folder), [template for template in templates if template]
+    golden = given[0] if len(given) == 1 else given or None
     for image in images or [str(watch)]:
         model.template_for(image, golden)  # a wrong call is refused before any image is inspected
     inspect = partial(model.inspect, template=golden)

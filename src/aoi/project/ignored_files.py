@@ -70,4 +70,4 @@ def _used_raw_files(dataset: Dataset) -> set[str]:
     labels = [
         p for p in listing.others if p.lower().endswith(suffixes) or yolo.NAMES_FILE.search(p)
     ]
-    return {*listing.images, *listing.manifests, *listing.split_lists, *labels}
+    return {*listing.images, *listing.manifests, *listing.split_lists, *listing.cad.files, *labels}

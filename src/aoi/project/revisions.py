@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.model_manifest import read_model_manifest
@@ -103,11 +104,15 @@ class Revision:
         found = {
             name: path
             for name, wanted in hashes.items()
-            if (path := self.root / folder / name).is_file() and files.hash_file(path) == wanted
+            if (path := self.root / folder / name).exists() and hash_template(path) == wanted
         }
         if elsewhere := hashes.keys() - found.keys():
             version = self._dependencies("ingest", dataset).get(folder)
             found |= self._files_in(folder, version, elsewhere, f"{dataset}'s new test images")
+            # DVC's cache gives single files, so a Gerber layer would come without its drill files.
+            for name in elsewhere & set(templates["template"]):
+                if files.hash_file(found[name]) != hashes[name]:
+                    raise InputError(f"{folder}/{name} has changed; check out the newer revision")
         return [
             (found[image], found.get(template))
             for image, template in zip(images["image"], images["template"])
