@@ -18,6 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("maker", type=Path, help="the maker of 16k scans; see scans.py")
+    parser.add_argument("faults", type=Path, help="boards with painted faults; see faults.py")
     parser.add_argument("work", type=Path, help="a new folder, with 30 GB of room")
     parser.add_argument("--peers", required=True, help="a Python with SAHI, Datumaro, Ultralytics")
     args = parser.parse_args()
@@ -30,6 +31,7 @@ def main() -> None:
 
     bench("accuracy", boards, deeppcb, *reversed(accuracy.RUNS))  # ends with the default
     bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
+    bench("faults", deeppcb / "models/deeppcb", args.faults)
     bench("review", "deeppcb", cwd=deeppcb)
     bench("verdicts", "--time", deeppcb, "default-1", "default-0")
     bench("scans", boards, maker, *peers)

@@ -42,7 +42,7 @@ def pairs(pcbdata: Path, model: Path, yolo) -> None:
             np.uint8(255) * (cv2.imread(f"{stem}_{kind}.jpg", 0) > 127) for kind in ("test", "temp")
         ]
         image, start = as_yolo_input(pair[0]), time.perf_counter()
-        detector.predict([View(whole, pair)])
+        detector.rule.examine(detector.runner, [View(whole, pair)], detector.manifest)
         ours.append(time.perf_counter() - start)
         if len(ours) % 10 == 0:
             start = time.perf_counter()
