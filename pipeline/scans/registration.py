@@ -8,6 +8,7 @@ import numpy as np
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import coarse
+from aoi.pipeline.scans.apparent_scale import apparent_scale
 from aoi.pipeline.scans.fit import WEAK_PRIOR, fit_warp
 from aoi.pipeline.scans.patches import Matches, match_patches
 from aoi.pipeline.scans.raster import Raster
@@ -18,6 +19,7 @@ from aoi.pipeline.scans.warp import Warp
 # DeepPCB's images. Lengths are in px.
 _SMALL_PAIR_SIDE = 1024
 _MIN_OVERVIEW_SIDE = 16
+_SCALE_TOLERANCE = 0.05
 _MIN_INLIER_FRACTION = 0.6
 _SURE_INLIER_FRACTION = 0.9  # at which a small pair needs no coarse search
 _IN_PLACE_ADVANTAGE = 0.1  # of inlier fraction, by which a coarse pose must beat the identity
@@ -70,7 +72,7 @@ def register(scan: Raster, template: Template) -> Warp:
     factor = template.raster.overview_factor
     overview = scan.shrunk(factor)
     if min(overview.shape) < _MIN_OVERVIEW_SIDE:
-        raise InputError("is far smaller than its template")
+        raise _mismatch(scan, template, "is far smaller than its template")
     for exhaustive in (False, True):
         if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION and exhaustive:
             break
@@ -99,8 +101,21 @@ def register(scan: Raster, template: Template) -> Warp:
         return in_place.warp
     if _is_blank(overview):
         raise InputError("is blank: it shows no board")
-    raise InputError(
-        "does not match its template: it is of another design, or its scale is off by more than 5%"
+    raise _mismatch(
+        scan,
+        template,
+        "does not match its template: it is of another design, or its scale is off by more than 5%",
+    )
+
+
+def _mismatch(scan: Raster, template: Template, otherwise: str) -> InputError:
+    """The refusal of a scan that does not fit. It names the scale, if that is the cause."""
+    scale = apparent_scale(scan, template.raster)
+    if scale is None or abs(scale - 1) <= _SCALE_TOLERANCE:
+        return InputError(otherwise)
+    return InputError(
+        f"does not match its template: its scale seems to be {scale:.2f} times the template's, "
+        f"and may be off by {_SCALE_TOLERANCE:.0%} at most; resize one of them"
     )
 
 
