@@ -32,6 +32,7 @@ def main() -> None:
     bench("accuracy", boards, deeppcb, *reversed(accuracy.RUNS))  # ends with the default
     bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
     bench("faults", deeppcb / "models/deeppcb", args.faults)
+    bench("tone_and_scale", deeppcb)
     bench("review", "deeppcb", cwd=deeppcb)
     bench("verdicts", "--time", deeppcb, "default-1", "default-0")
     bench("scans", boards, maker, *peers)

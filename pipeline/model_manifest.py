@@ -58,7 +58,8 @@ class ModelManifest(BaseModel):
     @property
     def behaviour(self) -> str:
         """A hash of all that decides this model's answers."""
-        return files.hash_values(self.model_dump(exclude={"provenance", "learnt", "inherited"}))
+        fields = self.model_dump(exclude={"provenance", "learnt", "inherited"})
+        return files.hash_values(fields | {"tile": self.tile.identity})
 
 
 def read_model_manifest(folder: Path) -> ModelManifest:

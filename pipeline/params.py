@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from aoi.pipeline.classes import class_key
+from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import ModelSpec, get_task
 
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
@@ -68,6 +69,11 @@ class TileParams(Section):
     def bilevel(self) -> bool:
         """Whether tiles have only black and white."""
         return False
+
+    @property
+    def identity(self) -> JsonObject:
+        """The settings as they are hashed into the names of tiles and predictions."""
+        return self.model_dump()
 
     @property
     def region(self) -> list[int] | None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.annotations.labelling import Labelling
     from aoi.pipeline.catalog.cataloguing import Cataloguing
     from aoi.pipeline.evaluation.metrics import Scoring
+    from aoi.pipeline.inference.inspecting import Inspector
     from aoi.pipeline.inference.verdicts import VerdictRule
     from aoi.pipeline.onboarding import Onboarding
     from aoi.pipeline.params import DatasetParams
@@ -37,6 +38,7 @@ PLUGINS = {
     "labelling": "aoi.pipeline.annotations.labelling",
     "synthesis": None,
     "verdicts": "aoi.pipeline.inference.verdicts",
+    "inspecting": "aoi.pipeline.inference.inspecting",
     "scoring": None,
     "onboarding": "aoi.pipeline.onboarding",
     "reporting": "aoi.pipeline.report.reporting",
@@ -97,6 +99,11 @@ class Task:
     def verdicts(self) -> "VerdictRule":
         """How a model is run over an image, and when the image passes."""
         return _plugin(self.name, "verdicts")
+
+    @property
+    def inspecting(self) -> "type[Inspector]":
+        """How a model meets an image that may be unlike those of its dataset."""
+        return _plugin(self.name, "inspecting")
 
     @property
     def scoring(self) -> "Scoring":

@@ -151,12 +151,17 @@ class AlignedScan:
 
 def align_files(scan: ImageSource, template: ImageSource) -> AlignedScan:
     """Read a scan and its template, each a file or an array, and register them."""
+    golden = template_of_scan(template)
+    return AlignedScan(read_raster(scan), golden)
+
+
+def template_of_scan(template: ImageSource) -> Template:
+    """Read a template. An error is worded to follow the name of the scan."""
     try:
-        golden = read_template(template)
+        return read_template(template)
     except InputError as error:
         name = f" {Path(template).name}" if isinstance(template, str | os.PathLike) else ""
         raise InputError(f"its template{name} {error}") from None
-    return AlignedScan(read_raster(scan), golden)
 
 
 def _normalise(

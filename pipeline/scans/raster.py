@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import cached_property
 
 import cv2
@@ -227,10 +228,22 @@ def _decode(image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap | None]:
     # Not libvips' own writer, which starts threads and buffers hundreds of rows for each.
     region, rows = pyvips.Region.new(image), max(1, _SPOOL_PIXELS // image.width)
     if image.width * image.height <= _IN_MEMORY_PIXELS:
-        return np.frombuffer(region.fetch(0, 0, *shape[::-1]), dtype).reshape(shape), None
+        rows = image.height
+    bands = (
+        region.fetch(0, top, image.width, min(rows, image.height - top))
+        for top in range(0, image.height, rows)
+    )
+    return spooled(bands, shape, dtype)
+
+
+def spooled(
+    bands: Iterable[memoryview], shape: tuple[int, int], dtype: type
+) -> tuple[np.ndarray, mmap.mmap | None]:
+    """Join bands of rows in memory or, if they are many, in a memory-mapped temporary file."""
+    if math.prod(shape) <= _IN_MEMORY_PIXELS:
+        return np.frombuffer(b"".join(bands), dtype).reshape(shape), None
     with tempfile.TemporaryFile() as spool:  # has no name, so a kill leaves nothing behind
-        for top in range(0, image.height, rows):
-            spool.write(region.fetch(0, top, image.width, min(rows, image.height - top)))
+        spool.writelines(bands)
         spool.flush()
         mapping = mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
     return np.frombuffer(mapping, dtype).reshape(shape), mapping

@@ -70,7 +70,7 @@ def tile_images(
     `code` is a hash of the code that makes them.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    settings, batches = params.model_dump(), []
+    settings, batches = params.identity, []
     is_drawn = functools.cache(task.preparation.is_drawn_for_each_image)
     for rows in _group_into_shards(images, task.preparation.images_per_shard):
         key = files.hash_values([pair_key(row, settings) for row in rows], code)

@@ -49,6 +49,12 @@ class Warp:
         """Scan px per template px."""
         return math.sqrt(abs(np.linalg.det(self.affine[:, :2])))
 
+    def onto_larger(self, scale: float) -> "Warp":
+        """The same map, onto the scan at `scale` times its size."""
+        affine = self.affine * scale
+        affine[:, 2] += (scale - 1) / 2
+        return Warp(self.size, affine, self.control_points * scale)
+
     def to_scan(self, points: np.ndarray) -> np.ndarray:
         """Map (n, 2) points from the template to the scan."""
         return points @ self.affine[:, :2].T + self.affine[:, 2] + self._displacement_at(points)

@@ -1,35 +1,61 @@
-"""`aoi add` knows the tone of copper where the templates are CAD, since it draws them itself."""
+"""`aoi add` sees which tone copper has in most templates, and has their scale worked out."""
 
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from aoi.pipeline.annotations.raw_folder import RawFolder
 from aoi.pipeline.cad.design import read_design
 from aoi.pipeline.cad.package import is_cad
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.onboarding import Onboarding
-from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.scans.template import read_template
+from aoi.pipeline.tasks.defects.learnt_tone import Tone
+from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
+from aoi.pipeline.tasks.defects.template_tone import likely_tone
+from aoi.pipeline.tasks.defects.working_template import WorkingTemplate, scale_of
 
+_TEMPLATES_LOOKED_AT = 15
 _DESIGNS_LISTED = 5
 
 
 class ScanOnboarding(Onboarding[DefectParams]):
-    """So CAD and unlabelled scans are enough for a first model."""
+    """CAD is drawn with dark copper, so CAD and unlabelled scans are enough for a first model."""
 
     def suggest(
         self, contents: RawFolder, params: DefectParams, chosen: Collection[str]
     ) -> DefectParams:
         templates = _templates(contents)
         all_drawn = templates and all(is_cad(contents.path / name) for name in templates)
-        if "synthesize.copper" in chosen or not all_drawn:
-            return params
-        synthesis = params.synthesize.model_copy(update={"copper": "dark"})
-        return params.model_copy(update={"synthesize": synthesis})
+        if all_drawn and "synthesize.copper" not in chosen:
+            synthesis = params.synthesize.model_copy(update={"copper": "dark"})
+            params = params.model_copy(update={"synthesize": synthesis})
+        tile = params.tile
+        if "tile.scale" not in chosen:
+            tile = tile.model_copy(update={"scale": "auto"})
+        if "tile.copper" not in chosen and tile.binarise:
+            stated = params.synthesize.copper
+            if tone := _usual_tone(contents, tile) if stated == "auto" else stated:
+                tile = tile.model_copy(update={"copper": f"mostly-{tone}"})
+        return params.model_copy(update={"tile": tile})
 
     def describe(self, contents: RawFolder, params: DefectParams) -> dict[str, str]:
         designs = [name for name in _templates(contents) if is_cad(contents.path / name)]
         layers = "; ".join(_layers(contents, name) for name in designs[:_DESIGNS_LISTED])
         more = "; and others" if len(designs) > _DESIGNS_LISTED else ""
         return super().describe(contents, params) | ({"cad": layers + more} if designs else {})
+
+
+def _usual_tone(contents: RawFolder, params: ScanTiling) -> Tone | None:
+    names = [name for name in _templates(contents) if not is_cad(contents.path / name)]
+    votes: Counter[Tone] = Counter()
+    for name in names[:: 1 + len(names) // _TEMPLATES_LOOKED_AT]:
+        with suppress(InputError):  # the stages will say what is wrong
+            template = read_template(path := contents.path / name)
+            working = WorkingTemplate(template, scale_of(template, params), path)
+            if tone := likely_tone(working.dark_odds):
+                votes[tone] += 1
+    return max(votes, key=votes.__getitem__, default=None)
 
 
 def _templates(contents: RawFolder) -> list[str]:

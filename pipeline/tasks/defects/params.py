@@ -1,7 +1,7 @@
 """The parameters of `defects`. docs/parameters.md describes each."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -15,8 +15,10 @@ from aoi.pipeline.params import (
     Share,
     TrainParams,
 )
+from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import ModelSpec
 
+MIN_SCALE, MAX_SCALE = 0.25, 16
 _FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), has_own_settings=True)
 # x, y, width and height
 Region = tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
@@ -28,6 +30,14 @@ class ScanTiling(GridParams):
     binarise: bool = True
     ignore: dict[str, list[Region]] = Field(default_factory=dict)  # by the template's name
     partial_template: bool = False
+    copper: Literal["dark", "bright", "mostly-dark", "mostly-bright"] | None = None
+    scale: Literal["auto"] | Annotated[float, Field(ge=MIN_SCALE, le=MAX_SCALE)] | None = None
+
+    @property
+    def identity(self) -> JsonObject:
+        # The first format had only these, and what it stored stays valid while no other is set.
+        first = self.model_dump(include={"size", "overlap", "binarise"})
+        return first | self.model_dump(exclude_defaults=True)
 
     @property
     def bilevel(self) -> bool:

@@ -13,13 +13,14 @@ from aoi.pipeline.cad.package import is_cad
 from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
-from aoi.pipeline.scans.pairs import AlignedScan, TilePair, align_files
+from aoi.pipeline.scans.pairs import AlignedScan, TilePair, template_of_scan
 from aoi.pipeline.scans.preparation import Preparation, StoredImage
-from aoi.pipeline.scans.raster import ImageSource
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
+from aoi.pipeline.scans.windows import Planes, PreparedImage, View
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.surroundings import check_nothing_outside
 from aoi.pipeline.tasks.defects.survey import Survey
+from aoi.pipeline.tasks.defects.working_template import WorkingTemplate, scale_of
 
 if TYPE_CHECKING:  # inspection does without Arrow
     from aoi.pipeline.scans.shards import PairWriter
@@ -28,7 +29,7 @@ _MOST_BLUR = 1.75  # px of Gaussian sigma; set on DeepPCB's val split
 
 
 class ScanPreparation(Preparation[ScanTiling]):
-    """Tiles are in the template's pixels."""
+    """Tiles are in the pixels of the template at the working scale."""
 
     refusal_check = "registration"
 
@@ -57,36 +58,60 @@ class ScanPreparation(Preparation[ScanTiling]):
     def prepare(
         self, image: ImageSource, template: ImageSource | None, params: ScanTiling
     ) -> PreparedImage:
-        aligned = _align(image, template, params)
-        views = (
-            View(
-                tile.box,
-                (tile.scan, tile.template) if cv2.hasNonZero(tile.difference) else None,
-                bool(tile.uncovered),
-            )
-            for tile in _sharp_tiles(aligned, params, rate=False)
-        )
-        return PreparedImage(views, aligned.warp, aligned.scan.size)
+        working = _working_template(image, template, params)
+        return prepare_scan(image, working, working.is_exception_to(params), params)
 
     def store(
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
     ) -> StoredImage:
-        aligned = _align(image, template, params)
-        survey = Survey(aligned)
+        working = _working_template(image, template, params)
+        aligned = _align(read_raster(image), working, params)
+        survey, inverted = Survey(aligned), working.is_exception_to(params)
         tiles: list[TileNotes] = [
-            {**survey.add(tile), **shards.add([tile.scan, tile.template])}
-            for tile in _sharp_tiles(aligned, params, rate=True)
+            {**survey.add(tile), **shards.add(_planes(tile, inverted))}
+            for tile in _sharp_tiles(aligned, working.scale, params, rate=True)
         ]
-        return StoredImage(survey.alignment(), tiles)
+        alignment = survey.alignment()
+        alignment["warp"] = aligned.warp.onto_larger(working.scale).to_bytes()
+        return StoredImage(alignment, tiles)
 
 
-def _align(scan: ImageSource, template: ImageSource | None, params: ScanTiling) -> AlignedScan:
+def prepare_scan(
+    image: ImageSource, working: WorkingTemplate, inverted: bool, params: ScanTiling
+) -> PreparedImage:
+    """Register and tile a scan at the working scale. `inverted` swaps the tiles' two tones."""
+    scan = read_raster(image)
+    aligned = _align(scan, working, params)
+    views = (
+        View(
+            tile.box,
+            _planes(tile, inverted) if cv2.hasNonZero(tile.difference) else None,
+            bool(tile.uncovered),
+        )
+        for tile in _sharp_tiles(aligned, working.scale, params, rate=False)
+    )
+    return PreparedImage(views, aligned.warp.onto_larger(working.scale), scan.size)
+
+
+def _planes(tile: TilePair, inverted: bool) -> Planes:
+    return (~tile.scan, ~tile.template) if inverted else (tile.scan, tile.template)
+
+
+def _working_template(
+    scan: ImageSource, template: ImageSource | None, params: ScanTiling
+) -> WorkingTemplate:
     if template is None:
         raise InputError("has no template")
-    aligned = align_files(scan, as_image(template, scan))
+    golden = template_of_scan(as_image(template, scan))
+    return WorkingTemplate(golden, scale_of(golden, params), template)
+
+
+def _align(scan: Raster, working: WorkingTemplate, params: ScanTiling) -> AlignedScan:
+    aligned = working.align(scan)
     if not params.partial_template:
         check_nothing_outside(aligned)
-    aligned.ignored = _ignored_boxes(template, params)
+    ignored = _ignored_boxes(working.source, params) / working.scale
+    aligned.ignored = np.hstack([np.floor(ignored[:, :2]), np.ceil(ignored[:, 2:])]).astype(int)
     return aligned
 
 
@@ -103,14 +128,16 @@ def _ignored_boxes(template: ImageSource, params: ScanTiling) -> np.ndarray:
     return np.array(boxes, int).reshape(-1, 4)
 
 
-def _sharp_tiles(aligned: AlignedScan, params: ScanTiling, rate: bool) -> Iterator[TilePair]:
+def _sharp_tiles(
+    aligned: AlignedScan, scale: float, params: ScanTiling, rate: bool
+) -> Iterator[TilePair]:
     """The scan's tiles. Raises InputError at one that is too blurred to show a small defect."""
     for tile in aligned.tiles(params.size, params.overlap, params.binarise, rate):
         if tile.blur > _MOST_BLUR:
-            x, y = aligned.warp.to_scan(geometry.centres(tile.box)[None])[0]
+            x, y = aligned.warp.to_scan(geometry.centres(tile.box)[None])[0] * scale
             raise InputError(
-                f"is too blurred to judge around {x:.0f}, {y:.0f}: by {tile.blur:.1f} px more than "
-                f"its template, and {_MOST_BLUR} is the limit"
+                f"is too blurred to judge around {x:.0f}, {y:.0f}: by {tile.blur * scale:.1f} px "
+                f"more than its template, and {_MOST_BLUR * scale:g} is the limit"
             )
         yield tile
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detector import Detector
-from aoi.pipeline.inference.from_files import inspect_image
+from aoi.pipeline.inference.inspecting import NOTHING_STATED, Stated
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.raster import ImageSource
 
@@ -75,9 +75,10 @@ class Result:
 class Model:
     """A trained model in memory. Get one from `load_model`. Threads may share it."""
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: Detector, stated: Stated = NOTHING_STATED) -> None:
         self._detector, self._manifest = detector, detector.manifest
         self._preparation = detector.manifest.task.preparation
+        self._inspector = detector.manifest.task.inspecting(detector, stated)
 
     @property
     def task(self) -> str:
@@ -137,7 +138,7 @@ class Model:
                 golden = chosen = str(self._preparation.choose_template(image, golden))
             except InputError as error:
                 return Result(name, "error", None, reason=str(error))
-        inspection = inspect_image(self._detector, image, golden)
+        inspection = self._inspector.inspect(image, golden)
         if inspection.score is None:
             return Result(name, "error", None, reason=inspection.reason, template=chosen)
         rule = self._detector.rule
@@ -168,7 +169,17 @@ class Model:
         return "\n  ".join(lines)
 
 
-def load_model(folder: str | os.PathLike[str]) -> Model:
-    """Load a model folder, such as models/line-3. Raises InputError if it is missing or damaged."""
+def load_model(
+    folder: str | os.PathLike[str],
+    *,
+    copper: Literal["auto", "dark", "bright"] | None = None,
+    scale: Literal["auto"] | float | None = None,
+) -> Model:
+    """Load a model folder, such as models/line-3. Raises InputError if it is missing or damaged.
+
+    For bare boards, `copper` states its tone in the templates, and `scale` how many times larger
+    the images are than what the model learnt. Each is otherwise as the model's dataset stated it,
+    or else worked out from each template, which "auto" asks for in any case.
+    """
     with needing_full_install(f"the model in {folder}"):
-        return Model(Detector.load(Path(folder)))
+        return Model(Detector.load(Path(folder)), Stated(copper, scale))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -18,6 +18,10 @@ _IMAGES_PER_HELPER = 4  # with fewer, a large scan does better on its own thread
 _STATUS = {"pass": 0, "fail": 1, "error": 2}
 
 
+def _scale(text: str) -> Literal["auto"] | float:
+    return "auto" if text == "auto" else float(text)
+
+
 @click.command("inspect")
 @click.argument("folder", metavar="MODEL_DIR", type=click.Path(path_type=Path))
 @click.argument("images", metavar="[IMAGE]...", nargs=-1)
@@ -27,6 +31,17 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
     multiple=True,
     help="The golden image, or a Gerber file, folder or zip. Repeat it, or name a folder of "
     "templates, to have each scan's found. Without it, X_test.jpg takes the X_temp.jpg beside it.",
+)
+@click.option(
+    "--copper",
+    type=click.Choice(["auto", "dark", "bright"]),
+    help="Copper's tone in the template. Without it, it is worked out.",
+)
+@click.option(
+    "--scale",
+    metavar="auto|TIMES",
+    type=_scale,
+    help="How many times larger the images are than what the model learnt; 1 leaves them alone.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
 @click.option(
@@ -53,6 +68,8 @@ def command(
     folder: Path,
     images: tuple[str, ...],
     templates: tuple[str, ...],
+    copper: Literal["auto", "dark", "bright"] | None,
+    scale: Literal["auto"] | float | None,
     as_json: bool,
     watch: Path | None,
     journal: Path | None,
@@ -73,7 +90,8 @@ def command(
     from aoi.pipeline.prefetch import prefetch_map
     from aoi.pipeline.workers import cores
 
-    model, given = aoi.load_model(folder), [template for template in templates if template]
+    model = aoi.load_model(folder, copper=copper, scale=scale)
+    given = [template for template in templates if template]
     golden = given[0] if len(given) == 1 else given or None
     for image in images or [str(watch)]:
         model.template_for(image, golden)  # a wrong call is refused before any image is inspected

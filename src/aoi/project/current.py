@@ -174,7 +174,7 @@ class Current:
         )
 
     def _still_valid(self, table: pd.DataFrame) -> pd.DataFrame:
-        settings = self.dataset.params.tile.model_dump()
+        settings = self.dataset.params.tile.identity
         keys = {row["image"]: pair_key(row, settings) for row in self.rows}
         return table[table["image"].map(keys) == table["pair"]]
 
