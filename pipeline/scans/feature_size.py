@@ -12,6 +12,8 @@ _MIN_RIDGE = 4  # of centre line within 5 x 5
 _MIN_RUN = 5  # of straight edge on each side of a step
 _MAX_STEP = 8
 _MIN_STEPS = 12
+_SHOULDERS_ACROSS = 8  # the finest feature, from which a mistake here does no harm
+_MIN_RUN_LENGTHS = 4  # that differ, beside the steps
 _SURE_STEPS = 30  # of several heights, all multiples of one
 _MIN_STEPS_ACROSS = 3.5  # the finest feature
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -39,15 +41,19 @@ def edge_step(windows: Sequence[np.ndarray], finest: float | None) -> float:
         for window in windows
         for contour in cv2.findContours(window, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     )
-    steps = np.concatenate([np.empty(0), *map(_steps, contours)])
-    if len(steps) < _MIN_STEPS:
+    steps, runs = np.hstack([np.empty((2, 0)), *map(_steps, contours)])
+    lowest = np.quantile(steps, 0.25, method="lower") if len(steps) else 0
+    is_usual = np.abs(steps - lowest) <= 1
+    # A ragged edge steps at random, while the shoulders of pads repeat a few lengths.
+    repeats = len(np.unique(runs[steps == lowest])) < _MIN_RUN_LENGTHS
+    if len(steps) < _MIN_STEPS or (repeats and finest and finest < _SHOULDERS_ACROSS * lowest):
         return 1
     common = int(np.gcd.reduce(steps.astype(int)))
     is_regular = len(steps) >= _SURE_STEPS and len(np.unique(steps)) > 1
     if is_regular and common > 1:
         return float(common)
     # An enlargement by 2.5 gives steps of 2 and of 3. Higher ones are the design's own.
-    step = float(steps[steps <= np.quantile(steps, 0.25, method="lower") + 1].mean())
+    step = float(steps[is_usual].mean())
     return 1 if finest and finest < _MIN_STEPS_ACROSS * step else step
 
 
@@ -62,11 +68,15 @@ def _ridge_widths(mask: np.ndarray) -> np.ndarray:
 
 
 def _steps(corners: np.ndarray) -> np.ndarray:
-    """The offsets between straight runs that continue each other, in a polygon of points x + iy."""
+    """Finds straight runs that continue each other, in a polygon of points x + iy.
+
+    Returns (2, n): the offset between each two, and the length of the shorter.
+    """
     sides = np.diff(corners)
     runs = np.flatnonzero((sides.real * sides.imag == 0) & (np.abs(sides) >= _MIN_RUN))
     heading = sides[runs] / np.abs(sides[runs])
     gap = (corners[runs[1:]] - corners[runs[:-1] + 1]) * heading[:-1].conj()
     along, across = np.abs(gap.real), np.abs(gap.imag)
     is_step = (heading[1:] == heading[:-1]) & (along <= 2 * across + 1)
-    return across[is_step & (across >= 1) & (across <= _MAX_STEP)]
+    shorter = np.minimum(np.abs(sides[runs[1:]]), np.abs(sides[runs[:-1]]))
+    return np.array([across, shorter])[:, is_step & (across >= 1) & (across <= _MAX_STEP)]

@@ -133,7 +133,7 @@ class Sees:
         self.score = score
 
     def detect(self, planes):
-        if planes[0][65, 303] == planes[1][65, 303]:
+        if np.array_equal(*(plane[65, 303:304] for plane in planes)):
             return Detections.none(6)
         return Detections(np.array([[285.0, 50, 320, 80]]), np.array([self.score]), np.eye(6)[[2]])
 

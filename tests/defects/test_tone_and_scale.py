@@ -98,11 +98,12 @@ def test_an_enlarged_template_tells_its_scale(size):
     assert guess_scale(read_template(picture(board(0)[0], size))) == pytest.approx(size, rel=0.05)
 
 
-def test_the_shoulders_of_square_pads_are_not_taken_for_an_enlargement():
+@pytest.mark.parametrize("shoulder", [2, 3, 4])
+def test_the_shoulders_of_square_pads_are_not_taken_for_an_enlargement(shoulder):
     copper = np.zeros((2000, 2000), bool)
     for y in range(20, 1980, 40):
         copper[y : y + 8] = True
-        copper[y - 4 : y + 12, np.arange(2000) % 100 < 20] = True
+        copper[y - shoulder : y + 8 + shoulder, np.arange(2000) % 100 < 20] = True
     assert guess_scale(read_template(picture(copper))) == 1
 
 
