@@ -106,7 +106,8 @@ def settings():
         dict(os.environ), gc.get_threshold(), logging.root.level, logging.root.handlers[:],
         signal.getsignal(signal.SIGINT), cv2.getNumThreads(), numpy.geterr(),
         pyvips.cache_get_max(),
-        threadpoolctl.threadpool_info(), numpy.random.get_state()[1].tolist(), os.getcwd(),
+        sorted(map(str, threadpoolctl.threadpool_info())),
+        numpy.random.get_state()[1].tolist(), os.getcwd(),
     )
 
 before = settings()

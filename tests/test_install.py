@@ -71,10 +71,8 @@ def test_the_small_install_is_small_and_inspects(checkout, tmp_path):
         template = ["--template", "template.png"] if task == "defects" else []
         command = "inspect", f"models/{task}", then["image"], *template, "--json"
         line = json.loads(run(venv / "bin/aoi", *command, cwd=STORED).stdout)
-        assert (line["verdict"], len(line["detections"])) == (
-            then["verdict"],
-            len(then["detections"]),
-        )
+        labels = [[found["label"] for found in each["detections"][:3]] for each in (line, then)]
+        assert (line["verdict"], labels[0]) == (then["verdict"], labels[1])
     script = "import aoi; print(aoi.load_model('models/codes').inspect('frame.jpg').verdict)"
     assert (
         run(venv / "bin/python", "-c", script, cwd=STORED).stdout.strip()

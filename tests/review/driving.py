@@ -5,11 +5,12 @@ import re
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
 import pymongo
+from playwright.sync_api import TimeoutError as PageTimeout
 
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.review import database
@@ -110,9 +111,19 @@ class Annotator:
         self.page.goto(f"{self.review.address}/datasets/{self.review.name}?view={view}{wanted}")
 
     def choose_view(self, name):
-        self.part("saved-views-selection").click()
-        self.page.get_by_role("option").get_by_text(name, exact=True).click()
-        self.page.wait_for_url(re.compile(f"view={name.replace(' ', '-')}"))
+        """The App drops a choice that is made while it still leaves a sample, so it is repeated."""
+        option = self.page.get_by_role("option").get_by_text(name, exact=True)
+        address = re.compile(f"view={name.replace(' ', '-')}")
+
+        def is_chosen():
+            with suppress(PageTimeout):
+                if not option.is_visible():
+                    self.part("saved-views-selection").click(timeout=10_000)
+                option.click(timeout=10_000)
+                self.page.wait_for_url(address, timeout=10_000)
+            return address.search(self.page.url)
+
+        self.until(is_chosen)
 
     def thumbnail(self, image):
         return self.part("fo-grid").locator("[data-cy=looker]", has_text=image)

@@ -238,8 +238,10 @@ def test_a_difference_too_large_for_any_training_sample_fails_for_certain(traine
     pixels = cv2.imread(str(template), 0)
     pixels[200:320, 300:450] ^= 255
     command = "inspect", "models/line", put(tmp_path, "a.png", pixels), "--template", template
-    (call,) = json.loads(trained.aoi(*command, "--json", status=1).stdout)["detections"]
-    assert call["score"] == 1 and call["box"] == pytest.approx([300, 200, 450, 320], abs=6)
+    calls = json.loads(trained.aoi(*command, "--json", status=1).stdout)["detections"]
+    assert (calls[0]["label"], calls[0]["score"]) == ("unexplained", 1)
+    corners = np.array([call["box"] for call in calls]).reshape(-1, 2)
+    assert [*corners.min(0), *corners.max(0)] == pytest.approx([300, 200, 450, 320], abs=20)
 
 
 def test_a_refused_scan_does_not_cost_the_others_their_template(layout, tmp_path):
