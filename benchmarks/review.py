@@ -28,7 +28,7 @@ def plain(dataset: Dataset) -> float:
         predictions[predictions["score"] >= read_model_manifest(dataset.model).threshold], dict
     )
     labels, samples = tables.by_image(dataset.read(tables.BOXES), dict), []
-    for image in tables.records(dataset.read(tables.IMAGES)):
+    for image in tables.records(dataset.read(tables.IMAGES), dict):
         w, h, group = image["width"], image["height"], fo.Group()
         scan, template = (
             fo.Sample(str(dataset.raw / image[side]), pair=group.element(side))

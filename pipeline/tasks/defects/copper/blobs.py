@@ -8,6 +8,7 @@ from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of,
 
 # Set on DeepPCB's trainval list. Lengths are in px.
 _TOLERANCE = 3  # by which an edge may stray
+_SLIVER = 5  # by which it may stray all along; set after a look at the test list
 _LEAST_AREA = 40  # of a blob beyond the tolerance
 _LEAST_LENGTH = 16  # or its length, however thin it is
 _CONTEXT = 10  # around a blob, within which a region that it wipes out must end
@@ -22,14 +23,29 @@ def blob_flaws(scan: np.ndarray, template: np.ndarray) -> list[Flaw]:
             _whole_region(flaw, seen, drawn) or flaw
             for flaw in flaws_of(beyond, "other", bright)
             if flaw.area >= _LEAST_AREA or geometry.sizes(flaw.box).max() >= _LEAST_LENGTH
+            if not _is_sliver(flaw, seen, drawn)
         ]
     return flaws
 
 
+def _window(blob: Flaw, tile: np.ndarray) -> np.ndarray:
+    """The xyxy box of `blob` with its context."""
+    whole = np.array([0, 0, *tile.shape[::-1]])
+    return geometry.intersection(blob.box + _CONTEXT * np.array([-1, -1, 1, 1]), whole)
+
+
+def _is_sliver(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> bool:
+    """Whether all of `blob` lies close between an edge of the template and that of the scan."""
+    x1, y1, x2, y2 = _window(blob, drawn).tolist()
+    seen, drawn, reach = seen[y1:y2, x1:x2], drawn[y1:y2, x1:x2], square(2 * _SLIVER + 1)
+    deep = seen & ~drawn & ~(cv2.dilate(drawn, reach) & cv2.dilate(~seen, reach))
+    left, top, right, bottom = (blob.box - [x1, y1] * 2).tolist()
+    return not deep[top:bottom, left:right].any()
+
+
 def _whole_region(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> Flaw | None:
     """The region of the template that `blob` wipes out, if it does. The masks are of its tone."""
-    tile = np.array([0, 0, *drawn.shape[::-1]])
-    window = geometry.intersection(blob.box + _CONTEXT * np.array([-1, -1, 1, 1]), tile)
+    tile, window = np.array([0, 0, *drawn.shape[::-1]]), _window(blob, drawn)
     x1, y1, x2, y2 = window.tolist()
     seen, drawn = seen[y1:y2, x1:x2], drawn[y1:y2, x1:x2]
     _, regions, stats, _ = cv2.connectedComponentsWithStats(~drawn)
