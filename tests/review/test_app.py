@@ -86,9 +86,8 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
 
         # A synthetic sample.
         synthetic = review.samples.find_one({"synthetic": True})
-        app.close()
-        app.choose_view("synthetic")
-        app.open_by_id(synthetic["_id"], "annotate")
+        app.visit("synthetic", synthetic)
+        app.annotate()
         app.select(boxes_of(synthetic)[0])
         page.keyboard.press("Delete")
         app.notice("synthetic samples")
@@ -96,9 +95,8 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
         assert review.stored(synthetic) == synthetic
 
         # Two tabs with different lists of labels. The last edit races Ctrl-C.
-        app.close()
-        app.choose_view("all images")
-        app.open_by_id(photo["_id"], "annotate")
+        app.visit("all-images", photo)
+        app.annotate()
         other = Annotator(page.context.new_page(), review)
         other.visit("all-images", photo)
         other.annotate()

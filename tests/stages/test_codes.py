@@ -89,6 +89,7 @@ def test_inspect_agrees_with_predict_and_never_passes_what_it_cannot_judge(bottl
     assert "tile.roi" in lines[-2]["reason"]
 
 
+@pytest.mark.slow
 def test_a_new_day_costs_its_own_shards_and_no_training(line, tmp_path):
     before = set(line.table("tiles")["scan_shard"])
     BottleLine(days=1, frames_per_day=10, first_day=5).write(tmp_path / "day")
@@ -101,6 +102,7 @@ def test_a_new_day_costs_its_own_shards_and_no_training(line, tmp_path):
     assert result["images"] == 55 and {row["difference"] for row in result["metrics"]} == {0}
 
 
+@pytest.mark.slow
 def test_counting_ink_is_worse_and_compare_says_so(line):
     line.set("train.model=ink-count", "train.steps=null", "limits.max_escapes=0")
     line.repro()
@@ -111,6 +113,7 @@ def test_counting_ink_is_worse_and_compare_says_so(line):
     assert result["broken_limits"] and result["newly_missed"]
 
 
+@pytest.mark.slow
 def test_shufflenet_trains_by_the_papers_recipe_on_frames_placed_by_sift(line):
     settings = "model=shufflenet", "scale=0.33", "preset=paper", "steps=3", "batch_size=4"
     line.set("synthesize.locator=sift", "synthesize.frames=20", *(f"train.{s}" for s in settings))

@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import pytest
+
 from aoi.pipeline import tables
 from tests.helpers import Project, drop_scan, put
 
@@ -91,6 +93,7 @@ def test_a_changed_test_set_is_not_shown_as_progress(project):
     assert "max_false_calls_per_scan is 0" in compare(project, "HEAD", status=1)["broken_limits"][0]
 
 
+@pytest.mark.slow
 def test_an_experiment_is_a_revision_and_disjoint_test_sets_cannot_be_compared(project):
     moves = {
         "split.val_days": "['2026-03-05']",

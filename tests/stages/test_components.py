@@ -73,6 +73,7 @@ def test_pasted_parts_are_labelled_and_cover_no_other(assembly):
     "switches",
     [[], ["validator=forest", "descriptor=kaze", "remove_background=false", "denoise=gaussian"]],
 )
+@pytest.mark.slow
 def test_the_papers_pipeline_finds_large_parts_and_needs_no_pickle(assembly, tmp_path, switches):
     line = assembly.copy(tmp_path / "project")
     line.set(

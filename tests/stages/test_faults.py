@@ -37,6 +37,7 @@ def read_only(project):
 
 @pytest.mark.parametrize("obstacle", [no_room, read_only])
 @pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.slow
 def test_a_stage_that_cannot_write_says_so_and_spoils_nothing(project, stage, obstacle):
     before, (hinder, message) = outputs(project), obstacle(project)
     done = subprocess.run(

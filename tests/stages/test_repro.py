@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from aoi.project.fingerprints import STAGES
 from tests.helpers import NEW, Project, drop_scan
 
@@ -14,6 +16,7 @@ def test_the_first_run_does_every_stage_and_learns_and_the_second_does_none(trai
     assert str(trained.root).encode() not in (project.root / "models/line/judge.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_new_test_day_scan_costs_only_its_own_work_through_branches_and_clones(project, tmp_path):
     before, scans = project.derived(), project.metrics()["scans"]
     project.sh("git", "checkout", "-qb", "new-day")
@@ -43,6 +46,7 @@ def test_a_new_test_day_scan_costs_only_its_own_work_through_branches_and_clones
     assert "tiled 0 of" in clone.log and clone.derived() == before
 
 
+@pytest.mark.slow
 def test_two_branches_that_each_added_scans_and_ran_merge_without_a_conflict(project):
     scans, start = project.metrics()["scans"], project.sh("git", "rev-parse", "HEAD").strip()
     for seed, branch in enumerate(("one", "two")):

@@ -33,6 +33,7 @@ def start(project, *command):
     )
 
 
+@pytest.mark.slow
 def test_killed_and_damaged_and_with_other_workers_the_tables_are_the_same(project):
     expected, shards = project.derived(), forget_tiles(project)
     process = start(project, "aoi", "stage", "tile", "line", "--workers", 2)
@@ -46,6 +47,7 @@ def test_killed_and_damaged_and_with_other_workers_the_tables_are_the_same(proje
     assert project.derived() == expected
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_tables_though_a_worker_dies(project):
     expected, shards, port = project.derived(), forget_tiles(project), free_port()
     (project.root / "data/derived/line/inspections.parquet").unlink()
