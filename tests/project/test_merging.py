@@ -112,8 +112,8 @@ def test_the_lock_keeps_what_only_the_other_side_ran(tmp_path):
 def test_a_commit_after_a_refused_run_does_not_drop_the_colleagues_photos(behind):
     put_photos(behind.raw, "thu", 1)
     assert "did not follow" in behind.git(*PULL)
-    printed = behind.sh("dvc", "repro", "data/raw/line.dvc", "check", status=255)
-    assert printed.index("Verifying data") < printed.index("aoi stage check")
+    behind.sh("dvc", "commit", "-f", "data/raw/line.dvc")  # as `dvc repro` may do before the check
+    behind.sh("dvc", "repro", "check", status=255)
     behind.commit()
     assert behind.photos() == 15 and behind.versioned_photos() == 17
 

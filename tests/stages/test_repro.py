@@ -83,6 +83,7 @@ def test_another_branchs_scans_are_not_absorbed(project):
     project.repro("ingest")
     project.commit()
     project.sh("git", "checkout", "-q", "-")
+    project.sh("dvc", "commit", "-f", "data/raw/line.dvc")  # as `dvc repro` may do before the check
     for target in ("ingest@line", "split"):
         assert NEW in project.sh("dvc", "repro", target, status=255)
     project.sh("dvc", "repro", "--keep-going", status=None)

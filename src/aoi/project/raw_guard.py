@@ -54,6 +54,8 @@ def verify(
     else:
         rewritten = files.stamp(dataset.pointer) != last.get("pointer")
     moved_by_git = (rewritten and not taken_in) or last.get("refused") == expected
+    # DVC may record the folder before this runs, which hides that git has rewritten the file.
+    moved_by_git = moved_by_git or (taken_in and _is_another_branchs(dataset, on_disk))
     listing = last.get("listing", {})
     if moved_by_git or expected != last.get("expected"):
         listing, here = _listings(dataset, expected, taken_in)
@@ -102,6 +104,12 @@ def _version_on_disk(dataset: Dataset) -> str:
     if pointers.is_unfinished(pointer):
         raise InputError(f"{pointer} is empty; make it anew: aoi add {dataset.name} {dataset.raw}")
     raise InputError(f"{pointer} is damaged; restore it: git checkout HEAD -- {pointer}")
+
+
+def _is_another_branchs(dataset: Dataset, version: str) -> bool:
+    """Whether a commit that is on a branch, but not on this one, names that version."""
+    search = "log", "-1", "--format=%H", f"-S{version}", "--branches", "--not", "HEAD"
+    return bool(git.ask(dataset.pointer.parent, *search, "--", dataset.pointer.name))
 
 
 def _listings(
