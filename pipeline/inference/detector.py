@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +17,16 @@ from aoi.pipeline.rows import ScoredBox, Verdict
 from aoi.pipeline.scans.windows import PreparedImage, View
 
 
+class Expected(NamedTuple):
+    """What the caller knows of one image: the text that it must show, and when it was taken."""
+
+    text: str | None = None
+    time: datetime | None = None
+
+
+NOTHING_EXPECTED = Expected()
+
+
 @dataclass(frozen=True)
 class Inspection:
     """The answer for one image."""
@@ -25,6 +36,7 @@ class Inspection:
     predictions: Sequence[ScoredBox]  # best first, with those below the threshold
     reason: str | None = None
     uncovered: Sequence[list[int]] = ()  # corners of the views that the image does not fill
+    text: Sequence[str] | None = None  # the lines that were read; None if the model reads nothing
 
 
 class Detector:

@@ -1,9 +1,9 @@
 """The plug-in `inspecting`: how a model meets an image that may be unlike those of its dataset."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detector import Detector, Inspection
+from aoi.pipeline.inference.detector import Detector, Expected, Inspection
 from aoi.pipeline.inference.from_files import inspect_image
 from aoi.pipeline.scans.raster import ImageSource
 
@@ -25,6 +25,12 @@ class Inspector:
         if stated != NOTHING_STATED:
             raise InputError("this model takes no template; leave out --copper and --scale")
         self.detector = detector
+
+    def expecting(self, expected: Expected) -> Self:
+        """The inspector for an image of which `expected` is known. Raises InputError if unfit."""
+        if expected.text is not None:
+            raise InputError("this model reads no text; leave out --expect")
+        return self
 
     def inspect(self, image: ImageSource, template: ImageSource | None) -> Inspection:
         """An image that cannot be read or registered gets the verdict `error`."""

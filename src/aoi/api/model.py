@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -12,7 +13,7 @@ import numpy as np
 from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.detector import Detector, Expected
 from aoi.pipeline.inference.inspecting import NOTHING_STATED, Stated
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.raster import ImageSource
@@ -50,6 +51,8 @@ class Result:
     """What only this task reports, such as "components", the count of parts by class."""
     template: str | None = None
     """The template that was chosen, if a folder or several were given."""
+    text: tuple[str, ...] | None = None
+    """The lines of the code as they were read; None if the model reads nothing."""
 
     def to_dict(self) -> dict[str, Any]:
         """The line that `aoi inspect --json` prints."""
@@ -63,6 +66,8 @@ class Result:
             ],
             **deepcopy(self.extras),
         }
+        if self.text is not None:
+            line["text"] = list(self.text)
         if self.template:
             line["template"] = self.template
         if self.reason:
@@ -120,7 +125,18 @@ class Model:
                 raise InputError(f"an image is a path or a NumPy array, not {type(given).__name__}")
         return self._preparation.template_for(image, cast(ImageSource | None, template))
 
-    def inspect(self, image: ImageSource, template: Templates | None = None) -> Result:
+    def check_expect(self, expect: str | None) -> None:
+        """Raise InputError if `inspect` would refuse this expected text."""
+        self._inspector.expecting(Expected(expect))
+
+    def inspect(
+        self,
+        image: ImageSource,
+        template: Templates | None = None,
+        *,
+        expect: str | None = None,
+        time: datetime | None = None,
+    ) -> Result:
         """Inspect one image. `template` is the golden image that a bare board needs.
 
         Each is a path, or an array: grey (height, width) or RGB (height, width, 3), of 8 or 16
@@ -130,7 +146,11 @@ class Model:
         A template may also be a Gerber file, folder or zip. Given a folder of templates or a list,
         the image's own is found by its name or its look, and the verdict is "error" unless just
         one fits.
+
+        `expect` is the text that a printed code must have, with `|` between its lines. `time` is
+        when the image was taken, for an expected text that holds a date.
         """
+        inspector = self._inspector.expecting(Expected(expect, time))
         golden, chosen = self.template_for(image, template), None
         name = None if isinstance(image, np.ndarray) else os.fspath(image)
         if isinstance(golden, list):
@@ -138,7 +158,7 @@ class Model:
                 golden = chosen = str(self._preparation.choose_template(image, golden))
             except InputError as error:
                 return Result(name, "error", None, reason=str(error))
-        inspection = self._inspector.inspect(image, golden)
+        inspection = inspector.inspect(image, golden)
         if inspection.score is None:
             return Result(name, "error", None, reason=inspection.reason, template=chosen)
         rule = self._detector.rule
@@ -152,6 +172,7 @@ class Model:
             tuple(map(tuple, inspection.uncovered)),
             rule.extras(calls, self.classes),
             chosen,
+            None if inspection.text is None else tuple(inspection.text),
         )
 
     def describe(self, result: Result) -> str:
@@ -161,6 +182,7 @@ class Model:
             lines[0] += f" against {result.template}"
         if result.reason:
             lines[0] += f" ({result.reason})"
+        lines += [f"reads {line}" for line in result.text or ()]
         if result.score is not None:
             calls = [
                 Box(found.label, *found.box).scored(found.score) for found in result.detections

@@ -43,6 +43,11 @@ def _scale(text: str) -> Literal["auto"] | float:
     type=_scale,
     help="How many times larger the images are than what the model learnt; 1 leaves them alone.",
 )
+@click.option(
+    "--expect",
+    metavar="TEXT",
+    help="The text that a printed code must have. | parts its lines, and spaces do not count.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
 @click.option(
     "--watch",
@@ -70,6 +75,7 @@ def command(
     templates: tuple[str, ...],
     copper: Literal["auto", "dark", "bright"] | None,
     scale: Literal["auto"] | float | None,
+    expect: str | None,
     as_json: bool,
     watch: Path | None,
     journal: Path | None,
@@ -95,7 +101,8 @@ def command(
     golden = given[0] if len(given) == 1 else given or None
     for image in images or [str(watch)]:
         model.template_for(image, golden)  # a wrong call is refused before any image is inspected
-    inspect = partial(model.inspect, template=golden)
+    model.check_expect(expect)
+    inspect = partial(model.inspect, template=golden, expect=expect)
     if watch:
         raise SystemExit(_watch(watch, inspect, journal, port if screen else None, model.region))
     status = 0
