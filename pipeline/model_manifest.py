@@ -23,6 +23,7 @@ from aoi.pipeline.task import Task, get_task
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.npz"
+_NAME_DIGITS = 12
 
 
 class ModelManifest(BaseModel):
@@ -54,6 +55,11 @@ class ModelManifest(BaseModel):
     def grid(self) -> GridParams:
         """`tile`, for a model that works on a grid of tiles."""
         return GridParams.model_validate(self.tile)
+
+    @property
+    def name(self) -> str:
+        """What a verdict calls this model: its dataset's name, and the start of `behaviour`."""
+        return f"{self.provenance.get('dataset', self.task.name)}@{self.behaviour[:_NAME_DIGITS]}"
 
     @property
     def behaviour(self) -> str:

@@ -7,7 +7,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from datetime import datetime, timedelta
 from pathlib import Path
+from unittest.mock import ANY
 
 import cv2
 import numpy as np
@@ -42,6 +44,11 @@ def test_a_result_is_the_commands_line_and_an_array_gives_what_its_file_gives(ta
     command = "inspect", STORED / "models" / task, image, *option, "--json"
     printed = json.loads(Project(tmp_path).aoi(*command, status=None).stdout)
     result = model.inspect(image, template)
+    assert (
+        timedelta(0) <= result.time - datetime.fromisoformat(printed["time"]) < timedelta(hours=1)
+    )
+    assert (printed["model"], printed["threshold"]) == (model.name, model.threshold)
+    printed["time"] = ANY
     assert result.to_dict() == printed and printed["detections"]
     pixels = rgb(image)
     pixels.flags.writeable = False

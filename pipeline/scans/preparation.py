@@ -46,8 +46,8 @@ class Preparation(ABC, Generic[Params]):
         """Raise InputError if a file is missing or a folder holds no template."""
         raise NotImplementedError
 
-    def choose_template(self, image: ImageSource, given: Sequence[Path]) -> Path:
-        """The template of `image` among several. Raises InputError unless just one fits."""
+    def choose_template(self, image: ImageSource, given: Sequence[Path], name: str | None) -> Path:
+        """The template of `image`, whose path is `name`. Raises InputError unless just one fits."""
         raise NotImplementedError
 
     def is_drawn_for_each_image(self, template: Path) -> bool:

@@ -1,6 +1,7 @@
 """The task `codes`, through the stages and commands."""
 
 import json
+import re
 import shutil
 
 import cv2
@@ -159,4 +160,5 @@ def test_inspect_says_the_same_in_the_same_order_on_any_number_of_cores(bottling
         bottling.sh("aoi", "inspect", "models/line", *frames, "--json", "--workers", n, status=2)
         for n in (1, 3)
     )
+    alone, helped = (re.sub(r'"time": "[^"]*"', "", lines) for lines in (alone, helped))
     assert alone == helped and alone.count("verdict") == 31

@@ -47,10 +47,10 @@ class ScanPreparation(Preparation[ScanTiling]):
 
         check_templates(given)
 
-    def choose_template(self, image: ImageSource, given: Sequence[Path]) -> Path:
+    def choose_template(self, image: ImageSource, given: Sequence[Path], name: str | None) -> Path:
         from aoi.pipeline.tasks.defects.template_choice import choose_template
 
-        return choose_template(image, given)
+        return choose_template(image, given, name)
 
     def is_drawn_for_each_image(self, template: Path) -> bool:
         return is_cad(template)

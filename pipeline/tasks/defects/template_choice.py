@@ -57,17 +57,17 @@ class _Library:
         return self.folder / name.partition("/")[2] if name else None
 
 
-def choose_template(scan: ImageSource, given: Sequence[Path]) -> Path:
+def choose_template(scan: ImageSource, given: Sequence[Path], name: str | None = None) -> Path:
     """Pick the template of `scan` from files and folders of templates.
 
-    Raises InputError if none fits the scan, or several do.
+    `name` stands for the scan's path. Raises InputError if none fits the scan, or several do.
     """
     libraries = [_library(path) for path in given if path.is_dir()]
     singles = [path for path in given if not path.is_dir()]
     candidates = _distinct([*singles, *(path for each in libraries for path in each.templates)])
-    if not isinstance(scan, np.ndarray):
-        named = [library.named_for(Path(scan)) for library in libraries]
-        named += _named_among(singles, Path(scan))
+    if not isinstance(called := name or scan, np.ndarray):
+        named = [library.named_for(Path(called)) for library in libraries]
+        named += _named_among(singles, Path(called))
         candidates = _distinct([path for path in named if path]) or candidates
     return candidates[0] if len(candidates) == 1 else _by_look(scan, candidates)
 

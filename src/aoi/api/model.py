@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -53,6 +54,12 @@ class Result:
     """The template that was chosen, if a folder or several were given."""
     text: tuple[str, ...] | None = None
     """The lines of the code as they were read; None if the model reads nothing."""
+    time: datetime = field(default_factory=lambda: datetime.now().astimezone(), compare=False)
+    """When the verdict was given, with this machine's offset from UTC."""
+    model: str | None = None
+    """The `name` of the model that gave it."""
+    threshold: float | None = None
+    """That model's threshold."""
 
     def to_dict(self) -> dict[str, Any]:
         """The line that `aoi inspect --json` prints."""
@@ -65,6 +72,9 @@ class Result:
                 for found in self.detections
             ],
             **deepcopy(self.extras),
+            "time": self.time.isoformat(timespec="milliseconds"),
+            "model": self.model,
+            "threshold": self.threshold,
         }
         if self.text is not None:
             line["text"] = list(self.text)
@@ -84,6 +94,11 @@ class Model:
         self._detector, self._manifest = detector, detector.manifest
         self._preparation = detector.manifest.task.preparation
         self._inspector = detector.manifest.task.inspecting(detector, stated)
+
+    @cached_property
+    def name(self) -> str:
+        """The dataset's name and a hash of the model, such as "line-3@5f0c2a9e41b7"."""
+        return self._manifest.name
 
     @property
     def task(self) -> str:
@@ -136,6 +151,7 @@ class Model:
         *,
         expect: str | None = None,
         time: datetime | None = None,
+        name: str | None = None,
     ) -> Result:
         """Inspect one image. `template` is the golden image that a bare board needs.
 
@@ -149,13 +165,22 @@ class Model:
 
         `expect` is the text that a printed code must have, with `|` between its lines. `time` is
         when the image was taken, for an expected text that holds a date.
+
+        `name` stands for the image's path in the result, and in the search for its template. Give
+        it for an array, or for a temporary copy of a file.
         """
-        inspector = self._inspector.expecting(Expected(expect, time))
+        result = self._inspect(image, template, Expected(expect, time), name)
+        return replace(result, model=self.name, threshold=self.threshold)
+
+    def _inspect(
+        self, image: ImageSource, template: Templates | None, expected: Expected, name: str | None
+    ) -> Result:
+        inspector = self._inspector.expecting(expected)
         golden, chosen = self.template_for(image, template), None
-        name = None if isinstance(image, np.ndarray) else os.fspath(image)
+        name = name or (None if isinstance(image, np.ndarray) else os.fspath(image))
         if isinstance(golden, list):
             try:
-                golden = chosen = str(self._preparation.choose_template(image, golden))
+                golden = chosen = str(self._preparation.choose_template(image, golden, name))
             except InputError as error:
                 return Result(name, "error", None, reason=str(error))
         inspection = inspector.inspect(image, golden)
