@@ -37,6 +37,7 @@ class LabelRow(OfImage):
     state: str
     verdict: str | None
     source: str | None
+    ignored: NotRequired[Sequence["BoxColumns"] | None]  # regions; the label "" hides any class
 
 
 class SplitRow(OfImage):
@@ -121,6 +122,7 @@ class Part(PixelHashes):
 
     x: int
     y: int
+    masked: NotRequired[Sequence[Sequence[int]] | None]  # x1, y1, x2, y2 of what is blanked in it
 
 
 class StoredPixels(PixelHashes):

@@ -9,7 +9,8 @@ import pandas as pd
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
 from aoi.pipeline.boxes import AnyBox, corners_of
-from aoi.pipeline.rows import BoxRow, LabelledImage, TileBox, TileRow, TrainsetRow
+from aoi.pipeline.masking import masked, rectangles_to_mask
+from aoi.pipeline.rows import BoxColumns, BoxRow, LabelledImage, TileBox, TileRow, TrainsetRow
 from aoi.pipeline.scans.tiling import extra_windows
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import Window, xyxy_of
@@ -39,12 +40,21 @@ def project(boxes: Sequence[AnyBox], warp: Warp, windows: np.ndarray) -> list[li
 
 
 def labelled_windows(
-    tiles: Sequence[TileRow], boxes: Sequence[AnyBox], warp: Warp
+    tiles: Sequence[TileRow],
+    boxes: Sequence[AnyBox],
+    warp: Warp,
+    ignored: Sequence[BoxColumns] = (),
 ) -> Iterator[tuple[Placed, list[AnyBox]]]:
-    """One image's tiles with their boxes, then an extra window for each box that all tiles cut."""
+    """One image's tiles with their boxes, then an extra window for each box that all tiles cut.
+
+    The regions `ignored` are masked in them.
+    """
     own = [Window.of_stored(tile) for tile in tiles]
-    grid = xyxy_of(own)
-    extra = extra_windows(grid, warp.boxes_to_template(corners_of(boxes)))
+    grid, corners = xyxy_of(own), warp.boxes_to_template(corners_of(boxes))
+    if len(ignored):
+        hidden = rectangles_to_mask(warp.boxes_to_template(corners_of(ignored)), corners)
+        own = [masked(window, hidden) for window in own]
+    extra = extra_windows(grid, corners)
     placed = [Placed(window, on_grid=True) for window in own]
     placed += [Placed(Window.stitched(xyxy, own), on_grid=False) for xyxy in extra]
     return zip(placed, project(boxes, warp, np.concatenate([grid, extra])))
@@ -70,6 +80,10 @@ def select_trainset(
     rows: list[TrainsetRow] = []
     for image in tables.records(chosen, LabelledImage):
         name, warp = image["image"], Warp.from_bytes(warps[image["image"]])
+        regions = image.get("ignored")
+        windows = labelled_windows(
+            tiles_of[name], boxes_of[name], warp, () if regions is None else regions
+        )
         rows += [
             {
                 "image": name,
@@ -81,7 +95,7 @@ def select_trainset(
                 "parts": window.parts,
                 "boxes": [_tile_box(box) for box in shown],
             }
-            for (window, on_grid), shown in labelled_windows(tiles_of[name], boxes_of[name], warp)
+            for (window, on_grid), shown in windows
         ]
     rows += task.labelling.stand_ins(rows, tiles, known)
     return tables.from_rows(rows, tables.TRAINSET)

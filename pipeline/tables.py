@@ -21,7 +21,11 @@ ImageOwned = TypeVar("ImageOwned", bound=OfImage)
 _text, _int, _float = pa.string(), pa.int32(), pa.float64()
 _corners = {"x1": _float, "y1": _float, "x2": _float, "y2": _float}
 _window = {"x": _int, "y": _int, "width": _int, "height": _int}
-_parts = pa.list_(pa.struct({"x": _int, "y": _int, "scan": _text, "template": _text}))
+_rectangles = pa.list_(pa.list_(_int))
+_parts = pa.list_(
+    pa.struct({"x": _int, "y": _int, "scan": _text, "template": _text, "masked": _rectangles})
+)
+_regions = pa.list_(pa.struct({"label": _text, **_corners}))
 _tile_boxes = pa.list_(
     pa.struct({"label": _text, **_corners, "painted": pa.bool_(), "box_id": _text})
 )
@@ -75,7 +79,7 @@ ALIGNMENTS = _schema(
     look=pa.binary(),
     marks=pa.binary(),
 )
-LABELS = _schema("labels", image=_text, state=_text, verdict=_text, source=_text)
+LABELS = _schema("labels", image=_text, state=_text, verdict=_text, source=_text, ignored=_regions)
 BOXES = _schema("boxes", image=_text, box_id=_text, label=_text, **_corners)
 SPLITS = _schema(
     "splits",
@@ -87,7 +91,10 @@ SPLITS = _schema(
     moved_from=_text,
 )
 # By table, the columns that earlier releases did not write. They are read as null.
-_ADDED_COLUMNS = {"splits.parquet": ("copy_of", "design", "moved_from")}
+_ADDED_COLUMNS = {
+    "labels.parquet": ("ignored",),
+    "splits.parquet": ("copy_of", "design", "moved_from"),
+}
 TRAINSET = _schema(
     "trainset",
     image=_text,

@@ -24,7 +24,8 @@ LAYERS = [
         "splits",
     ),
     "likeness",
-    *("samples", "selection", "exclusions", "annotations", "onboarding", "synthesis", "simulation"),
+    *("samples", "masking", "selection", "exclusions"),
+    *("annotations", "onboarding", "synthesis", "simulation"),
     *(
         "evaluation",
         "external",

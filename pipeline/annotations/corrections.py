@@ -52,13 +52,18 @@ def annotate(
             fixed = corrected[image] = CorrectedImage(row, boxes, fixes[image], params)
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += [conflict.finding for conflict in fixed.conflicts]
-        settled = task.labelling.settle(row, boxes, verdict)
+        if verdict is None and (tagged := raw.verdicts.get(image)):  # as if a manifest gave it
+            settled = task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
+        else:
+            settled = task.labelling.settle(row, boxes, verdict)
         boxes, is_said_good = settled.boxes, verdict == row["given_verdict"] == "good"
         if is_said_good and settled.verdict and boxes.keys() & raw.boxes.get(image, {}).keys():
             cause = f"has boxes, but the verdict of {image} is good"
             findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         state = "excluded" if excluded else settled.state
         labels.append(LabelRow(image=image, state=state, verdict=settled.verdict, source=source))
+        if image in raw.ignored:
+            labels[-1]["ignored"] = [region.columns for region in raw.ignored[image]]
         if boxes:
             values = [[image] * len(boxes), boxes, *zip(*boxes.values())]
             for column, own in zip(columns.values(), values):

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from aoi.pipeline.annotations import documents
-from aoi.pipeline.annotations.documents import Document, Entry
-from aoi.pipeline.annotations.formats import FORMATS, yolo
-from aoi.pipeline.annotations.placing import class_namer, identify, place_boxes
+from aoi.pipeline import deeppcb
+from aoi.pipeline.annotations.class_lists import NAMES_FILE, ClassList, read_class_list
+from aoi.pipeline.annotations.documents import Document, Entry, verdict_of
+from aoi.pipeline.annotations.formats import FORMATS
+from aoi.pipeline.annotations.placing import class_namer, identify, place_shapes
+from aoi.pipeline.annotations.shapes import MALFORMED, describe_malformed
 from aoi.pipeline.boxes import Box
+from aoi.pipeline.catalog import parsing
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError, Severity
+from aoi.pipeline.errors import Finding, InputError, Severity, counted
 from aoi.pipeline.params import AnnotateParams
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.workers import progress
 
 _SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
-_NOTES = ("readme", "license", "labelmap.", "notes.json")
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
+_NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json", "captions_", "panoptic_")
 _SAME_EDGE = 1.01  # px by which two formats may round one edge differently
 
 
@@ -29,6 +31,8 @@ class RawLabels:
     """Boxes by image and id. An image with none is clean; one that is absent is unlabelled."""
 
     boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
+    ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.Placed`
+    verdicts: dict[str, str] = field(default_factory=dict)  # those that tags give
     sources: dict[str, str] = field(default_factory=dict)
     formats: Counter[str] = field(default_factory=Counter)
     respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
@@ -70,11 +74,13 @@ class _Reader:
         self.labels = RawLabels()
         self._listing, self._params = listing, params
         self._images = {row["image"]: row for row in images}
+        self._templates = {*listing.images, *filter(None, (row["template"] for row in images))}
+        self._templates -= self._images.keys()
         self._finder = ImageFinder([*listing.images, *listing.excluded_images])
         self._namer, self._name_of = class_namer(params, open_classes), cache(self._note_spelling)
-        self._numberings: dict[str, dict[str, str]] = {}
+        self._numberings: dict[str, ClassList] = {}
         self._class_lists: set[str] = set()
-        for path in filter(yolo.NAMES_FILE.search, listing.others):
+        for path in filter(NAMES_FILE.search, listing.others):
             self._read_class_list(path)
 
     def read_file(self, path: str) -> None:
@@ -85,25 +91,25 @@ class _Reader:
         if suffix not in _SUFFIXES or self._is_about_the_export(path):
             return self._report(path, "note", "unused-file", "is no image or label file", None)
         try:
-            content = documents.load(f"{self._listing.root}/{path}", suffix)
+            content = parsing.load(f"{self._listing.root}/{path}", suffix)
         except InputError as error:
             # Text labels are named like their image. Any other text is someone's notes.
             if suffix != "txt" or self._is_named_like_an_image(path):
                 raise
             return self._report(path, "warning", "unused-file", str(error), None)
-        document = Document(path, content, self._params, partial(self._numbering, path))
+        numbering, is_template = partial(self._numbering, path), partial(self._is_template, path)
+        document = Document(path, content, self._params, numbering, is_template)
         name = self._format_of(document, suffix)
         if name is None:
             return self._report(path, "warning", "unused-file", "is in no known label format", None)
         try:
             for entry in FORMATS[name].read(document):
                 self._add_entry(entry, path)
-        except _MALFORMED as error:
-            detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:100]
-            raise InputError(f"is not valid {name}: {detail}") from None
+        except MALFORMED as error:
+            raise InputError(f"is not valid {name}: {describe_malformed(error)}") from None
         if suffix != "txt" or content.strip():  # an empty file is in every text format
             self.labels.formats[name] += 1
-        self.labels.findings += [Finding.of_error("label-line", path, p) for p in document.problems]
+        self.labels.findings += document.findings
         return None
 
     def _note_spelling(self, spelling: str) -> str | None:
@@ -116,6 +122,9 @@ class _Reader:
         stem, is_text = stem_of(path.rpartition("/")[2]), path.lower().endswith(".txt")
         return self._finder.find(stem, path, deeppcb_names=is_text) is not None
 
+    def _is_template(self, path: str, name: str) -> bool:
+        return self._finder.find(name, path) in self._templates
+
     def _is_about_the_export(self, path: str) -> bool:
         if "imagesets/" in path.lower():
             return True
@@ -126,8 +135,8 @@ class _Reader:
         for name, label_format in FORMATS.items():
             if suffix in label_format.SUFFIXES and label_format.recognises(document):
                 return name
-        if suffix == "txt" and not document.content.strip():  # which fits both text formats
-            is_yolo = document.class_names() and self._params.text_format != "deeppcb"
+        if suffix == "txt" and not document.lines():  # which fits both text formats
+            is_yolo = document.class_list() and self._params.text_format != "deeppcb"
             return "yolo" if is_yolo else "deeppcb"
         named_like_an_image = self._is_named_like_an_image(document.path)
         if suffix == "txt" and named_like_an_image:
@@ -153,36 +162,73 @@ class _Reader:
                 report(
                     "warning", "renamed-file", f"is named like no image, and labels {image}", None
                 )
-            boxes = place_boxes(entry, self._images[image], self._params, self._name_of, report)
-            if image not in self.labels.boxes:
-                self.labels.boxes[image], self.labels.sources[image] = identify(boxes), path
-            elif not _agree(boxes, list(self.labels.boxes[image].values())):
-                cause = f"labels {image} differently from {self.labels.sources[image]}"
-                report("error", "labelled-twice", cause, entry.line)
-        elif entry.boxes and not self._listing.is_excluded(image):
+            self._label(image, entry, path)
+        elif entry.shapes and not self._listing.is_excluded(image):
             report("warning", "orphan-file", f"labels {image}, which is not a scan", entry.line)
         return None
 
+    def _label(self, image: str, entry: Entry, path: str) -> None:
+        """Record what `entry`, from the file `path`, says of `image`."""
+
+        def report(severity: Severity, check: str, cause: str, line: int | None) -> None:
+            if image not in cause and not _share_a_name(image, path):
+                cause = f"{image}: {cause}"
+            self.labels.findings.append(Finding(severity, check, path, cause, line, image))
+
+        labels, row = self.labels, self._images[image]
+        boxes, ignored = place_shapes(entry, row, self._params, self._name_of, report)
+        if ignored:
+            labels.ignored.setdefault(image, ignored)
+            regions = counted(len(ignored), "region")
+            cause = f"marks {regions} as difficult, crowd or ignored, to be left out"
+            report("note", "ignored-region", cause, entry.line)
+        if verdict := verdict_of(entry.tags):
+            earlier = labels.verdicts.get(image)
+            labels.verdicts[image] = "defective" if earlier == "defective" else verdict
+        if not boxes and (ignored or entry.tags):  # it is not known to be free of objects
+            labels.sources.setdefault(image, path)
+        elif not entry.shapes and entry.doubt:
+            if row["given_verdict"] != "good":
+                report("warning", "unopened-task", entry.doubt, entry.line)
+        elif image not in labels.boxes:
+            labels.boxes[image], labels.sources[image] = identify(boxes), path
+        elif not _agree(boxes, list(labels.boxes[image].values())):
+            other = labels.sources[image]
+            how = "twice, and differently" if other == path else f"differently from {other}"
+            report("error", "labelled-twice", f"labels {image} {how}", entry.line)
+
     def _image_of(self, entry: Entry, path: str) -> tuple[str | None, bool]:
-        """The image that an entry labels, and whether the entry's first name found it."""
+        """The image that an entry labels, and whether the entry's first name fits it."""
+        doubt = None
         for nth, name in enumerate(entry.names):
-            if name and (image := self._finder.find(name, path, deeppcb_names=entry.deeppcb_names)):
-                return image, nth == 0
+            try:
+                image = name and self._finder.find(name, path, deeppcb_names=entry.deeppcb_names)
+            except InputError as error:  # a later name may settle it, as with its extension
+                doubt = doubt or error
+                continue
+            if image and (doubt is None or _share_a_name(image, path)):
+                return image, nth == 0 or doubt is not None
+        if doubt:
+            raise doubt
         return None, False
 
     def _read_class_list(self, path: str) -> None:
+        folder = path.rpartition("/")[0]
         try:
-            names = yolo.read_class_names(self._listing.root / path)
-            if names is None:
+            if (listed := read_class_list(self._listing.root / path)) is None:
                 return
-            if self._numberings.setdefault(path.rpartition("/")[0], names) != names:
+            other = self._numberings.setdefault(folder, listed)
+            if any(other.names.get(n, name) != name for n, name in listed.names.items()):
                 raise InputError("numbers the classes differently from another list beside it")
+            if other.names or other.doubts:  # unless it is malformed
+                self._numberings[folder] = max(other, listed, key=_detail)
         except (InputError, OSError) as error:
             self.labels.findings.append(Finding.of_error("class-list", path, error))
+            self._numberings[folder] = ClassList()
         self._class_lists.add(path)
 
-    def _numbering(self, path: str) -> dict[str, str] | None:
-        """The class names by number from the nearest YOLO class list at or above `path`."""
+    def _numbering(self, path: str) -> ClassList | None:
+        """The nearest YOLO class list at or above `path`."""
         while path and self._numberings:
             path = path.rpartition("/")[0]
             if path in self._numberings:
@@ -193,6 +239,16 @@ class _Reader:
         self, path: str, severity: Severity, check: str, cause: str, line: int | None
     ) -> None:
         self.labels.findings.append(Finding(severity, check, path, cause, line))
+
+
+def _share_a_name(image: str, path: str) -> bool:
+    """Whether a label file is named after its image, so that a message need not name both."""
+    name, own = image.rpartition("/")[2].casefold(), stem_of(path.rpartition("/")[2]).casefold()
+    return own in (name, stem_of(name), deeppcb.pair_name(stem_of(name)))
+
+
+def _detail(listed: ClassList) -> tuple[bool, int, int]:
+    return listed.from_label_studio, listed.keypoint_values, len(listed.names)
 
 
 def _agree(ours: list[Box], theirs: list[Box]) -> bool:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from aoi.pipeline.classes import class_key
@@ -15,6 +16,11 @@ IMAGE_COLUMN = dict.fromkeys(
 )
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
+# A mark is no thousands mark if other than three digits follow it, or 0 or four come before it.
+_DECIMAL_PROOFS = {
+    mark: re.compile(rf"[{mark}](\d\d?|\d{{4,}})$|(^-?0|\d{{4}})[{mark}]\d+$", re.MULTILINE)
+    for mark in ".,"
+}
 # A spreadsheet that is set to another separator starts a new cell after a semicolon or a tab.
 _CELL_START, _FORMULA = r"(?:^|(?<=[;\t]))", r"(?='*+\s*?[=+\-@\t\r])"
 _UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
@@ -27,6 +33,14 @@ class CsvTable:
     columns: list[str]
     rows: list[tuple[int, list[str]]]  # with their line numbers, each as long as `columns`
     separator: str
+
+    def number_reader(self, columns: Collection[str]) -> Callable[[str], float]:
+        """`read_number` for cells of `columns`, with the decimal mark that their cells prove."""
+        own = [nth for nth, name in enumerate(self.columns) if name in columns]
+        text = "\n".join(cells[nth] for _, cells in self.rows for nth in own)
+        marks = [mark for mark, proof in _DECIMAL_PROOFS.items() if proof.search(text)]
+        decimal = marks[0] if len(marks) == 1 else None
+        return partial(read_number, separator=self.separator, decimal=decimal)
 
 
 def read_csv(
@@ -47,13 +61,12 @@ def read_csv(
 
     headers = []
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            for cells in islice(reader, _HEADER_WITHIN):
+            for line, cells in islice(_records(text, separator), _HEADER_WITHIN):
                 if set(needs) <= set(names := header_of(cells)):
-                    headers.append((len(names), reader.line_num, separator, names))
+                    headers.append((len(names), line, separator, names))
                     break
-        except csv.Error:
+        except LineError:
             continue
     if not headers:
         return None
@@ -61,29 +74,66 @@ def read_csv(
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise LineError(header_line, f"has two columns named {twice[0]}")
 
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows = []
-    try:
-        for cells in reader:
-            cells = [_unguard(cell) for cell in cells]
-            if reader.line_num <= header_line or not any(cells):
-                continue
-            if any(cells[len(columns) :]):
-                raise LineError(reader.line_num, f"has more cells than the {len(columns)} headers")
-            rows.append((reader.line_num, (cells + [""] * len(columns))[: len(columns)]))
-    except csv.Error as error:
-        raise LineError(reader.line_num, f"is not valid CSV: {error}") from None
+    for line, cells in _records(text, separator, header_line, len(columns)):
+        cells = [_unguard(cell) for cell in cells]
+        if any(cells[len(columns) :]):
+            raise LineError(line, f"has more cells than the {len(columns)} headers")
+        if any(cells):
+            rows.append((line, (cells + [""] * len(columns))[: len(columns)]))
     return CsvTable(columns, rows, separator)
 
 
-def read_number(cell: str, separator: str = ",") -> float:
+def _records(
+    text: str, separator: str, after: int = 0, width: int | None = None
+) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each record after the line `after`, with its line number, and no comments.
+
+    `width` is the number of columns, once the header has been found.
+    """
+    number, between_records = after, True
+
+    def lines() -> Iterator[str]:
+        nonlocal number, between_records
+        for line in islice(io.StringIO(text), after, None):
+            number += 1
+            if not (between_records and _is_comment(line, separator, width)):
+                between_records = False
+                yield line
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=bool(width))
+    try:
+        for cells in reader:
+            between_records = True
+            yield number, cells
+    except csv.Error as error:
+        raise LineError(number, f"is not valid CSV: {error}") from None
+
+
+def _is_comment(line: str, separator: str, width: int | None) -> bool:
+    """Whether a line starts with #, and is not a header or row such as `#12.png,train`."""
+    if not line.startswith(("#", '"#')):
+        return False
+    cells = [cell.strip() for cell in line.split(separator)]
+    if line.lstrip('"').startswith(("# ", "##")):
+        return True
+    names_a_file = re.search(r"\.[a-zA-Z]{3,4}\b", cells[0])
+    return not names_a_file and (len(cells) < (width or 0) or not any(cells[1:]))
+
+
+def read_number(cell: str, separator: str = ",", decimal: str | None = None) -> float:
     """A number with a decimal point or comma, and perhaps thousands marks.
 
-    1,234 could be either, and is refused. So is 1.234 where semicolons suggest decimal commas.
+    1,234 could be either, and is refused unless the mark `decimal` is known. So is 1.234 where
+    semicolons suggest decimal commas.
     """
-    if re.fullmatch(r"-?[1-9]\d{0,2}" + ("[.,]" if separator == ";" else ",") + r"\d{3}", cell):
-        raise InputError(f"{cell} could have a decimal or a thousands mark; write it another way")
     text = cell
+    if doubtful := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}", cell):
+        if decimal is None and (doubtful[1] == "," or separator == ";"):
+            cause = "could have a decimal or a thousands mark; write it another way"
+            raise InputError(f"{cell} {cause}")
+        if decimal not in (None, doubtful[1]):
+            text = cell.replace(doubtful[1], "")
     grouped = re.fullmatch(r"-?\d{1,3}([.,'\s])\d{3}((?!\1)[.,]\d+)?", cell)
     if grouped and (grouped[2] or grouped[1] not in ".,"):
         text = cell.replace(grouped[1], "")

@@ -22,6 +22,12 @@ VERDICTS = {
     **dict.fromkeys(("good", "ok", "pass", "clean"), "good"),
     **dict.fromkeys(("defective", "defect", "defects", "ng", "nok", "fail", "bad"), "defective"),
 }
+# A cell or a tag may also have these words. As a folder's name, they could mean something else.
+VERDICT_WORDS = {
+    **VERDICTS,
+    **dict.fromkeys(("passed", "normal", "nodefect", "nodefects", "defectfree"), "good"),
+    **dict.fromkeys(("failed", "faulty", "notok", "reject", "rejected"), "defective"),
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,7 @@ def _read_row(
         date=day,
         group=row.get("group") or None,
         split=_choice(row, "split", SPLIT_NAMES),
-        verdict=_choice(row, "verdict", VERDICTS),
+        verdict=_choice(row, "verdict", VERDICT_WORDS),
         extra={name: cell for name, cell in row.items() if name and cell and name not in COLUMNS},
     )
 

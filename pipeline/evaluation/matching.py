@@ -11,6 +11,7 @@ from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.metrics import MatchRule
 
 UNMATCHED = -1
+_WITHIN_REGION = 0.5  # share of a prediction that must lie in an ignored region, as in COCO
 
 
 def match(
@@ -55,6 +56,29 @@ def as_counted(predictions: pd.DataFrame, rule: MatchRule) -> pd.DataFrame:
         return predictions
     boxes, images = predictions[XYXY].to_numpy(float), pd.factorize(predictions["image"])[0]
     return predictions[geometry.is_top_class(boxes, predictions["score"].to_numpy(), images)]
+
+
+def outside_regions(
+    predictions: pd.DataFrame, truth: pd.DataFrame, regions: pd.DataFrame, rule: MatchRule
+) -> pd.DataFrame:
+    """The predictions without those that find no label and lie in one of the ignored `regions`.
+
+    That is how COCO scores a crowd, and VOC a difficult object. A region hides predictions of its
+    own class, or of any if its label is "" or the rule takes no notice of classes.
+    """
+    ours, theirs = predictions[XYXY].to_numpy(float), regions[XYXY].to_numpy(float)
+    images = pd.factorize(pd.concat([predictions["image"], regions["image"]]))[0]
+    i, j = geometry.overlapping(ours, theirs, images[: len(ours)], images[len(ours) :])
+    shared = geometry.areas(geometry.intersection(ours[i], theirs[j]))
+    hides = shared > _WITHIN_REGION * geometry.areas(ours[i])
+    hides |= geometry.iou(ours[i], theirs[j]) > rule.iou
+    if rule.by_class:
+        classes = regions["label"].to_numpy(object)[j]
+        hides &= (classes == "") | (classes == predictions["label"].to_numpy(object)[i])
+    keep = np.ones(len(ours), bool)
+    keep[i[hides]] = False
+    finds = [headline_match(predictions, truth, rule), match(predictions, truth, [rule.iou])[0]]
+    return predictions[keep | (np.array(finds) != UNMATCHED).any(0)]
 
 
 def only_large(

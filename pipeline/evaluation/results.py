@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.splits import SCORED_STATES
 from aoi.pipeline.task import Task
@@ -50,6 +51,20 @@ class Results:
             return self.predictions.loc[self.predictions["score"] >= self.threshold, "image"]
         return self.inspections.loc[self.inspections["verdict"] != "pass", "image"]
 
+    @cached_property
+    def scored_predictions(self) -> pd.DataFrame:
+        """`predictions` without those in a region that is marked difficult, crowd or ignored."""
+        marked = self.labels.dropna(subset="ignored")
+        regions = [
+            {"image": image, **region}
+            for image, own in zip(marked["image"], marked["ignored"])
+            for region in own
+        ]
+        if not regions:
+            return self.predictions
+        rule = self.task.scoring.match
+        return outside_regions(self.predictions, self.boxes, pd.DataFrame(regions), rule)
+
     @property
     def learnt(self) -> frozenset[str]:
         """The hashes of the images that the model, or its threshold, was fitted on."""
@@ -65,7 +80,7 @@ class Results:
         """The scorer of some rows that `scored` gave."""
         return Scorer(
             images["image"],
-            self.predictions,
+            self.scored_predictions,
             self.boxes,
             self.threshold,
             self.task,

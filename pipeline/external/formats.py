@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aoi.pipeline import files
-from aoi.pipeline.annotations import documents
-from aoi.pipeline.annotations.formats import plain_csv, yolo
+from aoi.pipeline.annotations.class_lists import NAMES_FILE
+from aoi.pipeline.annotations.formats import plain_csv
 from aoi.pipeline.boxes import XYXY, Box
-from aoi.pipeline.catalog.csv_io import read_csv, read_number
+from aoi.pipeline.catalog import parsing
+from aoi.pipeline.catalog.csv_io import read_csv
 from aoi.pipeline.catalog.listing import is_stray, stem_of
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.external.numbering import Numbering
@@ -51,9 +52,9 @@ def parse(path: Path, numbering: Numbering) -> Parsed:
     if path.is_dir() or suffix == "txt":
         _parse_yolo(path, numbering, parsed)
     elif suffix == "json":
-        _parse_coco(documents.load(str(path), suffix), path.name, numbering, parsed)
+        _parse_coco(parsing.load(str(path), suffix), path.name, numbering, parsed)
     elif suffix in plain_csv.SUFFIXES:
-        _parse_csv(documents.load(str(path), suffix), path.name, parsed)
+        _parse_csv(parsing.load(str(path), suffix), path.name, parsed)
     else:
         raise InputError("is not COCO results (.json), CSV, or a folder of YOLO text files")
     return parsed
@@ -95,7 +96,7 @@ def _parse_yolo(path: Path, numbering: Numbering, parsed: Parsed) -> None:
         image = stem_of(file)
         parsed.stated.append(Stated(image, file))
         try:
-            lines = documents.load(str(folder / file), "txt").split("\n")
+            lines = parsing.load(str(folder / file), "txt").split("\n")
         except InputError as error:
             parsed.refuse(file, None, str(error))
             continue
@@ -117,7 +118,7 @@ def _parse_yolo(path: Path, numbering: Numbering, parsed: Parsed) -> None:
 
 def _yolo_files(folder: Path) -> Iterator[str]:
     for file in files.walk(folder):
-        is_about_the_run = yolo.NAMES_FILE.search(file) or stem_of(file) in _SPLIT_LISTS
+        is_about_the_run = NAMES_FILE.search(file) or stem_of(file) in _SPLIT_LISTS
         if file.lower().endswith(".txt") and not is_stray(file) and not is_about_the_run:
             yield file
 
@@ -135,6 +136,7 @@ def _parse_csv(text: str, file: str, parsed: Parsed) -> None:
             "has a label but no box, so its score could mean either; give each image only the "
             "score that it is defective, and remove the column of labels"
         )
+    number = table.number_reader(XYXY)
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
         try:
@@ -143,7 +145,7 @@ def _parse_csv(text: str, file: str, parsed: Parsed) -> None:
                 continue
             box = None
             if has_boxes:
-                box = Box(row["label"], *(read_number(row[n], table.separator) for n in XYXY))
+                box = Box(row["label"], *(number(row[n]) for n in XYXY))
             score = float(row["score"].replace(",", "."))  # at most 1, so never with thousands
             parsed.stated.append(Stated(row["image"], file, line, score, box))
         except InputError as error:

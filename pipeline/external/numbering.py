@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aoi.pipeline import files
-from aoi.pipeline.annotations import documents
-from aoi.pipeline.annotations.formats import coco, yolo
+from aoi.pipeline.annotations.class_lists import NAMES_FILE, read_class_list
+from aoi.pipeline.annotations.formats import coco
+from aoi.pipeline.catalog import parsing
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import JsonObject
 
@@ -92,12 +93,12 @@ class Numbering:
         assert self.given
         if self.given.suffix.lower() == ".json":
             return {str(n): name for n, name in enumerate(self._given_coco().classes.values())}
-        if names := yolo.read_class_names(self.given):
-            return names
+        if listed := read_class_list(self.given):
+            return listed.names
         raise InputError(f"cannot be read by --names {self.given}, which lists no classes")
 
     def _given_coco(self) -> CocoIds:
-        if ids := _coco_ids(documents.load(str(self.given), "json")):
+        if ids := _coco_ids(parsing.load(str(self.given), "json")):
             return ids
         raise InputError(
             f"cannot be read by --names {self.given}, which is no COCO annotation file"
@@ -109,7 +110,7 @@ class Numbering:
         )
         for path in (*sorted(self.beside.glob("*.json")), *in_raw):
             with suppress(InputError):  # not every JSON file is meant to be COCO
-                if ids := _coco_ids(documents.load(str(path), "json")):
+                if ids := _coco_ids(parsing.load(str(path), "json")):
                     yield ids
 
 
@@ -128,10 +129,10 @@ def _coco_ids(content: object) -> CocoIds | None:
 
 def _class_lists(folder: Path, paths: Sequence[str]) -> list[dict[str, str]]:
     lists = []
-    for path in filter(yolo.NAMES_FILE.search, sorted(paths)):
+    for path in filter(NAMES_FILE.search, sorted(paths)):
         with suppress(InputError, OSError):  # not every YAML file is meant to be one
-            if names := yolo.read_class_names(folder / path):
-                lists.append(names)
+            if listed := read_class_list(folder / path):
+                lists.append(listed.names)
     return lists
 
 

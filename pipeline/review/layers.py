@@ -95,7 +95,7 @@ def _with_outcomes(
     material: Material, labels: pd.DataFrame, results: Results
 ) -> dict[str, pd.DataFrame]:
     """Labels, calls and weak predictions, marked by the matching behind metrics.json."""
-    predictions, threshold = results.predictions, results.threshold
+    predictions, threshold = results.scored_predictions, results.threshold
     scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
     scored = scored[scored.isin(results.images["image"])]
     calls, labels = outcomes(predictions, labels, threshold, material.task.scoring.match)

@@ -17,6 +17,7 @@ _HEAD = struct.Struct("<HHB")  # height, width, kind
 _GREY, _BILEVEL, _COLOUR = range(3)
 _CODEC = pa.Codec("zstd", 1)
 _BATCH = 64
+_MASK_GREY = 128
 _KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
@@ -101,6 +102,15 @@ def _read_encoded(path: Path, row: int, expected_hash: str) -> bytes:
     return data
 
 
+def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
+    """Where the window's parts are masked, put the template's pixels, or else a flat grey."""
+    for part in window.parts:
+        if (rectangles := part.get("masked")) is None:
+            continue
+        for x1, y1, x2, y2 in (np.array([*rectangles]) - [window.x, window.y] * 2).clip(0).tolist():
+            planes[0][y1:y2, x1:x2] = planes[1][y1:y2, x1:x2] if len(planes) > 1 else _MASK_GREY
+
+
 class TileStore:
     """Finds pixels by their hash, so that tables need not say in which shard they lie."""
 
@@ -132,7 +142,9 @@ class TileStore:
         """The image within `window`, followed by its template if it has one."""
         scans = [part["scan"] for part in window.parts]
         templates = [part["template"] for part in window.parts if part["template"]]
-        return [self._stitch(window, hashes) for hashes in (scans, templates) if hashes]
+        planes = [self._stitch(window, hashes) for hashes in (scans, templates) if hashes]
+        _blank_masked(planes, window)
+        return planes
 
     def _stitch(self, window: Window, hashes: list[str]) -> np.ndarray:
         pixels = None

@@ -11,6 +11,7 @@ from aoi.pipeline.annotations.formats import (
     coco,
     cvat,
     deeppcb,
+    dota,
     label_studio,
     labelme,
     plain_csv,
@@ -49,6 +50,7 @@ class ExportFormat(Protocol):
 
 # Where two share a suffix, the first that recognises a file reads it.
 FORMATS: dict[str, ReadableFormat] = {
+    "dota": dota,
     "yolo": yolo,
     "deeppcb": deeppcb,
     "voc": voc,

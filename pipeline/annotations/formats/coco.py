@@ -2,54 +2,109 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from aoi.pipeline import files
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
-    bounding_box,
+    is_flagged,
     refuse_scores,
-    rotated_box,
     stated_size,
 )
+from aoi.pipeline.annotations.formats.label_studio import MAYBE_UNOPENED
 from aoi.pipeline.annotations.pictures import Picture, exported_name
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.annotations.run_lengths import coco_mask_box
+from aoi.pipeline.annotations.shapes import Shape, as_shares, bounding_box, read_shape, rotated_box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import JsonObject
 
 SUFFIXES = ("json",)
 IMAGE_FOLDER = "images"
+_NOT_BOXES = frozenset(("caption", "segments_info"))  # keys in COCO's other kinds of file
 
 
 def recognises(document: Document) -> bool:
-    """Whether the JSON has COCO's lists `images` and `annotations`."""
+    """Whether the JSON has COCO's lists `images` and `annotations`, and is about objects."""
     content = document.content
-    return isinstance(content, dict) and "images" in content and "annotations" in content
+    if not (isinstance(content, dict) and "images" in content and "annotations" in content):
+        return False
+    first = content["annotations"][:1] if isinstance(content["annotations"], list) else []
+    return not any(isinstance(each, dict) and _NOT_BOXES & each.keys() for each in first)
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield an entry for each listed image. With no `bbox`, the polygon gives the box."""
+    """Yield an entry for each listed image. With no `bbox`, the polygon or mask gives the box."""
     content = document.content
+    images = {str(image["id"]): image for image in content["images"]}
     names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
-    boxes: dict[str, list[Box]] = {str(image["id"]): [] for image in content["images"]}
-    if len(boxes) < len(content["images"]) or len(names) < len(content["categories"]):
+    if len(images) < len(content["images"]) or len(names) < len(content["categories"]):
         raise InputError("gives one id to two images or two categories")
     refuse_scores(annotation.get("score") for annotation in content["annotations"])
+    info = content.get("info")
+    from_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
+    has_objects = not all(annotation.get("iscrowd") for annotation in content["annotations"])
+    shapes: dict[str, list[Shape]] = {image: [] for image in images}
     for annotation in content["annotations"]:
-        image, category = str(annotation["image_id"]), str(annotation["category_id"])
-        if image not in boxes or category not in names:
-            unknown = f"image_id {image}" if image not in boxes else f"category_id {category}"
-            document.problem(None, f"annotation {annotation.get('id')} has an unknown {unknown}")
-        elif annotation.get("bbox"):
-            x, y, width, height = map(float, annotation["bbox"])
-            rotation = float((annotation.get("attributes") or {}).get("rotation") or 0)
-            boxes[image].append(rotated_box(names[category], x, y, x + width, y + height, rotation))
-        else:
-            flat = [value for outline in annotation["segmentation"] for value in outline]
-            boxes[image].append(bounding_box(names[category], zip(flat[::2], flat[1::2])))
-    for image in content["images"]:
-        size = stated_size(image.get("width"), image.get("height"))
-        yield Entry([image["file_name"]], boxes[str(image["id"])], size)
+        image = str(annotation.get("image_id"))
+        label = names.get(str(annotation.get("category_id")))
+        if image not in images:
+            document.problem(
+                None, f"annotation {annotation.get('id')} has an unknown image_id {image}"
+            )
+            continue
+        shape = read_shape(label or "", partial(_shape, annotation, label, has_objects))
+        if from_label_studio:
+            shape = _of_label_studio(shape, annotation, images[image])
+        shapes[image].append(shape)
+    seen = set()
+    for key, image in images.items():
+        name, size = image["file_name"], stated_size(image.get("width"), image.get("height"))
+        if not from_label_studio:
+            yield Entry([name], shapes[key], size)
+        elif name not in seen:  # it lists an image again for each older annotation
+            seen.add(name)
+            yield Entry([name], shapes[key], size, as_displayed=True, doubt=MAYBE_UNOPENED)
+
+
+def _shape(annotation: JsonObject, label: str | None, has_objects: bool) -> Shape:
+    if label is None:
+        raise InputError(f"has an unknown category_id {annotation.get('category_id')}")
+    attributes, outline = annotation.get("attributes") or {}, annotation.get("segmentation")
+    is_mask = isinstance(outline, dict)
+    if annotation.get("bbox"):
+        x, y, width, height = map(float, annotation["bbox"])
+        shape = rotated_box(
+            label, x, y, x + width, y + height, float(attributes.get("rotation") or 0)
+        )
+        if outline and not is_mask:
+            shape = shape._replace(may_overhang=True)
+    elif isinstance(outline, dict):
+        shape = coco_mask_box(label, outline["counts"], *map(int, outline["size"]))
+    elif outline:
+        flat = [value for polygon in outline for value in polygon]
+        shape = bounding_box(label, zip(flat[::2], flat[1::2], strict=True))
+    else:
+        raise InputError("has neither a bbox nor a segmentation")
+    # CVAT, which also writes `attributes`, sets iscrowd on every mask. So does any tool whose
+    # file has nothing else.
+    is_plain_mask = is_mask and ("attributes" in annotation or not has_objects)
+    flags = ("ignore", "difficult") if is_plain_mask else ("ignore", "difficult", "iscrowd")
+    marks = [(flag, annotation[flag]) for flag in flags if annotation.get(flag)]
+    if (marks or attributes) and is_flagged([*marks, *attributes.items()]):
+        return shape._replace(ignored=True)
+    return shape
+
+
+def _of_label_studio(shape: Shape, annotation: JsonObject, image: JsonObject) -> Shape:
+    """Label Studio scales polygons by the size that it states, which is that before an EXIF turn.
+
+    It writes a turned box as the box around it, which may reach over the edge.
+    """
+    size = stated_size(image.get("width"), image.get("height"))
+    if size and annotation.get("segmentation"):
+        shape = as_shares(shape, *size)
+    return shape._replace(may_overhang=True)
 
 
 def image_id(path: str) -> int:

@@ -1,21 +1,23 @@
 """CVAT for images 1.1: one XML file, pixels from 0, shapes turned clockwise about their centre."""
 
 from collections.abc import Iterator
+from functools import partial
 from xml.etree.ElementTree import Element
 
-from aoi.pipeline.annotations.documents import (
-    Document,
-    Entry,
+from aoi.pipeline.annotations.documents import Document, Entry, is_flagged, stated_size, verdict_of
+from aoi.pipeline.annotations.shapes import (
+    Shape,
     bounding_box,
     ellipse_box,
+    line_box,
+    merge_groups,
+    read_shape,
     rotated_box,
-    says_clean,
-    stated_size,
 )
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("xml",)
+_CORNERS = ("tl", "tr", "bl", "br")  # of each of a cuboid's two faces
 
 
 def recognises(document: Document) -> bool:
@@ -24,18 +26,38 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield an entry for each image, unless it has no shape and a tag that is not clean."""
+    """Yield an entry for each image. The shapes of one class in one group are one object."""
     if document.content.find("track") is not None:
         raise InputError("is CVAT's video format; export it as `CVAT for images`")
     for image in document.content.findall("image"):
-        boxes = [_box(part) for part in image if part.tag != "tag"]
-        size = stated_size(image.get("width"), image.get("height"))
-        if boxes or says_clean(tag.get("label", "") for tag in image.findall("tag")):
-            name = image.attrib["name"]
-            yield Entry([f"{image.get('subset', '.')}/{name}", name], boxes, size)
+        shapes = merge_groups(
+            (read_shape(part.get("label", ""), partial(_shape, part)), _group(part))
+            for part in image
+            if part.tag != "tag" and part.get("outside") != "1"
+        )
+        name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
+        tags = [word for tag in image.findall("tag") for word in _words(tag)]
+        yield Entry([f"{image.get('subset', '.')}/{name}", name], shapes, size, tags=tags)
 
 
-def _box(part: Element) -> Box:
+def _group(part: Element) -> str | None:
+    return None if part.get("group_id") == "0" else part.get("group_id")
+
+
+def _words(tag: Element) -> list[str]:
+    """A tag's label, or the verdict in its attribute, as in the tag `quality` set to `OK`."""
+    values = [(attribute.text or "").strip() for attribute in tag.findall("attribute")]
+    label = tag.get("label", "")
+    verdicts = [value for value in (label, *values) if verdict_of([value])]
+    return verdicts or [label]
+
+
+def _shape(part: Element) -> Shape:
+    attributes = [(each.get("name", ""), each.text) for each in part.findall("attribute")]
+    return _box(part)._replace(ignored=True) if is_flagged(attributes) else _box(part)
+
+
+def _box(part: Element) -> Shape:
     def numbers(*names: str) -> list[float]:
         return [float(part.attrib[name]) for name in names]
 
@@ -48,10 +70,21 @@ def _box(part: Element) -> Box:
         return ellipse_box(label, (x, y), rx, ry, rotation)
     if part.tag == "mask":
         x, y, width, height = numbers("left", "top", "width", "height")
-        return Box(label, x, y, x + width, y + height)
-    if part.tag in ("polygon", "polyline", "points"):
-        points = part.attrib["points"].split(";")
-        return bounding_box(
-            label, [[float(value) for value in point.split(",")] for point in points]
-        )
-    raise InputError(f"has a {part.tag} shape, which gives no box")
+        return Shape(label, x, y, x + width, y + height)
+    if part.tag == "polyline":
+        return line_box(label, _points(part))
+    if part.tag in ("polygon", "points"):
+        return bounding_box(label, _points(part))
+    if part.tag == "skeleton":
+        seen = [joint for joint in part.findall("points") if joint.get("outside") != "1"]
+        return bounding_box(label, [point for joint in seen for point in _points(joint)])
+    if part.tag == "cuboid":
+        corners = [f"{x}{corner}{face}" for face in "12" for corner in _CORNERS for x in "xy"]
+        flat = numbers(*corners)
+        return bounding_box(label, zip(flat[::2], flat[1::2]))
+    raise InputError(f"is a {part.tag}, which gives no box")
+
+
+def _points(part: Element) -> list[list[float]]:
+    points = part.attrib["points"].split(";")
+    return [[float(value) for value in point.split(",")] for point in points]

@@ -10,7 +10,7 @@ from functools import cache
 from aoi.pipeline import deeppcb
 from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores
 from aoi.pipeline.annotations.pictures import SCORE_DIGITS, Picture, format_number
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.annotations.shapes import Shape
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import AnnotateParams
@@ -18,6 +18,8 @@ from aoi.pipeline.params import AnnotateParams
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only
 _STARTS_WITH_A_BOX = re.compile(r"^\s*(-?[\d.]+[\s,;]+){4}", re.MULTILINE)
+# What is left of a line of another format, with more columns: two numbers, or a score.
+_NO_CLASS = re.compile(r"(^|[\s,;])-?[\d.]+[\s,;]+-?[\d.]+($|[\s,;])|(^|[\s,;])0\.\d+($|[\s,;])")
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 
 
@@ -28,23 +30,24 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> Iterator[Entry]:
     """Yield the file's one entry. A malformed line is noted in `document.problems`."""
-    boxes: list[Box] = []
-    box_lines: list[int] = []
-    names = _class_names(document.params)
-    for line, text in enumerate(document.content.split("\n"), 1):
-        if not (text := text.strip(" \t,;")):
-            continue
+    shapes = []
+    params = document.params
+    names, known = _class_names(params), {*params.classes, *params.aliases, *params.ignore}
+    for line, text in document.lines():
         fields = _SEPARATOR.split(text, 4) if "," in text or ";" in text else text.split(None, 4)
         try:
             x1, y1, x2, y2, label = fields
-            if label not in names and (scored := re.fullmatch(r"([\d.e-]+),(.+)", label)):
-                refuse_scores([scored[1]])
-                label = scored[2].strip()
-            boxes.append(Box(names.get(label, label), float(x1), float(y1), float(x2), float(y2)))
-            box_lines.append(line)
+            if label not in names and label not in known:
+                if scored := re.fullmatch(r"(0|1|[\d.]*[.e][\d-]+),([^,]+)", label):
+                    refuse_scores([scored[1]])
+                    label = scored[2].strip()
+                elif _NO_CLASS.search(label):
+                    raise ValueError(label)
+            corners = float(x1), float(y1), float(x2), float(y2)
+            shapes.append(Shape(names.get(label, label), *corners, line))
         except ValueError:
             document.problem(line, f"expected `x1 y1 x2 y2 class`, found {text[:60]!r}")
-    yield Entry([document.stem], boxes, box_lines=box_lines, deeppcb_names=True)
+    yield Entry([document.stem], shapes, deeppcb_names=True)
 
 
 def _class_names(params: AnnotateParams) -> dict[str, str]:

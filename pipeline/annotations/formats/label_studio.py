@@ -1,109 +1,244 @@
 """Label Studio's JSON and JSON-MIN: percentages, and boxes turned about their top-left corner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from aoi.pipeline.annotations.documents import (
-    Document,
-    Entry,
+from aoi.pipeline.annotations.documents import Document, Entry, is_flagged, stated_size
+from aoi.pipeline.annotations.run_lengths import brush_box
+from aoi.pipeline.annotations.shapes import (
+    MALFORMED,
+    Shape,
+    as_shares,
     bounding_box,
+    describe_malformed,
     ellipse_box,
+    read_shape,
     rotate_points,
-    says_clean,
-    stated_size,
 )
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import JsonObject
 
 SUFFIXES = ("json",)
+# Its exports in other formats write the same for an empty annotation as for none.
+MAYBE_UNOPENED = (
+    "has no box, but Label Studio writes that for a task that nobody opened too, so it is left "
+    "unlabelled; export JSON, or give it the verdict good in manifest.csv"
+)
 _BOOKKEEPING = ("annotator", "created_at", "updated_at")
-_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "labels")
+_TAG_KEYS = ("choices", "taxonomy", "text")
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A task with the one annotation of it that counts."""
+
+    id: object
+    images: dict[str, list[str]]  # by their key in the task's data; a gallery has several
+    regions: list[JsonObject]
+    tags: list[str]
+    rank: tuple[bool, str, int]  # of a task's annotations, the highest counts
 
 
 def recognises(document: Document) -> bool:
     """Whether the JSON is a Label Studio task, or a list that starts with one."""
-    tasks = _tasks(document)
-    return bool(tasks) and all(
-        isinstance(task, dict) and ("data" in task or "annotation_id" in task) for task in tasks[:1]
+    records = _records(document)
+    return bool(records) and all(
+        isinstance(first, dict) and ("data" in first or "annotation_id" in first)
+        for first in records[:1]
     )
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield an entry for each submitted annotation, or only for those marked ground truth."""
-    for task in _tasks(document):
-        names = _image_names(task.get("data", task))
-        if "data" not in task:  # JSON-MIN: one annotation, with its regions under the tag's name
-            lists = [value for value in task.values() if isinstance(value, list)]
-            shapes = [region for found in lists for region in found if isinstance(region, dict)]
-            if task.get("annotation_id") and (shapes or says_clean(_possible_choices(task))):
-                yield _entry(names, shapes)
-            continue
-        # A skipped task, or one with predictions only, has not been looked at.
-        done = task.get("annotations") or task.get("completions") or []
-        done = [annotation for annotation in done if not annotation.get("was_cancelled")]
-        for annotation in [a for a in done if a.get("ground_truth")] or done:
-            regions: dict[object, JsonObject] = {}
-            # With separate Rectangle and Labels tags, one region comes as two results.
-            for nth, result in enumerate(annotation["result"]):
-                if "original_width" in result or "x" in result.get("value", ()):
-                    regions.setdefault(result.get("id", nth), {}).update(result | result["value"])
-            chosen = (
-                c for r in annotation["result"] for c in r.get("value", {}).get("choices", ())
-            )
-            if regions or says_clean(chosen):
-                yield _entry(names, list(regions.values()))
+    """Yield an entry for each image of a submitted task.
+
+    Of several annotations, the one marked as ground truth counts, or else the latest.
+    """
+    tasks: dict[int | tuple[str, str], _Task] = {}
+    for nth, record in enumerate(_records(document), 1):
+        try:
+            for task in _of_json(record) if "data" in record else _of_json_min(record):
+                key = nth if task.id is None else (str(task.id), str(task.images))
+                if key in tasks:
+                    cause = f"task {task.id or nth} has several annotations; the latest is used, "
+                    document.problem(None, cause + "unless one is ground truth", "warning")
+                tasks[key] = max(task, tasks.get(key, task), key=lambda each: each.rank)
+        except InputError as error:
+            document.problem(None, f"task {_number(record, nth)} {error}")
+        except MALFORMED as error:
+            cause = f"task {_number(record, nth)} is malformed: {describe_malformed(error)}"
+            document.problem(None, cause)
+    owners = {key: _owners(task, document.is_template) for key, task in tasks.items()}
+    drawn_on = {owner for own in owners.values() for owner in own}
+    for key, task in tasks.items():
+        yield from _entries(task, owners[key], drawn_on, document.is_template)
 
 
-def _tasks(document: Document) -> list[Any]:
+def _records(document: Document) -> list[Any]:
     return document.content if isinstance(document.content, list) else [document.content]
 
 
-def _possible_choices(task: JsonObject) -> Iterator[str]:
-    """JSON-MIN puts choices under their tag's own name, so any other text may be one."""
-    for key, value in task.items():
-        if isinstance(value, dict):
-            yield from value.get("choices", ())
-        elif isinstance(value, str) and key not in _BOOKKEEPING and not _names_of(value):
-            yield value
+def _number(record: object, nth: int) -> object:
+    return record.get("id", nth) if isinstance(record, dict) else nth
 
 
-def _image_names(data: JsonObject) -> list[str]:
-    for value in [data.get("image"), *data.values()]:
-        if isinstance(value, str) and (names := _names_of(value)):
-            return names
-    raise InputError("has a task whose data names no image")
+def _of_json(record: JsonObject) -> Iterator[_Task]:
+    """The task with each submitted annotation. One that was skipped has not been looked at."""
+    for annotation in record.get("annotations") or record.get("completions") or []:
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            continue
+        regions: dict[object, JsonObject] = {}
+        tags = []
+        # With separate Rectangle and Labels tags, one region comes as two results.
+        for nth, result in enumerate(annotation["result"]):
+            value, key = result.get("value", {}), result.get("id", nth)
+            if key in regions or _is_region(result | value):
+                regions.setdefault(key, {}).update(result | value)
+            else:
+                tags += _words(value)
+        images, rank = _images(record["data"]), _rank(annotation, "id")
+        yield _Task(record.get("id"), images, list(regions.values()), tags, rank)
 
 
-def _names_of(text: str) -> list[str]:
+def _of_json_min(record: JsonObject) -> Iterator[_Task]:
+    """A record of JSON-MIN is one annotation, with each result under the name of its tag."""
+    if not record.get("annotation_id"):
+        return
+    images, regions, tags = _images(record), [], []
+    for key, value in record.items():
+        if key in images or key in _BOOKKEEPING:
+            continue
+        for result in value if isinstance(value, list) else [value]:
+            if isinstance(result, dict) and _is_region(result):
+                regions.append(result | {"to_name": key})
+            elif isinstance(result, dict):
+                tags += _words(result)
+            elif isinstance(result, str):  # a choice cannot be told from the task's own data
+                tags.append(result)
+    yield _Task(record.get("id"), images, regions, tags, _rank(record, "annotation_id"))
+
+
+def _rank(annotation: JsonObject, id_key: str) -> tuple[bool, str, int]:
+    when = annotation.get("updated_at") or annotation.get("created_at") or ""
+    number = annotation.get(id_key)
+    return bool(annotation.get("ground_truth")), str(when), number if type(number) is int else 0
+
+
+def _is_region(result: JsonObject) -> bool:
+    return not {"x", "points", "rle", "vertices", "imageDataURL"}.isdisjoint(result)
+
+
+def _words(value: JsonObject) -> list[str]:
+    """What was chosen or typed. A taxonomy gives a path of words for each choice."""
+    chosen = [choice for key in _TAG_KEYS for choice in _as_list(value.get(key, []))]
+    return [str(word) for choice in chosen for word in _as_list(choice)]
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _images(data: JsonObject) -> dict[str, list[str]]:
+    paths = {key: [_path(item) for item in _as_list(value)] for key, value in data.items()}
+    if images := {key: own for key, own in paths.items() if own and all(own)}:
+        return images
+    raise InputError("names no image in its data")
+
+
+def _path(text: object) -> str:
     """Empty unless `text` is the URL or the path of an image."""
-    url = urlsplit(text)
-    path = parse_qs(url.query).get("d", [unquote(url.path)])[0]
-    return [name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)][:1]
+    if not isinstance(text, str) or "." not in text:
+        return ""
+    url = urlsplit(text.replace("[", "%5B").replace("]", "%5D"))
+    query = parse_qs(url.query)
+    path = (query.get("d") or query.get("filepath") or [unquote(url.path)])[0]
+    return next((name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)), "")
 
 
-def _entry(names: list[str], regions: list[JsonObject]) -> Entry:
-    first = regions[0] if regions else {}
-    size = stated_size(first.get("original_width"), first.get("original_height"))
-    return Entry(names, [_box(region, size) for region in regions], size, relative=True)
+def _scans(task: _Task, is_template: Callable[[str], bool]) -> list[str]:
+    """The keys of a task's images, without those of templates that are shown beside them."""
+    if len(task.images) == 1:
+        return [*task.images]
+    return [key for key, paths in task.images.items() if not is_template(paths[0])]
 
 
-def _box(region: JsonObject, size: tuple[float, float] | None) -> Box:
-    labels: list[object] = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
-    if len(labels) != 1:
-        raise InputError("has a region that is not a box, polygon or ellipse with one label")
-    label, rotation = str(labels[0]), float(region.get("rotation") or 0)
-    if rotation and not size:
-        raise InputError("has a rotated region with no original_width")
+def _owners(task: _Task, is_template: Callable[[str], bool]) -> list[str | None]:
+    """For each region, the key of the image that it was drawn on; None if that does not show.
+
+    `to_name` is the name of a tag in the labelling set-up, which is usually like the data's key.
+    """
+    scans = _scans(task, is_template)
+
+    def owner(name: str) -> str | None:
+        if len(scans) == 1 and (name not in task.images or name == "image"):
+            return scans[0]
+        alike = [key for key in task.images if name and (key in name or name in key)]
+        return name if name in task.images else alike[0] if len(alike) == 1 else None
+
+    return [owner(str(region.get("to_name", ""))) for region in task.regions]
+
+
+def _entries(
+    task: _Task,
+    owners: list[str | None],
+    drawn_on: set[str | None],
+    is_template: Callable[[str], bool],
+) -> Iterator[Entry]:
+    """An entry for each image of the task. One that no task draws on may be only for reference."""
+    scans = _scans(task, is_template) or [*task.images]
+    if None in owners:
+        fault = f"in task {task.id} is on one of several images, and its to_name is none of "
+        unplaced = Shape("", 0, 0, 0, 0, fault=fault + ", ".join(task.images))
+        yield Entry(task.images[scans[0]][:1], [unplaced])
+        return
+    objects = {region.get("id") for region in task.regions}
+    for key, paths in task.images.items():
+        if key not in owners and (key not in scans or (len(scans) > 1 and key not in drawn_on)):
+            continue
+        pages: dict[object, list[JsonObject]] = {nth: [] for nth in range(len(paths))}
+        for region, owner in zip(task.regions, owners):
+            is_keypoint = "keypointlabels" in region and region.get("parentID", "") in objects
+            if owner == key and not is_keypoint:
+                pages[(region.get("item_index") or 0) if len(paths) > 1 else 0].append(region)
+        for path, regions in zip(paths, pages.values()):
+            shapes = [_named_shape(region, task.id) for region in regions]
+            yield Entry([path], shapes, _size(regions[0]) if regions else None, tags=task.tags)
+
+
+def _size(region: JsonObject) -> tuple[float, float] | None:
+    return stated_size(region.get("original_width"), region.get("original_height"))
+
+
+def _named_shape(region: JsonObject, task_id: object) -> Shape:
+    named = (_as_list(value) for key, value in region.items() if key.endswith("labels") and value)
+    labels = next(named, None) or _words(region)
+    label = str(labels[0]) if len(labels) == 1 else ""
+    shape = read_shape(label, partial(_shape, region, label))
+    if shape.fault and task_id is not None:
+        return shape._replace(fault=f"in task {task_id} {shape.fault}")
+    return shape
+
+
+def _shape(region: JsonObject, label: str) -> Shape:
+    if not label:
+        raise InputError("has no label, or several")
+    size, rotation = _size(region), float(region.get("rotation") or 0)
+    if not size and (rotation or "rle" in region):
+        raise InputError("is turned or a mask, but has no original_width")
     # A turn must be made in pixels: percentages of width and of height are different units.
     width, height = size or (100, 100)
     across, down = width / 100, height / 100
-    if "keypointlabels" in region:
+    if "rle" in region:
+        box = brush_box(label, region["rle"], int(width))
+    elif "keypointlabels" in region:
         box = bounding_box(label, [(region["x"] * across, region["y"] * down)])
     elif "points" in region:
         box = bounding_box(label, [(x * across, y * down) for x, y in region["points"]])
+    elif "vertices" in region:
+        box = bounding_box(label, [(v["x"] * across, v["y"] * down) for v in region["vertices"]])
     elif "radiusX" in region:
         centre = region["x"] * across, region["y"] * down
         box = ellipse_box(
@@ -114,4 +249,6 @@ def _box(region: JsonObject, size: tuple[float, float] | None) -> Box:
         right, bottom = x + region["width"] * across, y + region["height"] * down
         corners = [(x, y), (right, y), (right, bottom), (x, bottom)]
         box = bounding_box(label, rotate_points(corners, (x, y), rotation))
-    return Box(label, box.x1 / width, box.y1 / height, box.x2 / width, box.y2 / height)
+        box = box._replace(may_overhang=bool(rotation))
+    ignored = is_flagged((word, True) for word in _words(region))
+    return as_shares(box, width, height)._replace(ignored=ignored)

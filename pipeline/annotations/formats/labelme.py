@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
-    bounding_box,
-    ellipse_box,
-    says_clean,
+    is_flagged,
+    refuse_scores,
     stated_size,
 )
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.annotations.shapes import (
+    Shape,
+    bounding_box,
+    ellipse_box,
+    line_box,
+    merge_groups,
+    read_shape,
+)
 from aoi.pipeline.rows import JsonObject
 
 SUFFIXES = ("json",)
+_BACKGROUND = "_background_"  # LabelMe's name for what is no object
 
 
 def recognises(document: Document) -> bool:
@@ -23,18 +31,27 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield the file's one entry, unless it has no shape and a flag that is not clean."""
+    """Yield the file's one entry. The shapes of one class with one `group_id` are one object."""
     content = document.content
+    refuse_scores(shape.get("score") for shape in content["shapes"])
+    shapes = merge_groups(
+        (read_shape(str(shape.get("label", "")), partial(_shape, shape)), shape.get("group_id"))
+        for shape in content["shapes"]
+        if shape.get("label") != _BACKGROUND
+    )
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
-    names = [document.stem, content.get("imagePath") or ""]
-    flags = [flag for flag, is_set in (content.get("flags") or {}).items() if is_set]
-    if content["shapes"] or says_clean(flags):
-        yield Entry(names, [_box(shape) for shape in content["shapes"]], size)
+    tags = [flag for flag, is_set in (content.get("flags") or {}).items() if is_set]
+    yield Entry([document.stem, content.get("imagePath") or ""], shapes, size, tags=tags)
 
 
-def _box(shape: JsonObject) -> Box:
+def _shape(shape: JsonObject) -> Shape:
     label, kind, points = str(shape["label"]), shape.get("shape_type"), shape["points"]
     if kind == "circle":  # its centre, then a point on its rim
         radius = math.dist(*points)
-        return ellipse_box(label, points[0], radius, radius, 0)
-    return bounding_box(label, points)
+        box = ellipse_box(label, points[0], radius, radius, 0)
+    elif kind in ("line", "linestrip"):
+        box = line_box(label, points)
+    else:
+        box = bounding_box(label, points)._replace(may_overhang=kind != "rectangle")
+    flags = [("difficult", shape.get("difficult")), *(shape.get("flags") or {}).items()]
+    return box._replace(ignored=is_flagged(flags))

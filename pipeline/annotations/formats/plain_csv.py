@@ -2,10 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores, stated_size
+from aoi.pipeline.annotations.documents import (
+    Document,
+    Entry,
+    is_flagged,
+    refuse_scores,
+    stated_size,
+)
 from aoi.pipeline.annotations.pictures import Picture
-from aoi.pipeline.boxes import XYXY, Box
-from aoi.pipeline.catalog.csv_io import IMAGE_COLUMN, CsvTable, csv_text, read_csv, read_number
+from aoi.pipeline.annotations.shapes import Shape
+from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.catalog.csv_io import IMAGE_COLUMN, CsvTable, csv_text, read_csv
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("csv", "tsv")
@@ -38,24 +45,23 @@ def read(document: Document) -> Iterator[Entry]:
     if missing := [name for name in ("image", "label", *XYXY) if name not in table.columns]:
         raise InputError(f"lacks the columns {', '.join(missing)}; a box is its two corners")
     entries: dict[str, Entry] = {}
-    box_lines: dict[str, list[int]] = {}
     scores = []
+    number = table.number_reader((*XYXY, "width", "height", "score"))
+    own_columns = [name for name in table.columns if name not in COLUMNS]
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
         try:
             if not row["image"]:
                 raise InputError("the image cell is empty")
             if row["image"] not in entries:
-                size = [read_number(row.get(side) or "0") for side in ("width", "height")]
-                lines = box_lines[row["image"]] = []
-                entries[row["image"]] = Entry(
-                    [row["image"]], [], stated_size(*size), line=line, box_lines=lines
-                )
+                size = [number(row.get(side) or "0") for side in ("width", "height")]
+                entries[row["image"]] = Entry([row["image"]], [], stated_size(*size), line)
             if row["label"] or any(row[name] for name in XYXY):
-                scores.append(read_number(row.get("score") or "1"))
-                x1, y1, x2, y2 = (read_number(row[name], table.separator) for name in XYXY)
-                entries[row["image"]].boxes.append(Box(row["label"], x1, y1, x2, y2))
-                box_lines[row["image"]].append(line)
+                scores.append(number(row.get("score") or "1"))
+                x1, y1, x2, y2 = (number(row[name]) for name in XYXY)
+                ignored = is_flagged((name, row[name]) for name in own_columns)
+                shape = Shape(row["label"], x1, y1, x2, y2, line, ignored=ignored)
+                entries[row["image"]].shapes.append(shape)
         except InputError as error:
             document.problem(line, str(error))
     refuse_scores(scores)

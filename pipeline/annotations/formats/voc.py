@@ -1,17 +1,19 @@
 """Pascal VOC: an XML file for each image. The first pixel is 1, and both edges are inside."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from xml.etree import ElementTree
 
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
+    is_flagged,
     refuse_scores,
-    rotated_box,
     stated_size,
 )
 from aoi.pipeline.annotations.pictures import SCORE_DIGITS, Picture, by_split, format_number
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.annotations.shapes import Shape, bounding_box, read_shape, rotated_box
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("xml",)
@@ -27,30 +29,55 @@ def recognises(document: Document) -> bool:
 def read(document: Document) -> Iterator[Entry]:
     """Yield the file's one entry. `annotate.voc_origin` says whether pixels count from 1."""
     root, origin = document.content, document.params.voc_origin
-    boxes: list[Box] = []
-    for nth, thing in enumerate(root.findall("object"), 1):
-        box, name = thing.find("bndbox"), (thing.findtext("name") or "").strip()
-        edges = [] if box is None else list(map(box.findtext, _EDGES))
-        if not name or not edges or not all(edges):
-            raise InputError(f"object {nth} lacks its name, or a bndbox with all four edges")
-        if score := thing.findtext("score"):
-            refuse_scores([score])
-        try:
-            x1, y1, x2, y2 = map(float, edges)
-        except ValueError:  # perhaps a decimal comma
-            x1, y1, x2, y2 = (float(edge.replace(",", ".")) for edge in edges)
-        # The origin moves the lower edge, wherever a swap has put it.
-        x1, x2 = (x1 - origin, x2) if x1 <= x2 else (x1, x2 - origin)
-        y1, y2 = (y1 - origin, y2) if y1 <= y2 else (y1, y2 - origin)
-        extras, rotation = thing.find("attributes"), None
-        if extras is not None:
-            rotation = extras.findtext("attribute[name='rotation']/value")
-        boxes.append(rotated_box(name, x1, y1, x2, y2, float(rotation or 0)))
+    things = root.findall("object")
+    refuse_scores(thing.findtext("score") or thing.findtext("confidence") for thing in things)
+    shapes = []
+    for thing in things:
+        label = (thing.findtext("name") or "").strip()
+        shapes.append(read_shape(label, partial(_shape, thing, label, origin)))
     size = root.find("size")
     stated = None if size is None else stated_size(size.findtext("width"), size.findtext("height"))
     # The file's own name comes first: <filename> goes stale when images are renamed.
     name, folder = root.findtext("filename") or "", root.findtext("folder")
-    yield Entry([document.stem, name, f"../{folder}/{name}" if folder else ""], boxes, stated)
+    yield Entry([document.stem, name, f"../{folder}/{name}" if folder else ""], shapes, stated)
+
+
+def _shape(thing: ElementTree.Element, label: str, origin: int) -> Shape:
+    if not label:
+        raise InputError("lacks its name")
+    attributes = {}
+    if (extras := thing.find("attributes")) is not None:  # as CVAT writes them
+        attributes = {each.findtext("name", ""): each.findtext("value") for each in extras}
+    box = thing.find("bndbox")
+    if (turned := thing.find("robndbox")) is not None:  # roLabelImg's, turned in radians
+        x, y, width, height, angle = _numbers(turned, ("cx", "cy", "w", "h", "angle"))
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        shape = rotated_box(label, *corners, math.degrees(angle))
+    elif box is not None:
+        x1, y1, x2, y2 = _numbers(box, _EDGES)
+        # The origin moves the lower edge, wherever a swap has put it.
+        x1, x2 = (x1 - origin, x2) if x1 <= x2 else (x1, x2 - origin)
+        y1, y2 = (y1 - origin, y2) if y1 <= y2 else (y1, y2 - origin)
+        shape = rotated_box(label, x1, y1, x2, y2, float(attributes.get("rotation") or 0))
+    elif (polygon := thing.find("polygon")) is not None:  # x1, y1, x2, y2 and so on
+        points = [(f"x{n}", f"y{n}") for n in range(1, len(polygon) // 2 + 1)]
+        shape = bounding_box(label, [_numbers(polygon, point) for point in points])
+    else:
+        raise InputError("lacks a bndbox")
+    difficult = thing.findtext("difficult", "0")
+    if (difficult != "0" or attributes) and is_flagged(
+        [("difficult", difficult), *attributes.items()]
+    ):
+        return shape._replace(ignored=True)
+    return shape
+
+
+def _numbers(parent: ElementTree.Element, tags: Sequence[str]) -> list[float]:
+    """The numbers in the children of those names, which may have decimal commas."""
+    texts = [parent.findtext(tag, "") for tag in tags]
+    if not all(texts):
+        raise InputError(f"lacks {tags[texts.index('')]} in its {parent.tag}")
+    return [float(text.replace(",", ".")) for text in texts]
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -7,113 +7,142 @@ that number their classes differently can lie side by side.
 import io
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from aoi.pipeline import files
-from aoi.pipeline.annotations.documents import Document, Entry, bounding_box, refuse_scores
+from aoi.pipeline.annotations.class_lists import ClassList
+from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores
 from aoi.pipeline.annotations.formats import deeppcb
+from aoi.pipeline.annotations.formats.label_studio import MAYBE_UNOPENED
 from aoi.pipeline.annotations.pictures import Picture, by_split, format_number
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.annotations.shapes import Shape, bounding_box
 from aoi.pipeline.deeppcb import CLASS_OF_NUMBER
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = "images"
-NAMES_FILE = re.compile(r"(^|/)([^/]+\.ya?ml|classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
-_RELATIVE_LINE = re.compile(r"^\s*\d+(\.0*)?(\s+-?([01]?[.,]\d+|[01]|[\d.]+e-\d+)){4,}\s*$", re.M)
+_CLASS = r"^[ \t]*\d+(?:\.\d*)?(?:e[-+]?\d+)?"
+_SHARE = r"-?(?:[01]?\.\d+|[01]\.?|\d(?:\.\d*)?e-\d+|[01](?:\.\d*)?e\+?0+)"
+_RELATIVE_LINE = re.compile(
+    rf"{_CLASS}(?:(?:[ \t;]+(?:{_SHARE}|-?[01]?,\d+)){{4}}(?![^\s;])"
+    rf"|(?=[^.e\n]{{,20}}[.e])(?:[ \t]*,[ \t]*{_SHARE}){{4}}(?![^\s,]))",
+    re.MULTILINE | re.IGNORECASE,
+)
 _LARGEST_SHARE = 1.5  # a larger value is in pixels, and no share that overhangs the image
 _SHARE_DIGITS = 9  # decimals written, which keep 0.01 px in the largest image
-_MAX_NAMES_BYTES = 1_000_000
+_BOX_VALUES = 4
+_VISIBLE = 2  # a key point is 0 if it was not labelled, 1 if it is hidden, and 2 if it is visible
+_IN_PIXELS = (
+    "has pixel values where YOLO has shares from 0 to 1; if they are centre and size, "
+    "set annotate.text_format to yolo-pixels, and if it is DeepPCB text, to deeppcb"
+)
 
 
 def recognises(document: Document) -> bool:
     """Whether the text is YOLO's and not DeepPCB's, unless `annotate.text_format` decides."""
-    if document.params.text_format != "auto":
-        return document.params.text_format != "deeppcb" and deeppcb.recognises(document)
-    if _RELATIVE_LINE.search(document.content):
+    text_format = document.params.text_format
+    if text_format != "deeppcb" and _RELATIVE_LINE.search(document.content):
         return True
+    if text_format != "auto":
+        return text_format != "deeppcb" and deeppcb.recognises(document)
     # Whole numbers fit both text formats. Beside YOLO's class list they are taken for YOLO, and
     # so refused as pixels, unless only DeepPCB's reading gives every line a class.
-    names = document.class_names()
-    if not names or "," in document.content or not deeppcb.recognises(document):
+    classes = document.class_list()
+    if not classes or "," in document.content or not deeppcb.recognises(document):
         return False
-    rows = [line.split() for line in document.content.splitlines() if line.strip()]
-    return all(row[0] in names for row in rows) or any(r[-1] not in CLASS_OF_NUMBER for r in rows)
+    rows = [text.split() or [""] for _, text in document.lines()]
+    return all(row[0] in classes.names for row in rows) or any(
+        row[-1] not in CLASS_OF_NUMBER for row in rows
+    )
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield the file's one entry. A malformed line is noted in `document.problems`."""
-    names = document.class_names() or document.params.aliases
-    if not names:
+    """Yield the file's one entry. A malformed line is noted in `document.findings`."""
+    listed = document.class_list()
+    if listed and not (listed.names or listed.doubts):
+        return  # the list is malformed, and has been reported
+    classes, lines = listed or ClassList(document.params.aliases), document.lines()
+    if lines and not (listed or classes.names):
         raise InputError("is YOLO, but no data.yaml, classes.txt or obj.names names its classes")
     in_pixels = document.params.text_format == "yolo-pixels"
-    boxes: list[Box] = []
-    box_lines: list[int] = []
-    for line, text in enumerate(document.content.split("\n"), 1):
-        if not (fields := text.replace(",", ".").split()):
-            continue
+    shapes = []
+    for line, text in lines:
         try:
-            index, *values = map(float, fields)
-            if len(values) == 5:
-                refuse_scores([values.pop()])
-            label = names.get(f"{index:g}", "")
-            if len(values) == 4:
-                x, y, width, height = values
-                box = Box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-            elif len(values) >= 6:
-                box = bounding_box(label, zip(values[::2], values[1::2], strict=True))
-            else:
-                raise ValueError(text)
+            index, *values = map(float, _fields(text))
+            number = f"{index:g}"
+            values = _coordinates(values, classes.keypoint_values)
+            shape = _shape(classes.names.get(number, ""), values, line)
         except ValueError:
             document.problem(line, f"expected `class cx cy width height`, found {text[:60]!r}")
             continue
         if max(values) > _LARGEST_SHARE and not in_pixels:
-            document.problem(
-                line,
-                "has pixel values where YOLO has shares from 0 to 1; if they are centre and size, "
-                "set annotate.text_format to yolo-pixels, and if it is DeepPCB text, to deeppcb",
-            )
-        elif not label:
-            document.problem(line, f"class number {fields[0]} is not in the export's class list")
+            document.problem(line, _IN_PIXELS)
+        elif not shape.label:
+            unknown = f"class number {number} is not in the export's class list"
+            document.problem(line, classes.doubts.get(number, unknown))
         else:
-            boxes.append(box)
-            box_lines.append(line)
+            shapes.append(shape)
     # Even with yolo-pixels, a file that stays within 0 to 1 holds shares.
-    relative = not in_pixels or all(max(box.xyxy) <= _LARGEST_SHARE for box in boxes)
-    yield Entry([document.stem], boxes, relative=relative, box_lines=box_lines)
+    if in_pixels and any(max(shape.x2, shape.y2) > _LARGEST_SHARE for shape in shapes):
+        shapes = [shape._replace(relative=False) for shape in shapes]
+    if not classes.from_label_studio:
+        yield Entry([document.stem], shapes)
+    else:  # it writes a turned box as the box around it, which may reach over the edge
+        shapes = [shape._replace(may_overhang=True) for shape in shapes]
+        yield Entry([document.stem], shapes, doubt=None if lines else MAYBE_UNOPENED)
 
 
-def read_class_names(path: Path) -> dict[str, str] | None:
-    """Names by number from a file that NAMES_FILE matches; None if it lists none."""
-    if path.stat().st_size > _MAX_NAMES_BYTES:
-        raise InputError("is too large to be a class list")
-    text = files.read_text(path)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return {
-            str(n): name for n, name in enumerate(filter(None, map(str.strip, text.splitlines())))
-        }
-    try:
-        # Nodes keep every name as text: `007` is a class, not a number.
-        content = YAML(typ="safe", pure=True).compose(text)
-    except (YAMLError, RecursionError, AssertionError):  # the last, for an unknown %YAML version
-        raise InputError("is not valid YAML, or is nested too deeply") from None
-    pairs = content.value if isinstance(content, MappingNode) else []
-    sections = {key.value: node for key, node in pairs if isinstance(key, ScalarNode)}
-    if "kpt_shape" in sections:
-        raise InputError("describes key points, which would pass for outlines; export boxes")
-    names = sections.get("names")
-    if names is None or not names.value:
-        return None
-    if isinstance(names, SequenceNode) and all(isinstance(n, ScalarNode) for n in names.value):
-        return {str(n): name.value for n, name in enumerate(names.value)}
-    if isinstance(names, MappingNode) and all(
-        isinstance(node, ScalarNode) for pair in names.value for node in pair
-    ):
-        return {key.value: name.value for key, name in names.value}
-    raise InputError("its names are not a list of class names")
+def _fields(text: str) -> list[str]:
+    """Split a line at spaces or semicolons, where a comma is a decimal mark, or else at commas."""
+    fields = text.replace(";", " ").split()
+    if "," not in text:
+        return fields
+    if len(fields) > _BOX_VALUES and not re.search(r",\s|\s,", text):
+        return [field.replace(",", ".") for field in fields]
+    return text.split(",")
+
+
+def _coordinates(values: list[float], keypoint_values: int) -> list[float]:
+    """The values of the box or outline, without the key points, score or track id after them."""
+    if keypoint_values and len(values) >= _BOX_VALUES + keypoint_values:
+        values = values[:_BOX_VALUES] + values[_BOX_VALUES + keypoint_values :]
+    elif _are_keypoints(values[_BOX_VALUES:]):
+        return values[:_BOX_VALUES]
+    if len(values) % 2:
+        if not values[-1].is_integer():  # a whole number is a track id
+            refuse_scores(values[-1:])
+        return values[:-1]
+    if len(values) > _BOX_VALUES and _ends_with_score_and_track(values):
+        refuse_scores(values[-2:-1])
+        return values[:-2]
+    return values
+
+
+def _ends_with_score_and_track(values: list[float]) -> bool:
+    """Whether the last value is a whole number that can be no share, as all others are."""
+    return values[-1].is_integer() and max(values[:-1]) <= _LARGEST_SHARE < values[-1]
+
+
+def _are_keypoints(values: list[float]) -> bool:
+    """Whether values are triples of x, y and visibility, which no outline could be."""
+    if not values or len(values) % 3:
+        return False
+    points = list(zip(values[::3], values[1::3], values[2::3]))
+    return all(point[2] in range(_VISIBLE + 1) for point in points) and any(
+        point[2] == _VISIBLE or point == (0, 0, 0) for point in points
+    )
+
+
+def _shape(label: str, values: list[float], line: int) -> Shape:
+    if len(values) == _BOX_VALUES:
+        x, y, width, height = values
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return Shape(label, *corners, line, relative=True)
+    if len(values) < _BOX_VALUES:
+        raise ValueError("too few values")
+    outline = bounding_box(label, zip(values[::2], values[1::2]))
+    return outline._replace(line=line, relative=True)
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,7 @@ _MOST_PHOTOS = 100
 def study(evaluation: Evaluation[PartParams]) -> Study:
     """Score the parts to which the components paper's method applies."""
     results, test = evaluation.results, evaluation.results.test
-    tables = only_large(results.predictions, results.boxes, LARGE_PART, test.scoring.match)
+    tables = only_large(results.scored_predictions, results.boxes, LARGE_PART, test.scoring.match)
     large = Scorer(test.images, *tables, results.threshold, results.task)
     found, labelled = (Counter(zip(t["image"], t["label"])) for t in (test.calls, test.labels))
     classes = evaluation.params.annotate.classes

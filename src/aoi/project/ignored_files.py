@@ -63,11 +63,10 @@ def _ignored_by_dvc(dataset: Dataset) -> list[str]:
 
 def _used_raw_files(dataset: Dataset) -> set[str]:
     """The raw files that a stage may read. A camera's log, for example, is not among them."""
-    from aoi.pipeline.annotations.formats import FORMATS, yolo
+    from aoi.pipeline.annotations.class_lists import NAMES_FILE
+    from aoi.pipeline.annotations.formats import FORMATS
 
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
     suffixes = tuple(f".{suffix}" for module in FORMATS.values() for suffix in module.SUFFIXES)
-    labels = [
-        p for p in listing.others if p.lower().endswith(suffixes) or yolo.NAMES_FILE.search(p)
-    ]
+    labels = [p for p in listing.others if p.lower().endswith(suffixes) or NAMES_FILE.search(p)]
     return {*listing.images, *listing.manifests, *listing.split_lists, *listing.cad.files, *labels}
