@@ -127,6 +127,8 @@ class SplitParams(Section):
     val_share: float = Field(0.15, gt=0, lt=1)
     test_share: float = Field(0.2, gt=0, lt=1)
     val_from_train: bool = False
+    val_is_test: bool = False
+    rest_is_train: bool = False
     carve_by: Literal["group", "image"] = "group"
     seed: int = 0
     keep_together: Literal["nothing", "copies", "designs"] = "nothing"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.errors import Finding, InputError, counted
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.rows import ImageRow, SplitRow
@@ -106,16 +107,21 @@ def is_scored(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
     return images["image"].isin(labels.loc[labels["state"].isin(SCORED_STATES), "image"])
 
 
+def find_unplaced(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:
+    """An error for each row of `splits` whose image the method cannot place."""
+    cause = "has no split; give it one in manifest.csv, or set split.rest_is_train"
+    if params.method == "date":
+        cause = "has no date; give it one in manifest.csv or in its folder's name"
+    unplaced = splits.loc[splits["split"].isna(), "image"]
+    return [Finding("error", "no-split", image, cause, image=image) for image in unplaced]
+
+
 def find_leaks(
     images: pd.DataFrame, labels: pd.DataFrame, splits: pd.DataFrame, params: SplitParams
 ) -> list[Finding]:
     """Images with no split, and groups or identical images that lie in two splits."""
     table = images[is_scored(images, labels)].merge(splits, on="image")
-    lacking = "date; give it one" if params.method == "date" else "split; give it one"
-    findings = [
-        Finding("error", "no-split", image, f"has no {lacking} in manifest.csv", image=image)
-        for image in table.loc[table["split"].isna(), "image"]
-    ]
+    findings = find_unplaced(table, params)
     alone = has_no_group(table)
     if params.method == "hash" and not alone.all():
         cause = "has no group, though others have; it may be split from its own"
@@ -176,17 +182,9 @@ def suggest_params(
 
     With `method`, only its settings are suggested.
     """
-    given = set(images["given_split"].dropna())
-    images = scored_or_all(images, labels)
-    complete = (
-        images["given_split"].notna().all() and "test" in given and given & {"train", "trainval"}
-    )
-    if method == "given" or (complete and not method):
-        return SplitParams(
-            method="given",
-            val_from_train=not given & {"val", "trainval"},
-            carve_by="group" if images["group"].nunique() >= _FEW_GROUPS else "image",
-        )
+    everything, images = images, scored_or_all(images, labels)
+    if method == "given" or (has_own_split(images) and not method):
+        return _as_given(images, set(everything["given_split"].dropna()))
     if method == "date" or (images["date"].notna().mean() > 0.5 and not method):
         val_from, test_from = _cut_offs(images["date"].dropna().tolist())
         return SplitParams(method="date", val_from=val_from, test_from=test_from)
@@ -197,6 +195,28 @@ def suggest_params(
         if len({split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
             return params
     return SplitParams()
+
+
+def has_own_split(images: pd.DataFrame) -> bool:
+    """Whether the data sets some of its images aside for val or test, and not all of them."""
+    is_held_out = images["given_split"].isin(HELD_OUT)
+    return bool(is_held_out.any() and not is_held_out.all())
+
+
+def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
+    """The settings that make three splits of those that the data has `named`.
+
+    No image that the data holds out is ever trained on.
+    """
+    scored = set(labelled["given_split"].dropna())
+    val_is_test = "val" in scored and "test" not in scored
+    return SplitParams(
+        method="given",
+        val_from_train="trainval" not in scored and (val_is_test or "val" not in named),
+        val_is_test=val_is_test,
+        rest_is_train=bool(named) and named <= set(HELD_OUT),
+        carve_by="group" if labelled["group"].nunique() >= _FEW_GROUPS else "image",
+    )
 
 
 def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:
@@ -235,7 +255,9 @@ def split_of(row: ImageRow, params: SplitParams) -> str | None:
     if params.method == "hash":
         return split_by_hash(row["group"], params)
     if params.method == "given":
-        given = row["given_split"]
+        given = row["given_split"] or ("train" if params.rest_is_train else None)
+        if given == "val" and params.val_is_test:
+            return "test"
         if given == "trainval" or (given == "train" and params.val_from_train):
             unit = row["group"] if params.carve_by == "group" else row["hash"]
             return "val" if _draw(unit, params.seed) < params.val_share else "train"

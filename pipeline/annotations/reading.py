@@ -10,13 +10,13 @@ from aoi.pipeline.annotations.class_lists import NAMES_FILE, ClassList, read_cla
 from aoi.pipeline.annotations.documents import Document, Entry, verdict_of
 from aoi.pipeline.annotations.formats import FORMATS
 from aoi.pipeline.annotations.placing import class_namer, identify, place_shapes
-from aoi.pipeline.annotations.shapes import MALFORMED, describe_malformed
+from aoi.pipeline.annotations.shapes import describe_malformed
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog import parsing
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError, Severity, counted
+from aoi.pipeline.errors import MALFORMED, Finding, InputError, Severity, counted
 from aoi.pipeline.params import AnnotateParams
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.workers import progress
@@ -76,7 +76,7 @@ class _Reader:
         self._images = {row["image"]: row for row in images}
         self._templates = {*listing.images, *filter(None, (row["template"] for row in images))}
         self._templates -= self._images.keys()
-        self._finder = ImageFinder([*listing.images, *listing.excluded_images])
+        self._finder = ImageFinder([*listing.images, *listing.excluded_images, *self._images])
         self._namer, self._name_of = class_namer(params, open_classes), cache(self._note_spelling)
         self._numberings: dict[str, ClassList] = {}
         self._class_lists: set[str] = set()

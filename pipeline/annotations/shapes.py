@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.errors import MALFORMED, InputError
 
-# What reading a value of the wrong type or size from a label file can raise.
-MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
 LINE_WIDTH = 2.0  # px, of the box around a horizontal or vertical line
 
 

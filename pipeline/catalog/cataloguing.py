@@ -34,5 +34,9 @@ class Cataloguing:
         """Find each image's template. `stated` has those that a manifest names, by image."""
         return Pairing()
 
+    def claimed_masks(self, listing: Listing) -> Collection[str]:
+        """Those of `listing.masks` that the task reads. The audit notes the others as unused."""
+        return ()
+
 
 PLUGIN = Cataloguing()

@@ -13,7 +13,7 @@ from aoi.pipeline.errors import InputError, LineError
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_DATASET_KEY = re.compile(r"\b(names|train)[\"']?\s*:")
+_DATASET_KEY = re.compile(r"\b(names|train|val)[\"']?\s*:")
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 
 

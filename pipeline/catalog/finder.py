@@ -6,18 +6,25 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, stem_of
+from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.errors import InputError
 
 # Folders that say what kind of file is inside, not which images.
 _KINDS = re.compile(
     r"(jpeg|png)?(image|img|scan|photo|picture)s?|(label|annotation|ann|xml|json|txt)s?"
-    r"|obj_\w+_data|voc|yolo|coco|labelme|gt|data|imagesets|main|\.\.?|"
+    r"|obj_\w+_data|voc|yolo|coco|labelme|gt|data|imagesets|main|labeltxt|.*\.labels|\.\.?|"
+)
+_KIND_AFFIX = re.compile(
+    r"^(image|img|label|annotation)s?[-_ ]|[-_ ](image|img|label|annotation)s?$"
 )
 _DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_UPLOAD_PREFIX = re.compile(r"^(?=[0-9a-f]{8}[-_])([0-9a-f]{8}__)?([0-9a-f]{8}-)?")
+_CACHE_PREFIX = re.compile(r"[0-9a-f]{8}__")
+_ROBOFLOW_ENDING = re.compile(r"_[a-z]{3,4}\.rf\.[0-9a-z]+$", re.IGNORECASE)
 _ELSEWHERE = re.compile(r"/|\.\./|\w+:")  # a path from another machine, or a URL
 
 
@@ -28,23 +35,52 @@ def _fold(text: str) -> str:
 @lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
     """A path's folders without generic ones: `labels/day1` and `images/day1` give (day1,)."""
-    return tuple(part for part in _fold(folder).split("/") if not _KINDS.fullmatch(part))
+    return tuple(_essence(part) for part in _fold(folder).split("/") if not _KINDS.fullmatch(part))
+
+
+def _essence(name: str) -> str:
+    """A folder's name without a word for its kind of file: `lot1_labels` gives `lot1`."""
+    return _KIND_AFFIX.sub("", name)
+
+
+def _splits_in(names: Iterable[str]) -> set[str]:
+    return {named.split for named in map(split_in, names) if named}
 
 
 def without_upload_prefix(name: str) -> str:
-    """Remove the eight hex digits that Label Studio puts before an uploaded file's name."""
+    """Remove the hex digits that Label Studio puts before an uploaded or cached file's name."""
     return _UPLOAD_PREFIX.sub("", name)
 
 
-class ImageFinder:
-    """An index of a dataset's image paths, by file name and by folder."""
+def original_stem(stem: str) -> str:
+    """A file's name without extension, as it was before Label Studio or Roboflow exported it."""
+    return _ROBOFLOW_ENDING.sub("", without_upload_prefix(stem))
 
-    def __init__(self, images: Iterable[str]) -> None:
+
+def path_in_url(text: object) -> str:
+    """The image that a value in a Label Studio task names, or "" if it names none."""
+    if not isinstance(text, str) or "." not in text:
+        return ""
+    url = urlsplit(text.replace("[", "%5B").replace("]", "%5D"))
+    query = parse_qs(url.query)
+    path = (query.get("d") or query.get("filepath") or [unquote(url.path)])[0]
+    return next((name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)), "")
+
+
+class ImageFinder:
+    """An index of a dataset's image paths, by file name and by folder.
+
+    One of `masks` is found only by its exact path, as it has the name of a real image.
+    """
+
+    def __init__(self, images: Iterable[str], masks: Iterable[str] = ()) -> None:
+        self._masks = set(masks)
         self._images = set(images)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
         self._uploaded: dict[str, list[str]] = defaultdict(list)
+        self._exported: dict[str, list[str]] = defaultdict(list)  # by their names before that
         self._folders: set[str] = set()
         self._pair_folders: set[str] = set()  # those that hold an X_test which has its X_temp
         self._unpaired: dict[str, str] = {}  # the name X of each X_test that has no X_temp
@@ -65,6 +101,8 @@ class ImageFinder:
                     self._by_folder[part, alias].append(image)
             if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
                 self._uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
+                if "%" in stem or _CACHE_PREFIX.match(stem):
+                    self._exported[without_upload_prefix(_fold(unquote(stem)))].append(image)
 
     def find(self, reference: str, source: str, *, deeppcb_names: bool = False) -> str | None:
         """The image that the file `source` calls `reference`, which may lack its extension.
@@ -76,11 +114,18 @@ class ImageFinder:
         holds only for a DeepPCB pair: an X_test that has its X_temp.
         """
         reference = reference.strip().replace("\\", "/")
+        found = self._find(reference, source, deeppcb_names)
+        if found is None and "%" in reference:  # a name that was taken from a URL
+            return self._find(unquote(reference), source, deeppcb_names)
+        return found
+
+    def _find(self, reference: str, source: str, deeppcb_names: bool) -> str | None:
         home = source.rpartition("/")[0]
         folder, _, name = reference.rpartition("/")
         stem = name
         if name.lower().endswith(IMAGE_SUFFIXES):
-            if (exact := posixpath.normpath(posixpath.join(home, reference))) in self._images:
+            exact = posixpath.normpath(posixpath.join(home, reference))
+            if exact in self._images or exact in self._masks:
                 return exact
             stem = stem_of(name)
         key = _fold(stem)
@@ -106,6 +151,7 @@ class ImageFinder:
         if is_elsewhere:
             within = set(filter(_DAY.search, within))
         hints = set(wanted) | set(re.split(r"[_.]", _fold(source.rpartition("/")[2])))
+        hints |= _splits_in([stem_of(source.rpartition("/")[2])])
 
         def fits(image: str) -> bool:
             place = _place(image.rpartition("/")[0])
@@ -122,13 +168,20 @@ class ImageFinder:
             same_name = own_name == name, _fold(own_name) == _fold(name), stem_of(own_name) == stem
             same_path = bool(folder) and f"/{reference}".endswith(f"/{image}")
             same_folders = len(set(own_folder.split("/")) & set(f"{home}/{folder}".split("/")))
-            return len(place & hints), same_path, *same_name, own_folder == home, same_folders
+            return (
+                len((place | _splits_in(place)) & hints),
+                same_path,
+                *same_name,
+                own_folder == home,
+                same_folders,
+            )
 
         def namesakes() -> list[str]:
             own, bare = called(key, self._by_stem.get(key, ())), without_upload_prefix(key)
             if own or bare == key:
-                return own
-            return called(bare, self._by_stem.get(bare, ())) or self._uploaded.get(bare, [])
+                return own or self._exported.get(key, [])
+            uploaded = self._uploaded.get(bare) or self._exported.get(bare, [])
+            return called(bare, self._by_stem.get(bare, ())) or uploaded
 
         # Where every board's folder has a top.png, trying all namesakes would take hours.
         sharing = [own for part in wanted if (own := self._by_folder.get((part, key)))]
@@ -140,7 +193,9 @@ class ImageFinder:
             best = max(map(closeness, found))
             found = [image for image in found if closeness(image) == best]
         if len(found) > 1:
-            raise InputError(f"{reference} could be {found[0]} or {found[1]}; name its folder")
+            in_one_folder = posixpath.dirname(found[0]) == posixpath.dirname(found[1])
+            advice = "rename or exclude one" if in_one_folder else "name its folder"
+            raise InputError(f"{reference} could be {found[0]} or {found[1]}; {advice}")
         return found[0] if found else None
 
     def _place_meant(self, folder: str, key: str, deeppcb_names: bool) -> tuple[str, ...]:

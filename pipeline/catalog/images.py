@@ -2,22 +2,20 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aoi.pipeline import deeppcb, files
 from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog import dates
 from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.given_splits import find_given_splits
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.catalog.manifest import (
-    SPLIT_NAMES,
-    VERDICTS,
-    ManifestRow,
-    read_manifests,
-    read_split_lists,
-)
+from aoi.pipeline.catalog.manifest import VERDICTS, ManifestRow, read_manifests
+from aoi.pipeline.catalog.masks import note_masks
+from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import IngestParams
 from aoi.pipeline.rows import ImageRow
@@ -34,7 +32,6 @@ _TIME = r"[T_ ](?:[01]\d|2[0-3])(?:[0-5]\d[0-5]\d|(?:[-:.][0-5]\d){1,2})(?!\d)"
 _DATE_IN_PATH = (
     rf"((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)(?:{_TIME})?|(?<![^/])20\d\d(?:0[1-9]|1[0-2])[0-3]\d(?=/))"
 )
-_SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:20\d\d|_data)?")
 _NO_GROUP = "does not match ingest.group_pattern; change that, or give a group in manifest.csv"
 _NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
 
@@ -72,10 +69,11 @@ def catalog_images(
 
     `describe` reads one file, and may be a cached `describe_file`. A bad file gives a finding.
     """
-    finder = ImageFinder([*listing.images, *listing.excluded_images])
+    finder = ImageFinder([*listing.images, *listing.excluded_images], listing.masks)
     manifest, manifest_findings = read_manifests(listing, finder, params)
-    listed_splits, list_findings = read_split_lists(listing, finder)
-    findings = [*listing.findings, *manifest_findings, *list_findings]
+    if listed := manifest.keys() & set(listing.masks):  # they only have the names of masks
+        listing = replace(listing, images=sorted([*listing.images, *listed]))
+    findings = [*listing.findings, *manifest_findings]
     rules = task.cataloguing
     stated = {i: row.template for i, row in manifest.items() if row.template}
     pairing = rules.pair_templates(listing, finder, stated, params)
@@ -83,7 +81,12 @@ def catalog_images(
         manifest = {image: ManifestRow(verdict="good") for image in listing.images}
 
     described: dict[str, FileInfo] = {}
-    needed = [*listing.images, *(set(listing.excluded_images) & {*pairing.template_of.values()})]
+    set_aside = {*listing.excluded_images, *listing.masks} - listed
+    needed = [*listing.images, *(set_aside & {*pairing.template_of.values()})]
+    findings += note_masks(listing.masks, {*needed, *rules.claimed_masks(listing)})
+    scans = [image for image in listing.images if image not in pairing.templates]
+    given_splits, split_findings = find_given_splits(listing, finder, scans)
+    findings += split_findings
     for path in progress(needed, "ingest"):
         try:
             described[path] = describe(f"{listing.root}/{path}")
@@ -98,8 +101,8 @@ def catalog_images(
             findings.append(Finding.of_error("unreadable-file", path, error))
 
     rows: list[ImageRow] = []
-    for image in listing.images:
-        if image in pairing.templates or image not in described:
+    for image in scans:
+        if image not in described:
             continue
         said = manifest.get(image, ManifestRow())
         template = pairing.template_of.get(image)
@@ -127,12 +130,12 @@ def catalog_images(
                 "hash": info.hash,
                 "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
-                "given_split": said.split or listed_splits.get(image) or _split_of(folders),
+                "given_split": said.split or given_splits.get(image),
                 "given_verdict": said.verdict or _verdict_of(folders, rules.verdict_folders),
                 "columns": sorted(said.extra.items()),
             }
         )
-    findings += pairing.findings
+    findings += [*pairing.findings, *_unify_groups(rows)]
     if not rows and not any(finding.severity == "error" for finding in findings):
         raise InputError(f"{listing.root} holds no {task.image_noun}s (TIFF, PNG, BMP or JPEG)")
     return Catalog(rows, findings)
@@ -142,7 +145,7 @@ def _date_of(image: str, taken: str | None, params: IngestParams) -> datetime.da
     pattern = _DATE_IN_PATH if params.date_pattern == "auto" else params.date_pattern
     if pattern and (found := re.findall(pattern, image)):
         return dates.production_day(found[-1], params.date_format, None, params.day_starts_at)
-    if taken and re.match(r"(19[7-9]|2[01]\d)\d:", taken):  # an unset clock writes zeros
+    if taken and re.match(r"(19[89]|2[01]\d)\d:", taken):  # an unset clock has 0 or 1970
         return dates.production_day(taken, None, None, params.day_starts_at)
     return None
 
@@ -157,6 +160,21 @@ def _verdict_of(folders: list[str], names: Collection[str]) -> str | None:
     return next((VERDICTS[name] for name in folders[::-1] if name in names), None)
 
 
-def _split_of(folders: list[str]) -> str | None:
-    matches = (_SPLIT_FOLDER.fullmatch(folder) for folder in folders[::-1])
-    return next((SPLIT_NAMES[m[1]] for m in matches if m and m[1] in SPLIT_NAMES), None)
+def _unify_groups(rows: list[ImageRow]) -> list[Finding]:
+    """Give one spelling to groups that differ only in case or spacing, and note each change.
+
+    It is that of the oldest image, so that new data does not move the group to another split.
+    """
+    grouped = [row for row in rows if row["group"] != row["image"]]
+    spellings: dict[str, str] = {}
+    respelt = {}
+    for row in sorted(grouped, key=lambda row: row["date"] or datetime.date.max):
+        own = row["group"]
+        if own not in respelt:
+            respelt[own] = spellings.setdefault(class_key(unicodedata.normalize("NFKC", own)), own)
+        row["group"] = respelt[own]
+    return [
+        Finding("note", "spelling", ".", f"the group {own!r} is read as {name!r}")
+        for own, name in sorted(respelt.items())
+        if own != name
+    ]

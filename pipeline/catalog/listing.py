@@ -3,15 +3,21 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aoi.pipeline import files
+from aoi.pipeline import deeppcb, files
 from aoi.pipeline.catalog.cad_templates import CadTemplates, find_cad
+from aoi.pipeline.catalog.masks import find_masks
+from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.errors import Finding, InputError
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
+# The start of a line in a list: an image's path, which a label file or a class may follow.
+IMAGE_REFERENCE = re.compile(
+    rf"[^#].*?({'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=$|[\s,;\"'])", re.IGNORECASE
+)
 MAX_FILES = 2_000_000
 IDLE_EXCLUDE = "idle-exclude"
 OTHER_IMAGE_SUFFIXES = (
@@ -29,11 +35,12 @@ OTHER_IMAGE_SUFFIXES = (
 _SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods")
 _STRAY = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~"
+    r"|[^/]*\.dvc|dvc\.yaml|dvc\.lock"
     rf"|[^/]*{re.escape(files.UNFINISHED_FOLDER)})(/|$)",
     re.IGNORECASE,
 )
-_VOC_MASKS = re.compile(r"(^|/)Segmentation(Class|Object)/")
-_SPLIT_LIST = re.compile(r"(train|val|valid|validation|trainval|test)\.txt", re.IGNORECASE)
+_SPLIT_LIST = re.compile(r"train|val|valid|validation|trainval|test", re.IGNORECASE)
+_LIST_START = 4096  # characters that are read to tell a list of images from other text
 
 
 @dataclass
@@ -44,6 +51,7 @@ class Listing:
     is_excluded: Callable[[str], bool]
     images: list[str] = field(default_factory=list)
     excluded_images: list[str] = field(default_factory=list)
+    masks: list[str] = field(default_factory=list)  # and visualisations, which are not in `images`
     manifests: list[str] = field(default_factory=list)
     split_lists: list[str] = field(default_factory=list)
     cad: CadTemplates = field(default_factory=CadTemplates)
@@ -61,6 +69,21 @@ def stem_of(path: str) -> str:
     return posixpath.splitext(path)[0]
 
 
+def label_names(images: Iterable[str]) -> set[str]:
+    """The names, without their own extension, that a label file of one of `images` may have."""
+    names = {image.rpartition("/")[2] for image in images}
+    stems = set(map(stem_of, names))
+    return names | stems | set(map(deeppcb.pair_name, stems))
+
+
+def check_name(path: str) -> Finding | None:
+    """An error if a file's name is not UTF-8. It shows the other bytes like \\xe9."""
+    if path.isascii() or not re.search("[\ud800-\udfff]", path):
+        return None
+    shown = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return Finding("error", "unreadable-file", shown, "its name is not UTF-8; rename it")
+
+
 def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
     """Sort every file under `root` by its name. `exclude` holds paths, folders and globs."""
     if not root.is_dir():
@@ -69,8 +92,7 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
     if len(paths) > MAX_FILES:
         raise InputError(f"{root} holds {len(paths):,} files; the limit is {MAX_FILES:,}")
     listing = Listing(root, _matcher(exclude))
-    image_stems = {stem_of(p) for p in paths if p.lower().endswith(IMAGE_SUFFIXES)}
-    image_names = {stem.rpartition("/")[2] for stem in image_stems}
+    image_names = label_names(path for path in paths if path.lower().endswith(IMAGE_SUFFIXES))
 
     def refuse(path: str, cause: str) -> None:
         listing.findings.append(Finding("error", "unreadable-file", path, cause))
@@ -83,9 +105,9 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
         if listing.is_excluded(path):
             if lower.endswith(IMAGE_SUFFIXES):
                 listing.excluded_images.append(path)
-        elif not path.isascii() and re.search("[\ud800-\udfff]", path):
-            refuse(ascii(path), "its name is not UTF-8; rename it")
-        elif lower.endswith(IMAGE_SUFFIXES) and not _VOC_MASKS.search(path):
+        elif misnamed := check_name(path):
+            listing.findings.append(misnamed)
+        elif lower.endswith(IMAGE_SUFFIXES):
             listing.images.append(path)
         elif lower.endswith(OTHER_IMAGE_SUFFIXES):
             refuse(path, "is an image of a kind that is not read; save it as TIFF, PNG or JPEG")
@@ -93,12 +115,15 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
             listing.manifests.append(path)
         elif lower in _SPREADSHEETS and f"{stem_of(path)}.csv" not in paths:
             refuse(path, "is not read; save it as manifest.csv")
-        elif _SPLIT_LIST.fullmatch(name) and stem_of(name) not in image_names:
+        elif lower.endswith(".txt") and _lists_images(root, path, image_names):
             listing.split_lists.append(path)
         elif "." not in name and (root / path).is_dir():
             refuse(path, "is a link to a folder, which DVC does not follow; copy the folder in")
         else:
             listing.others.append(path)
+    masks = find_masks([*listing.images, *listing.excluded_images])
+    listing.masks = [image for image in listing.images if image in masks]
+    listing.images = [image for image in listing.images if image not in masks]
     listing.cad = find_cad(root, listing.others)
     listing.others = [path for path in listing.others if path not in listing.cad.files]
     listing.findings += [
@@ -106,6 +131,24 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
         for pattern in _idle(exclude, paths)
     ]
     return listing
+
+
+def _lists_images(root: Path, path: str, image_names: set[str]) -> bool:
+    """Whether a text file is a list of images: by its name, or else by its first line."""
+    name = stem_of(path.rpartition("/")[2])
+    if name in image_names:
+        return False
+    if _SPLIT_LIST.fullmatch(name):
+        return True
+    try:
+        with open(root / path, encoding="utf-8-sig", errors="replace") as file:
+            lines = [line.strip() for line in file.read(_LIST_START).splitlines()]
+    except OSError:  # the reader of label files reports it
+        return False
+    first = next((line for line in lines if line and not line.startswith("#")), "")
+    if named := IMAGE_REFERENCE.match(first):
+        return re.split(r"[/\\\"']", named[0])[-1] in image_names or bool(split_in(name))
+    return bool(split_in(name)) and not {first, *first.split()[:1]}.isdisjoint(image_names)
 
 
 def _idle(patterns: Sequence[str], paths: list[str]) -> list[str]:

@@ -1,23 +1,21 @@
-"""What manifests and split lists say about each image."""
+"""What manifests say about each image."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from aoi.pipeline import deeppcb, files
+from aoi.pipeline import files
 from aoi.pipeline.catalog import csv_io, dates
 from aoi.pipeline.catalog.finder import ImageFinder
-from aoi.pipeline.catalog.listing import Listing, stem_of
+from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.catalog.split_names import split_in
+from aoi.pipeline.catalog.split_sources import split_column
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import IngestParams
 
 COLUMNS = ("image", "template", "date", "group", "split", "verdict")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "trainval": "trainval",
-}
 VERDICTS = {
     **dict.fromkeys(("good", "ok", "pass", "clean"), "good"),
     **dict.fromkeys(("defective", "defect", "defects", "ng", "nok", "fail", "bad"), "defective"),
@@ -64,13 +62,22 @@ def read_manifests(
             findings.append(Finding.of_error("manifest", path, error))
             continue
         cells = [(line, dict(zip(table.columns, row))) for line, row in table.rows]
-        day_first = dates.day_comes_first(row.get("date", "") for _, row in cells)
+        if "split" not in table.columns and (column := split_column(table)):
+            cells = [(line, row | {"split": row[column]}) for line, row in cells]
+        days = {row.get("date", "") for _, row in cells}
+        starts_at = params.day_starts_at if dates.has_times(days) else 0
+        read_day = partial(
+            dates.production_day,
+            date_format=params.date_format,
+            day_first=dates.day_comes_first(days),
+            starts_at=starts_at,
+        )
         for line, row in cells:
             try:
                 image = _find(row["image"], path, finder, listing)
                 if image is None:
                     continue
-                read = _read_row(row, path, finder, listing, params, day_first)
+                read = _read_row(row, path, finder, listing, read_day)
                 earlier = rows.setdefault(image, replace(read, place=f"{path}:{line}"))
                 if earlier != read:
                     raise InputError(f"{image} is also at {earlier.place}, with other values")
@@ -79,50 +86,15 @@ def read_manifests(
     return rows, findings
 
 
-def read_split_lists(listing: Listing, finder: ImageFinder) -> tuple[dict[str, str], list[Finding]]:
-    """Read each image's split from lists such as train.txt, as DeepPCB, VOC and YOLO have."""
-    splits: dict[str, str] = {}
-    findings = []
-    # VOC lists an image under both trainval and train or val; the finer list has the last word.
-    for path in sorted(listing.split_lists, key=lambda path: "trainval." not in path.lower()):
-        split = SPLIT_NAMES[stem_of(path).rpartition("/")[2].lower()]
-        try:
-            lines = files.read_text(listing.root / path).splitlines()
-        except InputError as error:
-            findings.append(Finding.of_error("split-list", path, error))
-            continue
-        for number, line in enumerate(lines, 1):
-            pair = deeppcb.listed_image(line)
-            reference = (pair or line).strip()
-            try:
-                if reference and (
-                    image := _find(reference, path, finder, listing, deeppcb_names=bool(pair))
-                ):
-                    earlier = splits.get(image, split)
-                    if split not in earlier:  # train and val are both within trainval
-                        raise InputError(f"{image} is also listed for {earlier}")
-                    splits[image] = split
-            except InputError as error:
-                findings.append(Finding("error", "split-list", path, str(error), number))
-    return splits, findings
-
-
-def _find(
-    reference: str,
-    source: str,
-    finder: ImageFinder,
-    listing: Listing,
-    *,
-    deeppcb_names: bool = False,
-) -> str | None:
-    """None for an image that is excluded, whether it exists or not."""
+def _find(reference: str, source: str, finder: ImageFinder, listing: Listing) -> str | None:
+    """None for an excluded image, whether it exists or not, and for a row commented out."""
     if not reference:
         raise InputError("the image cell is empty")
-    image = finder.find(reference, source, deeppcb_names=deeppcb_names)
+    image = finder.find(reference, source)
     home = source[: source.rfind("/") + 1]
     if listing.is_excluded(image or home + reference.replace("\\", "/")):
         return None
-    if image is None:
+    if image is None and not reference.startswith("#"):
         raise InputError(f"image {reference} is not in the folder")
     return image
 
@@ -132,8 +104,7 @@ def _read_row(
     path: str,
     finder: ImageFinder,
     listing: Listing,
-    params: IngestParams,
-    day_first: bool | None,
+    read_day: Callable[[str], datetime.date],
 ) -> ManifestRow:
     template = day = None
     if name := row.get("template"):
@@ -141,22 +112,24 @@ def _read_row(
         if template is None:
             raise InputError(f"template {name} is not in the folder")
     if text := row.get("date"):
-        day = dates.production_day(text, params.date_format, day_first, params.day_starts_at)
+        day = read_day(text)
     return ManifestRow(
         template=template,
         date=day,
         group=row.get("group") or None,
-        split=_choice(row, "split", SPLIT_NAMES),
-        verdict=_choice(row, "verdict", VERDICT_WORDS),
+        split=_split(row.get("split")),
+        verdict=_verdict(row.get("verdict")),
         extra={name: cell for name, cell in row.items() if name and cell and name not in COLUMNS},
     )
 
 
-def _choice(row: dict[str, str], column: str, spellings: dict[str, str]) -> str | None:
-    """The value that a cell spells; None if it is empty."""
-    if not (text := row.get(column)):
-        return None
-    if class_key(text) not in spellings:
-        choices = ", ".join(dict.fromkeys(spellings.values()))
-        raise InputError(f"{column} {text!r} is none of {choices}")
-    return spellings[class_key(text)]
+def _split(text: str | None) -> str | None:
+    if text and not split_in(text):
+        raise InputError(f"split {text!r} is none of train, val, test, trainval")
+    return named.split if text and (named := split_in(text)) else None
+
+
+def _verdict(text: str | None) -> str | None:
+    if text and class_key(text) not in VERDICT_WORDS:
+        raise InputError(f"verdict {text!r} is none of good, defective")
+    return VERDICT_WORDS[class_key(text)] if text else None

@@ -27,6 +27,10 @@ CLEAN = "image,date,group,Line\n007.png,2026-04-03,0012,a\n板 2.PNG,2026-04-13,
         CLEAN.replace("2026-04-03", "4/3/2026").replace("2026-04-13", "4/13/2026 9:15 PM"),
         CLEAN.replace("2026-04-03", "3 Apr 2026").replace("2026-04-13", '"April 13, 2026"'),
         CLEAN.replace("2026-04-03", "20260403").replace("2026-04-13", "2026/4/13 00:00:00"),
+        CLEAN.replace("2026-04-03", "3-Apr-26").replace("2026-04-13", "4/13/26 14:05"),
+        CLEAN.replace("2026-04-03", "03.04.26").replace("2026-04-13", "13.04.26"),
+        '# Line 3, "night, week 14\n' + CLEAN + '# rescanned, twice, by "QA, later, again\n',
+        CLEAN + "#gone.png,2026-04-14,0014,c\n#todo,,,\n",
         CLEAN.replace("007.png", r"C:\scans\007.PNG"),
     ],
 )
@@ -48,8 +52,8 @@ def test_a_manifest_as_people_save_it(tmp_path, manifest):
             "image,date\n007.png,03/04/2026",
             "manifest.csv:2 date 03/04/2026 could be in March or April",
         ),
-        ("image,date\n007.png,03/04/26", "manifest.csv:2 '03/04/26' is not a date"),
-        ("image,date\n007.png,46115", "is not a date"),
+        ("image,date\n007.png,03/04/26", "manifest.csv:2 date 03/04/26 could be in March or April"),
+        ("image,date\n007.png,26/03/15", "could start or end with its two-digit year"),
         ("image,date\n007.png,April 2026", "is not a date"),
         ("image,split\n007.png,tset", "split 'tset' is none of"),
         ("image,template\n007.png,gone.png", "template gone.png is not in the folder"),
@@ -69,6 +73,99 @@ def test_a_date_format_settles_the_order_and_a_night_shift_is_one_day():
     nights = ["2026-04-03 22:00", "2026-04-04T05:59:00+02:00", "2026-04-04_013000", "2026-04-03"]
     assert {production_day(text, starts_at=6) for text in nights} == {date(2026, 4, 3)}
     assert production_day("2026-04-04 06:00", starts_at=6) == date(2026, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("13-Apr-26", 13),
+        ("13-APR-2026 02:00:00", 12),
+        ("4/13/26 2:05 AM", 12),
+        ("4/13/2026 2:05:09\u202fPM", 13),
+        ("13.04.2026 05:59:59.999", 12),
+        ("Monday, April 13, 2026", 13),
+        ("Apr 13, 2026, 1:30 AM", 12),
+        ("Mon Apr 13 01:30:00 2026", 12),
+        ("2026-04-13T07:00:00.000Z", 13),
+        ("2026年4月13日", 13),
+        ("20260413013000", 12),
+        ("46125", 13),
+        ("46125.0625", 12),
+    ],
+)
+def test_dates_and_times_as_spreadsheets_write_them(text, day):
+    assert production_day(text, starts_at=6) == date(2026, 4, day)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2026-11", "2026/12", "2026.10", "202611", "2026-111", "2026", "2026-W14", "2026-02-30"),
+        *("Apr-26", "13-Apr", "Mon Apr 2026", "Apr 2026 10:00", "13 Apr 14:05", "14:05", "1234"),
+        *("1970-01-01", "1/0/1900", "0000-00-00", "2026-04-13 25:00", "2026-04-13 to 2026-04-14"),
+    ],
+)
+def test_a_value_that_names_no_day_is_refused(text):
+    with pytest.raises(InputError, match="date"):
+        production_day(text)
+
+
+def test_a_column_of_midnights_holds_days_and_no_night_shift(tmp_path):
+    manifest = "image,date\n007.png,2026-04-03 00:00:00\n板 2.PNG,4/13/2026 0:00"
+    folder = Folder(tmp_path, SCANS | {"manifest.csv": manifest}, ingest={"day_starts_at": 6})
+    assert [row["date"].day for row in folder.images.values()] == [3, 13]
+
+
+def test_groups_that_differ_in_case_or_spacing_take_the_oldest_spelling(tmp_path):
+    groups = ["lot 7a", "LOT-7A", "Lot\xa07a", "lot 8a", "1-10", "11-0"]
+    rows = "".join(f"{n}.png,{group},2026-04-0{9 - n}\n" for n, group in enumerate(groups))
+    images = {f"{n}.png": (9, 9) for n in range(len(groups))}
+    folder = Folder(tmp_path, images | {"manifest.csv": f"image,group,date\n{rows}"})
+    assert [row["group"] for row in folder.images.values()] == [groups[2]] * 3 + groups[3:]
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("test/bent/0.png", "ground_truth/bent/0_mask.png"),
+        ("boards/0.jpg", "Masks/0.png"),
+        ("lot1/images/0.jpg", "lot1/labels/0.png"),
+        ("0.jpg", "0_GT.png"),
+        ("JPEGImages/0.jpg", "SegmentationClassPNG/0.png"),
+        ("JPEGImages/0.jpg", "Visualization/0.jpg"),
+        ("0.jpg", "0_json/label_viz.png"),
+    ],
+)
+def test_a_mask_or_visualisation_is_no_image(tmp_path, image, mask):
+    folder = Folder(tmp_path, {image: (9, 9), mask: (9, 9)}, task=CODES)
+    assert [*folder.images] == [image] and [f.check for f in folder.findings] == ["mask"]
+
+
+def test_an_image_that_is_only_named_like_a_mask_stays(tmp_path):
+    names = [
+        "t/good/0.png",
+        "t/mask/0.png",
+        "solder_mask.png",
+        "masks/9.png",
+        "a.png",
+        "a_mask.png",
+    ]
+    contents = dict.fromkeys(names, (9, 9)) | {"manifest.csv": "image\na_mask.png"}
+    assert [*Folder(tmp_path, contents, task=CODES).images] == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("scan", "template", "other"),
+    [
+        ("images/1a2b3c4d__left_7.png", "templates/left.png", "templates/right.png"),
+        ("0a1b2c3d-7_test.png", "ffee0011-7_temp.png", "ffee0012-8_temp.png"),
+        ("test/7_test_png.rf.0a.jpg", "train/7_temp_png.rf.1b.jpg", "test/8_temp_png.rf.2c.jpg"),
+        ("left_7_png.rf.0a.jpg", "templates/left_png.rf.1b.jpg", "templates/right.png"),
+    ],
+)
+def test_a_scan_finds_its_template_after_an_export_renamed_them(tmp_path, scan, template, other):
+    images = Folder(tmp_path, dict.fromkeys([scan, template, other], (9, 9))).images
+    assert {name: row["template"] for name, row in images.items()} == {scan: template}
 
 
 def test_any_text_is_a_date_or_a_clear_error(rng):

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from aoi.pipeline.annotations.documents import Document, Entry, is_flagged, stated_size
 from aoi.pipeline.annotations.run_lengths import brush_box
 from aoi.pipeline.annotations.shapes import (
-    MALFORMED,
     Shape,
     as_shares,
     bounding_box,
@@ -18,8 +16,8 @@ from aoi.pipeline.annotations.shapes import (
     read_shape,
     rotate_points,
 )
-from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.catalog.finder import path_in_url
+from aoi.pipeline.errors import MALFORMED, InputError
 from aoi.pipeline.rows import JsonObject
 
 SUFFIXES = ("json",)
@@ -142,20 +140,10 @@ def _as_list(value: object) -> list[Any]:
 
 
 def _images(data: JsonObject) -> dict[str, list[str]]:
-    paths = {key: [_path(item) for item in _as_list(value)] for key, value in data.items()}
+    paths = {key: [path_in_url(item) for item in _as_list(value)] for key, value in data.items()}
     if images := {key: own for key, own in paths.items() if own and all(own)}:
         return images
     raise InputError("names no image in its data")
-
-
-def _path(text: object) -> str:
-    """Empty unless `text` is the URL or the path of an image."""
-    if not isinstance(text, str) or "." not in text:
-        return ""
-    url = urlsplit(text.replace("[", "%5B").replace("]", "%5D"))
-    query = parse_qs(url.query)
-    path = (query.get("d") or query.get("filepath") or [unquote(url.path)])[0]
-    return next((name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)), "")
 
 
 def _scans(task: _Task, is_template: Callable[[str], bool]) -> list[str]:

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from posixpath import dirname
 from typing import Self
 
 from aoi.pipeline import deeppcb
-from aoi.pipeline.catalog.finder import without_upload_prefix
+from aoi.pipeline.catalog.finder import original_stem
 from aoi.pipeline.catalog.listing import Listing, stem_of
 
 _TEMPLATE_FOLDERS = ("templates", "template", "golden", "goldens")
 _TEMPLATE_NAMES = ("golden", "template")
+_NUMBERED = re.compile(r"\d{8}-")  # a day or a part number, though it looks like an upload's
 _CAD_NAMES = (*_TEMPLATE_FOLDERS, "gerber", "gerbers", "cad", "")  # these name no design
 
 
@@ -32,13 +34,17 @@ class TemplateNames:
     ) -> None:
         self.images: set[str] = set()
         self._partners: dict[str, str] = {}
+        self._renamed: dict[str, list[str]] = defaultdict(list)  # by the name before an export
         self._nearby: dict[str, str] = {}
         designs: dict[str, list[str]] = defaultdict(list)
         for image in images:
             stem = stem_of(image).casefold()
             folder, _, name = stem.rpartition("/")
-            if deeppcb.is_template_stem(stem):
+            name = name if _NUMBERED.match(name) else original_stem(name)
+            if deeppcb.is_template_stem(name):
                 self._partners[stem] = image
+                if not stem.endswith(f"/{name}") and stem != name:
+                    self._renamed[name].append(image)
             elif all_are_templates or folder.rpartition("/")[2] in _TEMPLATE_FOLDERS:
                 designs[name].append(image)
             elif name in _TEMPLATE_NAMES:
@@ -84,6 +90,12 @@ class TemplateNames:
         for scan in (stem, f"templates/{stem.rpartition('/')[2]}"):
             if (partner := deeppcb.template_stem(scan)) in self._partners:
                 return self._partners[partner]
+        # An export renames each file on its own, and may put a pair into two folders.
+        original = original_stem(stem.rpartition("/")[2])
+        renamed = self._renamed.get(deeppcb.template_stem(original) or "", [])
+        beside = [path for path in renamed if dirname(path) == dirname(image)]
+        if len(beside or renamed) == 1:
+            return (beside or renamed)[0]
         if self._designs.names(image):
             return self._designs.find(image)
         above = [stem.rsplit("/", up)[0] for up in range(1, stem.count("/") + 1)] + [""]
@@ -106,7 +118,7 @@ class _Designs:
     def names(self, image: str) -> str | None:
         """The design that the path of `image` names."""
         folder, _, name = stem_of(image).casefold().rpartition("/")
-        match = self._pattern.search(f"{folder}/{without_upload_prefix(name)}")
+        match = self._pattern.search(f"{folder}/{original_stem(name)}")
         return match[1] if match else None
 
     def find(self, image: str) -> str | None:

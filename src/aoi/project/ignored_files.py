@@ -69,4 +69,6 @@ def _used_raw_files(dataset: Dataset) -> set[str]:
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
     suffixes = tuple(f".{suffix}" for module in FORMATS.values() for suffix in module.SUFFIXES)
     labels = [p for p in listing.others if p.lower().endswith(suffixes) or NAMES_FILE.search(p)]
-    return {*listing.images, *listing.manifests, *listing.split_lists, *listing.cad.files, *labels}
+    masks = dataset.task.cataloguing.claimed_masks(listing)
+    lists = *listing.manifests, *listing.split_lists
+    return {*listing.images, *masks, *lists, *listing.cad.files, *labels}

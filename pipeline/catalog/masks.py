@@ -1,0 +1,79 @@
+"""Tells masks and pictures with drawn labels, which exports bring along, from real images."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from aoi.pipeline.errors import Finding, counted
+
+# The names that VOC, CVAT and LabelMe give to such pictures.
+_OF_A_TOOL = re.compile(
+    r"(^|/)(Segmentation(Class|Object)\w*|\w*Visuali[sz]ation)/|_json/label(_viz)?\.png$"
+    r"|(^|/)(train|val|test)_batch\d+(_labels|_pred)?\.jpg$"
+)
+# A picture in such a folder is derived from any image of the same name.
+_FOLDER = re.compile(
+    r"(\w+[-_ ])?(masks|ground[-_ ]?truths?|segmentations?|visuali[sz]ations?|overlays|previews)"
+    r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs)"
+)
+# These may also name a kind of defect or a lot, so the image must lie in the matching folder.
+_LOOSE_FOLDER = re.compile(
+    r"mask|gts?|seg|labels?|annotations?|annotated|vis|viz|visual|overlay|preview|rotation_vis"
+)
+_IMAGE_FOLDER = re.compile(r"(jpeg)?(image|img|scan|photo|picture|frame)s?|raw|rgb|originals?")
+_ENDING = re.compile(r"[-_. ](mask|gt|label|seg|vis|viz|overlay|annotated)$")
+
+
+def find_masks(images: Sequence[str]) -> set[str]:
+    """Those of `images` that are named as masks or visualisations of the others."""
+    masks = set(filter(_OF_A_TOOL.search, images))
+    parsed = {image: _parse(image) for image in images if image not in masks}
+    kinds = {folders: _kind(folders) for folders in {folders for folders, _ in parsed.values()}}
+    places = defaultdict(set)
+    for folders, stem in parsed.values():
+        if kinds[folders] != "derived":
+            places[stem].add(folders)
+    for image, (folders, stem) in parsed.items():
+        original = _ENDING.sub("", stem)
+        if original != stem or kinds[folders] == "derived":
+            is_mask = original in places
+        elif kinds[folders] == "loose":
+            twins = (other for other in places[stem] if kinds[other] == "plain")
+            is_mask = _place(folders) in map(_place, twins)
+        else:
+            continue
+        if is_mask:
+            masks.add(image)
+    # The mask of an image that has been deleted is still no image.
+    mask_folders = {parsed[mask][0] for mask in masks if mask in parsed}
+    return masks | {
+        image
+        for image, (folders, _) in parsed.items()
+        if kinds[folders] == "derived" and folders in mask_folders
+    }
+
+
+def note_masks(masks: Iterable[str], used: Collection[str]) -> list[Finding]:
+    """A note for each folder with masks that are not among `used`."""
+    counts = Counter(posixpath.dirname(mask) or "." for mask in masks if mask not in used)
+    advice = "not used as images; list them in manifest.csv if they are"
+    return [
+        Finding("note", "mask", folder, f"has {counted(n, 'mask')} or visualisations, {advice}")
+        for folder, n in sorted(counts.items())
+    ]
+
+
+def _parse(image: str) -> tuple[tuple[str, ...], str]:
+    *folders, name = image.casefold().split("/")
+    return tuple(folders), name.rpartition(".")[0]
+
+
+def _kind(folders: tuple[str, ...]) -> str:
+    if any(map(_FOLDER.fullmatch, folders)):
+        return "derived"
+    return "loose" if any(map(_LOOSE_FOLDER.fullmatch, folders)) else "plain"
+
+
+def _place(folders: tuple[str, ...]) -> list[str]:
+    return [f for f in folders if not (_LOOSE_FOLDER.fullmatch(f) or _IMAGE_FOLDER.fullmatch(f))]

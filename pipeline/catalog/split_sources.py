@@ -1,0 +1,86 @@
+"""Reads which images a list or a label file names, so that its split can be given to them.
+
+Only the names are read here. The stage `annotate` reads the labels, and reports malformed files.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from aoi.pipeline import deeppcb
+from aoi.pipeline.catalog import csv_io
+from aoi.pipeline.catalog.finder import path_in_url
+from aoi.pipeline.catalog.listing import IMAGE_REFERENCE
+from aoi.pipeline.catalog.split_names import split_in
+
+SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase", "usage")
+_VOC_PRESENCE = re.compile(r"\s+-?[01]$")  # ends each line of VOC's lists for one class
+
+
+class Mention(NamedTuple):
+    """A file's reference to an image."""
+
+    names: tuple[str, ...]  # ways to find the image, best first
+    split: str | None = None  # if the file gives one for this image; else the file's name does
+    line: int | None = None
+    deeppcb_names: bool = False
+
+
+def in_list(text: str) -> Iterator[Mention]:
+    """The image on each line. It may be in quotes, and its label file or class may follow it."""
+    for number, line in enumerate(text.splitlines(), 1):
+        line = line.strip()
+        if pair := deeppcb.listed_image(line):
+            yield Mention((pair.strip(),), line=number, deeppcb_names=True)
+        elif line:
+            start = IMAGE_REFERENCE.match(line)
+            bare = start[0] if start else _VOC_PRESENCE.sub("", line)
+            names = dict.fromkeys((bare.strip("\"'"), line))
+            yield Mention(tuple(names)[:: 1 if start else -1], line=number)
+
+
+def in_json(content: Any) -> Iterator[Mention]:
+    """The images of a COCO file, of Label Studio's tasks, or of lists under keys like `train`."""
+    if isinstance(content, list):
+        for task in content:
+            data = task.get("data", task) if isinstance(task, dict) else {"image": task}
+            yield from (Mention((path,)) for path in map(path_in_url, data.values()) if path)
+    elif "images" in content:
+        for image in content["images"]:
+            yield Mention((image["file_name"],), _split(str(image.get("split", ""))))
+    else:
+        for key, names in content.items():
+            if (split := _split(key)) and isinstance(names, list):
+                yield from (Mention((str(name),), split) for name in names)
+
+
+def in_cvat(root: Any) -> Iterator[Mention]:
+    """The images of CVAT's XML. An export of a project states each one's subset."""
+    for image in root.findall("image"):
+        name, subset = image.attrib["name"], image.get("subset", ".")
+        yield Mention((f"{subset}/{name}", name), _split(subset))
+
+
+def in_csv(text: str) -> Iterator[Mention]:
+    """The images in a table, with the split in a column such as `split` or `subset`."""
+    table = csv_io.read_csv(text, ["image"], ("image", *SPLIT_COLUMNS), csv_io.IMAGE_COLUMN)
+    if table is None:
+        return
+    column = split_column(table)
+    for line, cells in table.rows:
+        row = dict(zip(table.columns, cells))
+        yield Mention((row["image"],), _split(row[column]) if column else None, line)
+
+
+def split_column(table: csv_io.CsvTable) -> str | None:
+    """The column with a name like `subset`, if all of its cells name splits."""
+    for nth, column in enumerate(table.columns):
+        if column.casefold() in SPLIT_COLUMNS:
+            values = {cells[nth] for _, cells in table.rows} - {""}
+            if values and all(map(split_in, values)):
+                return column
+    return None
+
+
+def _split(name: str) -> str | None:
+    return named.split if (named := split_in(name)) else None
