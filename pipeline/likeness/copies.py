@@ -7,9 +7,9 @@ import numpy as np
 from aoi.pipeline.likeness.exposure import is_same_exposure
 from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
 from aoi.pipeline.likeness.neighbours import nearest_neighbours
-from aoi.pipeline.likeness.reading import read_grey
 from aoi.pipeline.likeness.spectrum import SIGNATURE_SHAPE, signatures_of
 from aoi.pipeline.scans.blas import single_threaded_blas
+from aoi.pipeline.scans.raster import read_raster
 
 _NEIGHBOURS = 16  # more images than this that are all equally alike are a line's usual frames
 _DISTANCE_RATIO = 0.75  # between one neighbour and the next, at which they count as far apart
@@ -52,7 +52,7 @@ def _suspects(signatures: np.ndarray) -> Iterator[tuple[int, int, list[int]]]:
 
 
 def _signatures(path: str) -> bytes:
-    return signatures_of(read_grey(path)).tobytes()
+    return signatures_of(read_raster(path)).tobytes()
 
 
 def _verify(image: str, other: str, *controls: str) -> bytes:
@@ -60,4 +60,4 @@ def _verify(image: str, other: str, *controls: str) -> bytes:
 
 
 def _grey(path: str) -> np.ndarray:
-    return read_grey(path).shrunk(1)
+    return read_raster(path).shrunk(1)

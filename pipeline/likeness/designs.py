@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from aoi.pipeline.likeness.layout import Layout, is_same_design
 from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
 from aoi.pipeline.likeness.neighbours import rank_within
-from aoi.pipeline.likeness.reading import read_grey
+from aoi.pipeline.scans.raster import read_raster
 from aoi.pipeline.workers import progress
 
 _KEY_BYTES = 4  # of a descriptor, which make one key of the index
@@ -83,4 +83,4 @@ def _features(data: bytes) -> _Features:
 
 
 def _layout(path: str) -> bytes:
-    return Layout.of(read_grey(path)).to_bytes()
+    return Layout.of(read_raster(path)).to_bytes()

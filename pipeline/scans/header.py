@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import pyvips
 
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.tiff import TiffLayout, read_layout
 from aoi.pipeline.scans.vips import decoding
 
 MAX_PIXELS = 4_000_000_000
 MAX_SIDE = 250_000
-MAX_BMP_PIXELS = 2**30  # OpenCV's own limit
+MAX_OPENCV_PIXELS = 2**30  # its own limit
+_SEVERAL_PAGES = "holds several pages; save each scan as a file of its own"
 _LOADERS = {
     b"\xff\xd8": "jpegload",
     b"\x89P": "pngload",
@@ -40,7 +42,7 @@ def read_header(path: str | os.PathLike[str]) -> Header:
 def open_image(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | None]:
     """Return the header and a libvips image that streams the pixels. Call it inside `decoding()`.
 
-    The image is None for a BMP file, for which libvips has no loader.
+    The image is None for a file that OpenCV must decode: a BMP, or one of a few kinds of TIFF.
     """
     try:
         with open(path, "rb") as file:
@@ -52,11 +54,20 @@ def open_image(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | Non
         raise InputError("is not a TIFF, PNG, BMP or JPEG image" if start else "is empty")
     if loader == "bmp":
         width, height = map(abs, struct.unpack_from("<ii", start, 18))
-        return within_limits(Header(width, height, 1, None), MAX_BMP_PIXELS), None
+        return within_limits(Header(width, height, 1, None), MAX_OPENCV_PIXELS), None
+    layout = read_layout(path) if loader == "tiffload" else TiffLayout()
+    if layout.has_second_page:
+        raise InputError(_SEVERAL_PAGES)
+    if layout.needs_opencv:
+        return within_limits(
+            _as_displayed(layout.size, layout.orientation), MAX_OPENCV_PIXELS
+        ), None
     # Without `revalidate`, libvips may serve a replaced file's old pixels from its cache.
     load = partial(
         pyvips.Operation.call, loader, os.fspath(path), access="sequential", revalidate=True
     )
+    if layout.has_large_strip:
+        load = partial(load, unlimited=True)
     # Corrupt JPEG data and a missing TIFF tile are mere warnings to libvips. In a TIFF of strips,
     # failing on warnings would also refuse harmless flaws in the tags.
     image = load(fail_on="warning" if loader == "jpegload" else "error")
@@ -67,11 +78,18 @@ def open_image(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | Non
         return image.get(name) if image.get_typeof(name) else default
 
     if field("n-pages", 1) > 1 and _has_second_full_page(path, image):
-        raise InputError("holds several pages; save each scan as a file of its own")
-    orientation = min(max(field("orientation", 1), 1), 8)
-    size = (image.height, image.width) if orientation > 4 else (image.width, image.height)
+        raise InputError(_SEVERAL_PAGES)
     taken = field("exif-ifd2-DateTimeOriginal", "")[:19]
-    return within_limits(Header(*size, orientation, taken or None), MAX_PIXELS), image
+    header = _as_displayed((image.width, image.height), field("orientation", 1), taken or None)
+    if layout.has_data_channel and image.hasalpha():  # libvips takes any further one for alpha
+        image = image[:-1]
+    return within_limits(header, MAX_PIXELS), image
+
+
+def _as_displayed(size: tuple[int, int], orientation: int, taken: str | None = None) -> Header:
+    orientation = min(max(orientation, 1), 8)
+    width, height = size[::-1] if orientation > 4 else size
+    return Header(width, height, orientation, taken)
 
 
 def _has_second_full_page(path: str | os.PathLike[str], image: pyvips.Image) -> bool:

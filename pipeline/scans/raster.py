@@ -2,7 +2,6 @@
 
 import math
 import mmap
-import os
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,20 +11,14 @@ import numpy as np
 import pyvips
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.arrays import array_header, as_vips_image
-from aoi.pipeline.scans.header import MAX_PIXELS, Header, open_image, within_limits
+from aoi.pipeline.scans.decoders import ImageSource, decode, decode_with_opencv, open_source
 from aoi.pipeline.scans.vips import decoding
-
-# A file, or an array as displayed: grey (height, width) or (height, width, 1), RGB or RGBA; uint8,
-# uint16 or bool. An array gives the result of the same pixels saved as PNG, and is never modified.
-ImageSource = str | os.PathLike[str] | np.ndarray
 
 OVERVIEW_SIDE = 1024
 MAX_PHOTO_PIXELS = 400_000_000
 _THUMBNAIL_SIDE = 16
 _IN_MEMORY_PIXELS = 16_000_000
 _SPOOL_PIXELS = 2_000_000  # decoded at a time, for an image that is too large for memory
-_LUMINANCE = [[0.299, 0.587, 0.114]]  # ITU-R BT.601
 
 # The contrast stretch of 16-bit data. Set by hand.
 _STRETCH_SAMPLES = 65536
@@ -111,25 +104,21 @@ class Raster:
 def read_raster(source: ImageSource) -> Raster:
     """Read an image as 8-bit grey, rotated as its EXIF orientation says."""
     with decoding():
-        header, image = _open(source)
+        header, image = open_source(source)
         if image is None:
-            return Raster(_decode_bmp(source, cv2.IMREAD_GRAYSCALE))
-        pixels, mapping = _map_in_place(source, image) or _decode(_to_grey(image))
+            return Raster(decode_with_opencv(source, cv2.IMREAD_GRAYSCALE))
+        pixels, mapping = _map_in_place(source, image) or decode(source, image, _as_grey)
     return Raster(_upright(pixels, header.orientation), mapping)
 
 
 def read_colour(source: ImageSource) -> np.ndarray:
     """Read a whole image as displayed: (height, width, 3) uint8, in OpenCV's BGR order."""
     with decoding():
-        header, image = _open(source, MAX_PHOTO_PIXELS)
+        header, image = open_source(source, MAX_PHOTO_PIXELS)
         if image is None:
-            return _decode_bmp(source, cv2.IMREAD_COLOR)
-        image = _opaque(image)
-        image = image[: 3 if image.bands >= 3 else 1]
-        pixels = image.numpy().reshape(image.height, image.width, image.bands)
-    if (gain := _gain(pixels)) != 1 or pixels.dtype != np.uint8:
-        pixels = cv2.convertScaleAbs(pixels, alpha=gain)
-    conversion = cv2.COLOR_RGB2BGR if image.bands == 3 else cv2.COLOR_GRAY2BGR
+            return _stretched(decode_with_opencv(source, cv2.IMREAD_COLOR))
+        pixels = _stretched(decode(source, image, pyvips.Image.numpy))
+    conversion = cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR
     return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
 
 
@@ -141,14 +130,10 @@ def thumbnail_of(grey: np.ndarray) -> bytes:
     return thumbnail.astype(np.float16).tobytes()
 
 
-def _open(source: ImageSource, max_pixels: int = MAX_PIXELS) -> tuple[Header, pyvips.Image | None]:
-    """Open a file or an array as `open_image` does, checking its size before any pixel is read."""
-    if isinstance(source, np.ndarray):
-        return within_limits(array_header(source), max_pixels), as_vips_image(source)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"is of type {type(source).__name__}; pass a path or a NumPy array")
-    header, image = open_image(source)
-    return within_limits(header, max_pixels), image
+def _stretched(pixels: np.ndarray) -> np.ndarray:
+    if (gain := _gain(pixels)) != 1 or pixels.dtype != np.uint8:
+        return cv2.convertScaleAbs(pixels, alpha=gain)
+    return pixels
 
 
 def _gain(pixels: np.ndarray) -> float:
@@ -169,14 +154,6 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
     return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
-
-
-def _decode_bmp(path: ImageSource, mode: int) -> np.ndarray:
-    assert not isinstance(path, np.ndarray)
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), mode)
-    if pixels is None:
-        raise InputError("is truncated or damaged")
-    return pixels
 
 
 def _map_in_place(path: ImageSource, image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap] | None:
@@ -204,36 +181,21 @@ def _map_in_place(path: ImageSource, image: pyvips.Image) -> tuple[np.ndarray, m
     return np.ndarray(page.shape, page.dtype, mapping, page.dataoffsets[0]), mapping
 
 
-def _opaque(image: pyvips.Image) -> pyvips.Image:
-    """Convert CMYK to RGB, and composite an alpha channel over white."""
-    if image.format not in ("uchar", "ushort"):
-        raise InputError(f"holds {image.format} pixels; save it with 1 to 16 unsigned bits")
-    if image.interpretation == "cmyk":
-        image = image.colourspace("srgb")
-    if image.hasalpha():
-        image = image.flatten(background=[255 if image.format == "uchar" else 65535])
-    return image
-
-
-def _to_grey(image: pyvips.Image) -> pyvips.Image:
-    image = _opaque(image)
-    if image.bands >= 3:
-        return (image[:3].recomb(_LUMINANCE) + 0.5).cast(image.format)
-    return image[0] if image.bands > 1 else image
-
-
-def _decode(image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap | None]:
-    """Decode a grey image into memory or, if it is large, into a memory-mapped temporary file."""
+def _as_grey(image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap | None]:
+    """Decode grey or RGB to grey: into memory or, if it is large, into a memory-mapped file."""
     dtype, shape = np.uint8 if image.format == "uchar" else np.uint16, (image.height, image.width)
     # Not libvips' own writer, which starts threads and buffers hundreds of rows for each.
     region, rows = pyvips.Region.new(image), max(1, _SPOOL_PIXELS // image.width)
-    if image.width * image.height <= _IN_MEMORY_PIXELS:
-        rows = image.height
-    bands = (
-        region.fetch(0, top, image.width, min(rows, image.height - top))
-        for top in range(0, image.height, rows)
-    )
-    return spooled(bands, shape, dtype)
+
+    def band(top: int) -> memoryview:
+        data = region.fetch(0, top, image.width, min(rows, image.height - top))
+        if image.bands == 1:
+            return data
+        # OpenCV weighs the colours (by ITU-R BT.601) several times faster than libvips.
+        rgb = np.frombuffer(data, dtype).reshape(-1, image.width, 3)
+        return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).data
+
+    return spooled(map(band, range(0, image.height, rows)), shape, dtype)
 
 
 def spooled(

@@ -73,8 +73,8 @@ def test_blank_tiny_and_damaged_images_are_no_copies(tmp_path, bottles, rng):
 
 def test_only_new_images_are_read_and_the_memory_changes_no_result(tmp_path, bottles, monkeypatch):
     copies_in(tmp_path, numbered(bottles[:6]) | {"a.png": EDITS["crop"](bottles[0], 2)})
-    read, read_grey = [], copies.read_grey
-    monkeypatch.setattr(copies, "read_grey", lambda path: read.append(path) or read_grey(path))
+    read, read_raster = [], copies.read_raster
+    monkeypatch.setattr(copies, "read_raster", lambda path: read.append(path) or read_raster(path))
     found = copies_in(tmp_path, {"new.bmp": np.flipud(bottles[9]) // 2})
     assert read.count(str(tmp_path / "raw/new.bmp")) >= 1 and len(read) <= 6
     read.clear()

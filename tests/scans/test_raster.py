@@ -31,7 +31,27 @@ def twelve_bits_with_a_glint(path):
     tifffile.imwrite(path, pixels)
 
 
+def retagged(path, **values):
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for tag, value in values.items():
+            tiff.pages.first.tags[tag].overwrite(value)
+
+
+def packed(bits, pixels=GREY, **options):
+    """As a camera's SDK writes it: `bits` to a pixel, with no gaps."""
+
+    def write(path):
+        words = (pixels.astype(">u2") << (bits - 8)).astype(">u2")[..., None].view("u1")
+        rows = np.packbits(np.unpackbits(words, 2)[..., -bits:].reshape(len(pixels), -1), 1)
+        tifffile.imwrite(path, rows, metadata=None, **options)
+        retagged(path, ImageWidth=pixels.shape[1], BitsPerSample=bits)
+
+    return write
+
+
 WRITERS = {
+    **{f"packed-{bits}.tif": packed(bits) for bits in (10, 12, 14)},
+    "packed-negative.tif": packed(12, ~GREY, photometric="miniswhite"),
     "plain.tif": lambda path: tifffile.imwrite(path, GREY),
     "lzw.tif": vips(GREY, compression="lzw"),
     "tiled-big.tif": vips(GREY, tile=True, bigtiff=True, tile_width=32, tile_height=32),
@@ -67,6 +87,95 @@ def test_every_format_keeps_pattern_and_contrast(tmp_path, monkeypatch, name, la
     assert int(pixels[BITS].min()) - pixels[~BITS].max() > 120
 
 
+COLOUR = np.dstack([GREY, ~GREY, GREY // 2])
+
+
+def with_fourth(value):
+    return np.dstack([COLOUR, np.broadcast_to(np.uint8(value), GREY.shape)])
+
+
+def jpeg_of(pixels, *options):
+    return cv2.imencode(".jpg", pixels[..., ::-1], options)[1].tobytes()
+
+
+COLOUR_WRITERS = {
+    "rgbx.tif": lambda path: Image.fromarray(COLOUR).convert("RGBX").save(path),
+    "infrared.tif": lambda path: tifffile.imwrite(
+        path, with_fourth(BITS * 255), photometric="rgb", extrasamples=["unspecified"]
+    ),
+    "infrared-as-alpha.tif": lambda path: tifffile.imwrite(path, with_fourth(GREY)),
+    "zero-alpha.png": lambda path: Image.fromarray(with_fourth(0)).save(path),
+    "zero-alpha.tif": lambda path: Image.fromarray(with_fourth(0)).save(path),
+    "zero-alpha.bmp": lambda path: Image.fromarray(with_fourth(0)).save(path),
+    "ycbcr.tif": lambda path: Image.fromarray(COLOUR).convert("YCbCr").save(path),
+    "ycbcr-lzw.tif": lambda path: (
+        Image.fromarray(COLOUR).convert("YCbCr").save(path, compression="tiff_lzw")
+    ),
+    "planar-tiles.tif": lambda path: tifffile.imwrite(
+        path, np.moveaxis(COLOUR, 2, 0), photometric="rgb", planarconfig="separate", tile=(32, 32)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COLOUR_WRITERS)
+def test_colours_survive_however_they_are_stored(tmp_path, name):
+    COLOUR_WRITERS[name](tmp_path / name)
+    np.testing.assert_allclose(read_colour(tmp_path / name)[..., ::-1], COLOUR, atol=3)
+    np.testing.assert_allclose(grey_of(tmp_path / name), COLOUR @ [0.299, 0.587, 0.114], atol=3)
+
+
+def test_real_transparency_is_white():
+    pixels = read_colour(with_fourth(BITS * 255))[..., ::-1]
+    np.testing.assert_array_equal(pixels, np.where(BITS[..., None], COLOUR, 255))
+
+
+def test_a_packed_tiff_is_turned_once(tmp_path):
+    packed(12, extratags=[(274, "H", 1, 6, True)])(tmp_path / "a.tif")
+    assert read_header(tmp_path / "a.tif")[:3] == (96, 128, 6)
+    np.testing.assert_array_equal(grey_of(tmp_path / "a.tif") > 127, np.rot90(BITS, -1))
+
+
+def test_a_tiff_of_one_large_compressed_strip(tmp_path):
+    pixels = np.tile(GREY, (80, 56))
+    options = {"compression": "zlib", "compressionargs": {"level": 0}}
+    tifffile.imwrite(tmp_path / "a.tif", pixels, rowsperstrip=len(pixels), **options)
+    np.testing.assert_array_equal(read_raster(tmp_path / "a.tif").window(128, 7584, 128, 96), GREY)
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"), [({"Compression": 50000}, "Zstandard"), ({"BitsPerSample": 11}, "11 bits")]
+)
+def test_a_kind_of_tiff_that_is_not_read_is_not_called_damaged(tmp_path, tags, reason):
+    tifffile.imwrite(tmp_path / "a.tif", GREY)
+    retagged(tmp_path / "a.tif", **tags)
+    with pytest.raises(InputError, match=reason):
+        read_header(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("progressive", [0, 1])
+@pytest.mark.parametrize("marker", [b"\xdb", b"\xc4", b"\xda", b"\xd3", b"\xd9"])
+@pytest.mark.parametrize("count", [2, 300])
+def test_a_padded_jpeg_has_the_pixels_of_a_plain_one(tmp_path, marker, count, progressive):
+    if progressive and marker in b"\xc4\xda":
+        marker = b"\xc2"
+    options = cv2.IMWRITE_JPEG_RST_INTERVAL, 4, cv2.IMWRITE_JPEG_PROGRESSIVE, progressive
+    plain = jpeg_of(COLOUR, *options)
+    padded = plain.replace(b"\xff" + marker, b"\0" * count + b"\xff" + marker)
+    assert len(padded) > len(plain)
+    for read in (read_colour, grey_of):
+        expected = read(put(tmp_path, "plain.jpg", plain))
+        np.testing.assert_array_equal(read(put(tmp_path, "padded.jpg", padded)), expected)
+        with pytest.raises(InputError, match="truncated or damaged"):
+            read(put(tmp_path, "cut.jpg", padded[: len(padded) - count - 200]))
+
+
+def test_padding_does_not_excuse_a_jpeg_that_lost_its_middle(tmp_path, rng):
+    data = jpeg_of(rng.integers(0, 256, COLOUR.shape, np.uint8))
+    data = data.replace(b"\xff\xdb", b"\0\0\xff\xdb")
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_raster(put(tmp_path, "a.jpg", data[:3000] + data[6000:]))
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation_agrees_with_pillow(tmp_path, orientation):
     exif = Image.Exif()
@@ -84,6 +193,7 @@ def test_exif_orientation_agrees_with_pillow(tmp_path, orientation):
     [
         "plain.tif",
         "lzw.tif",
+        "packed-12.tif",
         "tiled-with-private-tag.tif",
         "alpha.png",
         "colour.bmp",
