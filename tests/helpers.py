@@ -1,10 +1,12 @@
 """Small datasets and projects, made by code."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
@@ -77,6 +79,15 @@ def put(root, name, content):
         content = cv2.imencode(path.suffix.lower(), content)[1].tobytes()
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def zipped(contents, method=zipfile.ZIP_DEFLATED):
+    """The bytes of a zip with these texts or bytes, by name."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", method) as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    return data.getvalue()
 
 
 class Folder:

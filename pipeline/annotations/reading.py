@@ -14,7 +14,7 @@ from aoi.pipeline.annotations.shapes import describe_malformed
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog import parsing
 from aoi.pipeline.catalog.finder import ImageFinder
-from aoi.pipeline.catalog.listing import Listing, stem_of
+from aoi.pipeline.catalog.listing import Listing, stem_of, unpacked_folders
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import MALFORMED, Finding, InputError, Severity, counted
 from aoi.pipeline.params import AnnotateParams
@@ -22,7 +22,7 @@ from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.workers import progress
 
 _SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
-_NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json", "captions_", "panoptic_")
+_NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json")
 _SAME_EDGE = 1.01  # px by which two formats may round one edge differently
 
 
@@ -88,6 +88,9 @@ class _Reader:
         suffix = path.rpartition(".")[2].lower()
         if path in self._class_lists:
             return None
+        if suffix == "zip" and not any(map(self._is_folder, unpacked_folders(path))):
+            cause = "is a zip, which only `aoi add` unpacks; run that on this raw folder"
+            return self._report(path, "warning", "unused-file", cause, None)
         if suffix not in _SUFFIXES or self._is_about_the_export(path):
             return self._report(path, "note", "unused-file", "is no image or label file", None)
         try:
@@ -100,6 +103,8 @@ class _Reader:
         numbering, is_template = partial(self._numbering, path), partial(self._is_template, path)
         document = Document(path, content, self._params, numbering, is_template)
         name = self._format_of(document, suffix)
+        if name is None and "split" in document.stem.casefold():  # the stage `ingest` reads it
+            return self._report(path, "note", "unused-file", "holds no labels", None)
         if name is None:
             return self._report(path, "warning", "unused-file", "is in no known label format", None)
         try:
@@ -121,6 +126,9 @@ class _Reader:
     def _is_named_like_an_image(self, path: str) -> bool:
         stem, is_text = stem_of(path.rpartition("/")[2]), path.lower().endswith(".txt")
         return self._finder.find(stem, path, deeppcb_names=is_text) is not None
+
+    def _is_folder(self, path: str) -> bool:
+        return (self._listing.root / path).is_dir()
 
     def _is_template(self, path: str, name: str) -> bool:
         return self._finder.find(name, path) in self._templates

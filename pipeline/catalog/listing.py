@@ -76,6 +76,14 @@ def label_names(images: Iterable[str]) -> set[str]:
     return names | stems | set(map(deeppcb.pair_name, stems))
 
 
+def unpacked_folders(archive: str) -> tuple[str, str]:
+    """The folder into which `aoi add` unpacks a zip: if it has images, and if it has only labels.
+
+    The label files in a folder X.labels are read as if they lay beside it.
+    """
+    return stem_of(archive), f"{stem_of(archive)}.labels"
+
+
 def check_name(path: str) -> Finding | None:
     """An error if a file's name is not UTF-8. It shows the other bytes like \\xe9."""
     if path.isascii() or not re.search("[\ud800-\udfff]", path):

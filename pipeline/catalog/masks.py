@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from aoi.pipeline.errors import Finding, counted
 
+MASK = "mask"  # the name of the check
 # The names that VOC, CVAT and LabelMe give to such pictures.
 _OF_A_TOOL = re.compile(
     r"(^|/)(Segmentation(Class|Object)\w*|\w*Visuali[sz]ation)/|_json/label(_viz)?\.png$"
@@ -57,9 +58,10 @@ def find_masks(images: Sequence[str]) -> set[str]:
 def note_masks(masks: Iterable[str], used: Collection[str]) -> list[Finding]:
     """A note for each folder with masks that are not among `used`."""
     counts = Counter(posixpath.dirname(mask) or "." for mask in masks if mask not in used)
+    nouns = "mask or visualisation", "masks or visualisations"
     advice = "not used as images; list them in manifest.csv if they are"
     return [
-        Finding("note", "mask", folder, f"has {counted(n, 'mask')} or visualisations, {advice}")
+        Finding("note", MASK, folder, f"has {counted(n, *nouns)}, {advice}")
         for folder, n in sorted(counts.items())
     ]
 

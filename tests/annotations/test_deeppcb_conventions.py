@@ -41,8 +41,9 @@ def test_the_classes_of_a_new_dataset_with_numbered_labels(tmp_path, task, class
         put(tmp_path / "source", name, content)
     project = Project(tmp_path / "project")
     project.root.mkdir()
-    project.sh("aoi", "init", ".")
-    said = project.sh("aoi", "add", "line", tmp_path / "source", "--task", task.name)
+    project.aoi("init", ".")
+    add = "add", "line", tmp_path / "source", "--task", task.name, "--force"
+    said = project.aoi(*add, status=int(task is DEFECTS)).stderr
     assert params_file.read_datasets(project.root)["line"].annotate.classes == classes
     assert ("class '7' is not in annotate.classes" in said) == (task is DEFECTS)
 

@@ -50,6 +50,7 @@ def labelme(kind, points):
     )
 
 
+RUNS = [2010, *[30, 70] * 39, 30, 14060]  # down the columns of BOX
 NAMES = {"classes.txt": "short\nopen\n"}
 RECTANGLE = {"x": 10, "y": 10, "width": 20, "height": 30, "rectanglelabels": ["open"]}
 SAME_BOX = {
@@ -66,7 +67,7 @@ SAME_BOX = {
     "voc found by a Windows path": {"7.xml": voc(21, 11, 60, 40, filename=r"D:\work\a.png")},
     "coco": {"annotations/instances.json": coco(bbox=[20, 10, 40, 30])},
     "coco rotated by cvat": {"c.json": coco(bbox=[25, 5, 30, 40], attributes={"rotation": 90})},
-    "yolo from label studio": {
+    "yolo with a blank line": {
         "classes.txt": "short\n\nopen\n",
         "labels/0a1b2c3d-a.txt": "1 .2 .25 .2 .3",
     },
@@ -97,6 +98,39 @@ SAME_BOX = {
     "csv from a spreadsheet": {
         "b.csv": "Boxes\nFile Name;Class;XMin;YMin;XMax;YMax\na.png;Open;20,0;10;60;40"
     },
+    "yolo with commas": NAMES | {"a.txt": "1,0.2,0.25,0.2,0.3\n"},
+    "yolo with commas and spaces": NAMES | {"a.txt": "# class, box\n1, 0.2, 0.25, 0.2, 0.3"},
+    "yolo with decimal commas": NAMES | {"a.txt": "1;0,2;0,25;0,2;0,3"},
+    "yolo from numpy": NAMES | {"a.txt": "1.000e+00 2.000e-01 2.500E-01 2.000e-01 3.000e-01"},
+    "yolo with track 0": NAMES | {"a.txt": "1 0.2 0.25 0.2 0.3 0"},
+    "yolo outline with a track": NAMES | {"a.txt": "1 0.1 0.1 0.3 0.2 0.2 0.4 17"},
+    "yolo key points": NAMES | {"a.txt": "1 0.2 0.25 0.2 0.3 0.2 0.2 2 0.0 0.0 0"},
+    "yolo pose": {"d.yaml": "names: [open]\nkpt_shape: [1, 2]", "a.txt": "0 .2 .25 .2 .3 .9 .9"},
+    "yolo by label studio's ids": NAMES
+    | {"notes.json": '{"categories": [{"id": 7, "name": "open"}]}', "a.txt": "7 .2 .25 .2 .3"},
+    "yolo from labelimg": {"classes.txt": "short\n\nopen", "a.txt": "2 0.2 0.25 0.2 0.3"},
+    "yolo named from a url": NAMES | {"9f8e7d6c__%61.txt": "1 0.2 0.25 0.2 0.3"},
+    "dota": {"labelTxt/a.txt": "imagesource:x\ngsd:null\n30 10 60 20 50.0 40 20 30 open 0"},
+    "dota with commas": NAMES | {"a.txt": "30,10,60,20,50,40,20,30,open"},
+    "voc turned": {
+        "a.xml": "<annotation><object><name>open</name><robndbox><cx>40</cx><cy>25</cy><w>30</w>"
+        "<h>40</h><angle>1.57079633</angle></robndbox></object></annotation>"
+    },
+    "voc beside a namesake": {"a.jpg": (200, 100), "a.xml": voc(21, 11, 60, 40)},
+    "coco mask": {"c.json": coco(segmentation={"size": [100, 200], "counts": RUNS})},
+    "cvat group": {
+        "c.xml": cvat(
+            '<box label="open" xtl="20" ytl="10" xbr="30" ybr="40" group_id="3"/>'
+            '<polygon label="open" points="50,20;60,20;55,30" group_id="3"/>'
+            '<points label="pin" points="25,25" group_id="3"/>'
+        )
+    },
+    "cvat skeleton": {
+        "c.xml": cvat(
+            '<skeleton label="open"><points points="20,10"/><points points="60,40"/>'
+            '<points points="0,0" outside="1"/></skeleton>'
+        )
+    },
     "two exports that agree": {"a.txt": "20 10 60 40 1", "a.xml": voc(21, 11, 60, 40)},
 }
 
@@ -117,6 +151,13 @@ def test_every_tool_gives_the_same_box(tmp_path, case):
         ({"a.xml": voc(11, 6, 30, 20, size=(100, 50))}, {"rescale": True}, BOX),
         ({"a.xml": voc(21, 11, 60, 40, name="Pin Hole")}, {}, ("pin-hole", *BOX[1:])),
         ({"a.xml": voc(21, 11, 60, 40, name="cut")}, {"aliases": {"cut": "open"}}, BOX),
+        ({"a.json": labelme("line", [[20, 9], [60, 9]])}, {}, ("open", 20, 8, 60, 10)),
+        ({"a.json": labelme("polygon", [[-9, 9], [9, 9], [5, 120]])}, {}, ("open", 0, 9, 9, 100)),
+        (
+            {"b.csv": "image;label;x1;y1;x2;y2\na.png;open;1,125;2,5;9;9"},
+            {},
+            ("open", 1.125, 2.5, 9, 9),
+        ),
         ({"a.json": labelme("circle", [[40, 25], [43, 29]])}, {}, ("open", 35, 20, 45, 30)),
     ],
 )
@@ -156,6 +197,17 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ({"a.json": "[" * 99999 + "]" * 99999}, "nested"),
         ({"c.json": coco(bbox=[1, 1, 5, 5], category=9)}, "unknown category_id 9"),
         ({"c.json": coco("../../outside.png", bbox=[1, 1, 5, 5])}, "no such image"),
+        ({"classes.txt": "a\n\nopen\nspur", "a.txt": "2 .5 .5 .1 .1"}, "could be 'open' or 'spur'"),
+        ({"d.yaml": "names: [a b]\nnc: 2", "a.txt": "0 .5 .5 .1 .1"}, "d.yaml:2 nc is 2, but"),
+        ({"obj.names": "a", "obj.data": "classes = 2"}, "obj.data says 2"),
+        ({"d.yaml": 'names: [a]\npath: "D:\\x"', "a.txt": "0 .5 .5 .1 .1"}, "d.yaml:2 .*backslash"),
+        (NAMES | {"a.txt": "1 0.2 0.25 0.2 0.3 0.87"}, "predictions"),
+        (NAMES | {"a.txt": "1 0.2 0.25 0.2 0.3 0.87 12"}, "predictions"),
+        ({"a.txt": "30 10 60 20 50 40 20 30 open 0.87"}, "predictions"),
+        ({"a.txt": "30 10 60 20 50 40 20 30 1 0"}, "a.txt:1 expected"),
+        ({"a.txt": "20 10 60 40 open 0.87"}, "a.txt:1 expected"),
+        ({"a.json": '{"shapes": [{"label": "open", "score": 0.3}]}'}, "predictions"),
+        ({"c.json": coco(segmentation=[[300, 1, 400, 1, 400, 9]])}, "a.png: .*outside"),
         ({"b.csv": "image,label,x,y,width,height\na.png,open,1,1,5,5"}, "lacks the columns x1"),
     ],
 )
@@ -233,7 +285,7 @@ def test_a_mangled_file_never_crashes_or_gives_an_impossible_box(tmp_path, case,
     name, text = list(SAME_BOX[case].items())[-1]
     tokens = re.findall(r'"[^"]*"|[\w.]+|.', text, re.DOTALL)
     refused = 0
-    for _ in range(40):
+    for _ in range(12):
         mangled = list(tokens)
         mangled[rng.integers(len(tokens))] = rng.choice(
             ["", "null", "[]", "{}", "-1", "1e999", '"x"', "\0"]

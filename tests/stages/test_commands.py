@@ -121,7 +121,7 @@ def test_add_takes_classes_from_the_labels_and_checks_settings_first(empty, tmp_
     add = "add", "line", tmp_path / "in", "--task", "defects"
     assert "did you mean steps" in empty.aoi(*add, "--set", "train.step=1", status=2).stderr
     assert not empty.raw.exists()
-    empty.aoi(*add, "--set", "split.test_days=[2026-01-02]")
+    empty.aoi(*add, "--set", "split.test_days=[2026-01-02]", "--into", "2026-01-02")
     params = params_file.read_datasets(empty.root)["line"]
     assert (params.annotate.classes, params.split.method, params.split.test_days) == (
         ["007", "no"],

@@ -1,49 +1,87 @@
-"""Brings a folder into data/raw, and works out the parameters that suit it."""
+"""Brings files into data/raw, and works out the parameters that suit it."""
 
-import filecmp
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from aoi.pipeline import deeppcb, files
 from aoi.pipeline.annotations import fixes
 from aoi.pipeline.annotations.raw_folder import read_raw_folder
+from aoi.pipeline.catalog.given_splits import UNUSED_SPLIT
 from aoi.pipeline.catalog.images import FileInfo
-from aoi.pipeline.catalog.listing import is_stray
+from aoi.pipeline.catalog.masks import MASK
+from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
+from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.params import DatasetParams, SplitParams
 from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.splits import check_usable, find_leaks, suggest_params
 from aoi.pipeline.task import get_task
 from aoi.pipeline.workers import progress
 from aoi.project import git_setup, outputs, params_file, pointers, raw_guard
+from aoi.project.admission import find_undated, refuse_new_errors
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, Dataset, say
 from aoi.project.designs import settle_designs
 from aoi.project.ignored_files import refuse_ignored_files
+from aoi.project.incoming import link_together, new_files
 from aoi.stages.split import describe_likeness
+
+_WORTH_SAYING = (UNUSED_SPLIT, MASK)  # findings about what was set aside
+
+
+class Added(NamedTuple):
+    """What the dataset holds after `aoi add`, and whether errors in it would stop a run."""
+
+    summary: str
+    has_errors: bool
 
 
 def add_folder(
     root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str = ""
 ) -> str:
-    """Make the dataset, or add to it, and say what it now holds. `source` is only read."""
+    """`add_data` for the commands that make a folder of their own, and only print the summary."""
+    return add_data(root, name, source, task, settings, into).summary
+
+
+def add_data(
+    root: Path,
+    name: str,
+    source: Path,
+    task: str | None,
+    settings: Sequence[str],
+    into: str = "",
+    *,
+    force: bool = False,
+) -> Added:
+    """Make the dataset, or add to it. `source`, a folder, a zip or one file, is only read.
+
+    Unless `force` is given, files with errors raise InputError before anything is copied.
+    """
     params_file.check_name(name)
     git_setup.renew_if_outdated(root)
     with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
-        dataset, earlier = _add(root, name, source, task, settings, into)
+        dataset, earlier = _add(root, name, source, task, settings, into, force)
         keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
         with current(dataset) as now:
             now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
-            return _describe(dataset, now)
+            return Added(_describe(dataset, now), _report_obstacles(dataset, now))
 
 
 def _add(
-    root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str
+    root: Path,
+    name: str,
+    source: Path,
+    task: str | None,
+    settings: Sequence[str],
+    into: str,
+    force: bool,
 ) -> tuple[Dataset, set[str]]:
     """Returns the dataset, and the files that it held before."""
     known = params_file.read_datasets(root).get(name)
@@ -52,7 +90,11 @@ def _add(
     if known and task not in (None, known.task):
         raise InputError(f"{name} has the task {known.task}; choose another name for {task}")
     # A new dataset's split is settled last, once the data has shown which method suits it.
-    early = settings if known else [s for s in settings if not s.strip().startswith("split.")]
+    early = [setting for setting in settings if not setting.strip().startswith("split.")]
+    split_is_chosen = len(early) < len(settings)
+    turns_to_given = "split.method=given" in settings and known and known.split.method != "given"
+    if known and not turns_to_given:
+        early = list(settings)
     params = params_file.with_settings(
         known or get_task(str(task)).params.model_validate({}), early
     )
@@ -62,11 +104,22 @@ def _add(
         raw_guard.verify(dataset)
     if known is None:
         outputs.refuse_taken_name(dataset)
-        params = _suggest(source, params, settings)
-    if not dataset.raw.exists():  # so that git takes no images, even if this command fails
-        files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
     earlier = set(files.walk(dataset.raw)) if known and dataset.raw.exists() else set()
-    _copy(source, dataset.raw, into)
+    with _scratch(root) as scratch:
+        new = new_files(source, dataset.raw, into, scratch / "unpacked")
+        view = link_together(dataset.raw, new, scratch / "view")
+        with _naming(view, source):
+            if known is None:
+                params = _suggest(view, params, settings)
+            elif turns_to_given:
+                settings = [*_given_split_settings(view, params), *settings]
+                params = params_file.with_settings(known, settings)
+            if new and not force:
+                planned = replace(dataset, params=params)
+                refuse_new_errors(planned, view, new, source, split_is_chosen=split_is_chosen)
+        if not dataset.raw.exists():  # so that git takes no images, even if this command fails
+            files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
+        _copy(new, dataset.raw)
     pointers.record_folder(dataset)
     fixes.make_folder(dataset.corrections)
     outputs.ignore_in_git(root, name)
@@ -78,6 +131,34 @@ def _add(
     dataset = replace(dataset, params=params)
     raw_guard.verify(dataset)
     return dataset, earlier
+
+
+@contextmanager
+def _scratch(root: Path) -> Iterator[Path]:
+    """A folder on the project's disk. What a killed `aoi add` left there is deleted first."""
+    folder = root / LOCAL / "adding"
+    files.remove(folder)
+    try:
+        yield folder
+    finally:
+        files.remove(folder)
+
+
+@contextmanager
+def _naming(view: Path, source: Path) -> Iterator[None]:
+    """Make errors name the user's own path in place of the scratch folder `view`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(view), str(source))) from None
+
+
+def _given_split_settings(folder: Path, params: DatasetParams) -> list[str]:
+    """The settings with which a dataset that was split in another way takes its given split."""
+    contents = read_raw_folder(folder, params, {}, describe=_read_header)
+    split = suggest_params(contents.images, contents.annotations.labels, "given")
+    values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
+    return [f"split.{key}={json.dumps(value)}" for key, value in values.items()]
 
 
 def _read_header(path: str) -> FileInfo:
@@ -112,54 +193,29 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     return get_task(params.task).onboarding.suggest(contents, params, chosen)
 
 
-def _copy(source: Path, raw: Path, into: str) -> None:
-    """Copy new files into the dataset. Refuses all if one would replace another content."""
-    if PurePosixPath(into).is_absolute() or ".." in PurePosixPath(into.replace("\\", "/")).parts:
-        raise InputError(f"--into {into} must be a folder within the dataset")
-    target = raw / into
-    if source.resolve() == target.resolve():
-        return
-    if target.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"{source} holds the project itself; name the folder with the images")
-    paths = [path for path in files.walk(source) if not is_stray(path)]
-    broken = [
-        Finding("error", "copy", path, "is a link to a folder or to nothing; put the files there")
-        for path in paths
-        if not (source / path).is_file()
-    ]
-    raise_errors(broken, source, "Nothing was added.")
-    present = {path for path in paths if (target / path).exists()}
-    clashes = [
-        Finding("error", "copy", path, f"is in {target} already, with other content")
-        for path in present
-        if not filecmp.cmp(source / path, target / path, shallow=False)
-    ]
-    raise_errors(
-        clashes, source, f"Nothing was added. To keep both, add `--into {source.resolve().name}`."
-    )
-    blocked = [
-        Finding("error", "copy", str(folder), f"is a folder, but a file in {target}")
-        for folder in {folder for path in paths for folder in PurePosixPath(path).parents}
-        if (target / folder).is_file()
-    ]
-    raise_errors(blocked, source, "Nothing was added.")
+def _copy(new: Mapping[str, Path], raw: Path) -> None:
+    """Copy files to their paths within the raw folder."""
     # Copied aside first, so that an interrupted copy leaves no part of itself in the dataset.
     staging = raw.with_name(f".{raw.name}{files.UNFINISHED}")
-    new = [path for path in paths if path not in present]
     try:
         staging.mkdir(parents=True, exist_ok=True)
-        for number, path in enumerate(progress(new, "copy")):
-            shutil.copyfile(source / path, staging / str(number))
+        for number, file in enumerate(progress(new.values(), "copy")):
+            shutil.copyfile(file, staging / str(number))
         for number, path in enumerate(new):
-            (target / path).parent.mkdir(parents=True, exist_ok=True)
-            (staging / str(number)).replace(target / path)
+            (raw / path).parent.mkdir(parents=True, exist_ok=True)
+            (staging / str(number)).replace(raw / path)
     finally:
         files.remove(staging)
 
 
 def _rule(split: SplitParams, has_groups: bool) -> str:
     if split.method == "given":
-        return "as given"
+        changes = {
+            "its val is used as test": split.val_is_test,
+            "images with no split are train": split.rest_is_train,
+            "val is carved from train": split.val_from_train,
+        }
+        return "; ".join(["as given", *(text for text, applies in changes.items() if applies)])
     if split.method == "hash" and split.keep_together == "designs" and split.design_photos:
         return f"by a hash of the design; {counted(len(split.design_photos), 'design')} recognised"
     if split.method == "hash":
@@ -174,8 +230,8 @@ def _describe(dataset: Dataset, found: Current) -> str:
     split, task, images = dataset.params.split, dataset.task, found.images
     days = images["date"].dropna()
     rule = _rule(split, has_groups=(images["group"] != images["image"]).any())
-    if split.method != "given" and images["given_split"].notna().any():
-        rule += "; the data's own split is not used, as it lacks test or leaves images out"
+    if split.method != "given" and images["given_split"].isin(HELD_OUT).any():
+        rule += "; the data's own split is not used, unless you --set split.method=given"
     held = counted(len(images), task.image_noun)
     if templates := images["template"].nunique():
         held += f" and {counted(templates, 'template')}"
@@ -184,11 +240,23 @@ def _describe(dataset: Dataset, found: Current) -> str:
     lines = [f"{dataset.name}: {held} in {dataset.raw}"]
     lines += [f"  {heading:<7} {text}" for heading, text in facts.items()]
     lines += [f"  {'alike':<7} {text}" for text in describe_likeness(found.splits, task.image_noun)]
+    return "\n".join(lines)
+
+
+def _report_obstacles(dataset: Dataset, found: Current) -> bool:
+    """Say what would stop `dvc repro`. Returns whether that is more than having too little data."""
+    split, images, labels = dataset.params.split, found.images, found.labels
+    for finding in found.findings:
+        if finding.check in _WORTH_SAYING:
+            say(f"{dataset.name}: {finding.file} {finding.cause}")
+    leaks = find_leaks(images, labels, found.splits, split)
+    has_errors = True
     try:
         refuse_ignored_files(dataset)
-        leaks = find_leaks(images, found.labels, found.splits, split)
-        dataset.stop_on_errors(found.findings + leaks)
-        check_usable(images, found.labels, found.boxes, found.splits, split, task)
+        undated = set(find_undated(found.splits, split)) - set(leaks)
+        dataset.stop_on_errors([*found.findings, *leaks, *undated])
+        has_errors = False
+        check_usable(images, labels, found.boxes, found.splits, split, dataset.task)
     except InputError as error:
         say(f"Added, but `dvc repro` will stop at this: {error}")
-    return "\n".join(lines)
+    return has_errors

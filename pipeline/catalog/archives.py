@@ -1,0 +1,125 @@
+"""Unpacks the zip in which a tool delivers its export, within limits."""
+
+import errno
+import re
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from aoi.pipeline.cad.package import is_gerber_name
+from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, MAX_FILES, check_name, is_stray
+from aoi.pipeline.errors import InputError
+
+MAX_BYTES = 20 * 10**9  # unpacked, of all the zips of one `aoi add` together
+# Beyond this size, a zip may grow only so many times. Blank bitmaps stay below that.
+FREE_BYTES, MAX_GROWTH = 200 * 10**6, 300
+_LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tsv")
+_MOST_PREVIEWS = 2  # images that a board maker's zip may hold beside its Gerber files
+_UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError)
+_UNPACK_IT = "unpack it yourself, and add the folder"
+
+
+class Unpacker:
+    """Unpacks zips into a scratch folder. The limits hold for all of them together."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._bytes = self._files = 0
+        self._packed_bytes = 0
+
+    def unpack(self, archive: Path) -> dict[str, Path]:
+        """The unpacked file for each path within the zip, but for stray files.
+
+        The files get numbers for names, so no path in a zip can reach outside the scratch folder.
+        Raises InputError with the cause; the caller names the zip.
+        """
+        with _opened(archive) as opened:
+            entries = _entries(opened)
+            self._check_size(archive, list(entries.values()))
+            unpacked = {}
+            for name, entry in entries.items():
+                self._files += 1
+                unpacked[name] = self._scratch / str(self._files)
+                # `zipfile` gives no more bytes than an entry's stated size.
+                with opened.open(entry) as source, open(unpacked[name], "wb") as target:
+                    shutil.copyfileobj(source, target)
+        return unpacked
+
+    def _check_size(self, archive: Path, entries: list[zipfile.ZipInfo]) -> None:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        size = sum(entry.file_size for entry in entries)
+        self._bytes += size
+        if archive.parent != self._scratch:  # a zip within a zip has been counted
+            self._packed_bytes += archive.stat().st_size
+        limit = min(MAX_BYTES, max(FREE_BYTES, MAX_GROWTH * self._packed_bytes))
+        if self._bytes > limit:
+            raise InputError(
+                f"would unpack to {self._bytes / 1e6:,.0f} MB, and the limit for a zip of its size "
+                f"is {limit / 1e6:,.0f} MB; if that is right, {_UNPACK_IT}"
+            )
+        if self._files + len(entries) > MAX_FILES:
+            raise InputError(f"holds over {MAX_FILES:,} files, which is the limit")
+        if size > shutil.disk_usage(self._scratch).free:
+            raise InputError(f"would unpack to {size / 1e6:,.0f} MB, and the disk has less room")
+
+
+def is_export(archive: Path) -> bool:
+    """Whether a zip holds images or labels, and is not a design's Gerber files."""
+    with _opened(archive) as opened:
+        names = [name.lower() for name in opened.namelist() if not is_stray(name)]
+    images = sum(name.endswith(IMAGE_SUFFIXES) for name in names)
+    if any(map(is_gerber_name, names)):
+        return images > _MOST_PREVIEWS
+    return bool(images) or any(name.endswith(_LABEL_SUFFIXES) for name in names)
+
+
+def holds_only_zips(archive: Path) -> bool:
+    """Whether a zip merely bundles other zips."""
+    with _opened(archive) as opened:
+        names = [name for name in opened.namelist() if not (is_stray(name) or name.endswith("/"))]
+    return all(name.lower().endswith(".zip") for name in names)
+
+
+@contextmanager
+def _opened(archive: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            yield opened
+    except _DAMAGE:
+        raise InputError("is a truncated or damaged zip") from None
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # which a seek to a damaged offset gives
+            raise
+        raise InputError("is a truncated or damaged zip") from None
+
+
+def _entries(opened: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """The files of a zip by their paths. Raises InputError at one that cannot be unpacked."""
+    entries: dict[str, zipfile.ZipInfo] = {}
+    for entry in opened.infolist():
+        name = entry.filename
+        if not entry.flag_bits & _UTF8_FLAG:  # macOS and Linux write UTF-8 and do not say so
+            name = name.encode("cp437").decode(errors="surrogateescape")
+        name = name.replace("\\", "/")
+        parts = PurePosixPath(name).parts
+        if misnamed := check_name(name):
+            raise InputError(f"holds {misnamed.file}, whose name is not UTF-8; {_UNPACK_IT}")
+        if ".." in parts or re.match(r"/|[a-zA-Z]:", name):
+            raise InputError(f"holds {name}, a path that leads out of the zip")
+        if name.endswith("/") or not parts or is_stray(name := "/".join(parts)):
+            continue
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            raise InputError(f"holds {name}, which is a link and no file")
+        if entry.flag_bits & _ENCRYPTED_FLAG:
+            raise InputError(f"needs a password; {_UNPACK_IT}")
+        # The other methods unpack a whole block at once, however large it is.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"is compressed by another method than Deflate; {_UNPACK_IT}")
+        if entries.setdefault(name, entry).CRC != entry.CRC:
+            raise InputError(f"holds two different files named {name}")
+    return entries
