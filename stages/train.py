@@ -9,6 +9,7 @@ from aoi.pipeline.params import FROM_SCRATCH
 from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.training.baseline import store_baseline
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import build_model
 from aoi.project import git
@@ -55,6 +56,7 @@ def run(dataset: Dataset) -> None:
     )
     with files.atomic(dataset.model) as folder:
         manifest = build_model(folder, context)
+        store_baseline(folder, samples, store, dataset.raw)
     lines = [f"{dataset.name}: threshold {manifest.threshold:.3f}"]
     for key, samples_are in (("val", "labelled images"), ("val_synthetic", "synthetic samples")):
         if key in manifest.provenance:

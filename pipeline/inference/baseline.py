@@ -1,0 +1,53 @@
+"""What is usual for a model's images and answers. Drift on the line is measured against it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from aoi.pipeline.inference.appearance import Appearance
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.rows import Verdict
+
+PROVENANCE_KEY = "baseline"
+_QUANTILES = 0.02, 0.98
+
+Range = tuple[float, float]
+
+
+class Baseline(BaseModel):
+    """Each range holds all but the outer 2% at either end. It is None with nothing to measure."""
+
+    images: int
+    rejects: int  # of those, the ones that did not pass
+    score: Range | None  # of those that passed
+    brightness: Range | None
+    sharpness: Range | None
+
+    @classmethod
+    def measure(
+        cls, answers: Sequence[tuple[Verdict, float | None]], appearances: Sequence[Appearance]
+    ) -> Self:
+        """The baseline of some verdicts with their scores, and of some images' appearance."""
+        passed = [score or 0 for verdict, score in answers if verdict == "pass"]
+        return cls(
+            images=len(answers),
+            rejects=len(answers) - len(passed),
+            score=_range_of(passed),
+            brightness=_range_of([each.brightness for each in appearances]),
+            sharpness=_range_of([each.sharpness for each in appearances]),
+        )
+
+    @classmethod
+    def of_model(cls, manifest: ModelManifest) -> Self | None:
+        """The baseline that training stored. A model of release 0.1 has none."""
+        stored = manifest.provenance.get(PROVENANCE_KEY)
+        return cls.model_validate(stored) if stored else None
+
+
+def _range_of(values: Sequence[float]) -> Range | None:
+    if not values:
+        return None
+    low, high = np.quantile(values, _QUANTILES).round(4).tolist()
+    return low, high

@@ -1,0 +1,53 @@
+"""Measures a new model's baseline, and stores it in the model's folder."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.appearance import measure_appearance
+from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.model_manifest import MANIFEST_FILE
+from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
+from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import PreparedImage
+
+_MOST_IMAGES, _MOST_PIXELS = 400, 100_000_000  # that are measured; but at least `_LEAST_IMAGES`
+_LEAST_IMAGES = 5
+
+
+def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, raw: Path) -> None:
+    """Add the baseline to the model in `folder`. `raw` holds the images that `samples` name.
+
+    Scores and rejects are val's. Brightness and sharpness are also train's, since the model has
+    learnt those, and val may span a single day.
+    """
+    detector = Detector.load(folder)
+    manifest = detector.manifest
+    real = [sample for sample in samples if sample.origin == "labelled" and sample.on_grid]
+    answers, appearances = [], []
+    for own in _some_images(in_split(real, "val")):
+        whole = whole_window(own)
+        size = whole.width, whole.height
+        views = detector.rule.stored_views([sample.window for sample in own], store)
+        inspection = detector.inspect(PreparedImage(views, Warp.rigid(size), size))
+        answers.append((inspection.verdict, inspection.score))
+    for own in _some_images(real):
+        with suppress(InputError):  # training itself needs only the tiles
+            appearances.append(measure_appearance(raw / own[0].image, manifest.tile.region))
+    manifest.provenance[PROVENANCE_KEY] = Baseline.measure(answers, appearances).model_dump()
+    files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
+
+
+def _some_images(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """The samples of each image, for a seeded random choice of the images if they are many."""
+    images = list(group_by_image(samples).values())
+    pixels = sum(sample.window.width * sample.window.height for sample in samples)
+    affordable = len(images) * _MOST_PIXELS // max(pixels, 1)
+    count = min(max(affordable, _LEAST_IMAGES), _MOST_IMAGES)
+    return [images[n] for n in np.random.default_rng(0).permutation(len(images))[:count]]
