@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.catalog.chosen import was_chosen_by_a_model
 from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.errors import Finding, InputError, counted
 from aoi.pipeline.params import SplitParams
@@ -54,10 +55,17 @@ def assign_splits(
     elif not has_enough_designs(units.value_counts(normalize=True)):
         design = design.where(design.isna())
 
+    # Images that a model picked out are no fair sample, so none of them may count in test.
+    is_chosen = _is_chosen(images)
+    is_bound = ~has_no_group(images) | (design.notna() & (params.keep_together == "designs"))
+    split, own = (each.mask(is_chosen & ~is_bound, "train") for each in (split, own))
+
     copy_of = _originals(images, split, likeness)
     if params.keep_together != "nothing" and params.method != "given":
         earliest = copy_of.map(dict(zip(images["image"], split))).astype("str")
         split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
+
+    split = split.mask(is_chosen & (split == "test"))  # in train, it would give its group away
 
     is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
     seen = pd.Series(False, images.index)
@@ -121,7 +129,7 @@ def find_leaks(
 ) -> list[Finding]:
     """Images with no split, and groups or identical images that lie in two splits."""
     table = images[is_scored(images, labels)].merge(splits, on="image")
-    findings = find_unplaced(table, params)
+    findings = find_unplaced(table[~_is_chosen(table)], params)
     alone = has_no_group(table)
     if params.method == "hash" and not alone.all():
         cause = "has no group, though others have; it may be split from its own"
@@ -217,6 +225,10 @@ def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
         rest_is_train=bool(named) and named <= set(HELD_OUT),
         carve_by="group" if labelled["group"].nunique() >= _FEW_GROUPS else "image",
     )
+
+
+def _is_chosen(images: pd.DataFrame) -> pd.Series:
+    return images["columns"].map(was_chosen_by_a_model, na_action="ignore").eq(True)
 
 
 def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:

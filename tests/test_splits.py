@@ -181,3 +181,20 @@ def test_too_few_designs_are_split_photo_by_photo_and_not_flagged(size):
     got = splits.assign_splits(images, labels, params, likeness)
     assert got["split"].nunique() == 3 and not audited(images, got)
     assert not got["seen_group"][got["split"] == "test"].any()
+
+
+@pytest.mark.parametrize("params", [BY_DATE, SplitParams()])
+def test_images_that_a_model_picked_out_never_count_in_test_nor_give_their_group_away(params):
+    kinds = "sample", "reject", "near miss"
+    known = {"group": lambda n: f"lot {n % 10}" if n < 100 else f"{n}.png"}
+    plain, labels = dataset(**known)
+    images, _ = dataset(**known, columns=lambda n: [("kept_for", kinds[n % 3])])
+    params = params.model_copy(update={"test_share": 0.5})
+    before, after = (splits.assign_splits(each, labels, params) for each in (plain, images))
+    for n, (was, now) in enumerate(zip(before["split"], after["split"].fillna("none"))):
+        chosen = "train" if n >= 100 else was.replace("test", "none")
+        assert now == (chosen if n % 3 else was)
+    assert after["split"].isna().any()
+    assert not [
+        f for f in splits.find_leaks(images, labels, after, params) if f.severity == "error"
+    ]

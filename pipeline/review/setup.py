@@ -8,11 +8,13 @@ from fiftyone.core.odm.dataset import ActiveFields
 from fiftyone.core.utils import to_slug
 
 from aoi.pipeline.audit.pixels import POOR_QUALITY
+from aoi.pipeline.catalog.chosen import KEPT_FOR
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.documents import LABELS, LAYERS
 from aoi.pipeline.task import Task
 
 ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
+COLLECTED = "from the line"
 _QUEUE = "A work queue of aoi"  # the description that tells a queue from an annotator's own view
 # No green: it is lost on a green board, and it reads as "good".
 _CYAN, _RED = "#00b4e6", "#f5222d"
@@ -74,6 +76,9 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
         ),
         "synthetic": dataset.match(F("synthetic")),
     }
+    if dataset.has_field(KEPT_FOR):
+        waiting = dataset.exists(KEPT_FOR).match(F("state") == "unlabelled")
+        queues[COLLECTED] = waiting.sort_by("uncertainty", reverse=True)
     if compared:
         queues[CHANGED] = dataset.exists("change").match(F("change").length() > 0)
     taken = set()
@@ -88,8 +93,10 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
 
 
 def first_view(dataset: fo.Dataset) -> fo.DatasetView | None:
-    """The view to open with: what has changed or is in conflict, else every real image."""
-    names = [name for name in (CHANGED, CONFLICTS, ALL_IMAGES) if dataset.has_saved_view(name)]
+    """The view to open with: what has changed, is in conflict or was collected, else all."""
+    names = [
+        name for name in (CHANGED, CONFLICTS, COLLECTED, ALL_IMAGES) if dataset.has_saved_view(name)
+    ]
     return next((view for view in map(dataset.load_saved_view, names) if len(view)), None)
 
 
