@@ -14,7 +14,7 @@ from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
 from aoi.pipeline.errors import InputError, raise_errors
-from aoi.pipeline.inline.following import read_journal
+from aoi.pipeline.inline.journal import read_journal
 from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.scans.raster import read_colour, read_raster
 from aoi.project import params_file

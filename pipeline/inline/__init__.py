@@ -1,1 +1,1 @@
-"""Inspection on the running line: following a camera's folder, and the operator's screen."""
+"""Inspection on the running line: frames come in, and verdicts go to the PLC, page and store."""

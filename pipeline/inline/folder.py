@@ -1,164 +1,222 @@
-"""Hands over each image that arrives in a folder, once, when it is whole."""
+"""Follows a camera's folder, and decides when each of its files is read."""
 
-import heapq
-import os
-import queue
+import math
+import posixpath
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from watchdog import events
-from watchdog.observers import Observer
 
-from aoi.pipeline import files
-from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.folder_changes import Change, FolderChanges, Stamp, is_frame
+from aoi.pipeline.inline.frames import printable
+from aoi.pipeline.inline.versions import SETTLED, Sighting, Versions
 
-# Seconds without a change, after which a file is taken as it is.
-_UNANNOUNCED = 1.0  # one that was just there, as at the start or on a network share
-_UNREADABLE = 3.0  # one that is closed but will not decode: its writer may come back
-_STILL_OPEN = 60.0  # one that its writer has not closed
-_LIST_EVERY = 2.0  # seconds between listings, which find whatever the system did not announce
-# In a large folder, the pause is at least this many times as long as a listing takes.
-_PAUSE_WITH_EVENTS, _PAUSE_WITHOUT_EVENTS = 200, 4
-_CHECK_STOP_EVERY = 0.1  # seconds
-_EVENTS = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileClosedEvent,
-    events.FileMovedEvent,
-]
+# All in seconds.
+_TICK = 0.1  # between checks of all that waits
+_EVENTS_FIRST = 0.02  # before a file is read unannounced, as its events may be on their way
+_STILL_OPEN = 60.0  # without a change, after which a file is read though it was never closed
+_FORGET_AFTER = 60.0  # in which a file that has gone may come back, as when a share drops out
+_STALL = 1.0  # without a turn of the loop, after which events are older than they seem
+_QUICK_FOR = 60.0  # of quick listings after one has found a frame that was not announced
+# The least pause between listings, and in a large folder its multiple of a listing's time.
+_QUICK_PAUSE, _SLOW_PAUSE = (0.1, 3), (2.0, 20)
 
-Stamp = tuple[int, int] | None  # size and time of writing; None for a file that has gone
+_OLD_AT_A_TIME = 256  # files from before the start that may be held at once
+_MOST_NOTICES = 20  # kinds of file that are said to be no images
+_TEMPORARY = ("", ".tmp", ".temp", ".part", ".partial", ".filepart")
 
 
-@dataclass(frozen=True)
-class Arrival:
-    """An image file that seems to be completely written."""
+@dataclass
+class _Look:
+    """A reading of a file that is due soon."""
 
-    path: str
-    stamp: Stamp
-    last_chance: bool  # whether waiting for it to become readable is of no more use
-
-
-def stamp_of(path: str) -> Stamp:
-    """A file's size and modification time, by which a change shows; None if it has gone."""
-    try:
-        size, written, _ = files.stamp(path)
-    except OSError:
-        return None
-    return size, written
+    due: float
+    arrived: float
+    creations: int = 0
+    touched: bool = False
 
 
-class CameraFolder(events.FileSystemEventHandler):
-    """A watched folder. Iterating over it yields each image as it arrives.
-
-    Call `settle` for each arrival that was inspected; any other is yielded again. A file that is
-    rewritten under the same name is a new image. `inspected` lists those of an earlier run.
-    """
+class CameraFolder:
+    """Gives `versions` each change of `folder`. `has_room` says whether old files may be taken."""
 
     def __init__(
-        self, folder: Path, stop: Callable[[], bool], inspected: Collection[tuple[str, Stamp]] = ()
+        self,
+        folder: Path,
+        changes: FolderChanges,
+        versions: Versions,
+        alarms: Alarms,
+        has_room: Callable[[], bool],
     ) -> None:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder")
-        self._folder, self._stop = folder, stop
-        self.inspected = {
-            path: stamp for path, stamp in dict(inspected).items() if stamp_of(path) == stamp
-        }
-        self._events: queue.SimpleQueue[events.FileSystemEvent] = queue.SimpleQueue()
-        self._waiting: dict[str, tuple[float, Stamp, bool]] = {}  # when due, as what, last chance
-        self._due: list[tuple[float, str]] = []
-        self._observer, self._gets_events = Observer(), False
-        self._closing_is_announced = type(self._observer).__name__ == "InotifyObserver"
+        self._folder, self._changes, self._versions = folder, changes, versions
+        self._alarms, self._has_room = alarms, has_room
+        self._open: dict[str, float] = {}  # when each file that is not closed was last written to
+        self._looks: OrderedDict[str, _Look] = OrderedDict()
+        self._absent: dict[str, float] = {}  # since when each taken file has been missing
+        self._noticed = set(_TEMPORARY)
+        self._stall = -math.inf, -math.inf  # when the last one began and ended
+        self._gets_events, self._quick_until = False, -math.inf
+        self._listed = self._next_listing = self._next_tick = time.monotonic()
+        self._started = time.time_ns()
 
-    def on_any_event(self, event: events.FileSystemEvent) -> None:
-        """Queue a file system event. Watchdog calls this from its own thread."""
+        frames = self._frames_in(changes.list_files())
+        for name in versions.taken.keys() - frames.keys():
+            del versions.taken[name]
+        self._old = OrderedDict(self._unknown(frames))
+        self.skipped = len(frames) - len(self._old)  # as the journal lists them
+
+    def run(self, stop: Callable[[], bool]) -> None:
+        """Follow the folder until `stop` is true. What was announced by then is still read."""
+        turn = time.monotonic()
+        while not stop():
+            change = self._changes.next(self._wait())
+            if (now := time.monotonic()) - turn > _STALL:
+                self._stall = turn, now
+            turn = now
+            if change:
+                self._note(change)
+            else:
+                self._read_unannounced()
+            if now >= self._next_tick and (not change or now - change.received < _TICK):
+                self._tick()
+        ended = time.monotonic()
+        while (change := self._changes.next(_EVENTS_FIRST)) and change.received < ended + _TICK:
+            self._note(change)
+        self._versions.release_lost()
+
+    def _wait(self) -> float:
+        if self._may_take_old():
+            return 0
+        due = next(iter(self._looks.values())).due if self._looks else self._next_tick
+        return max(min(due, self._next_tick) - time.monotonic(), 0)
+
+    def _may_take_old(self) -> bool:
+        return bool(self._old) and len(self._versions.held) < _OLD_AT_A_TIME and self._has_room()
+
+    def _note(self, change: Change) -> None:
+        name, kind = change.name, change.kind
         self._gets_events = True
-        self._events.put(event)
-
-    def settle(self, arrival: Arrival) -> bool:
-        """Mark an arrival as inspected. Returns False if the file changed while it was read."""
-        if stamp_of(arrival.path) not in (arrival.stamp, None):
-            return False
-        self.inspected[arrival.path] = arrival.stamp
-        self._waiting.pop(arrival.path, None)
-        return True
-
-    def __enter__(self) -> "CameraFolder":
-        self._observer.schedule(self, str(self._folder), recursive=True, event_filter=_EVENTS)
-        self._observer.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._observer.stop()
-
-    def __iter__(self) -> Iterator[Arrival]:
-        next_listing = 0.0
-        while not self._stop():
-            if (start := time.monotonic()) >= next_listing:
-                self._list_folder()
-                # On a network share nothing is announced, and a verdict waits for the next listing.
-                pause = _PAUSE_WITH_EVENTS if self._gets_events else _PAUSE_WITHOUT_EVENTS
-                next_listing = start + max(_LIST_EVERY, pause * (time.monotonic() - start))
-            until_due = self._due[0][0] - start if self._due else _CHECK_STOP_EVERY
-            self._take_events(min(until_due, _CHECK_STOP_EVERY))
-            if self._due and self._due[0][0] <= time.monotonic():
-                due, path = heapq.heappop(self._due)
-                when, stamp, last_chance = self._waiting.get(path, (None, None, False))
-                if when != due:
-                    continue
-                if (now := stamp_of(path)) not in (stamp, None):
-                    self._expect(path, _UNANNOUNCED)
-                    continue
-                self._expect(path, _UNREADABLE, last_chance=True)
-                yield Arrival(path, now, last_chance or now is None)
-
-    def _take_events(self, wait: float) -> None:
-        try:
-            event = self._events.get(timeout=max(wait, 0))
-            while True:
-                self._note(event)
-                event = self._events.get_nowait()
-        except queue.Empty:
-            pass
-
-    def _note(self, event: events.FileSystemEvent) -> None:
-        source, path = os.fsdecode(event.src_path), os.fsdecode(event.dest_path or event.src_path)
-        if source != path:
-            self._waiting.pop(source, None)
-            if source in self.inspected:
-                self.inspected[path] = self.inspected.pop(source)
-        if not self._is_new(path):
+        if kind == events.EVENT_TYPE_EVENTS_LOST:
+            self._versions.miss("", "may have lost frames: they came faster than they were read")
+            self._open.clear()
+            self._next_listing = 0
+        elif change.source is not None:
+            self._note_move(change, change.source)
+        elif not is_frame(name):
             return
-        if event.event_type in (events.EVENT_TYPE_CLOSED, events.EVENT_TYPE_MOVED):
-            self._expect(path, 0)
-        elif event.event_type == events.EVENT_TYPE_MODIFIED and self._closing_is_announced:
-            self._expect(path, _STILL_OPEN, last_chance=True)
-        elif path not in self._waiting or not self._closing_is_announced:
-            self._expect(path, _UNANNOUNCED)
+        elif kind == events.EVENT_TYPE_MODIFIED and self._changes.announces_closing:
+            if name not in self._open:
+                self._versions.reopened(name, change.received)
+            self._looks.pop(name, None)
+            self._open[name] = change.received
+        elif kind == events.EVENT_TYPE_CLOSED and self._open.pop(name, None) is not None:
+            self._read_finished(change)
+        else:
+            look = self._look_soon(name, change.received)
+            look.creations += kind == events.EVENT_TYPE_CREATED
+            look.touched |= kind == events.EVENT_TYPE_ATTRIB
 
-    def _list_folder(self) -> None:
-        # A folder that is tidied away during the walk is passed over; losing all of it is an error.
-        os.listdir(self._folder)
-        present = [f"{home}/{name}" for home, _, names in os.walk(self._folder) for name in names]
-        unknown = (path for path in present if path not in self._waiting and self._is_new(path))
-        for path in sorted(unknown, key=lambda path: (stamp_of(path) or (0, 0))[1]):
-            self._expect(path, _UNANNOUNCED)
-        if self._events.empty():  # or one of them may yet say where a file went
-            self.inspected = {
-                path: self.inspected[path] for path in present if path in self.inspected
-            }
+    def _note_move(self, change: Change, source: str) -> None:
+        self._looks.pop(source, None)
+        self._old.pop(source, None)
+        if (written := self._open.pop(source, None)) is not None:
+            self._open[change.name] = written
+        elif self._versions.rename(source, change.name):
+            if is_frame(change.name):
+                self._look_soon(change.name, change.received).touched = True
+        elif is_frame(change.name) or is_frame(source):
+            self._read_finished(change)
 
-    def _is_new(self, path: str) -> bool:
-        name = path.removeprefix(str(self._folder))
-        # One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
-        if not name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES) or is_stray(name):
-            return False
-        return path not in self.inspected or stamp_of(path) not in (self.inspected[path], None)
+    def _read_finished(self, change: Change) -> None:
+        self._looks.pop(change.name, None)
+        self._account_for_old(change.name)
+        if change.then == "moved":  # it is read under its next name
+            self._versions.taken.pop(change.name, None)
+        elif change.then == "rewritten":
+            self._versions.skip(change.name)
+        else:
+            self._versions.read(change.name, Sighting(self._earliest(change.received), closed=True))
 
-    def _expect(self, path: str, delay: float, last_chance: bool = False) -> None:
-        due = time.monotonic() + delay
-        self._waiting[path] = due, stamp_of(path), last_chance
-        heapq.heappush(self._due, (due, path))
+    def _read_unannounced(self) -> None:
+        if self._looks and next(iter(self._looks.values())).due <= time.monotonic():
+            name, look = self._looks.popitem(last=False)
+            if name not in self._open:
+                self._account_for_old(name, unless_unchanged=True)
+                for _ in range(look.creations - 1):
+                    self._versions.miss(name)
+                seen = Sighting(look.arrived, created=look.creations > 0, touched=look.touched)
+                self._versions.read(name, seen)
+        elif self._may_take_old():
+            name = next(iter(self._old))
+            self._account_for_old(name, unless_unchanged=True)
+            if name not in self._open:
+                self._versions.read(name, Sighting(-math.inf, is_old=True))
+
+    def _account_for_old(self, name: str, unless_unchanged: bool = False) -> None:
+        """A frame from before the start is missed if its file changes before its turn."""
+        if (listed := self._old.pop(name, None)) is None:
+            return
+        now = self._versions.stamp(name) if unless_unchanged else None
+        was_finished = listed.changed < self._started - SETTLED * 1e9
+        if was_finished and (now is None or now[:2] != listed[:2]):
+            self._versions.miss(name)
+
+    def _look_soon(self, name: str, arrived: float) -> _Look:
+        look = _Look(time.monotonic() + _EVENTS_FIRST, self._earliest(arrived))
+        return self._looks.setdefault(name, look)
+
+    def _earliest(self, received: float) -> float:
+        """When a frame may have arrived, if this process has just been held up."""
+        began, ended = self._stall
+        return min(received, began) if received < ended + _STALL else received
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        for name in [name for name, written in self._open.items() if now - written > _STILL_OPEN]:
+            self._look_soon(name, self._open.pop(name))
+        self._versions.release_due(self._open.__contains__)
+        if now >= self._next_listing or self._changes.is_replaced():
+            self._list()
+        self._next_tick = time.monotonic() + _TICK
+
+    def _list(self) -> None:
+        start = time.monotonic()
+        try:
+            frames = self._frames_in(self._changes.list_files())
+        except OSError as error:
+            self._alarms.set("folder", f"{printable(str(self._folder))}: {error.strerror}")
+            self._next_listing = start
+            return
+        self._alarms.set("folder", None)
+        for name, stamp in self._unknown(frames):
+            if name not in self._open and name not in self._looks and self._old.get(name) != stamp:
+                self._look_soon(name, self._listed)
+                if name not in self._versions.taken or stamp.written == stamp.changed:
+                    self._quick_until = start + _QUICK_FOR
+        gone = self._versions.taken.keys() - frames.keys()
+        self._absent = {name: self._absent.get(name, start) for name in gone}
+        for name in [name for name in gone if start - self._absent[name] > _FORGET_AFTER]:
+            del self._versions.taken[name]
+        is_quick = not self._gets_events or start < self._quick_until
+        least, multiple = _QUICK_PAUSE if is_quick else _SLOW_PAUSE
+        self._listed = start
+        self._next_listing = start + max(least, (1 + multiple) * (time.monotonic() - start))
+
+    def _unknown(self, frames: dict[str, Stamp]) -> list[tuple[str, Stamp]]:
+        """The versions that have not been read, oldest first."""
+        unknown = (each for each in frames.items() if not self._versions.is_known(*each))
+        return sorted(unknown, key=lambda each: (each[1].written, each[0]))
+
+    def _frames_in(self, listed: dict[str, Stamp]) -> dict[str, Stamp]:
+        frames = {name: stamp for name, stamp in listed.items() if is_frame(name)}
+        for name in listed.keys() - frames.keys():
+            suffix = posixpath.splitext(name)[1].lower()
+            if suffix not in self._noticed and len(self._noticed) < _MOST_NOTICES:
+                self._noticed.add(suffix)
+                self._alarms.say(
+                    f"Files such as {printable(name)} are no images, and get no verdict."
+                )
+        return frames

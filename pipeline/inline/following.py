@@ -1,78 +1,159 @@
-"""Inspects what a camera writes. A journal lets a restart carry on without repeating an image."""
+"""Inspects what a camera writes. Reading, judging and printing each have a thread of their own.
 
-import json
+So neither a slow model nor a reader of the output who pauses makes the camera's files be missed.
+"""
+
+import queue
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock, Timeout
 
-from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inline.folder import CameraFolder, Stamp
-from aoi.pipeline.inline.result import InspectionResult
+from aoi.pipeline.inline.folder import CameraFolder
+from aoi.pipeline.inline.folder_changes import FolderChanges
+from aoi.pipeline.inline.frames import Frame, Snapshot
+from aoi.pipeline.inline.journal import Journal
+from aoi.pipeline.inline.station import Station
+from aoi.pipeline.inline.versions import Taken, Versions
+from aoi.pipeline.rows import JsonObject
 
-_SPARE_LINES = 1000  # that the journal may gain, beyond doubling, before it is written anew
+BACKLOG_BYTES = 1_000_000_000  # of copies on disk that wait for the model; but at least one copy
+_BACKLOG_FRAMES = 50_000
+_SHORT_BACKLOG = 4  # frames; only then are files from before the start taken
+_UNPRINTED_LINES = 50_000
+_WAKE_EVERY = 0.2  # seconds; on Windows, Ctrl-C does not interrupt a wait
 
 
-def usual_journal(folder: Path) -> Path:
-    """The default journal for `folder`. It is in the user's state, as `folder` may be read-only."""
-    return platformdirs.user_state_path("aoi") / f"{files.hash_values(folder.resolve())}.jsonl"
+class _Arrival(NamedTuple):
+    name: str
+    frame: Frame
+    taken: Taken | None
+
+    @property
+    def size(self) -> int:
+        return self.frame.content.size if isinstance(self.frame.content, Snapshot) else 0
 
 
-def follow(
-    folder: Path,
-    inspect: Callable[[str], InspectionResult],
-    journal: Path,
-    *,
-    stop: Callable[[], bool],
-    ready: Callable[[int], None],
-) -> Iterator[tuple[str, InspectionResult]]:
-    """Yield the path and result of each image that arrives in `folder`, until `stop` is true.
+class _Backlog:
+    """A queue of frames that is bounded in bytes. Iterating over it ends once it is closed."""
 
-    An image that stays unreadable gets the verdict `error`. `ready` is called once the folder is
-    watched, with the number of its images that the journal lists as inspected.
-    """
+    def __init__(self) -> None:
+        self.waiting: deque[_Arrival] = deque()
+        self._bytes, self._is_closed, self._changed = 0, False, threading.Condition()
 
-    def entry(path: str, stamp: Stamp) -> str:
-        return json.dumps([path.removeprefix(f"{folder}/"), stamp]) + "\n"
+    def put(self, arrival: _Arrival) -> None:
+        with self._changed:
+            self.waiting.append(arrival)
+            self._bytes += arrival.size
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._is_closed or not self._is_full())
 
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def __iter__(self) -> Iterator[_Arrival]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self.waiting or self._is_closed)
+                if not self.waiting:
+                    return
+                self._bytes -= self.waiting[0].size
+                arrival = self.waiting.popleft()
+                self._changed.notify_all()
+            yield arrival
+
+    def _is_full(self) -> bool:
+        return self._bytes > BACKLOG_BYTES or len(self.waiting) > _BACKLOG_FRAMES
+
+
+@contextmanager
+def open_journal(path: Path, folder: Path) -> Iterator[Journal]:
+    """The journal of `folder`, for this process alone. Raises InputError if either is unfit."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
     try:
-        lock = FileLock(f"{journal}.lock", timeout=0).acquire()
+        lock = FileLock(f"{path}.lock", timeout=0).acquire()
     except Timeout:
         raise InputError(
             f"{folder} is watched already; a second watcher needs its own --journal"
         ) from None
-    earlier = [(f"{folder}/{name}", stamp) for name, stamp in read_journal(journal)]
-    with lock, CameraFolder(folder, stop, earlier) as camera:
-        ready(len(camera.inspected))
-        room = 0
-        for arrival in camera:
-            result = inspect(arrival.path)
-            if (result.verdict != "error" or arrival.last_chance) and camera.settle(arrival):
-                yield arrival.path, result
-                if room:
-                    with journal.open("a") as file:
-                        file.write(entry(arrival.path, arrival.stamp))
-                    room -= 1
-                else:  # anew, without the images that have gone
-                    files.write_text(
-                        journal, "".join(entry(*each) for each in camera.inspected.items())
-                    )
-                    room = len(camera.inspected) + _SPARE_LINES
+    with lock:
+        yield Journal(path)
 
 
-def read_journal(journal: Path) -> list[tuple[str, Stamp]]:
-    """The name and stamp of each image inspected so far. Raises InputError if it is damaged."""
-    lines = journal.read_bytes().split(b"\n") if journal.exists() else [b""]
+def follow(
+    folder: Path,
+    station: Station,
+    journal: Journal,
+    *,
+    report: Callable[[JsonObject], None],
+    stop: threading.Event,
+    ready: Callable[[int], None],
+) -> None:
+    """Judge each image that arrives in `folder`, and `report` its line, until `stop` is set.
+
+    Frames that were read by then are still judged. `ready` is called once the folder is watched,
+    with the number of its images that the journal lists.
+    """
+    backlog = _Backlog()
+    judged: queue.Queue[tuple[str, Taken | None, JsonObject]] = queue.Queue(_UNPRINTED_LINES)
+
+    def deliver(name: str, frame: Frame, taken: Taken | None) -> None:
+        station.announce()
+        backlog.put(_Arrival(name, frame, taken))
+
+    def take() -> None:
+        with closing(backlog):
+            camera.run(stop.is_set)
+
+    def judge() -> None:
+        with closing(backlog):
+            for name, frame, taken in backlog:
+                judged.put((name, taken, station.judge(frame).line))
+
+    versions = Versions(
+        folder, station.store.inbox, journal.taken, deliver, station.rules.drives_plc
+    )
+    changes = FolderChanges(folder, station.store.folder, station.alarms.say)
+    with closing(changes), ThreadPoolExecutor(2) as threads:
+        camera = CameraFolder(
+            folder, changes, versions, station.alarms, lambda: len(backlog.waiting) < _SHORT_BACKLOG
+        )
+        ready(camera.skipped)
+        taking, judging = threads.submit(take), threads.submit(judge)
+        lines = _until_done(judged, judging.done)
+        try:
+            for name, taken, line in lines:
+                report(line)
+                _note(journal, name, taken, station)
+        finally:
+            stop.set()
+            deque(lines, maxlen=0)  # if the output has broken, the store still gets each verdict
+        judging.result(), taking.result()
+    journal.rewrite()
+
+
+def _until_done(
+    judged: "queue.Queue[tuple[str, Taken | None, JsonObject]]", is_done: Callable[[], bool]
+) -> Iterator[tuple[str, Taken | None, JsonObject]]:
+    while not (is_done() and judged.empty()):
+        try:
+            yield judged.get(timeout=_WAKE_EVERY)
+        except queue.Empty:
+            continue
+
+
+def _note(journal: Journal, name: str, taken: Taken | None, station: Station) -> None:
     try:
-        if not b'["'.startswith(lines.pop()[:2]):  # the half line that a power cut leaves
-            raise ValueError
-        return [
-            (str(name), stamp and (int(stamp[0]), int(stamp[1])))
-            for name, stamp in map(json.loads, lines)
-        ]
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
-        raise InputError(
-            f"{journal} is no journal, or is damaged; delete it, or name another"
-        ) from None
+        if taken:
+            journal.note(name, taken)
+    except OSError as error:
+        station.alarms.set("disk", f"{journal.path} cannot be written: {error.strerror}")

@@ -1,0 +1,192 @@
+"""Finds out what changes in a camera's folder: from the system's events, and by listing it."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Literal, NamedTuple
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
+
+# One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
+_FRAME_SUFFIXES = (*IMAGE_SUFFIXES, *OTHER_IMAGE_SUFFIXES, ".jfif", ".jpe", ".dib", ".pnm", ".raw")
+_MOST_WAITING = 300_000  # changes, of about 300 bytes each
+_EVENTS = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileAttribEvent,
+    events.FileClosedEvent,
+    events.FileMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+
+
+class Stamp(NamedTuple):
+    """A file's size, and its times of writing and of any change in ns. A rewrite changes it."""
+
+    size: int
+    written: int
+    changed: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        """The stamp in the result of `stat`."""
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@dataclass(slots=True)
+class Change:
+    """One event. `kind` is watchdog's, and names are paths within the folder, with `/`."""
+
+    kind: str
+    name: str
+    source: str | None = None  # the earlier name of a file that was moved
+    received: float = field(default_factory=time.monotonic)
+    # What is known to have happened to the file next. It is filled in while this change waits.
+    then: Literal["rewritten", "moved"] | None = None
+
+
+def is_frame(name: str) -> bool:
+    """Whether a file of this name must get a verdict."""
+    return name.lower().endswith(_FRAME_SUFFIXES) and not is_stray(name)
+
+
+def name_within(path: PurePath, root: PurePath, prefix: str = "") -> str:
+    """One spelling for a file, whichever separators the system's event used."""
+    return prefix + path.relative_to(root).as_posix()
+
+
+class FolderChanges:
+    """Watches `folder` and the folders that it links to, but for the files below `ignored`."""
+
+    def __init__(self, folder: Path, ignored: Path, say: Callable[[str], None]) -> None:
+        self._folder, self._ignored, self._say = folder, ignored.resolve(), say
+        self._observer = Observer()
+        self.announces_closing = type(self._observer).__name__ == "InotifyObserver"
+        self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
+        self._latest: dict[str, Change] = {}  # of those that wait, by name
+        self._lock, self._has_dropped = threading.Lock(), False
+        self._watches: dict[str, tuple[object, ObservedWatch | None]] = {}  # by prefix of names
+        self._observer.start()
+
+    def close(self) -> None:
+        """Stop watching."""
+        self._observer.stop()
+
+    def next(self, wait: float) -> Change | None:
+        """The oldest change that waits; None if there is none within `wait` seconds."""
+        try:
+            change = self._changes.get(timeout=wait)
+        except queue.Empty:
+            return None
+        with self._lock:
+            if self._latest.get(change.name) is change:
+                del self._latest[change.name]
+        return change
+
+    def is_replaced(self) -> bool:
+        """Whether the folder, or one that it links to, is no longer the one that is watched."""
+        watched = list(self._watches.items())
+        return any(_identity(self._folder / prefix) != seen for prefix, (seen, _) in watched)
+
+    def list_files(self) -> dict[str, Stamp]:
+        """Every file that is not hidden. It also renews the watches. Raises OSError if all is gone.
+
+        A folder within that is tidied away meanwhile is passed over.
+        """
+        for prefix, (seen, watch) in list(self._watches.items()):
+            if _identity(self._folder / prefix) != seen:
+                del self._watches[prefix]
+                if watch:
+                    self._observer.unschedule(watch)
+        root = self._folder.resolve()
+        self._watch("", root)
+        return dict(self._walk(root, "", [root, self._ignored]))
+
+    def _walk(self, folder: Path, prefix: str, known: list[Path]) -> Iterator[tuple[str, Stamp]]:
+        for entry in list(os.scandir(folder)):
+            if is_stray(entry.name):
+                continue
+            with suppress(OSError):
+                target = Path(entry.path).resolve() if entry.is_symlink() else None
+                if target and any(_overlap(target, other) for other in known):
+                    continue  # it is reached under another name
+                if not entry.is_dir():
+                    yield prefix + entry.name, Stamp.of(os.stat(entry.path))
+                elif (inner := target or Path(entry.path)) != self._ignored:
+                    if target:
+                        known.append(target)
+                        self._watch(f"{prefix}{entry.name}/", target)
+                    yield from self._walk(inner, f"{prefix}{entry.name}/", known)
+
+    def _watch(self, prefix: str, root: Path) -> None:
+        if prefix in self._watches or (identity := _identity(root)) is None:
+            return
+        handler = _Handler(lambda event: self._receive(event, prefix, root))
+        try:
+            watch = self._observer.schedule(
+                handler, str(root), recursive=True, event_filter=_EVENTS
+            )
+        except OSError as error:
+            watch = None
+            self._say(f"{root} gives no events ({error.strerror}), so it is listed instead.")
+        self._watches[prefix] = identity, watch
+
+    def _receive(self, event: events.FileSystemEvent, prefix: str, root: Path) -> None:
+        """Watchdog calls this from its own thread."""
+        source, path = (Path(os.fsdecode(p)) for p in (event.src_path, event.dest_path))
+        kind, is_move = event.event_type, event.event_type == events.EVENT_TYPE_MOVED
+        path = path if is_move else source
+        if kind == events.EVENT_TYPE_DELETED:
+            # A new folder of that name may get the same inode, and so look unchanged.
+            if path == root and (watched := self._watches.get(prefix)):
+                self._watches[prefix] = "deleted", watched[1]
+            return
+        if path.is_relative_to(self._ignored):
+            return
+        change = Change(kind, name_within(path, root, prefix))
+        change.source = name_within(source, root, prefix) if is_move else None
+        if self._changes.qsize() >= _MOST_WAITING:
+            if not self._has_dropped:
+                self._changes.put(Change(events.EVENT_TYPE_EVENTS_LOST, ""))
+            self._has_dropped = True
+            return
+        with self._lock:
+            self._has_dropped = False
+            if change.source and (earlier := self._latest.pop(change.source, None)):
+                earlier.then = "moved"
+            overwrites = is_move or (kind == events.EVENT_TYPE_MODIFIED and self.announces_closing)
+            if overwrites and (earlier := self._latest.pop(change.name, None)):
+                earlier.then = "rewritten"
+            if is_move or kind == events.EVENT_TYPE_CLOSED:
+                self._latest.setdefault(change.name, change)
+        self._changes.put(change)
+
+
+class _Handler(events.FileSystemEventHandler):
+    def __init__(self, receive: Callable[[events.FileSystemEvent], None]) -> None:
+        self._receive = receive
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        self._receive(event)
+
+
+def _identity(folder: Path) -> tuple[Path, int, int] | None:
+    try:
+        status = folder.stat()
+        return folder.resolve(), status.st_dev, status.st_ino
+    except OSError:
+        return None
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -1,0 +1,67 @@
+"""A frame on its way to a verdict. Its bytes are a private copy, which no camera can overwrite."""
+
+import hashlib
+import itertools
+import os
+import time
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 2**20  # bytes that are read at a time
+_DIGITS = 32  # hexadecimal digits kept of a SHA-256 hash, as in `files`
+
+
+class Snapshot:
+    """A copy of an image file. It is deleted when the last reference to this object goes."""
+
+    def __init__(self, path: str, source: BinaryIO) -> None:
+        self.path = path
+        weakref.finalize(self, _discard, path)
+        digest = hashlib.sha256()
+        with open(path, "wb") as file:
+            while chunk := source.read(CHUNK):
+                digest.update(chunk)
+                file.write(chunk)
+            self.size = file.tell()
+        self.digest = digest.hexdigest()[:_DIGITS]
+
+
+class Inbox:
+    """The folder of one process's snapshots. What a killed process left in it is deleted."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for leftover in folder.iterdir():
+            leftover.unlink()
+        self._folder, self._numbers = str(folder), itertools.count()
+
+    def copy(self, source: BinaryIO) -> Snapshot:
+        """Copy the rest of an open file. Threads may call this at once."""
+        return Snapshot(os.path.join(self._folder, str(next(self._numbers))), source)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One image from the camera. `content` is its bytes, or the reason why they are missing."""
+
+    name: str | None
+    content: Snapshot | str
+    arrived: float = field(default_factory=time.monotonic)  # at the earliest, by that clock
+    taken: datetime = field(default_factory=datetime.now)
+    expect: str | None = None  # in place of the line's expected text
+    template: Path | None = None  # in place of the line's templates
+    may_be_retry: bool = False  # whether a caller may have sent the last frame again on purpose
+
+
+def printable(name: str) -> str:
+    """A file name as valid Unicode. A byte that is not UTF-8 is spelt out, such as \\xe9."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def _discard(path: str) -> None:
+    with suppress(OSError):  # Windows keeps a file that is still mapped; the next start deletes it
+        os.unlink(path)

@@ -1,0 +1,88 @@
+"""The model that a line is running. When its folder is replaced, the new model takes over."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from aoi.pipeline import files
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.frames import Frame
+from aoi.pipeline.rows import JsonObject
+
+_CHECK_EVERY = 0.2  # seconds
+
+
+class LineModel(Protocol):
+    """A model together with the line's templates and expected text."""
+
+    name: str
+    task: str
+    threshold: float
+    region: list[int] | None
+    baseline: Baseline | None
+
+    def check_expect(self, expect: str | None) -> None:
+        """Raise InputError if the model cannot check this expected text."""
+
+    def inspect(self, path: str, frame: Frame) -> JsonObject:
+        """The JSON line for `frame`, whose bytes are at `path`. It may raise any error."""
+
+    def refuse(self, frame: Frame, reason: str) -> JsonObject:
+        """The JSON line that gives `frame` the verdict `error`."""
+
+    def template_of(self, frame: Frame, line: JsonObject) -> Path | None:
+        """The template against which `frame` got its `line`, if there was one."""
+
+
+class LiveModel:
+    """`current` is the last model that `load` could read from `folder`."""
+
+    def __init__(self, folder: Path, load: Callable[[Path], LineModel], alarms: Alarms) -> None:
+        self._folder, self._load, self._alarms = folder, load, alarms
+        self._tried = self._seen = self._stamps()
+        self.current = load(folder)
+
+    def check(self) -> None:
+        """Load the folder if it has changed, and has then stayed the same since the last check."""
+        earlier, self._seen = self._seen, self._stamps()
+        if self._seen != earlier or self._seen == self._tried:
+            return
+        self._tried, old = self._seen, self.current
+        try:
+            new = self._load(self._folder)
+            if new.task != old.task:
+                raise InputError(f"{self._folder} now holds a model for {new.task}")
+        except Exception as error:  # no folder, however damaged, may stop the line
+            self._alarms.set("model", f"{old.name} stays live, because {error}")
+            return
+        self._alarms.set("model", None)
+        if (new.name, new.baseline) != (old.name, old.baseline):
+            self.current = new
+            self._alarms.say(f"{new.name} is live, in place of {old.name}.")
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Check the folder in a thread. Loading delays no frame."""
+        ended = threading.Event()
+
+        def follow() -> None:
+            while not ended.wait(_CHECK_EVERY):
+                self.check()
+
+        thread = threading.Thread(target=follow)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _stamps(self) -> dict[str, list[int]]:
+        try:
+            return {path.name: files.stamp(path) for path in self._folder.iterdir()}
+        except OSError:
+            return {}

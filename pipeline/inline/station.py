@@ -1,0 +1,179 @@
+"""An inspection station: each frame gets one numbered verdict, which is stored and signalled."""
+
+import math
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from aoi.pipeline.catalog.chosen import KeptFor
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.appearance import Appearance, measure_appearance
+from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.drift import LEARNING_FRAMES, DriftMonitor
+from aoi.pipeline.inline.frames import Frame, Snapshot
+from aoi.pipeline.inline.live_model import LineModel, LiveModel
+from aoi.pipeline.inline.part_signal import PartSignal
+from aoi.pipeline.inline.repeats import RepeatCounter
+from aoi.pipeline.inline.store import VerdictStore
+from aoi.pipeline.rows import JsonObject, Verdict
+
+_FROZEN = "is the same picture as the one before it; the camera may be frozen"
+_FROZEN_ALARM_FROM = 2  # repeats in a row
+_MEASURING_SHARE = 0.05  # of the time that may go into measuring frames for drift
+_MEASURING_BURST = 1.0  # seconds of it that can be saved up
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no machine's cycle
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How a station treats its frames."""
+
+    hold: float = 2.0  # seconds that a frame may wait for the model, and that a pass then stands
+    sample: float = 0.01  # the share of all frames whose pictures are kept
+    allow_repeats: bool = False
+    drives_plc: bool = False
+
+
+class Judged(NamedTuple):
+    """A frame with its number and its JSON line."""
+
+    part: int
+    frame: Frame
+    line: JsonObject
+    template: Path | None
+    at: float  # by `time.monotonic`
+    is_late: bool
+
+
+class Station:
+    """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
+
+    def __init__(
+        self, models: LiveModel, store: VerdictStore, alarms: Alarms, rules: Rules
+    ) -> None:
+        self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
+        last = store.last()
+        self.signal = PartSignal(last.part if last else 0, rules.hold)
+        self.latest: Judged | None = None
+        self.counts = Counter[Verdict]()  # since this process started
+        self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
+        self._lock = threading.Lock()
+        self._repeats = RepeatCounter(*(last.line["image"], last.digest) if last else (None, None))
+        self._measured_until = -math.inf
+        self._monitored, self._drift = models.current, self._monitor_for(models.current)
+
+    def announce(self) -> None:
+        """Say that a frame is on its way. Until it is judged, no earlier pass stands."""
+        self.signal.announce()
+
+    def judge(self, frame: Frame) -> Judged:
+        """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
+        model, waited = self.models.current, time.monotonic() - frame.arrived
+        line, appearance = self._inspect(model, frame), self._measure(model, frame)
+        with self._lock:
+            if isinstance(frame.content, Snapshot):
+                if self._is_frozen(frame, frame.content.digest, appearance):
+                    line = model.refuse(frame, _FROZEN) if line["verdict"] == "pass" else line
+                elif model is self.models.current and not self._repeats.repeats:
+                    self._follow_drift(model, line, appearance)
+            part, template = self.signal.part + 1, model.template_of(frame, line)
+            judged = Judged(part, frame, line, template, time.monotonic(), waited > self.rules.hold)
+            self._store(judged, model)
+            self.counts[line["verdict"]] += 1
+            self.latest = judged
+            self.signal.give(line["verdict"], line["score"], judged.is_late)
+            if math.isfinite(waited):
+                late = f"frames wait {waited:,.1f} s for their verdict" if judged.is_late else None
+                self.alarms.set("late", late)
+                self.on_delay(judged.at - frame.arrived)
+        return judged
+
+    def _inspect(self, model: LineModel, frame: Frame) -> JsonObject:
+        if isinstance(frame.content, str):
+            return model.refuse(frame, frame.content)
+        try:
+            return model.inspect(frame.content.path, frame)
+        except InputError as error:
+            return model.refuse(frame, str(error))
+        except Exception as error:  # no single image may end the line
+            return model.refuse(frame, f"could not be inspected: {error!r}")
+
+    def _measure(self, model: LineModel, frame: Frame) -> Appearance | None:
+        """This decodes the frame again, so a very fast line has only some frames measured."""
+        now, start = time.monotonic(), time.thread_time()
+        is_due = now >= self._measured_until
+        if isinstance(frame.content, str) or not (is_due or self._repeats.wants_pixels):
+            return None
+        try:
+            return measure_appearance(frame.content.path, model.region)
+        except Exception:  # its verdict says what is wrong with it
+            return None
+        finally:
+            if is_due:
+                saved_since = max(self._measured_until, now - _MEASURING_BURST / _MEASURING_SHARE)
+                self._measured_until = saved_since + (time.thread_time() - start) / _MEASURING_SHARE
+
+    def _is_frozen(self, frame: Frame, digest: str, appearance: Appearance | None) -> bool:
+        if self.rules.allow_repeats:
+            return False
+        self._repeats.add(frame.name, digest, appearance)
+        repeats = self._repeats.repeats
+        cause = f"the last {repeats + 1:,} frames are the same picture; check the camera"
+        self.alarms.set("frozen", cause if repeats >= _FROZEN_ALARM_FROM else None)
+        # A PLC would count a retry as another part.
+        is_retry = frame.may_be_retry and self._repeats.is_same_file and not self.rules.drives_plc
+        return repeats > 0 and not is_retry
+
+    def _monitor_for(self, model: LineModel) -> DriftMonitor:
+        learnt = self.store.note(f"baseline {model.name}")
+        baseline = model.baseline or (Baseline.model_validate_json(learnt) if learnt else None)
+        if baseline is None:
+            self.alarms.say(
+                f"{model.name} has no baseline, so drift is measured against its first "
+                f"{LEARNING_FRAMES} frames. Training it again gives it one."
+            )
+        return DriftMonitor(baseline)
+
+    def _follow_drift(
+        self, model: LineModel, line: JsonObject, appearance: Appearance | None
+    ) -> None:
+        try:
+            if model is not self._monitored:
+                self._monitored, self._drift = model, self._monitor_for(model)
+            was_learning = self._drift.baseline is None
+            self._drift.add(line["verdict"], line["score"], appearance)
+            if was_learning and (learnt := self._drift.baseline):
+                self.store.set_note(f"baseline {model.name}", learnt.model_dump_json())
+        except sqlite3.Error as error:
+            self._raise_disk_alarm(error)
+        for kind, cause in self._drift.causes.items():
+            self.alarms.set(kind, cause)
+
+    def _store(self, judged: Judged, model: LineModel) -> None:
+        """A full disk raises an alarm, and does not hold back the verdict."""
+        kept_for = self._reason_to_keep(judged, model)
+        try:
+            self.store.add(judged.part, judged.frame, judged.line, kept_for, judged.template)
+        except (OSError, sqlite3.Error, InputError) as error:
+            self._raise_disk_alarm(error)
+        else:
+            if kept_for and isinstance(judged.frame.content, Snapshot):
+                self.alarms.set("disk", None)
+
+    def _raise_disk_alarm(self, error: Exception) -> None:
+        self.alarms.set("disk", f"the store in {self.store.folder} cannot keep all: {error}")
+
+    def _reason_to_keep(self, judged: Judged, model: LineModel) -> KeptFor | None:
+        if (judged.part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
+            return "sample"
+        if judged.line["verdict"] != "pass":
+            return "reject"
+        usual = self._drift.baseline and self._drift.baseline.score
+        unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
+        return "near miss" if unusual_from < judged.line["score"] < model.threshold else None

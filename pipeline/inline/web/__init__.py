@@ -1,0 +1,1 @@
+"""A station over HTTP: inspection, health, metrics, and the operator's page."""

@@ -1,0 +1,143 @@
+"""The options that `aoi inspect` and `aoi serve` share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., None])
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class LineOptions:
+    """The values of `line_options`."""
+
+    host: str
+    port: int
+    name: str | None
+    plc: tuple[str, int] | None
+    hold: float
+    store: Path | None
+    budget: int
+    sample: float
+    allow_repeats: bool
+
+
+class Number(click.FloatRange):
+    """A number within a range. Click's own type takes `nan` for one."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number", param, ctx)
+        return number
+
+
+def _scale(text: str) -> Literal["auto"] | float:
+    return "auto" if text == "auto" else float(text)
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{text} is not PORT or HOST:PORT")
+    return host.strip("[]") or LOOPBACK, int(port)
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+product_options = _together(
+    click.option(
+        "--template",
+        "templates",
+        multiple=True,
+        help="The golden image, or a Gerber file, folder or zip. Repeat it, or name a folder of "
+        "templates, to have each scan's found. Without it, a named X_test.jpg takes the "
+        "X_temp.jpg beside it.",
+    ),
+    click.option(
+        "--copper",
+        type=click.Choice(["auto", "dark", "bright"]),
+        help="Copper's tone in the template. Without it, it is worked out.",
+    ),
+    click.option(
+        "--scale",
+        metavar="auto|TIMES",
+        type=_scale,
+        help="How many times larger the images are than what the model learnt; "
+        "1 leaves them alone.",
+    ),
+    click.option(
+        "--expect",
+        metavar="TEXT",
+        help="The text that a printed code must have. | parts its lines, and spaces do not count.",
+    ),
+)
+
+line_options = _together(
+    click.option(
+        "--host",
+        default=LOOPBACK,
+        show_default=True,
+        help="The address to serve on. Any but loopback needs a token in AOI_TOKEN.",
+    ),
+    click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=5152,
+        show_default=True,
+        help="The port to serve on; 0 for any free one.",
+    ),
+    click.option("--name", help="The line's name on the operator's page. By default this PC's."),
+    click.option(
+        "--plc",
+        metavar="[HOST:]PORT",
+        type=_address,
+        help="Serve verdicts to a PLC over Modbus TCP, on loopback unless HOST is given.",
+    ),
+    click.option(
+        "--hold",
+        metavar="SECONDS",
+        type=Number(0, min_open=True),
+        default=2.0,
+        show_default=True,
+        help="How long a frame may wait for the model, and its pass then stand for the PLC.",
+    ),
+    click.option(
+        "--store",
+        metavar="DIR",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where verdicts and pictures are kept, in place of the usual folder.",
+    ),
+    click.option(
+        "--budget",
+        metavar="MB",
+        type=click.IntRange(1),
+        default=2000,
+        show_default=True,
+        help="The most disk space that they take.",
+    ),
+    click.option(
+        "--sample",
+        metavar="SHARE",
+        type=Number(0, 1),
+        default=0.01,
+        show_default=True,
+        help="The share of all frames whose pictures are kept, beside rejects and near misses.",
+    ),
+    click.option(
+        "--allow-repeats",
+        is_flag=True,
+        help="Let a frame pass that equals the one before it, as in a trial without a camera.",
+    ),
+)
