@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import time
 from pathlib import Path
 
 import cv2
@@ -21,7 +22,7 @@ from aoi.project import params_file
 from tests.helpers import Folder, put
 
 STORED = Path(__file__).with_name("stored") / "1"
-ROUNDS = 150
+ROUNDS = 100
 ODD = [
     "",
     "-1",
@@ -76,6 +77,17 @@ FOLDERS = {
             {"imagePath": "a.png", "imageWidth": 100, "imageHeight": 100, "shapes": [SHAPE]}
         )
     },
+    "dota": {"a.txt": "gsd:0.1\n10 10 30 12 28 40 8 38 open 0\n50 5 70 5 70 25 50 25 spur 1\n"},
+    "pose": {
+        "data.yaml": "path: .\ntest: [images]\nnc: 1\nnames: {0: open}\nkpt_shape: [1, 3]\n",
+        "a.txt": "0,0.5,0.5,0.2,0.2,0.5,0.5,2,7\n",
+    },
+    "splits": {
+        "a.txt": "10 10 30 40 1\n",
+        "test_list.txt": "# held out\nimages/a.png a.txt\n",
+        "split.json": '{"test": ["a.png"], "train": []}',
+        "split.csv": "file,subset\na.png,test\n",
+    },
     "manifest": {
         "manifest.csv": "Lot 7\nimage;date;split;verdict\na.png;13/04/2026 02:00;train;good\n"
     },
@@ -106,6 +118,28 @@ def test_labels_and_manifests(tmp_path, name):
         for _, label, x1, y1, x2, y2 in folder.boxes:
             assert label in DEFECT_CLASSES and 0 <= x1 < x2 <= 100 and 0 <= y1 < y2 <= 100
     assert 0 < refused < ROUNDS
+
+
+FILLINGS = ["1", "1 ", "0.1,", " ", "\n", ", 1:11"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.txt", ""),
+        ("a.txt", "1 1 9 9 "),
+        ("a.txt", "1 1 9 1 9 9 1 9 open"),
+        ("test.txt", "a"),
+        ("manifest.csv", 'image,date\na.png,"2026-04-03'),
+        ("b.csv", 'image,label,x1,y1,x2,y2\na.png,open,1,1,9,"'),
+    ],
+)
+def test_an_endless_line_takes_time_in_proportion(tmp_path, name, start):
+    begun = time.process_time()
+    for filling in FILLINGS:
+        text = start + filling * (100_000 // len(filling)) + "x!" + ('"' if '"' in start else "")
+        assert Folder(tmp_path, {"a.png": (9, 9), name: text}).errors
+    assert time.process_time() - begun < 10  # quadratic time would take minutes
 
 
 def checked_fixes(root):

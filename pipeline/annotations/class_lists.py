@@ -9,7 +9,7 @@ from aoi.pipeline.catalog import data_yaml, parsing
 from aoi.pipeline.errors import InputError
 
 NAMES_FILE = re.compile(r"(^|/)([^/]+\.ya?ml|classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
-_DARKNET_COUNT = re.compile(r"^\s*classes\s*=\s*([0-9]{1,9})\s*$", re.MULTILINE)
+_DARKNET_COUNT = re.compile(r"^[ \t]*classes\s*=\s*([0-9]{1,9})\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from aoi.pipeline import deeppcb
@@ -61,6 +61,14 @@ def read_labels(
         for spelling, name in sorted(reader.labels.respelt.items())
     ]
     return reader.labels
+
+
+def read_tags(listing: Listing, images: Sequence[ImageRow], params: AnnotateParams) -> RawLabels:
+    """Read only the verdicts that tags give, for a task without boxes. It has no findings."""
+    tagging = [path for path in listing.others if path.lower().endswith((".json", ".xml"))]
+    read = read_labels(replace(listing, others=tagging), images, params, open_classes=True)
+    sources = {image: read.sources[image] for image in read.verdicts}
+    return RawLabels(verdicts=read.verdicts, sources=sources)
 
 
 class _Reader:

@@ -73,7 +73,7 @@ def is_export(archive: Path) -> bool:
     with _opened(archive) as opened:
         names = [name.lower() for name in opened.namelist() if not is_stray(name)]
     images = sum(name.endswith(IMAGE_SUFFIXES) for name in names)
-    if any(map(is_gerber_name, names)):
+    if any(is_gerber_name(name) or name.endswith(".zip") for name in names):
         return images > _MOST_PREVIEWS
     return bool(images) or any(name.endswith(_LABEL_SUFFIXES) for name in names)
 

@@ -14,7 +14,14 @@ SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _DATASET_KEY = re.compile(r"\b(names|train|val)[\"']?\s*:")
-_NULLS = ("", "~", "null", "Null", "NULL", "None")
+_NO_VALUES = (
+    "",
+    "~",
+    "null",
+    "none",
+    "true",
+    "false",
+)  # a training run's args.yaml has `val: true`
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ def read_data_yaml(path: Path) -> DataYaml:
     text = files.read_text(path)
     sections = _sections(text) if _DATASET_KEY.search(text) else {}
     shape = _texts(sections.get("kpt_shape"))
-    if shape and not re.fullmatch(r"[0-9]{1,4} [23]", " ".join(shape)):
+    if shape and not (len(shape) == 2 and re.fullmatch(r"[0-9]{1,4} [23]", " ".join(shape))):
         raise LineError(_line(sections["kpt_shape"]), "kpt_shape is not like [17, 3]")
     return DataYaml(
         names=_names(sections),
@@ -88,7 +95,9 @@ def _names(sections: dict[str, Node]) -> dict[str, str]:
 def _texts(node: Node | None) -> list[str]:
     """The text of a scalar, or that of each scalar in a list."""
     parts = node.value if isinstance(node, SequenceNode) else [node]
-    return [p.value for p in parts if isinstance(p, ScalarNode) and p.value not in _NULLS]
+    return [
+        p.value for p in parts if isinstance(p, ScalarNode) and p.value.lower() not in _NO_VALUES
+    ]
 
 
 def _line(node: Node) -> int:

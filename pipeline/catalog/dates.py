@@ -22,6 +22,7 @@ _SERIAL = re.compile(r"[45]\d{4}(?:[.,]\d+)?")  # Excel's count of days, from 20
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _HAS_MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _PLAUSIBLE_YEARS = range(1971, 2200)  # 1970 is what an unset clock writes
+_LONGEST = 100  # characters
 _CENTURY = 2000
 _LEADING_YEARS = range(20, 32)  # the two-digit numbers that can be a recent year or a day
 _MONTHS = 12  # a larger number can only be the day
@@ -68,6 +69,8 @@ def production_day(
 
 def _read(text: str, date_format: str | None, day_first: bool | None) -> tuple[datetime, bool]:
     """The moment that `text` names, and whether it includes a time of day."""
+    if len(text) > _LONGEST:
+        raise ValueError(text)
     if date_format:
         with suppress(ValueError, re.error):
             return datetime.strptime(text, date_format), bool(re.search("%[HI]", date_format))
@@ -83,7 +86,7 @@ def _read(text: str, date_format: str | None, day_first: bool | None) -> tuple[d
 
 
 def _without_time(text: str) -> str:
-    return _TIME.sub("", " ".join(text.split()))
+    return _TIME.sub("", " ".join(text[:_LONGEST].split()))
 
 
 def _day(text: str, date_format: str | None, day_first: bool | None) -> tuple[date, str | None]:

@@ -80,15 +80,23 @@ class _Names:
         self.doubtful = [p for p in named.keys() - self._splits if named[p].split in HELD_OUT]
         held_out = [path for path, split in self._splits.items() if split in HELD_OUT]
         self._divided = {above for path in held_out for above in _upwards(posixpath.dirname(path))}
+        self._beside_held_out = set(map(posixpath.dirname, held_out))
 
     def split_of(self, path: str) -> str | None:
-        """The innermost split in a path, which has no extension.
+        """The innermost split in a path, which has no extension. There are two exceptions.
 
         CVAT calls every export `train`, so a folder `test` that holds only that has the last word.
+        And where `train` lies beside `test`, its subfolder `test` holds the boards under test.
         """
-        named = [above for above in _upwards(path) if above in self._splits]
-        held_out = (p for p in named if self._splits[p] in HELD_OUT and p not in self._divided)
-        return self._splits[next(held_out, named[0])] if named else None
+        named = {above: self._splits[above] for above in _upwards(path) if above in self._splits}
+        if not named:
+            return None
+        innermost, *outer = named
+        if named[innermost] == "test":
+            beside = (p for p in outer if posixpath.dirname(p) in self._beside_held_out)
+            return next((named[p] for p in beside if named[p] != "test"), "test")
+        held_out = (p for p in named if named[p] in HELD_OUT and p not in self._divided)
+        return named[next(held_out, innermost)]
 
 
 class _Search:

@@ -171,7 +171,8 @@ def _unify_groups(rows: list[ImageRow]) -> list[Finding]:
     for row in sorted(grouped, key=lambda row: row["date"] or datetime.date.max):
         own = row["group"]
         if own not in respelt:
-            respelt[own] = spellings.setdefault(class_key(unicodedata.normalize("NFKC", own)), own)
+            visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", own)))
+            respelt[own] = spellings.setdefault(class_key(visible), own)
         row["group"] = respelt[own]
     return [
         Finding("note", "spelling", ".", f"the group {own!r} is read as {name!r}")

@@ -154,6 +154,8 @@ def _lists_images(root: Path, path: str, image_names: set[str]) -> bool:
     except OSError:  # the reader of label files reports it
         return False
     first = next((line for line in lines if line and not line.startswith("#")), "")
+    if not first:  # an empty list, or else the empty label file of a numbered image
+        return bool(split_in(name)) and not re.search(r"\d", name)
     if named := IMAGE_REFERENCE.match(first):
         return re.split(r"[/\\\"']", named[0])[-1] in image_names or bool(split_in(name))
     return bool(split_in(name)) and not {first, *first.split()[:1]}.isdisjoint(image_names)

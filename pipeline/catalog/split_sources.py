@@ -14,7 +14,7 @@ from aoi.pipeline.catalog.listing import IMAGE_REFERENCE
 from aoi.pipeline.catalog.split_names import split_in
 
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase", "usage")
-_VOC_PRESENCE = re.compile(r"\s+-?[01]$")  # ends each line of VOC's lists for one class
+_VOC_PRESENCE = re.compile(r"\s-?[01]$")  # ends each line of VOC's lists for one class
 
 
 class Mention(NamedTuple):
@@ -35,7 +35,7 @@ def in_list(text: str) -> Iterator[Mention]:
         elif line:
             start = IMAGE_REFERENCE.match(line)
             bare = start[0] if start else _VOC_PRESENCE.sub("", line)
-            names = dict.fromkeys((bare.strip("\"'"), line))
+            names = dict.fromkeys((bare.strip(" \t\"'"), line))
             yield Mention(tuple(names)[:: 1 if start else -1], line=number)
 
 

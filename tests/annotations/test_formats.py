@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from aoi.pipeline.catalog import finder
+from aoi.pipeline.tasks.codes import TASK as CODES
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 
@@ -320,6 +321,19 @@ def test_a_board_tagged_defective_but_not_boxed_is_not_clean(tmp_path, tag, stat
     }
     folder = Folder(tmp_path, dict.fromkeys(["a.png", "b.png", "d.png"], (200, 100)) | labels)
     assert set(folder.states.values()) == {state}
+
+
+def test_tags_give_frames_their_verdicts_and_a_cameras_notes_do_no_harm(tmp_path):
+    tags = '<tag label="quality"><attribute name="result">NG</attribute></tag>'
+    labels = {
+        "c.xml": cvat(tags),
+        "b.json": '{"shapes": [], "flags": {"ok": true}}',
+        "d.json": "{}",
+    }
+    frames = dict.fromkeys(["a.png", "b.png", "d.png"], (200, 100))
+    folder = Folder(tmp_path, frames | labels, task=CODES)
+    assert folder.states == {"a.png": "labelled", "b.png": "clean", "d.png": "unlabelled"}
+    assert [(f.severity, f.file) for f in folder.findings] == [("note", "d.json")]
 
 
 def test_an_ignored_class_may_be_a_point(tmp_path):

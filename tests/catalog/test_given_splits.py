@@ -41,6 +41,7 @@ LAYOUTS = {
     "joined words": in_folders("trainset", "valImages", "images_test2017"),
     "folders with other words": in_folders("pcb_train", "pcb_dev", "final-holdout"),
     "all in a folder named test": in_folders("test/train", "test/val", "test/test"),
+    "boards under test": in_folders(*(f"{split}/test_imgs" for split in SPLITS)),
     "cvat's subsets": in_folders(*(f"obj_{word.title()}_data" for word in SPLITS)),
     "cvat's default subset": (
         [f"{split}/obj_train_data/a.png" for split in SPLITS],

@@ -124,6 +124,22 @@ def test_colours_survive_however_they_are_stored(tmp_path, name):
     np.testing.assert_allclose(grey_of(tmp_path / name), COLOUR @ [0.299, 0.587, 0.114], atol=3)
 
 
+@pytest.mark.parametrize("name", ["packed-12.tif", "ycbcr-lzw.tif", "planar-tiles.tif", "rgbx.tif"])
+def test_damaged_tags_give_pixels_of_the_stated_size_or_a_clear_error(tmp_path, rng, name):
+    (WRITERS | COLOUR_WRITERS)[name](tmp_path / name)
+    whole, refused = np.fromfile(tmp_path / name, np.uint8), 0
+    for _ in range(100):
+        data = whole.copy()
+        data[rng.integers(-200, 200, 2)] = rng.choice([0, 1, 3, 127, 255], 2)
+        path = put(tmp_path, name, data.tobytes())
+        try:
+            if np.prod(size := read_header(path)[:2]) < 10**7:
+                assert read_colour(path).shape[1::-1] == size
+        except InputError:
+            refused += 1
+    assert 0 < refused < 100
+
+
 def test_real_transparency_is_white():
     pixels = read_colour(with_fourth(BITS * 255))[..., ::-1]
     np.testing.assert_array_equal(pixels, np.where(BITS[..., None], COLOUR, 255))

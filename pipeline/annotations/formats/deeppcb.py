@@ -17,7 +17,7 @@ from aoi.pipeline.params import AnnotateParams
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only
-_STARTS_WITH_A_BOX = re.compile(r"^\s*(-?[\d.]+[\s,;]+){4}", re.MULTILINE)
+_STARTS_WITH_A_BOX = re.compile(r"^[ \t]*(-?[\d.]+[\s,;]+){4}", re.MULTILINE)
 # What is left of a line of another format, with more columns: two numbers, or a score.
 _NO_CLASS = re.compile(r"(^|[\s,;])-?[\d.]+[\s,;]+-?[\d.]+($|[\s,;])|(^|[\s,;])0\.\d+($|[\s,;])")
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")

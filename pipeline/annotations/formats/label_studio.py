@@ -1,6 +1,7 @@
 """Label Studio's JSON and JSON-MIN: percentages, and boxes turned about their top-left corner."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -57,30 +58,33 @@ def read(document: Document) -> Iterator[Entry]:
     """
     tasks: dict[int | tuple[str, str], _Task] = {}
     for nth, record in enumerate(_records(document), 1):
-        try:
+        with _reporting(document, record.get("id", nth) if isinstance(record, dict) else nth):
             for task in _of_json(record) if "data" in record else _of_json_min(record):
                 key = nth if task.id is None else (str(task.id), str(task.images))
                 if key in tasks:
                     cause = f"task {task.id or nth} has several annotations; the latest is used, "
                     document.problem(None, cause + "unless one is ground truth", "warning")
                 tasks[key] = max(task, tasks.get(key, task), key=lambda each: each.rank)
-        except InputError as error:
-            document.problem(None, f"task {_number(record, nth)} {error}")
-        except MALFORMED as error:
-            cause = f"task {_number(record, nth)} is malformed: {describe_malformed(error)}"
-            document.problem(None, cause)
     owners = {key: _owners(task, document.is_template) for key, task in tasks.items()}
     drawn_on = {owner for own in owners.values() for owner in own}
     for key, task in tasks.items():
-        yield from _entries(task, owners[key], drawn_on, document.is_template)
+        with _reporting(document, task.id or key):
+            yield from _entries(task, owners[key], drawn_on, document.is_template)
+
+
+@contextmanager
+def _reporting(document: Document, task_id: object) -> Iterator[None]:
+    """Note what is wrong with one task, so that the others are still read."""
+    try:
+        yield
+    except InputError as error:
+        document.problem(None, f"task {task_id} {error}")
+    except MALFORMED as error:
+        document.problem(None, f"task {task_id} is malformed: {describe_malformed(error)}")
 
 
 def _records(document: Document) -> list[Any]:
     return document.content if isinstance(document.content, list) else [document.content]
-
-
-def _number(record: object, nth: int) -> object:
-    return record.get("id", nth) if isinstance(record, dict) else nth
 
 
 def _of_json(record: JsonObject) -> Iterator[_Task]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from aoi.pipeline.annotations.labelling import ImageLabels, Labelling
-from aoi.pipeline.annotations.reading import RawLabels
+from aoi.pipeline.annotations.reading import RawLabels, read_tags
 from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.errors import Finding, InputError
@@ -20,7 +20,7 @@ from aoi.pipeline.tasks.codes.params import DEFECTIVE
 
 
 class FrameLabelling(Labelling):
-    """Verdicts come from manifests, folders and corrections. Label files are not read."""
+    """Verdicts come from manifests, folders, tags and corrections. Boxes are not read."""
 
     def read(
         self,
@@ -30,9 +30,11 @@ class FrameLabelling(Labelling):
         *,
         open_classes: bool = False,
     ) -> RawLabels:
-        cause = "is not read: verdicts come from manifest.csv, or from folders good and defective"
-        unread = [Finding("note", "unused-file", path, cause) for path in listing.others]
-        return RawLabels(findings=unread)
+        tagged = read_tags(listing, images, params)
+        cause = "is not used: verdicts come from manifest.csv, tags, or folders good and defective"
+        unused = sorted(set(listing.others) - set(tagged.sources.values()))
+        tagged.findings += [Finding("note", "unused-file", path, cause) for path in unused]
+        return tagged
 
     def settle(
         self, image: ImageRow, boxes: dict[str, Box] | None, verdict: str | None
