@@ -1,7 +1,8 @@
 """The plug-in `onboarding`: what `aoi add` works out from a new folder, and what it prints."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import pandas as pd
@@ -32,6 +33,12 @@ class Onboarding(Generic[Params]):
             ),
             "classes": "; ".join([", ".join(params.annotate.classes), *respelt]),
         }
+
+    def illustrate(
+        self, contents: RawFolder, params: Params, added: Sequence[str], picture: Path
+    ) -> dict[str, str]:
+        """Write a PNG `picture` of what the images `added` show, and return lines on that."""
+        return {}
 
 
 def tally(values: pd.Series) -> str:

@@ -152,6 +152,7 @@ class TrainParams(Section):
     """The section `train`. A setting left at None takes the preset's value."""
 
     models: ClassVar[Mapping[str, ModelSpec]]
+    after_training: ClassVar[set[str]] = {"required_recall"}  # keys that shape no weight
 
     model: str
     preset: str = "default"

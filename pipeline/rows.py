@@ -31,12 +31,18 @@ class ImageRow(OfImage):
     columns: Sequence[tuple[str, str]]
 
 
+def text_column(image: ImageRow) -> str | None:
+    """The text that the manifest says is printed in an image, with | between its lines."""
+    return next((cell for name, cell in image["columns"] if name.casefold() == "text"), None)
+
+
 class LabelRow(OfImage):
     """A row of `labels`."""
 
     state: str
     verdict: str | None
     source: str | None
+    text: NotRequired[str | None]
     ignored: NotRequired[Sequence["BoxColumns"] | None]  # regions; the label "" hides any class
 
 
@@ -97,6 +103,7 @@ class InspectionRow(OfImage):
     verdict: Verdict
     score: float | None
     reason: str | None
+    text: str | None
     pair: str
     key: str
 
@@ -183,6 +190,7 @@ class TrainsetRow(OfImage, Rectangle):
     split: str
     state: str
     on_grid: bool
+    image_size: NotRequired[Sequence[int] | None]
     parts: Sequence[Part]
     boxes: Sequence[TileBox]
 

@@ -23,11 +23,13 @@ class Sample:
     boxes: Sequence[TileBox]
     on_grid: bool = True  # false for an extra window around a box that every tile cuts
     image_hash: str | None = None
+    image_size: tuple[int, int] | None = None  # width and height of the raw image
 
     @classmethod
     def of_trainset(cls, row: TrainsetRow) -> Self:
         """The sample in a row of `trainset`."""
         window = Window(row["x"], row["y"], row["width"], row["height"], list(row["parts"]))
+        size = row.get("image_size")
         return cls(
             row["image"],
             row["split"],
@@ -36,6 +38,7 @@ class Sample:
             list(row["boxes"]),
             row["on_grid"],
             row["hash"],
+            None if size is None else (int(size[0]), int(size[1])),
         )
 
     @classmethod

@@ -92,6 +92,7 @@ def select_trainset(
                 "state": image["state"],
                 **window.rectangle,
                 "on_grid": on_grid,
+                "image_size": [image["width"], image["height"]],
                 "parts": window.parts,
                 "boxes": [_tile_box(box) for box in shown],
             }

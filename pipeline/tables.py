@@ -79,7 +79,9 @@ ALIGNMENTS = _schema(
     look=pa.binary(),
     marks=pa.binary(),
 )
-LABELS = _schema("labels", image=_text, state=_text, verdict=_text, source=_text, ignored=_regions)
+LABELS = _schema(
+    "labels", image=_text, state=_text, verdict=_text, source=_text, ignored=_regions, text=_text
+)
 BOXES = _schema("boxes", image=_text, box_id=_text, label=_text, **_corners)
 SPLITS = _schema(
     "splits",
@@ -92,7 +94,9 @@ SPLITS = _schema(
 )
 # By table, the columns that earlier releases did not write. They are read as null.
 _ADDED_COLUMNS = {
-    "labels.parquet": ("ignored",),
+    "labels.parquet": ("ignored", "text"),
+    "trainset.parquet": ("image_size",),
+    "inspections.parquet": ("text",),
     "splits.parquet": ("copy_of", "design", "moved_from"),
 }
 TRAINSET = _schema(
@@ -103,6 +107,7 @@ TRAINSET = _schema(
     state=_text,
     **_window,
     on_grid=pa.bool_(),
+    image_size=pa.list_(_int),
     parts=_parts,
     boxes=_tile_boxes,
 )
@@ -122,7 +127,14 @@ SYNTHETIC = _schema(
 )
 PREDICTIONS = _schema("predictions", image=_text, label=_text, score=_float, **_corners)
 INSPECTIONS = _schema(
-    "inspections", image=_text, verdict=_text, score=_float, reason=_text, pair=_text, key=_text
+    "inspections",
+    image=_text,
+    verdict=_text,
+    score=_float,
+    reason=_text,
+    text=_text,
+    pair=_text,
+    key=_text,
 )
 FINDINGS = _schema(
     "findings",

@@ -74,7 +74,7 @@ def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
         and (start_from / WEIGHTS_FILE).is_file()
         and files.hash_file(start_from / WEIGHTS_FILE)
     )
-    settings = params.train.model_dump(exclude={"required_recall"}), params.annotate.classes
+    settings = params.train.model_dump(exclude=params.train.after_training), params.annotate.classes
     code = with_libraries(stage_hash("train", params), "torch", "albumentations")
     key = files.hash_values(data, earlier, settings, params.synthesize.model_dump(), code)
     return folder / f"{key}.pt"

@@ -10,12 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.annotations.fixes import EXCLUDED, SUFFIX, VERDICT, Fix, Value, describe, standing
+from aoi.pipeline.annotations.fixes import (
+    EXCLUDED,
+    SUFFIX,
+    TEXT,
+    VERDICT,
+    Fix,
+    Value,
+    describe,
+    standing,
+)
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding, Severity
 from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.rows import ImageRow, text_column
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one object
 _SAME_BOX = 0.9  # IoU from which two people drew the same box
@@ -55,6 +64,7 @@ class CorrectedImage:
         boxes: By box id; None if the image is unlabelled.
         marked: The verdict that a fix has set, if any.
         verdict: That, or else the manifest's.
+        text: What is printed in the image, by a fix or else by the manifest.
         raw: The label files' boxes, under the ids by which the fixes know them.
         fix_ids: By subject, the fixes that its next fix replaces.
     """
@@ -83,6 +93,7 @@ class CorrectedImage:
                 self._add(fix, box)
         self.marked = self._marked_verdict()
         self.verdict = self.marked or row["given_verdict"]
+        self.text = self._corrected_text() or text_column(row)
         self.excluded = EXCLUDED in self._holding and bool(self._holding[EXCLUDED].now)
         self.boxes = self._boxes if self._boxes or raw is not None else None
 
@@ -151,6 +162,14 @@ class CorrectedImage:
                 self._dispute(box_id, [fix], cause)
             return
         self._boxes[fix.subject] = box
+
+    def _corrected_text(self) -> str | None:
+        fix = self._holding.get(TEXT)
+        if fix is None or not isinstance(fix.now, str):
+            return None
+        if text_column(self._row) not in (fix.was, fix.now):
+            self._dispute(TEXT, [fix], "the manifest's text changed under this fix")
+        return fix.now
 
     def _marked_verdict(self) -> str | None:
         fix = self._holding.get(VERDICT)

@@ -13,7 +13,7 @@ from aoi.pipeline.annotations.moves import follow_moves
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow, LabelRow
+from aoi.pipeline.rows import ImageRow, LabelRow, text_column
 from aoi.pipeline.task import Task
 
 
@@ -62,6 +62,7 @@ def annotate(
             findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         state = "excluded" if excluded else settled.state
         labels.append(LabelRow(image=image, state=state, verdict=settled.verdict, source=source))
+        labels[-1]["text"] = corrected[image].text if image in fixes else text_column(row)
         if image in raw.ignored:
             labels[-1]["ignored"] = [region.columns for region in raw.ignored[image]]
         if boxes:

@@ -7,7 +7,7 @@ branches by keeping every line, and two fixes that knew nothing of each other st
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
@@ -18,16 +18,16 @@ from aoi.pipeline.errors import Finding, InputError
 
 SUFFIX = ".jsonl"
 HASH_DIGITS = 12  # how much of the image's hash a fix keeps
-VERDICT, EXCLUDED = "verdict", "excluded"  # the two subjects that are not boxes
+VERDICT, EXCLUDED, TEXT = "verdict", "excluded", "text"  # the subjects that are not boxes
 Verdict = Literal["good", "defective"]
-Value = Box | Verdict | bool | None
+Value = Box | str | bool | None
 GIT_ATTRIBUTES = (
     "# Fixes are only ever added, so a merge keeps both sides' lines.\n*.jsonl merge=union\n"
 )
 
 
 class Fix(BaseModel):
-    """One change to a box (`subject` is its id), to the `verdict`, or to `excluded`.
+    """One change to a box (`subject` is its id), or to `verdict`, `excluded` or `text`.
 
     `was` is what the raw labels said (None for an added box), `now` what holds instead (None
     for a deleted box). `beside` lists what the fix is known to be distinct from: the boxes that
@@ -37,7 +37,7 @@ class Fix(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     subject: str
-    was: Box | Verdict | None
+    was: Box | str | None
     now: Value
     who: str
     when: str
@@ -51,8 +51,10 @@ class Fix(BaseModel):
 
     @model_validator(mode="after")
     def _value_suits_subject(self) -> Self:
-        kind = {VERDICT: str, EXCLUDED: bool}.get(self.subject, tuple)
-        if any(value is not None and not isinstance(value, kind) for value in (self.was, self.now)):
+        kind = {VERDICT: str, TEXT: str, EXCLUDED: bool}.get(self.subject, tuple)
+        values = [value for value in (self.was, self.now) if value is not None]
+        is_no_verdict = self.subject == VERDICT and any(v not in get_args(Verdict) for v in values)
+        if is_no_verdict or not all(isinstance(value, kind) for value in values):
             raise ValueError(f"was or now does not suit the subject {self.subject}")
         return self
 
@@ -69,7 +71,7 @@ class Fix(BaseModel):
     @property
     def is_about_a_box(self) -> bool:
         """Whether the subject is a box, and not the whole image."""
-        return self.subject not in (VERDICT, EXCLUDED)
+        return self.subject not in (VERDICT, EXCLUDED, TEXT)
 
 
 def make_folder(folder: Path) -> None:

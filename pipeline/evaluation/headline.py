@@ -48,7 +48,7 @@ def cautions(metrics: JsonObject) -> list[str]:
     for key, how in not_scored.items():
         if metrics.get(key):
             said.append(f"{counted(metrics[key], f'test {image}')} {how}")
-    return said
+    return said + metrics.get("cautions", [])
 
 
 def headline(name: str, metrics: JsonObject, report: Path) -> str:

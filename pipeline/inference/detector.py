@@ -1,10 +1,9 @@
 """A model folder at work, for `predict` and `inspect` alike: views in, a verdict and boxes out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,19 +11,10 @@ from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import MIN_SCORE, Detections
 from aoi.pipeline.inference.runner import open_session
+from aoi.pipeline.inference.verdicts import NOTHING_EXPECTED, Expected
 from aoi.pipeline.model_manifest import ModelManifest, read_graphs, read_model_manifest
 from aoi.pipeline.rows import ScoredBox, Verdict
 from aoi.pipeline.scans.windows import PreparedImage, View
-
-
-class Expected(NamedTuple):
-    """What the caller knows of one image: the text that it must show, and when it was taken."""
-
-    text: str | None = None
-    time: datetime | None = None
-
-
-NOTHING_EXPECTED = Expected()
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,7 @@ class Detector:
         found = self.rule.detect(self.runner, views, len(self.manifest.classes))
         return self._as_rows(found, found.boxes)
 
-    def inspect(self, image: PreparedImage) -> Inspection:
+    def inspect(self, image: PreparedImage, expected: Expected = NOTHING_EXPECTED) -> Inspection:
         """The verdict on one image, with boxes in whole pixels of the raw image."""
         uncovered = []
 
@@ -70,13 +60,14 @@ class Detector:
                     uncovered.append(view.xyxy.tolist())
                 yield view
 
-        found = self.rule.examine(self.runner, noting_gaps(), self.manifest)
+        watched = replace(image, views=noting_gaps())
+        found, remark, text = self.rule.judge(self.runner, watched, self.manifest, expected)
         boxes = np.clip(image.warp.boxes_to_scan(found.boxes), 0, np.tile(image.size, 2)).round()
         predictions = self._as_rows(found, boxes)
         calls = self.rule.calls(predictions, self.manifest.threshold)
         verdict, reason = self.rule.decide(calls, uncovered)
         score = predictions[0]["score"] if predictions else 0.0
-        return Inspection(verdict, score, predictions, reason, uncovered)
+        return Inspection(verdict, score, predictions, reason or remark, uncovered, text)
 
     def _as_rows(self, found: Detections, boxes: np.ndarray) -> list[ScoredBox]:
         """A row for each box's best class, and one with a far lower score for its runner-up.

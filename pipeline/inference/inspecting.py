@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple, Self
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detector import Detector, Expected, Inspection
+from aoi.pipeline.inference.detector import Detector, Inspection
 from aoi.pipeline.inference.from_files import inspect_image
+from aoi.pipeline.inference.verdicts import Expected
 from aoi.pipeline.scans.raster import ImageSource
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from aoi.pipeline import files, tables
 from aoi.pipeline.inference.detector import Detector, Inspection
+from aoi.pipeline.inference.verdicts import Expected
 from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.rows import InspectionRow, PredictionRow, TileRow
+from aoi.pipeline.rows import ImageRow, InspectionRow, PredictionRow, TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import PreparedImage, Window
@@ -35,6 +36,7 @@ class _Job:
     tiles: list[TileRow]
     warp: bytes
     size: tuple[int, int]
+    expected: Expected
 
 
 def predict_images(
@@ -49,27 +51,35 @@ def predict_images(
 ) -> tuple[Predicted, int]:
     """The results for `scans`, which joins `images` and `alignments`, and how many are new.
 
-    An `earlier` answer is kept if the model, the pixels and the hash `code` are the same.
+    An `earlier` answer is kept if the model, the pixels, what is expected and `code` are the same.
     """
-    behaviour = read_model_manifest(model).behaviour
+    manifest = read_model_manifest(model)
+    behaviour, rule = manifest.behaviour, manifest.task.verdicts
+    expected = {r["image"]: rule.expected_of(r, manifest) for r in tables.records(scans, ImageRow)}
     known: dict[str, Inspection] = {}
     if earlier:
         found = tables.by_image(earlier.predictions, PredictionRow)
         for row in tables.records(earlier.inspections, InspectionRow):
+            text = None if row["text"] is None else row["text"].split("|")
             known[row["key"]] = Inspection(
-                row["verdict"], row["score"], found[row["image"]], row["reason"]
+                row["verdict"], row["score"], found[row["image"]], row["reason"], text=text
             )
 
     pixels_of = (tiles["scan"] + tiles["template"].fillna("")).groupby(tiles["image"]).agg("".join)
     keys = {
-        image: behaviour + files.hash_values(pixels_of[image], pair, files.hash_bytes(warp), code)
+        image: behaviour
+        + files.hash_values(
+            pixels_of[image], pair, files.hash_bytes(warp), code, repr(expected[image])
+        )
         for image, pair, warp in zip(scans["image"], scans["pair"], scans["warp"])
     }
     todo = scans[[keys[image] not in known for image in scans["image"]]]
     tiles_of = tables.by_image(tiles[tiles["image"].isin(todo["image"])], TileRow)
     model, shards = model.absolute(), shards.absolute()
     jobs = {
-        keys[image]: _Job(model, behaviour, shards, tiles_of[image], warp, (width, height))
+        keys[image]: _Job(
+            model, behaviour, shards, tiles_of[image], warp, (width, height), expected[image]
+        )
         for image, warp, width, height in todo[["image", "warp", "width", "height"]].to_numpy()
     }
     pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // _TILING_COSTS_MORE
@@ -93,6 +103,7 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
                 "verdict": answer.verdict,
                 "score": answer.score,
                 "reason": answer.reason,
+                "text": None if answer.text is None else "|".join(answer.text),
             }
         )
     return Predicted(
@@ -104,7 +115,7 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
 def _predict(job: _Job) -> Inspection:
     detector, store = _load(job.model, job.behaviour), TileStore().index(job.shards, job.tiles)
     views = detector.rule.stored_views([Window.of_tile(tile) for tile in job.tiles], store)
-    return detector.inspect(PreparedImage(views, Warp.from_bytes(job.warp), job.size))
+    return detector.inspect(PreparedImage(views, Warp.from_bytes(job.warp), job.size), job.expected)
 
 
 @lru_cache(maxsize=1)

@@ -1,17 +1,36 @@
 """The plug-in `verdicts`: how a model is run over an image, and when the image passes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from datetime import date
+from typing import TYPE_CHECKING, NamedTuple
 
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import JsonObject, ScoredBox, Verdict
-from aoi.pipeline.scans.windows import View, Window
+from aoi.pipeline.rows import ImageRow, JsonObject, ScoredBox, Verdict
+from aoi.pipeline.scans.windows import PreparedImage, View, Window
 
 if TYPE_CHECKING:  # inspection does without Arrow
     from aoi.pipeline.scans.shards import TileStore
+
+
+class Expected(NamedTuple):
+    """What the caller knows of one image: the text that it must show, and when it was taken."""
+
+    text: str | None = None
+    time: date | None = None  # a datetime, if the time of day is known
+
+
+NOTHING_EXPECTED = Expected()
+
+
+class Judgement(NamedTuple):
+    """What is found in one image, with the reason and the text that its verdict will have."""
+
+    found: Detections
+    reason: str | None = None
+    text: Sequence[str] | None = None
 
 
 class VerdictRule:
@@ -34,6 +53,16 @@ class VerdictRule:
     def examine(self, runner: Runner, views: Iterable[View], manifest: ModelManifest) -> Detections:
         """All that a verdict rests on: `detect`, and the task's checks beside the model."""
         return self.detect(runner, views, len(manifest.classes))
+
+    def expected_of(self, image: ImageRow, manifest: ModelManifest) -> Expected:
+        """What a dataset says of one of its images, as far as that bears on the verdict."""
+        return NOTHING_EXPECTED
+
+    def judge(
+        self, runner: Runner, image: PreparedImage, manifest: ModelManifest, expected: Expected
+    ) -> Judgement:
+        """`examine`, for a task that also reads, or holds the image against what is `expected`."""
+        return Judgement(self.examine(runner, image.views, manifest))
 
     def calls(self, predictions: Sequence[ScoredBox], threshold: float) -> list[ScoredBox]:
         """The predictions that are reported, in their order."""

@@ -37,7 +37,8 @@ def apply_edit(dataset: fo.Dataset, edit: Edit) -> None:
         raise RefusedError("this sample is not part of the review")
     if sample.get("synthetic"):
         raise RefusedError(SYNTHETIC)
-    if edit.field.partition(".")[0] not in _EDITABLE | schema.own_fields(dataset):
+    editable = {*_EDITABLE, *schema.own_fields(dataset), dataset.info.get(schema.TEXT_FIELD)}
+    if edit.field.partition(".")[0] not in editable:
         raise RefusedError(f"{edit.field} cannot be edited. To take a box over, tag it accept")
     label_class = getattr(dataset.get_field(edit.field), "document_type", None)
     if list_name := getattr(label_class, "_LABEL_LIST_FIELD", None):

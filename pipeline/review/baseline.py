@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import SAME_PLACE, overlap
-from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, VERDICT, Fix, Value, Verdict
+from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, TEXT, VERDICT, Fix, Value, Verdict
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.review.documents import CLEAN, EXCLUDE
 from aoi.pipeline.task import get_task
@@ -34,6 +34,7 @@ class ShownTile(BaseModel):
 
     window: list[int]  # x1, y1, x2, y2 in the template
     verdict: str | None
+    text: str | None = None
     tags: list[str]  # only those that make a fix
     boxes: dict[str, Shown] = {}
     predictions: dict[str, Box] = {}  # every box that can be accepted, in raw-image pixels
@@ -49,7 +50,7 @@ class ShownTile(BaseModel):
 
 
 class Baseline(BaseModel):
-    """One image. A subject is a box id, `verdict` or `excluded`, as in a fix."""
+    """One image. A subject is a box id, `verdict`, `excluded` or `text`, as in a fix."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -65,6 +66,9 @@ class Baseline(BaseModel):
     boxes: dict[str, Box]  # as they are now, with every edit
     marked: Verdict | None  # the verdict that a fix or an edit has set
     excluded: bool = False
+    text_field: str | None = None  # of a sample, if the task has text
+    given_text: str | None = None  # by the manifest
+    text: str | None = None  # that, or what a fix or an edit has set
     standing: dict[str, list[str]]  # by subject, the fixes that a new one replaces
     conflicts: dict[str, list[str]] = {}  # by subject, the causes of those still open
     unsaved: dict[str, Value] = {}  # by edited subject, its value in the corrections
@@ -102,6 +106,11 @@ class Baseline(BaseModel):
         self.touch(EXCLUDED)
         self.excluded = excluded
 
+    def set_text(self, text: str | None) -> None:
+        """Say what is printed in the image, or with None go back to what the manifest says."""
+        self.touch(TEXT)
+        self.text = text
+
     def touch(self, subject: str) -> None:
         """Note that `subject` is about to be edited, which settles any conflict over it."""
         self.unsaved.setdefault(subject, self._value(subject))
@@ -129,12 +138,13 @@ class Baseline(BaseModel):
         return f"{self.image} stays unlabelled until all {total} tiles are tagged clean.{advice}"
 
     def _value(self, subject: str) -> Value:
-        marks: dict[str, Value] = {VERDICT: self.marked, EXCLUDED: self.excluded}
+        marks: dict[str, Value] = {VERDICT: self.marked, EXCLUDED: self.excluded, TEXT: self.text}
         return marks.get(subject, self.boxes.get(subject))
 
     def _fix(self, subject: str, who: str, when: str) -> Fix:
         now, replaces = self._value(subject), tuple(self.standing.get(subject, ()))
-        was = self.given_verdict if subject == VERDICT else self.raw.get(subject)
+        given = {VERDICT: self.given_verdict, TEXT: self.given_text}
+        was = given.get(subject, self.raw.get(subject))
         neighbours = [
             other
             for other, box in self.boxes.items()

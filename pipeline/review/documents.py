@@ -26,6 +26,8 @@ FIELDS: dict[str, type] = {
     "date": datetime,
     "synthetic": bool,
 }
+# Where a task has text, these are declared as the manifest's columns are. The first can be edited.
+TEXT_COLUMNS = TEXT, READ_TEXT, REJECT_REASON = "text", "read_text", "reject_reason"
 # The values of a box's `outcome`, which decides its colour.
 LABEL, MISSED, WRONG_CLASS = "label", "missed", "wrong class"
 CALL, FALSE_CALL, WEAK, DISPUTED = "prediction", "false call", "weak", "disputed"

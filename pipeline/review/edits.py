@@ -49,6 +49,9 @@ def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> Non
         keep_verdict_and_boxes_in_step(baseline, tile, before)
         apply_tags(baseline, tile, changes)
         tile.verdict = samples[key].get("verdict")
+        if baseline.text_field and (text := samples[key].get(baseline.text_field)) != tile.text:
+            tile.text = text
+            baseline.set_text((text or "").strip() or None)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.review.documents import TEXT_COLUMNS
 from aoi.pipeline.task import Task
 
 _UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
@@ -34,8 +35,9 @@ class Material:
 
     @property
     def columns(self) -> list[str]:
-        """The names of the manifest's own columns."""
-        return sorted({name for pairs in self.images["columns"] for name, _ in pairs})
+        """The names of the manifest's own columns, after those for text if the task has any."""
+        own = sorted({name for pairs in self.images["columns"] for name, _ in pairs})
+        return list(dict.fromkeys([*TEXT_COLUMNS, *own])) if self.task.reviewing.has_text else own
 
     def digest(self) -> str:
         """A hash that changes whenever the review would show something else."""
@@ -46,7 +48,15 @@ class Material:
 def _hash_of(value: object) -> str:
     if isinstance(value, Results):
         return "".join(
-            map(_hash_of, (value.images["image"].tolist(), value.predictions, value.threshold))
+            map(
+                _hash_of,
+                (
+                    value.images["image"].tolist(),
+                    value.predictions,
+                    value.inspections,
+                    value.threshold,
+                ),
+            )
         )
     if isinstance(value, pd.DataFrame):
         value = value.drop(columns=_UNSHOWN_COLUMNS, errors="ignore").to_csv()

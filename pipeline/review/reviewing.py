@@ -24,6 +24,7 @@ class Reviewing:
     panels = 1  # pictures of the same place, side by side; a box may be drawn on any
     picture_suffix = ".jpg"
     box_is_verdict = False  # whether a box only stands for the verdict `defective`
+    has_text = False  # whether a sample shows what is printed in it, for the annotator to correct
 
     def places(self, tiles: Sequence[TileRow]) -> list[Place]:
         """The samples of the image that has these tiles."""

@@ -18,11 +18,11 @@ from aoi.pipeline.boxes import Box, corners_of
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.review import documents, panels
 from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
-from aoi.pipeline.review.documents import LABELS, PROPOSALS, DetectionDocument, SampleDocument
+from aoi.pipeline.review.documents import LABELS, PROPOSALS, TEXT, DetectionDocument, SampleDocument
 from aoi.pipeline.review.layers import LayerBox, Piece, cut_into_pieces, layers_of
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.review.reviewing import Place
-from aoi.pipeline.rows import LabelledImage, SyntheticRow, TileRow
+from aoi.pipeline.rows import InspectionRow, LabelledImage, SyntheticRow, TileRow, text_column
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import Window, xyxy_of
 from aoi.pipeline.task import Task
@@ -52,6 +52,9 @@ def real_samples(
     """For each image, its record and its samples. `column_fields` names the manifest's columns."""
     layers, tiles_of = layers_of(material), tables.by_image(material.tiles, TileRow)
     index = ImageIndex(dict(zip(material.images["image"], material.images["hash"])))
+    inspections = material.results and material.results.inspections
+    rows = [] if inspections is None else tables.records(inspections, InspectionRow)
+    answers = {row["image"]: row for row in rows}
     findings = defaultdict(list)
     for finding in material.findings:
         findings[finding.image].append(finding)
@@ -62,6 +65,11 @@ def real_samples(
         warp, grid = Warp.from_bytes(image["warp"]), xyxy_of([tile.window for tile in tiles])
         pieces = {layer: cut_into_pieces(own[name], warp, grid) for layer, own in layers.items()}
         shared = _image_fields(image, findings[name], column_fields)
+        if material.task.reviewing.has_text:
+            baseline.text_field, baseline.given_text = column_fields[TEXT], text_column(image)
+            baseline.text = image.get("text")
+            texts = _text_columns(baseline.text, answers.get(name))
+            shared |= {column_fields[column]: value for column, value in texts.items()}
         # A conflict is listed on the tiles that show its proposals, or else on all.
         placed = {piece.whole.subject for own in pieces[PROPOSALS] for piece in own}
         show_all, samples = material.all_tiles or len(tiles) <= _ALL_TILES_UP_TO, []
@@ -74,6 +82,7 @@ def real_samples(
             record = _tile_record(
                 baseline, grid[number].tolist(), image["verdict"], shown, document
             )
+            record.text = shared[baseline.text_field] if baseline.text_field else None
             here = record.proposed_for.values()
             record.disputes = [s for s in baseline.conflicts if s in here or s not in placed]
             baseline.tiles[str(document["_id"])] = record
@@ -173,6 +182,12 @@ def _image_fields(
         "label_doubt": max((finding.score for finding in findings if finding.score), default=None),
         "synthetic": False,
     }
+
+
+def _text_columns(known: str | None, answer: InspectionRow | None) -> dict[str, str | None]:
+    """Where no text is known, the annotator starts from what the model read."""
+    read, reason = (answer["text"], answer["reason"]) if answer else (None, None)
+    return {TEXT: known or read, documents.READ_TEXT: read, documents.REJECT_REASON: reason}
 
 
 def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocument:

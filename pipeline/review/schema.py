@@ -10,6 +10,7 @@ from fiftyone.core import odm
 from aoi.pipeline.review.documents import FIELDS, LAYERS
 
 COLUMN_FIELDS = "aoi_columns"  # the key in `dataset.info` of the fields made from manifest columns
+TEXT_FIELD = "aoi_text"  # and of the name of the field in which text is corrected
 _TYPES = {
     str: fo.StringField,
     float: fo.FloatField,

@@ -24,7 +24,7 @@ from aoi.pipeline.annotations.fixes import add_fixes
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.review import schema, setup
 from aoi.pipeline.review.baseline import Baseline
-from aoi.pipeline.review.documents import SampleDocument, idle_tags
+from aoi.pipeline.review.documents import TEXT, SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.review.mirror import mirror
@@ -123,6 +123,8 @@ class ReviewStore:
             setup.set_default_look(dataset, material.task)
             dataset.save()
         schema.declare_fields(dataset, prepared.column_fields.values())
+        if material.task.reviewing.has_text:
+            dataset.info[schema.TEXT_FIELD] = prepared.column_fields[TEXT]
         self._set_key(dataset, _STALE)
         self._carry_notes(dataset, prepared)
         now, rng = datetime.now(UTC), random.Random(0)

@@ -14,7 +14,7 @@ from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.windows import Planes
 
 
-class _Recorder(quantization.CalibrationDataReader):
+class Recorder(quantization.CalibrationDataReader):
     """Stands in for a graph, and then replays what it was given."""
 
     def __init__(self, graph: bytes) -> None:
@@ -33,17 +33,18 @@ def quantise(
     graphs: Mapping[str, bytes], manifest: ModelManifest, tiles: Iterable[Planes]
 ) -> dict[str, bytes]:
     """`graphs` with their ranges calibrated on the training `tiles`."""
-    recorders = {name: _Recorder(graph) for name, graph in graphs.items()}
+    recorders = {name: Recorder(graph) for name, graph in graphs.items()}
     runner = manifest.task.load_model(manifest.model).runner(recorders, manifest)
     for planes in tiles:
         runner.detect(planes)
     return {
-        name: _to_int8(graph, recorders[name]) if recorders[name].seen else graph
+        name: to_int8(graph, recorders[name]) if recorders[name].seen else graph
         for name, graph in graphs.items()
     }
 
 
-def _to_int8(graph: bytes, recorder: _Recorder) -> bytes:
+def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
+    """`graph` with its convolutions, and the operators `also`, calibrated on what was recorded."""
     model = onnx.load_from_string(graph)
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     rectified = {node.input[0] for node in model.graph.node if node.op_type == "Relu"}
@@ -56,7 +57,7 @@ def _to_int8(graph: bytes, recorder: _Recorder) -> bytes:
                 model,
                 Path(folder) / "int8.onnx",
                 recorder,
-                op_types_to_quantize=["Conv", "Relu"],
+                op_types_to_quantize=["Conv", "Relu", *also],
                 nodes_to_exclude=[node.name for node in exact],
                 per_channel=True,
                 reduce_range=True,  # or sums overflow on processors without VNNI

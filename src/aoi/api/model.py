@@ -14,8 +14,9 @@ import numpy as np
 from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detector import Detector, Expected
+from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.inspecting import NOTHING_STATED, Stated
+from aoi.pipeline.inference.verdicts import Expected
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.raster import ImageSource
 

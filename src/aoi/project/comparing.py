@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.comparison import (
     MORE_ESCAPES,
@@ -22,7 +23,7 @@ from aoi.pipeline.evaluation.results import Results, is_simulated
 from aoi.pipeline.evaluation.summary import broken_limits, summarise
 from aoi.pipeline.external.results import ExternalResults, PredictionFile, read_results
 from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.rows import ImageRow, JsonObject
 from aoi.project.dataset import Dataset, say
 from aoi.project.dvc_store import DvcStore
 from aoi.project.params_file import differences
@@ -163,6 +164,6 @@ def _run_old_model(
     pairs = images_at.raw_files(dataset, images)
     with old.model(dataset) as folder:
         say(f"{dataset}: running the model of {old.name} on {counted(len(images), 'new image')}")
-        answers = inspect_files(folder, pairs)
+        answers = inspect_files(folder, pairs, tables.records(images, ImageRow))
     predictions, inspections = as_tables(images["image"], answers)
     return rename(predictions), inspections

@@ -38,7 +38,7 @@ _BASIC_LIBRARIES = ("numpy", "opencv-python-headless")
 def installed(path: str) -> str | None:
     """The Reader for the code that is running."""
     source = Path(__file__).parents[1] / path
-    return source.read_text(encoding="utf-8") if source.is_file() else None
+    return source.read_text("utf-8", "surrogateescape") if source.is_file() else None
 
 
 def sources(

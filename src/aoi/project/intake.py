@@ -71,7 +71,7 @@ def add_data(
         keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
         with current(dataset) as now:
             now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
-            return Added(_describe(dataset, now), _report_obstacles(dataset, now))
+            return Added(_describe(dataset, now, earlier), _report_obstacles(dataset, now))
 
 
 def _add(
@@ -225,8 +225,8 @@ def _rule(split: SplitParams, has_groups: bool) -> str:
     return ", ".join(["by date", *(f"{name} from {day}" for name, day in starts.items() if day)])
 
 
-def _describe(dataset: Dataset, found: Current) -> str:
-    """What `aoi add` prints of the dataset."""
+def _describe(dataset: Dataset, found: Current, earlier: set[str]) -> str:
+    """What `aoi add` prints of the dataset, which held the files `earlier` before."""
     split, task, images = dataset.params.split, dataset.task, found.images
     days = images["date"].dropna()
     rule = _rule(split, has_groups=(images["group"] != images["image"]).any())
@@ -236,6 +236,9 @@ def _describe(dataset: Dataset, found: Current) -> str:
     if templates := images["template"].nunique():
         held += f" and {counted(templates, 'template')}"
     facts = task.onboarding.describe(found.folder, dataset.params)
+    if added := [name for name in images["image"] if name not in earlier]:
+        picture = dataset.local / "added.png"
+        facts |= task.onboarding.illustrate(found.folder, dataset.params, added, picture)
     facts |= {"dates": f"{days.min()} to {days.max()}" if len(days) else "none", "split": rule}
     lines = [f"{dataset.name}: {held} in {dataset.raw}"]
     lines += [f"  {heading:<7} {text}" for heading, text in facts.items()]

@@ -156,7 +156,11 @@ class Revision:
     def _text(self, path: str) -> str | None:
         if self.commit:
             return git.ask(self.root, "show", f"{self.commit}:./{path}")
-        return (self.root / path).read_text("utf-8") if (self.root / path).is_file() else None
+        return (
+            (self.root / path).read_text("utf-8", "surrogateescape")
+            if (self.root / path).is_file()
+            else None
+        )
 
     def _yaml(self, path: str) -> JsonObject:
         content = params_file.parse(self.text(path) or "", f"{path} at {self.name}")
