@@ -37,6 +37,7 @@ def main() -> None:
     bench("verdicts", "--time", deeppcb, "default-1", "default-0")
     bench("scans", boards, maker, *peers)
     bench("labels", *peers)
+    bench("decoding", data / "fics-pcb/s12_front.jpg")
     bench("leaks", data)
     bench("kills")
     bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")

@@ -60,7 +60,7 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[JsonObject]:
     for path, data in contents.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(data)
-    facts = {"width": 640, "height": 640, "orientation": 1, "given_verdict": None}
+    facts = {"width": 640, "height": 640, "orientation": 1, "template": None, "given_verdict": None}
     return [{"image": path} | facts for path in sorted(contents) if path.endswith(".jpg")]
 
 

@@ -71,7 +71,8 @@ def read(document: Document) -> Iterator[Entry]:
         try:
             index, *values = map(float, _fields(text))
             number = f"{index:g}"
-            values = _coordinates(values, classes.keypoint_values)
+            if len(values) != _BOX_VALUES:
+                values = _coordinates(values, classes.keypoint_values)
             shape = _shape(classes.names.get(number, ""), values, line)
         except ValueError:
             document.problem(line, f"expected `class cx cy width height`, found {text[:60]!r}")
