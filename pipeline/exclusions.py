@@ -1,4 +1,4 @@
-"""Counts the test images that `ingest.exclude` leaves out, which no table lists."""
+"""Counts the test images that the section `ingest` leaves out, which no table lists."""
 
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from aoi.pipeline.task import Task
 
 def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task) -> int:
     """How many of the excluded images would be in test if they were let in."""
-    if not params.ingest.exclude:
+    days = params.ingest.exclude_days
+    if not params.ingest.exclude and not days:
         return 0
     listing = list_folder(raw, params.ingest.exclude)
     excluded = {f"{raw}/{image}" for image in listing.excluded_images}
@@ -21,13 +22,16 @@ def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task) -> int:
     def describe(path: str) -> FileInfo:
         """Only a capture time can bear on the split. A damaged image has a split too."""
         try:
-            return FileInfo(0, 0, 1, read_header(path).taken if path in excluded else None, path)
+            taken = read_header(path).taken if days or path in excluded else None
+            return FileInfo(0, 0, 1, taken, path)
         except InputError:
             return FileInfo(0, 0, 1, None, path)
 
     # An excluded folder may hold the manifest that dates its own images.
-    rows = catalog_images(list_folder(raw), params.ingest, task, describe).rows
+    everything = params.ingest.model_copy(update={"exclude_days": []})
+    rows = catalog_images(list_folder(raw), everything, task, describe).rows
     return sum(
-        f"{raw}/{row['image']}" in excluded and split_of(row, params.split) == "test"
+        (f"{raw}/{row['image']}" in excluded or str(row["date"]) in days)
+        and split_of(row, params.split) == "test"
         for row in rows
     )

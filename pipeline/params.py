@@ -18,7 +18,8 @@ FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must 
 _NETWORK_SETTINGS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 
 
-def _check_day(text: str) -> str:
+def check_day(text: str) -> str:
+    """A day in ISO form. Raises ValueError if `text` is none."""
     try:
         return datetime.date.fromisoformat(text).isoformat()
     except ValueError:
@@ -35,7 +36,7 @@ def _check_path_pattern(text: str) -> str:
     return text
 
 
-Day = Annotated[str, AfterValidator(_check_day)]
+Day = Annotated[str, AfterValidator(check_day)]
 PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
 
 
@@ -55,6 +56,7 @@ class IngestParams(Section):
     """The section `ingest`."""
 
     exclude: list[str] = []
+    exclude_days: list[Day] = []
     template: str | None = None
     date_pattern: Literal["auto"] | PathPattern | None = "auto"
     date_format: str | None = None

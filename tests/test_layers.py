@@ -35,6 +35,7 @@ LAYERS = [
         "audit",
         "report",
         "review",
+        "curation",
         "inline",
     ),
     "tasks",

@@ -20,7 +20,7 @@ from aoi.pipeline.annotations.fixes import (
     describe,
     standing,
 )
-from aoi.pipeline.annotations.placing import class_namer
+from aoi.pipeline.annotations.placing import class_namer, identify
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding, Severity
 from aoi.pipeline.params import AnnotateParams
@@ -78,7 +78,7 @@ class CorrectedImage:
     ) -> None:
         self._row, self._labels, self._standing = row, raw or {}, standing(fixes)
         self._name_of = class_namer(params, open_classes=False)
-        self._boxes = dict(self._labels)
+        self._boxes, self._aliases = dict(self._labels), params.aliases
         self.raw = dict(self._labels)
         self.fix_ids = {subject: [f.id for f in own] for subject, own in self._standing.items()}
         self.conflicts: list[Conflict] = []
@@ -199,7 +199,14 @@ class CorrectedImage:
 
     def _known_apart(self, fix: Fix, box_id: str) -> bool:
         theirs = self._standing.get(box_id, ())
-        return box_id in fix.beside or any(fix.subject in other.beside for other in theirs)
+        is_beside = not {box_id, *self._former_ids(box_id)}.isdisjoint(fix.beside)
+        return is_beside or any(fix.subject in other.beside for other in theirs)
+
+    def _former_ids(self, box_id: str) -> list[str]:
+        """The ids that a raw label had before its class was renamed."""
+        box = self.raw.get(box_id)
+        names = [alias for alias in self._aliases if box and self._name_of(alias) == box.label]
+        return list(identify([box._replace(label=name) for name in names])) if box else []
 
     def _new_box(self, fix: Fix) -> Box | None:
         """The fix's box under its class's present name; None if deleted or of an ignored class."""

@@ -55,6 +55,10 @@ def label_images(
 ) -> RawFolder:
     """Read the labels of catalogued images, and apply `fixes`. `open_classes` admits any class."""
     task = get_task(params.task)
+    if params.ingest.exclude_days:  # the labels of those days' images are no strays
+        absent = set(listing.images) - {row["image"] for row in rows}
+        is_excluded = listing.is_excluded
+        listing = replace(listing, is_excluded=lambda path: path in absent or is_excluded(path))
     raw = task.labelling.read(listing, rows, params.annotate, open_classes=open_classes)
     done = annotate(rows, raw, fixes, params.annotate, task)
     images = tables.from_rows(rows, tables.IMAGES)

@@ -10,6 +10,7 @@ from aoi.pipeline.annotations.class_lists import NAMES_FILE, ClassList, read_cla
 from aoi.pipeline.annotations.documents import Document, Entry, verdict_of
 from aoi.pipeline.annotations.formats import FORMATS
 from aoi.pipeline.annotations.placing import class_namer, identify, place_shapes
+from aoi.pipeline.annotations.prelabels import UNCHECKED, without_markers
 from aoi.pipeline.annotations.shapes import describe_malformed
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog import parsing
@@ -191,6 +192,11 @@ class _Reader:
                 cause = f"{image}: {cause}"
             self.labels.findings.append(Finding(severity, check, path, cause, line, image))
 
+        if UNCHECKED not in self._params.classes:  # `aoi import` reads the markers itself
+            if (checked := without_markers(entry)) is None:
+                report("note", "unchecked", "has pre-labels that nobody has checked", None)
+                return
+            entry = checked
         labels, row = self.labels, self._images[image]
         boxes, ignored = place_shapes(entry, row, self._params, self._name_of, report)
         if ignored:

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -136,6 +136,13 @@ def catalog_images(
             }
         )
     findings += [*pairing.findings, *_unify_groups(rows)]
+    if params.exclude_days:
+        days = {row["image"]: row["date"] for row in rows}
+        days |= {i: _stated_day(i, manifest, params) for i in listing.images if i not in days}
+        left_out = {image for image, day in days.items() if str(day) in params.exclude_days}
+        rows = [row for row in rows if row["image"] not in left_out]
+        left_out -= {row["template"] for row in rows}
+        findings = [finding for finding in findings if finding.file not in left_out]
     if not rows and not any(finding.severity == "error" for finding in findings):
         raise InputError(f"{listing.root} holds no {task.image_noun}s (TIFF, PNG, BMP or JPEG)")
     return Catalog(rows, findings)
@@ -148,6 +155,16 @@ def _date_of(image: str, taken: str | None, params: IngestParams) -> datetime.da
     if taken and re.match(r"(19[89]|2[01]\d)\d:", taken):  # an unset clock has 0 or 1970
         return dates.production_day(taken, None, None, params.day_starts_at)
     return None
+
+
+def _stated_day(
+    image: str, manifest: Mapping[str, ManifestRow], params: IngestParams
+) -> datetime.date | None:
+    """An image's day by its manifest or its path, which is known even if the file is damaged."""
+    try:
+        return manifest.get(image, ManifestRow()).date or _date_of(image, None, params)
+    except InputError:
+        return None
 
 
 def _group_of(image: str, params: IngestParams) -> str | None:

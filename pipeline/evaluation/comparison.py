@@ -88,7 +88,16 @@ def class_renamer(
         )
     kept = {name: now for name, now in names.items() if now}
     dropped = list(names.keys() - kept.keys())
-    return lambda table: table[~table["label"].isin(dropped)].replace({"label": kept})
+
+    def rename(table: pd.DataFrame) -> pd.DataFrame:
+        table = table[~table["label"].isin(dropped)].replace({"label": kept})
+        if "score" not in table:
+            return table
+        # A box's runner-up class may now be its best one, and would count as a false call.
+        best_first = table.sort_values("score", ascending=False, kind="stable")
+        return best_first.drop_duplicates(["image", "label", *XYXY]).sort_index()
+
+    return rename
 
 
 def pair_up(old: Results, new: Results, run_old: RunModel | None = None) -> Paired:

@@ -55,3 +55,8 @@ def choose_threshold(
     errors = allowed["escapes"][best] + allowed["false_calls"][best]
     good = allowed[shortfall <= 2 * np.sqrt(np.minimum((calls - calls[best]).abs(), errors))]
     return round(float(np.average(good["threshold"] - good["span"] / 2, weights=good["span"])), 7)
+
+
+def uncertainty(scores: np.ndarray, threshold: float) -> np.ndarray:
+    """For each score: 1 right on the threshold, falling linearly to 0 at a score of 0 or 1."""
+    return np.interp(scores, [0, threshold, 1], [0, 1, 0])

@@ -22,7 +22,8 @@ class Material:
 
     task: Task
     classes: Sequence[str]
-    images: pd.DataFrame  # joined with labels, splits and each scan's warp
+    images: pd.DataFrame  # those to show, joined with labels, splits and each scan's warp
+    hashes: Mapping[str, str]  # of every image of the dataset, also of those not shown
     boxes: pd.DataFrame
     tiles: pd.DataFrame
     synthetic: pd.DataFrame

@@ -16,6 +16,7 @@ from aoi.pipeline.annotations.moves import ImageIndex
 from aoi.pipeline.audit.pixels import POOR_QUALITY
 from aoi.pipeline.boxes import Box, corners_of
 from aoi.pipeline.errors import Finding
+from aoi.pipeline.evaluation.thresholds import uncertainty
 from aoi.pipeline.review import documents, panels
 from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import LABELS, PROPOSALS, TEXT, DetectionDocument, SampleDocument
@@ -51,7 +52,7 @@ def real_samples(
 ) -> Iterator[tuple[Baseline, list[TileSample]]]:
     """For each image, its record and its samples. `column_fields` names the manifest's columns."""
     layers, tiles_of = layers_of(material), tables.by_image(material.tiles, TileRow)
-    index = ImageIndex(dict(zip(material.images["image"], material.images["hash"])))
+    index = ImageIndex(material.hashes)
     inspections = material.results and material.results.inspections
     rows = [] if inspections is None else tables.records(inspections, InspectionRow)
     answers = {row["image"]: row for row in rows}
@@ -201,10 +202,10 @@ def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocume
         "change": sorted({box["change"] for box in boxes if "change" in box}),
     }
     if material.results:
-        # 1 for a score right on the threshold, and 0 for one at either end of the scale.
         scores = [0, *(box["confidence"] for box in boxes if "confidence" in box)]
-        peak = [0, material.results.threshold, 1], [0, 1, 0]
-        fields["uncertainty"] = float(np.interp(scores, *peak).max())
+        fields["uncertainty"] = float(
+            uncertainty(np.array(scores), material.results.threshold).max()
+        )
     return fields
 
 

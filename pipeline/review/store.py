@@ -217,7 +217,7 @@ class ReviewStore:
             notebook.take(image.baseline, image.samples)
         if not notebook.pages:
             return
-        notebook.follow_moves({new.image: new.image_hash for new, _ in prepared.images})
+        notebook.follow_moves(prepared.material.hashes)
         self._notes.bulk_write(
             [
                 ReplaceOne({"_id": page["_id"]}, {**page, "dataset": self.name}, upsert=True)

@@ -1,13 +1,20 @@
 """Automated optical inspection: from a production line's raw images to verdicts.
 
 `load_model` gives a model that inspects images, and `open_dataset` a dataset's tables.
-docs/python.md has examples.
+docs/python.md has examples. docs/curating.md has the functions that export and edit a dataset.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from aoi.api.curating import (
+        export_dataset,
+        import_labels,
+        leave_out,
+        remove_dataset,
+        rename_class,
+    )
     from aoi.api.dataset import DatasetTables, open_dataset
     from aoi.api.model import Detection, Model, Result, load_model
     from aoi.pipeline.errors import InputError
@@ -19,8 +26,13 @@ __all__ = [
     "InputError",
     "Model",
     "Result",
+    "export_dataset",
+    "import_labels",
+    "leave_out",
     "load_model",
     "open_dataset",
+    "remove_dataset",
+    "rename_class",
 ]
 
 if not TYPE_CHECKING:
@@ -28,6 +40,8 @@ if not TYPE_CHECKING:
     _HOMES = {
         **dict.fromkeys(("DatasetTables", "open_dataset"), "aoi.api.dataset"),
         **dict.fromkeys(("Detection", "Model", "Result", "load_model"), "aoi.api.model"),
+        **dict.fromkeys(("export_dataset", "import_labels"), "aoi.api.curating"),
+        **dict.fromkeys(("leave_out", "remove_dataset", "rename_class"), "aoi.api.curating"),
         "InputError": "aoi.pipeline.errors",
     }
 

@@ -10,9 +10,11 @@ from aoi.pipeline.annotations.documents import Document, Entry
 from aoi.pipeline.annotations.formats import (
     coco,
     cvat,
+    cvat_task,
     deeppcb,
     dota,
     label_studio,
+    label_studio_tasks,
     labelme,
     plain_csv,
     voc,
@@ -66,4 +68,6 @@ EXPORT_FORMATS: dict[str, ExportFormat] = {
     "voc": voc,
     "coco": coco,
     "csv": plain_csv,
+    "cvat": cvat_task,
+    "label-studio": label_studio_tasks,
 }

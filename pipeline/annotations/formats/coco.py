@@ -116,7 +116,10 @@ def image_id(path: str) -> int:
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of annotations.json. Categories are numbered from 1."""
+    """Yield the path and text of annotations.json, and of the copy that CVAT looks for.
+
+    Categories are numbered from 1.
+    """
     images: list[JsonObject] = []
     annotations: list[JsonObject] = []
     for picture in pictures:
@@ -130,8 +133,11 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
                 "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                 "area": round((x2 - x1) * (y2 - y1), 3),
                 "iscrowd": 0,
+                "segmentation": [],
             }
             annotations.append(annotation if score is None else annotation | {"score": score})
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
     content = {"images": images, "annotations": annotations, "categories": categories}
-    yield "annotations.json", json.dumps({"info": {}, "licenses": [], **content})
+    text = json.dumps({"info": {}, "licenses": [], **content})
+    yield "annotations.json", text
+    yield "annotations/instances_default.json", text

@@ -92,6 +92,9 @@ def _of_json(record: JsonObject) -> Iterator[_Task]:
     for annotation in record.get("annotations") or record.get("completions") or []:
         if annotation.get("was_cancelled") or annotation.get("skipped"):
             continue
+        # Its action `Create Annotations From Predictions` copies them, and no person spends time.
+        if annotation.get("parent_prediction") and annotation.get("lead_time", 0) is None:
+            continue
         regions: dict[object, JsonObject] = {}
         tags = []
         # With separate Rectangle and Labels tags, one region comes as two results.

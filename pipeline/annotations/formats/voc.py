@@ -103,3 +103,5 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
         yield f"Annotations/{picture.stem}.xml", ElementTree.tostring(root, "unicode") + "\n"
     for split, members in by_split(pictures).items():
         yield f"ImageSets/Main/{split}.txt", "".join(f"{p.stem}\n" for p in members)
+    # Without it, CVAT takes the classes for Pascal VOC's own twenty.
+    yield "labelmap.txt", "".join(f"{name}:::\n" for name in classes)

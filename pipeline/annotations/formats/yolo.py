@@ -165,3 +165,4 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
     description = io.StringIO()
     YAML().dump({split: f"{split}.txt" for split in splits} | {"names": names}, description)
     yield "data.yaml", description.getvalue()
+    yield "classes.txt", "".join(f"{name}\n" for name in classes)  # for Label Studio

@@ -4,6 +4,7 @@ from typing import Literal
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.classes import class_key
+from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.params import AnnotateParams
 
 Shape = Literal["across", "edge", "clear"]
@@ -35,3 +36,9 @@ def classes_by_kind(params: AnnotateParams) -> dict[str, str]:
     ignored = set(map(class_key, params.ignore))
     keys = {kind: class_key(kind) for kind in deeppcb.CLASSES}
     return {kind: known[key] for kind, key in keys.items() if key in known.keys() - ignored}
+
+
+def learnt_classes(manifest: ModelManifest) -> dict[str, str]:
+    """`classes_by_kind` as a model was trained. One that does not list them has the usual names."""
+    named = manifest.settings.get("classes")
+    return classes_by_kind(AnnotateParams(classes=manifest.classes)) if named is None else named

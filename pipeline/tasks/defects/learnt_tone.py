@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.classes import class_key
 from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.tasks.defects.kinds import EATS_COPPER
+from aoi.pipeline.tasks.defects.kinds import EATS_COPPER, learnt_classes
 
 Tone = Literal["dark", "bright"]
 
@@ -31,8 +30,10 @@ def learnt_tone(runner: Runner, manifest: ModelManifest) -> Tone | None:
 
 
 def _ask(runner: Runner, manifest: ModelManifest) -> Tone | None:
-    effect = {class_key(kind): 1 if eats else -1 for kind, eats in EATS_COPPER.items()}
-    eats_copper = np.array([effect.get(class_key(name), 0) for name in manifest.classes])
+    kinds = learnt_classes(manifest)
+    # 1 for a class that removes copper, -1 for one that adds it, and 0 for one that merges both.
+    effects = [{EATS_COPPER[k] for k in kinds if kinds[k] == name} for name in manifest.classes]
+    eats_copper = np.array([(True in own) - (False in own) for own in effects])
     scan, template = _probe(min(_SIDE, manifest.grid.size))
     votes = []
     for pair in ((scan, template), (~scan, ~template)):

@@ -10,7 +10,9 @@ from aoi.api.install import needing_full_install
 if TYPE_CHECKING:
     import pandas as pd
 
-    from aoi.project.current import Current
+    from aoi.pipeline.curation.contents import Contents
+    from aoi.pipeline.curation.counts import Stats
+    from aoi.pipeline.curation.picking import Method
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,35 +30,45 @@ class DatasetTables:
     """A row for each prediction, also below the threshold, on the images that are `predicted`."""
     threshold: float | None
     """The model's; None if there are no up-to-date predictions."""
+    _contents: "Contents" = field(repr=False)
+
+    def stats(self, *by: str) -> "Stats":
+        """The counts that `aoi stats --json` prints, by the fields `by` or by the usual ones."""
+        from aoi.pipeline.curation.counts import stats_of
+
+        return stats_of(self._contents, by)
 
 
-def open_dataset(name: str | None = None, project: str | os.PathLike[str] = ".") -> DatasetTables:
+def open_dataset(
+    name: str | None = None,
+    project: str | os.PathLike[str] = ".",
+    *,
+    where: str | None = None,
+    top: int | None = None,
+    pick: "Method" = "flagged",
+) -> DatasetTables:
     """Read the dataset `name`, or the only one, of the project at or above the folder `project`.
 
-    Labels come from the raw files and the corrections, so they are never out of date. Raises
-    InputError, with every bad file, where `dvc repro` would stop at them.
+    Labels come from the raw files and the corrections, so they are never out of date. `where`,
+    `top` and `pick` select images, as the options of those names do. Raises InputError, with every
+    bad file, where `dvc repro` would stop at them.
     """
     with needing_full_install("opening a dataset"):
         from aoi.project.current import current
         from aoi.project.dataset import Dataset
+        from aoi.project.selecting import Selection, select
 
-    with current(Dataset.named(name, Path(project))) as now:
-        return tables_of(now)
-
-
-def tables_of(now: "Current") -> DatasetTables:
-    """The public view of a dataset that is open already."""
-    now.stop_on_errors()
-    images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-    results = now.results
-    predictions = (results or now.without_predictions).predictions
-    predicted = images["image"].isin(results.images["image"] if results else [])
+    selection, dataset = Selection(where, top, pick), Dataset.named(name, Path(project))
+    with current(dataset) as now:
+        now.stop_on_errors()
+        contents = select(now, selection)
     return DatasetTables(
-        name=now.dataset.name,
-        task=now.dataset.params.task,
-        classes=tuple(now.dataset.params.annotate.classes),
-        images=images.assign(predicted=predicted),
-        boxes=now.boxes,
-        predictions=predictions.reset_index(drop=True),
-        threshold=results.threshold if results else None,
+        name=dataset.name,
+        task=dataset.params.task,
+        classes=tuple(contents.classes),
+        images=contents.images.copy(),
+        boxes=contents.boxes.copy(),
+        predictions=contents.predictions.copy(),
+        threshold=contents.threshold,
+        _contents=contents,
     )

@@ -10,9 +10,11 @@ import click
 
 from aoi.commands.evaluate import names_option, threshold_option
 from aoi.commands.signals import asked_to_end, interruptible
+from aoi.commands.stats import selection_options
 from aoi.pipeline.errors import InputError
 
 if TYPE_CHECKING:
+    from aoi.pipeline.curation.picking import Method
     from aoi.project.review_session import ReviewSession
 
 _USUAL_PORT = 5151
@@ -39,6 +41,7 @@ _USUAL_PORT = 5151
 @names_option
 @threshold_option
 @click.option("--all-tiles", is_flag=True, help="Also show a large scan's tiles that hold nothing.")
+@selection_options
 def command(
     name: str | None,
     port: int | None,
@@ -49,16 +52,21 @@ def command(
     names: Path | None,
     threshold: float | None,
     all_tiles: bool,
+    where: str | None,
+    top: int | None,
+    pick: "Method",
 ) -> None:
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
     ended = asked_to_end()  # before the imports, which take seconds
     from aoi.project.dataset import Dataset, say
     from aoi.project.review_material import Choice
     from aoi.project.review_session import has_been_reviewed, review_session
+    from aoi.project.selecting import Selection
 
     has_file = predictions or (against and Path(against).exists())
     if (names or threshold is not None) and not has_file:
         raise click.UsageError("--names and --threshold are for a file of predictions")
+    choice = Choice(predictions, against, names, threshold, all_tiles, Selection(where, top, pick))
     dataset = Dataset.named(name)
     if pull and not has_been_reviewed(dataset):
         say("No new edits.")
@@ -68,7 +76,7 @@ def command(
         session.pull()  # also before opening: a crash may have left edits unsaved
         if listener and not ended.is_set():
             with interruptible(ended):
-                loaded = session.load(Choice(predictions, against, names, threshold, all_tiles))
+                loaded = session.load(choice)
                 say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
         if listener and not ended.is_set():
             try:

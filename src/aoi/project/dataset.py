@@ -95,6 +95,11 @@ class Dataset:
         return self.root / "data" / "corrections" / self.name
 
     @property
+    def handoffs(self) -> Path:
+        """The folder of the records of what was sent to annotation tools, which git versions."""
+        return self.root / "data" / "handoffs" / self.name
+
+    @property
     def derived(self) -> Path:
         """The folder of the stages' tables and tiles."""
         return self.root / "data" / "derived" / self.name

@@ -30,6 +30,7 @@ from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, Dataset, say
 from aoi.project.designs import settle_designs
 from aoi.project.ignored_files import refuse_ignored_files
+from aoi.project.importing import refuse_returned_labels
 from aoi.project.incoming import link_together, new_files
 from aoi.stages.split import describe_likeness
 
@@ -107,6 +108,7 @@ def _add(
     earlier = set(files.walk(dataset.raw)) if known and dataset.raw.exists() else set()
     with _scratch(root) as scratch:
         new = new_files(source, dataset.raw, into, scratch / "unpacked")
+        refuse_returned_labels(dataset, new.items())
         view = link_together(dataset.raw, new, scratch / "view")
         with _naming(view, source):
             if known is None:

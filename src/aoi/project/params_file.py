@@ -126,8 +126,7 @@ def editing_yaml() -> YAML:
 
 def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
     """Store every setting of `params`, and keep the file's comments and order."""
-    yaml = editing_yaml()
-    content = yaml.load(_read(root))
+    content = editing_yaml().load(_read(root))
     content["datasets"].fa.set_block_style()
     if _is_shared(content["datasets"].get(name)):  # editing it would change another dataset too
         content["datasets"][name] = {}
@@ -139,8 +138,20 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
             )
         else:
             entry[section] = values
-    text = io.StringIO()
-    yaml.dump(content, text)
+    _write(root, content)
+
+
+def remove_dataset(root: Path, name: str) -> None:
+    """Delete a dataset's entry, and keep the file's comments and order."""
+    content = editing_yaml().load(_read(root))
+    del content["datasets"][name]
+    if not content["datasets"]:
+        content["datasets"] = {}
+    _write(root, content)
+
+
+def _write(root: Path, content: object) -> None:
+    editing_yaml().dump(content, text := io.StringIO())
     files.write_edited(root / FILE, text.getvalue())
 
 

@@ -1,6 +1,6 @@
 """Gathers what a review shows: the dataset as it is now, with the predictions asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aoi.pipeline import tables
@@ -16,6 +16,7 @@ from aoi.project.current import Current
 from aoi.project.dataset import say
 from aoi.project.dvc_store import DvcStore
 from aoi.project.revisions import WORKSPACE, Revision
+from aoi.project.selecting import Selection, contents_of, select
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Choice:
     names: Path | None = None
     threshold: float | None = None
     all_tiles: bool = False
+    selection: Selection = field(default_factory=Selection)
 
 
 def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
@@ -43,11 +45,17 @@ def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
     if choice.predictions:
         file = PredictionFile(choice.predictions, choice.names, choice.threshold)
         results = read_file(file, now.without_predictions, dataset.params, dataset.raw).results
-    images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
+    contents = contents_of(now, results)
+    images = select(now, choice.selection, contents).images.drop(columns="predicted")
+    if not choice.selection.is_everything:
+        if images.empty:
+            raise InputError(f"no {'unlabelled ' if choice.selection.top else ''}image is selected")
+        synthetic = synthetic[:0]
     material = Material(
         task=dataset.task,
         classes=dataset.params.annotate.classes,
         images=images.merge(alignments[["image", "warp"]], on="image"),
+        hashes=dict(zip(now.images["image"], now.images["hash"])),
         boxes=now.boxes,
         tiles=tiles,
         synthetic=synthetic,

@@ -9,7 +9,13 @@ from aoi.pipeline.classes import class_key
 from aoi.pipeline.inference.detections import MIN_SCORE, Detections
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.tasks.defects.copper.flaw import Flaw
-from aoi.pipeline.tasks.defects.kinds import MISSING_COPPER, OVER_ETCH, UNDER_ETCH, UNEXPLAINED
+from aoi.pipeline.tasks.defects.kinds import (
+    MISSING_COPPER,
+    OVER_ETCH,
+    UNDER_ETCH,
+    UNEXPLAINED,
+    learnt_classes,
+)
 from aoi.pipeline.tasks.defects.learnt_tone import Tone
 
 # By change: its name where copper is lost, and where it is gained.
@@ -35,7 +41,7 @@ def as_findings(
 
     Each score reaches the threshold, and grows with the flaw's area.
     """
-    own = {class_key(name): name for name in manifest.classes}
+    own = {class_key(name): name for name in manifest.classes} | learnt_classes(manifest)
     names = [
         _NAMES[flaw.change][flaw.brighter == (tone == "bright")] if tone else UNEXPLAINED
         for flaw in flaws

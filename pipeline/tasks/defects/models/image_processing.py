@@ -7,9 +7,8 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.params import AnnotateParams
 from aoi.pipeline.scans.windows import Planes
-from aoi.pipeline.tasks.defects.kinds import classes_by_kind
+from aoi.pipeline.tasks.defects.kinds import classes_by_kind, learnt_classes
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 
@@ -40,9 +39,7 @@ class BlobClassifier:
         self._bright_copper = manifest.settings["bright_copper"]
         self._margin = manifest.settings["box_margin"]
         self._classes = len(manifest.classes)
-        # A model folder that does not list them has the classes under their usual names.
-        usual = classes_by_kind(AnnotateParams(classes=manifest.classes))
-        named = manifest.settings.get("classes", usual)
+        named = learnt_classes(manifest)
         self._numbers = {kind: manifest.classes.index(name) for kind, name in named.items()}
         kinds = [kind for names in _RULES.values() for kind in names]
         if not manifest.tile.bilevel or any(kind not in self._numbers for kind in kinds):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.models.cascade.runner import CascadeRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig
@@ -29,7 +30,8 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     from aoi.pipeline.training.network_model import train_network
 
     config = PRESETS[context.params.train.preset].changed_by(context.params.train)
-    return train_network(context, Cascade, config, {"views": config.views})
+    settings = {"views": config.views, "classes": classes_by_kind(context.params.annotate)}
+    return train_network(context, Cascade, config, settings)
 
 
 MODEL = Model(train, CascadeRunner)

@@ -7,6 +7,7 @@ docs/papers.md lists what the paper leaves open, and our choices.
 import math
 from dataclasses import dataclass, replace
 
+from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.models.gpp.runner import GppRunner
 from aoi.pipeline.tasks.defects.params import DefectParams, DefectTraining
 from aoi.pipeline.training.config import TrainConfig
@@ -57,7 +58,8 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     from aoi.pipeline.training.network_model import train_network
 
     config = config_for(context.params.train, len(context.samples))
-    return train_network(context, GppDetector, config, {})
+    settings = {"classes": classes_by_kind(context.params.annotate)}
+    return train_network(context, GppDetector, config, settings)
 
 
 MODEL = Model(train, GppRunner)

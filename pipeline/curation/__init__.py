@@ -1,0 +1,1 @@
+"""Counting and selecting images, and sending them to an annotation tool and back."""

@@ -1,0 +1,72 @@
+"""Active learning: picks the unlabelled images that are most worth labelling."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from aoi.pipeline import files
+from aoi.pipeline.curation.contents import Contents
+from aoi.pipeline.evaluation.thresholds import uncertainty
+
+Method = Literal["flagged", "uncertain", "random"]
+# Set by hand.
+_FLAGGED = 0.5  # of the threshold, from which a score shows that the model sees something
+_CANDIDATES_PER_PICK = 20  # only so many of the most uncertain images are compared with each other
+_LEAST_UNCERTAINTY = 0.01  # so that images which the model is sure of are still told apart by looks
+
+
+def pick_at_random(contents: Contents, count: int, seed: int = 0) -> pd.DataFrame:
+    """`count` rows of `contents.images`. The draw depends on each image's content and `seed`."""
+    images = contents.images.drop_duplicates("hash")
+    draws = [files.hash_values(seed, image_hash) for image_hash in images["hash"]]
+    return images.iloc[np.argsort(draws)[:count]]
+
+
+def pick_flagged(contents: Contents, count: int, seed: int = 0) -> pd.DataFrame:
+    """As `pick_at_random`, but the images in which the model sees nothing come last."""
+    images, scores = pick_at_random(contents, len(contents.images), seed), contents.predictions
+    flagged = scores.loc[scores["score"] >= _FLAGGED * (contents.threshold or 0), "image"]
+    is_blank = images["predicted"] & ~images["image"].isin(flagged)
+    return images.iloc[np.argsort(is_blank, kind="stable")[:count]]
+
+
+def pick_uncertain(contents: Contents, count: int, thumbnails: Mapping[str, bytes]) -> pd.DataFrame:
+    """`count` rows of `contents.images` that are uncertain and unlike each other, best first.
+
+    This is greedy k-centre selection (farthest-first traversal), with each distance weighted by
+    the image's uncertainty: the sum over its predicted boxes. `thumbnails` has each image's
+    column `look` of the table `alignments`.
+    """
+    images = contents.images.drop_duplicates("hash")
+    if images.empty:
+        return images
+    boxes = contents.best_predictions
+    boxes = boxes.assign(doubt=uncertainty(boxes["score"].to_numpy(), contents.threshold or 0))
+    by_class = boxes.groupby(["image", "label"])["doubt"].sum().unstack(fill_value=0)
+    doubts = by_class.reindex(images["image"], fill_value=0).to_numpy(np.float32)
+    weights = doubts.sum(1) + _LEAST_UNCERTAINTY
+    # Ties go by hash, so that the candidates of a model without doubts are not just the first days.
+    candidates = np.lexsort((images["hash"], -weights))[: count * _CANDIDATES_PER_PICK]
+    images, weights = images.iloc[candidates], weights[candidates]
+    looks = np.array([np.frombuffer(thumbnails[i], np.float16) for i in images["image"]], "f4")
+    features = np.hstack([_unit_rows(looks - looks.mean(0)), _unit_rows(doubts[candidates])])
+    return images.iloc[_farthest_first(features, weights, count)]
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
+def _farthest_first(features: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    """Row numbers of `features`, (n, d): the first, then each time the farthest by weight."""
+    squares, nearest = (features**2).sum(1), np.full(len(features), np.inf)
+    picked = [0]
+    while len(picked) < min(count, len(features)):
+        last = picked[-1]
+        distances = np.sqrt(np.maximum(squares + squares[last] - 2 * features @ features[last], 0))
+        nearest = np.minimum(nearest, distances)
+        nearest[last] = -1
+        picked.append(int(np.argmax(weights * nearest)))
+    return picked
