@@ -52,7 +52,7 @@ def annotate(
             fixed = corrected[image] = CorrectedImage(row, boxes, fixes[image], params)
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += [conflict.finding for conflict in fixed.conflicts]
-        if verdict is None and (tagged := raw.verdicts.get(image)):  # as if a manifest gave it
+        if verdict is None and (tagged := raw.tagged.get(image)):  # as if a manifest gave it
             settled = task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
         else:
             settled = task.labelling.settle(row, boxes, verdict)

@@ -33,7 +33,7 @@ class RawLabels:
 
     boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
     ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.Placed`
-    verdicts: dict[str, str] = field(default_factory=dict)  # those that tags give
+    tagged: dict[str, str] = field(default_factory=dict)  # the verdicts that tags give
     sources: dict[str, str] = field(default_factory=dict)
     formats: Counter[str] = field(default_factory=Counter)
     respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
@@ -68,8 +68,8 @@ def read_tags(listing: Listing, images: Sequence[ImageRow], params: AnnotatePara
     """Read only the verdicts that tags give, for a task without boxes. It has no findings."""
     tagging = [path for path in listing.others if path.lower().endswith((".json", ".xml"))]
     read = read_labels(replace(listing, others=tagging), images, params, open_classes=True)
-    sources = {image: read.sources[image] for image in read.verdicts}
-    return RawLabels(verdicts=read.verdicts, sources=sources)
+    sources = {image: read.sources[image] for image in read.tagged}
+    return RawLabels(tagged=read.tagged, sources=sources)
 
 
 class _Reader:
@@ -205,8 +205,8 @@ class _Reader:
             cause = f"marks {regions} as difficult, crowd or ignored, to be left out"
             report("note", "ignored-region", cause, entry.line)
         if verdict := verdict_of(entry.tags):
-            earlier = labels.verdicts.get(image)
-            labels.verdicts[image] = "defective" if earlier == "defective" else verdict
+            earlier = labels.tagged.get(image)
+            labels.tagged[image] = "defective" if earlier == "defective" else verdict
         if not boxes and (ignored or entry.tags):  # it is not known to be free of objects
             labels.sources.setdefault(image, path)
         elif not entry.shapes and entry.doubt:

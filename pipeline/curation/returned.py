@@ -52,7 +52,7 @@ def read_returned(
     times = {source: _time_of(folder / source) for source in set(labels.sources.values())}
     returned = {}
     for name, source in labels.sources.items():
-        boxes, tagged = labels.boxes.get(name, {}).values(), labels.verdicts.get(name)
+        boxes, tagged = labels.boxes.get(name, {}).values(), labels.tagged.get(name)
         present = {box.label for box in boxes}
         real, fault = [box for box in boxes if box.label not in MARKERS], None
         if name in labels.ignored:
