@@ -112,7 +112,7 @@ class _Reader:
         numbering, is_template = partial(self._numbering, path), partial(self._is_template, path)
         document = Document(path, content, self._params, numbering, is_template)
         name = self._format_of(document, suffix)
-        if name is None and "split" in document.stem.casefold():  # the stage `ingest` reads it
+        if name is None and "split" in document.stem.casefold():  # the stage `ingest` read it
             return self._report(path, "note", "unused-file", "holds no labels", None)
         if name is None:
             return self._report(path, "warning", "unused-file", "is in no known label format", None)

@@ -39,7 +39,12 @@ def _place(folder: str) -> tuple[str, ...]:
 
 
 def _essence(name: str) -> str:
-    """A folder's name without a word for its kind of file: `lot1_labels` gives `lot1`."""
+    """What the folders of images and of their labels share: `lot1_labels` gives `lot1`.
+
+    Spellings of one split are alike too: `valid` and `anns_val` both give `val`.
+    """
+    if (named := split_in(name)) and named.is_plain:
+        return "-".join([named.split, *re.findall(r"\d+", name)])
     return _KIND_AFFIX.sub("", name)
 
 

@@ -134,12 +134,12 @@ class _Search:
         """Give `split` to the images that the text file `path` lists."""
         if split is None:
             cause = "lists images, but its name is no split; it is not used"
-            return self.findings.append(Finding("warning", "unused-file", path, cause))
+            return self.findings.append(Finding("warning", UNUSED_SPLIT, path, cause))
         try:
-            text = parsing.load(f"{self._listing.root}/{path}", "txt")
+            mentions = [*split_sources.in_list(parsing.load(f"{self._listing.root}/{path}", "txt"))]
         except (InputError, OSError) as error:
             return self.findings.append(Finding.of_error("split-list", path, error))
-        for mention in split_sources.in_list(text):
+        for mention in mentions:
             try:
                 if image := self._find(mention, path):
                     self._record(image, split, path, mention.line)

@@ -40,6 +40,7 @@ _STRAY = re.compile(
     re.IGNORECASE,
 )
 _SPLIT_LIST = re.compile(r"train|val|valid|validation|trainval|test", re.IGNORECASE)
+_LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv")
 _LIST_START = 4096  # characters that are read to tell a list of images from other text
 
 
@@ -123,7 +124,7 @@ def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
             listing.manifests.append(path)
         elif lower in _SPREADSHEETS and f"{stem_of(path)}.csv" not in paths:
             refuse(path, "is not read; save it as manifest.csv")
-        elif lower.endswith(".txt") and _lists_images(root, path, image_names):
+        elif lower.endswith(_LIST_SUFFIXES) and _lists_images(root, path, image_names):
             listing.split_lists.append(path)
         elif "." not in name and (root / path).is_dir():
             refuse(path, "is a link to a folder, which DVC does not follow; copy the folder in")
@@ -146,7 +147,10 @@ def _lists_images(root: Path, path: str, image_names: set[str]) -> bool:
     name = stem_of(path.rpartition("/")[2])
     if name in image_names:
         return False
-    if _SPLIT_LIST.fullmatch(name):
+    is_table = path.lower().endswith(".csv")  # which is a list only if it has no header
+    if is_table and not split_in(name):
+        return False
+    if _SPLIT_LIST.fullmatch(name) and not is_table:
         return True
     try:
         with open(root / path, encoding="utf-8-sig", errors="replace") as file:

@@ -8,22 +8,23 @@ from collections.abc import Collection, Iterable, Sequence
 from aoi.pipeline.errors import Finding, counted
 
 MASK = "mask"  # the name of the check
-# The names that VOC, CVAT and LabelMe give to such pictures.
+# The names that VOC, CVAT, LabelMe, Ultralytics and Label Studio give to such pictures.
 _OF_A_TOOL = re.compile(
     r"(^|/)(Segmentation(Class|Object)\w*|\w*Visuali[sz]ation)/|_json/label(_viz)?\.png$"
-    r"|(^|/)(train|val|test)_batch\d+(_labels|_pred)?\.jpg$"
+    r"|(^|/)(train|val|test)_batch\d+(_labels|_pred)?\.jpg$|(^|/)task-\d+-annotation-\d+-by-[^/]*\.png$"
 )
 # A picture in such a folder is derived from any image of the same name.
 _FOLDER = re.compile(
     r"(\w+[-_ ])?(masks|ground[-_ ]?truths?|segmentations?|visuali[sz]ations?|overlays|previews)"
-    r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs)"
+    r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs)|\w+annot"
 )
 # These may also name a kind of defect or a lot, so the image must lie in the matching folder.
 _LOOSE_FOLDER = re.compile(
-    r"mask|gts?|seg|labels?|annotations?|annotated|vis|viz|visual|overlay|preview|rotation_vis"
+    r"mask|gts?|seg|labels?|annotations?|annotated|vis|viz|visual|overlay|preview|results?"
+    r"|pred(ict(ion)?)?s?\d*"
 )
 _IMAGE_FOLDER = re.compile(r"(jpeg)?(image|img|scan|photo|picture|frame)s?|raw|rgb|originals?")
-_ENDING = re.compile(r"[-_. ](mask|gt|label|seg|vis|viz|overlay|annotated)$")
+_ENDING = re.compile(r"[-_. ](mask|gt|label|seg|vis|viz|overlay|annotated|pred)$")
 
 
 def find_masks(images: Sequence[str]) -> set[str]:

@@ -15,7 +15,7 @@ _WORDS = {
 _LOOSE_WORDS = {**dict.fromkeys(("dev", "eval", "evaluation"), "val"), "tests": "test"}
 _FILLER = (
     r"(?:image|img|photo|picture|pic|scan|frame|sample|label|annotation|instance|file|list|name"
-    r"|dataset|set|subset|split)s?|data|obj|autosplit|coco|voc|yolo|xml|json|txt|anns?|dir"
+    r"|dataset|set|subset|split)s?|data|obj|autosplit|coco|voc|yolo|xml|json|txt|anns?|gt|dir"
 )
 _IS_FILLER = re.compile(_FILLER).fullmatch
 _WORD = re.compile(rf"(?:{_FILLER})?({'|'.join(_WORDS | _LOOSE_WORDS)})(?:{_FILLER})?")

@@ -12,8 +12,10 @@ from aoi.pipeline.catalog import csv_io
 from aoi.pipeline.catalog.finder import path_in_url
 from aoi.pipeline.catalog.listing import IMAGE_REFERENCE
 from aoi.pipeline.catalog.split_names import split_in
+from aoi.pipeline.errors import LineError
 
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase", "usage")
+_BOX = re.compile(r"([\s,;]+-?[\d.]+){4}")
 _VOC_PRESENCE = re.compile(r"\s-?[01]$")  # ends each line of VOC's lists for one class
 
 
@@ -27,13 +29,18 @@ class Mention(NamedTuple):
 
 
 def in_list(text: str) -> Iterator[Mention]:
-    """The image on each line. It may be in quotes, and its label file or class may follow it."""
+    """The image on each line. It may be in quotes, and its label file or class may follow it.
+
+    Raises LineError at a line that has boxes, which would otherwise be lost.
+    """
     for number, line in enumerate(text.splitlines(), 1):
         line = line.strip()
         if pair := deeppcb.listed_image(line):
             yield Mention((pair.strip(),), line=number, deeppcb_names=True)
         elif line:
             start = IMAGE_REFERENCE.match(line)
+            if start and _BOX.match(line, start.end()):
+                raise LineError(number, "has boxes after the image's name, in no known format")
             bare = start[0] if start else _VOC_PRESENCE.sub("", line)
             names = dict.fromkeys((bare.strip(" \t\"'"), line))
             yield Mention(tuple(names)[:: 1 if start else -1], line=number)
@@ -63,7 +70,8 @@ def in_cvat(root: Any) -> Iterator[Mention]:
 
 def in_csv(text: str) -> Iterator[Mention]:
     """The images in a table, with the split in a column such as `split` or `subset`."""
-    table = csv_io.read_csv(text, ["image"], ("image", *SPLIT_COLUMNS), csv_io.IMAGE_COLUMN)
+    aliases = csv_io.IMAGE_COLUMN | dict.fromkeys(("imageid", "img", "name", "id"), "image")
+    table = csv_io.read_csv(text, ["image"], ("image", *SPLIT_COLUMNS), aliases)
     if table is None:
         return
     column = split_column(table)

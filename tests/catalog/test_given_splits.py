@@ -69,6 +69,8 @@ LAYOUTS = {
     ),
     "label folders": (FLAT, {f"labels/{s}/{n[7:-4]}.txt": "" for n, s in zip(FLAT, SPLITS)}),
     "lists": (FLAT, each("{}_list.txt", "# by hand\r\n./images/{}\r\n".format)),
+    "lists as csv": (FLAT, each("{}.csv", "{}\n".format)),
+    "lists of ids": (FLAT, each("{}.csv", lambda name: f"image_id\n{name[:-4]}")),
     "lists of darknet": (FLAT, each("2026_{}.txt", "/home/x/images/{}".format)),
     "lists of paddle": (FLAT, each("{}.txt", "images/{} ann/x.xml".format)),
     "lists with classes": (FLAT, each("{}.txt", "images/{}\t0".format)),
@@ -106,6 +108,7 @@ def test_a_split_is_found_wherever_it_is_given(tmp_path, layout):
         (FLAT, {"data.yaml": "val: gone/images/val"}, "warning", "names gone/images/val for val"),
         (FLAT, {"fold1.txt": "images/b.png"}, "warning", "its name is no split"),
         (FLAT, {"test.json": coco("b.png"), "train.txt": "b"}, "error", "but also for train"),
+        (FLAT, {"train.txt": "b.png 1,1,9,9,0"}, "error", "has boxes"),
         (FLAT, {"test.txt": "b.png\nd.png"}, "error", "image d.png is not in the folder"),
     ],
 )
@@ -119,10 +122,11 @@ def test_words_that_only_contain_a_split_are_none(tmp_path):
     assert {row["given_split"] for row in catalog(tmp_path, images).rows} == {None}
 
 
-def test_labels_in_a_twin_folder_reach_their_own_split(tmp_path):
-    contents = {f"{split}_imgs/a.png": (99, 99) for split in ("train", "test")}
-    folder = Folder(tmp_path, contents | {"test_labels/a.txt": "1 1 9 9 1"})
-    assert [box[0] for box in folder.boxes] == ["test_imgs/a.png"]
+@pytest.mark.parametrize("labels", ["valid_labels", "anns_val", "labels/Validation"])
+def test_labels_in_a_twin_folder_reach_their_own_split(tmp_path, labels):
+    contents = {f"{split}_imgs/a.png": (99, 99) for split in ("train", "valid")}
+    folder = Folder(tmp_path, contents | {f"{labels}/a.txt": "1 1 9 9 1"})
+    assert [box[0] for box in folder.boxes] == ["valid_imgs/a.png"]
 
 
 @pytest.mark.parametrize(

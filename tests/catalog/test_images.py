@@ -131,6 +131,8 @@ def test_groups_that_differ_in_case_or_spacing_take_the_oldest_spelling(tmp_path
         ("boards/0.jpg", "Masks/0.png"),
         ("lot1/images/0.jpg", "lot1/labels/0.png"),
         ("0.jpg", "0_GT.png"),
+        ("images/0.jpg", "results/0.jpg"),
+        ("0.jpg", "task-1-annotation-2-by-3-tag-open-0.png"),
         ("JPEGImages/0.jpg", "SegmentationClassPNG/0.png"),
         ("JPEGImages/0.jpg", "Visualization/0.jpg"),
         ("0.jpg", "0_json/label_viz.png"),

@@ -79,6 +79,12 @@ def test_nothing_is_copied_or_written_if_a_file_is_bad(plant, tmp_path, message)
     assert not (plant.root / "data").exists() and not params_file.read_datasets(plant.root)
 
 
+def test_a_run_names_a_file_whose_name_is_not_utf8(plant, tmp_path):
+    add(plant, put(tmp_path, "a.png", picture(0)))
+    put(plant.raw, os.fsdecode(b"caf\xe9.log"), "")
+    assert r"caf\xe9.log" in plant.aoi("stage", "check", "line", status=2).stderr
+
+
 def test_a_bad_file_can_be_excluded_or_forced_in_and_bars_no_later_file(plant, tmp_path):
     source = folder(tmp_path / "in", {"a.png": picture(0)} | BAD["b.txt:1"])
     assert "b.txt:1" in add(plant, source, "--force", status=1).stderr

@@ -1,5 +1,8 @@
 """Everything that must hold before a run, so that the run loses nothing."""
 
+from aoi.pipeline import files
+from aoi.pipeline.catalog.listing import check_name
+from aoi.pipeline.errors import raise_errors
 from aoi.project import git_setup, merging, outputs, raw_guard
 from aoi.project.dataset import Dataset, say
 from aoi.project.ignored_files import refuse_ignored_files
@@ -8,6 +11,8 @@ from aoi.project.ignored_files import refuse_ignored_files
 def verify(dataset: Dataset) -> None:
     """Raise InputError if a run would use data that is not versioned, or delete a user's file."""
     git_setup.renew_if_outdated(dataset.root)
+    if dataset.raw.is_dir():  # DVC would fail at such a name, and not say which it is
+        raise_errors(filter(None, map(check_name, files.walk(dataset.raw))), dataset.raw)
     raw_guard.verify(dataset)
     refuse_ignored_files(dataset)
     outputs.refuse_own_files(dataset)
