@@ -89,6 +89,11 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return sizes(boxes).prod(axis=-1)
 
 
+def grown(boxes: np.ndarray, margin: float) -> np.ndarray:
+    """The boxes with `margin` px more on each side."""
+    return boxes + np.array([-1, -1, 1, 1]) * margin
+
+
 def around(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Boxes of a given width and height around given centres."""
     return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)

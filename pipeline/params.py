@@ -36,6 +36,7 @@ def _check_path_pattern(text: str) -> str:
     return text
 
 
+TileEncoding = Literal["exact", "bilevel", "jpeg"]
 Day = Annotated[str, AfterValidator(check_day)]
 PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
 
@@ -71,6 +72,11 @@ class TileParams(Section):
     def bilevel(self) -> bool:
         """Whether tiles have only black and white."""
         return False
+
+    @property
+    def encoding(self) -> TileEncoding:
+        """How the tiles of images are stored."""
+        return "bilevel" if self.bilevel else "exact"
 
     @property
     def identity(self) -> JsonObject:

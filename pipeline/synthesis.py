@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from aoi.pipeline.boxes import Box
-from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.params import DatasetParams, TileEncoding
 from aoi.pipeline.prefetch import prefetch_map
 from aoi.pipeline.rows import SyntheticRow, TileBox
 from aoi.pipeline.samples import Sample
@@ -49,11 +49,11 @@ def generate(
 
 
 def store_samples(
-    samples: Iterator[SyntheticSample], folder: Path, bilevel: bool
+    samples: Iterator[SyntheticSample], folder: Path, encoding: TileEncoding
 ) -> list[SyntheticRow]:
     """Write the pixels to shards in `folder`, and return the rows of the `synthetic` table."""
     with ShardWriter(folder) as scans, ShardWriter(folder) as templates:
-        writer = PairWriter(scans, templates, bilevel)
+        writer = PairWriter(scans, templates, encoding)
         stored = [(s.source, s.method, s.boxes, writer.add(s.planes)) for s in samples]
         scan_shard, template_shard = scans.publish("scans"), templates.publish("templates")
     return [

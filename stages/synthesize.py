@@ -20,7 +20,7 @@ def run(dataset: Dataset) -> None:
     samples = dataset.task.synthesis(real, store, dataset.params, dataset.cores)
     with files.atomic(dataset.derived / "synthetic") as folder:
         folder.mkdir()
-        rows = store_samples(samples, folder, dataset.params.tile.bilevel)
+        rows = store_samples(samples, folder, dataset.params.tile.encoding)
     dataset.write(rows, tables.SYNTHETIC)
     made = Counter(box["label"] for row in rows for box in row["boxes"] if box["painted"])
     # Every class is listed, so that one which synthesis cannot serve shows.

@@ -30,6 +30,10 @@ class Reviewing:
         """The samples of the image that has these tiles."""
         return [Place(Window.whole([Window.of_tile(tile) for tile in tiles]))]
 
+    def suffix_for(self, planes: Planes) -> str:
+        """The ending of the picture files of a dataset that has tiles like these."""
+        return self.picture_suffix
+
     def picture(self, planes: Planes) -> bytes:
         """The content of a sample's picture file."""
         return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()

@@ -232,9 +232,10 @@ class ReviewStore:
         """Give each sample its `filepath`, named by content, and draw the pictures that are new."""
         self._media.mkdir(parents=True, exist_ok=True)
         windows = {}
+        suffix = reviewing.suffix_for(pixels.read_window(samples[0].window)) if samples else ""
         for sample in samples:
             name = files.hash_values([(p["scan"], p["template"]) for p in sample.window.parts])
-            path = self._media / (name + reviewing.picture_suffix)
+            path = self._media / (name + suffix)
             sample.document["filepath"], windows[path] = str(path), sample.window
 
         def draw(path: Path) -> None:

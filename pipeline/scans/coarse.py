@@ -9,13 +9,17 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import cv2
 import numpy as np
 
+Search = Literal["square", "spectral", "exhaustive"]
+
 # Set by hand.
 _SEARCH_SIDE = 112  # px of the thumbnails on which every candidate is tried
 _REFINE_SIDE = 384  # px of those on which the best are refined
+_SQUARE_REFINE_SIDE = 224
 _SCALES = (1.0, 0.965, 1.036)
 _ANGLE_BINS = 360  # in 180 degrees
 _EXHAUSTIVE_STEP = 2.0  # degrees
@@ -46,21 +50,31 @@ class Pose:
         return bool(np.linalg.det(self.affine[:, :2]) < 0)
 
 
-def find_poses(scan: np.ndarray, template: np.ndarray, *, exhaustive: bool = False) -> list[Pose]:
+def find_poses(scan: np.ndarray, template: np.ndarray, search: Search = "spectral") -> list[Pose]:
     """Return the likeliest poses, best first, for two grey overviews within 5% of one scale.
 
-    Rotations come from the Fourier spectra. `exhaustive` tries one every 2 degrees instead.
+    `square` tries only the quarter turns, `spectral` the rotations that the Fourier spectra
+    suggest, and `exhaustive` one every 2 degrees.
     """
-    smaller, larger = (_Thumbnails(scan, template, side) for side in (_SEARCH_SIDE, _REFINE_SIDE))
+    sides = _SEARCH_SIDE, _SQUARE_REFINE_SIDE if search == "square" else _REFINE_SIDE
+    smaller, larger = (_Thumbnails(scan, template, side) for side in sides)
+    exhaustive = search == "exhaustive"
+
+    def angles(mirrored: bool) -> Iterable[float]:
+        if search == "spectral":
+            return larger.likely_angles(mirrored)
+        return np.arange(0, 360, _EXHAUSTIVE_STEP if exhaustive else 90)
+
     poses = [
         smaller.find_translation(_linear_map(angle, scale, mirrored))
         for mirrored in (False, True)
-        for angle in (
-            np.arange(0, 360, _EXHAUSTIVE_STEP) if exhaustive else larger.likely_angles(mirrored)
-        )
-        for scale in _SCALES
+        for angle in angles(mirrored)
+        for scale in ((1,) if search == "square" else _SCALES)
     ]
-    finalists = [smaller.refine(pose) for pose in _distinct(poses)[:_FINALISTS]]
+    poses = _distinct(poses)[:_FINALISTS]
+    if search == "square":
+        poses = [pose for pose in poses if pose.score >= _MIN_RELATIVE_SCORE * poses[0].score]
+    finalists = [smaller.refine(pose) for pose in poses]
     # The last step is slow, so poses that are far behind are left to the exhaustive search.
     min_score = 0 if exhaustive else _MIN_RELATIVE_SCORE * max(pose.score for pose in finalists)
     return _distinct(

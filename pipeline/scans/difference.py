@@ -4,6 +4,12 @@ import cv2
 import numpy as np
 
 _MIN_DIFFERENCE = 24  # grey levels, set by hand
+CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+def square(side: int) -> np.ndarray:
+    """A square structuring element."""
+    return np.ones((side, side), np.uint8)
 
 
 def difference(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
@@ -13,18 +19,18 @@ def difference(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     remove hairlines too, so `hairlines` looks for those.
     """
     differs = cv2.threshold(cv2.absdiff(scan, template), _MIN_DIFFERENCE, 255, cv2.THRESH_BINARY)[1]
-    return cv2.erode(differs, np.ones((2, 2), np.uint8))
+    return cv2.erode(differs, square(2))
 
 
 def without_hairlines(mask: np.ndarray) -> np.ndarray:
     """The parts of a mask that a 2 x 2 block fits into."""
-    block = np.ones((2, 2), np.uint8)
+    block = square(2)
     return cv2.dilate(cv2.erode(mask, block), block, anchor=(0, 0))
 
 
 def hairlines(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Where two bilevel images differ, away from the template's edges, by more than a speck."""
-    edges = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    edges = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(3))
     differs = scan ^ template
     if not cv2.hasNonZero(inside := differs & ~edges):
         return inside

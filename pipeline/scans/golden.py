@@ -1,6 +1,6 @@
 """Builds a golden image from unlabelled scans of one design, as their median."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.pairs import AlignedScan
-from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.scans.pairs import Aligned, AlignedScan
+from aoi.pipeline.scans.photos import AlignedPhoto, PhotoTemplate, is_colour_photo
+from aoi.pipeline.scans.raster import read_colour, read_raster
 from aoi.pipeline.scans.template import read_template
 
 FEWEST_SCANS, MOST_SCANS = 3, 25
@@ -29,17 +30,26 @@ def golden_image(scans: Sequence[Path]) -> np.ndarray:
             raise InputError(f"{scan} repeats {first_with[content]}, whose defects would then stay")
         first_with[content] = scan
     with _naming(scans[0]):
-        reference = read_template(scans[0])
+        align, shape = _aligner(scans[0])
     aligned = []
     for scan in scans:
         with _naming(scan):
-            aligned.append(AlignedScan(read_raster(scan), reference))
+            aligned.append(align(scan))
 
-    golden = np.empty(reference.size[::-1], np.uint8)
+    golden = np.empty(shape, np.uint8)
     for tiles in zip(*(each.tiles(_TILE, _OVERLAP, False, rate=False) for each in aligned)):
         x, y, right, bottom = tiles[0].box.tolist()
         golden[y:bottom, x:right] = np.median([tile.scan for tile in tiles], axis=0)
     return golden
+
+
+def _aligner(first: Path) -> tuple[Callable[[Path], Aligned], tuple[int, ...]]:
+    """What registers a scan to `first`, in colour if that has any, and the shape of its pixels."""
+    reference = read_template(first)
+    if not is_colour_photo(first):
+        return lambda scan: AlignedScan(read_raster(scan), reference), reference.size[::-1]
+    photo = PhotoTemplate(read_colour(first))
+    return lambda scan: AlignedPhoto(read_colour(scan), photo), photo.pixels.shape
 
 
 @contextmanager

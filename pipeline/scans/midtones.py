@@ -11,7 +11,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import difference, without_hairlines
+from aoi.pipeline.scans.difference import CROSS, difference, square, without_hairlines
 
 _BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in standard deviations of a Gaussian blur
 # Set by hand.
@@ -20,7 +20,6 @@ _LEAST_EDGE = 100  # px of edge in a tile, for its blur to be measured
 _LEAST_FILM = 3  # px
 _CHANCE = 1e-4  # that a tile's noise makes a film
 _SHAPES_PER_PIXEL = 7  # by which the number of 8-connected shapes grows with each pixel
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,14 @@ class Tones:
     @cached_property
     def blur(self) -> float:
         """The standard deviation, in px, of the Gaussian blur that would make edges so soft."""
-        edges = cv2.morphologyEx(self.binary, cv2.MORPH_GRADIENT, _square(1))
+        edges = cv2.morphologyEx(self.binary, cv2.MORPH_GRADIENT, square(3))
         length = cv2.countNonZero(edges) / 2
         if length < _LEAST_EDGE:
             return 0.0
         per_pixel = 1 / length / _BAND_PER_SIGMA
         if (at_most := cv2.countNonZero(self.midtones) * per_pixel) < SHARP:
             return at_most
-        return cv2.countNonZero(self.midtones & cv2.dilate(edges, _square(2))) * per_pixel
+        return cv2.countNonZero(self.midtones & cv2.dilate(edges, square(5))) * per_pixel
 
     def with_films(self, drawn: np.ndarray, drawn_midtones: Callable[[], np.ndarray]) -> np.ndarray:
         """`binary`, with each patch of midtones that no edge explains turned into a difference.
@@ -59,19 +58,20 @@ class Tones:
         if _most_in_a_block(off_tone) < _LEAST_FILM:
             return self.binary
         # What the template has too, or blurs into, is no film. Nor is the rim of a solid defect.
-        thin = [cv2.morphologyEx(t, cv2.MORPH_TOPHAT, _CROSS) for t in (drawn, ~drawn)]
+        thin = [cv2.morphologyEx(t, cv2.MORPH_TOPHAT, CROSS) for t in (drawn, ~drawn)]
         known = thin[0] | thin[1] | difference(self.binary, drawn)
-        off_tone &= ~cv2.dilate(cv2.dilate(known, _square(1)) | drawn_midtones(), _square(1))
+        off_tone &= ~cv2.dilate(cv2.dilate(known, square(3)) | drawn_midtones(), square(3))
         seeds = self.midtones & _without_noise(off_tone)
         darker, brighter = (
-            self.midtones & cv2.dilate(seeds & tone, _square(reach + 2)) for tone in (drawn, ~drawn)
+            self.midtones & cv2.dilate(seeds & tone, square(2 * reach + 5))
+            for tone in (drawn, ~drawn)
         )
         return (self.binary | brighter) & ~darker
 
 
 def _between(bright: np.ndarray, dark: np.ndarray, reach: int) -> np.ndarray:
     """The pixels that have both tones within `reach` px. Beyond the tile there may be either."""
-    near = [cv2.dilate(tone, _square(reach), borderValue=(255,)) for tone in (bright, dark)]
+    near = [cv2.dilate(tone, square(2 * reach + 1), borderValue=(255,)) for tone in (bright, dark)]
     return near[0] & near[1]
 
 
@@ -90,7 +90,3 @@ def _without_noise(mask: np.ndarray) -> np.ndarray:
 def _most_in_a_block(mask: np.ndarray) -> int:
     """The most pixels in any 3 x 3 block around one. That is quicker to find than an area."""
     return int((cv2.boxFilter(mask & 1, -1, (3, 3), normalize=False) & mask).max())
-
-
-def _square(reach: int) -> np.ndarray:
-    return np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)

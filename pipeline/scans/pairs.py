@@ -1,6 +1,7 @@
 """Registers a scan, and cuts it into tiles that match the template's pixel for pixel."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,24 +15,23 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import light
 from aoi.pipeline.scans.blas import single_threaded_blas
-from aoi.pipeline.scans.difference import difference, hairlines
+from aoi.pipeline.scans.difference import CROSS, difference, hairlines, square
 from aoi.pipeline.scans.midtones import SHARP, Tones
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template, read_template
 from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.scans.warp import Warp
 
 # A pair cut to one size and a few pixels out of line always misses a thin rim of the template.
 RIM = 8  # px, set by hand
 _MIN_EDGE_PIXELS = 50  # for a tile to have a quality; set by hand
 _BATCH = 8  # tiles
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_SQUARE = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
 class TilePair:
-    """One tile of a registered scan and the same tile of its template, (height, width) uint8.
+    """One tile of a registered scan and the same tile of its template, in grey or BGR bytes.
 
     `box` is xyxy in template px. Where the scan does not reach, `scan` repeats the template.
     """
@@ -52,25 +52,19 @@ def template_tile(template: Template, box: np.ndarray, binarise: bool) -> np.nda
     return _normalise(grey, x, y, template.levels, template, binarise)
 
 
-class AlignedScan:
-    """A scan registered to its template. Raises InputError if it cannot be registered.
+class Aligned(ABC):
+    """An image registered to its template.
 
-    `warp` maps the template to the scan, and `levels` are the grey levels of the scan's two tones.
-    `midtones` is the fraction of samples that lie clear of edges and have neither tone.
-    Within the boxes `ignored`, (n, 4) xyxy in template px, the tiles repeat the template.
+    `scan` is the image in grey, `warp` maps the template to it, and `levels` are the grey levels of
+    its two tones. `midtones` is the fraction of samples that lie clear of edges and have neither
+    tone. Within the boxes `ignored`, (n, 4) xyxy in template px, the tiles repeat the template.
     """
 
-    def __init__(self, scan: Raster, template: Template) -> None:
-        self.scan, self.template, self.ignored = scan, template, np.empty((0, 4), int)
-        with single_threaded_blas():
-            self.warp = register(scan, template)
-            u, v = self.warp.grid(*template.lattice)
-            covered = (u > 0) & (v > 0) & (u < scan.width - 1) & (v < scan.height - 1)
-            samples = scan.at(u + 0.5, v + 0.5)
-            usable = covered & template.flat
-            self.levels = light.fit_levels(template.size, samples, template.bright, usable)
-        # Away from edges a board has two tones. A third is blur, noise, dirt, or drawing on it.
-        self.midtones = float(np.mean(self.levels.is_between(samples) & usable))
+    levels: light.Levels
+    midtones: float
+
+    def __init__(self, scan: Raster, warp: Warp) -> None:
+        self.scan, self.warp, self.ignored = scan, warp, np.empty((0, 4), int)
 
     def tiles(
         self, side: int, overlap: int, binarise: bool, rate: bool = True
@@ -79,7 +73,7 @@ class AlignedScan:
 
         Neighbours share at least `overlap` px. `rate=False` saves the time of measuring `quality`.
         """
-        grid = tile_grid(self.template.size, side, overlap)
+        grid = tile_grid(self.warp.size, side, overlap)
         # OpenCV releases the GIL. A worker process is set to one thread, and stays there.
         with ThreadPoolExecutor(min(cv2.getNumThreads(), _BATCH)) as threads:
             map_tiles = threads.map if cv2.getNumThreads() > 1 and len(grid) > _BATCH else map
@@ -88,24 +82,62 @@ class AlignedScan:
                     partial(self._tile, binarise, rate), grid[start : start + _BATCH]
                 )
                 if start % (4 * _BATCH) == 0:
-                    self.scan.release()
-                    self.template.raster.release()
+                    self._release()
+
+    @abstractmethod
+    def _tile(self, binarise: bool, rate: bool, box: np.ndarray) -> TilePair: ...
+
+    def _release(self) -> None:
+        self.scan.release()
+
+    def _unseen_in(
+        self, box: np.ndarray, outside: np.ndarray | None
+    ) -> tuple[float, np.ndarray | None]:
+        """`TilePair.uncovered`, and a mask of the pixels that are `outside` the scan or ignored."""
+        (x, y), (width, height), ignored = box[:2].tolist(), self.warp.size, self._ignored_in(box)
+        if outside is None or not outside.any():
+            return 0.0, ignored
+        missed = outside if ignored is None else outside & ~ignored
+        within_rim = missed[max(RIM - y, 0) : height - RIM - y, max(RIM - x, 0) : width - RIM - x]
+        return float(within_rim.mean()), outside if ignored is None else outside | ignored
+
+    def _ignored_in(self, box: np.ndarray) -> np.ndarray | None:
+        """A boolean mask of a tile's pixels that are `ignored`. None if there is none."""
+        within = geometry.intersection(self.ignored, box)
+        within = within[geometry.areas(within) > 0] - np.tile(box[:2], 2)
+        if not len(within):
+            return None
+        mask = np.zeros(geometry.sizes(box)[::-1], bool)
+        for x1, y1, x2, y2 in within.astype(int).tolist():
+            mask[y1:y2, x1:x2] = True
+        return mask
+
+
+class AlignedScan(Aligned):
+    """A scan of two tones. Raises InputError if it cannot be registered."""
+
+    def __init__(self, scan: Raster, template: Template) -> None:
+        self.template = template
+        with single_threaded_blas():
+            super().__init__(scan, register(scan, template))
+            u, v = self.warp.grid(*template.lattice)
+            covered = (u > 0) & (v > 0) & (u < scan.width - 1) & (v < scan.height - 1)
+            samples = scan.at(u + 0.5, v + 0.5)
+            usable = covered & template.flat
+            self.levels = light.fit_levels(template.size, samples, template.bright, usable)
+        # Away from edges a board has two tones. A third is blur, noise, dirt, or drawing on it.
+        self.midtones = float(np.mean(self.levels.is_between(samples) & usable))
+
+    def _release(self) -> None:
+        super()._release()
+        self.template.raster.release()
 
     def _tile(self, binarise: bool, rate: bool, box: np.ndarray) -> TilePair:
-        (x, y, right, bottom), (width, height) = box.tolist(), self.template.size
+        x, y, right, bottom = box.tolist()
         with single_threaded_blas():
             grey, outside = self.warp.sample(self.scan, x, y, right - x, bottom - y)
         drawn = template_tile(self.template, box, True)
-        uncovered, unseen = 0.0, self._ignored_in(box)
-        if outside is not None and outside.any():
-            missed = outside if unseen is None else outside & ~unseen
-            within_rim = missed[
-                max(RIM - y, 0) : height - RIM - y, max(RIM - x, 0) : width - RIM - x
-            ]
-            uncovered, unseen = (
-                float(within_rim.mean()),
-                outside if unseen is None else outside | unseen,
-            )
+        uncovered, unseen = self._unseen_in(box, outside)
         seen, blur = self._binarise(grey, drawn, x, y, unseen)
         scan, golden = seen, drawn
         if not binarise:
@@ -117,7 +149,7 @@ class AlignedScan:
         differs = difference(scan, golden)
         if not cv2.hasNonZero(differs):
             differs = hairlines(seen, drawn)
-        quality = _edge_agreement(seen, drawn, unseen) if rate else None
+        quality = edge_agreement_of(seen, drawn, unseen) if rate else None
         return TilePair(box, scan, golden, quality, uncovered, differs, blur)
 
     def _binarise(
@@ -136,17 +168,6 @@ class AlignedScan:
             seen.midtones[unseen] = 0
         excess = seen.blur**2 - (template().blur ** 2 if seen.blur > SHARP else 0)
         return seen.with_films(drawn, lambda: template().midtones), max(excess, 0) ** 0.5
-
-    def _ignored_in(self, box: np.ndarray) -> np.ndarray | None:
-        """A boolean mask of a tile's pixels that are `ignored`. None if there is none."""
-        within = geometry.intersection(self.ignored, box)
-        within = within[geometry.areas(within) > 0] - np.tile(box[:2], 2)
-        if not len(within):
-            return None
-        mask = np.zeros(geometry.sizes(box)[::-1], bool)
-        for x1, y1, x2, y2 in within.astype(int).tolist():
-            mask[y1:y2, x1:x2] = True
-        return mask
 
 
 def align_files(scan: ImageSource, template: ImageSource) -> AlignedScan:
@@ -174,15 +195,15 @@ def _normalise(
     return levels.flat_field(grey, x, y, *tones)
 
 
-def _edge_agreement(
+def edge_agreement_of(
     scan: np.ndarray, template: np.ndarray, outside: np.ndarray | None
 ) -> float | None:
     """Return the fraction of the template's edge pixels that have a scan edge within 1 px."""
-    edges = cv2.subtract(template, cv2.erode(template, _CROSS))
+    edges = cv2.subtract(template, cv2.erode(template, CROSS))
     if outside is not None:
         edges[outside] = 0
     total = cv2.countNonZero(edges)
     if total < _MIN_EDGE_PIXELS:
         return None
-    near = cv2.dilate(cv2.subtract(scan, cv2.erode(scan, _CROSS)), _SQUARE)
+    near = cv2.dilate(cv2.subtract(scan, cv2.erode(scan, CROSS)), square(3))
     return cv2.countNonZero(cv2.bitwise_and(edges, near)) / total

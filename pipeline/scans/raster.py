@@ -30,13 +30,13 @@ _MAX_GLINT_FRACTION = 0.02  # fewer saturated pixels than this are specular high
 class Raster:
     """An image as displayed, served as 8-bit grey. Several threads may read it at once.
 
-    `pixels` is (height, width), uint8 or uint16. `mapping` is the memory-mapped file behind them,
-    if the image is too large to hold in memory.
+    `pixels` is (height, width), uint8 or uint16; with a third axis, the windows are in colour.
+    `mapping` is the memory-mapped file behind them, if the image is too large to hold in memory.
     """
 
     def __init__(self, pixels: np.ndarray, mapping: mmap.mmap | None = None) -> None:
         self._pixels, self._mapping = pixels, mapping
-        self.height, self.width = pixels.shape
+        self.height, self.width = pixels.shape[:2]
         self._gain = _gain(pixels)
         self.release()
 
@@ -50,7 +50,7 @@ class Raster:
         left, top = min(max(x, 0), self.width - 1), min(max(y, 0), self.height - 1)
         right, bottom = min(max(x + width, 1), self.width), min(max(y + height, 1), self.height)
         pixels = self._to_uint8(self._pixels[top:bottom, left:right])
-        if pixels.shape == (height, width) and (left, top) == (x, y):
+        if pixels.shape[:2] == (height, width) and (left, top) == (x, y):
             return pixels
         before_x, before_y = min(max(left - x, 0), width - 1), min(max(top - y, 0), height - 1)
         after_x, after_y = width - before_x - pixels.shape[1], height - before_y - pixels.shape[0]
@@ -94,7 +94,7 @@ class Raster:
             self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def _to_uint8(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.strides[1] != pixels.itemsize or pixels.strides[0] < 0:
+        if not pixels[:1].flags.c_contiguous or pixels.strides[0] < 0:
             pixels = np.ascontiguousarray(pixels)
         if self._gain == 1 and pixels.dtype == np.uint8:
             return pixels

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -30,6 +31,7 @@ _SAME_GREY = 64  # grey levels within which the pixels of such a template agree 
 _AGREEMENT_POWER = 8  # makes 94% of agreeing pixels the least that is accepted
 _RIVAL_SCORE = 0.9  # of the best pose's score
 _MIN_POSE_SCORE = 0.05
+_SURE_SCORE = 0.7  # of a pose, at which no other rotation need be tried
 _TIE_RATIO = 1.05
 _OVERVIEW_PATCH, _OVERVIEW_STEP, _OVERVIEW_RADIUS = 40, 56, 6
 _OVERVIEW_KNOT_SPACING = 80
@@ -56,12 +58,13 @@ class _Attempt:
     inlier_fraction: float  # of the template's textured patches
 
 
-def register(scan: Raster, template: Template) -> Warp:
+def register(scan: Raster, template: Template, *, square_first: bool = False) -> Warp:
     """Find the warp from the template to the scan, to a fraction of a pixel.
 
     A small pair of one size is first tried from the identity. Otherwise poses from thumbnails are
     refined by matching patches, on the overviews and then at full resolution. Raises InputError for
-    a scan that is blank, mirrored or of another design.
+    a scan that is blank, mirrored or of another design. `square_first` saves time on a board that
+    lies nearly square to the camera.
     """
     in_place = None
     if scan.size == template.size and max(scan.size) <= _SMALL_PAIR_SIDE:
@@ -73,10 +76,10 @@ def register(scan: Raster, template: Template) -> Warp:
     overview = scan.shrunk(factor)
     if min(overview.shape) < _MIN_OVERVIEW_SIDE:
         raise _mismatch(scan, template, "is far smaller than its template")
-    for exhaustive in (False, True):
-        if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION and exhaustive:
+    for search in get_args(coarse.Search)[not square_first :]:
+        if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION and search == "exhaustive":
             break
-        poses = coarse.find_poses(overview, template.overview, exhaustive=exhaustive)
+        poses = coarse.find_poses(overview, template.overview, search)
         attempts = []
         # A nearly symmetric board has rival poses, which only full resolution can tell apart.
         min_score = max(_RIVAL_SCORE * poses[0].score, _MIN_POSE_SCORE)
@@ -89,6 +92,8 @@ def register(scan: Raster, template: Template) -> Warp:
         if not attempts:
             continue
         best, pose = _best(scan, template, attempts)
+        if search == "square" and (pose.score < _SURE_SCORE or pose.mirrored):
+            continue
         if in_place and in_place.inlier_fraction >= max(
             _MIN_INLIER_FRACTION, best.inlier_fraction - _IN_PLACE_ADVANTAGE
         ):

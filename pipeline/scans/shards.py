@@ -10,19 +10,24 @@ import pyarrow as pa
 
 from aoi.pipeline import cache, files
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import TileEncoding
 from aoi.pipeline.rows import StoredPixels, StoredTile
+from aoi.pipeline.scans.lossy import decode_jpeg, encode_jpeg
 from aoi.pipeline.scans.windows import Planes, Window
 
 _HEAD = struct.Struct("<HHB")  # height, width, kind
-_GREY, _BILEVEL, _COLOUR = range(3)
+_GREY, _BILEVEL, _COLOUR, _JPEG = range(4)
 _CODEC = pa.Codec("zstd", 1)
 _BATCH = 64
 _MASK_GREY = 128
 _KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
-def encode_tile(pixels: np.ndarray, bilevel: bool) -> bytes:
-    """A grey or colour tile, compressed with Zstandard. A `bilevel` one takes a bit a pixel."""
+def encode_tile(pixels: np.ndarray, encoding: TileEncoding) -> bytes:
+    """A grey or colour tile as JPEG, or else with Zstandard. A bilevel one takes a bit a pixel."""
+    if encoding == "jpeg":
+        return _HEAD.pack(*pixels.shape[:2], _JPEG) + encode_jpeg(pixels)
+    bilevel = encoding == "bilevel"
     body = np.packbits(pixels, axis=1) if bilevel else np.ascontiguousarray(pixels)
     kind = _BILEVEL if bilevel else _COLOUR if pixels.ndim == 3 else _GREY
     return _HEAD.pack(*pixels.shape[:2], kind) + _CODEC.compress(body.data, asbytes=True)
@@ -31,6 +36,8 @@ def encode_tile(pixels: np.ndarray, bilevel: bool) -> bytes:
 def decode_tile(data: bytes) -> np.ndarray:
     """The pixels that `encode_tile` was given."""
     height, width, kind = _HEAD.unpack_from(data)
+    if kind == _JPEG:
+        return decode_jpeg(data[_HEAD.size :])
     stride = (width, (width + 7) // 8, 3 * width)[kind]
     body = np.frombuffer(_CODEC.decompress(data[_HEAD.size :], height * stride), np.uint8)
     if kind == _BILEVEL:
@@ -51,9 +58,9 @@ class ShardWriter:
         self._pending: list[bytes] = []
         self.rows = 0
 
-    def add(self, pixels: np.ndarray, bilevel: bool) -> str:
+    def add(self, pixels: np.ndarray, encoding: TileEncoding) -> str:
         """Store a tile, and return the hash by which tables name its pixels."""
-        data = encode_tile(pixels, bilevel)
+        data = encode_tile(pixels, encoding)
         self._pending.append(data)
         self.rows += 1
         if len(self._pending) == _BATCH:
@@ -161,13 +168,20 @@ class TileStore:
 
 
 class PairWriter:
-    """Writes two shards with matching rows: one of tiles, and one of their templates."""
+    """Writes two shards with matching rows: one of tiles, and one of their templates.
 
-    def __init__(self, scans: ShardWriter, templates: ShardWriter, bilevel: bool) -> None:
-        self._writers, self._bilevel = (scans, templates), bilevel
+    Templates lose nothing, since each is stored only once.
+    """
+
+    def __init__(self, scans: ShardWriter, templates: ShardWriter, encoding: TileEncoding) -> None:
+        self._writers = scans, templates
+        self._encodings: list[TileEncoding] = [
+            encoding,
+            "exact" if encoding == "jpeg" else encoding,
+        ]
 
     def add(self, planes: Planes) -> StoredPixels:
         """Store a tile, and return the columns by which a table finds it."""
         row = self._writers[0].rows
-        scan, *template = (w.add(plane, self._bilevel) for w, plane in zip(self._writers, planes))
+        scan, *template = map(ShardWriter.add, self._writers, planes, self._encodings)
         return StoredPixels(scan=scan, template=template[0] if template else None, row=row)

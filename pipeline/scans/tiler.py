@@ -140,7 +140,7 @@ def _write_shard(job: _Job) -> dict[str, str]:
     batch = job.batch
     results: list[StoredImage | str] = []
     with shards.ShardWriter(job.folder) as scans, shards.ShardWriter(job.folder) as templates:
-        writer = shards.PairWriter(scans, templates, job.params.bilevel)
+        writer = shards.PairWriter(scans, templates, job.params.encoding)
         for row in batch.images:
             template = job.raw / row["template"] if row["template"] else None
             try:

@@ -7,6 +7,7 @@ numbers, as in the tables.
 import io
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import cv2
@@ -18,6 +19,7 @@ from aoi.pipeline.scans.spline import Basis, basis_weights
 if TYPE_CHECKING:
     from aoi.pipeline.scans.raster import Raster
 
+_CACHED_MATRICES = 256
 _INVERSE_ITERATIONS = 5  # the spline is nearly flat, so each gains about two digits
 
 
@@ -144,6 +146,12 @@ class Warp:
 
 def _design_matrix(at: np.ndarray, length: float, controls: int) -> tuple[np.ndarray, slice]:
     """Return the dense design matrix at positions `at`, and the control points that it spans."""
+    return _design_matrix_of(at.astype(float).tobytes(), length, controls)
+
+
+@lru_cache(_CACHED_MATRICES)  # the tiles of one row or column share theirs
+def _design_matrix_of(positions: bytes, length: float, controls: int) -> tuple[np.ndarray, slice]:
+    at = np.frombuffer(positions)
     indices, weights = basis_weights(at, length, controls)
     used = slice(indices.min(), indices.max() + 1)
     design = np.zeros((len(at), used.stop - used.start))

@@ -27,7 +27,7 @@ def stored(folder, picture, bilevel=False):
     rows = []
     with ShardWriter(folder) as writer:
         for row, (x1, y1, x2, y2) in enumerate(tile_grid(picture.shape[::-1], 128, 32).tolist()):
-            name = writer.add(picture[y1:y2, x1:x2], bilevel)
+            name = writer.add(picture[y1:y2, x1:x2], "bilevel" if bilevel else "exact")
             place = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "row": row}
             rows.append(place | {"scan": name, "template": name})
         shard = writer.publish("key")

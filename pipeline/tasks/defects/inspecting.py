@@ -63,7 +63,9 @@ class ScanInspector(Inspector):
 
     @cached_property
     def _learnt(self) -> Tone | None:
-        """Copper's tone in the tiles that the model learnt from."""
+        """Copper's tone in the tiles that the model learnt from. A photo is never inverted."""
+        if self._dataset.colour:
+            return None
         if self._dataset.copper:
             return "dark" if self._dataset.copper.endswith("dark") else "bright"
         return learnt_tone(self.detector.runner, self.detector.manifest)
@@ -71,7 +73,7 @@ class ScanInspector(Inspector):
     @cached_property
     def _learnt_scale(self) -> int:
         """Only a model whose dataset has no `tile.scale` may have learnt larger features."""
-        if self._dataset.scale:
+        if self._dataset.scale or self._dataset.colour:
             return 1
         return learnt_scale(self.detector.runner, self.detector.manifest, self._learnt == "bright")
 
@@ -87,7 +89,7 @@ class ScanInspector(Inspector):
             return "dark"
         if self._copper == "dark" or self._copper == "bright":
             return self._copper
-        return likely_tone(working.dark_odds) if self._params.binarise else self._learnt
+        return likely_tone(working.dark_odds) if self._params.bilevel else self._learnt
 
     def _in_doubt(self, found: Inspection) -> Inspection:
         """The answer for a template of unknown tone. The verdict stands, but not the classes."""

@@ -19,6 +19,17 @@ KINDS: dict[str, tuple[Shape, bool]] = {
     "copper": ("clear", False),
 }
 EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
+_OTHER_NAMES = {
+    "open": ("open circuit",),
+    "short": ("short circuit", "bridge"),
+    "mousebite": ("nick", "notch"),
+    "spur": ("protrusion",),
+    "pin-hole": (),
+    "copper": ("spurious copper", "excess copper", "residual copper"),
+}
+_KIND_BY_NAME = {
+    class_key(name): kind for kind, names in _OTHER_NAMES.items() for name in (kind, *names)
+}
 
 # What the checks of the copper call a fault that is of none of these kinds.
 MISSING_COPPER, UNEXPLAINED = "missing copper", "unexplained"
@@ -34,8 +45,13 @@ def classes_by_kind(params: AnnotateParams) -> dict[str, str]:
     own = {class_key(name): name for name in params.classes}
     known = own | {class_key(alias): own[class_key(name)] for alias, name in params.aliases.items()}
     ignored = set(map(class_key, params.ignore))
-    keys = {kind: class_key(kind) for kind in deeppcb.CLASSES}
-    return {kind: known[key] for kind, key in keys.items() if key in known.keys() - ignored}
+    by_kind = {kind_of(key): name for key, name in known.items() if key not in ignored}
+    return {kind: by_kind[kind] for kind in deeppcb.CLASSES if kind in by_kind}
+
+
+def kind_of(name: str) -> str | None:
+    """The kind that a class's name says, such as `open` for `Open_Circuit`."""
+    return _KIND_BY_NAME.get(class_key(name))
 
 
 def learnt_classes(manifest: ModelManifest) -> dict[str, str]:

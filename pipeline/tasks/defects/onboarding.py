@@ -1,4 +1,4 @@
-"""`aoi add` sees which tone copper has in most templates, and has their scale worked out."""
+"""`aoi add` sees whether the boards are in colour, and else which tone copper has in most."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -9,6 +9,7 @@ from aoi.pipeline.cad.design import read_design
 from aoi.pipeline.cad.package import is_cad
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.onboarding import Onboarding
+from aoi.pipeline.scans.photos import is_colour_photo
 from aoi.pipeline.scans.template import read_template
 from aoi.pipeline.tasks.defects.learnt_tone import Tone
 from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
@@ -16,6 +17,7 @@ from aoi.pipeline.tasks.defects.template_tone import likely_tone
 from aoi.pipeline.tasks.defects.working_template import WorkingTemplate, scale_of
 
 _TEMPLATES_LOOKED_AT = 15
+_PAIRS_LOOKED_AT = 5
 _DESIGNS_LISTED = 5
 
 
@@ -33,7 +35,13 @@ class ScanOnboarding(Onboarding[DefectParams]):
         tile = params.tile
         if "tile.scale" not in chosen:
             tile = tile.model_copy(update={"scale": "auto"})
-        if "tile.copper" not in chosen and tile.binarise:
+        if not {"tile.colour", "tile.binarise"} & {*chosen} and _are_colour_photos(contents):
+            tile = tile.model_copy(update={"colour": True})
+        if tile.colour and "train.model" not in chosen and params.train.preset != "accurate":
+            params = params.model_copy(
+                update={"train": params.train.model_copy(update={"model": "difference"})}
+            )
+        if "tile.copper" not in chosen and tile.bilevel:
             stated = params.synthesize.copper
             if tone := _usual_tone(contents, tile) if stated == "auto" else stated:
                 tile = tile.model_copy(update={"copper": f"mostly-{tone}"})
@@ -43,7 +51,21 @@ class ScanOnboarding(Onboarding[DefectParams]):
         designs = [name for name in _templates(contents) if is_cad(contents.path / name)]
         layers = "; ".join(_layers(contents, name) for name in designs[:_DESIGNS_LISTED])
         more = "; and others" if len(designs) > _DESIGNS_LISTED else ""
-        return super().describe(contents, params) | ({"cad": layers + more} if designs else {})
+        kind = {"boards": "colour photos" if params.tile.colour else "two tones"}
+        return (
+            super().describe(contents, params) | kind | ({"cad": layers + more} if designs else {})
+        )
+
+
+def _are_colour_photos(contents: RawFolder) -> bool:
+    """Whether most images have colour, and their templates too. CAD has none."""
+    pairs = contents.images[["image", "template"]].dropna().drop_duplicates("template").to_numpy()
+    votes = []
+    for names in pairs[:: 1 + len(pairs) // _PAIRS_LOOKED_AT]:
+        paths = [contents.path / name for name in names]
+        with suppress(InputError):  # the stages will say what is wrong
+            votes.append(not is_cad(paths[1]) and all(map(is_colour_photo, paths)))
+    return 2 * sum(votes) > len(votes)
 
 
 def _usual_tone(contents: RawFolder, params: ScanTiling) -> Tone | None:

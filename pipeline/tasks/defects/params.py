@@ -13,6 +13,7 @@ from aoi.pipeline.params import (
     Limits,
     Section,
     Share,
+    TileEncoding,
     TrainParams,
 )
 from aoi.pipeline.rows import JsonObject
@@ -28,6 +29,7 @@ class ScanTiling(GridParams):
     """The section `tile`."""
 
     binarise: bool = True
+    colour: bool = False
     ignore: dict[str, list[Region]] = Field(default_factory=dict)  # by the template's name
     partial_template: bool = False
     copper: Literal["dark", "bright", "mostly-dark", "mostly-bright"] | None = None
@@ -41,7 +43,11 @@ class ScanTiling(GridParams):
 
     @property
     def bilevel(self) -> bool:
-        return self.binarise
+        return self.binarise and not self.colour
+
+    @property
+    def encoding(self) -> TileEncoding:
+        return "jpeg" if self.colour else super().encoding
 
 
 class DefectClasses(AnnotateParams):
@@ -64,6 +70,7 @@ class DefectTraining(TrainParams):
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
         "cascade": ModelSpec("cascade", presets=("accurate",)),
+        "difference": ModelSpec("difference"),
         "gpp": _FROM_THE_PAPER,
         "gpp-ungrouped": _FROM_THE_PAPER,
         "ssd-fpn": _FROM_THE_PAPER,

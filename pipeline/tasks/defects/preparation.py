@@ -13,9 +13,10 @@ from aoi.pipeline.cad.package import is_cad
 from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
-from aoi.pipeline.scans.pairs import AlignedScan, TilePair, template_of_scan
+from aoi.pipeline.scans.lossy import decode_jpeg, encode_jpeg
+from aoi.pipeline.scans.pairs import Aligned, TilePair, template_of_scan
 from aoi.pipeline.scans.preparation import Preparation, StoredImage
-from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
+from aoi.pipeline.scans.raster import ImageSource, read_colour, read_raster
 from aoi.pipeline.scans.windows import Planes, PreparedImage, View
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.surroundings import check_nothing_outside
@@ -65,7 +66,7 @@ class ScanPreparation(Preparation[ScanTiling]):
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
     ) -> StoredImage:
         working = _working_template(image, template, params)
-        aligned = _align(read_raster(image), working, params)
+        aligned, _ = _align(image, working, params)
         survey, inverted = Survey(aligned), working.is_exception_to(params)
         tiles: list[TileNotes] = [
             {**survey.add(tile), **shards.add(_planes(tile, inverted))}
@@ -80,21 +81,27 @@ def prepare_scan(
     image: ImageSource, working: WorkingTemplate, inverted: bool, params: ScanTiling
 ) -> PreparedImage:
     """Register and tile a scan at the working scale. `inverted` swaps the tiles' two tones."""
-    scan = read_raster(image)
-    aligned = _align(scan, working, params)
+    aligned, size = _align(image, working, params)
     views = (
         View(
             tile.box,
-            _planes(tile, inverted) if cv2.hasNonZero(tile.difference) else None,
+            _as_stored(_planes(tile, inverted), params)
+            if cv2.hasNonZero(tile.difference)
+            else None,
             bool(tile.uncovered),
         )
         for tile in _sharp_tiles(aligned, working.scale, params, rate=False)
     )
-    return PreparedImage(views, aligned.warp.onto_larger(working.scale), scan.size)
+    return PreparedImage(views, aligned.warp.onto_larger(working.scale), size)
 
 
 def _planes(tile: TilePair, inverted: bool) -> Planes:
     return (~tile.scan, ~tile.template) if inverted else (tile.scan, tile.template)
+
+
+def _as_stored(planes: Planes, params: ScanTiling) -> Planes:
+    """With the loss that storing brings, so that `inspect` and `predict` give the same answer."""
+    return (decode_jpeg(encode_jpeg(planes[0])), planes[1]) if params.colour else planes
 
 
 def _working_template(
@@ -106,13 +113,22 @@ def _working_template(
     return WorkingTemplate(golden, scale_of(golden, params), template)
 
 
-def _align(scan: Raster, working: WorkingTemplate, params: ScanTiling) -> AlignedScan:
-    aligned = working.align(scan)
+def _align(
+    image: ImageSource, working: WorkingTemplate, params: ScanTiling
+) -> tuple[Aligned, tuple[int, int]]:
+    """The registered image, and its own width and height."""
+    aligned: Aligned
+    if params.colour:
+        photo = read_colour(image)
+        aligned, size = working.align_photo(photo), photo.shape[1::-1]
+    else:
+        scan = read_raster(image)
+        aligned, size = working.align(scan), scan.size
     if not params.partial_template:
         check_nothing_outside(aligned)
     ignored = _ignored_boxes(working.source, params) / working.scale
     aligned.ignored = np.hstack([np.floor(ignored[:, :2]), np.ceil(ignored[:, 2:])]).astype(int)
-    return aligned
+    return aligned, size
 
 
 def _ignored_boxes(template: ImageSource, params: ScanTiling) -> np.ndarray:
@@ -129,7 +145,7 @@ def _ignored_boxes(template: ImageSource, params: ScanTiling) -> np.ndarray:
 
 
 def _sharp_tiles(
-    aligned: AlignedScan, scale: float, params: ScanTiling, rate: bool
+    aligned: Aligned, scale: float, params: ScanTiling, rate: bool
 ) -> Iterator[TilePair]:
     """The scan's tiles. Raises InputError at one that is too blurred to show a small defect."""
     for tile in aligned.tiles(params.size, params.overlap, params.binarise, rate):

@@ -27,18 +27,27 @@ class ScanReviewing(Reviewing):
     def places(self, tiles: Sequence[TileRow]) -> list[Place]:
         return [Place(Window.of_tile(t), t["quality"], t["differing"] or 0) for t in tiles]
 
+    def suffix_for(self, planes: Planes) -> str:
+        return ".jpg" if planes[0].ndim == 3 else self.picture_suffix
+
     def picture(self, planes: Planes) -> bytes:
+        if planes[0].ndim == 3:
+            return cv2.imencode(".jpg", _side_by_side(*planes))[1].tobytes()
         file = io.BytesIO()
         _three_panels(*planes).save(file, "png", compress_level=1)
         return file.getvalue()
 
 
+def _side_by_side(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
+    gap = np.full((len(scan), GAP, *scan.shape[2:]), _GAP_GREY, np.uint8)
+    difference = cv2.convertScaleAbs(cv2.absdiff(scan, template), alpha=_DIFFERENCE_GAIN)
+    return np.hstack([scan, gap, template, gap, difference])
+
+
 def _three_panels(scan: np.ndarray, template: np.ndarray) -> Image.Image:
     """Grey pictures if either has grey in it; else a palette picture, which encodes far faster."""
     if any(cv2.hasNonZero(cv2.inRange(panel, 1, 254)) for panel in (scan, template)):
-        gap = np.full((len(scan), GAP), _GAP_GREY, np.uint8)
-        difference = cv2.multiply(cv2.absdiff(scan, template), _DIFFERENCE_GAIN)
-        return Image.fromarray(np.hstack([scan, gap, template, gap, difference]))
+        return Image.fromarray(_side_by_side(scan, template))
     gap = np.full((len(scan), GAP), 2, np.uint8)  # the palette's third colour
     difference = cv2.LUT((scan & 2) | (template & 1), _DIFFERENCE)
     picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.pairs import AlignedScan
+from aoi.pipeline.scans.pairs import Aligned
 
 # Set by hand. Lengths are in px.
 _MARGIN = 32  # around the template, where a pair cut a little out of line has a pattern
@@ -13,7 +13,7 @@ _MOST_OUTSIDE = 0.05  # of the length of the edges within the template
 _OUTLINES = 1.5  # the edges of the board itself and of its holder, in perimeters of the template
 
 
-def check_nothing_outside(aligned: AlignedScan) -> None:
+def check_nothing_outside(aligned: Aligned) -> None:
     """Raise InputError if the scan has a pattern beyond its template.
 
     The length of the edges on each side of the template's border is estimated from samples.

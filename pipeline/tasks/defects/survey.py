@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.rows import AlignmentNotes, TileFit
-from aoi.pipeline.scans.pairs import AlignedScan, TilePair
+from aoi.pipeline.scans.pairs import Aligned, TilePair
 from aoi.pipeline.scans.raster import thumbnail_of
 
 _SIGNATURE_CELL = 16  # px
@@ -27,7 +27,7 @@ class Fit(TypedDict):
 class Survey:
     """Call `add` for every tile, and then `fit` or `alignment`."""
 
-    def __init__(self, aligned: AlignedScan) -> None:
+    def __init__(self, aligned: Aligned) -> None:
         self._aligned = aligned
         self._difference_signature = np.zeros(_SIGNATURE_LENGTH)
         self.tiles: list[TileFit] = []

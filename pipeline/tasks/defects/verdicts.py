@@ -11,10 +11,11 @@ from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.inference.verdicts import VerdictRule
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.rows import ScoredBox, Verdict
+from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.scans.windows import View, Window
 from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
-from aoi.pipeline.tasks.defects.copper.tile_check import check_tile
+from aoi.pipeline.tasks.defects.copper.tile_check import check_tile, colour_flaws
 from aoi.pipeline.tasks.defects.learnt_tone import learnt_tone
 
 if TYPE_CHECKING:  # inspection does without Arrow
@@ -30,7 +31,7 @@ class ScanVerdicts(VerdictRule):
     def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
         for tile in tiles:
             planes = None if tile.differs is False else store.read_window(tile)
-            if planes and tile.differs is None and not difference(*planes).any():
+            if planes and tile.differs is None and not _differs(*planes):
                 planes = None
             yield View(tile.xyxy, planes, tile.uncovered)
 
@@ -45,18 +46,17 @@ class ScanVerdicts(VerdictRule):
         grid, found, findings, nothing = [], [], [], Detections.none(len(manifest.classes))
         for view in views:
             own, flaws = nothing, []
-            if pair := view.planes:
+            if (pair := view.planes) and pair[0].ndim == 3:
+                own, flaws = runner.detect(pair), colour_flaws(pair)
+            elif pair:
                 own = runner.detect(pair)
                 called = own.boxes[own.best_scores >= manifest.threshold]
                 flaws = check_tile(pair, manifest.tile.bilevel, called)
             grid.append(view.xyxy)
             found.append(own)
             size = geometry.sizes(view.xyxy)
-            findings.append(
-                as_findings(flaws, size, learnt_tone(runner, manifest), manifest)
-                if flaws
-                else nothing
-            )
+            tone = learnt_tone(runner, manifest) if flaws and pair and pair[0].ndim == 2 else None
+            findings.append(as_findings(flaws, size, tone, manifest) if flaws else nothing)
         by_model, by_rules = (merge_tiles(np.array(grid), each) for each in (found, findings))
         return with_findings(by_model, by_rules, manifest.threshold)
 
@@ -67,6 +67,13 @@ class ScanVerdicts(VerdictRule):
             return super().decide(calls, uncovered)
         reason = f"the scan does not cover {len(uncovered)} of the template's tiles in full"
         return "fail" if calls else "error", reason
+
+
+def _differs(scan: np.ndarray, template: np.ndarray) -> bool:
+    is_photo = scan.ndim == 3
+    return bool(
+        (ColourDifference(scan, template).mask if is_photo else difference(scan, template)).any()
+    )
 
 
 PLUGIN = ScanVerdicts()

@@ -179,7 +179,9 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     if "deeppcb" in contents.raw_labels.formats and deeppcb.has_every_class(usual):
         found = [name for name in found if not name.isdigit()]
     if any(class_key(name) not in usual for name in found):
-        classes = list(dict.fromkeys([*found, *params.annotate.aliases.values()]))
+        as_written = {name: spelling for spelling, name in contents.raw_labels.respelt.items()}
+        names = [*found, *params.annotate.aliases.values()]
+        classes = list({class_key(name): as_written.get(name, name) for name in names}.values())
         params = params.model_copy(
             update={"annotate": params.annotate.model_copy(update={"classes": classes})}
         )

@@ -4,18 +4,23 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of, square
+from aoi.pipeline.scans.difference import square
+from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of
 
 # Set on DeepPCB's trainval list. Lengths are in px.
 _TOLERANCE = 3  # by which an edge may stray
 _SLIVER = 5  # by which it may stray all along; set after a look at the test list
 _LEAST_AREA = 40  # of a blob beyond the tolerance
 _LEAST_LENGTH = 16  # or its length, however thin it is
+_LEAST_IN_A_CALL = 120  # area from which a blob can be a whole region that is gone
 _CONTEXT = 10  # around a blob, within which a region that it wipes out must end
 
 
-def blob_flaws(scan: np.ndarray, template: np.ndarray) -> list[Flaw]:
-    """The sizeable blobs of a bilevel tile that have a tone which the template lacks nearby."""
+def blob_flaws(scan: np.ndarray, template: np.ndarray, calls: np.ndarray) -> list[Flaw]:
+    """The sizeable blobs of a bilevel tile that have a tone which the template lacks nearby.
+
+    Small ones that lie within one of the boxes `calls` are left out.
+    """
     flaws = []
     for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
         beyond = seen & ~cv2.dilate(drawn, square(2 * _TOLERANCE + 1))
@@ -23,6 +28,7 @@ def blob_flaws(scan: np.ndarray, template: np.ndarray) -> list[Flaw]:
             _whole_region(flaw, seen, drawn) or flaw
             for flaw in flaws_of(beyond, "other", bright)
             if flaw.area >= _LEAST_AREA or geometry.sizes(flaw.box).max() >= _LEAST_LENGTH
+            if flaw.area >= _LEAST_IN_A_CALL or not geometry.contains(calls, flaw.box).any()
             if not _is_sliver(flaw, seen, drawn)
         ]
     return flaws
@@ -31,7 +37,7 @@ def blob_flaws(scan: np.ndarray, template: np.ndarray) -> list[Flaw]:
 def _window(blob: Flaw, tile: np.ndarray) -> np.ndarray:
     """The xyxy box of `blob` with its context."""
     whole = np.array([0, 0, *tile.shape[::-1]])
-    return geometry.intersection(blob.box + _CONTEXT * np.array([-1, -1, 1, 1]), whole)
+    return geometry.intersection(geometry.grown(blob.box, _CONTEXT), whole)
 
 
 def _is_sliver(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> bool:

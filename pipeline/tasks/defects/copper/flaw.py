@@ -24,6 +24,8 @@ class Flaw:
 
 def boxes_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The xyxy boxes, (n, 4), of a uint8 mask's 8-connected blobs, and the mask's area in each."""
+    if not cv2.hasNonZero(mask):
+        return np.empty((0, 4), int), np.empty(0, int)
     # On a mask that is nearly empty, this is ten times as fast as labelling it.
     outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     boxes = [
@@ -36,8 +38,3 @@ def boxes_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def flaws_of(mask: np.ndarray, change: Change, brighter: bool) -> list[Flaw]:
     """A flaw for each blob of a uint8 mask."""
     return [Flaw(change, brighter, box, int(area)) for box, area in zip(*boxes_of(mask))]
-
-
-def square(side: int) -> np.ndarray:
-    """A square structuring element."""
-    return np.ones((side, side), np.uint8)

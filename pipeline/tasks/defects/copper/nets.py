@@ -10,8 +10,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import without_hairlines
-from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of, flaws_of, square
+from aoi.pipeline.scans.difference import square, without_hairlines
+from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of, flaws_of
 
 # Set on DeepPCB's trainval list. Lengths are in px, and areas in square px.
 _CELL = 16
@@ -25,9 +25,9 @@ _STRAIGHT = 7  # the length of a run of one tone that is no chance
 
 def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> list[Flaw]:
     """The regions that are joined, split or gone in a bilevel tile, outside the mask `called`."""
-    suspect = _suspect(scan, template) | _suspect(~scan, ~template)
-    suspect &= ~called
-    if (points := cv2.findNonZero(suspect)) is None:
+    bright, dark = _suspect(scan, template), _suspect(~scan, ~template)
+    suspect, telling = ((first | second) & ~called for first, second in zip(bright, dark))
+    if (points := cv2.findNonZero(telling)) is None:
         return []
     cells = np.zeros(np.add(scan.shape, _CELL - 1) // _CELL, np.uint8)
     cells[*(points.reshape(-1, 2) // _CELL).T[::-1]] = 1
@@ -42,13 +42,17 @@ def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> lis
     return flaws
 
 
-def _suspect(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+def _suspect(seen: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the inside of a drawn feature is not seen, and not because its edge has only moved.
 
-    The seen feature then lies either on both sides of the place, or nowhere near it.
+    The seen feature then lies either on both sides of the place, or nowhere near it. The second
+    mask leaves out the shallow notches in the ragged edge of a wide feature, which cut nothing.
     """
     near = cv2.dilate(seen, square(5))
-    return cv2.erode(drawn, square(2)) & ~seen & (cv2.erode(near, square(5)) | ~near)
+    closed = cv2.erode(near, square(5))
+    suspect = cv2.erode(drawn, square(2)) & ~seen & (closed | ~near)
+    core = cv2.erode(closed, square(5))
+    return suspect, suspect & (core | ~cv2.dilate(core, square(7)))
 
 
 def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> list[Flaw]:
@@ -115,11 +119,12 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nda
     """Each pair of labels that some pixel has in two label images, and how many pixels have it."""
     first, second = first.ravel(), second.ravel()
     # Runs of one pair are counted first, which leaves far less to sort.
-    starts = np.flatnonzero(np.r_[True, (first[1:] != first[:-1]) | (second[1:] != second[:-1])])
-    keys = first[starts].astype(np.int64) << 32 | second[starts]
+    is_edge = np.ones(len(first) + 1, bool)
+    is_edge[1:-1] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+    (edges,) = is_edge.nonzero()
+    keys = first[edges[:-1]].astype(np.int64) << 32 | second[edges[:-1]]
     pairs, pair_of_run = np.unique(keys, return_inverse=True)
-    counts = np.bincount(pair_of_run, np.diff(starts, append=len(first)))
-    return pairs >> 32, pairs & 0xFFFFFFFF, counts
+    return pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair_of_run, edges[1:] - edges[:-1])
 
 
 def _bridges(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

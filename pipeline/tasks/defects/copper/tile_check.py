@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.light import Levels
 from aoi.pipeline.scans.windows import Planes
 from aoi.pipeline.tasks.defects.copper.blobs import blob_flaws
@@ -19,6 +20,9 @@ _RIM, _RIM_FOR_CONNECTIONS = 2, 8
 _LARGEST_BRIDGE = 600  # square px; a larger blob is more than the open or short that it causes
 _LEAST_CONTRAST = 40  # grey levels between the tones of a tile that is not binarised
 _NEAR = 4  # px
+# Set on simulated photos of HRIPCB's train and val designs.
+_LEAST_STRENGTH = 1.5  # of a blob, in multiples of the tolerance
+_LEAST_FAINT_AREA = 100  # square px, for a blob that is weaker
 
 
 def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray) -> list[Flaw]:
@@ -30,8 +34,18 @@ def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray) -> list[Flaw]:
     for x1, y1, x2, y2 in calls.round().astype(int).tolist():
         called[y1:y2, x1:x2] = 255
     flaws = [*net_flaws(scan, template, called), *width_flaws(scan, template, called)]
-    flaws = [flaw for flaw in flaws + blob_flaws(scan, template) if not _is_on_rim(flaw, scan)]
+    flaws = [
+        flaw for flaw in flaws + blob_flaws(scan, template, calls) if not _is_on_rim(flaw, scan)
+    ]
     return _one_for_each_fault(flaws) if len(flaws) > 1 else flaws
+
+
+def colour_flaws(pair: Planes) -> list[Flaw]:
+    """The blobs of a photo's tile that are too strong or too large to come from the camera."""
+    blobs = ColourDifference(*pair).blobs
+    is_flaw = (blobs.strengths >= _LEAST_STRENGTH) | (blobs.areas >= _LEAST_FAINT_AREA)
+    areas = blobs.areas[is_flaw].astype(int).tolist()
+    return [Flaw("other", False, box, area) for box, area in zip(blobs.boxes[is_flaw], areas)]
 
 
 def _is_on_rim(flaw: Flaw, tile: np.ndarray) -> bool:

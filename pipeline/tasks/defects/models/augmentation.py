@@ -7,6 +7,7 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.inputs import pad_to
+from aoi.pipeline.scans.colour_difference import in_grey
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.augmentation import albumentations
 from aoi.pipeline.training.batches import AugmentedImage
@@ -38,7 +39,8 @@ class TileSource:
         samples = self._clean if rng.random() < self._clean_share else self._defective
         sample = samples[rng.integers(len(samples))]
         window = sample.window
-        scan, template = (pad_to(pixels, min_side) for pixels in self._store.read_window(window))
+        planes = in_grey(self._store.read_window(window))
+        scan, template = (pad_to(pixels, min_side) for pixels in planes)
         template = change_template(template, rng) if change_template else template
         whole = geometry.corners_of(sample.boxes)
         labels = np.array([self._numbers[box["label"]] for box in sample.boxes], int)

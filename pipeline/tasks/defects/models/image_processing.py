@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
@@ -54,7 +55,7 @@ class BlobClassifier:
         if not found:
             return Detections.none(self._classes)
         boxes, areas, kinds = (np.array(column) for column in zip(*found))
-        boxes = boxes + np.array([-1, -1, 1, 1]) * self._margin
+        boxes = geometry.grown(boxes, self._margin)
         boxes = np.clip(boxes, 0, np.tile(scan.shape[::-1], 2))
         return Detections(boxes, areas / (areas + _HALF_SCORE_AREA), np.eye(self._classes)[kinds])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.samples import Sample
+from aoi.pipeline.scans.colour_difference import ColourDifference, in_grey
 from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.tasks.defects.kinds import EATS_COPPER
@@ -39,7 +40,13 @@ def learn_conventions(
     votes, margins = [], []
     for sample in labelled[:: max(1, len(labelled) // _TILES_LOOKED_AT)]:
         scan, template = store.read_window(sample.window)
-        differs = cv2.dilate(difference(scan, template), np.ones((2, 2), np.uint8), anchor=(0, 0))
+        if scan.ndim == 3:
+            differs = ColourDifference(scan, template).mask
+            scan, template = in_grey((scan, template))
+        else:
+            differs = cv2.dilate(
+                difference(scan, template), np.ones((2, 2), np.uint8), anchor=(0, 0)
+            )
         for box in sample.boxes:
             x1, y1, x2, y2 = map(round, Box.of_row(box).xyxy)
             inside = np.s_[y1:y2, x1:x2]

@@ -12,11 +12,13 @@ _SPECK_AREA = 30  # px
 
 
 def hard_clean(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a uint8 (height, width) template as a good board would show it.
+    """Return a grey or BGR template as a good board would show it.
 
     It gets a small elastic deformation, over- or under-etching, and ragged edges. A bilevel
     template keeps its number of connected components.
     """
+    if template.ndim == 3:
+        return _photographed_again(template, rng)
     height, width = template.shape
 
     def noise(scale: int) -> np.ndarray:
@@ -55,6 +57,16 @@ def hard_clean(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if _component_counts(scan) == original_counts:
             return scan
     return template.copy()
+
+
+def _photographed_again(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A BGR template a fraction of a pixel out of line, softer, and with new noise."""
+    size = np.array(template.shape[1::-1])
+    moved = cv2.getRectSubPix(
+        template, size.tolist(), ((size - 1) / 2 + rng.normal(0, 0.3, 2)).tolist()
+    )
+    noise = rng.standard_normal(template.shape, np.float32) * rng.uniform(1, 3)
+    return cv2.add(cv2.GaussianBlur(moved, (0, 0), rng.uniform(0.3, 1)), noise, dtype=cv2.CV_8U)
 
 
 def _component_counts(image: np.ndarray) -> list[int]:

@@ -15,7 +15,7 @@ from aoi.pipeline.tasks.defects.kinds import KINDS, Shape
 
 # Set by hand, as are the ranges of the random shapes. Lengths are in px.
 _WINDOW_RADIUS = 112  # half the side of the window that is worked in
-_MAX_CROSSING = 100
+_MAX_CROSSING, _BROAD_CROSSING = 100, 70
 _MIN_AREA = 16
 _MIN_FRAGMENT_AREA = 40  # of a piece of copper that an open cuts off
 _CLEAR_KERNEL = 13, 13  # an isolated defect starts where this square touches no edge
@@ -24,12 +24,12 @@ _TRIES = 30
 
 
 def add_defect(
-    copper: np.ndarray, kind: str, avoid: np.ndarray, rng: np.random.Generator
+    copper: np.ndarray, kind: str, avoid: np.ndarray, rng: np.random.Generator, broad: bool = False
 ) -> np.ndarray | None:
     """Paint one defect of class `kind` into the boolean (height, width) `copper`, in place.
 
     No pixel of the mask `avoid` is changed. Returns the tight xyxy box around the change, or None
-    if no place was found.
+    if no place was found. `broad` gives a smooth shape that grows with the traces' width.
     """
     shape, removes_copper = KINDS[kind]
     host = (copper if removes_copper else ~copper).astype(np.uint8)  # what the defect displaces
@@ -39,12 +39,16 @@ def add_defect(
         y, x = divmod(int(candidate), host.shape[1])
         left, top = max(x - _WINDOW_RADIUS, 0), max(y - _WINDOW_RADIUS, 0)
         window = np.s_[top : y + _WINDOW_RADIUS, left : x + _WINDOW_RADIUS]
-        drawn = _draw(shape, host[window], np.array([x - left, y - top]), rng)
+        drawn = (_draw_broad if broad else _draw)(
+            shape, host[window], np.array([x - left, y - top]), rng
+        )
         changed = drawn & host[window]
         if changed.sum() < _MIN_AREA or (avoid[window] & changed.view(bool)).any():
             continue
-        if _count_components(changed) == 1 and _has_right_topology(
-            shape, removes_copper, copper, window, changed
+        if _count_components(changed) == 1 and (
+            _joins_two_edges(changed, host[window])
+            if broad and shape == "across"
+            else _has_right_topology(shape, removes_copper, copper, window, changed)
         ):
             copper[window] ^= changed.view(bool)
             dx, dy, width, height = cv2.boundingRect(changed)
@@ -62,19 +66,51 @@ def _draw(
         length = rng.uniform(0, 8) if rng.random() < 0.7 else rng.uniform(8, 60)
         radius = rng.uniform(2.5, 8) if length < 8 else rng.uniform(1.5, 5)
         return _stroke(canvas, start, heading, length, radius, rng)
-    nearby = cv2.getRectSubPix(host, (11, 11), start.astype(float).tolist())
-    dx, dy = nearby.sum(0) @ np.arange(-5, 6), nearby.sum(1) @ np.arange(-5, 6)
-    heading = np.arctan2(dy, dx) + rng.normal(0, 0.5)
-    inward = np.array([np.cos(heading), np.sin(heading)])
-    ray = (start + np.arange(1, _MAX_CROSSING)[:, None] * inward).round().astype(int)
-    ray = np.clip(ray, 0, np.array(host.shape[::-1]) - 1)
-    outside = np.flatnonzero(host[ray[:, 1], ray[:, 0]] == 0)
-    width = outside[0] + 1 if len(outside) else _MAX_CROSSING
+    heading, inward, width = _crossing(host, start, rng.normal(0, 0.5))
     if shape == "across":
         return _stroke(canvas, start - 3 * inward, heading, width + 6, rng.uniform(1.5, 7), rng)
     depth = min(rng.uniform(0.35, 0.85) * width, rng.uniform(6, 14) * rng.choice([1, 1, 1, 3, 6]))
     radius = min(rng.uniform(2, 8), depth)
     return _stroke(canvas, start - 2 * inward, heading, depth + 2 - radius, radius, rng)
+
+
+def _draw_broad(
+    shape: Shape, host: np.ndarray, start: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """As `_draw`, with a bar or an ellipse in place of a wandering stroke."""
+    if shape == "clear":
+        heading = rng.integers(4) * np.pi / 4 if rng.random() < 0.8 else rng.uniform(0, np.pi)
+        centre, size = start, (np.exp(rng.uniform(np.log(12), np.log(160))), rng.uniform(5, 20))
+    else:
+        heading, inward, width = _crossing(host, start, rng.normal(0, 0.08))
+        if shape == "across":
+            centre, size = start + inward * width / 2, (width + 10, np.exp(rng.uniform(1.4, 3.6)))
+        else:
+            depth = max(rng.uniform(0.2, 0.75) * min(width, rng.uniform(14, 36)), 3)
+            centre, size = start, (2 * depth, min(rng.uniform(1.2, 7) * depth, 90))
+    canvas, outline = (
+        np.zeros_like(host),
+        (centre.tolist(), np.array(size).tolist(), np.degrees(heading)),
+    )
+    if shape != "across" and rng.random() < 0.4:
+        return cv2.ellipse(canvas, outline, 1, cv2.FILLED)
+    cv2.fillConvexPoly(canvas, cv2.boxPoints(outline).round().astype(np.int32), 1)
+    return cv2.medianBlur(canvas, int(rng.choice([3, 5])))  # rounds the corners
+
+
+def _crossing(host: np.ndarray, start: np.ndarray, turn: float) -> tuple[float, np.ndarray, int]:
+    """The way into `host` from `start` on its edge, `turn` radians off the perpendicular.
+
+    Returns it in radians and as a unit vector, with the px to the other side.
+    """
+    nearby = cv2.getRectSubPix(host, (11, 11), start.astype(float).tolist())
+    dx, dy = nearby.sum(0) @ np.arange(-5, 6), nearby.sum(1) @ np.arange(-5, 6)
+    heading = np.arctan2(dy, dx) + turn
+    inward = np.array([np.cos(heading), np.sin(heading)])
+    ray = (start + np.arange(1, _MAX_CROSSING)[:, None] * inward).round().astype(int)
+    ray = np.clip(ray, 0, np.array(host.shape[::-1]) - 1)
+    outside = np.flatnonzero(host[ray[:, 1], ray[:, 0]] == 0)
+    return heading, inward, outside[0] + 1 if len(outside) else _MAX_CROSSING
 
 
 def _stroke(
@@ -100,6 +136,12 @@ def _stroke(
     roughness = rng.uniform(0, 0.8) if rng.random() < 0.75 else rng.uniform(1.2, 2.5)
     drawn[:] = (blurred + roughness * noise > 0.5) & (blurred > 0.3)
     return canvas
+
+
+def _joins_two_edges(changed: np.ndarray, host: np.ndarray) -> bool:
+    """The test of an open or a short on a photo, where lettering hides which nets there are."""
+    touched = cv2.dilate(changed, np.ones((5, 5), np.uint8)) & (1 - host)
+    return _count_components(touched) == 2 and max(cv2.boundingRect(changed)[2:]) < _BROAD_CROSSING
 
 
 def _has_right_topology(

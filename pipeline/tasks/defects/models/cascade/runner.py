@@ -9,16 +9,25 @@ from aoi.pipeline.inference.inputs import as_input, halve, pad_to
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.inference.two_stage import detection_score, roi_crops
 from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.colour_difference import in_grey
 from aoi.pipeline.scans.windows import Planes
 
 _MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split
+_DOUBTFUL = 0.15, 0.85  # the scores that earn a second look; set on DeepPCB's trainval list
+_LOCAL_SIDE, _MOST_SHIFT = 96, 8  # px, for that look
+_STEPS = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)
+_SHIFT_COST = 8 * 255**2 * np.hypot(*np.meshgrid(_STEPS, _STEPS))  # as 8 wrong pixels for each px
 # The eight flips and turns of a square: whether x and y are swapped, and the step along each.
 _SYMMETRIES = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
 _ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by symmetry
 
 
 class CascadeRunner:
-    """With `views` above 1, two rounds of test-time augmentation refine each box."""
+    """With `views` above 1, two rounds of test-time augmentation refine each box.
+
+    A doubtful box is scored again with the template aligned to the scan just there, since a board
+    can be locally out of line by more than registration follows.
+    """
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._proposal_net, self._roi_head = sessions["finder"], sessions["judge"]
@@ -27,6 +36,7 @@ class CascadeRunner:
 
     def detect(self, planes: Planes) -> Detections:
         """The defects in a scan's tile, given with its template's."""
+        planes = in_grey(planes)
         halves = [halve(pad_to(pixels, self._side)) for pixels in planes]
         boxes, proposal = self._proposal_net(tile=as_input(halves))
         frame = np.tile(planes[0].shape[::-1], 2)
@@ -43,6 +53,11 @@ class CascadeRunner:
                 for way, zoom in zip(_SYMMETRIES[: self._views], zooms)
             ]
             boxes, objectness, quality, class_probs = (np.mean(a, axis=0) for a in zip(*answers))
+        scores = detection_score(proposal[keep], objectness, quality)
+        for doubtful in np.flatnonzero((scores > _DOUBTFUL[0]) & (scores < _DOUBTFUL[1])):
+            if again := _realigned(planes, boxes[doubtful]):
+                second = self._refine(*again, _SYMMETRIES[0])[1][0]
+                objectness[doubtful] = min(objectness[doubtful], second)
         scores = detection_score(proposal[keep], objectness, quality)
         found = Detections(
             np.clip(boxes, 0, frame), scores.astype(float), class_probs.astype(float)
@@ -63,3 +78,23 @@ class CascadeRunner:
         )
         corners = edges.reshape(-1, 2, 2)[..., :: -1 if swap else 1] * (step_x, step_y)
         return [np.sort(corners, 1).reshape(-1, 4) + np.tile(geometry.centres(windows), 2), *rest]
+
+
+def _realigned(planes: Planes, box: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The pair around `box` with the template shifted to fit best, and the box in it, (1, 4).
+
+    None if the template is in line already, or if the box is too large for such a window.
+    """
+    if geometry.sizes(box).max() > _LOCAL_SIDE:
+        return None
+    corner = geometry.centres(box).round() - _LOCAL_SIDE // 2
+    centre = (corner + (_LOCAL_SIDE - 1) / 2).tolist()
+    scan, template = (
+        cv2.getRectSubPix(plane, (_LOCAL_SIDE + 2 * rim,) * 2, centre)
+        for plane, rim in zip(planes, (0, _MOST_SHIFT))
+    )
+    x, y = cv2.minMaxLoc(cv2.matchTemplate(template, scan, cv2.TM_SQDIFF) + _SHIFT_COST)[2]
+    if x == y == _MOST_SHIFT:
+        return None
+    pair = cv2.merge([scan, template[y : y + _LOCAL_SIDE, x : x + _LOCAL_SIDE]])
+    return pair, np.clip(geometry.shifted(box, *-corner), 0, _LOCAL_SIDE)[None]

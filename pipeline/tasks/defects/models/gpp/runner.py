@@ -8,6 +8,7 @@ from aoi.pipeline.inference.detections import Detections, nms
 from aoi.pipeline.inference.inputs import pad_to
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.colour_difference import in_grey
 from aoi.pipeline.scans.windows import Planes
 
 _MIN_SCORE = 0.02
@@ -22,9 +23,9 @@ class GppRunner:
 
     def detect(self, planes: Planes) -> Detections:
         """The defects in a scan's tile, given with its template's."""
-        pair = pad_to(cv2.merge(planes), self._side)
+        pair = pad_to(cv2.merge(in_grey(planes)), self._side)
         boxes, scores, class_probs = (out.astype(float) for out in self._network(pair=pair[None]))
-        boxes = np.clip(boxes, 0, np.tile(planes[0].shape[::-1], 2))
+        boxes = np.clip(boxes, 0, np.tile(planes[0].shape[1::-1], 2))
         found = Detections(boxes, scores, class_probs)
         found = found.only((scores > _MIN_SCORE) & (geometry.areas(boxes) > 0))
         return found.only(nms(found.boxes, found.scores, _NMS_IOU))
