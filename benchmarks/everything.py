@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("maker", type=Path, help="the maker of 16k scans; see scans.py")
     parser.add_argument("faults", type=Path, help="boards with painted faults; see faults.py")
+    parser.add_argument("photos", type=Path, help="colour photos of bare boards; see photos.py")
     parser.add_argument("work", type=Path, help="a new folder, with 30 GB of room")
     parser.add_argument("--peers", required=True, help="a Python with SAHI, Datumaro, Ultralytics")
     args = parser.parse_args()
@@ -31,6 +32,7 @@ def main() -> None:
 
     bench("accuracy", boards, deeppcb, *reversed(accuracy.RUNS))  # ends with the default
     bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
+    bench("photos", args.photos, work / "photos", *peers)
     bench("faults", deeppcb / "models/deeppcb", args.faults)
     bench("tone_and_scale", deeppcb)
     bench("review", "deeppcb", cwd=deeppcb)

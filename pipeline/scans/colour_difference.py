@@ -138,4 +138,6 @@ def _added_variance(photo: np.ndarray, template: np.ndarray) -> float:
         for product in ((seen - drawn) * curvature, curvature * curvature, first * second)
     )
     slopes, weights = along / (energy + _LEAST_CURVATURE), np.sqrt(shared.clip(0)) + 1e-3
-    return 4 * 2 * float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
+    order = slopes.argsort()
+    totals = weights[order].cumsum()
+    return 4 * 2 * float(slopes[order[totals.searchsorted(totals[-1] / 2)]])  # the weighted median
