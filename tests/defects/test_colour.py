@@ -106,7 +106,7 @@ def hairline(copper):
 
 
 def over_etched_all_over(copper):
-    return board(cv2.erode(copper.view(np.uint8), np.ones((5, 5), np.uint8)) > 0)
+    return board(cv2.erode(copper.view(np.uint8), np.ones((7, 7), np.uint8)) > 0)
 
 
 def glare(copper):
