@@ -22,6 +22,8 @@ _FAINT = 0.7  # of the tolerance, down to which a blob is followed
 _JOIN = 7  # blobs that are closer than this are one
 _LEAST_AREA = 6
 _LEAST_CURVATURE = 0.5  # mean square of the Laplacian, for a block's focus to be measured
+_SLIGHT_VARIANCE = 0.5  # of a blur, in square px
+_STILL_SHARP = 0.7  # the share of their steepness that edges keep under such a blur
 _BLOCKS = 8  # along each side of a tile, in which its focus is measured
 _UNIT = 40  # the byte that stands for a difference as large as the tolerance
 
@@ -49,6 +51,8 @@ class ColourDifference:
         self._size = photo.shape[1::-1]
         photo, template = (_halved(pixels) for pixels in (photo, template))
         variance = _added_variance(photo, template)
+        if variance > _SLIGHT_VARIANCE and _steepest(photo) > _STILL_SHARP * _steepest(template):
+            variance = _SLIGHT_VARIANCE  # thin traces that are over-etched fade, as blurred ones do
         self.blur = 2 * float(np.sign(variance) * abs(variance) ** 0.5)
         photo, template = (
             cv2.GaussianBlur(pixels, (0, 0), (_SMOOTHING**2 + min(max(extra, 0), 1)) ** 0.5)
@@ -118,6 +122,12 @@ def _fine_excess(photo: np.ndarray, template: np.ndarray, spread: np.ndarray) ->
     noise = max(_FINE_NOISE_FACTOR * cv2.mean(detail)[0], _LEAST_FINE_NOISE)
     tolerance = cv2.convertScaleAbs(spread, alpha=_SHARE_OF_RANGE * _GREY_SHARE, beta=noise)
     return cv2.divide(cv2.min(detail, cv2.convertScaleAbs(change)), tolerance, scale=_UNIT)
+
+
+def _steepest(pixels: np.ndarray) -> float:
+    """The step in grey levels across a tile's sharpest edges."""
+    steps = cv2.morphologyEx(largest_channel(pixels), cv2.MORPH_GRADIENT, square(2))
+    return float(np.quantile(steps, 0.99))
 
 
 def _added_variance(photo: np.ndarray, template: np.ndarray) -> float:
