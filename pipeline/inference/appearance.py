@@ -38,7 +38,8 @@ def measure_appearance(image: ImageSource, region: Sequence[int] | None) -> Appe
     centre = raster.window(x + (width - wide) // 2, y + (height - high) // 2, wide, high)
     coarse = cv2.resize(centre, (wide // _COARSE, high // _COARSE), interpolation=cv2.INTER_AREA)
     sharpness = (_gradient_energy(centre) / max(_gradient_energy(coarse), _LEAST_ENERGY)) ** 0.5
-    return Appearance(cv2.mean(inspected)[0], sharpness, files.hash_bytes(overview.data))
+    brightness = cv2.mean(inspected if inspected.size else overview)[0]
+    return Appearance(brightness, sharpness, files.hash_bytes(overview.data))
 
 
 def _gradient_energy(grey: np.ndarray) -> float:

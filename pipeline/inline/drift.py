@@ -74,7 +74,7 @@ class DriftMonitor:
             self._start(baseline)
 
     def add(self, verdict: Verdict, score: float | None, appearance: Appearance | None) -> None:
-        """Take in one frame. `appearance` is None for a frame that was not measured."""
+        """Take in one frame. `appearance` is None for a frame that cannot be read."""
         if self.baseline is None:
             self._answers.append((verdict, score))
             self._appearances += [appearance] if appearance else []

@@ -11,22 +11,29 @@ from pathlib import Path
 from watchdog import events
 
 from aoi.pipeline.inline.alarms import Alarms
-from aoi.pipeline.inline.folder_changes import Change, FolderChanges, Stamp, is_frame
+from aoi.pipeline.inline.folder_changes import (
+    MOST_NOTICES,
+    NEW_LINK,
+    Change,
+    FolderChanges,
+    Stamp,
+    is_frame,
+)
 from aoi.pipeline.inline.frames import printable
 from aoi.pipeline.inline.versions import SETTLED, Sighting, Versions
 
 # All in seconds.
 _TICK = 0.1  # between checks of all that waits
 _EVENTS_FIRST = 0.02  # before a file is read unannounced, as its events may be on their way
+_ROOM_EVERY = 0.002  # between checks for room, while files from before the start wait
 _STILL_OPEN = 60.0  # without a change, after which a file is read though it was never closed
 _FORGET_AFTER = 60.0  # in which a file that has gone may come back, as when a share drops out
 _STALL = 1.0  # without a turn of the loop, after which events are older than they seem
 _QUICK_FOR = 60.0  # of quick listings after one has found a frame that was not announced
 # The least pause between listings, and in a large folder its multiple of a listing's time.
-_QUICK_PAUSE, _SLOW_PAUSE = (0.1, 3), (2.0, 20)
+_QUICK_PAUSE, _SLOW_PAUSE = (0.1, 3), (2.0, 100)
 
 _OLD_AT_A_TIME = 256  # files from before the start that may be held at once
-_MOST_NOTICES = 20  # kinds of file that are said to be no images
 _TEMPORARY = ("", ".tmp", ".temp", ".part", ".partial", ".filepart")
 
 
@@ -91,7 +98,8 @@ class CameraFolder:
         if self._may_take_old():
             return 0
         due = next(iter(self._looks.values())).due if self._looks else self._next_tick
-        return max(min(due, self._next_tick) - time.monotonic(), 0)
+        wait = max(min(due, self._next_tick) - time.monotonic(), 0)
+        return min(wait, _ROOM_EVERY) if self._old else wait
 
     def _may_take_old(self) -> bool:
         return bool(self._old) and len(self._versions.held) < _OLD_AT_A_TIME and self._has_room()
@@ -102,6 +110,8 @@ class CameraFolder:
         if kind == events.EVENT_TYPE_EVENTS_LOST:
             self._versions.miss("", "may have lost frames: they came faster than they were read")
             self._open.clear()
+            self._next_listing = 0
+        elif kind == NEW_LINK:
             self._next_listing = 0
         elif change.source is not None:
             self._note_move(change, change.source)
@@ -178,12 +188,12 @@ class CameraFolder:
         for name in [name for name, written in self._open.items() if now - written > _STILL_OPEN]:
             self._look_soon(name, self._open.pop(name))
         self._versions.release_due(self._open.__contains__)
-        if now >= self._next_listing or self._changes.is_replaced():
-            self._list()
+        if (is_replaced := self._changes.is_replaced()) or now >= self._next_listing:
+            self._list(is_replaced)
         self._next_tick = time.monotonic() + _TICK
 
-    def _list(self) -> None:
-        start = time.monotonic()
+    def _list(self, is_replaced: bool) -> None:
+        start, is_replaced = time.monotonic(), is_replaced or "folder" in self._alarms.on
         try:
             frames = self._frames_in(self._changes.list_files())
         except OSError as error:
@@ -192,7 +202,11 @@ class CameraFolder:
             return
         self._alarms.set("folder", None)
         for name, stamp in self._unknown(frames):
-            if name not in self._open and name not in self._looks and self._old.get(name) != stamp:
+            if name in self._open or name in self._looks or self._old.get(name) == stamp:
+                continue
+            if is_replaced:  # there is no telling how long it has been there
+                self._old[name] = stamp
+            else:
                 self._look_soon(name, self._listed)
                 if name not in self._versions.taken or stamp.written == stamp.changed:
                     self._quick_until = start + _QUICK_FOR
@@ -214,7 +228,7 @@ class CameraFolder:
         frames = {name: stamp for name, stamp in listed.items() if is_frame(name)}
         for name in listed.keys() - frames.keys():
             suffix = posixpath.splitext(name)[1].lower()
-            if suffix not in self._noticed and len(self._noticed) < _MOST_NOTICES:
+            if suffix not in self._noticed and len(self._noticed) < MOST_NOTICES:
                 self._noticed.add(suffix)
                 self._alarms.say(
                     f"Files such as {printable(name)} are no images, and get no verdict."

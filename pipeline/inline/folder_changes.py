@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
@@ -15,9 +14,12 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, is_stray
+from aoi.pipeline.inline.frames import printable
 
 # One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
 _FRAME_SUFFIXES = (*IMAGE_SUFFIXES, *OTHER_IMAGE_SUFFIXES, ".jfif", ".jpe", ".dib", ".pnm", ".raw")
+NEW_LINK = "new link"  # a kind of change: to a folder, which only a listing will follow
+MOST_NOTICES = 20  # of what is passed over
 _MOST_WAITING = 300_000  # changes, of about 300 bytes each
 _EVENTS = [
     events.FileCreatedEvent,
@@ -76,6 +78,7 @@ class FolderChanges:
         self._latest: dict[str, Change] = {}  # of those that wait, by name
         self._lock, self._has_dropped = threading.Lock(), False
         self._watches: dict[str, tuple[object, ObservedWatch | None]] = {}  # by prefix of names
+        self._passed_over: set[str] = set()
         self._observer.start()
 
     def close(self) -> None:
@@ -110,23 +113,35 @@ class FolderChanges:
                     self._observer.unschedule(watch)
         root = self._folder.resolve()
         self._watch("", root)
-        return dict(self._walk(root, "", [root, self._ignored]))
+        return dict(self._walk(root, "", [root]))
 
     def _walk(self, folder: Path, prefix: str, known: list[Path]) -> Iterator[tuple[str, Stamp]]:
+        """`known` has the folders that are walked under another name, and gains those of links."""
         for entry in list(os.scandir(folder)):
             if is_stray(entry.name):
                 continue
-            with suppress(OSError):
-                target = Path(entry.path).resolve() if entry.is_symlink() else None
-                if target and any(_overlap(target, other) for other in known):
-                    continue  # it is reached under another name
+            name = prefix + entry.name
+            target = Path(os.path.realpath(entry.path)) if entry.is_symlink() else None
+            if target and any(map(target.is_relative_to, known)):
+                continue
+            try:
                 if not entry.is_dir():
-                    yield prefix + entry.name, Stamp.of(os.stat(entry.path))
+                    yield name, Stamp.of(os.stat(entry.path))
+                elif target and any(other.is_relative_to(target) for other in known):
+                    self._pass_over(name, "it leads to a folder that holds a watched one")
                 elif (inner := target or Path(entry.path)) != self._ignored:
                     if target:
                         known.append(target)
-                        self._watch(f"{prefix}{entry.name}/", target)
-                    yield from self._walk(inner, f"{prefix}{entry.name}/", known)
+                        self._watch(f"{name}/", target)
+                    yield from self._walk(inner, f"{name}/", known)
+            except OSError as error:
+                if target or not isinstance(error, FileNotFoundError):
+                    self._pass_over(name, str(error.strerror))
+
+    def _pass_over(self, name: str, cause: str) -> None:
+        if name not in self._passed_over and len(self._passed_over) < MOST_NOTICES:
+            self._passed_over.add(name)
+            self._say(f"{printable(name)} is not watched: {cause}.")
 
     def _watch(self, prefix: str, root: Path) -> None:
         if prefix in self._watches or (identity := _identity(root)) is None:
@@ -153,6 +168,11 @@ class FolderChanges:
             return
         if path.is_relative_to(self._ignored):
             return
+        if kind in (events.EVENT_TYPE_CREATED, events.EVENT_TYPE_MOVED) and os.path.islink(path):
+            if os.path.isdir(path):
+                kind = NEW_LINK
+            elif Path(os.path.realpath(path)).is_relative_to(root):
+                return  # such as `latest.jpg`, which is judged under its own name
         change = Change(kind, name_within(path, root, prefix))
         change.source = name_within(source, root, prefix) if is_move else None
         if self._changes.qsize() >= _MOST_WAITING:
@@ -186,7 +206,3 @@ def _identity(folder: Path) -> tuple[Path, int, int] | None:
         return folder.resolve(), status.st_dev, status.st_ino
     except OSError:
         return None
-
-
-def _overlap(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -25,7 +25,7 @@ from aoi.pipeline.rows import JsonObject
 
 BACKLOG_BYTES = 1_000_000_000  # of copies on disk that wait for the model; but at least one copy
 _BACKLOG_FRAMES = 50_000
-_SHORT_BACKLOG = 4  # frames; only then are files from before the start taken
+_SHORT_BACKLOG = 8  # frames; only then are files from before the start taken
 _UNPRINTED_LINES = 50_000
 _WAKE_EVERY = 0.2  # seconds; on Windows, Ctrl-C does not interrupt a wait
 

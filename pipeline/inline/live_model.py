@@ -1,5 +1,6 @@
 """The model that a line is running. When its folder is replaced, the new model takes over."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ class LineModel(Protocol):
     def check_expect(self, expect: str | None) -> None:
         """Raise InputError if the model cannot check this expected text."""
 
-    def inspect(self, path: str, frame: Frame) -> JsonObject:
+    def inspect(self, path: os.PathLike[str], frame: Frame) -> JsonObject:
         """The JSON line for `frame`, whose bytes are at `path`. It may raise any error."""
 
     def refuse(self, frame: Frame, reason: str) -> JsonObject:

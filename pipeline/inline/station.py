@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,14 +20,12 @@ from aoi.pipeline.inline.drift import LEARNING_FRAMES, DriftMonitor
 from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.live_model import LineModel, LiveModel
 from aoi.pipeline.inline.part_signal import PartSignal
-from aoi.pipeline.inline.repeats import RepeatCounter
 from aoi.pipeline.inline.store import VerdictStore
 from aoi.pipeline.rows import JsonObject, Verdict
+from aoi.pipeline.scans.raster import DecodedOnce
 
 _FROZEN = "is the same picture as the one before it; the camera may be frozen"
 _FROZEN_ALARM_FROM = 2  # repeats in a row
-_MEASURING_SHARE = 0.05  # of the time that may go into measuring frames for drift
-_MEASURING_BURST = 1.0  # seconds of it that can be saved up
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no machine's cycle
 
 
@@ -51,6 +50,14 @@ class Judged(NamedTuple):
     is_late: bool
 
 
+class _Picture(NamedTuple):
+    """What tells a frame from the one before it: its name, and hashes of its file and pixels."""
+
+    name: str | None = None
+    file: str | None = None
+    pixels: str | None = None
+
+
 class Station:
     """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
 
@@ -64,8 +71,8 @@ class Station:
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
         self._lock = threading.Lock()
-        self._repeats = RepeatCounter(*(last.line["image"], last.digest) if last else (None, None))
-        self._measured_until = -math.inf
+        self._previous = _Picture(last.line["image"], last.digest) if last else _Picture()
+        self._repeats = 0  # frames in a row that equal the one before
         self._monitored, self._drift = models.current, self._monitor_for(models.current)
 
     def announce(self) -> None:
@@ -75,12 +82,15 @@ class Station:
     def judge(self, frame: Frame) -> Judged:
         """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
         model, waited = self.models.current, time.monotonic() - frame.arrived
-        line, appearance = self._inspect(model, frame), self._measure(model, frame)
+        line, appearance = _examine(model, frame)
         with self._lock:
             if isinstance(frame.content, Snapshot):
-                if self._is_frozen(frame, frame.content.digest, appearance):
+                if self._is_frozen(
+                    frame,
+                    _Picture(frame.name, frame.content.digest, appearance and appearance.digest),
+                ):
                     line = model.refuse(frame, _FROZEN) if line["verdict"] == "pass" else line
-                elif model is self.models.current and not self._repeats.repeats:
+                elif model is self.models.current and not self._repeats:
                     self._follow_drift(model, line, appearance)
             part, template = self.signal.part + 1, model.template_of(frame, line)
             judged = Judged(part, frame, line, template, time.monotonic(), waited > self.rules.hold)
@@ -94,41 +104,18 @@ class Station:
                 self.on_delay(judged.at - frame.arrived)
         return judged
 
-    def _inspect(self, model: LineModel, frame: Frame) -> JsonObject:
-        if isinstance(frame.content, str):
-            return model.refuse(frame, frame.content)
-        try:
-            return model.inspect(frame.content.path, frame)
-        except InputError as error:
-            return model.refuse(frame, str(error))
-        except Exception as error:  # no single image may end the line
-            return model.refuse(frame, f"could not be inspected: {error!r}")
-
-    def _measure(self, model: LineModel, frame: Frame) -> Appearance | None:
-        """This decodes the frame again, so a very fast line has only some frames measured."""
-        now, start = time.monotonic(), time.thread_time()
-        is_due = now >= self._measured_until
-        if isinstance(frame.content, str) or not (is_due or self._repeats.wants_pixels):
-            return None
-        try:
-            return measure_appearance(frame.content.path, model.region)
-        except Exception:  # its verdict says what is wrong with it
-            return None
-        finally:
-            if is_due:
-                saved_since = max(self._measured_until, now - _MEASURING_BURST / _MEASURING_SHARE)
-                self._measured_until = saved_since + (time.thread_time() - start) / _MEASURING_SHARE
-
-    def _is_frozen(self, frame: Frame, digest: str, appearance: Appearance | None) -> bool:
-        if self.rules.allow_repeats:
-            return False
-        self._repeats.add(frame.name, digest, appearance)
-        repeats = self._repeats.repeats
-        cause = f"the last {repeats + 1:,} frames are the same picture; check the camera"
-        self.alarms.set("frozen", cause if repeats >= _FROZEN_ALARM_FROM else None)
+    def _is_frozen(self, frame: Frame, picture: _Picture) -> bool:
+        """Noise makes any two real frames differ. Frozen ones may differ in their headers."""
+        previous, self._previous = self._previous, picture
+        is_same = picture.file == previous.file or bool(
+            picture.pixels and picture.pixels == previous.pixels
+        )
+        self._repeats = self._repeats + 1 if is_same and not self.rules.allow_repeats else 0
+        cause = f"the last {self._repeats + 1:,} frames are the same picture; check the camera"
+        self.alarms.set("frozen", cause if self._repeats >= _FROZEN_ALARM_FROM else None)
         # A PLC would count a retry as another part.
-        is_retry = frame.may_be_retry and self._repeats.is_same_file and not self.rules.drives_plc
-        return repeats > 0 and not is_retry
+        may_be_retry = frame.may_be_retry and not self.rules.drives_plc
+        return self._repeats > 0 and not (may_be_retry and picture[:2] == previous[:2])
 
     def _monitor_for(self, model: LineModel) -> DriftMonitor:
         learnt = self.store.note(f"baseline {model.name}")
@@ -177,3 +164,19 @@ class Station:
         usual = self._drift.baseline and self._drift.baseline.score
         unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
         return "near miss" if unusual_from < judged.line["score"] < model.threshold else None
+
+
+def _examine(model: LineModel, frame: Frame) -> tuple[JsonObject, Appearance | None]:
+    """A frame's line and its appearance. No single image may end the line."""
+    if isinstance(frame.content, str):
+        return model.refuse(frame, frame.content), None
+    image, appearance = DecodedOnce(frame.content.path), None
+    try:
+        line = model.inspect(image, frame)
+        with suppress(InputError):  # the line says why it cannot be read
+            appearance = measure_appearance(image, model.region)
+    except InputError as error:
+        line = model.refuse(frame, str(error))
+    except Exception as error:
+        line = model.refuse(frame, f"could not be inspected: {error!r}")
+    return line, appearance

@@ -5,6 +5,7 @@ given out, so a killed process loses none.
 """
 
 import json
+import shutil
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ from aoi.pipeline.rows import JsonObject, Verdict
 DATABASE, FORMAT = "verdicts.sqlite", 1
 TREND_MINUTES = 60
 _PICTURE_SHARE, _ROW_SHARE, _LOG_SHARE = 0.7, 0.2, 0.03  # of the budget
+_LEFT_FREE = 1_000_000_000  # bytes of the disk, or a tenth of a small one
 _PAGE = 4096  # bytes; also what a file takes on disk at the least
 _LONGEST_LOG = 1000  # pages
 _ROWS_AT_A_TIME = 200  # that are deleted
@@ -85,7 +87,7 @@ class VerdictStore:
         self._files = KeptFiles(folder, database.execute(f"SELECT picture, template {kept}"))
         self._bytes = dict(database.execute(f"SELECT kept_for, sum(bytes) {kept} GROUP BY 1"))
         self._trimmed_to = self._unchecked = 0
-        self._make_room(0)
+        self._make_room(budget * _PICTURE_SHARE)
 
     def add(
         self,
@@ -164,10 +166,16 @@ class VerdictStore:
         self, part: int, snapshot: Snapshot, row_size: int, kept_for: KeptFor, template: Path | None
     ) -> None:
         size = snapshot.size + _PAGE + row_size
-        if size > self._budget * _PICTURE_SHARE:
-            raise InputError(f"a picture of {size / 1e6:,.0f} MB does not fit; raise --budget")
-        self._make_room(size)
-        kept_template = template and self._files.add_template(template)
+        # Frames cannot be taken at all on a full disk, so pictures leave some of it free.
+        disk, used = shutil.disk_usage(self.folder), sum(self._bytes.values())
+        spare = disk.free - min(_LEFT_FREE, disk.total // 10)
+        room = min(self._budget * _PICTURE_SHARE, used + self._files.template_bytes + spare)
+        if size > room:
+            raise InputError(f"--budget or the disk has no room for {size / 1e6:,.1f} MB")
+        self._make_room(room - size)
+        kept_template = (
+            self._files.add_template(template) if template and template.exists() else None
+        )
         picture = self._files.add_picture(part, snapshot)
         with self._database as database:
             database.execute(
@@ -176,11 +184,10 @@ class VerdictStore:
                 (kept_for, picture, kept_template, size, part),
             )
         self._bytes[kept_for] = self._bytes.get(kept_for, 0) + size
-        self._make_room(0)  # for a new template
+        self._make_room(room)  # for a new template
 
-    def _make_room(self, size: int) -> None:
-        """Delete the oldest pictures of the kind that takes most room, and marked ones last."""
-        room = self._budget * _PICTURE_SHARE - size
+    def _make_room(self, room: float) -> None:
+        """Shrink the pictures to `room` bytes: the oldest of the largest kind, and marked last."""
         while (used := sum(self._bytes.values())) and used + self._files.template_bytes > room:
             kind = max(self._bytes, key=self._bytes.__getitem__)
             with self._database as database:

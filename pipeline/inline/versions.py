@@ -65,7 +65,7 @@ Deliver = Callable[[str, Frame, Taken | None], None]
 class Versions:
     """`deliver` gets each frame, with the file's name and what to remember of it.
 
-    With `in_order`, a closed file that does not decode is delivered at once, before later frames.
+    With `in_order`, no frame overtakes an unfinished one, and a closed file counts as finished.
     """
 
     def __init__(
@@ -127,7 +127,8 @@ class Versions:
         """Deliver the held copies that have waited long enough."""
         for name, copy in list(self.held.items()):
             waited = time.monotonic() - copy.since
-            if waited < (SETTLED if copy.stamp else _RENAME_KNOWN) or is_open(name):
+            is_due = waited >= (SETTLED if copy.stamp else _RENAME_KNOWN)
+            if not is_due or is_open(name) or name not in self.held:
                 continue
             if copy.stamp and copy.stamp != self.stamp(name):
                 self.read(name, Sighting(time.monotonic()))
@@ -141,10 +142,10 @@ class Versions:
 
     def release_lost(self) -> None:
         """Deliver the held copies that the next start would not find in the folder."""
-        for name, copy in self.held.items():
+        while self.held:
+            copy = self.held.pop(name := next(iter(self.held)))
             if copy.stamp is None or copy.stamp != self.stamp(name):
                 self._release(name, copy)
-        self.held.clear()
 
     def _supersede(self, name: str, earlier: _Copy, copy: _Copy) -> None:
         """Drop `earlier` if `copy` is the same frame, and else deliver it."""
@@ -188,6 +189,12 @@ class Versions:
         return True
 
     def _release(self, name: str, copy: _Copy) -> None:
+        if self._in_order:
+            for other in [other for other, held in self.held.items() if held.since < copy.since]:
+                self._hand_over(other, self.held.pop(other))
+        self._hand_over(name, copy)
+
+    def _hand_over(self, name: str, copy: _Copy) -> None:
         taken, moment = None, datetime.now()
         if copy.stamp:
             digest = None if isinstance(copy.content, str) else copy.content.digest
@@ -211,7 +218,7 @@ class Versions:
             content, stamp = self._snapshot(self._path(name))
         except OSError as error:
             stamp = self.stamp(name)
-            content = f"cannot be read: {error.strerror}" if stamp else _GONE
+            content = f"cannot be copied to the store: {error.strerror}" if stamp else _GONE
         return _Copy(content, stamp, sighting, time.monotonic())
 
     def _snapshot(self, path: str) -> tuple[Snapshot | str, Stamp]:

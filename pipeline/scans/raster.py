@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
@@ -101,8 +102,22 @@ class Raster:
         return cv2.convertScaleAbs(pixels, alpha=self._gain)
 
 
+class DecodedOnce(os.PathLike[str]):
+    """The path of a file that does not change. `read_raster` decodes it only the first time."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.raster: Raster | None = None
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
 def read_raster(source: ImageSource) -> Raster:
     """Read an image as 8-bit grey, rotated as its EXIF orientation says."""
+    if isinstance(source, DecodedOnce):
+        source.raster = source.raster or read_raster(source.path)
+        return source.raster
     with decoding():
         header, image = open_source(source)
         if image is None:

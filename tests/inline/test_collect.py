@@ -1,16 +1,46 @@
 """From the line's store back into a dataset, and the whole loop."""
 
 import datetime
+import json
+import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
+import pytest
 
 import aoi
-from tests.helpers import put
+from aoi.api.line_model import ModelOnLine, Product
+from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.live_model import LiveModel
+from aoi.pipeline.inline.station import Rules, Station
+from aoi.pipeline.inline.store import open_store
+from aoi.pipeline.review.database import find_mongod
+from aoi.pipeline.tasks.codes.simulation import BottleLine
+from tests.helpers import needs, put
 from tests.inline.stations import judge, station_in
 
 STORED = Path(__file__).parents[1] / "stored/1"
 LATER = datetime.datetime(2026, 5, 4, 7, 30)
+# A process of its own, because FiftyOne binds to one database when it is imported.
+ANNOTATOR = """
+import json, sys
+from aoi.project.dataset import Dataset
+from aoi.project.review_material import Choice
+from aoi.project.review_session import review_session
+
+truth = json.load(open(sys.argv[1]))
+with review_session(Dataset.named("line"), may_join=False) as session:
+    from aoi.pipeline.review.setup import first_view
+
+    session.load(Choice())
+    queue = first_view(session.store.open())
+    assert queue.name == "from the line" and "good" in queue.values("suggested")
+    for sample in list(queue):
+        sample.tags.append(truth[sample.line_image])
+        sample.save()
+    assert session.pull()
+"""
 
 
 def collected(project):
@@ -21,7 +51,6 @@ def collected(project):
 
 
 def test_kept_frames_arrive_once_unlabelled_and_only_the_sample_can_count_in_test(empty, tmp_path):
-    golden, other = (STORED / "template.png").read_bytes(), tmp_path / "other.png"
     pixels = cv2.imread(str(STORED / "template.png"), 0)[:200, :200]
     golden, other = put(tmp_path, "raw/golden.png", pixels), put(tmp_path, "b.png", pixels[::-1])
 
@@ -64,3 +93,52 @@ def test_kept_frames_arrive_once_unlabelled_and_only_the_sample_can_count_in_tes
     assert rows["sample"]["template"] == "golden.png"
     assert "nothing was added" in empty.aoi("collect", "--from", tmp_path / "store").stdout
     assert "no line's store" in empty.aoi("collect", "--from", tmp_path / "raw", status=2).stderr
+
+
+@pytest.mark.slow
+def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_path):
+    needs(find_mongod(), "MongoDB")
+    project, live, store = bottling.copy(tmp_path / "project"), tmp_path / "live", tmp_path / "kept"
+    project.aoi("deploy", "models/line", live)
+    alarms = Alarms(print)
+    models = LiveModel(live, partial(ModelOnLine, product=Product()), alarms)
+    first, truth = models.current.name, {}
+
+    def run_out_of_focus(day):
+        """The lines of a day's good bottles. The operator marks each reject."""
+        models.check(), models.check()
+        for frame in BottleLine(1, 80, 0.15, first_day=day).frames():
+            jpeg = cv2.imencode(".jpg", cv2.GaussianBlur(frame.pixels, (0, 0), 1.6))[1].tobytes()
+            judged = judge(station, jpeg, str(frame.taken), taken=frame.taken)
+            station.store.mark(judged.part, "true" if frame.fault else "false")
+            truth[str(frame.taken)] = "defective" if frame.fault else "clean"
+            if not frame.fault:
+                yield judged.line
+
+    def rejected(lines):
+        return sum(line["verdict"] != "pass" for line in lines)
+
+    with open_store(store, 10**9) as opened:
+        station = Station(models, opened, alarms, Rules(sample=0.25))
+        before = list(run_out_of_focus(20))
+        assert "sharpness" in alarms.on and rejected(before) > 20
+
+        project.aoi("collect", "line", "--from", store)
+        put(tmp_path, "truth.json", json.dumps(truth))
+        project.sh(sys.executable, "-c", ANNOTATOR, tmp_path / "truth.json")
+        assert "train" in project.repro()
+        rows = collected(project).values()
+        assert {row["kept_for"] for row in rows if row["split"] == "test"} == {"sample"}
+        assert {row["state"] for row in rows} == {"clean", "labelled"}
+        compared = json.loads(project.aoi("compare", "HEAD", "--json", status=None).stdout)
+        print(compared)
+        assert compared["datasets"]["line"]["verdict"]
+
+        project.aoi("deploy", "models/line", live)
+        after = list(run_out_of_focus(21))
+        print(rejected(before), rejected(after), alarms.on)
+        assert first not in {line["model"] for line in after}
+        assert rejected(after) < rejected(before) / 2 and "sharpness" not in alarms.on
+
+        project.aoi("rollback", live)
+        assert next(run_out_of_focus(22))["model"] == first

@@ -190,6 +190,8 @@ def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_p
             assert watcher.take(2) == [(name, "error"), (name, "pass")]
         put(tmp_path, "later/d.jpg", bad(".jpg")), (camera / "new").symlink_to(tmp_path / "later")
         assert watcher.take(1) == [("new/d.jpg", "fail")]
+        (camera / "latest.jpg").symlink_to("a.bmp"), time.sleep(0.5)
+        assert "up is not watched" in "".join(watcher.station.said)
 
 
 def test_a_restart_repeats_nothing_skips_nothing_and_gives_the_plc_no_old_pass(camera):
@@ -227,3 +229,19 @@ def test_frames_that_were_read_are_judged_before_the_end(camera):
             put(camera, f"{number}.bmp", bad())
         watcher.stop.set(), watcher.station.models.current.running.set()
         assert len(watcher.take(5)) == 5
+
+
+def test_for_a_plc_no_frame_overtakes_a_broken_one(camera, monkeypatch):
+    monkeypatch.setattr(folder_changes, "Observer", Silent)
+    monkeypatch.setattr(versions, "PATIENCE", 60)
+    with watching(camera, drives_plc=True) as watcher:
+        put(camera, "1.jpg", good(".jpg")[:800]), put(camera, "2.jpg", good(".jpg"))
+        assert watcher.take(2) == [("1.jpg", "error"), ("2.jpg", "pass")]
+
+
+def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pass(camera):
+    old = put(camera.parent, "yesterday/a.jpg", good(".jpg")).parent
+    with watching(camera, hold=60) as watcher:
+        old.replace(camera)
+        assert watcher.take(1) == [("a.jpg", "pass")]
+        assert watcher.station.signal.read().code == Code.LATE

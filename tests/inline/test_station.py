@@ -6,12 +6,12 @@ import sqlite3
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from aoi import InputError
 from aoi.api.line_model import ModelOnLine, Product
-from aoi.pipeline.inline import station as station_module
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.store import kept_records, open_store
@@ -40,12 +40,6 @@ def test_a_frozen_camera_gets_one_pass_also_with_new_headers_and_across_a_restar
         assert "frozen" in judge(station, frame).line["reason"]
     with station_in(tmp_path, allow_repeats=True) as station:
         assert verdicts(station, [frame, frame]) == ["pass"] * 2
-
-
-def test_frames_that_take_turns_are_not_frozen_when_only_some_are_measured(tmp_path, monkeypatch):
-    monkeypatch.setattr(station_module, "_MEASURING_BURST", 0.001)
-    with station_in(tmp_path) as station:
-        assert set(verdicts(station, [good(), good()] * 100)) == {"pass"}
 
 
 @pytest.mark.parametrize(("drives_plc", "again"), [(False, "pass"), (True, "error")])
@@ -97,6 +91,17 @@ def test_the_store_stays_within_its_budget_and_gives_up_marked_pictures_last(tmp
     assert [record.mark for record in kept if record.part == 2] == ["false"]
     assert {record.picture for record in kept} == set((store / "pictures").iterdir())
     assert {record.template for record in kept} - {None} == set(store.glob("templates/*/*"))
+
+
+def test_pictures_do_not_fill_a_disk_that_is_smaller_than_the_budget(tmp_path, monkeypatch):
+    def disk_usage(folder):
+        used = sum(path.stat().st_size + 4096 for path in (folder / "pictures").iterdir())
+        return SimpleNamespace(total=100_000, free=100_000 - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    with station_in(tmp_path) as station:
+        verdicts(station, [bad() for _ in range(30)])
+    assert 10_000 <= disk_usage(tmp_path).free < 20_000 and kept_records(tmp_path)[-1].part == 30
 
 
 def test_a_store_that_cannot_be_written_raises_an_alarm_and_holds_back_no_verdict(tmp_path):

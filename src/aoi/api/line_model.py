@@ -78,7 +78,7 @@ class ModelOnLine:
         """Raise InputError if the model cannot check this expected text."""
         self._model.check_expect(expect)
 
-    def inspect(self, path: str, frame: Frame) -> JsonObject:
+    def inspect(self, path: os.PathLike[str], frame: Frame) -> JsonObject:
         """The JSON line for `frame`, whose bytes are at `path`."""
         result = self._model.inspect(
             path,

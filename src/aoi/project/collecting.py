@@ -13,6 +13,7 @@ from aoi.pipeline import files
 from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog.chosen import KEPT_FOR, SUGGESTED
 from aoi.pipeline.catalog.csv_io import csv_text
+from aoi.pipeline.catalog.dates import production_day
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.inline.kept_files import copy_template
 from aoi.pipeline.inline.store import Record, kept_records
@@ -47,6 +48,7 @@ class _Batch:
         """Copy a frame in. Raises InputError if it would stop the dataset's stages."""
         assert record.picture and record.digest
         dataset, line = self._dataset, record.line
+        production_day(record.taken.isoformat())  # refuses a date that no line can have
         name = f"{record.taken:%Y-%m-%d/%H%M%S}-{record.digest[:_HASH_DIGITS]}"
         copy = self.folder / (name + record.picture.suffix)
         with files.atomic(copy) as scratch:
