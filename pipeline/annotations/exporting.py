@@ -13,7 +13,7 @@ import numpy as np
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
-from aoi.pipeline.annotations.pictures import Picture, exported_name
+from aoi.pipeline.annotations.pictures import IGNORE_CLASS, Picture, exported_name
 from aoi.pipeline.boxes import Box, corners_of
 from aoi.pipeline.cad.package import is_gerber_name, member_files
 from aoi.pipeline.catalog.csv_io import csv_text
@@ -60,6 +60,7 @@ def whole_image(
         image["split"],
         [Box.of_row(row) for row in boxes],
         _scores(boxes) if predicted else None,
+        [] if predicted else _ignored(image),
     )
     manifest = ManifestRow(
         date=image["date"],
@@ -79,8 +80,9 @@ def image_tiles(
 ) -> Iterator[Item]:
     """The items for the registered tiles of `whole`. Every piece of a cut box keeps its label."""
     predicted = whole.picture.scores is not None
+    regions = [region.columns for region in whole.picture.ignored]
     verdict_if_empty = "good" if whole.labelled and not predicted else None
-    for (window, _), shown in labelled_windows(tiles, boxes, warp):
+    for (window, _), shown in labelled_windows(tiles, boxes, warp, regions):
         frame, suffix = [0, 0, window.width, window.height], f"_{window.x}_{window.y}.png"
         pieces = geometry.intersection(corners_of(shown), np.array(frame))
         kept = [
@@ -161,6 +163,12 @@ def _template_files(name: str, pixels: Path | np.ndarray) -> list[tuple[str, Pat
         return [(name, pixels)]
     folder = name if pixels.is_dir() else posixpath.dirname(name)
     return [(f"{folder}/{file.name}", file) for file in member_files(pixels)]
+
+
+def _ignored(image: LabelledImage) -> list[Box]:
+    regions = image.get("ignored")
+    boxes = [] if regions is None else map(Box.of_row, regions)
+    return [box._replace(label=box.label or IGNORE_CLASS) for box in boxes]
 
 
 def _scores(predictions: Sequence[BoxColumns]) -> list[float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import stem_of
 
+IGNORE_CLASS = "__ignore__"  # as LabelMe names it
 SCORE_DIGITS = 7  # decimals, which is about the precision of a model's float32
 
 
@@ -19,6 +20,7 @@ class Picture:
     split: str | None
     boxes: list[Box]
     scores: list[float] | None = None  # one for each box, if the boxes are predictions
+    ignored: Sequence[Box] = ()  # regions to leave out; IGNORE_CLASS labels those of any class
 
     @property
     def boxes_with_scores(self) -> list[tuple[Box, float | None]]:
@@ -28,9 +30,20 @@ class Picture:
         return list(zip(self.boxes, self.scores, strict=True))
 
     @property
+    def shapes(self) -> list[tuple[Box, float | None, bool]]:
+        """`boxes_with_scores` and then the regions, each with whether it is such a region."""
+        boxes = [(box, score, False) for box, score in self.boxes_with_scores]
+        return [*boxes, *((region, None, True) for region in self.ignored)]
+
+    @property
     def stem(self) -> str:
         """`name` without its extension."""
         return stem_of(self.name)
+
+
+def with_ignore_class(classes: Sequence[str], pictures: Sequence[Picture]) -> list[str]:
+    """`classes`, followed by IGNORE_CLASS if a picture has such a region."""
+    return list(dict.fromkeys([*classes, *(box.label for p in pictures for box in p.ignored)]))
 
 
 def format_number(value: float, digits: int = 3) -> str:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from aoi.pipeline.annotations.documents import Entry
+from aoi.pipeline.annotations.pictures import IGNORE_CLASS
 from aoi.pipeline.annotations.shapes import Shape
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.classes import class_key
@@ -25,7 +26,7 @@ _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and heigh
 _MIRRORS_X, _MIRRORS_Y = (6, 7), (7, 8)  # those that also mirror an axis after the swap
 _IGNORE_ADVICE = "; annotate.ignore leaves a class out"
 # The names that LabelMe, KITTI and VisDrone give to a region that holds objects of any class.
-_IGNORE_CLASSES = frozenset(map(class_key, ("__ignore__", "DontCare", "ignored regions")))
+_IGNORE_CLASSES = frozenset(map(class_key, (IGNORE_CLASS, "DontCare", "ignored regions")))
 
 
 class Placed(NamedTuple):

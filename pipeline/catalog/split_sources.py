@@ -15,7 +15,7 @@ from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.errors import LineError
 
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase", "usage")
-_BOX = re.compile(r"([\s,;]+-?[\d.]+){4}")
+_BOX = re.compile(r"([\s,;]{1,3}-?[\d.]+){4}")
 _VOC_PRESENCE = re.compile(r"\s-?[01]$")  # ends each line of VOC's lists for one class
 
 
@@ -39,7 +39,7 @@ def in_list(text: str) -> Iterator[Mention]:
             yield Mention((pair.strip(),), line=number, deeppcb_names=True)
         elif line:
             start = IMAGE_REFERENCE.match(line)
-            if start and _BOX.match(line, start.end()):
+            if start and _BOX.search(line, start.end()):
                 raise LineError(number, "has boxes after the image's name, in no known format")
             bare = start[0] if start else _VOC_PRESENCE.sub("", line)
             names = dict.fromkeys((bare.strip(" \t\"'"), line))

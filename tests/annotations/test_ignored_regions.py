@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 from aoi.pipeline import tables
+from aoi.pipeline.annotations.exporting import export, whole_image
 from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.masking import rectangles_to_mask
 from aoi.pipeline.params import SplitParams
-from aoi.pipeline.rows import TileRow, TrainsetRow
+from aoi.pipeline.rows import BoxRow, LabelledImage, TileRow, TrainsetRow
 from aoi.pipeline.samples import Sample, whole_window
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import tile_images
@@ -107,6 +108,19 @@ def test_a_plain_mask_from_cvat_is_a_box_though_it_has_iscrowd(tmp_path):
 def test_a_board_with_only_a_difficult_defect_is_not_clean(tmp_path):
     contents = {"a.png": (200, 100)} | voc((REGION, "<difficult>1</difficult>"))
     assert Folder(tmp_path, contents).states == {"a.png": "unlabelled"}
+
+
+@pytest.mark.parametrize("name", ["coco", "voc", "csv"])
+@pytest.mark.parametrize("case", ["voc", "labelme"])
+def test_a_region_survives_an_export(tmp_path, case, name):
+    folder = read(tmp_path / "raw", MARKED[case][0])
+    images, labels, splits = tables_of(folder, "train")
+    (image,) = tables.records(images.merge(labels).merge(splits), LabelledImage)
+    item = whole_image(image, tables.records(folder.done.boxes, BoxRow), False, tmp_path / "raw")
+    export(iter([item]), name, ["open"], tmp_path / "out")
+    back = Folder(tmp_path / "out", task=COMPONENTS)
+    assert [box[1:] for box in back.boxes] == [("open", *PART)] and not back.errors
+    assert [*back.raw.ignored.values()] == [*folder.raw.ignored.values()]
 
 
 def tables_of(folder, split):

@@ -13,7 +13,7 @@ from aoi.pipeline.annotations.documents import (
     stated_size,
 )
 from aoi.pipeline.annotations.formats.label_studio import MAYBE_UNOPENED
-from aoi.pipeline.annotations.pictures import Picture, exported_name
+from aoi.pipeline.annotations.pictures import Picture, exported_name, with_ignore_class
 from aoi.pipeline.annotations.run_lengths import coco_mask_box
 from aoi.pipeline.annotations.shapes import Shape, as_shares, bounding_box, read_shape, rotated_box
 from aoi.pipeline.errors import InputError
@@ -120,19 +120,20 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
 
     Categories are numbered from 1.
     """
+    classes = with_ignore_class(classes, pictures)
     images: list[JsonObject] = []
     annotations: list[JsonObject] = []
     for picture in pictures:
         size = {"width": picture.width, "height": picture.height}
         images.append({"id": image_id(picture.name), "file_name": picture.name, **size})
-        for (label, x1, y1, x2, y2), score in picture.boxes_with_scores:
+        for (label, x1, y1, x2, y2), score, is_ignored in picture.shapes:
             annotation = {
                 "id": len(annotations) + 1,
                 "image_id": images[-1]["id"],
                 "category_id": classes.index(label) + 1,
                 "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                 "area": round((x2 - x1) * (y2 - y1), 3),
-                "iscrowd": 0,
+                "iscrowd": int(is_ignored),
                 "segmentation": [],
             }
             annotations.append(annotation if score is None else annotation | {"score": score})

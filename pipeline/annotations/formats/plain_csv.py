@@ -69,15 +69,19 @@ def read(document: Document) -> Iterator[Entry]:
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of boxes.csv. Predictions get a column `score`."""
+    """Yield the path and text of boxes.csv. Predictions get a column `score`, regions `ignore`."""
     columns = ["image", "label", *XYXY]
     if any(picture.scores for picture in pictures):
         columns.append("score")
+    elif any(picture.ignored for picture in pictures):
+        columns.append("ignore")
     rows: list[Sequence[object]] = []
     for picture in pictures:
-        rows += [
-            [picture.name, box.label, *(round(v, 3) for v in box.xyxy), score][: len(columns)]
-            for box, score in picture.boxes_with_scores
-        ] or [[picture.name, *[""] * (len(columns) - 1)]]
+        for box, score, is_ignored in picture.shapes:
+            last = int(is_ignored) if score is None else score
+            row = [picture.name, box.label, *(round(edge, 3) for edge in box.xyxy), last]
+            rows.append(row[: len(columns)])
+        if not picture.shapes:
+            rows.append([picture.name, *[""] * (len(columns) - 1)])
     # The byte-order mark tells a spreadsheet that the text is UTF-8.
     yield "boxes.csv", "\ufeff" + csv_text(columns, rows)

@@ -12,7 +12,13 @@ from aoi.pipeline.annotations.documents import (
     refuse_scores,
     stated_size,
 )
-from aoi.pipeline.annotations.pictures import SCORE_DIGITS, Picture, by_split, format_number
+from aoi.pipeline.annotations.pictures import (
+    SCORE_DIGITS,
+    Picture,
+    by_split,
+    format_number,
+    with_ignore_class,
+)
 from aoi.pipeline.annotations.shapes import Shape, bounding_box, read_shape, rotated_box
 from aoi.pipeline.errors import InputError
 
@@ -93,8 +99,8 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
         root = ElementTree.Element("annotation")
         add(root, "filename").text = picture.name
         add(root, "size", width=picture.width, height=picture.height)
-        for (label, x1, y1, x2, y2), score in picture.boxes_with_scores:
-            thing = add(root, "object", name=label, truncated=0, difficult=0)
+        for (label, x1, y1, x2, y2), score, is_ignored in picture.shapes:
+            thing = add(root, "object", name=label, truncated=0, difficult=int(is_ignored))
             edges = (min(x1 + 1, x2), min(y1 + 1, y2), x2, y2)
             add(thing, "bndbox", **dict(zip(_EDGES, map(format_number, edges))))
             if score is not None:
@@ -104,4 +110,4 @@ def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple
     for split, members in by_split(pictures).items():
         yield f"ImageSets/Main/{split}.txt", "".join(f"{p.stem}\n" for p in members)
     # Without it, CVAT takes the classes for Pascal VOC's own twenty.
-    yield "labelmap.txt", "".join(f"{name}:::\n" for name in classes)
+    yield "labelmap.txt", "".join(f"{name}:::\n" for name in with_ignore_class(classes, pictures))
