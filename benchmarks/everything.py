@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("faults", type=Path, help="boards with painted faults; see faults.py")
     parser.add_argument("photos", type=Path, help="colour photos of bare boards; see photos.py")
     parser.add_argument("work", type=Path, help="a new folder, with 30 GB of room")
-    parser.add_argument("--peers", required=True, help="a Python with SAHI, Datumaro, Ultralytics")
+    parser.add_argument("--peers", required=True, help="a Python with the peers")
     args = parser.parse_args()
     data, maker, work = (path.resolve() for path in (args.data, args.maker, args.work))
     boards, peers, deeppcb = data / "deeppcb/PCBData", ("--peers", args.peers), work / "deeppcb"
@@ -53,6 +53,8 @@ def main() -> None:
         "--figure",
         work / "steps.png",
     )
+    for name in "assembled-boards", "transistors":
+        bench("anomalies", data / name, work / name, *peers)
     run("aoi", "init", work / "sample", "--sample")
     run("dvc", "repro", cwd=work / "sample")
     bench("commands", "--idle", work / "sample")

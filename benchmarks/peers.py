@@ -59,5 +59,46 @@ def yolo(out):
     return {}
 
 
+def patchcore(job):
+    """anomalib's PatchCore. The JSON file `job` is written by anomalies.py."""
+    import torch
+    from anomalib.data.utils import read_image
+    from anomalib.models import Patchcore
+
+    with open(job) as file:
+        job = json.load(file)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    prepare = Patchcore.configure_pre_processor((job["size"],) * 2).transform
+    model = Patchcore(job["backbone"]).model
+
+    @torch.no_grad()
+    def look(path):
+        return model(prepare(read_image(path, as_tensor=True)[None]))
+
+    def seconds(paths):
+        times = []
+        for path in paths:
+            start = time.process_time()
+            look(path)
+            times.append(time.process_time() - start)
+        return sorted(times)[len(times) // 2]
+
+    if not os.path.exists(job["cache"]):
+        start = time.process_time()
+        patches = sum(len(look(path)) for path in job["train"])
+        model.subsample_embedding(min(0.1, job["most"] / patches))
+        learnt = {"patches": patches, "train_seconds": time.process_time() - start}
+        model.eval()
+        learnt["scores"] = [look(path).pred_score.item() for path in job["test"]]
+        torch.save(learnt | {"bank": model.memory_bank}, job["cache"])
+    learnt = torch.load(job["cache"])
+    model.eval().memory_bank = bank = learnt.pop("bank")
+    learnt |= {"bank": len(bank), "seconds": seconds(job["test"][:5])}
+    # The time depends on the bank's size alone, so this is the time with anomalib's default of 10%.
+    model.memory_bank = bank[torch.arange(learnt["patches"] // 10) % len(bank)]
+    return learnt | {"seconds_at_default": seconds(job["test"][:5])}
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -38,7 +38,7 @@ class ModelManifest(BaseModel):
     settings: JsonObject = {}  # whatever else this model's runner needs
     graphs: dict[str, str] = {}  # file name without .onnx, and its hash
     trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
-    threshold_from: Literal["labelled", "synthetic"] = "labelled"
+    threshold_from: Literal["labelled", "synthetic", "good"] = "labelled"
     provenance: JsonObject = {}
     learnt: list[str] = []  # hashes of the train and val images
     inherited: list[str] = []  # and of those of the models that it started from

@@ -17,6 +17,9 @@ Params = TypeVar("Params", bound=DatasetParams)
 class Onboarding(Generic[Params]):
     """The default: nothing to suggest beyond the classes and the split."""
 
+    # Where a new dataset's images go if they are in one folder and nothing gives them a label.
+    unlabelled_into: str | None = None
+
     def suggest(self, contents: RawFolder, params: Params, chosen: Collection[str]) -> Params:
         """`params` adjusted to the data. The keys `chosen`, such as tile.size, are the user's."""
         return params

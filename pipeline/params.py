@@ -126,6 +126,8 @@ class AnnotateParams(Section):
 class SplitParams(Section):
     """The section `split`."""
 
+    trains_on_good_only: ClassVar[bool] = False  # and so moves defective images out of train
+
     method: Literal["date", "hash", "given"] = "hash"
     val_from: Day | None = None
     test_from: Day | None = None

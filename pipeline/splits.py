@@ -22,6 +22,7 @@ SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
 SEEDS = range(200)  # those that `aoi add` tries
 _FEW_GROUPS = 20
+_DEFECTIVE_IN_TEST = 0.5  # their share, where train takes none
 # The shares of the photos that must lie outside the largest design, and outside the two largest.
 _BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
 
@@ -47,6 +48,8 @@ def assign_splits(
     likeness = likeness or Likeness()
     rows = tables.records(images, ImageRow)
     split = own = pd.Series([split_of(row, params) for row in rows], images.index, "str")
+    if params.trains_on_good_only:
+        split = own = _good_to_train(split, images, labels, params)
 
     design = design_names(images, likeness, params.design_photos)
     units = design.fillna(images["group"])[scored_or_all(images, labels).index]
@@ -66,6 +69,8 @@ def assign_splits(
         split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
 
     split = split.mask(is_chosen & (split == "test"))  # in train, it would give its group away
+    if params.trains_on_good_only:  # a copy, or being picked, may have drawn one back
+        split = split.mask(_is_defective(images, labels) & (split == "train"), "val")
 
     is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
     seen = pd.Series(False, images.index)
@@ -136,8 +141,11 @@ def find_leaks(
         findings += [
             Finding("warning", "no-group", i, cause, image=i) for i in table["image"][alone]
         ]
+    # Where defective images leave their group in train for val, only test must stand apart.
+    sides = table["split"].replace("val", "train") if params.trains_on_good_only else table["split"]
     for column, check in (("hash", "duplicate"), ("group", "group-leak")):
-        spread = table.groupby(column)["split"].transform("nunique") > 1
+        parted = sides if column == "group" else table["split"]
+        spread = parted.groupby(table[column]).transform("nunique") > 1
         for key, members in table[spread].dropna(subset="split").groupby(column):
             first, *others = tables.records(members.drop_duplicates("split"), SplitRow)
             elsewhere = " and ".join(f"{row['image']} in {row['split']}" for row in others)
@@ -229,6 +237,26 @@ def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
 
 def _is_chosen(images: pd.DataFrame) -> pd.Series:
     return images["columns"].map(was_chosen_by_a_model, na_action="ignore").eq(True)
+
+
+def _good_to_train(
+    split: pd.Series, images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams
+) -> pd.Series:
+    """`split` with no defective image in train.
+
+    By hash, good images need no val, and half of the defective ones that have no group go to test.
+    """
+    is_defective = _is_defective(images, labels)
+    moved = split.mask(is_defective & (split == "train"), "val")
+    if params.method != "hash":
+        return moved
+    draws = images["group"].map(lambda group: _draw(group, params.seed))
+    moved = moved.mask(is_defective & has_no_group(images) & (draws < _DEFECTIVE_IN_TEST), "test")
+    return moved.mask(~is_defective & (split == "val"), "train")
+
+
+def _is_defective(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
+    return images["image"].isin(labels.loc[labels["verdict"] == "defective", "image"])
 
 
 def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:

@@ -70,3 +70,12 @@ def store_samples(
         }
         for number, (source, method, boxes, pixels) in enumerate(stored)
     ]
+
+
+def _no_samples(
+    trainset: Sequence[Sample], store: TileStore, params: DatasetParams, cores: int
+) -> Iterator[SyntheticSample]:
+    return iter(())
+
+
+PLUGIN: Synthesizer[DatasetParams] = _no_samples

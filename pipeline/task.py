@@ -29,14 +29,14 @@ if TYPE_CHECKING:
     from aoi.pipeline.synthesis import Synthesizer
     from aoi.pipeline.training.context import Model
 
-TASK_NAMES = ("defects", "codes", "components")
+TASK_NAMES = ("defects", "codes", "components", "anomalies")
 
 # Each plug-in, and the module whose PLUGIN serves a task that has none. None means it is required.
 PLUGINS = {
     "cataloguing": "aoi.pipeline.catalog.cataloguing",
     "preparation": None,
     "labelling": "aoi.pipeline.annotations.labelling",
-    "synthesis": None,
+    "synthesis": "aoi.pipeline.synthesis",
     "verdicts": "aoi.pipeline.inference.verdicts",
     "inspecting": "aoi.pipeline.inference.inspecting",
     "scoring": None,

@@ -22,6 +22,8 @@ def run(dataset: Dataset) -> None:
         folder.mkdir()
         rows = store_samples(samples, folder, dataset.params.tile.encoding)
     dataset.write(rows, tables.SYNTHETIC)
+    if not rows:
+        return
     made = Counter(box["label"] for row in rows for box in row["boxes"] if box["painted"])
     # Every class is listed, so that one which synthesis cannot serve shows.
     by_class = ", ".join(f"{made[name]:,} {name}" for name in dataset.params.annotate.classes)

@@ -59,7 +59,7 @@ def run(dataset: Dataset) -> None:
         store_baseline(folder, samples, store, dataset.raw)
     lines = [f"{dataset.name}: threshold {manifest.threshold:.3f}"]
     for key, samples_are in (("val", "labelled images"), ("val_synthetic", "synthetic samples")):
-        if key in manifest.provenance:
+        if manifest.provenance.get(key, {}).get(f"{dataset.task.image_noun}s"):
             lines.append(f"on val's {samples_are}: {lead(manifest.provenance[key], dataset.task)}")
     say("\n  ".join(lines))
 

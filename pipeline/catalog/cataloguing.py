@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
+from aoi.pipeline.catalog.manifest import ManifestRow
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.params import IngestParams
 
@@ -37,6 +38,10 @@ class Cataloguing:
     def claimed_masks(self, listing: Listing) -> Collection[str]:
         """Those of `listing.masks` that the task reads. The audit notes the others as unused."""
         return ()
+
+    def implied_by_folders(self, listing: Listing) -> Mapping[str, ManifestRow]:
+        """By image, a verdict and further columns that hold where no manifest gives them."""
+        return {}
 
 
 PLUGIN = Cataloguing()

@@ -101,10 +101,11 @@ def catalog_images(
             findings.append(Finding.of_error("unreadable-file", path, error))
 
     rows: list[ImageRow] = []
+    implied = rules.implied_by_folders(listing)
     for image in scans:
         if image not in described:
             continue
-        said = manifest.get(image, ManifestRow())
+        said = manifest.get(image, ManifestRow()).over(implied.get(image))
         template = pairing.template_of.get(image)
         info = described[image]
         try:

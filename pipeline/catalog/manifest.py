@@ -40,6 +40,12 @@ class ManifestRow:
     extra: dict[str, str] = field(default_factory=dict)  # the user's own columns
     place: str = field(default="", compare=False)  # file and line, for messages
 
+    def over(self, implied: "ManifestRow | None") -> "ManifestRow":
+        """This row, with the verdict and the columns of `implied` unless it contradicts them."""
+        if implied is None or self.verdict not in (None, implied.verdict):
+            return self
+        return replace(self, verdict=implied.verdict, extra=implied.extra | self.extra)
+
     def cells(self, image: str) -> dict[str, object]:
         """The row by column name, as a manifest lists it for `image`."""
         values = (image, self.template, self.date, self.group, self.split, self.verdict)

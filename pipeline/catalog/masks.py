@@ -37,7 +37,7 @@ def find_masks(images: Sequence[str]) -> set[str]:
         if kinds[folders] != "derived":
             places[stem].add(folders)
     for image, (folders, stem) in parsed.items():
-        original = _ENDING.sub("", stem)
+        original = original_stem(stem)
         if original != stem or kinds[folders] == "derived":
             is_mask = original in places
         elif kinds[folders] == "loose":
@@ -54,6 +54,11 @@ def find_masks(images: Sequence[str]) -> set[str]:
         for image, (folders, _) in parsed.items()
         if kinds[folders] == "derived" and folders in mask_folders
     }
+
+
+def original_stem(stem: str) -> str:
+    """A mask's lower-case stem without an ending such as `_mask`, which is that of its image."""
+    return _ENDING.sub("", stem)
 
 
 def note_masks(masks: Iterable[str], used: Collection[str]) -> list[Finding]:

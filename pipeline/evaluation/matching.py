@@ -47,11 +47,16 @@ def match(
 def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, rule: MatchRule) -> np.ndarray:
     """`match` by the rule of a task's precision and recall."""
     by = ["image", "label"] if rule.by_class else ["image"]
+    if rule.whole_image:
+        predictions, truth = (t.assign(x1=0, y1=0, x2=1, y2=1) for t in (predictions, truth))
     return match(predictions, truth, [rule.iou], by)[0]
 
 
 def as_counted(predictions: pd.DataFrame, rule: MatchRule) -> pd.DataFrame:
     """The predictions that count. Where class is ignored, a box's runner-up class does not."""
+    if rule.whole_image:
+        ranks = predictions.groupby("image")["score"].rank(method="first", ascending=False)
+        return predictions[ranks.to_numpy() == 1]
     if rule.by_class:
         return predictions
     boxes, images = predictions[XYXY].to_numpy(float), pd.factorize(predictions["image"])[0]

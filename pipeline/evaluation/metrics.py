@@ -17,6 +17,7 @@ class MatchRule:
 
     iou: float  # which their overlap must exceed
     by_class: bool = True  # whether it must also name the label's class
+    whole_image: bool = False  # whether only an image's best prediction counts, wherever it lies
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Tally:
     good: np.ndarray
     good_rejected: np.ndarray
     mean_ap: np.ndarray = field(default_factory=lambda: np.empty(0))  # of sets: a row for each IOUS
+    auroc: np.ndarray = field(default_factory=lambda: np.empty(0))  # of sets
 
     @property
     def labels(self) -> np.ndarray:
@@ -141,6 +143,7 @@ def proportion(
 MAP33 = Metric("mAP at IoU 0.33", lambda t: t.mean_ap[0])
 MAP50 = Metric("mAP at IoU 0.5", lambda t: t.mean_ap[1])
 MAP50_95 = Metric("mAP at IoU 0.5:0.95", lambda t: t.mean_ap[1:].mean(0))
+AUROC = Metric("AUROC", lambda t: t.auroc, needs=lambda t: t.bad * t.good, rests_on=lambda t: t.bad)
 F_SCORE = Metric("F-score", lambda t: ratio(2 * t.found, t.labels + t.calls))
 PRECISION = proportion(
     "Precision",

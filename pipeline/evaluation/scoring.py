@@ -26,7 +26,8 @@ class Scorer:
 
     `predictions` are those on the images whose boxes are known. `calls` has those that reach the
     threshold, with a column `correct`. `labels` has the true boxes, with a column `found`.
-    `per_image` counts both.
+    `per_image` counts both. `image_scores` has each image's highest score; one that is rejected
+    with no call, such as an unreadable one, has 1.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class Scorer:
         if rejected is None:
             rejected = predictions.loc[predictions["score"] >= threshold, "image"]
         boxed, passed = ~self.images.isin(unboxed), ~self.images.isin(rejected)
+        best = predictions.groupby("image")["score"].max().reindex(self.images, fill_value=0)
+        self.image_scores = np.where(passed | (best >= threshold), best, 1.0)
         predictions = predictions[predictions["image"].isin(self.images[boxed])]
         predictions = predictions.sort_values("score", ascending=False, kind="stable")
         self.predictions = predictions = predictions.reset_index(drop=True)
@@ -69,7 +72,7 @@ class Scorer:
 
     def tally(self, weights: np.ndarray) -> Tally:
         """The counts for each row of `weights`, (sets, images)."""
-        counts = [getattr(self.per_image, each.name) for each in fields(Tally)[:-1]]
+        counts = [getattr(self.per_image, each.name) for each in fields(Tally)[:-2]]
         return Tally(*(np.array(counts, float) @ weights.T))
 
     def measure(self, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -78,7 +81,8 @@ class Scorer:
         per_class = {name: _average_precision(own, by_image) for name, own in self._classes.items()}
         stacked = np.array([*per_class.values()]).reshape(-1, len(IOUS), len(weights))
         mean_ap = ratio(np.nansum(stacked, 0), np.isfinite(stacked).sum(0))
-        tally = replace(self.tally(weights), mean_ap=mean_ap)
+        auroc = _auroc(self.image_scores, self.per_image.bad > 0, weights)
+        tally = replace(self.tally(weights), mean_ap=mean_ap, auroc=auroc)
         figures = {key: metric.measure(tally) for key, metric in self.scoring.headline.items()}
         for name, ap in per_class.items():
             figures |= zip((f"{kind}/{name}" for kind in _CLASS_APS), (*ap[:2], ap[1:].mean(0)))
@@ -135,6 +139,15 @@ class Scorer:
             own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
             classes[str(name)] = _RankedClass(owners[own], hits[:, own], self._count(boxes))
         return classes
+
+
+def _auroc(scores: np.ndarray, is_bad: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The chance that a bad image outscores a good one, with ties as half, for each set."""
+    order = np.flatnonzero(~is_bad)[np.argsort(scores[~is_bad], kind="stable")]
+    below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
+    low, high = (np.searchsorted(scores[order], scores[is_bad], side) for side in ("left", "right"))
+    wins = (weights[:, is_bad] * (below[:, low] + below[:, high]) / 2).sum(1)
+    return ratio(wins, weights[:, is_bad].sum(1) * below[:, -1])
 
 
 def _average_precision(ranked: _RankedClass, by_image: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class ModelFacts:
 
     title: str
     trained_on: str  # labelled, synthetic, nothing or unknown
-    threshold_from: str  # labelled, synthetic, given or default
+    threshold_from: str  # labelled, synthetic, good, given or default
     provenance: JsonObject = field(default_factory=dict)  # as in model.json
 
     @classmethod
@@ -53,7 +53,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
         "trained_on": model.trained_on,
         "threshold_from": model.threshold_from,
         "threshold_rests_on": {
-            "real": val[objects] if model.threshold_from in ("labelled", "synthetic") else 0,
+            "real": val[objects] if model.threshold_from not in ("given", "default") else 0,
             "synthetic": model.provenance.get("val_synthetic", {}).get(objects, 0),
         },
         "threshold": results.threshold,

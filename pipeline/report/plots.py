@@ -14,9 +14,11 @@ def plot_tables(test: Scorer, provenance: JsonObject) -> dict[str, pd.DataFrame]
     """By file name without .csv. `provenance` is the model's."""
     rule, predictions = test.scoring.match, test.predictions
     curves = [
-        _thin(operating_points(predictions[predictions["label"] == name], own, rule)).assign(
-            label=name
-        )
+        _thin(
+            operating_points(
+                predictions[(predictions["label"] == name) | rule.whole_image], own, rule
+            )
+        ).assign(label=name)
         for name, own in test.labels.groupby("label")
     ] or [pd.DataFrame(columns=["label", "recall", "precision"])]
     return {

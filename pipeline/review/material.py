@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -33,6 +34,7 @@ class Material:
     results: Results | None  # of the model, or of another tool
     changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
     all_tiles: bool
+    model: Path | None = None  # its folder, if `results` are those of the dataset's own
 
     @property
     def columns(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 
@@ -25,6 +26,11 @@ class Reviewing:
     picture_suffix = ".jpg"
     box_is_verdict = False  # whether a box only stands for the verdict `defective`
     has_text = False  # whether a sample shows what is printed in it, for the annotator to correct
+    drawn_by = ""  # a hash of the model, if the pictures show its work
+
+    def with_model(self, folder: Path) -> "Reviewing":
+        """The review of a dataset that has this model folder."""
+        return self
 
     def places(self, tiles: Sequence[TileRow]) -> list[Place]:
         """The samples of the image that has these tiles."""

@@ -110,7 +110,8 @@ class ReviewStore:
         column_fields = schema.column_fields(dataset, material.columns)
         images = list(real_samples(material, column_fields))
         samples = [*(sample for _, own in images for sample in own), *synthetic_samples(material)]
-        self._draw(samples, pixels, material.task.reviewing)
+        reviewing, model = material.task.reviewing, material.model
+        self._draw(samples, pixels, reviewing.with_model(model) if model else reviewing)
         return Prepared(material, column_fields, images, [sample.document for sample in samples])
 
     def replace(self, key: str, prepared: Prepared) -> None:
@@ -235,7 +236,7 @@ class ReviewStore:
         suffix = reviewing.suffix_for(pixels.read_window(samples[0].window)) if samples else ""
         for sample in samples:
             name = files.hash_values([(p["scan"], p["template"]) for p in sample.window.parts])
-            path = self._media / (name + suffix)
+            path = self._media / (name + reviewing.drawn_by + suffix)
             sample.document["filepath"], windows[path] = str(path), sample.window
 
         def draw(path: Path) -> None:

@@ -12,6 +12,7 @@ from aoi.pipeline.inference.appearance import measure_appearance
 from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
 from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.model_manifest import MANIFEST_FILE
+from aoi.pipeline.rows import Verdict
 from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
@@ -30,8 +31,13 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     detector = Detector.load(folder)
     manifest = detector.manifest
     real = [sample for sample in samples if sample.origin == "labelled" and sample.on_grid]
-    answers, appearances = [], []
-    for own in _some_images(in_split(real, "val")):
+    # A model that learns from good images has scored them itself, and its val is no fair sample.
+    left_out = manifest.provenance.get("good_scores", [])
+    answers: list[tuple[Verdict, float | None]] = [
+        ("pass" if score < manifest.threshold else "fail", score) for score in left_out
+    ]
+    appearances = []
+    for own in () if left_out else _some_images(in_split(real, "val")):
         whole = whole_window(own)
         size = whole.width, whole.height
         views = detector.rule.stored_views([sample.window for sample in own], store)

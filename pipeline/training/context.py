@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from aoi.pipeline.inference.runner import Runner, Sessions
 from aoi.pipeline.model_manifest import ModelManifest
@@ -35,6 +35,14 @@ class TrainingContext(Generic[Params]):
         return [sample for sample in self.samples if not sample.is_synthetic]
 
 
+class Calibration(NamedTuple):
+    """A threshold, what it rests on, and the scores of the good images that were left out."""
+
+    threshold: float
+    evidence: JsonObject
+    good_scores: list[float]
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     """What goes into the model folder."""
@@ -44,6 +52,8 @@ class TrainedModel:
     weights: bytes | None = None  # to start another training from
     provenance: JsonObject = field(default_factory=dict)
     smallest_box: int = 0  # px; narrower objects are left out when the threshold is chosen
+    # If the model sets its own threshold: from the scores of val's good and defective images.
+    calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     train = in_split(samples, "train")
     val = [sample for sample in in_split(samples, "val") if sample.on_grid]
     synthetic_val = [sample for sample in val if sample.is_synthetic]
-    if not _has_boxes(val) or not _has_boxes(train):
+    if not context.params.split.trains_on_good_only and not (_has_boxes(val) and _has_boxes(train)):
         raise InputError(f"train and val each need a {task.object_noun}: {task.no_examples_advice}")
     facts: JsonObject = {"learnt": sorted({s.image_hash for s in samples if s.image_hash})}
     if context.start_from:
@@ -61,13 +61,22 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     predictions, truth = predict_samples(Detector(manifest, trained.graphs), val, context.store)
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
-    threshold = choose_threshold(predictions, truth, context.params.train.required_recall, rule)
+    provenance = manifest.provenance | trained.provenance
+    if trained.calibrate:
+        scorer = Scorer(sorted(group_by_image(val)), predictions, truth, 0, task)
+        scores, is_bad = scorer.image_scores, scorer.per_image.bad > 0
+        threshold, evidence, good = trained.calibrate(
+            scores[~is_bad].tolist(), scores[is_bad].tolist()
+        )
+        provenance |= {"calibration": evidence, "good_scores": good}
+        manifest.threshold_from = "good"
+    else:
+        threshold = choose_threshold(predictions, truth, context.params.train.required_recall, rule)
 
     def summary_of(own: Sequence[Sample]) -> JsonObject:
         return Scorer(sorted(group_by_image(own)), predictions, truth, threshold, task).summary()
 
     synthetic = sum(sample.is_synthetic for sample in train)
-    provenance = manifest.provenance | trained.provenance
     provenance |= {
         "val": summary_of([sample for sample in val if not sample.is_synthetic]),
         **({"val_synthetic": summary_of(synthetic_val)} if synthetic_val else {}),
@@ -96,4 +105,4 @@ def _has_boxes(samples: Sequence[Sample]) -> bool:
 
 def _source(samples: Sequence[Sample]) -> str:
     real = [sample for sample in samples if not sample.is_synthetic]
-    return "labelled" if _has_boxes(real) else "synthetic"
+    return "labelled" if _has_boxes(real) or not _has_boxes(samples) else "synthetic"

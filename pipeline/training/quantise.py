@@ -50,6 +50,13 @@ def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
     rectified = {node.input[0] for node in model.graph.node if node.op_type == "Relu"}
     # The first has too few channels to gain, and one that gives results needs its precision.
     exact = [convolutions[0], *(node for node in convolutions if node.output[0] not in rectified)]
+    return calibrated(model, recorder, ["Conv", "Relu", *also], [node.name for node in exact])
+
+
+def calibrated(
+    model: onnx.ModelProto, recorder: Recorder, operators: list[str], exact: list[str]
+) -> bytes:
+    """`model` with the nodes of the types `operators` in 8 bits, but for those named in `exact`."""
     logging.disable(logging.WARNING)  # it advises a pre-processing that the exporter has done
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -57,8 +64,8 @@ def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
                 model,
                 Path(folder) / "int8.onnx",
                 recorder,
-                op_types_to_quantize=["Conv", "Relu", *also],
-                nodes_to_exclude=[node.name for node in exact],
+                op_types_to_quantize=operators,
+                nodes_to_exclude=exact,
                 per_channel=True,
                 reduce_range=True,  # or sums overflow on processors without VNNI
                 activation_type=quantization.QuantType.QUInt8,

@@ -15,6 +15,7 @@ from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.heat_maps import MapsHeat
 from aoi.pipeline.inference.inspecting import NOTHING_STATED, Stated
 from aoi.pipeline.inference.verdicts import Expected
 from aoi.pipeline.rows import Verdict
@@ -200,6 +201,24 @@ class Model:
             chosen,
             None if inspection.text is None else tuple(inspection.text),
         )
+
+    def heat_map(self, image: ImageSource) -> np.ndarray:
+        """An RGB picture of the registered part, its heat map and the golden picture.
+
+        Raises InputError if the image cannot be read, or the model is not one of anomalies.
+        """
+        runner = self._detector.runner
+        if not isinstance(runner, MapsHeat):
+            raise InputError("this model draws no heat maps")
+        (view,) = self._preparation.prepare(image, None, self._manifest.tile).views
+        assert view.planes is not None
+        picture = runner.heat_map(view.planes).of_part(view.planes[0], self.threshold)
+        return np.ascontiguousarray(picture[..., ::-1])
+
+    @property
+    def draws_heat_maps(self) -> bool:
+        """Whether `heat_map` works with this model."""
+        return isinstance(self._detector.runner, MapsHeat)
 
     def describe(self, result: Result) -> str:
         """A result of this model in words, as `aoi inspect` prints it."""

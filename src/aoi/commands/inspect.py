@@ -22,6 +22,12 @@ _STATUS = {"pass": 0, "fail": 1, "error": 2}
 @click.argument("folder", metavar="MODEL_DIR", type=click.Path(path_type=Path))
 @click.argument("images", metavar="[IMAGE]...", nargs=-1)
 @product_options
+@click.option(
+    "--heat-maps",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For anomalies: save each image's heat map here, beside the golden picture.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
 @click.option(
     "--watch",
@@ -44,6 +50,7 @@ def command(
     copper: Literal["auto", "dark", "bright"] | None,
     scale: Literal["auto"] | float | None,
     expect: str | None,
+    heat_maps: Path | None,
     as_json: bool,
     watch: Path | None,
     journal: Path | None,
@@ -60,9 +67,12 @@ def command(
         raise click.UsageError("name images, or a folder with --watch")
     if (journal or screen or line["plc"] or line["store"]) and not watch:
         raise click.UsageError("--journal, --screen, --plc and --store need --watch")
+    if heat_maps and watch:
+        raise click.UsageError("--heat-maps is for named images, and not for --watch")
 
     import aoi
     from aoi.api.line_model import Product
+    from aoi.commands.heat_maps import saving_heat_maps
     from aoi.pipeline.inference.inspecting import Stated
     from aoi.pipeline.prefetch import prefetch_map
     from aoi.pipeline.workers import cores
@@ -75,9 +85,10 @@ def command(
         model.template_for(image, product.golden)
     model.check_expect(expect)
     inspect = partial(model.inspect, template=product.golden, expect=expect)
+    work = saving_heat_maps(inspect, model, heat_maps) if heat_maps else inspect
     status = 0
     helpers = min(workers or cores(), len(images) // _IMAGES_PER_HELPER)
-    for result in prefetch_map(inspect, images, helpers):
+    for result in prefetch_map(work, images, helpers):
         click.echo(json.dumps(result.to_dict()) if as_json else model.describe(result))
         status = max(status, _STATUS[result.verdict])
     raise SystemExit(status)

@@ -3,9 +3,9 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -110,6 +110,10 @@ def _add(
         new = new_files(source, dataset.raw, into, scratch / "unpacked")
         refuse_returned_labels(dataset, new.items())
         view = link_together(dataset.raw, new, scratch / "view")
+        if known is None and new and (home := _home_of_unlabelled(view, params)):
+            say(f"{name}: no image has a label, so all of them go into the folder {home}")
+            new = {f"{home}/{path}": file for path, file in new.items()}
+            view = link_together(dataset.raw, new, scratch / "at-home")
         with _naming(view, source):
             if known is None:
                 params = _suggest(view, params, settings)
@@ -168,6 +172,18 @@ def _read_header(path: str) -> FileInfo:
     return FileInfo(*read_header(path), path)
 
 
+def _home_of_unlabelled(view: Path, params: DatasetParams) -> str | None:
+    """The folder that the task has for a first, single folder of images with no label at all."""
+    if not (home := get_task(params.task).onboarding.unlabelled_into):
+        return None
+    with suppress(InputError):  # which the next reading reports
+        contents = read_raw_folder(view, params, {}, describe=_read_header)
+        folders = {PurePosixPath(row["image"]).parent for row in contents.rows}
+        if len(folders) == 1 and contents.annotations.labels["state"].eq("unlabelled").all():
+            return home
+    return None
+
+
 def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
     """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
@@ -193,6 +209,7 @@ def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> Da
     split = split.model_copy(update={"keep_together": "designs" if by_design else "copies"})
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
+    split = params.split.model_validate(split.model_dump())  # as the task's own section
     params = params_file.with_settings(params.model_copy(update={"split": split}), settings)
     return get_task(params.task).onboarding.suggest(contents, params, chosen)
 

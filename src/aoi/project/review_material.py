@@ -65,6 +65,7 @@ def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
         results=results,
         changes=_changes(now, results, choice),
         all_tiles=choice.all_tiles,
+        model=dataset.model if results and not choice.predictions else None,
     )
     return material, pixels
 

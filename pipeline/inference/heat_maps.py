@@ -1,0 +1,62 @@
+"""Heat maps: where a model finds that a part differs, drawn beside the golden picture."""
+
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.scans.windows import Planes
+
+_ONSET = 0.6  # share of the threshold's odds from which a place is tinted
+_YELLOW, _RED = (0, 230, 255), (0, 0, 255)  # BGR
+_OPACITY = 0.55
+_GAP, _GREY = 6, 150  # px between two panels, and the tone of that and of what no photo shows
+
+
+class HeatMap(NamedTuple):
+    """`scores`, from 0 to 1, and the BGR picture `golden` have one size.
+
+    `affine`, (2, 3), maps their pixels to those of the photo.
+    """
+
+    scores: np.ndarray
+    golden: np.ndarray
+    affine: np.ndarray
+
+    def of_part(self, photo: np.ndarray, threshold: float) -> np.ndarray:
+        """One BGR picture: the registered part, the same with its heat, and the golden picture."""
+        flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, self.scores.shape[::-1]
+        part = cv2.warpAffine(photo, self.affine, size, flags=flags, borderValue=(_GREY,) * 3)
+        return side_by_side([part, _tinted(part, self.scores, threshold), self.golden], _GAP)
+
+    def on_photo(self, photo: np.ndarray, threshold: float) -> list[np.ndarray]:
+        """The photo with its heat, and the golden picture laid as the part lies in the photo."""
+        size = photo.shape[1::-1]
+        scores = cv2.warpAffine(self.scores, self.affine, size)
+        golden = cv2.warpAffine(self.golden, self.affine, size, borderValue=(_GREY,) * 3)
+        return [_tinted(photo, scores, threshold), golden]
+
+
+@runtime_checkable
+class MapsHeat(Protocol):
+    """A runner that can show where a part differs."""
+
+    def heat_map(self, planes: Planes) -> HeatMap:
+        """The score of each place of the part in one photo."""
+
+
+def side_by_side(panels: Planes, gap: int) -> np.ndarray:
+    """BGR pictures of one height as one picture, `gap` px apart."""
+    grey = np.full((len(panels[0]), gap, 3), _GREY, np.uint8)
+    return np.hstack([piece for panel in panels for piece in (grey, panel)][1:])
+
+
+def _tinted(pixels: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
+    """Yellow grows towards the threshold, and from there on a place is red."""
+    level = scores / np.maximum(1 - scores, 1e-6) * (1 - threshold) / max(threshold, 1e-6)
+    warm = level > _ONSET
+    own = level[warm][:, None]
+    cover = _OPACITY * np.minimum((own - _ONSET) / (1 - _ONSET), 1)
+    tinted = pixels.copy()
+    tinted[warm] = pixels[warm] * (1 - cover) + np.where(own < 1, _YELLOW, _RED) * cover
+    return tinted

@@ -1,0 +1,86 @@
+"""The parameters of `anomalies`. docs/parameters.md describes each."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from aoi.pipeline.params import (
+    AnnotateParams,
+    DatasetParams,
+    Limits,
+    Section,
+    Share,
+    SplitParams,
+    TileParams,
+    TrainParams,
+)
+from aoi.pipeline.task import ModelSpec
+
+DEFECTIVE = "defective"  # the only class
+NO_PART, MISPLACED = "no part", "misplaced"  # what else a call can be
+FEWEST_PHOTOS = 5  # good ones in train
+
+
+class PhotoSize(TileParams):
+    """The section `tile`: a photo is halved until no side is longer than `longest_side` px."""
+
+    longest_side: int = Field(2560, ge=128, le=8192)
+
+
+class OneClass(AnnotateParams):
+    """The section `annotate`. A box of any class in a label file marks a fault."""
+
+    classes: list[str] = Field([DEFECTIVE])
+
+    @model_validator(mode="after")
+    def _has_one_class(self) -> Self:
+        if self.classes != [DEFECTIVE]:
+            raise ValueError(f"a part is good or defective, so classes must be [{DEFECTIVE}]")
+        return self
+
+
+class GoodTrainSplit(SplitParams):
+    """The section `split`."""
+
+    trains_on_good_only: ClassVar[bool] = True
+
+
+class FaultSynthesis(Section):
+    """The section `synthesize`: the faults that are painted to help set the threshold."""
+
+    faults: int = Field(32, ge=0, le=1000)
+    seed: int = Field(0, ge=0)
+
+
+class AnomalyTraining(TrainParams):
+    """The section `train`."""
+
+    models: ClassVar[Mapping[str, ModelSpec]] = {
+        "places": ModelSpec("places", is_network=False, has_own_settings=True),
+    }
+
+    model: str = "places"
+    side: int = Field(448, ge=96, le=1280)
+    false_reject_rate: float = Field(0.05, gt=0, le=0.2)
+    weights: str | None = None
+
+
+class AnomalyLimits(Limits):
+    """The section `limits`."""
+
+    max_bad_pass_rate: Share = None
+    max_good_reject_rate: Share = None
+    min_auroc: Share = None
+
+
+class AnomalyParams(DatasetParams):
+    """A dataset's entry in params.yaml."""
+
+    task: Literal["anomalies"] = "anomalies"
+    tile: PhotoSize = Field(default_factory=PhotoSize)
+    annotate: OneClass = Field(default_factory=OneClass)
+    split: GoodTrainSplit = Field(default_factory=GoodTrainSplit)
+    synthesize: FaultSynthesis = Field(default_factory=FaultSynthesis)
+    train: AnomalyTraining = Field(default_factory=AnomalyTraining)
+    limits: AnomalyLimits = Field(default_factory=AnomalyLimits)
