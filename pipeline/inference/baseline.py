@@ -41,9 +41,10 @@ class Baseline(BaseModel):
 
     @classmethod
     def of_model(cls, manifest: ModelManifest) -> Self | None:
-        """The baseline that training stored. A model of release 0.1 has none."""
+        """The baseline that training stored. None for release 0.1, or with no real image in val."""
         stored = manifest.provenance.get(PROVENANCE_KEY)
-        return cls.model_validate(stored) if stored else None
+        baseline = cls.model_validate(stored) if stored else None
+        return baseline if baseline and baseline.images and baseline.brightness else None
 
 
 def _range_of(values: Sequence[float]) -> Range | None:

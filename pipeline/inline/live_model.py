@@ -13,6 +13,7 @@ from aoi.pipeline.inference.baseline import Baseline
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.frames import Frame
 from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.scans.warp import Warp
 
 _CHECK_EVERY = 0.2  # seconds
 
@@ -37,6 +38,9 @@ class LineModel(Protocol):
 
     def template_of(self, frame: Frame, line: JsonObject) -> Path | None:
         """The template against which `frame` got its `line`, if there was one."""
+
+    def register(self, image: Path, template: Path) -> Warp:
+        """The map onto `image` from its template at the working scale. Raises InputError."""
 
 
 class LiveModel:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,73 +11,79 @@ import numpy as np
 
 from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.scans.header import read_header
-from aoi.pipeline.scans.pairs import align_files, template_of_scan
-from aoi.pipeline.scans.raster import Raster, read_colour, read_raster
+from aoi.pipeline.scans.raster import ImageSource, Raster, read_colour, read_raster
 from aoi.pipeline.scans.warp import Warp
 
 _LONGEST_SIDE = 1200  # px of a picture that is sent
+_MARGIN = 2  # px around a window of the template, for interpolation
 _COLOUR_UP_TO = 40_000_000  # px; a larger image is shown in grey, and read window by window
+
+
+Pixels = np.ndarray | Raster  # BGR, or grey
+# From a frame and its template, the map onto the frame from the template at any scale.
+Register = Callable[[Path, Path], Warp]
 
 
 class Viewer:
     """One frame's pixels, decoded once. Its methods raise InputError if they cannot be read."""
 
-    def __init__(self, picture: str | Path, template: Path | None) -> None:
-        self._picture, self._template, self._lock = picture, template, threading.Lock()
-        self.size = read_header(picture)[:2]
+    def __init__(self, picture: Path, template: Path | None, register: Register) -> None:
+        self._picture, self._template, self._register = picture, template, register
+        self.size, self._lock = read_header(picture)[:2], threading.Lock()
 
     def picture(self, window: Sequence[float] | None) -> bytes:
         """A JPEG of `window`, which is x1, y1, x2, y2 in the frame's pixels, or of all."""
-        x, y, width, height = self._within_frame(window)
         with self._lock:
             pixels = self._pixels
-        if isinstance(pixels, np.ndarray):
-            return _jpeg(pixels[y : y + height, x : x + width])
-        factor = 2 ** max(int(math.log2(max(width, height) / _LONGEST_SIDE)), 0)
-        return _jpeg(_shrunk_window(pixels, x, y, width, height, factor))
+        return _jpeg(_cut(pixels, *_within(self.size, window)))
 
     def template(self, window: Sequence[float] | None) -> bytes:
         """A JPEG of what the template shows there, turned and scaled to lie as the frame does."""
-        x, y, width, height = self._within_frame(window)
+        x, y, width, height = _within(self.size, window)
         with self._lock:
-            golden, warp = self._registered
-        step = max(max(width, height) / _LONGEST_SIDE, 1)
+            golden, size, warp = self._registered
         # Within one window, the warp is close to the affine map of three of its corners.
-        corners = np.array([[x, y], [x + width, y], [x, y + height]], float)
-        origin, right, below = warp.to_template(corners)
-        across, down = np.meshgrid(*(np.arange(0, side, step) / side for side in (width, height)))
-        xs, ys = (o + across * (r - o) + down * (b - o) for o, r, b in zip(origin, right, below))
-        if step > 1:
-            return _jpeg(golden.at(xs + 0.5, ys + 0.5))
-        # Close up, the nearest pixel would give straight edges steps that look like defects.
-        left, top = math.floor(xs.min()), math.floor(ys.min())
-        source = golden.window(left, top, int(xs.max()) - left + 2, int(ys.max()) - top + 2)
-        maps = (xs - left).astype(np.float32), (ys - top).astype(np.float32)
-        return _jpeg(cv2.remap(source, *maps, cv2.INTER_LINEAR))
+        corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+        in_frame = corners * (width, height) + (x, y)
+        edges = (warp.to_template(in_frame - 0.5) + 0.5) * size / warp.size
+        cut = _within(size, [*edges.min(0) - _MARGIN, *edges.max(0) + _MARGIN])
+        source = _cut(golden, *cut)
+        shrink = min(_LONGEST_SIDE / max(width, height), 1)
+        shown = [max(round(side * shrink), 1) for side in (width, height)]
+        in_source = (edges - cut[:2]) * source.shape[1::-1] / cut[2:]
+        points = (np.float32(each[:3] - 0.5) for each in (in_source, corners * shown))
+        return _jpeg(cv2.warpAffine(source, cv2.getAffineTransform(*points), shown))
 
     @cached_property
-    def _pixels(self) -> np.ndarray | Raster:
-        is_small = math.prod(self.size) <= _COLOUR_UP_TO
-        return read_colour(self._picture) if is_small else read_raster(self._picture)
+    def _pixels(self) -> Pixels:
+        return _read(self._picture, self.size)
 
     @cached_property
-    def _registered(self) -> tuple[Raster, Warp]:
+    def _registered(self) -> tuple[Pixels, tuple[int, int], Warp]:
         assert self._template
         golden = as_image(self._template, self._picture)
-        return template_of_scan(golden).raster, align_files(self._picture, golden).warp
-
-    def _within_frame(self, window: Sequence[float] | None) -> tuple[int, int, int, int]:
-        width, height = self.size
-        x1, y1, x2, y2 = map(round, window or (0, 0, width, height))
-        x, y = min(max(x1, 0), width - 1), min(max(y1, 0), height - 1)
-        return x, y, max(min(x2, width) - x, 1), max(min(y2, height) - y, 1)
+        size = read_raster(golden).size
+        return _read(golden, size), size, self._register(self._picture, self._template)
 
 
-def _shrunk_window(
-    raster: Raster, x: int, y: int, width: int, height: int, factor: int
-) -> np.ndarray:
-    shrunk = Raster(raster.window(x, y, width, height)).shrunk(factor)
-    raster.release()
+def _read(image: ImageSource, size: tuple[int, int]) -> Pixels:
+    return read_colour(image) if math.prod(size) <= _COLOUR_UP_TO else read_raster(image)
+
+
+def _within(size: tuple[int, int], window: Sequence[float] | None) -> tuple[int, int, int, int]:
+    """The x, y, width and height of what an image of this size has of `window`."""
+    x1, y1, x2, y2 = map(round, window or (0, 0, *size))
+    x, y = min(max(x1, 0), size[0] - 1), min(max(y1, 0), size[1] - 1)
+    return x, y, max(min(x2, size[0]) - x, 1), max(min(y2, size[1]) - y, 1)
+
+
+def _cut(pixels: Pixels, x: int, y: int, width: int, height: int) -> np.ndarray:
+    """A window. That of a very large image is shrunk to a little more than can be shown."""
+    if isinstance(pixels, np.ndarray):
+        return pixels[y : y + height, x : x + width]
+    factor = 2 ** max(int(math.log2(max(width, height) / _LONGEST_SIDE)), 0)
+    shrunk = Raster(pixels.window(x, y, width, height)).shrunk(factor)
+    pixels.release()
     return shrunk
 
 

@@ -26,6 +26,7 @@ from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
 from aoi.pipeline.inline.web.inspection import Intake
 from aoi.pipeline.inline.web.server import build_app, listen, serving
+from aoi.pipeline.scans.pairs import align_files
 from aoi.pipeline.scans.raster import read_raster
 from tests.helpers import needs
 
@@ -79,6 +80,9 @@ class Darkness:
 
     def template_of(self, frame, line):
         return frame.template
+
+    def register(self, image, template):
+        return align_files(image, template).warp
 
     def _line(self, frame, *result):
         name = frame.name and printable(frame.name)

@@ -12,7 +12,7 @@ from aoi.pipeline.inline.alarms import ALARM_KINDS
 from aoi.pipeline.inline.pictures import Viewer
 from aoi.pipeline.inline.web import operator
 from tests.helpers import browser, put
-from tests.inline.stations import bad, good, judge, picture, served, station_in, until
+from tests.inline.stations import Darkness, bad, good, judge, picture, served, station_in, until
 
 NAME = "<img src=x onerror=document.title=1>" + "long" * 60 + ".bmp"
 OVERFLOWING = """[...document.querySelectorAll("button, svg, li")].filter(element => {
@@ -79,7 +79,9 @@ def test_a_close_up_and_its_template_lie_alike_though_the_scan_is_turned(
     monkeypatch.setattr(pictures, "_COLOUR_UP_TO", colour_up_to)
     golden = cv2.imread(str(Path(__file__).parents[1] / "stored/1/template.png"), 0)
     scan = np.pad(np.rot90(golden), 30, mode="edge")
-    viewer = Viewer(put(tmp_path, "scan.bmp", scan), put(tmp_path, "golden.bmp", golden))
+    viewer = Viewer(
+        put(tmp_path, "scan.bmp", scan), put(tmp_path, "golden.bmp", golden), Darkness().register
+    )
     drawn = viewer.picture([200, 300, 400, 420]), viewer.template([200, 300, 400, 420])
     for jpeg in drawn:
         pixels = cv2.imdecode(np.frombuffer(jpeg, "u1"), 0)

@@ -4,6 +4,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,6 +15,7 @@ from aoi.pipeline.inline.part_signal import Code
 from aoi.pipeline.inline.store import kept_records
 from aoi.pipeline.inline.web.access import check_token
 from aoi.pipeline.inline.web.inspection import Line
+from aoi.pipeline.inline.web.server import listen
 from tests.helpers import put
 from tests.inline.stations import bad, good, served, station_in, until
 
@@ -121,6 +123,8 @@ def test_any_address_but_loopback_needs_a_token_and_then_every_route_does(tmp_pa
             with pytest.raises(InputError, match="AOI_TOKEN"):
                 check_token(host, token)
         check_token(host, TOKEN)
+    with patch("socket.create_server"), pytest.raises(InputError, match="AOI_TOKEN"):
+        listen("0.0.0.0", 0, None)
     with station_in(tmp_path) as station, served(station, token=TOKEN) as client:
         for path in ("/", "/health", "/metrics", "/state", "/page/main.js", "/openapi.json"):
             for wrong in ("", "Bearer", f"Bearer {TOKEN}0", "Basic %", TOKEN):

@@ -128,6 +128,15 @@ def test_a_store_is_never_another_folder_nor_shared(tmp_path):
     assert own.exists()
 
 
+def test_a_store_of_the_first_format_opens_whole(tmp_path):
+    store = shutil.copytree(STORED.with_name("2-line"), tmp_path / "store")
+    with station_in(store) as station:
+        assert station.store.shift().counts == {"pass": 2, "fail": 1, "error": 1}
+        assert judge(station, good()).part == 5
+    kept = [(r.part, r.kept_for, r.mark, r.picture.is_file()) for r in kept_records(store)]
+    assert kept == [(1, "sample", None, True), (2, "reject", "false", True)]
+
+
 def retuned(folder, threshold):
     shutil.copytree(STORED / "models/codes", folder)
     manifest = json.loads((folder / "model.json").read_text()) | {"threshold": threshold}

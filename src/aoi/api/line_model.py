@@ -19,6 +19,7 @@ from aoi.pipeline.inference.inspecting import NOTHING_STATED, Stated
 from aoi.pipeline.inline.frames import Frame, printable
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.scans.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ModelOnLine:
             self._model = model = Model(detector, product.stated)
         self.name, self.task, self.threshold = model.name, model.task, model.threshold
         self.region, self.baseline = model.region, Baseline.of_model(detector.manifest)
-        self._product = product
+        self._product, self._manifest = product, detector.manifest
         model.check_expect(product.expect)
         if product.golden is None:
             model.template_for("each image")
@@ -101,6 +102,10 @@ class ModelOnLine:
         chosen = line.get("template") or self._product.golden
         is_one = "template" in line or (isinstance(chosen, str) and not os.path.isdir(chosen))
         return Path(str(chosen)) if is_one else None
+
+    def register(self, image: Path, template: Path) -> Warp:
+        """The map onto `image` from its template at the working scale. Raises InputError."""
+        return self._manifest.task.preparation.prepare(image, template, self._manifest.tile).warp
 
     def _line(self, result: Result, frame: Frame) -> JsonObject:
         name, reason = (text and printable(text) for text in (frame.name, result.reason))

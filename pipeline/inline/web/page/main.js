@@ -63,14 +63,22 @@ async function showLastReject(reject) {
   await draw(svg, part, part.size && closeUp(part, svg, 0));
 }
 
+// The buttons stay, and a tap opens the part that was under the finger when it came down.
 function showRejects(rejects) {
-  byId("rejects").replaceChildren(...rejects.map(reject => {
-    const mark = reject.mark ? `${reject.mark} reject` : "not marked";
+  const list = byId("rejects");
+  while (list.children.length > rejects.length) list.lastChild.remove();
+  while (list.children.length < rejects.length) {
+    const button = list.appendChild(element("button"));
+    button.onpointerdown = button.onkeydown = () => { button.dataset.pressed = button.dataset.part; };
+    button.onclick = () => openDetail(button.dataset.pressed ?? button.dataset.part);
+  }
+  rejects.forEach((reject, index) => {
+    const button = list.children[index], mark = reject.mark ? `${reject.mark} reject` : "not marked";
     const lines = [`Part ${reject.part}`, clock(reject.time), reject.cause, mark];
-    const button = element("button", ...lines.map(words => element("span", words)));
-    // Not on the click: a new reject may replace this button while it is pressed.
-    return Object.assign(button, {className: reject.verdict, onpointerdown: () => openDetail(reject.part), onkeyup: key => key.key === "Enter" && openDetail(reject.part)});
-  }));
+    button.replaceChildren(...lines.map(words => element("span", words)));
+    button.className = reject.verdict;
+    button.dataset.part = reject.part;
+  });
 }
 
 function showTrend(trend) {
