@@ -131,12 +131,11 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
         assert {row["kept_for"] for row in rows if row["split"] == "test"} == {"sample"}
         assert {row["state"] for row in rows} == {"clean", "labelled"}
         compared = json.loads(project.aoi("compare", "HEAD", "--json", status=None).stdout)
-        print(compared)
-        assert compared["datasets"]["line"]["verdict"]
+        metrics = {each["metric"]: each for each in compared["datasets"]["line"]["metrics"]}
+        assert metrics["false_reject_rate"]["verdict"] == "better"
 
         project.aoi("deploy", "models/line", live)
         after = list(run_out_of_focus(21))
-        print(rejected(before), rejected(after), alarms.on)
         assert first not in {line["model"] for line in after}
         assert rejected(after) < rejected(before) / 2 and "sharpness" not in alarms.on
 

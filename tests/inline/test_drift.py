@@ -86,7 +86,8 @@ def test_a_model_without_a_baseline_learns_one_that_a_restart_keeps(tmp_path):
 def test_training_stores_what_val_showed(bottling):
     manifest = read_model_manifest(bottling.root / "models/line")
     baseline = Baseline.of_model(manifest)
-    val = bottling.table("inspections").set_index("image").loc[bottling.scans("val")]
+    val = bottling.table("inspections").set_index("image")
+    val = val.loc[bottling.scans("val") + bottling.scans("val", "clean")]
     assert (baseline.images, baseline.rejects) == (len(val), (val["verdict"] != "pass").sum())
     seen = [measure_appearance(bottling.raw / name, manifest.tile.region) for name in val.index]
     for kind in ("brightness", "sharpness"):
