@@ -15,7 +15,9 @@ import cv2
 import numpy as np
 import pandas as pd
 from common import peer, report, run
+from scipy.spatial import KDTree
 
+from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
 from aoi.pipeline.evaluation.scoring import Scorer
@@ -26,6 +28,7 @@ from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.scans.windows import View
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
+SEAM = 16  # px
 SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}
 
 
@@ -85,7 +88,7 @@ def whole_scan(folder: Path, model: Path) -> dict:
         folder / "golden.tif",
         "--json",
     )
-    done = min((run(*command, ok=(0, 1)) for _ in range(2)), key=lambda each: each.seconds)
+    done, watched = (run(*command, ok=(0, 1), watch=watch) for watch in (False, True))
     rows = [
         [call["label"], call["score"], *call["box"]]
         for call in json.loads(done.output)["detections"]
@@ -98,13 +101,21 @@ def whole_scan(folder: Path, model: Path) -> dict:
     truth = pd.DataFrame(
         [[*row[:4], DEFECT_CLASSES[row[4] - 1]] for row in rows], columns=[*XYXY, "label"]
     )
-    figures = {"seconds": done.seconds}
+    figures = {"seconds": min(done.seconds, watched.seconds), "peak_mb": watched.peak_mb}
+    # The mosaic's tiles were cut from boards that lay differently, so they differ at their seams.
+    points = pd.read_csv(folder / "truth.csv").to_numpy()
+    centres = geometry.centres(calls[XYXY].to_numpy(float))
+    nearest = points[KDTree(points[:, 2:]).query(centres)[1]]
+    to_seam = np.abs((centres + nearest[:, :2] - nearest[:, 2:] + 320) % 640 - 320).min(1)
+    is_false = geometry.iou(calls[XYXY].to_numpy(float)[:, None], truth[XYXY].to_numpy(float))
+    is_false = is_false.max(1, initial=0) <= DEFECTS.scoring.match.iou
+    figures["false_calls_at_seams"] = int(np.sum(is_false & (to_seam < SEAM)))
     for kind, change in (("by_class", {}), ("any_class", {"label": "defect"})):
         tables = calls.assign(**change), truth.assign(image="scan", **change)
         summary = Scorer(["scan"], *tables, read_model_manifest(model).threshold, DEFECTS).summary()
         figures[kind] = {
             key: summary[key]
-            for key in ("defects", "escapes", "false_calls", "recall", "precision")
+            for key in ("defects", "escapes", "false_calls", "recall", "precision", "f_score")
         }
     return figures
 

@@ -31,6 +31,7 @@ def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> lis
         return []
     cells = np.zeros(np.add(scan.shape, _CELL - 1) // _CELL, np.uint8)
     cells[*(points.reshape(-1, 2) // _CELL).T[::-1]] = 1
+    suspect &= cv2.dilate(telling, square(2 * _CELL + 1))  # a window's border splits slivers off
     # A short that is called must not make each speck between its two nets look like another.
     flaws, mended = [], cv2.copyTo(template, called, scan.copy())
     for x1, y1, x2, y2 in boxes_of(cv2.dilate(cells, square(2 * _CONTEXT + 1)))[0] * _CELL:
