@@ -7,6 +7,7 @@ import pytest
 from aoi.api.model import Model
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.tasks.defects import verdicts
+from aoi.pipeline.tasks.defects.copper.nets import net_flaws
 
 WIDTH, HEIGHT = 1100, 700  # two tiles by two
 TRACES = range(60, 400, 24)  # the upper edge of each; they are 10 px wide, and end in pads
@@ -187,3 +188,17 @@ def test_a_bridge_across_a_gap_of_two_pixels_is_a_short(model):
     assert model().inspect(photographed(template, (0.2, 0.2)), template).verdict == "pass"
     scan = photographed(painted((300, 70, 325, 84), grey=0), (0.2, 0.2))
     assert [found.label for found in model().inspect(scan, template).detections] == ["short"]
+
+
+def test_a_hairline_across_a_neck_of_any_width_and_angle_is_found(rng):
+    for _ in range(200):
+        width, length, angle = rng.integers(4, 9), rng.integers(3, 14), rng.uniform(0, 180)
+        template = np.zeros((96, 96), np.uint8)
+        template[48 : 48 + width] = 255
+        template[36:66, : 48 - length // 2] = template[36:66, 48 + length // 2 + 1 :] = 255
+        turn = cv2.getRotationMatrix2D((48, 48), angle, 1)
+        template = cv2.warpAffine(template, turn, (96, 96), flags=cv2.INTER_NEAREST)
+        ends = cv2.transform(np.array([[[48, 30], [48, 70]]]), turn)[0].tolist()
+        scan = cv2.line(template.copy(), *ends, 0, 1, cv2.LINE_4)
+        flaws = net_flaws(scan, template, np.zeros_like(scan))
+        assert "connection" in {flaw.change for flaw in flaws}, (width, length, angle)

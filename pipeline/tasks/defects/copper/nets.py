@@ -52,8 +52,11 @@ def _suspect(seen: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarra
     near = cv2.dilate(seen, square(5))
     closed = cv2.erode(near, square(5))
     suspect = cv2.erode(drawn, square(2)) & ~seen & (closed | ~near)
-    core = cv2.erode(closed, square(5))
-    return suspect, suspect & (core | ~cv2.dilate(core, square(7)))
+    deep, wide = (
+        cv2.erode(closed, square(3)),
+        cv2.morphologyEx(closed & drawn, cv2.MORPH_OPEN, square(5)),
+    )
+    return suspect, suspect & (deep | ~wide)
 
 
 def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> list[Flaw]:
