@@ -1,13 +1,22 @@
-# Every stage runs once for each dataset in params.yaml, as STAGE@NAME.
+# Every stage but the first runs once for each dataset in params.yaml, as STAGE@NAME.
 # `aoi init` renews these stages after an upgrade. It keeps the stages that you add.
 stages:
-  # Runs first, and every time. It stops the run if params.yaml is wrong, or if data could be lost,
-  # and writes a fingerprint of each stage's code for it to depend on.
+  # Runs first, and every time. It is one stage, because DVC rewrites all of dvc.lock after each.
+  check-all:
+    cmd: aoi stage check
+    always_changed: true
+    outs:
+      - data/derived/_checked:
+          persist: true
+
+  # Runs if check-all has found a fault or new code. It stops the run if data could be lost, and
+  # writes a fingerprint of each stage's code for it to depend on.
   check:
     foreach: ${datasets}
     do:
       cmd: aoi stage check ${key}
-      always_changed: true
+      deps:
+        - data/derived/_checked
       outs:
         - data/derived/${key}/code:
             persist: true

@@ -56,7 +56,7 @@ def idle(project: Path) -> None:
     ours, graph = best("dvc", "repro"), (project / "dvc.yaml").read_text()
     with tempfile.TemporaryDirectory() as kept:
         shutil.copy(project / "dvc.lock", kept)
-        bare = graph.replace("aoi stage check ${key}", "'true'")
+        bare = graph.replace("aoi stage check\n", "'true'\n")
         (project / "dvc.yaml").write_text(bare)
         theirs = best("dvc", "repro")
         (project / "dvc.yaml").write_text(graph)

@@ -1,20 +1,48 @@
-"""The `check` stage, which runs before all others, every time."""
+"""The stages `check-all` and `check`, which run before all others."""
+
+import os
+from pathlib import Path
 
 from aoi.pipeline import files
-from aoi.project import experiments, outputs, safety
+from aoi.pipeline.errors import InputError
+from aoi.project import experiments, outputs, params_file, safety
 from aoi.project.dataset import LOCAL, Dataset
 from aoi.project.fingerprints import STAGES, fingerprint
 from aoi.project.outlines import remembered_in
 
 
+def run_all(root: Path) -> None:
+    """Check every dataset. A fault is left for its own `check`, so that it stops no other.
+
+    DVC runs that stage when its output has changed: by a new fingerprint, or by a deleted one.
+    """
+    datasets, done = params_file.read_datasets(root), root / outputs.CHECKED
+    os.environ.pop("DVC_STAGE", None)  # so that only the stage that fails undoes DVC's record
+    with remembered_in(root / LOCAL / "outlines.json"):
+        for dataset in (Dataset(root, *entry) for entry in datasets.items()):
+            try:
+                _check(dataset)
+            except (InputError, OSError):
+                (dataset.derived / "code").mkdir(parents=True, exist_ok=True)
+                (dataset.derived / "code" / STAGES[0]).unlink(missing_ok=True)
+    files.add_lines(done.with_name(".gitignore"), [f"/{done.name}"])
+    _update(done, "Each dataset's check depends on this file, and so runs after check-all.\n")
+
+
 def run(dataset: Dataset) -> None:
     """Stop a run that could lose data, and write a fingerprint of each stage's code."""
+    with remembered_in(dataset.root / LOCAL / "outlines.json"):
+        _check(dataset)
+
+
+def _check(dataset: Dataset) -> None:
     outputs.ignore_in_git(dataset.root, dataset.name)
     experiments.prepare(dataset)
     safety.verify(dataset)
-    with remembered_in(dataset.root / LOCAL / "outlines.json"):
-        fingerprints = {stage: fingerprint(stage, dataset.params) for stage in STAGES}
-    for stage, now in fingerprints.items():
-        path = dataset.derived / "code" / stage
-        if not path.is_file() or path.read_bytes() != now.encode():  # or DVC hashes it again
-            files.write_text(path, now)
+    for stage in STAGES:
+        _update(dataset.derived / "code" / stage, fingerprint(stage, dataset.params))
+
+
+def _update(path: Path, text: str) -> None:
+    if not path.is_file() or path.read_bytes() != text.encode():  # or DVC hashes it again
+        files.write_text(path, text)

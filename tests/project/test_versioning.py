@@ -125,3 +125,15 @@ def test_a_clone_with_autocrlf_has_the_same_hashes_and_an_earlier_one_is_mended(
     earlier.aoi("init", ".")
     assert hashes(earlier) == hashes(clone)
     assert earlier.git("status", "--porcelain") == "?? .gitattributes\n"
+
+
+def test_an_idle_run_checks_once_and_a_fault_stops_only_its_own_dataset(clone):
+    clone.aoi("add", "other", clone.raw, "--task", "components")
+    clone.repro("check")
+    clone.commit()
+    put(clone.root, "models/other/notes.txt", "mine")
+    printed = clone.sh("dvc", "repro", "--keep-going", "check", status=255)
+    assert (
+        "'check@line' didn't change" in printed and "failed to reproduce 'check@other'" in printed
+    )
+    assert clone.git("status", "--porcelain") == ""

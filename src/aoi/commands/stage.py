@@ -16,7 +16,7 @@ workers_option = click.option(
 
 @click.command("stage")
 @click.argument("stage")
-@click.argument("name")
+@click.argument("name", required=False)
 @workers_option
 @click.option(
     "--scheduler",
@@ -25,14 +25,20 @@ workers_option = click.option(
     show_envvar=True,
     help="Do per-scan work on this Dask cluster.",
 )
-def command(stage: str, name: str, workers: int | None, scheduler: str | None) -> None:
-    """Run one STAGE of the dataset NAME. This is what dvc.yaml calls."""
+def command(stage: str, name: str | None, workers: int | None, scheduler: str | None) -> None:
+    """Run one STAGE of the dataset NAME. This is what dvc.yaml calls.
+
+    With no NAME, `check` notes which datasets need their own check.
+    """
     from aoi.pipeline.errors import InputError
-    from aoi.project.dataset import Dataset
+    from aoi.project.dataset import Dataset, find_root
     from aoi.project.fingerprints import STAGES
 
     if stage not in ("check", *STAGES):
         raise InputError(f"there is no stage {stage}; there are check, {', '.join(STAGES)}")
+    if name is None and stage == "check":
+        importlib.import_module("aoi.stages.check").run_all(find_root())
+        return
     dataset = Dataset.named(name, count=workers, scheduler=scheduler)
     # `check` is all that an idle run waits for, and two of it write the same.
     with nullcontext() if stage == "check" else dataset.alone():

@@ -11,6 +11,7 @@ from aoi.project.dataset import Dataset
 
 # DVC versions these, and git the results below. `{}` is a dataset's name.
 IN_DVC = ("data/derived/{}", "models/{}", "reports/{}/report.html")
+CHECKED = "data/derived/_checked"  # no dataset can have this name
 RESULTS = (
     "reports/{}/metrics.json",
     "reports/{}/plots/precision_recall.csv",
