@@ -43,6 +43,8 @@ def main() -> None:
     bench("leaks", data)
     bench("kills")
     bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
+    for what in ("http", "endurance", "drift"):
+        bench("line", what, work / "codes/kept/default")
     runs = "classical", "tables", "default", "speed"
     bench(
         "components",

@@ -119,9 +119,7 @@ def follow(
             for name, frame, taken in backlog:
                 judged.put((name, taken, station.judge(frame).line))
 
-    versions = Versions(
-        folder, station.store.inbox, journal.taken, deliver, station.rules.drives_plc
-    )
+    versions = Versions(folder, station.copy, journal.taken, deliver, station.rules.drives_plc)
     changes = FolderChanges(folder, station.store.folder, station.alarms.say)
     with closing(changes), ThreadPoolExecutor(2) as threads:
         camera = CameraFolder(

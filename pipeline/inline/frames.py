@@ -58,8 +58,8 @@ class Frame:
 
 
 def printable(name: str) -> str:
-    """A file name as valid Unicode. A byte that is not UTF-8 is spelt out, such as \\xe9."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
+    """A name as valid Unicode. A byte that is not UTF-8 is spelt out as Python does: \\udce9."""
+    return name.encode("utf-8", "backslashreplace").decode()
 
 
 def _discard(path: str) -> None:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.baseline import Baseline
@@ -26,6 +28,7 @@ class LineModel(Protocol):
     threshold: float
     region: list[int] | None
     baseline: Baseline | None
+    heat_map: Callable[[Path], np.ndarray] | None  # draws an RGB picture, if the model can
 
     def check_expect(self, expect: str | None) -> None:
         """Raise InputError if the model cannot check this expected text."""

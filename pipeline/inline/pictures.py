@@ -35,7 +35,7 @@ class Viewer:
         """A JPEG of `window`, which is x1, y1, x2, y2 in the frame's pixels, or of all."""
         with self._lock:
             pixels = self._pixels
-        return _jpeg(_cut(pixels, *_within(self.size, window)))
+        return as_jpeg(_cut(pixels, *_within(self.size, window)))
 
     def template(self, window: Sequence[float] | None) -> bytes:
         """A JPEG of what the template shows there, turned and scaled to lie as the frame does."""
@@ -52,7 +52,7 @@ class Viewer:
         shown = [max(round(side * shrink), 1) for side in (width, height)]
         in_source = (edges - cut[:2]) * source.shape[1::-1] / cut[2:]
         points = (np.float32(each[:3] - 0.5) for each in (in_source, corners * shown))
-        return _jpeg(cv2.warpAffine(source, cv2.getAffineTransform(*points), shown))
+        return as_jpeg(cv2.warpAffine(source, cv2.getAffineTransform(*points), shown))
 
     @cached_property
     def _pixels(self) -> Pixels:
@@ -87,7 +87,8 @@ def _cut(pixels: Pixels, x: int, y: int, width: int, height: int) -> np.ndarray:
     return shrunk
 
 
-def _jpeg(pixels: np.ndarray) -> bytes:
+def as_jpeg(pixels: np.ndarray) -> bytes:
+    """Encode grey or BGR pixels, shrunk to what a screen can show."""
     height, width = pixels.shape[:2]
     if (scale := _LONGEST_SIDE / max(width, height)) < 1:
         size = max(round(width * scale), 1), max(round(height * scale), 1)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from aoi.pipeline.catalog.chosen import KeptFor
 from aoi.pipeline.errors import InputError
@@ -74,6 +74,14 @@ class Station:
         self._previous = _Picture(last.line["image"], last.digest) if last else _Picture()
         self._repeats = 0  # frames in a row that equal the one before
         self._monitored, self._drift = models.current, self._monitor_for(models.current)
+
+    def copy(self, source: BinaryIO) -> Snapshot:
+        """Take a frame's bytes from an open file. An OSError also raises an alarm."""
+        try:
+            return self.store.inbox.copy(source)
+        except OSError as error:
+            self._raise_disk_alarm(error)
+            raise
 
     def announce(self) -> None:
         """Say that a frame is on its way. Until it is judged, no earlier pass stands."""

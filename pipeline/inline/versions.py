@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from aoi.pipeline.inline.folder_changes import Stamp
-from aoi.pipeline.inline.frames import Frame, Inbox, Snapshot
+from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.wholeness import decodes, has_end_marker, has_grown_into
 
 OVERWRITTEN = "was overwritten before it could be read"
@@ -63,16 +64,21 @@ Deliver = Callable[[str, Frame, Taken | None], None]
 
 
 class Versions:
-    """`deliver` gets each frame, with the file's name and what to remember of it.
+    """`take` copies a file. `deliver` gets each frame, with its name and what to remember of it.
 
     With `in_order`, no frame overtakes an unfinished one, and a closed file counts as finished.
     """
 
     def __init__(
-        self, folder: Path, inbox: Inbox, taken: dict[str, Taken], deliver: Deliver, in_order: bool
+        self,
+        folder: Path,
+        take: Callable[[BinaryIO], Snapshot],
+        taken: dict[str, Taken],
+        deliver: Deliver,
+        in_order: bool,
     ) -> None:
         self.taken, self.held = taken, dict[str, _Copy]()
-        self._folder, self._inbox, self._deliver, self._in_order = folder, inbox, deliver, in_order
+        self._folder, self._take, self._deliver, self._in_order = folder, take, deliver, in_order
 
     def is_known(self, name: str, stamp: Stamp) -> bool:
         """Whether this version of a file has been read."""
@@ -228,7 +234,7 @@ class Versions:
         for _ in range(_COPY_ATTEMPTS):
             with open(path, "rb") as file:
                 stamp = Stamp.of(os.fstat(file.fileno()))
-                snapshot = self._inbox.copy(file)
+                snapshot = self._take(file)
                 if stamp == Stamp.of(os.fstat(file.fileno())):
                     return snapshot, stamp
         return "changed while it was read", stamp

@@ -62,6 +62,8 @@ class Darkness:
     name, task, threshold, region = "darkness@1", "stains", 0.5, None
     baseline = Baseline(images=0, rejects=0, score=None, brightness=None, sharpness=None)
 
+    heat_map = staticmethod(lambda image: np.zeros((20, 60, 3), "u1"))
+
     def __init__(self):
         self.running = threading.Event()
         self.running.set()

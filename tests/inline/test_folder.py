@@ -113,7 +113,7 @@ def test_a_frame_is_judged_once_and_whole_however_it_is_written(camera):
         os.mkfifo(camera / "pipe.bmp")
         assert dict(watcher.take(7)) == {
             **dict.fromkeys(["dated.bmp", "new day/first.BMP", "moved.bmp"], "pass"),
-            **{"caf\\xe9.bmp": "pass", "a.jfif": "fail", "cut.bmp": "error", "pipe.bmp": "error"},
+            **{"caf\\udce9.bmp": "pass", "a.jfif": "fail", "cut.bmp": "error", "pipe.bmp": "error"},
         }
         until(lambda: "log.txt" in "".join(watcher.station.said))
 

@@ -46,6 +46,10 @@ def test_the_page_follows_the_line_through_a_pause_a_mark_and_a_restart(tmp_path
         page.click("#last-reject")
         page.wait_for_selector("#detail-frame rect.call")
         assert NAME in page.inner_text("#detail-about") and page.evaluate(OVERFLOWING) == []
+        page.click("#heat")
+        assert (
+            page.eval_on_selector("#heat-map", "e => e.decode().then(() => e.naturalWidth)") == 60
+        )
         page.click("#whole")
         page.wait_for_selector("#detail-frame[viewBox='0 0 3000 2000']")
         assert page.locator("#detail-frame rect.call").bounding_box()["width"] >= 18

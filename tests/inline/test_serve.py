@@ -1,6 +1,7 @@
 """Inspection over HTTP: answers, refusals, and who may ask."""
 
 import json
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -82,6 +83,16 @@ def test_a_refused_request_is_a_part_with_the_verdict_error(server, status, requ
     answer = client.post("/inspect", **request_())
     assert (answer.status_code, answer.json()["verdict"]) == (status, "error")
     assert station.signal.read()[:2] == (part + 1, Code.ERROR) and not station.signal.read().waiting
+
+
+def test_a_name_that_is_no_unicode_and_a_store_that_has_gone_still_give_verdicts(tmp_path):
+    headers = {"Content-Type": MULTIPART["Content-Type"] + "; charset=unicode_escape"}
+    form = START.replace(b"a.bmp", rb"\ud800") + good() + b"\r\n--b--\r\n"
+    with station_in(tmp_path) as station, served(station) as client:
+        assert client.post("/inspect", headers=headers, content=form).json()["verdict"] == "pass"
+        assert client.get("/state").json()["last"]["image"] == r"\ud800"
+        shutil.rmtree(tmp_path / "inbox")
+        assert post(client, good()).json()["verdict"] == "error" and "disk" in station.alarms.on
 
 
 def test_an_upload_that_breaks_off_withdraws_the_last_pass_and_is_an_error(server):

@@ -94,7 +94,7 @@ def inspection_routes(station: Station, intake: Intake, inspectors: Executor) ->
 
     def copy_and_judge(frame: Frame, upload: BinaryIO) -> Judged:
         try:
-            frame = replace(frame, content=station.store.inbox.copy(upload))
+            frame = replace(frame, content=station.copy(upload))
         except OSError as error:
             frame = replace(frame, content=f"cannot be stored: {error.strerror}")
         return station.judge(frame)

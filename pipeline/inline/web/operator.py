@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import fastapi
+import numpy as np
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 from pydantic import BaseModel, Field, FiniteFloat
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inline.frames import Snapshot
-from aoi.pipeline.inline.pictures import Viewer
+from aoi.pipeline.inline.pictures import Viewer, as_jpeg
 from aoi.pipeline.inline.station import Judged, Station
 from aoi.pipeline.inline.store import Mark, Record
 from aoi.pipeline.inline.web.monitoring import Health, health_of
@@ -46,6 +47,7 @@ class Part(PartSummary):
     line: JsonObject
     size: tuple[int, int] | None = Field(description="In pixels; null if there is no picture")
     has_template: bool
+    has_heat_map: bool
 
 
 class State(Health):
@@ -114,6 +116,10 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
     """The routes. `line_name` is the page's heading."""
     router, parts, store = APIRouter(tags=["operator"]), _Parts(station), station.store
 
+    def heat_map_of(record: Record) -> Callable[[Path], np.ndarray] | None:
+        model = station.models.current
+        return model.heat_map if record.picture and record.line["model"] == model.name else None
+
     @router.get("/state")
     def state() -> State:
         """The last verdict, the counts, the trend, the alarms and the latest rejects."""
@@ -141,7 +147,18 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
         with suppress(InputError):
             size = parts.viewer(number).size
         summary = dict(_summary(number, record.line, record.mark))
-        return Part(**summary, line=record.line, size=size, has_template=bool(record.template))
+        has = {"has_template": bool(record.template), "has_heat_map": bool(heat_map_of(record))}
+        return Part(**summary, **has, line=record.line, size=size)
+
+    @router.get("/parts/{number}/heat-map", response_class=Response)
+    def heat_map(number: PartNumber) -> Response:
+        """Where a part differs from the good ones, as a JPEG, if its model draws that."""
+        record, _pinned = parts.record(number)
+        with suppress(InputError):
+            if (draw := heat_map_of(record)) and record.picture:
+                jpeg = as_jpeg(draw(record.picture)[..., ::-1])
+                return Response(jpeg, media_type="image/jpeg", headers=_NO_STORE)
+        raise HTTPException(404, f"part {number} has no heat map")
 
     @router.get("/parts/{number}/{side}.jpg", response_class=Response)
     def picture(

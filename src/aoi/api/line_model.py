@@ -1,7 +1,7 @@
 """A model as a line runs it: with the line's templates, and its expected text."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -66,6 +66,9 @@ class ModelOnLine:
             self._model = model = Model(detector, product.stated)
         self.name, self.task, self.threshold = model.name, model.task, model.threshold
         self.region, self.baseline = model.region, Baseline.of_model(detector.manifest)
+        self.heat_map: Callable[[Path], np.ndarray] | None = None
+        if model.draws_heat_maps:
+            self.heat_map = model.heat_map
         self._product, self._manifest = product, detector.manifest
         model.check_expect(product.expect)
         if product.golden is None:

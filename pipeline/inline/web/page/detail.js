@@ -16,11 +16,20 @@ export async function openDetail(number) {
   byId("detail-cause").textContent = part.cause;
   byId("template-side").hidden = !part.has_template;
   byId("next-box").hidden = !part.size || !part.line.detections.length;
+  byId("heat").hidden = !part.has_heat_map;
+  showHeatMap(false);
   byId("mark-problem").textContent = "";
   for (const svg of Object.values(sides)) showWords(svg, part.size ? "Loading" : "No picture");
   showMark();
   byId("detail").showModal();
   showBox(0);
+}
+
+function showHeatMap(isShown) {
+  document.querySelector(".sides").classList.toggle("heat", isShown);
+  byId("heat").ariaPressed = isShown;
+  if (isShown) byId("heat-map").src = `parts/${part.part}/heat-map?of=${encodeURIComponent(part.time)}`;
+  else byId("heat-map").removeAttribute("src");
 }
 
 function show(next) {
@@ -72,6 +81,8 @@ for (const svg of Object.values(sides)) svg.onpointerdown = down => {
     else if (part.size) zoom(1, [centre()[0] + from.x - to.x, centre()[1] + from.y - to.y]);
   };
 };
+for (const id of ["zoom-in", "zoom-out", "whole", "next-box"]) byId(id).addEventListener("click", () => showHeatMap(false));
+byId("heat").onclick = () => showHeatMap(byId("heat").ariaPressed !== "true");
 byId("zoom-in").onclick = () => zoom(ZOOM);
 byId("zoom-out").onclick = () => zoom(1 / ZOOM);
 byId("whole").onclick = () => part.size && show(whole(part));
