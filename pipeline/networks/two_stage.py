@@ -85,9 +85,8 @@ class ProposalNet(nn.Module):
         per_box = gaussian.new_zeros(labels.shape).scatter_add(1, slot, gaussian)
         weight = gaussian / per_box.gather(1, slot).clamp(min=1e-6)
 
-        truth = boxes.gather(1, slot[..., None].expand(-1, -1, 4))[positive]
-        predicted = _decode(output[positive][:, 1:], cells.expand(len(output), -1, -1)[positive])
-        box_loss = weight[positive] * (1 - iou_and_giou(predicted, truth)[1])
+        truth = boxes.gather(1, slot[..., None].expand(-1, -1, 4))
+        box_loss = weight * (1 - iou_and_giou(_decode(output[..., 1:], cells), truth)[1])
         logit = output[..., 0]
         object_loss = -functional.logsigmoid(logit) * (1 - logit.sigmoid()) * weight
         penalty = (1 - torch.exp(-distance / 0.5)) ** 4 * ~((label == MASKED) & (distance < 2))
@@ -145,13 +144,13 @@ class RoIHead(nn.Module):
             objectness, batch["objectness"], batch["objectness_known"].float()
         )
         class_loss = functional.cross_entropy(
-            class_logits[known], batch["classes"][known], reduction="sum"
+            class_logits, batch["classes"].clamp(min=-1), ignore_index=-1, reduction="sum"
         )
-        iou, giou = iou_and_giou(boxes[known], batch["targets"][known])
+        iou, giou = iou_and_giou(boxes, batch["targets"])
         quality_loss = functional.binary_cross_entropy_with_logits(
-            quality[known], (2 * iou.detach() - 1).clamp(min=0), reduction="none"
+            quality, (2 * iou.detach() - 1).clamp(min=0), reduction="none"
         )
-        weight = torch.where(batch["trusted_edges"][known], 1, _PAINTED_BOX_WEIGHT)
+        weight = torch.where(batch["trusted_edges"], 1, _PAINTED_BOX_WEIGHT) * known
         per_box = _ROI_BOX_WEIGHT * (1 - giou) + quality_loss
         box_loss = (weight * per_box).sum() / weight.sum().clamp(min=1)
         return objectness_loss + box_loss + class_loss / known.sum().clamp(min=1)
@@ -194,4 +193,4 @@ class TwoStageDetector(Network):
 
 def _decode(log_distances: Tensor, cells: Tensor) -> Tensor:
     reach = log_distances.clamp(max=4).exp() * _BOX_UNIT
-    return torch.cat([cells - reach[:, :2], cells + reach[:, 2:]], -1)
+    return torch.cat([cells - reach[..., :2], cells + reach[..., 2:]], -1)

@@ -19,6 +19,7 @@ from aoi.pipeline.training.network import Network
 from aoi.pipeline.workers import progress
 
 _CHECKPOINT_SECONDS = 20
+_STEPS_BETWEEN_READS = 50  # of the loss, since a GPU stands idle while it is read
 _MOST_HELPERS = 12  # processes that draw batches for a GPU
 _MAX_GRADIENT_NORM = 10
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -30,7 +31,26 @@ _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) -> list[float]:
     """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
-    device = _device()
+    device, threads = _device(), torch.get_num_threads()
+    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
+    if not helpers and network.is_light and threads > 1:
+        # Threads wait for each other at every layer, so all stall while one core is taken. A core
+        # that draws the batches does as much good, and waits for nothing.
+        helpers = min(context.cores, 2)
+        torch.set_num_threads(threads - 1)
+    try:
+        return _fit(network, context, config, device, helpers)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _fit(
+    network: Network,
+    context: TrainingContext[Any],
+    config: TrainConfig,
+    device: torch.device,
+    helpers: int,
+) -> list[float]:
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = _OPTIMISERS[config.optimiser](
         network.parameters(), weight_decay=config.weight_decay, fused=True
@@ -38,9 +58,8 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     losses = _resume(context.checkpoint, network, optimiser)
     use_bfloat16, saved = _bfloat16_is_native(device), time.monotonic()
     steps = range(len(losses), config.steps)
-    # A GPU would wait for its batches. On a CPU, the network needs every core itself.
-    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
     batches = network.sampler(context, config.batch_size).stream(config.seed, steps, helpers)
+    unread: list[torch.Tensor] = []
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
         for group in optimiser.param_groups:
             group["lr"] = config.learning_rate_at(step)
@@ -51,10 +70,17 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM, foreach=True)
         optimiser.step()
-        losses.append(loss.item())
-        if not math.isfinite(losses[-1]):
-            raise InputError(f"training diverged at step {step}; lower train.learning_rate")
-        if time.monotonic() - saved > _CHECKPOINT_SECONDS or len(losses) == config.steps:
+        unread.append(loss.detach())
+        is_due = time.monotonic() - saved > _CHECKPOINT_SECONDS or step + 1 == config.steps
+        if is_due or len(unread) == _STEPS_BETWEEN_READS:
+            for value in torch.stack(unread).tolist():
+                if not math.isfinite(value):
+                    raise InputError(
+                        f"training diverged at step {len(losses)}; lower train.learning_rate"
+                    )
+                losses.append(value)
+            unread.clear()
+        if is_due:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             with files.atomic(context.checkpoint) as scratch:
                 torch.save(state | {"losses": losses}, scratch)

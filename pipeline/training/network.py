@@ -28,6 +28,7 @@ class Network(nn.Module, ABC):
     """A trainable network, with its batches, its loss and its graphs."""
 
     class_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that depend on classes
+    is_light: ClassVar[bool] = False  # whether drawing a batch costs about half as much as a step
     stored_names: ClassVar[Mapping[str, str]] = {}  # of submodules that weights.npz calls otherwise
 
     @abstractmethod
@@ -36,7 +37,10 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, batch: TensorBatch) -> Tensor:
-        """The scalar to minimise, for one of the sampler's batches."""
+        """The scalar to minimise, for one of the sampler's batches.
+
+        A GPU stands idle whenever a value is read back, so weight by a mask and do not index by it.
+        """
 
     @abstractmethod
     def graphs(self, manifest: ModelManifest) -> dict[str, Graph]:

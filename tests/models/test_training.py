@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensorMode
 
 from aoi.pipeline.tasks.defects.models import cascade
 from aoi.pipeline.tasks.defects.models.augmentation import TileSource
@@ -108,3 +109,18 @@ def test_batches_are_the_same_with_helpers_and_after_any_step(context):
     alone, helped = sampler.stream(3, range(60)), sampler.stream(3, range(29, 60), helpers=2)
     expected = [batch["crops"].tobytes() for batch in alone][29:]
     assert [batch["crops"].tobytes() for batch in helped] == expected and len(set(expected)) == 31
+
+
+@pytest.mark.parametrize("model", ["cascade", "gpp"])
+def test_a_loss_reads_no_value_back(context, model, rng):
+    """Fake tensors have shapes and no values, so reading one raises."""
+    with FakeTensorMode() as fake:
+        network = Cascade(6, cascade.PRESETS["default"])
+        if model == "gpp":
+            network = GppDetector(6, config_for(DefectTraining(model=model), 10))
+    batch = network.sampler(context, 4).draw_pool(rng)[0]
+    tensors = {name: fake.from_tensor(torch.from_numpy(array)) for name, array in batch.items()}
+    with fake:
+        assert network.loss(tensors).shape == ()
+        with pytest.raises(DynamicOutputShapeException):
+            tensors["boxes"][tensors["labels"] >= 0]

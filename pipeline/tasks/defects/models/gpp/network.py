@@ -69,20 +69,21 @@ class GppDetector(Network):
         output, defaults = self(batch["pairs"])
         labels, boxes = ssd.assign(defaults, batch["boxes"], batch["labels"])
         defect, background = labels >= 0, labels == ssd.BACKGROUND
-        targets = ssd.encode(boxes[defect], defaults.expand_as(boxes)[defect])
-        box_loss = functional.smooth_l1_loss(output[defect][:, :4], targets, reduction="sum")
+        targets = ssd.encode(boxes.where(defect[..., None], defaults), defaults)
+        box_loss = functional.smooth_l1_loss(output[..., :4], targets, reduction="none").sum(-1)
         classes = (labels + 1).clamp(min=0)
         class_loss = functional.cross_entropy(
             output[..., 4:].flatten(0, 1), classes.flatten(), reduction="none"
         ).view_as(classes)
-        count = max(int(defect.sum()), 1)
+        count = defect.sum().clamp(min=1)
         # The paper draws its background at random, which takes its 500 epochs to meet the hard
         # cases. A short run takes the hardest, as SSD does.
-        background_loss = class_loss[background]
-        rank = background_loss.detach() if self._config.hardest_background else batch["random_keys"]
-        rank = rank[: len(background_loss)]
-        drawn = rank.topk(min(_BACKGROUND_PER_DEFECT * count, len(background_loss))).indices
-        return (box_loss + class_loss[defect].sum() + background_loss[drawn].sum()) / count
+        keys = class_loss.detach() if self._config.hardest_background else batch["random_keys"]
+        keys = keys.flatten()[: background.numel()].where(background.flatten(), -1)
+        order = keys.argsort(descending=True, stable=True)
+        is_drawn = torch.arange(len(order), device=order.device) < _BACKGROUND_PER_DEFECT * count
+        background_loss = (class_loss * background).flatten()[order] * is_drawn
+        return (((box_loss + class_loss) * defect).sum() + background_loss.sum()) / count
 
     def sampler(self, context: TrainingContext[DefectParams], batch_size: int) -> Sampler:
         return Sampler(partial(_draw_pool, TileSource(context), self._config), _POOL)
