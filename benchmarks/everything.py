@@ -34,6 +34,7 @@ def main() -> None:
     bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
     bench("photos", args.photos, work / "photos", *peers)
     bench("faults", deeppcb / "models/deeppcb", args.faults)
+    bench("training", deeppcb, "deeppcb")
     bench("tone_and_scale", deeppcb)
     bench("review", "deeppcb", cwd=deeppcb)
     bench("verdicts", "--time", deeppcb, "default-1", "default-0")
