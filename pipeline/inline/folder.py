@@ -20,6 +20,7 @@ from aoi.pipeline.inline.folder_changes import (
     is_frame,
 )
 from aoi.pipeline.inline.frames import printable
+from aoi.pipeline.inline.stalls import Stalls
 from aoi.pipeline.inline.versions import SETTLED, Sighting, Versions
 
 # All in seconds.
@@ -28,7 +29,6 @@ _EVENTS_FIRST = 0.02  # before a file is read unannounced, as its events may be 
 _ROOM_EVERY = 0.002  # between checks for room, while files from before the start wait
 _STILL_OPEN = 60.0  # without a change, after which a file is read though it was never closed
 _FORGET_AFTER = 60.0  # in which a file that has gone may come back, as when a share drops out
-_STALL = 1.0  # without a turn of the loop, after which events are older than they seem
 _QUICK_FOR = 60.0  # of quick listings after one has found a frame that was not announced
 # The least pause between listings, and in a large folder its multiple of a listing's time.
 _QUICK_PAUSE, _SLOW_PAUSE = (0.1, 3), (2.0, 100)
@@ -64,7 +64,7 @@ class CameraFolder:
         self._looks: OrderedDict[str, _Look] = OrderedDict()
         self._absent: dict[str, float] = {}  # since when each taken file has been missing
         self._noticed = set(_TEMPORARY)
-        self._stall = -math.inf, -math.inf  # when the last one began and ended
+        self._stalls = Stalls()  # of this loop, as while the backlog is full
         self._gets_events, self._quick_until = False, -math.inf
         self._listed = self._next_listing = self._next_tick = time.monotonic()
         self._started = time.time_ns()
@@ -77,12 +77,10 @@ class CameraFolder:
 
     def run(self, stop: Callable[[], bool]) -> None:
         """Follow the folder until `stop` is true. What was announced by then is still read."""
-        turn = time.monotonic()
         while not stop():
             change = self._changes.next(self._wait())
-            if (now := time.monotonic()) - turn > _STALL:
-                self._stall = turn, now
-            turn = now
+            self._stalls.beat()
+            now = time.monotonic()
             if change:
                 self._note(change)
             else:
@@ -180,8 +178,7 @@ class CameraFolder:
 
     def _earliest(self, received: float) -> float:
         """When a frame may have arrived, if this process has just been held up."""
-        began, ended = self._stall
-        return min(received, began) if received < ended + _STALL else received
+        return received - self._stalls.delay_of(received)
 
     def _tick(self) -> None:
         now = time.monotonic()

@@ -1,9 +1,7 @@
 """The model that a line is running. When its folder is replaced, the new model takes over."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -16,8 +14,6 @@ from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.frames import Frame
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.scans.warp import Warp
-
-_CHECK_EVERY = 0.2  # seconds
 
 
 class LineModel(Protocol):
@@ -71,23 +67,6 @@ class LiveModel:
         if (new.name, new.baseline) != (old.name, old.baseline):
             self.current = new
             self._alarms.say(f"{new.name} is live, in place of {old.name}.")
-
-    @contextmanager
-    def following(self) -> Iterator[None]:
-        """Check the folder in a thread. Loading delays no frame."""
-        ended = threading.Event()
-
-        def follow() -> None:
-            while not ended.wait(_CHECK_EVERY):
-                self.check()
-
-        thread = threading.Thread(target=follow)
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            thread.join()
 
     def _stamps(self) -> dict[str, list[int]]:
         try:

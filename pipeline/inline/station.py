@@ -20,6 +20,7 @@ from aoi.pipeline.inline.drift import LEARNING_FRAMES, DriftMonitor
 from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.live_model import LineModel, LiveModel
 from aoi.pipeline.inline.part_signal import PartSignal
+from aoi.pipeline.inline.stalls import Stalls
 from aoi.pipeline.inline.store import VerdictStore
 from aoi.pipeline.rows import JsonObject, Verdict
 from aoi.pipeline.scans.raster import DecodedOnce
@@ -67,6 +68,7 @@ class Station:
         self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
         last = store.last()
         self.signal = PartSignal(last.part if last else 0, rules.hold)
+        self.stalls = Stalls()
         self.latest: Judged | None = None
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
@@ -89,27 +91,30 @@ class Station:
 
     def judge(self, frame: Frame) -> Judged:
         """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
-        model, waited = self.models.current, time.monotonic() - frame.arrived
+        model, queued = self.models.current, time.monotonic() - frame.arrived
         line, appearance = _examine(model, frame)
+        examined = time.monotonic()
         with self._lock:
             if isinstance(frame.content, Snapshot):
-                if self._is_frozen(
-                    frame,
-                    _Picture(frame.name, frame.content.digest, appearance and appearance.digest),
-                ):
+                pixels = appearance.digest if appearance else None
+                if self._is_frozen(frame, _Picture(frame.name, frame.content.digest, pixels)):
                     line = model.refuse(frame, _FROZEN) if line["verdict"] == "pass" else line
                 elif model is self.models.current and not self._repeats:
                     self._follow_drift(model, line, appearance)
             part, template = self.signal.part + 1, model.template_of(frame, line)
-            judged = Judged(part, frame, line, template, time.monotonic(), waited > self.rules.hold)
-            self._store(judged, model)
+            self._store(part, frame, line, template, model)
+            # All the time that was not the model's: in the queue, on the disk, or suspended.
+            now = time.monotonic()
+            waited = max(queued + now - examined, self.stalls.delay_of(frame.arrived))
+            self.latest = judged = Judged(
+                part, frame, line, template, now, waited > self.rules.hold
+            )
             self.counts[line["verdict"]] += 1
-            self.latest = judged
             self.signal.give(line["verdict"], line["score"], judged.is_late)
             if math.isfinite(waited):
                 late = f"frames wait {waited:,.1f} s for their verdict" if judged.is_late else None
                 self.alarms.set("late", late)
-                self.on_delay(judged.at - frame.arrived)
+                self.on_delay(now - frame.arrived)
         return judged
 
     def _is_frozen(self, frame: Frame, picture: _Picture) -> bool:
@@ -150,28 +155,30 @@ class Station:
         for kind, cause in self._drift.causes.items():
             self.alarms.set(kind, cause)
 
-    def _store(self, judged: Judged, model: LineModel) -> None:
+    def _store(
+        self, part: int, frame: Frame, line: JsonObject, template: Path | None, model: LineModel
+    ) -> None:
         """A full disk raises an alarm, and does not hold back the verdict."""
-        kept_for = self._reason_to_keep(judged, model)
+        kept_for = self._reason_to_keep(part, line, model)
         try:
-            self.store.add(judged.part, judged.frame, judged.line, kept_for, judged.template)
+            self.store.add(part, frame, line, kept_for, template)
         except (OSError, sqlite3.Error, InputError) as error:
             self._raise_disk_alarm(error)
         else:
-            if kept_for and isinstance(judged.frame.content, Snapshot):
+            if kept_for and isinstance(frame.content, Snapshot):
                 self.alarms.set("disk", None)
 
     def _raise_disk_alarm(self, error: Exception) -> None:
         self.alarms.set("disk", f"the store in {self.store.folder} cannot keep all: {error}")
 
-    def _reason_to_keep(self, judged: Judged, model: LineModel) -> KeptFor | None:
-        if (judged.part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
+    def _reason_to_keep(self, part: int, line: JsonObject, model: LineModel) -> KeptFor | None:
+        if (part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
             return "sample"
-        if judged.line["verdict"] != "pass":
+        if line["verdict"] != "pass":
             return "reject"
         usual = self._drift.baseline and self._drift.baseline.score
         unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
-        return "near miss" if unusual_from < judged.line["score"] < model.threshold else None
+        return "near miss" if unusual_from < line["score"] < model.threshold else None
 
 
 def _examine(model: LineModel, frame: Frame) -> tuple[JsonObject, Appearance | None]:

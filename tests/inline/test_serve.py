@@ -149,7 +149,7 @@ def test_any_address_but_loopback_needs_a_token_and_then_every_route_does(tmp_pa
 def test_a_template_is_chosen_by_name_and_no_named_path_is_read(tmp_path):
     golden = put(tmp_path, "designs/a.png", (STORED / "template.png").read_bytes())
     outside = put(tmp_path, "b.png", golden.read_bytes())
-    put(tmp_path, "designs/c.png", (100, 100))
+    put(tmp_path, "designs/c.png", (8, 8))
     product = Product([str(golden.parent)])
     assert product.template_named("a.png") == product.template_named("a") == golden
     for name in (str(outside), "../b.png", "b", str(golden), ".", "*"):

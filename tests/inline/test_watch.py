@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,6 +75,19 @@ def test_a_killed_server_has_stored_each_answer_and_no_longer_answers_the_plc(tm
         records = [reopened.record(part) for part in range(1, 6)]
         assert [record.line for record in records] == lines
         assert records[4].picture.read_bytes() == FRAME and not any((store / "inbox").iterdir())
+
+
+def test_a_request_that_waited_for_a_suspended_server_gives_the_plc_no_pass(tmp_path):
+    model = shutil.copytree(MODEL, tmp_path / "lenient")
+    manifest = json.loads((model / "model.json").read_text())
+    put(model, "model.json", json.dumps(manifest | {"threshold": 1}))
+    with running(tmp_path, "serve", model, "--port=0", "--plc=0", "--hold=1") as (process, said):
+        url, plc = re.search(r"http://\S+", said)[0], re.search(r"TCP is at (\S+)", said)[1]
+        process.send_signal(signal.SIGSTOP)
+        threading.Timer(1.5, process.send_signal, [signal.SIGCONT]).start()
+        with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=20) as client:
+            assert client.post("/inspect", files={"image": FRAME}).json()["verdict"] == "pass"
+        assert mbpoll(plc, "-r0") == [4]
 
 
 def test_the_line_loads_no_library_that_the_small_install_lacks():

@@ -17,12 +17,14 @@ from aoi.api.line_model import ModelOnLine, Product
 from aoi.commands.line_options import LineOptions
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.live_model import LiveModel
+from aoi.pipeline.inline.stalls import repeating
 from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
 
 if TYPE_CHECKING:  # a watcher without the page does not load the web framework
     from aoi.pipeline.inline.web.inspection import Intake
 
+_CHECK_EVERY = 0.2  # seconds
 _UNREAD_MESSAGES = 1000  # beyond these, messages that nobody reads are dropped
 _LAST_WORDS = 2.0  # seconds that the end waits for messages to be read
 
@@ -43,7 +45,9 @@ def open_station(
         say(f"{models.current.name} is live.")
         say(f"Verdicts and pictures are kept in {store.folder}, within {options.budget:,} MB.")
         station = Station(models, store, alarms, rules)
-        stack.enter_context(models.following())
+        station.stalls.beat()
+        for action in (models.check, station.stalls.beat):
+            stack.enter_context(repeating(action, _CHECK_EVERY))
         if options.plc:
             from aoi.pipeline.inline.plc import serve_plc
 
