@@ -78,7 +78,8 @@ def test_an_absent_misplaced_or_other_part_never_passes(line):
 
 def test_dust_exposure_size_and_the_lines_own_turns_are_no_fault(line):
     good = LINE.photo(50)
-    dusty = cv2.circle(good.copy(), (60, 60), 6, (220, 220, 220), cv2.FILLED)
+    dusty, is_mat = good.copy(), cv2.erode((good.argmax(2) == 1).astype("u1"), np.ones((17, 17)))
+    dusty[(is_mat > 0) & (np.indices(is_mat.shape) % 31 < 4).all(0)] = 230
     larger = cv2.resize(good, None, fx=1.5, fy=1.5)
     for photo in dusty, (good * 0.8).astype("u1"), larger, moved(good, turn=182, shift=(6, -5)):
         assert line.model.inspect(photo[..., ::-1]).verdict == "pass"

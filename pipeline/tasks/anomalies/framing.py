@@ -1,4 +1,4 @@
-"""Cuts the part out of a photo, registered to the golden picture and equally bright."""
+"""Cuts the part out of a photo, registered to the golden picture, as bright, and dusted."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aoi.pipeline.tasks.anomalies.dust import Duster
 from aoi.pipeline.tasks.anomalies.golden import Golden
 from aoi.pipeline.tasks.anomalies.habit import Placement
 from aoi.pipeline.tasks.anomalies.registration import EVERY_TURN, Locator, Pose, Pyramid
@@ -36,6 +37,7 @@ class Framer:
 
     def __init__(self, golden: Golden) -> None:
         self._golden, self._locator = golden, Locator(golden.pixels, golden.scale)
+        self._duster = Duster(golden)
         self._size = np.array(golden.mat.shape[::-1])
         self._part = (~golden.mat).astype(np.uint8)
 
@@ -50,7 +52,8 @@ class Framer:
         offset = pose.affine @ [*self._size / 2, 1] - photo.size / 2
         x, y = (offset / (golden.scale * np.sqrt(self._size.prod()))).tolist()
         unseen = 1 - cv2.countNonZero(lit) / cv2.countNonZero(self._part)
-        return Cutout(pixels, pose, Placement(x, y, pose.scale / golden.scale, pose.turn, unseen))
+        placement = Placement(x, y, pose.scale / golden.scale, pose.turn, unseen)
+        return Cutout(self._duster.wipe(pixels), pose, placement)
 
     def _within(self, photo: Pyramid, pose: Pose) -> np.ndarray:
         """1 for the golden picture's pixels that lie within the photo."""

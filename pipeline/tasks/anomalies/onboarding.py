@@ -24,6 +24,7 @@ class AnomalyOnboarding(Onboarding[AnomalyParams]):
         if not any(key.startswith("split.") for key in chosen):
             if len(given) and given.notna().all() and given.eq("train").any():
                 changes |= {"method": "given", "val_from": None, "test_from": None}
+                changes["rest_is_train"] = True  # so that more good photos need no split
             elif split.method == "date" and not split.test_from:  # too few days
                 changes["method"] = "hash"
         changes = {key: value for key, value in changes.items() if f"split.{key}" not in chosen}
