@@ -1,7 +1,7 @@
 """Components on the FICS-PCB photos, through `dvc repro`, and the components paper's tables.
 
-Each run is committed in PROJECT, and its model is kept in PROJECT/kept. `tables` needs the run
-`classical`, and `speed` the run `default`.
+Each run is committed in PROJECT, and its model is kept in PROJECT/kept. `tables` and
+`validation` need the run `classical`, and `speed` the run `default`.
 """
 
 import argparse
@@ -139,6 +139,43 @@ def paper_tables(photos: Path, project: Path, figure: Path | None) -> None:
         axes.figure.savefig(figure)
 
 
+def validation(photos: Path, project: Path) -> None:
+    """Where the large test parts are lost after the candidates, by our count and by the paper's.
+
+    The paper suppresses no candidate, and each that fits a part counts as right.
+    """
+    detector, truth = Detector.load(project / "kept/classical"), table(project, "boxes")
+    threshold, scores, is_right, best_fitting, kept = detector.manifest.threshold, [], [], [], 0
+    for name in held_out(project):
+        found = detector.runner.validate(read_colour(photos / name))
+        own = truth.loc[truth["image"] == name, XYXY].to_numpy()
+        large = geometry.sizes(own).min(1) >= LARGE_PART
+        fits = geometry.iou(own[:, None], found.boxes[None]) > 0.5
+        counted = ~fits.any(0) & (geometry.sizes(found.boxes).min(1) >= LARGE_PART)
+        counted |= fits[large].any(0)
+        scores += found.scores[counted].tolist()
+        is_right += fits[large].any(0)[counted].tolist()
+        best_fitting += np.where(fits[large], found.scores, -1).max(1, initial=-1).tolist()
+        survivors = detector.runner.suppress(found)
+        survivors = survivors.boxes[survivors.scores >= threshold]
+        kept += (geometry.iou(own[large, None], survivors[None]) > 0.5).any(1).sum()
+    scores, is_right, best_fitting = map(np.array, (scores, is_right, best_fitting))
+    report(
+        "validation",
+        parts=len(best_fitting),
+        among_candidates=int((best_fitting >= 0).sum()),
+        validated=int((best_fitting >= threshold).sum()),
+        after_suppression=int(kept),
+    )
+    papers_recall = np.quantile(best_fitting, 1 - 0.808, method="lower")
+    for title, least in ("our threshold", threshold), ("the paper's recall", papers_recall):
+        report(
+            f"counted as in the paper, at {title}",
+            precision=float(is_right[scores >= least].mean()),
+            recall=float((best_fitting >= least).mean()),
+        )
+
+
 def _remembering(segment):
     known = {}
 
@@ -182,7 +219,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("project", type=Path)
-    parser.add_argument("runs", nargs="+", choices=[*RUNS, "tables", "speed"])
+    parser.add_argument("runs", nargs="+", choices=[*RUNS, "tables", "validation", "speed"])
     parser.add_argument("--peers", help="the Python that has Ultralytics")
     parser.add_argument("--figure", type=Path, help="where to draw the paper's figure 4")
     args = parser.parse_args()
@@ -191,6 +228,8 @@ def main() -> None:
             train(args.photos, args.project, name)
         elif name == "tables":
             paper_tables(args.photos, args.project, args.figure)
+        elif name == "validation":
+            validation(args.photos, args.project)
         else:
             speed(args.photos, args.project, args.peers)
 

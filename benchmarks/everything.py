@@ -46,7 +46,7 @@ def main() -> None:
     bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
     for what in ("http", "endurance", "drift"):
         bench("line", what, work / "codes/kept/default")
-    runs = "classical", "tables", "default", "speed"
+    runs = "classical", "tables", "validation", "default", "speed"
     bench(
         "components",
         data / "fics-pcb",

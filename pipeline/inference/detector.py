@@ -61,11 +61,11 @@ class Detector:
                 yield view
 
         watched = replace(image, views=noting_gaps())
-        found, remark, text = self.rule.judge(self.runner, watched, self.manifest, expected)
+        found, remark, text, flaw = self.rule.judge(self.runner, watched, self.manifest, expected)
         boxes = np.clip(image.warp.boxes_to_scan(found.boxes), 0, np.tile(image.size, 2)).round()
         predictions = self._as_rows(found, boxes)
         calls = self.rule.calls(predictions, self.manifest.threshold)
-        verdict, reason = self.rule.decide(calls, uncovered)
+        verdict, reason = ("error", flaw) if flaw else self.rule.decide(calls, uncovered)
         score = predictions[0]["score"] if predictions else 0.0
         return Inspection(verdict, score, predictions, reason or remark, uncovered, text)
 

@@ -31,6 +31,7 @@ class Judgement(NamedTuple):
     found: Detections
     reason: str | None = None
     text: Sequence[str] | None = None
+    flaw: str | None = None  # why the image is unfit to be judged, which makes its verdict `error`
 
 
 class VerdictRule:

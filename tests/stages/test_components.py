@@ -13,8 +13,8 @@ from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 
 
-def inspect(project, path):
-    return json.loads(project.aoi("inspect", "models/line", path, "--json").stdout)
+def inspect(project, path, status=0):
+    return json.loads(project.aoi("inspect", "models/line", path, "--json", status=status).stdout)
 
 
 def test_it_finds_and_names_parts_of_every_size(assembly):
@@ -56,8 +56,9 @@ def test_a_chip_larger_than_a_tile_is_found_whole(assembly, tmp_path):
 
 
 @pytest.mark.parametrize("pixels", [np.zeros((1, 1), "u1"), np.full((40, 900), 4000, "u2")])
-def test_a_tiny_or_blank_photo_has_no_parts(assembly, tmp_path, pixels):
-    assert inspect(assembly, put(tmp_path, "a.png", pixels))["detections"] == []
+def test_a_tiny_or_blank_photo_is_an_error(assembly, tmp_path, pixels):
+    line = inspect(assembly, put(tmp_path, "a.png", pixels), status=2)
+    assert (line["verdict"], line["detections"]) == ("error", [])
 
 
 def test_pasted_parts_are_labelled_and_cover_no_other(assembly):

@@ -1,4 +1,4 @@
-"""Parts are counted, and are no faults: every photo that can be read passes."""
+"""Parts are counted, and are no faults: a photo passes if it shows a board clearly."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -7,8 +7,12 @@ from typing import TypedDict
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.verdicts import VerdictRule
+from aoi.pipeline.inference.runner import Runner
+from aoi.pipeline.inference.verdicts import Expected, Judgement, VerdictRule
+from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.rows import JsonObject, ScoredBox, Verdict
+from aoi.pipeline.scans.windows import PreparedImage
+from aoi.pipeline.tasks.components.fitness import find_flaw
 
 
 class ClassTotal(TypedDict):
@@ -26,10 +30,18 @@ class PartVerdicts(VerdictRule):
         scores = np.array([call["score"] for call in calls])
         return list(compress(calls, geometry.is_top_class(geometry.corners_of(calls), scores)))
 
+    def judge(
+        self, runner: Runner, image: PreparedImage, manifest: ModelManifest, expected: Expected
+    ) -> Judgement:
+        (view,) = image.views
+        assert view.planes is not None
+        found = self.examine(runner, [view], manifest)
+        return Judgement(found, flaw=find_flaw(view.planes[0], manifest.settings))
+
     def decide(
         self, calls: Sequence[ScoredBox], uncovered: Sequence[list[int]]
     ) -> tuple[Verdict, str | None]:
-        return "pass", None
+        return ("pass", None) if calls else ("error", "shows no board: no part is found on it")
 
     def extras(self, calls: Sequence[ScoredBox], classes: Sequence[str]) -> JsonObject:
         return {"components": _inventory(calls, classes)}

@@ -17,6 +17,7 @@ from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.params import TrainParams
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.samples import boxes_within, group_by_image, whole_window
+from aoi.pipeline.tasks.components.fitness import fitness_settings
 from aoi.pipeline.tasks.components.models.classical import words
 from aoi.pipeline.tasks.components.models.classical.preparation import SHRINK, prepare
 from aoi.pipeline.tasks.components.models.classical.runner import ClassicalRunner
@@ -84,7 +85,7 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
         graphs["namer"] = _graph(
             forest(n_estimators=40, min_samples_leaf=3).fit(bags[is_part], classes[is_part])
         )
-    return TrainedModel(settings, graphs, smallest_box=LARGE_PART)
+    return TrainedModel(settings | fitness_settings(context), graphs, smallest_box=LARGE_PART)
 
 
 def _photos(

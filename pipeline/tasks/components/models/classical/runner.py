@@ -41,7 +41,16 @@ class ClassicalRunner:
 
     def detect(self, planes: Planes) -> Detections:
         """The middle and large parts in a whole photo."""
-        (photo,) = planes
+        return self.suppress(self.validate(planes[0]))
+
+    def suppress(self, found: Detections) -> Detections:
+        """Keep the best of the candidates that show one part, so that parts can be counted."""
+        if "validator" not in self._sessions:
+            return found
+        return found.only(nms(found.boxes, found.scores, _NMS_IOU, inside=_PIECE_OF_A_PART))
+
+    def validate(self, photo: np.ndarray) -> Detections:
+        """Every candidate with the validator's score. The paper ends here, with no suppression."""
         boxes = self.candidates(photo)
         if not len(boxes):
             return Detections.none(self._classes)
@@ -56,6 +65,4 @@ class ClassicalRunner:
         if "validator" not in self._sessions:
             return Detections(boxes, np.full(len(boxes), 0.5), class_probs)
         scores = self._sessions["validator"](X=bags)[1][:, 1].clip(0, 1).astype(float)
-        return Detections(boxes, scores, class_probs).only(
-            nms(boxes, scores, _NMS_IOU, inside=_PIECE_OF_A_PART)
-        )
+        return Detections(boxes, scores, class_probs)

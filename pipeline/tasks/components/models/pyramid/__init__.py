@@ -6,6 +6,7 @@ Every part is looked for at the level where it is small, so a chip of any size f
 from collections import Counter
 
 from aoi.pipeline.samples import boxes_within, group_by_image
+from aoi.pipeline.tasks.components.fitness import fitness_settings
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig
@@ -31,7 +32,8 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     class_prior = [
         round((counts[name] + 1) ** _PRIOR_EXPONENT, 3) for name in context.manifest.classes
     ]
-    return train_network(context, Pyramid, config, {"class_odds": class_prior})
+    settings = {"class_odds": class_prior, **fitness_settings(context)}
+    return train_network(context, Pyramid, config, settings)
 
 
 MODEL = Model(train, PyramidRunner)
