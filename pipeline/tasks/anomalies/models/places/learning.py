@@ -118,10 +118,8 @@ def learn(context: TrainingContext[AnomalyParams]) -> TrainedModel:
         if odd.any() and (~odd).sum() >= FEWEST_PHOTOS:
             parts.forget(odd)
         placements = [cutout.placement for cutout in parts.cutouts.values()]
-        settings, memory = (
-            Settings(size, golden.scale, correlation, Habit.of(placements)),
-            parts.memory(),
-        )
+        settings = Settings(size, golden.scale, correlation, Habit.of(placements))
+        memory = parts.memory()
 
         left_out = [
             score if Habit.of(placements[:n] + placements[n + 1 :]).allows(placements[n]) else 1.0
