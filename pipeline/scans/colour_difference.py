@@ -18,6 +18,7 @@ _SHARE_OF_RANGE = 0.2  # and this share of its neighbours' range, for misalignme
 _FINE_WINDOW = 15  # a difference that is narrower than this cannot come from the light
 _FINE_NOISE_FACTOR, _LEAST_FINE_NOISE = 7, 3.5  # times the mean of such differences; grey levels
 _GREY_SHARE = 0.75  # of the range in the brightest channel, that shows in grey
+_GLINT_FACTOR, _LEAST_GLINT = 2, 170  # times a tile's median brightness; grey levels
 _FAINT = 0.7  # of the tolerance, down to which a blob is followed
 _JOIN = 7  # blobs that are closer than this are one
 _LEAST_AREA = 6
@@ -58,6 +59,11 @@ class ColourDifference:
             cv2.GaussianBlur(pixels, (0, 0), (_SMOOTHING**2 + min(max(extra, 0), 1)) ** 0.5)
             for pixels, extra in ((photo, -variance), (template, variance))
         )
+        # How brightly a pad glints is chance. On a white solder mask, nothing counts as a glint.
+        glint = max(_GLINT_FACTOR * np.median(largest_channel(template[::8, ::8])), _LEAST_GLINT)
+        photo, template = (
+            cv2.threshold(p, glint, 0, cv2.THRESH_TRUNC)[1] for p in (photo, template)
+        )
         spread = largest_channel(cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(3)))
         tolerance = cv2.addWeighted(
             largest_channel(template), _SHARE_OF_LEVEL, spread, _SHARE_OF_RANGE, _NOISE
@@ -66,6 +72,8 @@ class ColourDifference:
         self._excess = cv2.max(
             cv2.divide(differs, tolerance, scale=_UNIT), _fine_excess(photo, template, spread)
         )
+        # Filters go wrong along the border, which the next tile sees anyway.
+        cv2.rectangle(self._excess, (0, 0, *self._excess.shape[::-1]), 0)
 
     @cached_property
     def blobs(self) -> Blobs:

@@ -1,4 +1,4 @@
-"""Lights a colour photo like its template, by a black level and a smooth gain for each channel."""
+"""Lights a colour photo like its template, by a smooth shade and a tone line for each channel."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,6 @@ _GAIN_SIGMA = 5  # blocks
 _FLOOR = 12  # grey levels, so that a channel that is nearly black tells little of the gain
 # In each round, the relative error at which a block keeps a quarter of its weight.
 _OUTLIER_SCALES = 0.4, 0.25, 0.15, 0.1
-_SHARED_GAIN_WEIGHT = 0.5  # pulls the channels' gains together, since shadows have no colour
 _MOST_BLACK_LEVEL = 40  # grey levels
 _GAINS = 0.3, 3.0  # the range that can be corrected
 _CLIPPED = 245  # grey levels, allowing for JPEG ringing
@@ -61,7 +60,7 @@ def fit_lighting(photo: np.ndarray, template: np.ndarray, seen: np.ndarray) -> L
     `seen` count. Raises InputError if the light is too far from the template's to be corrected.
     """
     usable = seen.astype(np.float32)[..., None] + np.float32(1e-6)
-    black, shade = np.zeros(3, np.float32), np.ones_like(photo)
+    black, shade = np.zeros(3, np.float32), np.ones_like(usable)
     overall = _sums(photo * usable) / (_sums(template * usable) + 1e-3)
     for scale in _OUTLIER_SCALES:
         expected = template * shade * overall
@@ -70,11 +69,8 @@ def fit_lighting(photo: np.ndarray, template: np.ndarray, seen: np.ndarray) -> L
         weight = usable / (1 + (error[..., None] / scale) ** 2) ** 2
         # Each block counts by its share of its own brightness, or the pads would decide alone.
         trust = weight * expected / (expected + _FLOOR) ** 2
-        ratio = [_smooth(value * trust) for value in (photo - black, expected)]
-        shared = [
-            _SHARED_GAIN_WEIGHT * cv2.transform(part, _TOTAL)[..., None] + 1e-9 for part in ratio
-        ]
-        shade = shade * (ratio[0] + shared[0]) / (ratio[1] + shared[1])
+        light, due = (_smooth(value * trust) for value in (photo - black, expected))
+        shade = shade * (light / due)[..., None]
         overall, black = _straight_line(template * shade, photo, weight / (template + _FLOOR))
     gain = shade * overall
     least, most = np.quantile(gain[seen], [0.01, 0.99]) if seen.any() else (1, 1)
@@ -106,4 +102,6 @@ def _sums(blocks: np.ndarray) -> np.ndarray:
 
 
 def _smooth(blocks: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(blocks, (0, 0), _GAIN_SIGMA, borderType=cv2.BORDER_CONSTANT)
+    """The channels' sum around each block. A shadow has no colour, so they share one shade."""
+    total = cv2.transform(blocks, _TOTAL)
+    return cv2.GaussianBlur(total, (0, 0), _GAIN_SIGMA, borderType=cv2.BORDER_CONSTANT) + 1e-9
