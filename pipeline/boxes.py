@@ -89,8 +89,8 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return sizes(boxes).prod(axis=-1)
 
 
-def grown(boxes: np.ndarray, margin: float) -> np.ndarray:
-    """The boxes with `margin` px more on each side."""
+def grown(boxes: np.ndarray, margin: float | np.ndarray) -> np.ndarray:
+    """The boxes with `margin` px more on each side. An array of margins is (n, 1)."""
     return boxes + np.array([-1, -1, 1, 1]) * margin
 
 

@@ -60,7 +60,7 @@ def inspect():
         classes=["open"],
         tile={"colour": True},
         threshold=0.5,
-        settings={"box_margin": 8},
+        settings={"box_margins": [8]},
     )
     detector = Detector.__new__(Detector)
     detector.manifest, detector.rule = manifest, manifest.task.verdicts

@@ -26,7 +26,7 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
         context,
         lambda classes, config: BlobNet(classes, config.width, examples),
         config.changed_by(context.params.train),
-        {"box_margin": examples.margin},
+        {"box_margins": examples.margins},
     )
 
 

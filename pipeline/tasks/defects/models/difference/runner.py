@@ -40,7 +40,7 @@ class DifferenceRunner:
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._classifier, self._classes = sessions["classifier"], len(manifest.classes)
-        self._margin = manifest.settings["box_margin"]
+        self._margins = np.array(manifest.settings["box_margins"])
 
     def detect(self, planes: Planes) -> Detections:
         """The defects in a photo's tile, given with its template's. Both are BGR."""
@@ -57,8 +57,9 @@ class DifferenceRunner:
         # Of two tiles that show one defect, the one that shows more around it is to name it.
         shown = geometry.areas(geometry.intersection(windows, tile)) / geometry.areas(windows)
         scores = class_probs.sum(1) * evidence / (evidence + _HALF_SCORE_EVIDENCE) * (3 + shown) / 4
+        margins = self._margins[class_probs.argmax(1), None]
         found = Detections(
-            geometry.intersection(geometry.grown(boxes, self._margin), tile),
+            geometry.intersection(geometry.grown(boxes, margins), tile),
             scores,
             class_probs / class_probs.sum(1, keepdims=True),
         )

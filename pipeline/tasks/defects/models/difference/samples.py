@@ -1,6 +1,6 @@
 """What the classifier learns from: a crop around each blob of the training tiles."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,6 +27,7 @@ _WHOLE = 0.8  # the share of a label that a tile must show, for its blob to be l
 _FULL_WEIGHT = 60  # examples, from which a group is drawn as often as any other
 _MARGINS = range(65)  # px
 _GOOD_MATCH = 1.5  # times the IoU that a match needs; a closer fit earns little more
+_OWN_SAY = 0.5  # of a class's labels in its margin, where all labels together have 1
 _MOST_TRIM = 6  # px of each side of a crop
 _OTHER_MASK_CHANCE, _BLUR_CHANCE = 0.3, 0.3
 
@@ -38,12 +39,19 @@ class Example(NamedTuple):
     extent: np.ndarray
 
 
+class _Match(NamedTuple):
+    blob: np.ndarray
+    label: np.ndarray
+    number: int  # of the class
+    weight: float
+
+
 @dataclass(frozen=True)
 class Examples:
-    """`groups` are by class number, and by whether they were painted. `margin` is in px."""
+    """`groups` are by class number and by whether painted. `margins` are in px, by class."""
 
     groups: dict[tuple[int, bool], list[Example]]
-    margin: float
+    margins: list[int]
 
 
 def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
@@ -54,7 +62,8 @@ def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
     """
     numbers = {name: number for number, name in enumerate(context.manifest.classes)}
     groups: dict[tuple[int, bool], list[Example]] = defaultdict(list)
-    matched: dict[bool, list[np.ndarray]] = defaultdict(list)  # a blob's box, and its label's
+    matched: dict[bool, list[_Match]] = defaultdict(list)  # by whether they were painted
+    photos = Counter(sample.window.parts[0]["template"] for sample in context.real_samples)
     rng = np.random.default_rng(context.params.train.seed)
 
     def keep(number: int, painted: bool, planes: Planes, box: np.ndarray) -> None:
@@ -71,8 +80,11 @@ def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
                 keep(len(numbers), False, planes, box)
             elif shown[label] >= _WHOLE:
                 painted = bool(sample.boxes[label]["painted"])
-                keep(numbers[sample.boxes[label]["label"]], painted, planes, box)
-                matched[painted].append(np.stack([box, labels[label]]))
+                number = numbers[sample.boxes[label]["label"]]
+                keep(number, painted, planes, box)
+                # Each design has the same say, however many photos it has.
+                weight = 1 / max(photos[sample.window.parts[0]["template"]], 1)
+                matched[painted].append(_Match(box, labels[label], number, weight))
         stained = _stained(planes[0], rng), planes[1]
         for box, label in _blobs_with_labels(stained, labels):
             if label is None:
@@ -82,7 +94,7 @@ def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
             "no labelled defect of train differs from its template; check that each photo has the "
             "right template, and that the templates are of good boards"
         )
-    return Examples(dict(groups), _best_margin(np.array(matched[False] or matched[True])))
+    return Examples(dict(groups), _best_margins(matched[False] or matched[True], len(numbers)))
 
 
 def draw_batch(examples: Examples, size: int, rng: np.random.Generator) -> list[Batch]:
@@ -125,11 +137,19 @@ def _blobs_with_labels(
             yield box, None
 
 
-def _best_margin(pairs: np.ndarray) -> float:
-    """The margin with which the most blobs match their labels well. `pairs` is (n, 2, 4)."""
-    ious = np.array([geometry.iou(geometry.grown(pairs[:, 0], m), pairs[:, 1]) for m in _MARGINS])
+def _best_margins(matches: Sequence[_Match], classes: int) -> list[int]:
+    """For each class, the margin with which the most blobs match their labels well."""
+    blobs, labels, numbers, weights = map(np.array, zip(*matches))
+    ious = np.array([geometry.iou(geometry.grown(blobs, margin), labels) for margin in _MARGINS])
     merits = np.minimum(ious, _GOOD_MATCH * SCORING.match.iou) + 0.1 * ious
-    return float(_MARGINS[merits.mean(1).argmax()])
+
+    def mean_merit(counted: np.ndarray) -> np.ndarray:
+        return merits @ counted / (counted.sum() + 1e-9)
+
+    return [
+        _MARGINS[(mean_merit(weights) + _OWN_SAY * mean_merit(weights * (numbers == n))).argmax()]
+        for n in range(classes)
+    ]
 
 
 def _stained(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
