@@ -44,6 +44,9 @@ def main() -> None:
     bench("leaks", data)
     bench("kills")
     bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
+    bench("reading", "misprints", work / "codes/kept/default")
+    bench("reading", "real", data / "inkjet", work / "reading")
+    bench("reading", "peer", data / "inkjet", args.peers, work / "reading/cans-0/models/line")
     for what in ("http", "endurance", "drift"):
         bench("line", what, work / "codes/kept/default")
     runs = "classical", "tables", "validation", "default", "speed"

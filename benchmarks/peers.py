@@ -100,5 +100,22 @@ def patchcore(job):
     return learnt | {"seconds_at_default": seconds(job["test"][:5])}
 
 
+def rapidocr(*paths):
+    """Each frame's lines from the top, and the median time from file to text, on one thread."""
+    import cv2
+    from rapidocr import RapidOCR
+
+    cv2.setNumThreads(1)
+    threads = {f"EngineConfig.onnxruntime.{kind}_op_num_threads": 1 for kind in ("intra", "inter")}
+    engine = RapidOCR(params={**threads, "Global.log_level": "error"})
+    engine(paths[0])
+    texts, times = [], []
+    for path in paths:
+        start = time.perf_counter()
+        texts.append(list(engine(path).txts or ()))
+        times.append(time.perf_counter() - start)
+    return {"seconds": sorted(times)[len(times) // 2], "texts": texts}
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -11,6 +11,7 @@ from aoi.pipeline.audit.pixels import POOR_QUALITY
 from aoi.pipeline.catalog.chosen import KEPT_FOR
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.documents import LABELS, LAYERS
+from aoi.pipeline.review.schema import TEXT_FIELD
 from aoi.pipeline.task import Task
 
 ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
@@ -45,6 +46,8 @@ def set_default_look(dataset: fo.Dataset, task: Task) -> None:
         color_by="value", color_pool=[_CYAN], opacity=0.9, fields=fields
     )
     shown = [*LAYERS, "image", "conflicts"]
+    if task.reviewing.has_text:
+        shown += [documents.READ_TEXT, documents.REJECT_REASON]
     dataset.app_config.active_fields = ActiveFields(paths=shown, exclude=False)
 
 
@@ -56,6 +59,13 @@ def set_classes(dataset: fo.Dataset, classes: Sequence[str]) -> None:
     editor |= schemas.get(LABELS, {}) | {"classes": list(classes)}
     dataset.set_label_schemas(schemas | {LABELS: editor})
     dataset.activate_label_schemas([LABELS])
+
+
+def offer_text(dataset: fo.Dataset, field: str) -> None:
+    """Let the editor change the text in `field`."""
+    dataset.info[TEXT_FIELD] = field
+    dataset.set_label_schemas({field: {"type": "str", "component": "text"}} | dataset.label_schemas)
+    dataset.activate_label_schemas([field])
 
 
 def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:

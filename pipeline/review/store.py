@@ -124,8 +124,6 @@ class ReviewStore:
             setup.set_default_look(dataset, material.task)
             dataset.save()
         schema.declare_fields(dataset, prepared.column_fields.values())
-        if material.task.reviewing.has_text:
-            dataset.info[schema.TEXT_FIELD] = prepared.column_fields[TEXT]
         self._set_key(dataset, _STALE)
         self._carry_notes(dataset, prepared)
         now, rng = datetime.now(UTC), random.Random(0)
@@ -142,6 +140,8 @@ class ReviewStore:
         if records:
             self._records.insert_many(records)
         setup.set_classes(dataset, material.classes)
+        if material.task.reviewing.has_text:
+            setup.offer_text(dataset, prepared.column_fields[TEXT])
         setup.save_queues(dataset, compared=bool(material.changes))
         cache.prune(self._media, {Path(sample["filepath"]).name for sample in prepared.samples})
         self._set_key(dataset, self._stamp(key))

@@ -261,8 +261,11 @@ def test_the_later_tag_on_a_frame_holds(bottling, start, tmp_path):
         # A script draws the box that stands for the verdict, and deletes another.
         review.edit(frames[drawn_on], {"$set": {"ground_truth": frames[bad]["ground_truth"]}})
         review.edit(frames[emptied], {"$set": {"ground_truth.detections": []}})
+        assert frames[good]["text"] == frames[good]["read_text"] and frames[bad]["reject_reason"]
+        review.edit(frames[good], {"$set": {"text": "A1|B2"}})
         assert "conflict" not in review.end(page=page)
     project.stages("annotate")
+    assert project.table("labels").set_index("image")["text"].dropna().to_dict() == {good: "A1|B2"}
     verdicts = project.table("labels").set_index("image")["verdict"]
     assert verdicts[[good, bad]].tolist() == ["good", "defective"]
     assert verdicts[[drawn_on, emptied]].tolist() == ["defective", "good"]

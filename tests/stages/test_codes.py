@@ -3,10 +3,12 @@
 import json
 import re
 import shutil
+from datetime import timedelta
 
 import cv2
 import pytest
 
+import aoi
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from tests.helpers import put
 
@@ -162,3 +164,56 @@ def test_inspect_says_the_same_in_the_same_order_on_any_number_of_cores(bottling
     )
     alone, helped = (re.sub(r'"time": "[^"]*"', "", lines) for lines in (alone, helped))
     assert alone == helped and alone.count("verdict") == 31
+
+
+def test_the_text_is_read_stored_and_checked(bottling, tmp_path):
+    frame = next(BottleLine(frames_per_day=1, defective=0, first_day=2).frames())
+    path, wrong = put(tmp_path, "a.bmp", frame.pixels), "3" + frame.text[1:]
+    printed = bottling.aoi("inspect", "models/line", path, "--json", "--expect", wrong, status=1)
+    line = json.loads(printed.stdout)
+    assert line["text"] == frame.text.split("|") and line["score"] == 1
+    assert line["reason"] == "line 1 character 1 reads 2 where 3 is expected"
+    assert (
+        "empty line" in bottling.aoi("inspect", "models/line", path, "--expect=", status=2).stderr
+    )
+    stored = bottling.table("inspections").query("verdict == 'pass'")
+    assert (stored["text"].str[:8] == stored["image"].str[:10].str.replace("-", "")).mean() > 0.99
+    assert stored["text"].iloc[-1] in (bottling.root / "reports/line/report.html").read_text()
+
+    model = aoi.load_model(bottling.root / "models/line")
+    blank = model.inspect(cv2.medianBlur(frame.pixels, 21))
+    assert (blank.verdict, blank.reason, blank.detections) == ("fail", "no code", ())
+    larger = model.inspect(cv2.copyMakeBorder(frame.pixels, 0, 40, 0, 40, cv2.BORDER_REPLICATE))
+    assert larger.verdict == "fail" and "696 x 530" in larger.reason
+
+
+def test_the_first_day_of_a_line_of_caps(empty, tmp_path):
+    caps = BottleLine(days=1, frames_per_day=6, defective=0, caps=True, font="strokes")
+    texts = {f"good/{number}.png": frame for number, frame in enumerate(caps.frames())}
+    for name, frame in texts.items():
+        put(tmp_path, f"new/{name}", frame.pixels)
+    put(tmp_path, "new/blank.png", cv2.medianBlur(frame.pixels, 21))
+    rows = [f"{name},{frame.text.replace('2026', '2036')}\n" for name, frame in texts.items()]
+    (tmp_path / "new/manifest.csv").write_text("image,text\n" + "".join(rows))
+    pattern = "--set=train.expect='{%Y%m%d}|{%H:%M}T3@'"
+    settings = "--set=train.steps=2", "--set=synthesize.frames=8", pattern
+    said = empty.aoi("add", "line", tmp_path / "new", "--task=codes", *settings).stdout
+    assert "at any angle" in said and "6 of 7 frames; none in blank.png" in said
+    assert cv2.imread(str(empty.root / ".aoi/datasets/line/added.png")).shape[1] > 1000
+    said = empty.stages(*UP_TO_TRAINING, "predict", "evaluate")
+    assert "4 train" in said or "5 train" in said
+    assert "escapes are not measured" in said and empty.metrics()["omission_rate"] is None
+    assert empty.metrics()["reading"] == {"known_texts": 1, "misread": 1}
+    reasons = empty.table("inspections").set_index("image")["reason"]
+    assert reasons[list(texts)].str.contains("character 3 reads 2 where 3 is expected").all()
+
+    # The pattern goes with the model, and follows the frame's time.
+    model = aoi.load_model(empty.root / "models/line")
+    named = put(tmp_path, f"{frame.taken:%Y%m%d_%H%M%S}.bmp", frame.pixels)
+    results = [
+        model.inspect(named),
+        model.inspect(frame.pixels, time=frame.taken + timedelta(minutes=5)),
+        model.inspect(named, time=frame.taken + timedelta(days=1)),
+        model.inspect(put(tmp_path, "written-now.bmp", frame.pixels)),
+    ]
+    assert ["expected" in (result.reason or "") for result in results] == [False, False, True, True]

@@ -1,10 +1,12 @@
 """The parameters of `codes`. docs/parameters.md describes each."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import (
     AnnotateParams,
     DatasetParams,
@@ -15,6 +17,7 @@ from aoi.pipeline.params import (
     TrainParams,
 )
 from aoi.pipeline.task import ModelSpec
+from aoi.pipeline.tasks.codes.pattern import texts_at
 
 DEFECTIVE = "defective"  # the only class
 
@@ -56,17 +59,36 @@ class CodeSynthesis(Section):
     seed: int = Field(0, ge=0)
 
 
+def _check_pattern(pattern: str) -> str:
+    try:
+        texts_at(pattern, date.today(), 0)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return pattern
+
+
 class CodeTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "spotter": ModelSpec("spotter", presets=("transfer",)),
+        "spotter": ModelSpec("spotter", presets=("transfer",), has_own_settings=True),
         "shufflenet": ModelSpec("shufflenet", presets=("paper", "transfer"), has_own_settings=True),
         "ink-count": ModelSpec("ink_count", is_network=False),
     }
 
+    after_training: ClassVar[set[str]] = TrainParams.after_training | {"expect", "clock_tolerance"}
+
     model: str = "spotter"
     scale: float = 1.0
+    expect: Annotated[str, AfterValidator(_check_pattern)] | None = None
+    clock_tolerance: int = Field(10, ge=0, le=720)  # minutes
+
+    @model_validator(mode="after")
+    def _own_settings_suit_the_model(self) -> Self:
+        others = {"scale"} if self.model == "spotter" else {"expect", "clock_tolerance"}
+        if idle := self.model_dump(exclude_defaults=True, include=others):
+            raise ValueError(f"the model {self.model} has no use for {' or '.join(idle)}")
+        return self
 
     @model_validator(mode="after")
     def _is_one_of_the_papers(self) -> Self:

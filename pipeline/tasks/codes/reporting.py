@@ -21,10 +21,13 @@ from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.windows import View, Window
 from aoi.pipeline.synthesis import SyntheticSample
 from aoi.pipeline.tasks.codes.explanations import explain
-from aoi.pipeline.tasks.codes.locator.lettering import NoCodeFound, lettering_of
+from aoi.pipeline.tasks.codes.locator.lettering import NoCodeFound
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
+from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
-from aoi.pipeline.tasks.codes.synthesis import synthesize_split
+from aoi.pipeline.tasks.codes.reader.style import UNREADABLE
+from aoi.pipeline.tasks.codes.synthesis import learn_look, synthesize_split
+from aoi.pipeline.tasks.codes.transcripts import reading_metrics, transcripts
 
 _TEMPLATE = Path(__file__).with_name("report.html.j2")
 
@@ -34,7 +37,7 @@ def study(evaluation: Evaluation[CodeParams]) -> Study:
     results, test = evaluation.results, evaluation.results.test
     by_kind = {"by_kind": _errors_by_kind(_kinds_of_defect(results), test)}
     if evaluation.model is None:
-        return Study(by_kind, _TEMPLATE, {"explanations": []})
+        return Study(by_kind, _TEMPLATE, {"explanations": [], "reader": None})
     detector = Detector.load(evaluation.model)
     synthetic, methods, galleries = _score_synthetic(evaluation, detector)
     both = Scorer(
@@ -52,7 +55,14 @@ def study(evaluation: Evaluation[CodeParams]) -> Study:
     explanations = []
     if isinstance(detector.runner, FrameRunner):  # only a network has feature maps
         explanations = explain(detector.runner, results, evaluation.tiles, evaluation.store)
-    return Study(metrics, _TEMPLATE, {"explanations": explanations}, galleries)
+    frames, reader, cautions = transcripts(results), None, []
+    if isinstance(detector.runner, SpotterRunner) and not (reader := detector.runner.settings):
+        cautions.append(f"the model judges the print alone, since {UNREADABLE}")
+    if not test.labels.size:
+        cautions.append("test has no defective frame, so escapes are not measured")
+    metrics |= {"reading": reader and reading_metrics(frames), "cautions": cautions}
+    values = {"explanations": explanations, "reader": reader, "transcripts": frames[:MOST_LISTED]}
+    return Study(metrics, _TEMPLATE, values, galleries)
 
 
 def _kinds_of_defect(results: Results) -> list[str | None]:
@@ -124,8 +134,8 @@ def _damaged_test_frames(evaluation: Evaluation[CodeParams]) -> Iterator[Synthet
     settings = evaluation.params.synthesize.model_copy(update={"frames": "balanced"})
     if good:
         with suppress(NoCodeFound):  # then there is nothing to damage, and the counts show none
-            lettering = lettering_of(good, store, settings.ink)
-            yield from synthesize_split(good, store, lettering, settings, evaluation.cores)
+            look = learn_look(good, store, settings.ink)
+            yield from synthesize_split(good, store, look, settings, evaluation.cores)
 
 
 def _errors_by_kind(kinds: Sequence[str | None], scorer: Scorer) -> dict[str, dict[str, int]]:

@@ -2,21 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.samples import Sample
 from aoi.pipeline.tasks.codes.locator import strokes
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 
-if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import TileStore
-
-FRAMES_LOOKED_AT = 60
 _NARROWEST = 110  # px of a code, after shrinking
 _PAPERS_REGION = 336  # px a side, in the inkjet paper
 _DENSE_ENOUGH = 0.6  # share of the best stroke density, from which the finest scale is taken
@@ -33,6 +27,11 @@ class Lettering:
     light: bool = False  # whether the ink is lighter than its ground
     shrink: int = 1  # by which strokes come to be a few pixels wide
     size: tuple[float, float] = (0, 0)  # px of a typical code's box
+    gain: int = 1  # by which dim print on a dark container is brightened
+
+    def amplified(self, frame: np.ndarray) -> np.ndarray:
+        """The frame times `gain`."""
+        return frame if self.gain == 1 else cv2.convertScaleAbs(frame, alpha=self.gain)
 
     def with_dark_ink(self, frame: np.ndarray) -> np.ndarray:
         """The frame with dark ink. Applied again, it gives the frame back."""
@@ -40,10 +39,10 @@ class Lettering:
 
     def normalised(self, frame: np.ndarray) -> np.ndarray:
         """The frame as the locator needs it: with dark ink, and shrunk to thin strokes."""
-        scale = 1 / self.shrink
-        return self.with_dark_ink(
-            cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        )
+        if self.shrink > 1:
+            scale = 1 / self.shrink
+            frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        return self.with_dark_ink(self.amplified(frame))
 
     def locate(self, frame: np.ndarray) -> Code | None:
         """The code's turned box in the frame's pixels, or None if there is no code."""
@@ -87,21 +86,20 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
     return Lettering(lettering.light, shrink, (width, height))
 
 
-def lettering_of(samples: Sequence[Sample], store: "TileStore", ink: str) -> Lettering:
-    """`learn_lettering` from some of the good frames among `samples`."""
-    good = [sample.window for sample in samples if not sample.boxes]
-    chosen = good[:: 1 + len(good) // FRAMES_LOOKED_AT]
-    return learn_lettering([store.read_window(window)[0] for window in chosen], ink)
-
-
 def suggest_region(frames: Sequence[np.ndarray], ink: str) -> list[int]:
     """x, y, width and height of a region that holds the code, with room for it to wander."""
-    lettering, frame = learn_lettering(frames, ink), np.array(frames[0].shape[::-1])
+    lettering = learn_lettering(frames, ink)
     centres = np.array([lettering.centre_of(each) for each in frames])
     low, high = np.quantile(centres, [0.03, 0.97], axis=0)
     size = np.maximum(1.5 * (high - low + lettering.size), _PAPERS_REGION * lettering.shrink)
+    return region_around((low + high) / 2, size, frames[0].shape)
+
+
+def region_around(centre: np.ndarray, size: np.ndarray, shape: tuple[int, ...]) -> list[int]:
+    """x, y, width and height of a region of `size`, moved and cut to fit a frame of `shape`."""
+    frame = np.array(shape[::-1])
     size = np.minimum(size, frame).astype(int)
-    corner = np.clip((low + high - size) / 2, 0, frame - size).astype(int)
+    corner = np.clip(centre - size / 2, 0, frame - size).astype(int)
     return [*corner.tolist(), *size.tolist()]
 
 

@@ -23,11 +23,11 @@ _HORIZONTAL, _VERTICAL = (
     np.ones((1, _MAX_STROKE_WIDTH), np.uint8),
     np.ones((_MAX_STROKE_WIDTH, 1), np.uint8),
 )
-_STRIDE = 4  # px to a cell of the density map
+STRIDE = 4  # px to a cell of the density map
 _SEED_WINDOW = (72, 36)  # width and height in px of a window that any code fills
 _REGION_WINDOW = (28, 20)  # and of the window with which its region is outlined
 _TILTS = np.radians(np.arange(-20, 21))
-_MIN_DENSITY = 14  # of 255, at the peak
+MIN_DENSITY = 14  # of 255, at the peak
 _PLATEAU = 0.95  # of the peak density, for a cell to count towards the centre
 _REGION_DENSITY = 0.4  # of the peak density, for a cell to belong to the code
 _INK_QUANTILE = 0.93  # of the region's pixels; half of that value is the threshold for ink
@@ -59,7 +59,7 @@ class Code:
 
 def ink_of(grey: np.ndarray) -> np.ndarray:
     """Return each pixel's evidence of lying on a thin, dark stroke, as uint8 from 0 to 255."""
-    return np.maximum(*_stroke_responses(grey))
+    return np.maximum(*stroke_responses(grey))
 
 
 def density(grey: np.ndarray, size: tuple[float, float] = _SEED_WINDOW) -> np.ndarray:
@@ -68,25 +68,29 @@ def density(grey: np.ndarray, size: tuple[float, float] = _SEED_WINDOW) -> np.nd
     The map is float32, from 0 to 255. Only the weaker of the horizontal and the vertical response
     counts, so ribs and edges, which run one way, score low.
     """
-    return _density(_stroke_responses(grey), size)
+    return density_of(stroke_responses(grey), size)
 
 
 def centre_of(grey: np.ndarray, size: tuple[float, float]) -> np.ndarray:
     """Return the centre (x, y) of the densest window of `size`, even if there is no code."""
-    cells = density(grey, size)
+    return plateau_centre(density(grey, size), size)
+
+
+def plateau_centre(cells: np.ndarray, size: tuple[float, float]) -> np.ndarray:
+    """Return the centre (x, y) in px of the highest plateau in the `density` of that `size`."""
     y, x = np.nonzero(cells >= _PLATEAU * cells.max())
-    near = np.hypot(*(np.array([x, y]).T - cv2.minMaxLoc(cells)[3]).T) < size[1] / _STRIDE / 2
-    return (np.array([x[near].mean(), y[near].mean()]) + 0.5) * _STRIDE
+    near = np.hypot(*(np.array([x, y]).T - cv2.minMaxLoc(cells)[3]).T) < size[1] / STRIDE / 2
+    return (np.array([x[near].mean(), y[near].mean()]) + 0.5) * STRIDE
 
 
 def locate(grey: np.ndarray) -> Code | None:
     """Find the code, at any size and a tilt of up to 20 degrees. Return None if there is none."""
-    strokes = _stroke_responses(grey)
-    _, peak, _, (x, y) = cv2.minMaxLoc(_density(strokes, _SEED_WINDOW))
-    if peak < _MIN_DENSITY:
+    strokes = stroke_responses(grey)
+    _, peak, _, (x, y) = cv2.minMaxLoc(density_of(strokes, _SEED_WINDOW))
+    if peak < MIN_DENSITY:
         return None
     # A closing bridges the gap between the lines, and an opening removes thin branches.
-    dense = (_density(strokes, _REGION_WINDOW) > _REGION_DENSITY * peak).astype(np.uint8)
+    dense = (density_of(strokes, _REGION_WINDOW) > _REGION_DENSITY * peak).astype(np.uint8)
     dense = cv2.morphologyEx(dense, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
     dense = cv2.morphologyEx(dense, cv2.MORPH_OPEN, np.ones((3, 7), np.uint8))
     labels = cv2.connectedComponents(dense)[1]
@@ -110,7 +114,7 @@ def locate(grey: np.ndarray) -> Code | None:
     )
 
 
-def _stroke_responses(grey: np.ndarray) -> list[np.ndarray]:
+def stroke_responses(grey: np.ndarray) -> list[np.ndarray]:
     """Apply a horizontal and a vertical black-hat filter to the log intensity."""
     log_intensity = cv2.LUT(grey, LOGARITHM)
     return [
@@ -119,13 +123,14 @@ def _stroke_responses(grey: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _density(strokes: list[np.ndarray], size: tuple[float, float]) -> np.ndarray:
-    shrink = {"fx": 1 / _STRIDE, "fy": 1 / _STRIDE, "interpolation": cv2.INTER_AREA}
+def density_of(strokes: list[np.ndarray], size: tuple[float, float]) -> np.ndarray:
+    """Return `density`, from the `stroke_responses`."""
+    shrink = {"fx": 1 / STRIDE, "fy": 1 / STRIDE, "interpolation": cv2.INTER_AREA}
     # Both directions must meet within about a character, not merely within the patch.
     both = np.minimum(
         *(cv2.blur(cv2.resize(response, None, **shrink), (3, 3)) for response in strokes)
     )
-    window = [2 * round(side / _STRIDE / 2 - 0.5) + 1 for side in size]
+    window = [2 * round(side / STRIDE / 2 - 0.5) + 1 for side in size]
     return cv2.boxFilter(both, cv2.CV_32F, window, borderType=cv2.BORDER_CONSTANT)
 
 

@@ -24,7 +24,11 @@ class FrameRunner(ABC):
     def detect(self, planes: Planes) -> Detections:
         """One box, whose score is the probability that the frame is defective."""
         crop, box = self.crop(planes[0])
-        return Detections.single(box, self._classifier(window=as_input([crop]))[0].item())
+        return Detections.single(box, self.score(crop))
+
+    def score(self, crop: np.ndarray) -> float:
+        """The probability that the print in the network's input is defective."""
+        return self._classifier(window=as_input([crop]))[0].item()
 
     def explain(self, region: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """The input, some feature maps of each stage, and the logit of a fault at each cell."""

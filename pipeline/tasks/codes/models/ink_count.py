@@ -9,7 +9,8 @@ from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.windows import Planes
-from aoi.pipeline.tasks.codes.locator.lettering import Lettering, lettering_of
+from aoi.pipeline.tasks.codes.good_frames import good_frames
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
 from aoi.pipeline.tasks.codes.locator.strokes import ink_of
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
@@ -21,7 +22,8 @@ _HALF_SURE = 3  # standard deviations from the usual count, at which the score i
 
 def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     """Learn the mean and the standard deviation of the count of ink pixels in good frames."""
-    lettering = lettering_of(context.real_samples, context.store, context.params.synthesize.ink)
+    frames = good_frames(context.real_samples, context.store)
+    lettering = learn_lettering(frames, context.params.synthesize.ink)
     good = [sample.window for sample in context.real_samples if not sample.boxes]
     regions = (context.store.read_window(w)[0] for w in good[:: 1 + len(good) // _FRAMES_COUNTED])
     counts = [_count(region, lettering)[0] for region in regions]

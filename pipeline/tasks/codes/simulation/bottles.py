@@ -54,13 +54,7 @@ class Station:
     def __init__(self, bottle: Bottle, rng: np.random.Generator) -> None:
         self._bottle, self._aim = bottle, rng.normal(0, (9, 7))
         self._exposure, self._blur = rng.uniform(0.75, 1.3), rng.uniform(0.55, 0.95)
-        nominal = bottle.printer
-        pitch = nominal.pitch * rng.normal(1, 0.03, 2)
-        radius = nominal.radius * rng.uniform(0.9, 1.12)
-        density = nominal.density * rng.uniform(0.9, 1.15)
-        self.printer = Printer(
-            (pitch[0], pitch[1]), radius, density, rng.normal(nominal.slant, 0.03)
-        )
+        self.printer = bottle.printer.drifted(rng)
         self._sleeve, self._backdrop = _sleeve(bottle), _backdrop(rng)
         self._noise = rng.standard_normal((2 * HEIGHT, 2 * WIDTH), np.float32)
 

@@ -1,4 +1,4 @@
-"""An inkjet printer with 14 nozzles, two lines of 5 x 7 characters, and the ways that it fails.
+"""An inkjet printer with 14 nozzles, two lines of characters, and the ways that it fails.
 
 It works on drops of ink. Synthesis works on pixels, and the two share no code, so that a model
 which passes on these faults has not merely learnt its own training data.
@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from aoi.pipeline.tasks.codes.simulation.fonts import DROP_SIZES, ROWS, FontName, glyph
+
 FAULTS = ("blocked nozzles", "double trigger", "smear", "low ink", "no print")
 SLIGHT = "slight"  # two or three blocked nozzles side by side: a sixth of the height, on average
 NOZZLES = 14
-_ROWS = 7  # of a character
 _ADVANCE = 6  # columns from one character to the next
 _CENTRE = 23, 7.5  # column and row of the centre of two lines of eight characters
 
@@ -22,30 +23,6 @@ _JITTER = 0.33  # standard deviation of a drop's position, in px
 _LOST_DROP_PROBABILITY = 0.006
 _MAX_DENSITY = 0.95
 _DROP_ASPECT = 1.35  # width over height, since the bottle moves while it is printed
-
-_FONT = {  # seven rows of five bits
-    "0": "0E11111111110E",
-    "1": "040C040404040E",
-    "2": "0E11010608101F",
-    "3": "0E11010601110E",
-    "4": "02060A121F0202",
-    "5": "1F101E0101110E",
-    "6": "0608101E11110E",
-    "7": "1F010204080808",
-    "8": "0E11110E11110E",
-    "9": "0E11110F01020C",
-    ":": "00000400000400",
-    "T": "1F040404040404",
-    "a": "00000E010F110F",
-    "c": "00000E1010110E",
-    "e": "00000E111F100E",
-}
-_GLYPHS = {
-    character: np.argwhere(
-        np.unpackbits(np.frombuffer(bytes.fromhex(rows), "u1")).reshape(_ROWS, 8)[:, 3:]
-    )
-    for character, rows in _FONT.items()
-}
 
 
 @dataclass(frozen=True)
@@ -78,25 +55,35 @@ class Printer:
     radius: float = 1.65  # px
     density: float = 0.7  # fraction of the light that a drop absorbs
     slant: float = 0.05  # shear, in px of x for each px of y
+    font: FontName = "dots"
+
+    def drifted(self, rng: np.random.Generator) -> "Printer":
+        """These nominal settings as they are on one day."""
+        pitch = self.pitch * rng.normal(1, 0.03, 2)
+        radius = self.radius * rng.uniform(0.9, 1.12)
+        density = self.density * rng.uniform(0.9, 1.15)
+        slant = rng.normal(self.slant, 0.03)
+        return Printer((pitch[0], pitch[1]), radius, density, slant, self.font)
 
     def print(self, lines: tuple[str, str], rng: np.random.Generator) -> Drops:
         """Print a good code, with the jitter, waviness and rare lost drops that good codes have."""
         cells = np.array(
             [
-                (_ADVANCE * index + column, (_ROWS + _LINE_GAP) * line + row, _ROWS * line + row)
+                (_ADVANCE * index + column, (ROWS + _LINE_GAP) * line + row, ROWS * line + row)
                 for line, text in enumerate(lines)
                 for index, character in enumerate(text)
-                for row, column in _GLYPHS[character]
+                for row, column in glyph(character, self.font)
             ]
         )
         x, y = ((cells[:, :2] - _CENTRE) * self.pitch * rng.normal(1, (0.035, 0.025))).T
         phases = rng.uniform(0, 7, 2)
         x = x - y * rng.normal(self.slant, 0.04) + rng.uniform(0, 1.2) * np.sin(x / 9 + phases[0])
         y = y + x * rng.normal(0, 0.015) + rng.uniform(0, 1.0) * np.sin(x / 21 + phases[1])
+        size = DROP_SIZES[self.font]
         drops = Drops(
-            np.column_stack([x, y]) + rng.normal(0, _JITTER, (len(x), 2)),
-            cells[:, 2],
-            self.radius * rng.normal(1, 0.05) * rng.normal(1, 0.07, len(x)),
+            np.column_stack([x, y]) + rng.normal(0, _JITTER * size, (len(x), 2)),
+            cells[:, 2].round(),
+            self.radius * size * rng.normal(1, 0.05) * rng.normal(1, 0.07, len(x)),
             (self.density * rng.normal(1, 0.06) * rng.normal(1, 0.07, len(x))).clip(
                 0, _MAX_DENSITY
             ),
@@ -108,8 +95,8 @@ class Printer:
         if fault in (SLIGHT, "blocked nozzles"):
             count = rng.choice([2, 2, 3]) if fault == SLIGHT else rng.integers(4, 9)
             # A run of fewer nozzles than a line has stays within one line.
-            line = _ROWS * rng.integers(2) if count < _ROWS else 0
-            first = line + rng.integers((_ROWS if count < _ROWS else NOZZLES) - count + 1)
+            line = ROWS * rng.integers(2) if count < ROWS else 0
+            first = line + rng.integers((ROWS if count < ROWS else NOZZLES) - count + 1)
             return drops.select((drops.nozzles < first) | (drops.nozzles >= first + count))
         if fault == "double trigger":
             offset = rng.choice([-1, 1], 2) * rng.uniform((4, 0), (26, 7))

@@ -7,6 +7,7 @@ traces of the editing.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,10 +15,14 @@ import numpy as np
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
-from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, lettering_of
+from aoi.pipeline.tasks.codes.good_frames import good_frames
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, learn_lettering
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
 from aoi.pipeline.tasks.codes.locator.strokes import Code, ink_of
 from aoi.pipeline.tasks.codes.params import DEFECTIVE, CodeParams, CodeSynthesis
+from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
+from aoi.pipeline.tasks.codes.reader.reading import CodeReader
+from aoi.pipeline.tasks.codes.reader.style import learn_style
 from aoi.pipeline.tasks.codes.synthesis import operations
 from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
 
@@ -38,17 +43,45 @@ def synthesize(
     if settings.frames == 0:
         return
     train, val = in_split(trainset, "train"), in_split(trainset, "val")
-    lettering = lettering_of(train, store, settings.ink)
+    look = learn_look(train, store, settings.ink)
     # The slightest synthetic faults would pull the threshold down among the good frames.
     needs_val = sum(len(sample.boxes) for sample in val) < _ENOUGH_REAL
     for samples in (train, val) if needs_val else (train,):
-        yield from synthesize_split(samples, store, lettering, settings, cores)
+        yield from synthesize_split(samples, store, look, settings, cores)
+
+
+class Look(NamedTuple):
+    """What a line's codes are like, and how a sound one is outlined in a frame."""
+
+    lettering: Lettering
+    locate: Callable[[np.ndarray], Code | None]
+
+
+def learn_look(samples: Sequence[Sample], store: TileStore, ink: str) -> Look:
+    """From the good frames among `samples`. Print that cannot be read is outlined by its strokes.
+
+    Raises NoCodeFound if most of them show no code.
+    """
+    frames = good_frames(samples, store)
+    style = learn_style(frames, ink)
+    lettering = style.lettering if style else learn_lettering(frames, ink)
+    reader = style and CodeReader(shipped_network(), style)
+
+    def locate(frame: np.ndarray) -> Code | None:
+        """Refuses a code of an unusual size, which was found in part or with its ground."""
+        code = reader.read(frame).code if reader else lettering.locate(frame)
+        if code is None:
+            return None
+        size = code.size if reader else code.box[2:] - code.box[:2]
+        return code if np.allclose(size, lettering.size, rtol=0.25) else None
+
+    return Look(lettering, locate)
 
 
 def synthesize_split(
     samples: Sequence[Sample],
     store: TileStore,
-    lettering: Lettering,
+    look: Look,
     params: CodeSynthesis,
     cores: int,
 ) -> Iterator[SyntheticSample]:
@@ -65,7 +98,7 @@ def synthesize_split(
         decoys = max(round(share * len(good) / 2), _FEWEST_DECOYS)
         total = decoys + max(decoys + round(share * (2 * len(good) - len(samples))), 0)
 
-    locate = _locator(good, store, lettering, params.locator)
+    locate = _locator(good, store, look, params.locator)
 
     @cache
     def code_in(index: int) -> Code | None:
@@ -77,7 +110,9 @@ def synthesize_split(
         for index in rng.integers(len(good), size=20 * _TRIES).tolist():
             if code := code_in(index):
                 frame = store.read_window(good[index].window)[0]
-                if (edited := damage(frame, code, lettering, method, is_decoy, rng)) is not None:
+                if (
+                    edited := damage(frame, code, look.lettering, method, is_decoy, rng)
+                ) is not None:
                     if is_decoy:
                         return SyntheticSample(good[index], DECOY + method, [], [edited])
                     whole = painted(DEFECTIVE, (0, 0, *frame.shape[::-1]))
@@ -136,20 +171,14 @@ def damage(
 
 
 def _locator(
-    good: Sequence[Sample], store: TileStore, lettering: Lettering, name: str
+    good: Sequence[Sample], store: TileStore, look: Look, name: str
 ) -> Callable[[np.ndarray], Code | None]:
-    def by_strokes(frame: np.ndarray) -> Code | None:
-        """Refuses a code of an unusual size, which was found in part or with its ground."""
-        code = lettering.locate(frame)
-        usual = code and np.allclose(code.box[2:] - code.box[:2], lettering.size, rtol=0.25)
-        return code if usual else None
-
     if name == "sift":
         for sample in good:
             template = store.read_window(sample.window)[0]
-            if code := by_strokes(template):
+            if code := look.locate(template):
                 return SiftLocator(template, code).locate
-    return by_strokes
+    return look.locate
 
 
 PLUGIN: Synthesizer[CodeParams] = synthesize

@@ -1,10 +1,14 @@
-"""The default for codes: locate the code by its strokes, and classify a crop around it."""
+"""The default for codes: read the code, and judge its print by classifying a crop around it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from aoi.pipeline.tasks.codes.locator.lettering import lettering_of
-from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES, good_frames
+from aoi.pipeline.tasks.codes.locator.lettering import learn_lettering
+from aoi.pipeline.tasks.codes.models.spotter.runner import READER, ReaderSettings, SpotterRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
+from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED
+from aoi.pipeline.tasks.codes.reader.style import UNREADABLE, learn_style
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 
@@ -14,6 +18,7 @@ PRESETS = {
     "default": TrainConfig(steps=5000, batch_size=32, learning_rate=0.005, width=12),
     "transfer": TrainConfig(steps=1400, batch_size=32, learning_rate=0.002, width=12),
 }
+_STEPS_FOR_FEW = 800  # longer training would learn so few frames by heart
 
 
 def train(context: TrainingContext[CodeParams]) -> TrainedModel:
@@ -21,9 +26,24 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     from aoi.pipeline.tasks.codes.models.spotter.network import Spotter
     from aoi.pipeline.training.network_model import train_network
 
-    config = PRESETS[context.params.train.preset].changed_by(context.params.train)
-    lettering = lettering_of(context.real_samples, context.store, context.params.synthesize.ink)
-    return train_network(context, Spotter, config, asdict(lettering))
+    params, ink = context.params.train, context.params.synthesize.ink
+    config = PRESETS[params.preset]
+    if len(context.real_samples) < FEW_FRAMES:
+        config = replace(config, steps=min(config.steps, _STEPS_FOR_FEW))
+    config, frames = config.changed_by(params), good_frames(context.real_samples, context.store)
+    if not (style := learn_style(frames, ink)):
+        if params.expect:
+            raise InputError(f"train.expect is set, but {UNREADABLE}")
+        return train_network(context, Spotter, config, asdict(learn_lettering(frames, ink)))
+    reader = ReaderSettings(
+        style=style,
+        frame_sizes=sorted({s.image_size for s in context.real_samples if s.image_size}),
+        expect=params.expect,
+        clock_tolerance=params.clock_tolerance,
+    )
+    settings = asdict(style.lettering) | {READER: reader.model_dump(mode="json")}
+    trained = train_network(context, Spotter, config, settings)
+    return replace(trained, graphs=trained.graphs | {READER: SHIPPED.read_bytes()})
 
 
 MODEL = Model(train, SpotterRunner)

@@ -1,0 +1,142 @@
+"""Runs the reader's network on a window of a frame, and puts what it finds into rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.inference.runner import Session, open_session
+from aoi.pipeline.tasks.codes.locator.strokes import Code
+from aoi.pipeline.tasks.codes.pattern import DOT_MARKS
+from aoi.pipeline.tasks.codes.reader.inputs import (
+    ALPHABET,
+    HEIGHT,
+    LEAST_DEPTH,
+    NO_CHARACTER,
+    PITCH,
+    STRIDE,
+    ink_map,
+)
+
+SHIPPED = Path(__file__).with_name("reader.onnx")
+DOTS = slice(len(ALPHABET) - len(DOT_MARKS), NO_CHARACTER)  # among the classes
+
+# Set on validation days of the simulated lines.
+_PRESENT = 0.35  # of the heat map, for a peak to be a character
+_PLAIN = 0.6  # probability of the best class, and of being sound
+_SAME_ROW = 0.45 * HEIGHT  # px between a character's height and that of those before it
+_SAME_PLACE = 0.45 * PITCH  # px; of two peaks this close in a row, the weaker goes
+_SAME_GLYPH = 0.75  # of those two, between the peaks of two looks
+_MOST_SHRUNK = 1.6  # by bilinear sampling, which beyond that would skip over dots
+
+
+@cache
+def shipped_network() -> Session:
+    """The reader that comes with the package."""
+    return open_session(SHIPPED.read_bytes())
+
+
+@dataclass(frozen=True)
+class Glyphs:
+    """The n marks of ink that the network found in one window, as parallel arrays.
+
+    The window shows the rectangle `pose` of the frame, at `scale` px of the frame to one of its
+    own, along the text and down it. `centres` are (n, 2), in its own px from its middle.
+    """
+
+    pose: Code
+    scale: np.ndarray
+    ink: np.ndarray  # the window's `ink_map`
+    depth: float  # of that ink
+    centres: np.ndarray
+    presence: np.ndarray  # from 0 to 1
+    classes: np.ndarray  # (n, NO_CHARACTER + 1) probabilities
+    sound: np.ndarray  # the probability that a character is not cut, scattered or overprinted
+    heights: np.ndarray  # of each one's line, over HEIGHT
+
+    @cached_property
+    def is_dot(self) -> np.ndarray:
+        """Which are a full stop, a comma or a colon, or else a speck of dirt."""
+        return self.classes[:, DOTS].sum(1) > 0.5
+
+    @cached_property
+    def is_plain(self) -> np.ndarray:
+        """Which are clearly some character, and no mere dot."""
+        sure = np.minimum(self.classes[:, : DOTS.start].max(1, initial=0), self.sound) > _PLAIN
+        return sure & (self.presence > _PRESENT)
+
+    @cached_property
+    def rows(self) -> list[list[int]]:
+        """The indices of all but the dots, by row from the top, and in each from the left."""
+        (x, y), presence = self.centres.T.tolist(), self.presence.tolist()
+        rows: list[list[int]] = []
+        levels: list[float] = []  # of each row's right end, so that a row may curve
+        chosen = np.flatnonzero((self.presence > _PRESENT) & ~self.is_dot).tolist()
+        for index in sorted(chosen, key=x.__getitem__):
+            gaps = [abs(level - y[index]) for level in levels]
+            if not gaps or min(gaps) > _SAME_ROW:
+                rows.append([index])
+                levels.append(y[index])
+                continue
+            number = gaps.index(min(gaps))
+            row, levels[number] = rows[number], (levels[number] + y[index]) / 2
+            if x[index] - x[row[-1]] > _SAME_PLACE:
+                row.append(index)
+            elif presence[index] > presence[row[-1]]:
+                row[-1] = index
+        return sorted(rows, key=lambda row: sum(y[index] for index in row) / len(row))
+
+    def in_frame(self, points: np.ndarray) -> np.ndarray:
+        """(n, 2) points of the window, in px of the frame."""
+        return (points * self.scale) @ self.pose.axes + self.pose.centre
+
+    def pooled(self, others: Sequence["Glyphs"]) -> "Glyphs":
+        """These glyphs, with the mean of what this look and the `others` make of each."""
+        classes, sound, presence = self.classes.copy(), self.sound.copy(), self.presence.copy()
+        seen = np.ones(len(sound))
+        for other in (other for other in others if len(other.sound)):
+            theirs = (other.in_frame(other.centres) - self.pose.centre) @ self.pose.axes.T
+            gaps = np.abs(self.centres[:, None] - theirs / self.scale) / (_SAME_PLACE, _SAME_ROW)
+            nearest, is_same = gaps.max(2).argmin(1), gaps.max(2).min(1) < _SAME_GLYPH
+            classes += other.classes[nearest] * is_same[:, None]
+            sound += other.sound[nearest] * is_same
+            presence += other.presence[nearest] * is_same
+            seen += is_same
+        presence /= len(others) + 1
+        return replace(self, classes=classes / seen[:, None], sound=sound / seen, presence=presence)
+
+    def outline(self, rows: list[list[int]]) -> Code:
+        """The rectangle of the frame around these rows, turned as they run."""
+        own = [self.centres[row] * self.scale for row in rows]
+        x, y = np.concatenate([points - points.mean(0) for points in own]).T
+        tilt = Code(np.zeros(2), np.zeros(2), math.atan2(x @ y, x @ x))
+        level = np.concatenate(own) @ tilt.axes.T
+        low, high = level.min(0), level.max(0)
+        centre = (low + high) / 2 @ tilt.axes @ self.pose.axes + self.pose.centre
+        size = high - low + (PITCH, HEIGHT) * np.abs(self.scale)
+        return Code(centre, size, self.pose.angle + tilt.angle)
+
+
+def find_glyphs(
+    network: Session,
+    grey: np.ndarray,
+    pose: Code,
+    scale: np.ndarray,
+    least_depth: float = LEAST_DEPTH,
+) -> Glyphs:
+    """Read the rectangle `pose` of a uint8 frame with dark ink. A negative `scale` mirrors it."""
+    size = np.ceil(pose.size / np.abs(scale) / STRIDE).astype(int) * STRIDE
+    fine = math.ceil(np.abs(scale).max() / _MOST_SHRUNK)
+    linear = pose.axes.T * scale / fine
+    matrix = np.column_stack([linear, pose.centre - 0.5 - linear @ (size * fine - 1) / 2])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    window = cv2.warpAffine(grey, matrix, size * fine, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    if fine > 1:
+        window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
+    ink, depth = ink_map(window, least_depth)
+    centres, *rest = network(ink=ink[None, None])
+    return Glyphs(pose, scale, ink, depth, centres - size / 2, *rest)
