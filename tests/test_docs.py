@@ -1,6 +1,7 @@
 """The manual names only what exists."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def test_links_lead_somewhere_and_commands_take_their_options(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
-    for line in re.findall(r"^aoi (.*)", text, re.MULTILINE):
+    code = "".join(text.split("```")[1::2])
+    for line in re.findall(r"^(?:\$ )?aoi (.*)", code, re.MULTILINE):
         name, *words = shlex.split(line.partition("&&")[0], comments=True)
         options = {option for parameter in main.commands[name].params for option in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= options, line
@@ -35,3 +37,9 @@ def test_every_parameter_is_documented():
     entries = (get_task(name).params().model_dump(exclude={"task"}) for name in TASK_NAMES)
     keys = {key for entry in entries for section in entry.values() for key in section}
     assert not [key for key in keys if f"`{key}`" not in manual]
+
+
+def test_the_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
+    written = script["PAGE"].read_text(encoding="utf-8")
+    assert written == script["reference"](), "run: ./run python docs/make_reference.py"

@@ -20,8 +20,11 @@ class DatasetTables:
     """A dataset as it was when it was opened. The tables are the caller's own."""
 
     name: str
+    """The dataset's name in params.yaml."""
     task: str
+    """The name of its task, such as "defects"."""
     classes: tuple[str, ...]
+    """The classes that its labels may have."""
     images: "pd.DataFrame" = field(repr=False)
     """A row for each image: the stored tables `images`, `labels` and `splits`, joined."""
     boxes: "pd.DataFrame" = field(repr=False)
@@ -29,7 +32,7 @@ class DatasetTables:
     predictions: "pd.DataFrame" = field(repr=False)
     """A row for each prediction, also below the threshold, on the images that are `predicted`."""
     threshold: float | None
-    """The model's; None if there are no up-to-date predictions."""
+    """The model's threshold, or None if there are no up-to-date predictions."""
     _contents: "Contents" = field(repr=False)
 
     def stats(self, *by: str) -> "Stats":

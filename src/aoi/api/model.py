@@ -27,11 +27,14 @@ Templates = ImageSource | Sequence[str | os.PathLike[str]]
 
 @dataclass(frozen=True)
 class Detection:
-    """One defect or part. `box` is x1, y1, x2, y2 in pixels of the image, from 0."""
+    """One defect or part that was found in an image."""
 
     label: str
+    """The name of its class."""
     score: float
+    """How sure the model is, from 0 to 1."""
     box: tuple[float, float, float, float]
+    """The corners x1, y1, x2, y2, in pixels of the image, counted from 0."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ class Result:
     score: float | None
     """The highest score in the image, from 0 to 1; None if it could not be inspected."""
     detections: tuple[Detection, ...] = ()
-    """Those that reach the model's threshold, best first."""
+    """The detections that reach the model's threshold, best first."""
     reason: str | None = None
-    """Why the verdict is "error", or what else is wrong beside the detections."""
+    """Why a code fails, why the verdict is "error", or why the classes are in doubt."""
     uncovered: tuple[tuple[int, ...], ...] = ()
     """Corners of the template's tiles that the scan does not fill."""
     extras: Mapping[str, Any] = field(default_factory=dict)
