@@ -50,6 +50,8 @@ def labelled_windows(
     The regions `ignored` are masked in them.
     """
     own = [Window.of_stored(tile) for tile in tiles]
+    if not len(boxes) and not len(ignored):  # as in most of a line's images
+        return ((Placed(window, on_grid=True), []) for window in own)
     grid, corners = xyxy_of(own), warp.boxes_to_template(corners_of(boxes))
     if len(ignored):
         hidden = rectangles_to_mask(warp.boxes_to_template(corners_of(ignored)), corners)
@@ -73,10 +75,10 @@ def select_trainset(
     """The `trainset` table. No label or pixel of a test image or an unlabelled one is in it."""
     warps = dict(zip(alignments["image"], alignments["warp"]))
     known = labels.merge(splits, on="image").merge(images, on="image")
-    known = known[known["image"].isin(alignments["image"])]
+    known = known[tables.is_in(known["image"], alignments["image"])]
     chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
-    tiles_of = tables.by_image(tiles[tiles["image"].isin(chosen["image"])], TileRow)
-    boxes_of = tables.by_image(boxes[boxes["image"].isin(chosen["image"])], BoxRow)
+    tiles_of = tables.by_image(tiles[tables.is_in(tiles["image"], chosen["image"])], TileRow)
+    boxes_of = tables.by_image(boxes[tables.is_in(boxes["image"], chosen["image"])], BoxRow)
     rows: list[TrainsetRow] = []
     for image in tables.records(chosen, LabelledImage):
         name, warp = image["image"], Warp.from_bytes(warps[image["image"]])

@@ -75,7 +75,7 @@ def assign_splits(
     is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
     seen = pd.Series(False, images.index)
     for key in images["group"], images["hash"], copy_of, design:
-        seen |= key.isin(key[is_learnt].dropna())
+        seen |= tables.is_in(key, key[is_learnt].dropna())
     return pd.DataFrame(
         {
             "image": images["image"],
@@ -117,7 +117,7 @@ def scored_or_all(images: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
 
 def is_scored(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
     """For each of `images`, whether it is labelled or clean, and so can be learnt and scored."""
-    return images["image"].isin(labels.loc[labels["state"].isin(SCORED_STATES), "image"])
+    return tables.is_in(images["image"], labels.loc[labels["state"].isin(SCORED_STATES), "image"])
 
 
 def find_unplaced(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:
@@ -256,7 +256,7 @@ def _good_to_train(
 
 
 def _is_defective(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
-    return images["image"].isin(labels.loc[labels["verdict"] == "defective", "image"])
+    return tables.is_in(images["image"], labels.loc[labels["verdict"] == "defective", "image"])
 
 
 def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:

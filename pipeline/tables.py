@@ -1,13 +1,14 @@
 """Every stored table's schema, and the one way to read and write them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from aoi.pipeline import files
@@ -211,8 +212,15 @@ def by_image(frame: pd.DataFrame, kind: type[ImageOwned]) -> dict[str, list[Imag
     return rows
 
 
+def is_in(names: pd.Series, others: Iterable[str]) -> pd.Series:
+    """`names.isin(others)` for text. Pandas converts `others` one by one, 30 times as slowly."""
+    ours, theirs = (pa.array(own, pa.large_string(), from_pandas=True) for own in (names, others))
+    return pd.Series(pc.is_in(ours, theirs).to_numpy(zero_copy_only=False), names.index)
+
+
 def _plain_rows(frame: pd.DataFrame) -> list[Any]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    names, cells = list(frame.columns), frame.astype(object).where(frame.notna(), None)
+    return [dict(zip(names, row)) for row in cells.to_numpy().tolist()]
 
 
 def read_findings(path: Path) -> list[Finding]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
 from aoi.project import experiments, outputs, params_file, safety
-from aoi.project.dataset import LOCAL, Dataset
+from aoi.project.dataset import OUTLINES, Dataset
 from aoi.project.fingerprints import STAGES, fingerprint
 from aoi.project.outlines import remembered_in
 
@@ -18,10 +18,10 @@ def run_all(root: Path) -> None:
     """
     datasets, done = params_file.read_datasets(root), root / outputs.CHECKED
     os.environ.pop("DVC_STAGE", None)  # so that only the stage that fails undoes DVC's record
-    with remembered_in(root / LOCAL / "outlines.json"):
+    with remembered_in(root / OUTLINES):
         for dataset in (Dataset(root, *entry) for entry in datasets.items()):
             try:
-                _check(dataset)
+                run(dataset)
             except (InputError, OSError):
                 (dataset.derived / "code").mkdir(parents=True, exist_ok=True)
                 (dataset.derived / "code" / STAGES[0]).unlink(missing_ok=True)
@@ -31,11 +31,6 @@ def run_all(root: Path) -> None:
 
 def run(dataset: Dataset) -> None:
     """Stop a run that could lose data, and write a fingerprint of each stage's code."""
-    with remembered_in(dataset.root / LOCAL / "outlines.json"):
-        _check(dataset)
-
-
-def _check(dataset: Dataset) -> None:
     outputs.ignore_in_git(dataset.root, dataset.name)
     experiments.prepare(dataset)
     safety.verify(dataset)

@@ -34,3 +34,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("half")
         raise OSError
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_is_in_agrees_with_pandas_for_every_kind_of_collection():
+    names = pd.Series(["a", None, "b", "板"], [3, 1, 2, 0], "str")
+    for others in ([], {"板"}, frozenset("ab"), names[2:], pd.Index(["b"]), names[:0]):
+        pd.testing.assert_series_equal(tables.is_in(names, others), names.isin(others))

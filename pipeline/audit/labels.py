@@ -77,7 +77,8 @@ def likely_label_errors(results: Results) -> list[Finding]:
     looked_at = results.table[results.table["state"].isin(SCORED_STATES)]
     source = dict(zip(looked_at["image"], looked_at["source"].fillna(looked_at["image"])))
     predictions, boxes = (
-        t[t["image"].isin(looked_at["image"])] for t in (results.scored_predictions, results.boxes)
+        table[tables.is_in(table["image"], looked_at["image"])]
+        for table in (results.scored_predictions, results.boxes)
     )
     touching = min(task.scoring.match.iou, _TOUCHING_IOU)
     calls, truth = outcomes(predictions, boxes, threshold, task.scoring.match)

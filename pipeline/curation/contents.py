@@ -8,6 +8,7 @@ from typing import Self
 import pandas as pd
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Contents:
         """The same for some rows of `images`, in their order."""
 
         def on_them(table: pd.DataFrame) -> pd.DataFrame:
-            return table[table["image"].isin(images["image"])].reset_index(drop=True)
+            return table[tables.is_in(table["image"], images["image"])].reset_index(drop=True)
 
         return replace(
             self,

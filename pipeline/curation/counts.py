@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.fields import STATES, field_of, manifest_fields
 from aoi.pipeline.errors import InputError
@@ -56,11 +57,14 @@ def counts_by(contents: Contents, name: str) -> list[ValueCounts]:
     if field.needs_predictions and not contents.images["predicted"].all():
         raise InputError(f"counting by {name} needs up-to-date predictions; run `dvc repro`")
     values = field.values
-    order = [str(value) for value in field.choices or sorted(values.unique())]
+    present = sorted(values.unique())
+    # A class with no box is worth seeing. Other values that no image has are not.
+    choices = [c for c in field.choices if c in present or field.name == "class"]
+    order = [str(value) for value in choices or present]
     counts = _count(contents, values.astype("str"), order, own_boxes_only=field.name == "class")
     rows: list[ValueCounts] = [{"value": value, **own} for value, own in zip(order, counts)]
     names = contents.images["image"]
-    lacking = names[~names.isin(values.index)]
+    lacking = names[~tables.is_in(names, values.index)]
     if len(lacking):
         rows.append({"value": None, **_count(contents, pd.Series("none", lacking), ["none"])[0]})
     return rows

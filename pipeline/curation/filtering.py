@@ -9,6 +9,7 @@ from functools import cache, partial, reduce
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.expressions import Condition, Filter, parse_filter
 from aoi.pipeline.curation.fields import Field, choose, field_of
@@ -50,9 +51,9 @@ def _test(condition: Condition, field: Field, images: pd.DataFrame) -> pd.Series
         raise InputError(f"`none` goes only with =, != and in, and not with {condition.operator}")
     distinct = field.values.drop_duplicates()
     meeting = distinct[_meets(distinct, field, condition.operator, wanted).to_numpy(bool)]
-    holds = images["image"].isin(field.values.index[field.values.isin(meeting)])
+    holds = tables.is_in(images["image"], field.values.index[field.values.isin(meeting)])
     if None in condition.values:
-        holds |= ~images["image"].isin(field.values.index)
+        holds |= ~tables.is_in(images["image"], field.values.index)
     holds = holds.astype("boolean")
     return holds.where(images["predicted"]) if field.needs_predictions else holds
 

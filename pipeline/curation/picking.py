@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import files
+from aoi.pipeline import files, tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.evaluation.thresholds import uncertainty
 
@@ -28,7 +28,7 @@ def pick_flagged(contents: Contents, count: int, seed: int = 0) -> pd.DataFrame:
     """As `pick_at_random`, but the images in which the model sees nothing come last."""
     images, scores = pick_at_random(contents, len(contents.images), seed), contents.predictions
     flagged = scores.loc[scores["score"] >= _FLAGGED * (contents.threshold or 0), "image"]
-    is_blank = images["predicted"] & ~images["image"].isin(flagged)
+    is_blank = images["predicted"] & ~tables.is_in(images["image"], flagged)
     return images.iloc[np.argsort(is_blank, kind="stable")[:count]]
 
 

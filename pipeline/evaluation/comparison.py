@@ -107,14 +107,14 @@ def pair_up(old: Results, new: Results, run_old: RunModel | None = None) -> Pair
     answers that are not stored. Without it, such images are left out too.
     """
     images = new.scored("test")
-    images = images[~images["hash"].isin(old.learnt | new.learnt)]
+    images = images[~tables.is_in(images["hash"], old.learnt | new.learnt)]
     # One scan can be there twice, with two templates. An answer for the same template is best.
     stored = images[["image", "hash", "template_hash"]].merge(
         old.images[["image", "hash", "template_hash"]], on="hash", suffixes=("", "_old")
     )
     stored["differs"] = stored["template_hash"] != stored["template_hash_old"]
     stored = stored.sort_values("differs", kind="stable").drop_duplicates("image")
-    unseen = ~images["image"].isin(stored["image"])
+    unseen = ~tables.is_in(images["image"], stored["image"])
 
     def under_new_names(table: pd.DataFrame) -> pd.DataFrame:
         renamed = table.rename(columns={"image": "image_old"})

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.boxes import VERDICT_BOX, XYXY
 from aoi.pipeline.errors import counted
 from aoi.pipeline.evaluation.results import Results
@@ -15,7 +16,7 @@ def data_changes(old: Results, new: Results) -> list[str]:
     both = before.merge(after, on="image", suffixes=("_old", ""))
     said = []
     for verb, ours, theirs in (("added", after, before), ("removed", before, after)):
-        only = ours.loc[~ours["image"].isin(theirs["image"]), "split"].fillna("no split")
+        only = ours.loc[~tables.is_in(ours["image"], theirs["image"]), "split"].fillna("no split")
         if len(only):
             where = ", ".join(f"{n} in {split}" for split, n in sorted(Counter(only).items()))
             said.append(f"{counted(len(only), 'image')} {verb} ({where})")
@@ -42,5 +43,5 @@ def data_changes(old: Results, new: Results) -> list[str]:
 
 
 def _drawn_boxes(boxes: pd.DataFrame, images: pd.Series) -> Counter[tuple[object, ...]]:
-    drawn = boxes["image"].isin(images) & (boxes["box_id"] != VERDICT_BOX)
+    drawn = tables.is_in(boxes["image"], images) & (boxes["box_id"] != VERDICT_BOX)
     return Counter(boxes.loc[drawn, ["image", "label", *XYXY]].itertuples(index=False, name=None))

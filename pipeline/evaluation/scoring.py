@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.evaluation.metrics import IOUS, Tally, ratio, rounded
 from aoi.pipeline.rows import JsonObject
@@ -52,10 +53,10 @@ class Scorer:
         boxed, passed = ~self.images.isin(unboxed), ~self.images.isin(rejected)
         best = predictions.groupby("image")["score"].max().reindex(self.images, fill_value=0)
         self.image_scores = np.where(passed | (best >= threshold), best, 1.0)
-        predictions = predictions[predictions["image"].isin(self.images[boxed])]
+        predictions = predictions[tables.is_in(predictions["image"], self.images[boxed])]
         predictions = predictions.sort_values("score", ascending=False, kind="stable")
         self.predictions = predictions = predictions.reset_index(drop=True)
-        truth = truth[truth["image"].isin(self.images)]
+        truth = truth[tables.is_in(truth["image"], self.images)]
         self.calls, self.labels = outcomes(predictions, truth, threshold, self.scoring.match)
         bad = ~boxed | (self._count(truth) > 0)
         self.per_image = Tally(

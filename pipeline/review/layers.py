@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline import tables
 from aoi.pipeline.boxes import XYXY, Box, corners_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.evaluation.results import Results
@@ -101,7 +102,7 @@ def _with_outcomes(
     calls, labels = outcomes(predictions, labels, threshold, material.task.scoring.match)
     for table, right, wrong in ((calls, "correct", "fp"), (labels, "found", "fn")):
         marks = np.where(table[right], "tp", wrong)
-        table["eval"] = np.where(table["image"].isin(scored), marks, "unscored")
+        table["eval"] = np.where(tables.is_in(table["image"], scored), marks, "unscored")
     calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
     labels["outcome"] = np.select(
         [_has_wrong_class(labels, calls, material.task.scoring.match.iou), labels["eval"] == "fn"],

@@ -130,12 +130,14 @@ class Warp:
             np.save(buffer, array)
         return buffer.getvalue()
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Warp":
-        """Read what `to_bytes` wrote."""
+    @staticmethod
+    @lru_cache(maxsize=8)  # a camera's frames all have the same warp
+    def from_bytes(data: bytes) -> "Warp":
+        """Read what `to_bytes` wrote. The arrays are read-only."""
         buffer = io.BytesIO(data)
         size, affine, control_points = (np.load(buffer) for _ in range(3))
-        return cls((int(size[0]), int(size[1])), affine, control_points)
+        affine.flags.writeable = control_points.flags.writeable = False
+        return Warp((int(size[0]), int(size[1])), affine, control_points)
 
     def _displacement_at(self, points: np.ndarray) -> np.ndarray:
         if not self.control_points.any():

@@ -73,7 +73,7 @@ class Current:
         if all(self.dataset.table_path(s).exists() for s in (tables.TILES, tables.ALIGNMENTS)):
             alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))
             tiles = self.dataset.read(tables.TILES)
-            tiles = tiles[tiles["image"].isin(alignments["image"])]
+            tiles = tiles[tables.is_in(tiles["image"], alignments["image"])]
         store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles, TileRow))
         known = set(alignments["image"])
         task, workers = self.dataset.task, self.dataset.workers("tile")
@@ -130,10 +130,10 @@ class Current:
         ):
             return None
         inspections = self._still_valid(inspections)
-        predictions = predictions[predictions["image"].isin(inspections["image"])]
+        predictions = predictions[tables.is_in(predictions["image"], inspections["image"])]
         return replace(
             self.without_predictions,
-            images=self.images[self.images["image"].isin(inspections["image"])],
+            images=self.images[tables.is_in(self.images["image"], inspections["image"])],
             predictions=predictions,
             threshold=manifest.threshold,
             inspections=inspections,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.workers import Workers
 
 LOCAL = ".aoi"  # this clone's own state; never in git or DVC
+OUTLINES = f"{LOCAL}/outlines.json"  # what has been read of aoi's own source
 
 
 def say(message: str) -> None:

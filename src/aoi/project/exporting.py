@@ -107,7 +107,7 @@ def _hand_off(
     if options.min_score is not None:
         calls = contents.best_predictions[contents.best_predictions["score"] >= options.min_score]
     to_check = images[(images["state"] == "unlabelled") | options.predictions]
-    calls = calls[calls["image"].isin(to_check["image"])]
+    calls = calls[tables.is_in(calls["image"], to_check["image"])]
     labels_of, calls_of = (tables.by_image(own, ImageBox) for own in (contents.boxes, calls))
     hashes = dict(zip(now.images["image"], now.images["hash"]))
     index, fixes_of = ImageIndex(hashes), follow_moves(now.fixes, hashes)[0]

@@ -147,9 +147,10 @@ def _stale_files(
 
 
 def _stamps(dataset: Dataset) -> Stamps:
+    raw = str(dataset.raw)
     paths = files.walk(dataset.raw) if dataset.raw.is_dir() else ()
     # Without the change time, which DVC moves when it links a file to its cache.
-    return {path: files.stamp(f"{dataset.raw}/{path}")[:2] for path in paths}
+    return {path: files.stamp(f"{raw}/{path}")[:2] for path in paths}
 
 
 def _predates_pointer(dataset: Dataset, path: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
+from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.expressions import parse_filter
 from aoi.pipeline.curation.filtering import filtered
@@ -38,7 +39,7 @@ def contents_of(now: Current, results: Results | None = None) -> Contents:
     """The whole dataset, with `results`, or else with the model's that are up to date."""
     results, classes = results or now.results, now.dataset.params.annotate.classes
     images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
-    predicted = images["image"].isin(results.images["image"] if results else [])
+    predicted = tables.is_in(images["image"], results.images["image"] if results else [])
     return Contents(
         classes=classes,
         predicted_labels=now.dataset.task.predicted_labels(classes),
