@@ -15,12 +15,14 @@ from gerbonara.aperture_macros import primitive as primitives
 from aoi.pipeline.cad.shapes import Polygon, arc, circle, rectangle, rotated, stroke
 
 _MAX_SIDES = 12  # of a regular polygon, by the specification
-_MAX_RINGS = 100
+_MAX_RINGS, _MAX_VARIABLES = 100, 10_000
 
 
 def aperture_polygons(aperture: apertures.Aperture) -> list[Polygon]:
     """The aperture's polygons about its origin, in its own unit. Empty if it has no size."""
     if isinstance(aperture, apertures.ApertureMacroInstance):
+        if aperture.macro.num_parameters > _MAX_VARIABLES:
+            raise ValueError(f"a macro has a variable beyond ${_MAX_VARIABLES}")
         given = dict(enumerate(aperture.parameters, start=1))
         variables = dict.fromkeys(range(1, aperture.macro.num_parameters + 1), 0.0) | given
         polygons = [

@@ -19,11 +19,13 @@ from gerbonara.rs274x import GerberFile, GerberParser
 from gerbonara.utils import MM, InterpMode, UnknownStatementWarning
 
 from aoi.pipeline.cad.apertures import aperture_polygons
-from aoi.pipeline.cad.shapes import Polygon, Shape, arc, stroke
+from aoi.pipeline.cad.shapes import Artwork, Polygon, Shape, arc, stroke
 from aoi.pipeline.errors import InputError
 
 MAX_SHAPES = 2_000_000  # in a layer, with every copy of a step-and-repeat
+MAX_DISTANCE = 10_000  # mm from the origin
 
+_REPEAT = re.compile(r"^\s*R(\d+)", re.MULTILINE)  # of a hole
 _NO_EFFECT = re.compile(r"LMN|LR0(\.0*)?|LS1(\.0*)?|(IC|IJ|PF)[^*]*")
 _SHORT_MODE = re.compile(r"(?<=[*\s])G([123])(?=[XYIJD*])")  # gerbonara takes G2 for no command
 _LOWER_LEFT_LINE = re.compile(r"(?<=[*\s])22" + r",([^,*%]+)" * 6 + r"(?=\*)")  # in a macro
@@ -32,6 +34,15 @@ _SQUARE_HOLE = re.compile(r"%ADD\d+(C,([\d.]+X){2}|[RO],([\d.]+X){3}|P,([-\d.]+X
 _SLOT = re.compile(r"^([XY][-+.\dXY]+)G85([XY][-+.\dXY]+)\s*?$", re.MULTILINE)
 _SLOT_AS_ROUTE = r"G00\1\nM15\nG01\2\nM16\nG05"
 _EAGLE_HEADER = re.compile(r"\s*%\s+M48\s+M72\s+T\d+C\d\.(\d+)")
+_MALFORMED = (
+    SyntaxError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def read_gerber(text: str) -> list[Shape]:
@@ -41,25 +52,34 @@ def read_gerber(text: str) -> list[Shape]:
     parser, text = _GerberParser(), _LOWER_LEFT_LINE.sub(_AS_CENTRE_LINE, text)
     with _reporting_syntax("Gerber"):
         parser.parse(_SHORT_MODE.sub(r"G0\1", text), filename="line")
-        return parser.shapes()
+        return _within_reach(parser.shapes())
 
 
 def read_excellon(text: str) -> list[Shape]:
     """The holes and slots of an Excellon drill file, in mm. Raises InputError if it is damaged."""
     parser = _ExcellonParser(lowers_tool="M15" in text)
     with _reporting_syntax("drill"):
+        if sum(map(int, _REPEAT.findall(text))) > MAX_SHAPES:
+            raise InputError(f"has too many holes; the limit is {MAX_SHAPES:,}")
         if eagle := _EAGLE_HEADER.match(text):
             # EAGLE states no format, and writes positions with as many decimals as its tools.
             text = text.replace("M72", f"INCH,TZ,00.{'0' * len(eagle[1])}", 1)
         parser.do_parse(_SLOT.sub(_SLOT_AS_ROUTE, text), filename="line")
-        return list(_shapes_of(parser.objects))
+        return _within_reach(list(_shapes_of(parser.objects)))
+
+
+def _within_reach(shapes: list[Shape]) -> list[Shape]:
+    if not (np.abs(Artwork(shapes).boxes) <= MAX_DISTANCE).all():
+        raise InputError(f"draws something over {MAX_DISTANCE:,} mm from its origin")
+    return shapes
 
 
 @contextmanager
 def _reporting_syntax(kind: str) -> Iterator[None]:
     try:
-        yield
-    except (SyntaxError, ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as e:
+        with np.errstate(all="raise", under="ignore"):
+            yield
+    except _MALFORMED as e:
         cause = " ".join(str(e).replace("line:", "line ", 1).split())[:160]
         raise InputError(f"cannot be read as a {kind} file: {cause}") from None
 

@@ -105,9 +105,16 @@ def test_a_mirrored_frame_swaps_left_and_right():
         (gerber(f"%ADD10C,1X0.2X0.2*%{FLASH}"), "square hole"),
         (gerber(f"%ADD10C,1*%%SRX99999Y99999I1J1*%{FLASH}"), "too many"),
         (gerber(f"%ADD10P,1X999999999*%{FLASH}"), "sides"),
+        (gerber(f"%ADD10C,99999999*%{FLASH}"), "from its origin"),
+        (gerber(f"%AMO*1,1,$999999999,0,0*%%ADD10O,1*%{FLASH}"), "variable beyond"),
         (gerber(f"{at(1, 1)}D03*"), "cannot be read"),
     ],
 )
 def test_what_cannot_be_drawn_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         read_gerber(text)
+
+
+def test_a_hole_that_is_repeated_without_end_is_refused():
+    with pytest.raises(InputError, match="too many holes"):
+        read_excellon("M48\nMETRIC\nT1C2.0\n%\nT1\nX1.0Y2.0\nR999999999X1.0\nM30")
