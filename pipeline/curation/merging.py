@@ -6,6 +6,7 @@ the same box since, both fixes stand, and the review shows the conflict.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import TypeVar, cast
 
 import numpy as np
@@ -57,15 +58,22 @@ def merge_image(
         return Outcome(left_because=f"has a box {min(strays)!r}, which is no class; relabel it")
     # What this hand-off has brought back before is part of the ancestor, so a repeat adds nothing.
     own = [fix for fix in fixes if fix.who == handoff.who]
-    known = [fix for fix in fixes if fix.id in sent.fixes and fix.who != handoff.who] + own
-    baseline = _baseline(sent, row, known, params)
-    _apply(baseline, returned.boxes, seed=(handoff.id, len(known)))
-    new = baseline.take_fixes(handoff.who, returned.when)
+    at_sending = [fix for fix in fixes if fix.id in sent.fixes and fix.who != handoff.who]
+    when = returned.when or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def fixes_after(known: Sequence[Fix]) -> list[Fix]:
+        baseline = _baseline(sent, row, known, params)
+        _apply(baseline, returned.boxes, seed=(handoff.id, len(known)))
+        return baseline.take_fixes(handoff.who, when)
+
+    new = fixes_after(at_sending + own)
     # CVAT lists every image of a task, also one that nobody opened and that never got its boxes.
     if new and handoff.tool == "cvat" and not returned.boxes and not returned.is_checked:
         return Outcome(left_because=f"has no box at all; if it is clean, give it one of {CHECKED}")
-    if new and any(fix.when > returned.when for fix in own):
+    if new and any(fix.when > when for fix in own):
         return Outcome(left_because="has come back before, in a newer export")
+    if new and own and not returned.when and not fixes_after(at_sending):
+        return Outcome(left_because="is as it was sent, and would undo what has come back since")
     # Someone else may have made the same fix and withdrawn it, and this one must still count.
     ids = (files.hash_values(handoff.id, fix.id)[: len(fix.id)] for fix in new)
     return Outcome([fix.model_copy(update={"id": fix_id}) for fix, fix_id in zip(new, ids)])

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from aoi.pipeline import files
@@ -28,7 +27,7 @@ class ReturnedImage:
     boxes: list[Box]
     is_unchecked: bool
     is_checked: bool
-    when: str  # the time of the file that says so, as a fix has it
+    when: str | None  # the time that its label file states, written as in a fix
     fault: str | None = None  # why corrections cannot say the same
 
 
@@ -94,7 +93,7 @@ def _row(name: str, image: SentImage) -> ImageRow:
     )
 
 
-def _time_of(path: Path) -> str:
-    """The latest time that a label file states, or else the present."""
+def _time_of(path: Path) -> str | None:
+    """The latest time that a label file states, if any."""
     stated = [f"{day}T{time}Z" for day, time in _TIME.findall(files.read_text(path))]
-    return max(stated, default=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+    return max(stated, default=None)

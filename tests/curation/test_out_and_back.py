@@ -44,6 +44,9 @@ def test_every_kind_of_edit_comes_back_and_so_do_second_thoughts(plant, tool):
     assert plant.boxes("a.png") == sorted(task.shown["a"]) and plant.boxes("c.png") == [NEW]
     assert plant.states()["b.png"] == plant.states()["e.png"] == "clean"
 
+    assert "as it was sent" in plant.aoi("import", "line", task.out, status=1).stderr
+    assert plant.boxes("a.png") == sorted(task.shown["a"])
+
     older = task.dump()
     task.shown["a"] = A
     task.shown["d"] = task.shown["d"][2:]
