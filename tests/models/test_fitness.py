@@ -45,4 +45,5 @@ def test_a_dim_noisy_or_small_board_still_passes(model):
 def test_blur_is_measured_in_pixels_against_the_models_own_limit():
     soft = cv2.GaussianBlur(PHOTO, (0, 0), 4)
     assert blur_of(soft) == pytest.approx(4, abs=0.7)
-    assert find_flaw(soft, {}) and not find_flaw(soft, {"blur_limit": 6})
+    assert find_flaw(soft, 9, {}) and not find_flaw(soft, 9, {"blur_limit": 6})
+    assert "no board" in find_flaw(PHOTO, 2, {"fewest_parts": 3}) and not find_flaw(PHOTO, 2, {})

@@ -1,16 +1,18 @@
-"""Whether a photo is fit to count parts on, or is blank, dark or blurred."""
+"""Whether a photo is fit to count parts on, or is blank, dark, blurred or of no board."""
 
 import cv2
 import numpy as np
 
+from aoi.pipeline.errors import counted
 from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.samples import group_by_image, whole_window
+from aoi.pipeline.samples import boxes_within, group_by_image, whole_window
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.context import TrainingContext
 
 # Set by hand. FICS-PCB's photos have a blur of at most 2.0 px, and use nearly all tones.
 _USUAL_BLUR_LIMIT = 3.0  # px, for a model that has not noted how sharp its photos were
 _LEAST_BLUR_LIMIT, _BLUR_ROOM = 2.2, 1.3  # px, and times the softest training photo's blur
+_PARTS_ROOM, _SURELY_A_BOARD = 3, 4  # other scenes get a false call or two
 _DARK, _BLANK = 60, 24  # grey levels: of the brightest tone, and of the range of tones
 _TONES = 0.001, 0.999  # the quantiles that count as the darkest and the brightest
 _OVERVIEW_SIDE = 400  # px of its longer side, at least
@@ -20,8 +22,8 @@ _STEEPEST = 0.98  # quantile of the slopes
 _DIRECTIONS = np.radians([0, 45, 90, 135], dtype=np.float32)
 
 
-def find_flaw(photo: np.ndarray, settings: JsonObject) -> str | None:
-    """Why a model with these `settings` can count no parts on a BGR photo; None if it can."""
+def find_flaw(photo: np.ndarray, parts: int, settings: JsonObject) -> str | None:
+    """Why a BGR photo is unfit, if a model with these `settings` found so many `parts` on it."""
     blur_limit = settings.get("blur_limit", _USUAL_BLUR_LIMIT)
     darkest, brightest = np.quantile(np.maximum.reduce(cv2.split(_overview(photo))), _TONES)
     if brightest < _DARK:
@@ -30,14 +32,20 @@ def find_flaw(photo: np.ndarray, settings: JsonObject) -> str | None:
         return "is blank; check that the camera sees a board"
     if (blur := blur_of(photo)) > blur_limit:
         return f"is blurred by {blur:.1f} px, and the limit is {blur_limit:.1f}; check the focus"
+    if parts < settings.get("fewest_parts", 1):
+        return f"shows no board like those that the model learnt: it has {counted(parts, 'part')}"
     return None
 
 
 def fitness_settings(context: TrainingContext[PartParams]) -> JsonObject:
-    """A model's setting for `find_flaw`: the blur up to which a photo is like those it learnt."""
-    windows = map(whole_window, group_by_image(context.real_samples).values())
-    softest = max(blur_of(context.store.read_window(window)[0]) for window in windows)
-    return {"blur_limit": round(max(_LEAST_BLUR_LIMIT, _BLUR_ROOM * softest), 2)}
+    """A model's settings for `find_flaw`, from its softest and its emptiest training photo."""
+    photos = group_by_image(context.real_samples).values()
+    softest = max(blur_of(context.store.read_window(whole_window(own))[0]) for own in photos)
+    emptiest = min(len(boxes_within(own)) for own in photos)
+    return {
+        "blur_limit": round(max(_LEAST_BLUR_LIMIT, _BLUR_ROOM * softest), 2),
+        "fewest_parts": min(max(emptiest // _PARTS_ROOM, 1), _SURELY_A_BOARD),
+    }
 
 
 def blur_of(photo: np.ndarray) -> float:

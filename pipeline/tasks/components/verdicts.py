@@ -36,12 +36,13 @@ class PartVerdicts(VerdictRule):
         (view,) = image.views
         assert view.planes is not None
         found = self.examine(runner, [view], manifest)
-        return Judgement(found, flaw=find_flaw(view.planes[0], manifest.settings))
+        parts = int((found.best_scores >= manifest.threshold).sum())
+        return Judgement(found, flaw=find_flaw(view.planes[0], parts, manifest.settings))
 
     def decide(
         self, calls: Sequence[ScoredBox], uncovered: Sequence[list[int]]
     ) -> tuple[Verdict, str | None]:
-        return ("pass", None) if calls else ("error", "shows no board: no part is found on it")
+        return "pass", None
 
     def extras(self, calls: Sequence[ScoredBox], classes: Sequence[str]) -> JsonObject:
         return {"components": _inventory(calls, classes)}

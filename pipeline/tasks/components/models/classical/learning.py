@@ -85,7 +85,8 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
         graphs["namer"] = _graph(
             forest(n_estimators=40, min_samples_leaf=3).fit(bags[is_part], classes[is_part])
         )
-    return TrainedModel(settings | fitness_settings(context), graphs, smallest_box=LARGE_PART)
+    settings |= fitness_settings(context) | {"fewest_parts": 1}  # it finds only the large ones
+    return TrainedModel(settings, graphs, smallest_box=LARGE_PART)
 
 
 def _photos(
