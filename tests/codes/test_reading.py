@@ -103,6 +103,7 @@ def test_every_change_of_one_character_is_named():
         (("LOT 4471", "  MAR2028"), None, ["line 2 characters 1, 2 are missing"]),
         (("", "18MAR2028"), None, ["line 1 is missing"]),
         (("LOT 4471", "18MAR20288"), None, ["line 2 has 1 character too many"]),
+        (("LOT 44711", "18MAR2028"), None, ["line 1 has 1 character too many"]),
         (("LOT 4K71", "18MAR2028"), None, ["line 1 character 5 reads K where a digit belongs"]),
         (("LOT 4K712", "8MAR2028"), "LOT 4K712|8MAR2028", []),
         (("LOT 4471", "18MAR2028"), "LOT 4471 18MAR2028", ["has 2 lines, but 1 expected"]),
@@ -130,9 +131,22 @@ def test_the_angles_of_the_line_are_learnt_and_a_mirror_image_never_passes(cards
         assert faults(learnt(CAPS), frame.pixels) == ["the code is mirrored"]
 
 
+def test_a_blot_is_no_character(cards):
+    for column in range(9):
+        pixels = card("LOT 4471", "18MAR2028", angle=3)
+        cv2.fillConvexPoly(
+            pixels,
+            np.array([[0, 0], [21, -2], [23, 26], [2, 28]]) + (99 + 21 * column, 141 - column),
+            50,
+        )
+        assert faults(cards, pixels)
+
+
 def test_the_next_cap_does_not_stand_in_for_one_with_no_print():
     blank = [f for f in frames(CAPS, defective=1, frames_per_day=24) if f.fault == "no print"]
     assert blank and all(faults(learnt(CAPS), frame.pixels) == ["no code"] for frame in blank)
+    beside = np.roll(frames(CAPS)[0].pixels, -150, 1)
+    assert faults(learnt(CAPS), beside) == ["no code"]
 
 
 @pytest.mark.parametrize("lines", [("L24/117-3",), ("BEST BY", "12.03.27", "L 5566", "14:25 B")])

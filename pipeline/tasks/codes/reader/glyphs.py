@@ -31,6 +31,8 @@ _PLAIN = 0.6  # probability of the best class, and of being sound
 _SAME_ROW = 0.45 * HEIGHT  # px between a character's height and that of those before it
 _SAME_PLACE = 0.45 * PITCH  # px; of two peaks this close in a row, the weaker goes
 _SAME_GLYPH = 0.75  # of those two, between the peaks of two looks
+_CORE = 9, 15  # px of a character's middle
+_HOLLOW = 0.045  # mean ink there, below which it has none
 _MOST_SHRUNK = 1.6  # by bilinear sampling, which beyond that would skip over dots
 
 
@@ -138,5 +140,8 @@ def find_glyphs(
     if fine > 1:
         window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
     ink, depth = ink_map(window, least_depth)
-    centres, *rest = network(ink=ink[None, None])
-    return Glyphs(pose, scale, ink, depth, centres - size / 2, *rest)
+    centres, presence, classes, sound, heights = network(ink=ink[None, None])
+    # A blot is too wide for the ink map, which keeps only its rim. That can look like a 0.
+    x, y = centres.astype(int).T
+    sound = sound * (cv2.blur(ink, _CORE)[y, x] > _HOLLOW)
+    return Glyphs(pose, scale, ink, depth, centres - size / 2, presence, classes, sound, heights)

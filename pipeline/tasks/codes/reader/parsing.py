@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from aoi.pipeline.tasks.codes.pattern import DOT_MARKS
-from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs
-from aoi.pipeline.tasks.codes.reader.inputs import PITCH
+from aoi.pipeline.tasks.codes.pattern import DOT_MARKS, MARKS
+from aoi.pipeline.tasks.codes.reader.glyphs import DOTS, Glyphs
+from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import Layout, dot_before
 from aoi.pipeline.tasks.codes.reader.spelling import (
     ANY,
@@ -19,6 +19,8 @@ from aoi.pipeline.tasks.codes.reader.spelling import (
 )
 
 _STRAY_ROW = 3  # plain characters from which a further row is print, and no pattern
+_ALPHANUMERIC = ALPHABET.index(MARKS[0])  # classes
+_PRINT = 0.6  # probability from which a character too many is no dirt
 _ONE_PLACE = 0.5 * PITCH  # px from a place within which a character fills it
 _SURE = 0.9  # probability of a character
 _REQUIRED_DOT = 0.3  # presence from which a dot counts where good codes have a clear one
@@ -109,8 +111,12 @@ def _without_dirt(glyphs: Glyphs, row: list[int], layouts: Sequence[Layout]) -> 
     excess = len(row) - max(len(layout.kinds) for layout in layouts)
     if excess <= 0:
         return row
-    doubtful = [index for index in row if not glyphs.is_plain[index]]
-    dirt = sorted(doubtful, key=lambda index: glyphs.presence[index] * glyphs.sound[index])
+    # Doubt about which letter or digit it is does not make it dirt. An arc of the ground's pattern
+    # can look just like a bracket or a slash.
+    is_print = glyphs.presence * glyphs.sound * glyphs.classes[:, :_ALPHANUMERIC].sum(1)
+    if any(kind in MARKS for layout in layouts for kind in layout.kinds):
+        is_print += glyphs.presence * glyphs.classes[:, _ALPHANUMERIC : DOTS.start].sum(1)
+    dirt = sorted((index for index in row if is_print[index] < _PRINT), key=is_print.__getitem__)
     return [index for index in row if index not in dirt[:excess]]
 
 

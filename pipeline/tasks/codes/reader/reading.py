@@ -178,6 +178,8 @@ class CodeReader:
         corners = glyphs.in_frame(glyphs.centres[np.concatenate(rows), None] + _INSIDE)
         if (corners < 0).any() or (corners > region.shape[::-1]).any():
             objections.append("the code is partly outside the region")
+        elif np.linalg.norm(code.centre - style.home) > style.reach:
+            return Reading(None, (NO_CODE,))  # it is that of the next container
         if not objections and not parsed.illegible and not _has_room(parsed):
             objections.append("the code is longer than good codes are")
         return Reading(parsed, tuple(objections))

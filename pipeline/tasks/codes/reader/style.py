@@ -17,7 +17,6 @@ from aoi.pipeline.tasks.codes.reader.survey import survey
 UNREADABLE = "most good frames have no code that can be read"
 
 # Set by hand.
-_LEGIBLE_CODE = 0.75  # share of a code's characters that must be plain, to learn from it
 _FREE_SPREAD = np.radians(50)  # of the good frames' angles, beyond which containers turn freely
 _FURTHER_TILT = np.radians(25)  # that is allowed beyond what good frames have shown
 _LEAST_REACH = 0.8  # of the code's length; the next container's code is further than that
@@ -64,7 +63,7 @@ def learn_style(frames: Sequence[np.ndarray], ink: str = "auto") -> CodeStyle | 
     if not (surveyed := survey(frames, ink)):
         return None
     lettering, sightings = surveyed
-    legible = [s for s in sightings if s and s.count >= _LEGIBLE_CODE * sum(map(len, s.rows))]
+    legible = [s for s in sightings if s and s.is_legible]
     if 2 * len(legible) <= len(frames):
         return None
     lines = Counter(len(sighting.rows) for sighting in legible).most_common(1)[0][0]

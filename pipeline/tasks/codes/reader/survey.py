@@ -28,6 +28,7 @@ _SEED = 80, 80  # px of the shrunk frame, within which strokes are counted
 _ANGLES = np.radians(np.arange(-90, 90, 3))
 _PROBE, _WIDEST = np.array([112, 56]), np.array([560, 208])
 _CONVINCING = 8  # characters in one probe, at which the search ends early
+_LEGIBLE_CODE = 0.75  # share of a code's characters
 _FEWEST_CHARACTERS = 4
 _NEIGHBOURS = np.array([5.5 * PITCH, 2.1 * HEIGHT])  # the widest gaps within one code
 _STROKE_HEIGHT = 32  # px of a character, for which the stroke filters are sized
@@ -47,6 +48,11 @@ class Sighting:
     def count(self) -> int:
         """How many of its characters are plain."""
         return sum(int(self.glyphs.is_plain[row].sum()) for row in self.rows)
+
+    @property
+    def is_legible(self) -> bool:
+        """Whether most of its characters are plain."""
+        return self.count >= _LEGIBLE_CODE * sum(map(len, self.rows))
 
     @property
     def best_scale(self) -> np.ndarray:
@@ -153,6 +159,10 @@ def _sightings(
             continue
         sighting = _sighting(_probe(grey, centre, angle, scale))
         sighting = sighting and _look_again(grey, sighting, scale, room)
+        if sighting and not sighting.is_legible:  # a weak probe can take it for upside down
+            over = replace(sighting, code=replace(sighting.code, angle=sighting.code.angle + np.pi))
+            other = _look_again(grey, over, scale, room)
+            sighting = other if other and other.count > sighting.count else sighting
         if sighting:  # once more, centred on the whole code
             margin = 4 * PITCH, 2 * HEIGHT
             sighting = _look_again(grey, sighting, scale, sighting.code.size + scale * margin)

@@ -108,7 +108,8 @@ class SpotterRunner(FrameRunner):
         def score_at(pose: Code) -> float:
             return self.score(self._framing.cut(region, pose))
 
-        reading = self._reader.read(region, lambda pose: score_at(pose) > _RUINED)
+        ruined = max(_RUINED, self._threshold)
+        reading = self._reader.read(region, lambda pose: score_at(pose) > ruined)
         faults = faults_of(reading, expected)
         if not reading.parsed:
             return Judged(1, np.array([0, 0, *region.shape[::-1]]), [], faults)
