@@ -32,7 +32,7 @@ _SAME_ROW = 0.45 * HEIGHT  # px between a character's height and that of those b
 _SAME_PLACE = 0.45 * PITCH  # px; of two peaks this close in a row, the weaker goes
 _SAME_GLYPH = 0.75  # of those two, between the peaks of two looks
 _CORE = 9, 15  # px of a character's middle
-_HOLLOW = 0.045  # mean ink there, below which it has none
+_HOLLOW = 0.1  # mean ink there, below which it has none
 _MOST_SHRUNK = 1.6  # by bilinear sampling, which beyond that would skip over dots
 
 
@@ -141,7 +141,15 @@ def find_glyphs(
         window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
     ink, depth = ink_map(window, least_depth)
     centres, presence, classes, sound, heights = network(ink=ink[None, None])
-    # A blot is too wide for the ink map, which keeps only its rim. That can look like a 0.
-    x, y = centres.astype(int).T
-    sound = sound * (cv2.blur(ink, _CORE)[y, x] > _HOLLOW)
+    sound = sound * ~_are_blots(window, ink, centres)
     return Glyphs(pose, scale, ink, depth, centres - size / 2, presence, classes, sound, heights)
+
+
+def _are_blots(window: np.ndarray, ink: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """A blot is too wide for the ink map, which keeps only its rim, and that can look like a 0.
+
+    An L is as hollow as that rim, but its middle is lighter than those of other characters.
+    """
+    x, y = centres.astype(int).T
+    tones = cv2.blur(window, _CORE)[y, x]
+    return (cv2.blur(ink, _CORE)[y, x] < _HOLLOW) & (tones < tones.sum() / max(len(tones), 1))
