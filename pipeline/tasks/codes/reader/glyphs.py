@@ -129,8 +129,13 @@ def find_glyphs(
     pose: Code,
     scale: np.ndarray,
     least_depth: float = LEAST_DEPTH,
+    *,
+    boosted: bool = False,
 ) -> Glyphs:
-    """Read the rectangle `pose` of a uint8 frame with dark ink. A negative `scale` mirrors it."""
+    """Read the rectangle `pose` of a uint8 frame with dark ink. A negative `scale` mirrors it.
+
+    `boosted` shows the network faint ink, as in glare, up to twice as dark.
+    """
     size = np.ceil(pose.size / np.abs(scale) / STRIDE).astype(int) * STRIDE
     fine = math.ceil(np.abs(scale).max() / _MOST_SHRUNK)
     linear = pose.axes.T * scale / fine
@@ -140,7 +145,8 @@ def find_glyphs(
     if fine > 1:
         window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
     ink, depth = ink_map(window, least_depth)
-    centres, presence, classes, sound, heights = network(ink=ink[None, None])
+    shown = np.minimum(2 * ink, np.sqrt(ink)) if boosted else ink
+    centres, presence, classes, sound, heights = network(ink=shown[None, None])
     sound = sound * ~_are_blots(window, ink, centres)
     return Glyphs(pose, scale, ink, depth, centres - size / 2, presence, classes, sound, heights)
 

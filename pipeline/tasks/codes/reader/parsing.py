@@ -23,7 +23,7 @@ _ALPHANUMERIC = ALPHABET.index(MARKS[0])  # classes
 _PRINT = 0.6  # probability from which a character too many is no dirt
 _ONE_PLACE = 0.5 * PITCH  # px from a place within which a character fills it
 _SURE = 0.9  # probability of a character
-_REQUIRED_DOT = 0.3  # presence from which a dot counts where good codes have a clear one
+_REQUIRED_DOT = 0.22  # presence from which a dot counts where good codes have a clear one
 _CLEAR_DOT = 0.5  # presence from which a dot counts where no layout says that one belongs
 
 

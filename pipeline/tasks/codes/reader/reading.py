@@ -29,6 +29,7 @@ _FAINTEST = 0.45  # of the usual depth of ink; the grain of a blank container is
 _BLANK = 0.17  # of that depth, below which what looks like print is grain
 _SOME, _MOST = 0.25, 0.7  # shares of a code's characters
 _STRETCHES = (1.08, 1.04), (0.92, 0.96), (0.96, 1.08)  # of the scale, along and down
+_BOOSTED_STRETCHES = (1, 1), (0.9, 0.94), (0.95, 1.04)
 _OTHER_WAYS = (1, np.pi), (-1, 0), (-1, np.pi), (1, np.pi / 2), (1, -np.pi / 2)  # hand and turn
 _INSIDE = 0.35 * np.array([[-PITCH, -HEIGHT], [PITCH, -HEIGHT], [-PITCH, HEIGHT], [PITCH, HEIGHT]])
 
@@ -116,10 +117,22 @@ class CodeReader:
             return None
         return name_flaw(measure_ink(parsed.glyphs, parsed.filled), self._style.ink)
 
-    def _look(self, grey: np.ndarray, pose: Code, stretch: tuple[float, float] = (1, 1)) -> Parsed:
+    def _look(
+        self,
+        grey: np.ndarray,
+        pose: Code,
+        stretch: tuple[float, float] = (1, 1),
+        *,
+        boosted: bool = False,
+    ) -> Parsed:
         window = replace(pose, size=self._window)
         glyphs = find_glyphs(
-            self._network, grey, window, self._scale * stretch, _FAINTEST * self._style.ink.depth
+            self._network,
+            grey,
+            window,
+            self._scale * stretch,
+            _FAINTEST * self._style.ink.depth,
+            boosted=boosted,
         )
         return parse(glyphs, self._style.lines)
 
@@ -140,6 +153,7 @@ class CodeReader:
             return parsed
         pose = better.glyphs.outline(better.filled)
         looks += [self._look(grey, pose, stretch) for stretch in _STRETCHES]
+        looks += [self._look(grey, pose, stretch, boosted=True) for stretch in _BOOSTED_STRETCHES]
         best = max(looks, key=lambda look: (_has_room(look), *_merit(look)))
         others = [look.glyphs for look in looks if look is not best]
         return parse(best.glyphs.pooled(others), self._style.lines)

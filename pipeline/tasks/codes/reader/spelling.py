@@ -21,7 +21,7 @@ _SPELLINGS = ALPHABET + ILLEGIBLE + "O"  # by class, and then the letter that ha
 _SAME_IN_BOTH_CASES = "cpsuvwxz"
 # By kind, the classes that some fonts print alike, and what they then stand for.
 _TWINS = {
-    DIGIT: {"l": "1", "I": "1", "o": "0"},
+    DIGIT: {"l": "1", "I": "1", "i": "1", "o": "0"},
     CAPITAL: {"0": "O", "o": "O", "l": "I", **{c: c.upper() for c in _SAME_IN_BOTH_CASES}},
     SMALL: {"I": "l", **{c.upper(): c for c in _SAME_IN_BOTH_CASES}},
     ANY: {"l": "I"},
@@ -34,7 +34,7 @@ _UNDECIDED = {"0": "0O", "O": "0O", "I": "Il"}  # what each may be where digits 
 _OTHER_KIND = 0.1  # prior weight of a character of a kind that the place has never had
 _LOOKALIKE = 0.03  # and of one that many fonts print much like a character of that kind
 _LEGIBLE = 0.4  # probability of the best character
-_NO_CHARACTER = 0.3  # the most probability that it is none
+_NO_CHARACTER = 0.45  # the most probability that it is none
 _SOUND = 0.25  # probability that it is not damaged
 
 

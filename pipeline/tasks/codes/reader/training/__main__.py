@@ -17,7 +17,8 @@ from aoi.pipeline.tasks.codes.reader.training.network import HEAT_STRIDE, Reader
 from aoi.pipeline.tasks.codes.reader.training.rendering import SHAPE, UNKNOWN, Rendered, render
 from aoi.pipeline.training.quantise import Recorder, to_int8
 
-_STEPS, _BATCH, _LEARNING_RATE = 20000, 16, 0.004
+_STEPS, _BATCH, _LEARNING_RATE = 18000, 16, 0.004
+_CYCLE_RUN = 0.9  # share of the learning rate's cycle; after it, the rate is too low to matter
 _FRESH, _REMEMBERED = 6, 6000  # windows; rendering costs as much as learning, so each is reused
 _PEAK_SIGMA = 1.9, 2.6  # px across and down
 _POSITION_NOISE = 0.8, 1.1  # px, of the centres that the classifier is given
@@ -69,7 +70,8 @@ def train(fonts: Path, steps: int, target: Path) -> None:
     families, network = load_families(fonts, rng), ReaderNetwork()
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.05)
+    cycle = round(steps / _CYCLE_RUN)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, cycle, pct_start=0.05)
     windows = deque((render(families, rng) for _ in range(10 * _BATCH)), _REMEMBERED)
     recent: deque[Tensor] = deque(maxlen=200)
     for step in range(1, steps + 1):
