@@ -68,7 +68,7 @@ def test_the_tutorial_runs_from_a_folder_of_images_to_a_verdict_over_http(tmp_pa
                 options = {"cwd": folder, "env": ENVIRONMENT, "capture_output": True, "text": True}
                 done = subprocess.run(command, shell=True, **options)
                 printed = done.stdout + done.stderr
-                a_part_fails = any(line.endswith(": fail") for line in shown)
+                a_part_fails = any(": fail" in line for line in shown)
                 assert done.returncode == int(a_part_fails), (command, printed)
             assert not not_printed(shown, printed), (command, printed)
     assert address
