@@ -45,6 +45,7 @@ def misprints(model: Path, bottle: int) -> None:
         ]
         tally(fault, results)
     good = list(BottleLine(20, 100, 0, bottle, FIRST_DAY, seed=99).frames())
+    tally("good", [judge.inspect(frame.pixels) for frame in good])
     tally("good, with its text expected", [judge.inspect(f.pixels, expect=f.text) for f in good])
     x, _, width, _ = judge.region
     outside, resized = [], []
@@ -66,7 +67,14 @@ def tally(name: str, results: list[aoi.Result]) -> None:
         if r.reason
     )
     passed = sum(result.verdict == "pass" for result in results)
-    report("misprint", fault=name, passed=passed, of=len(results), reasons=words.most_common(2))
+    report(
+        "misprint",
+        fault=name,
+        passed=passed,
+        of=len(results),
+        failed_by_reading=sum(result.score == 1 for result in results),
+        reasons=words.most_common(2),
+    )
 
 
 def known_texts(inkjet: Path, group: str) -> dict[Path, str]:
