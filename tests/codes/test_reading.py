@@ -144,9 +144,9 @@ def test_a_blot_is_no_character(cards):
 
 def test_the_next_cap_does_not_stand_in_for_one_with_no_print():
     blank = [f for f in frames(CAPS, defective=1, frames_per_day=24) if f.fault == "no print"]
-    assert blank and all(faults(learnt(CAPS), frame.pixels) == ["no code"] for frame in blank)
+    assert blank and all("no code" in faults(learnt(CAPS), frame.pixels)[0] for frame in blank)
     beside = np.roll(frames(CAPS)[0].pixels, -150, 1)
-    assert faults(learnt(CAPS), beside) == ["no code"]
+    assert faults(learnt(CAPS), beside) == ["no code at the usual place"]
 
 
 @pytest.mark.parametrize("lines", [("L24/117-3",), ("BEST BY", "12.03.27", "L 5566", "14:25 B")])

@@ -193,7 +193,7 @@ class CodeReader:
         if (corners < 0).any() or (corners > region.shape[::-1]).any():
             objections.append("the code is partly outside the region")
         elif np.linalg.norm(code.centre - style.home) > style.reach:
-            return Reading(None, (NO_CODE,))  # it is that of the next container
+            return Reading(None, (f"{NO_CODE} at the usual place",))  # it may be the next one's
         if not objections and not parsed.illegible and not _has_room(parsed):
             objections.append("the code is longer than good codes are")
         return Reading(parsed, tuple(objections))
