@@ -113,7 +113,8 @@ class CodeReader:
 
     def flaw(self, reading: Reading) -> str | None:
         """What is plainly wrong with the ink, in words."""
-        if not (parsed := reading.parsed):
+        # With a line missing, the ink cannot be compared with that of whole codes.
+        if not (parsed := reading.parsed) or not all(parsed.rows):
             return None
         return name_flaw(measure_ink(parsed.glyphs, parsed.filled), self._style.ink)
 
