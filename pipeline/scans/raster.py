@@ -132,7 +132,7 @@ def read_colour(source: ImageSource) -> np.ndarray:
         header, image = open_source(source, MAX_PHOTO_PIXELS)
         if image is None:
             return _stretched(decode_with_opencv(source, cv2.IMREAD_COLOR))
-        pixels = _stretched(decode(source, image, pyvips.Image.numpy))
+        pixels = _stretched(decode(source, image, _as_array))
     conversion = cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR
     return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
 
@@ -143,6 +143,12 @@ def thumbnail_of(grey: np.ndarray) -> bytes:
         grey.astype(np.float32), (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA
     )
     return thumbnail.astype(np.float16).tobytes()
+
+
+def _as_array(image: pyvips.Image) -> np.ndarray:
+    """(height, width) or (height, width, 3). pyvips alone gives a single pixel as a scalar."""
+    shape = image.height, image.width
+    return image.numpy().reshape(shape if image.bands == 1 else (*shape, image.bands))
 
 
 def _stretched(pixels: np.ndarray) -> np.ndarray:
