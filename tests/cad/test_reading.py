@@ -106,7 +106,7 @@ def test_a_mirrored_frame_swaps_left_and_right():
         (gerber(f"%ADD10C,1*%%SRX99999Y99999I1J1*%{FLASH}"), "too many"),
         (gerber(f"%ADD10P,1X999999999*%{FLASH}"), "sides"),
         (gerber(f"%ADD10C,99999999*%{FLASH}"), "from its origin"),
-        (gerber(f"%AMO*1,1,$999999999,0,0*%%ADD10O,1*%{FLASH}"), "variable beyond"),
+        (gerber(f"%AMDOT*1,1,$999999999,0,0*%%ADD10DOT,1*%{FLASH}"), "variable beyond"),
         (gerber(f"{at(1, 1)}D03*"), "cannot be read"),
     ],
 )
