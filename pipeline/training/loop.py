@@ -31,26 +31,7 @@ _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) -> list[float]:
     """Train `network` in place, on CUDA if there is one, and return the loss at each step."""
-    device, threads = _device(), torch.get_num_threads()
-    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
-    if not helpers and network.is_light and threads > 1:
-        # Threads wait for each other at every layer, so all stall while one core is taken. A core
-        # that draws the batches does as much good, and waits for nothing.
-        helpers = min(context.cores, 2)
-        torch.set_num_threads(threads - 1)
-    try:
-        return _fit(network, context, config, device, helpers)
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _fit(
-    network: Network,
-    context: TrainingContext[Any],
-    config: TrainConfig,
-    device: torch.device,
-    helpers: int,
-) -> list[float]:
+    device = _device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = _OPTIMISERS[config.optimiser](
         network.parameters(), weight_decay=config.weight_decay, fused=True
@@ -58,6 +39,8 @@ def _fit(
     losses = _resume(context.checkpoint, network, optimiser)
     use_bfloat16, saved = _bfloat16_is_native(device), time.monotonic()
     steps = range(len(losses), config.steps)
+    # A GPU would wait for its batches. On a CPU, the network needs every core itself.
+    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
     batches = network.sampler(context, config.batch_size).stream(config.seed, steps, helpers)
     unread: list[torch.Tensor] = []
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):

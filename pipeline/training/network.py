@@ -28,7 +28,6 @@ class Network(nn.Module, ABC):
     """A trainable network, with its batches, its loss and its graphs."""
 
     class_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that depend on classes
-    is_light: ClassVar[bool] = False  # whether drawing a batch costs about half as much as a step
     stored_names: ClassVar[Mapping[str, str]] = {}  # of submodules that weights.npz calls otherwise
 
     @abstractmethod

@@ -18,7 +18,6 @@ class Cascade(TwoStageDetector):
     """The RoI head learns from jittered labels, and from places where the two images differ."""
 
     channels, most_proposals = 2, 128
-    is_light = True
 
     def sampler(self, context: TrainingContext[DefectParams], batch_size: int) -> Sampler:
         return Sampler(partial(samples.draw_pool, TileSource(context), batch_size), samples.POOL)
