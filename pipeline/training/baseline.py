@@ -14,6 +14,7 @@ from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.model_manifest import MANIFEST_FILE
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
+from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import PreparedImage
@@ -39,9 +40,12 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     appearances = []
     for own in () if left_out else _some_images(in_split(real, "val")):
         whole = whole_window(own)
-        size = whole.width, whole.height
+        size = prepared = whole.width, whole.height
+        with suppress(InputError):  # a verdict may rest on the raw image's size
+            size = read_header(raw / own[0].image)[:2]
+        warp = Warp.rigid(prepared, np.eye(2, 3) * np.divide(size, prepared)[:, None])
         views = detector.rule.stored_views([sample.window for sample in own], store)
-        inspection = detector.inspect(PreparedImage(views, Warp.rigid(size), size))
+        inspection = detector.inspect(PreparedImage(views, warp, size))
         answers.append((inspection.verdict, inspection.score))
     for own in _some_images(real):
         with suppress(InputError):  # training itself needs only the tiles

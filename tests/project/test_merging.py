@@ -47,13 +47,13 @@ def test_without_the_remote_the_merge_stops_and_is_finished_later(behind):
 
 
 def test_only_the_file_that_both_changed_needs_a_choice(team):
-    for clone, label, gone in zip(team, ("ICs", "resistors"), (1, 2)):
+    for clone, label, gone in zip(team, ("Diodes", "DIODES"), (1, 2)):
         clone.check()
         put(clone.raw, "mon/0.csv", LABELS.format("mon/0.png", label))
         for name in (f"{gone}.png", f"{gone}.csv", "3.png", "3.csv"):
             (clone.raw / "mon" / name).unlink()
         put_photos(clone.raw, "both", 1)
-        clone.add_day(label, 2)
+        clone.add_day(f"day-{gone}", 2)
     first, second = team
     first.publish()
     printed = second.git(*PULL, status=1)
@@ -62,7 +62,7 @@ def test_only_the_file_that_both_changed_needs_a_choice(team):
     second.aoi("merge", "--keep", "theirs")
     second.git("commit", "--no-edit")
     assert "Warning" not in second.check()
-    assert second.photos() == 11 - 3 + 1 + 4 and "ICs" in (second.raw / "mon/0.csv").read_text()
+    assert second.photos() == 11 - 3 + 1 + 4 and "Diodes" in (second.raw / "mon/0.csv").read_text()
 
 
 def test_a_dataset_that_both_sides_made_holds_both_sides_photos(team, tmp_path):

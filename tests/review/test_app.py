@@ -122,6 +122,7 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
     assert after.drop((image, new_id)).sort_index().equals(before.sort_index())
 
 
+@pytest.mark.slow
 def test_a_part_of_the_wrong_class_is_queued_and_its_prediction_can_be_clicked(
     assembly, start, tmp_path
 ):
@@ -174,6 +175,7 @@ def plant(project, image, subject, was, now, who):
     add_fixes(project.root / "data/corrections/line", image, [fix])
 
 
+@pytest.mark.slow
 def test_tiles_conflicts_and_clean_on_scans_before_any_training(project, start):
     image, disputed, unlabelled, *_ = project.scans("train")
     put(project.raw, image.replace(".png", ".txt"), "390 290 510 410 1")  # in every tile
@@ -238,6 +240,7 @@ def test_tiles_conflicts_and_clean_on_scans_before_any_training(project, start):
     np.testing.assert_allclose([x1 - 390, x2 - x1, y2 - y1], [turn * 12 / zoom, 120, 60], atol=4)
 
 
+@pytest.mark.slow
 def test_the_later_tag_on_a_frame_holds(bottling, start, tmp_path):
     project = bottling.copy(tmp_path / "project")
     (good, drawn_on, *_), (bad, emptied, *_) = project.scans("test", "clean"), project.scans("test")

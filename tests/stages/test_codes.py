@@ -187,6 +187,7 @@ def test_the_text_is_read_stored_and_checked(bottling, tmp_path):
     assert larger.verdict == "fail" and "696 x 530" in larger.reason
 
 
+@pytest.mark.slow
 def test_the_first_day_of_a_line_of_caps(empty, tmp_path):
     caps = BottleLine(days=1, frames_per_day=6, defective=0, caps=True, font="strokes")
     texts = {f"good/{number}.png": frame for number, frame in enumerate(caps.frames())}

@@ -77,6 +77,7 @@ def test_a_regression_is_named_located_and_fails(project):
     )
 
 
+@pytest.mark.slow
 def test_a_changed_test_set_is_not_shown_as_progress(project):
     first, second, *_ = project.scans("test")
     put(project.raw, first.replace(".png", ".txt"), "")
@@ -131,6 +132,7 @@ def test_missing_data_gets_the_command_that_fetches_it(project, tmp_path):
     assert compare(clone, "HEAD~1", "HEAD")["verdict"] == "no detectable change"
 
 
+@pytest.mark.slow
 def test_a_clone_fetches_only_the_old_model_and_the_new_images(project, tmp_path):
     project.sh("dvc", "remote", "add", "-d", "store", tmp_path / "store")
     project.commit()

@@ -149,6 +149,7 @@ def test_training_can_start_from_an_earlier_model(project):
     assert "another network" in project.aoi("stage", "train", "line", status=2).stderr
 
 
+@pytest.mark.slow
 def test_templates_alone_train_a_model_and_the_report_says_so(trained, empty):
     source = empty.root.parent / "new-line"
     shutil.copytree(trained.raw / "templates", source / "templates")

@@ -25,16 +25,20 @@ def ignore_in_git(root: Path, name: str) -> None:
 
     DVC does so too, but removes its entries when a run fails, and `git add -A` then adds outputs.
     """
-    for pattern in IN_DVC:
+    for pattern in (*IN_DVC, CHECKED):
         path = root / pattern.format(name)
         files.add_lines(path.with_name(".gitignore"), [f"/{path.name}"])
 
 
 def tracked(root: Path, name: str) -> list[str]:
     """The outputs that were added to git by mistake, as paths within `root`."""
-    in_git = git.paths(root, "--", *(pattern.format(name) for pattern in IN_DVC))
+    in_git = git.paths(root, "--", *(pattern.format(name) for pattern in (*IN_DVC, CHECKED)))
     own = set(own_files(root, name)) if in_git else set()
-    return [path for path in in_git if path not in own and _may_be_output(path, name)]
+    return [
+        path
+        for path in in_git
+        if path == CHECKED or (path not in own and _may_be_output(path, name))
+    ]
 
 
 def refuse_tracked(dataset: Dataset) -> None:
