@@ -125,7 +125,13 @@ def test_an_export_fills_a_linked_folder_or_a_disk_and_replaces_nothing(clone, t
     inode = disk.stat().st_ino  # a mount point can be neither deleted nor replaced
     clone.aoi(*EXPORT, link)
     assert link.is_symlink() and disk.stat().st_ino == inode
-    assert sorted(os.listdir(disk)) == ["annotations", "images", "lost+found", "manifest.csv"]
+    assert sorted(os.listdir(disk)) == [
+        "annotations",
+        "annotations.json",
+        "images",
+        "lost+found",
+        "manifest.csv",
+    ]
     assert "already exists" in clone.aoi(*EXPORT, link, status=2).stderr
 
 
