@@ -104,11 +104,11 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
     models = LiveModel(live, partial(ModelOnLine, product=Product()), alarms)
     first, truth = models.current.name, {}
 
-    def run_out_of_focus(day):
+    def run_under_a_dim_lamp(day):
         """The lines of a day's good bottles. The operator marks each reject."""
         models.check(), models.check()
         for frame in BottleLine(1, 80, 0.15, first_day=day).frames():
-            jpeg = cv2.imencode(".jpg", cv2.GaussianBlur(frame.pixels, (0, 0), 1.6))[1].tobytes()
+            jpeg = cv2.imencode(".jpg", cv2.convertScaleAbs(frame.pixels, alpha=0.4))[1].tobytes()
             judged = judge(station, jpeg, str(frame.taken), taken=frame.taken)
             station.store.mark(judged.part, "true" if frame.fault else "false")
             truth[str(frame.taken)] = "defective" if frame.fault else "clean"
@@ -120,12 +120,13 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
 
     with open_store(store, 10**9) as opened:
         station = Station(models, opened, alarms, Rules(sample=0.25))
-        before = list(run_out_of_focus(20))
-        assert "sharpness" in alarms.on and rejected(before) > 20
+        before = list(run_under_a_dim_lamp(20))
+        assert "brightness" in alarms.on and rejected(before) > 20
 
         project.aoi("collect", "line", "--from", store)
         put(tmp_path, "truth.json", json.dumps(truth))
         project.sh(sys.executable, "-c", ANNOTATOR, tmp_path / "truth.json")
+        project.set("train.steps=900")  # the fixture trains too briefly to learn two lamps
         assert "train" in project.repro()
         rows = collected(project).values()
         assert {row["kept_for"] for row in rows if row["split"] == "test"} == {"sample"}
@@ -135,9 +136,9 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
         assert metrics["false_reject_rate"]["verdict"] == "better"
 
         project.aoi("deploy", "models/line", live)
-        after = list(run_out_of_focus(21))
+        after = list(run_under_a_dim_lamp(21))
         assert first not in {line["model"] for line in after}
-        assert rejected(after) < rejected(before) / 2 and "sharpness" not in alarms.on
+        assert rejected(after) < rejected(before) / 2 and "brightness" not in alarms.on
 
         project.aoi("rollback", live)
-        assert next(run_out_of_focus(22))["model"] == first
+        assert next(run_under_a_dim_lamp(22))["model"] == first
