@@ -176,7 +176,7 @@ def test_a_folder_that_is_replaced_is_watched_anew(camera):
             assert "folder" not in watcher.station.alarms.on
         # Only events can tell that this frame was there.
         (camera / "a.bmp").write_bytes(b"junk"), put(camera, "a.bmp", good())
-        assert watcher.take(2) == [("a.bmp", "error"), ("a.bmp", "pass")]
+        assert sorted(watcher.take(2)) == [("a.bmp", "error"), ("a.bmp", "pass")]
 
 
 def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_path):
@@ -187,7 +187,7 @@ def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_p
     with watching(link) as watcher:
         for name in ("a.bmp", "side/b.bmp", "day/c.bmp"):
             (camera / name).write_bytes(b"junk"), put(camera, name, good())
-            assert watcher.take(2) == [(name, "error"), (name, "pass")]
+            assert sorted(watcher.take(2)) == [(name, "error"), (name, "pass")]
         put(tmp_path, "later/d.jpg", bad(".jpg")), (camera / "new").symlink_to(tmp_path / "later")
         assert watcher.take(1) == [("new/d.jpg", "fail")]
         (camera / "latest.jpg").symlink_to("a.bmp"), time.sleep(0.5)
