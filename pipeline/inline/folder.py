@@ -146,7 +146,8 @@ class CameraFolder:
         elif change.then == "rewritten":
             self._versions.skip(change.name)
         else:
-            self._versions.read(change.name, Sighting(self._earliest(change.received), closed=True))
+            seen = Sighting(self._earliest(change.received), closed=True)
+            self._versions.read(change.name, seen, lambda: self._changes.was_overtaken(change))
 
     def _read_unannounced(self) -> None:
         if self._looks and next(iter(self._looks.values())).due <= time.monotonic():
@@ -156,7 +157,8 @@ class CameraFolder:
                 for _ in range(look.creations - 1):
                     self._versions.miss(name)
                 seen = Sighting(look.arrived, created=look.creations > 0, touched=look.touched)
-                self._versions.read(name, seen)
+                change = self._changes.unannounced(name)
+                self._versions.read(name, seen, lambda: self._changes.was_overtaken(change))
         elif self._may_take_old():
             name = next(iter(self._old))
             self._account_for_old(name, unless_unchanged=True)

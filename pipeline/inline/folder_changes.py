@@ -19,13 +19,16 @@ from aoi.pipeline.inline.frames import printable
 # One of a kind that is not read gets the verdict `error`: silence could pass for `pass`.
 _FRAME_SUFFIXES = (*IMAGE_SUFFIXES, *OTHER_IMAGE_SUFFIXES, ".jfif", ".jpe", ".dib", ".pnm", ".raw")
 NEW_LINK = "new link"  # a kind of change: to a folder, which only a listing will follow
+_UNANNOUNCED = "unannounced"
 MOST_NOTICES = 20  # of what is passed over
 _MOST_WAITING = 300_000  # changes, of about 300 bytes each
+_LONGEST_LAG = 0.5  # seconds that an event is waited for
 _EVENTS = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
     events.FileAttribEvent,
     events.FileClosedEvent,
+    events.FileClosedNoWriteEvent,
     events.FileMovedEvent,
     events.DirDeletedEvent,
     events.EventsLostEvent,
@@ -76,7 +79,8 @@ class FolderChanges:
         self.announces_closing = type(self._observer).__name__ == "InotifyObserver"
         self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
         self._latest: dict[str, Change] = {}  # of those that wait, by name
-        self._lock, self._has_dropped = threading.Lock(), False
+        self._current: Change | None = None  # the one that `next` gave last
+        self._lock, self._has_dropped = threading.Condition(), False
         self._watches: dict[str, tuple[object, ObservedWatch | None]] = {}  # by prefix of names
         self._passed_over: set[str] = set()
         self._observer.start()
@@ -87,14 +91,39 @@ class FolderChanges:
 
     def next(self, wait: float) -> Change | None:
         """The oldest change that waits; None if there is none within `wait` seconds."""
-        try:
-            change = self._changes.get(timeout=wait)
-        except queue.Empty:
-            return None
         with self._lock:
-            if self._latest.get(change.name) is change:
-                del self._latest[change.name]
+            if self._current and self._is_latest(self._current):
+                del self._latest[self._current.name]
+        try:
+            self._current = self._changes.get(timeout=wait)
+        except queue.Empty:
+            self._current = None
+        return self._current
+
+    def unannounced(self, name: str) -> Change:
+        """A change that stands for reading a file though no closing of it has been announced."""
+        with self._lock:
+            self._current = change = Change(_UNANNOUNCED, name)
+            if self._latest.setdefault(name, change) is not change:
+                change.then = "rewritten"
         return change
+
+    def was_overtaken(self, change: Change) -> bool:
+        """Whether the file that was just read for `change` had been written again by then.
+
+        Events lag behind the files. But they keep their order, and the reading causes one too, so
+        all that went before it is known once that has come.
+        """
+        is_watched = any(watch for _, watch in self._watches.values())
+        gives_events = self.announces_closing and is_watched
+        gives_events &= not os.path.islink(self._folder / change.name)
+        with self._lock:
+            if gives_events:
+                self._lock.wait_for(lambda: not self._is_latest(change), _LONGEST_LAG)
+            return change.then == "rewritten"
+
+    def _is_latest(self, change: Change) -> bool:
+        return self._latest.get(change.name) is change
 
     def is_replaced(self) -> bool:
         """Whether the folder, or one that it links to, is no longer the one that is watched."""
@@ -168,6 +197,9 @@ class FolderChanges:
             return
         if path.is_relative_to(self._ignored):
             return
+        if kind == events.EVENT_TYPE_CLOSED_NO_WRITE:
+            self._note_reading(name_within(path, root, prefix))
+            return
         if kind in (events.EVENT_TYPE_CREATED, events.EVENT_TYPE_MOVED) and os.path.islink(path):
             if os.path.isdir(path):
                 kind = NEW_LINK
@@ -185,11 +217,20 @@ class FolderChanges:
             if change.source and (earlier := self._latest.pop(change.source, None)):
                 earlier.then = "moved"
             overwrites = is_move or (kind == events.EVENT_TYPE_MODIFIED and self.announces_closing)
-            if overwrites and (earlier := self._latest.pop(change.name, None)):
-                earlier.then = "rewritten"
+            if earlier := self._latest.get(change.name):
+                is_awaited = kind == events.EVENT_TYPE_CLOSED and earlier.kind == _UNANNOUNCED
+                if overwrites or is_awaited:
+                    self._latest.pop(change.name).then = "rewritten"
             if is_move or kind == events.EVENT_TYPE_CLOSED:
                 self._latest.setdefault(change.name, change)
+            self._lock.notify()
         self._changes.put(change)
+
+    def _note_reading(self, name: str) -> None:
+        with self._lock:
+            if self._current and self._latest.get(name) is self._current:
+                del self._latest[name]
+                self._lock.notify()
 
 
 class _Handler(events.FileSystemEventHandler):

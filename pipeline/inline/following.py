@@ -15,6 +15,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline.crashes import open_crash_guard
 from aoi.pipeline.inline.folder import CameraFolder
 from aoi.pipeline.inline.folder_changes import FolderChanges
 from aoi.pipeline.inline.frames import Frame, Snapshot
@@ -115,9 +116,11 @@ def follow(
             camera.run(stop.is_set)
 
     def judge() -> None:
-        with closing(backlog):
+        with closing(backlog), open_crash_guard(station.store.folder / "inspecting") as guard:
             for name, frame, taken in backlog:
-                judged.put((name, taken, station.judge(frame).line))
+                with guard.trying(frame) as tried:
+                    line = station.judge(tried).line
+                judged.put((name, taken, line))
 
     versions = Versions(folder, station.copy, journal.taken, deliver, station.rules.drives_plc)
     changes = FolderChanges(folder, station.store.folder, station.alarms.say)

@@ -88,9 +88,18 @@ class Versions:
         # A journal does not have the time of change, which a backup or a restore alters.
         return known.stamp == (stamp if known.stamp.changed else stamp._replace(changed=0))
 
-    def read(self, name: str, sighting: Sighting) -> None:
-        """Copy a file now, and deliver it if it is a new and finished frame."""
+    def read(
+        self, name: str, sighting: Sighting, was_overtaken: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Copy a file now, and deliver it if it is a new and finished frame.
+
+        `was_overtaken` says whether the copy is of a later version than the one that was sighted.
+        """
         copy = self._copy(name, sighting)
+        if isinstance(copy.content, Snapshot) and was_overtaken():
+            if sighting.closed:  # else no version is missed: each one's closing is yet to be told
+                self.skip(name)
+            return
         if earlier := self.held.pop(name, None):
             self._supersede(name, earlier, copy)
         if isinstance(copy.content, str):

@@ -1,5 +1,6 @@
 """Every frame that a camera writes gets one verdict, whatever the camera's habits."""
 
+import io
 import os
 import shutil
 import time
@@ -10,10 +11,12 @@ import pytest
 from watchdog.observers.api import BaseObserver
 
 from aoi.pipeline.inline import folder_changes, following, versions
+from aoi.pipeline.inline.crashes import open_crash_guard
 from aoi.pipeline.inline.folder_changes import name_within
+from aoi.pipeline.inline.frames import Frame
 from aoi.pipeline.inline.part_signal import Code
 from tests.helpers import put
-from tests.inline.stations import bad, good, until, watching
+from tests.inline.stations import bad, good, station_in, until, watching
 
 
 @pytest.fixture
@@ -84,6 +87,17 @@ def test_one_name_rewritten_without_a_pause_gives_a_line_for_each_frame(camera):
             (camera / "latest.png").write_bytes(frame)
         assert {verdict for _, verdict in watcher.take(60)} <= {"fail", "error"}
         time.sleep(0.3)
+
+
+def test_a_missed_frames_error_comes_before_the_next_pass_though_events_lag(camera, monkeypatch):
+    receive = folder_changes.FolderChanges._receive
+    monkeypatch.setattr(
+        folder_changes.FolderChanges, "_receive", lambda *all: (time.sleep(0.03), receive(*all))
+    )
+    with watching(camera, drives_plc=True) as watcher:
+        for suffix in (".bmp", ".bmp", ".jpg", ".jpg"):
+            put(camera, name := f"a{suffix}", bad(suffix)), put(camera, name, good(suffix))
+            assert watcher.take(2) == [(name, "error"), (name, "pass")]
 
 
 def test_a_frame_is_judged_once_and_whole_however_it_is_written(camera):
@@ -176,7 +190,7 @@ def test_a_folder_that_is_replaced_is_watched_anew(camera):
             assert "folder" not in watcher.station.alarms.on
         # Only events can tell that this frame was there.
         (camera / "a.bmp").write_bytes(b"junk"), put(camera, "a.bmp", good())
-        assert sorted(watcher.take(2)) == [("a.bmp", "error"), ("a.bmp", "pass")]
+        assert watcher.take(2) == [("a.bmp", "error"), ("a.bmp", "pass")]
 
 
 def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_path):
@@ -187,7 +201,7 @@ def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_p
     with watching(link) as watcher:
         for name in ("a.bmp", "side/b.bmp", "day/c.bmp"):
             (camera / name).write_bytes(b"junk"), put(camera, name, good())
-            assert sorted(watcher.take(2)) == [(name, "error"), (name, "pass")]
+            assert watcher.take(2) == [(name, "error"), (name, "pass")]
         put(tmp_path, "later/d.jpg", bad(".jpg")), (camera / "new").symlink_to(tmp_path / "later")
         assert watcher.take(1) == [("new/d.jpg", "fail")]
         (camera / "latest.jpg").symlink_to("a.bmp"), time.sleep(0.5)
@@ -245,3 +259,21 @@ def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pa
         old.replace(camera)
         assert watcher.take(1) == [("a.jpg", "pass")]
         assert watcher.station.signal.read().code == Code.LATE
+
+
+def test_a_frame_that_has_crashed_the_station_twice_is_an_error_at_the_third_start(camera):
+    put(camera, "1.jpg", content := good(".jpg"))
+    with station_in(camera.parent / "store") as station:
+        frame = Frame("1.jpg", station.copy(io.BytesIO(content)))
+    for _ in range(2):
+        with (
+            pytest.raises(SystemExit),
+            open_crash_guard(camera.parent / "store/inspecting") as guard,
+            guard.trying(frame) as tried,
+        ):
+            assert tried is frame
+            raise SystemExit
+    with watching(camera) as watcher:
+        assert watcher.take(1) == [("1.jpg", "error")] and "ended" in watcher.lines[0]["reason"]
+        put(camera, "2.jpg", good(".jpg"))
+        assert watcher.take(1) == [("2.jpg", "pass")]
