@@ -11,7 +11,7 @@ import numpy as np
 import pyvips
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans import jpeg
+from aoi.pipeline.scans import bmp, jpeg
 from aoi.pipeline.scans.arrays import array_header, as_vips_image
 from aoi.pipeline.scans.header import MAX_PIXELS, Header, open_image, within_limits
 from aoi.pipeline.scans.tiff import read_layout
@@ -59,9 +59,12 @@ def decode(
 def decode_with_opencv(path: ImageSource, mode: int) -> np.ndarray:
     """The pixels, as displayed, of a file that libvips cannot read. `mode` is OpenCV's."""
     assert not isinstance(path, np.ndarray)
-    data = np.fromfile(path, np.uint8)
+    with open(path, "rb", buffering=0) as file:
+        data = file.read()
+    if mode == cv2.IMREAD_GRAYSCALE and (grey := bmp.grey_pixels(data)) is not None:
+        return grey
     try:
-        pixels = cv2.imdecode(data, mode | cv2.IMREAD_ANYDEPTH)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         pixels = None
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):

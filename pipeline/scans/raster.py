@@ -160,8 +160,8 @@ def _stretched(pixels: np.ndarray) -> np.ndarray:
 def _gain(pixels: np.ndarray) -> float:
     """Return the factor that stretches 16-bit data, or a mask of 0 and 1, to 8 bits."""
     step = max(1, math.isqrt(pixels.size // _STRETCH_SAMPLES))
-    samples = np.ascontiguousarray(pixels[::step, ::step])
-    if pixels.dtype == np.uint8 and samples.max() > 1:
+    samples = pixels[::step, ::step]
+    if pixels.dtype == np.uint8 and (samples[len(samples) // 2].max() > 1 or samples.max() > 1):
         return 1.0
     saturated = samples == 65535
     samples = samples[~saturated] if saturated.mean() < _MAX_GLINT_FRACTION else samples
