@@ -2,9 +2,10 @@
 
 import io
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,10 +30,12 @@ def train_network(
     build: Callable[[int, Config], Network],
     config: Config,
     settings: JsonObject,
+    ready: Mapping[str, bytes] = MappingProxyType({}),
 ) -> TrainedModel:
     """Train and export the network that `build` makes from the number of classes and `config`.
 
     `settings` go into the manifest, for the network's sampler and later for its runner.
+    `ready` are graphs that the runner needs too, and that are not trained here.
     """
     manifest = context.manifest.model_copy(update={"settings": settings})
     context = replace(context, manifest=manifest)
@@ -48,10 +51,10 @@ def train_network(
 
         windows = [sample.window for sample in context.samples if sample.boxes]
         windows = windows[:: max(1, len(windows) // _CALIBRATION_TILES)]
-        graphs = quantise(graphs, manifest, map(context.store.read_window, windows))
+        graphs = quantise(graphs, manifest, map(context.store.read_window, windows), ready)
     parts = np.array_split(losses, min(len(losses), _CURVE_POINTS))
     provenance = {"recipe": asdict(config), "losses": [round(part.mean(), 4) for part in parts]}
-    return TrainedModel(settings, graphs, weights, provenance)
+    return TrainedModel(settings, {**graphs, **ready}, weights, provenance)
 
 
 def _stored_name(network: Network, name: str) -> str:

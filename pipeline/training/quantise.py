@@ -30,11 +30,18 @@ class Recorder(quantization.CalibrationDataReader):
 
 
 def quantise(
-    graphs: Mapping[str, bytes], manifest: ModelManifest, tiles: Iterable[Planes]
+    graphs: Mapping[str, bytes],
+    manifest: ModelManifest,
+    tiles: Iterable[Planes],
+    ready: Mapping[str, bytes],
 ) -> dict[str, bytes]:
-    """`graphs` with their ranges calibrated on the training `tiles`."""
+    """`graphs` with their ranges calibrated on the training `tiles`.
+
+    `ready` are the other graphs that the model's runner needs.
+    """
     recorders = {name: Recorder(graph) for name, graph in graphs.items()}
-    runner = manifest.task.load_model(manifest.model).runner(recorders, manifest)
+    sessions = {name: open_session(graph) for name, graph in ready.items()} | recorders
+    runner = manifest.task.load_model(manifest.model).runner(sessions, manifest)
     for planes in tiles:
         runner.detect(planes)
     return {

@@ -10,7 +10,9 @@ import pytest
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.tasks.codes.pattern import stated_text, texts_at
+from aoi.pipeline.tasks.codes.reader.font import FontAdapter
 from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED, shipped_network
+from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
 from aoi.pipeline.tasks.codes.reader.style import learn_style
 from aoi.pipeline.tasks.codes.reader.verification import faults_of
@@ -73,6 +75,33 @@ def test_a_font_whose_5_and_6_are_nearly_closed_is_still_read_but_for_a_few_char
     later = frames(line, first_day=600)
     read = "".join("|".join(learnt(line).read(frame.pixels).text) for frame in later)
     assert sum(map(str.__ne__, read, "".join(frame.text for frame in later))) <= 3
+
+
+def test_the_lines_own_font_settles_doubts_and_takes_nothing_from_a_digit_to_come():
+    line = replace(BOTTLES, font="fine dots", frames_per_day=12)
+    style, frame = learn_style([frame.pixels for frame in frames(line)]), frames(line)[0]
+    plain = CodeReader(shipped_network(), style.model_copy(update={"font": None}))
+    before = plain.read(frame.pixels).parsed.glyphs
+    after = FontAdapter(style.font)(before)
+    unseen = [n for n, character in enumerate(ALPHABET) if character not in style.font.characters]
+    assert {"5", "7", "9"} - set(style.font.characters)
+    np.testing.assert_array_equal(after.classes[:, unseen], before.classes[:, unseen])
+    np.testing.assert_allclose(after.classes.sum(1), 1, atol=1e-5)
+    truth = [ALPHABET.index(c) for c in frame.text if c.isalnum()]
+    own = np.concatenate(before.rows), truth
+    assert after.classes[own].sum() > before.classes[own].sum()
+
+
+def test_one_dot_is_enough_for_a_colon_but_none_is_not():
+    def timed(*rows):
+        pixels = card("LOT 4471", "18 45 2028")
+        for row in rows:
+            cv2.circle(pixels, (152, row), 2, 50, -1)
+        return pixels
+
+    reader = reader_of([timed(146, 157)] * 3)
+    assert not faults(reader, timed(146)) and not faults(reader, timed(157))
+    assert faults(reader, timed()) == ["line 2 character 3 is missing"]
 
 
 @pytest.mark.parametrize("fault", MISPRINTS)

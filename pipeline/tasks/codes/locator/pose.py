@@ -7,7 +7,7 @@ import numpy as np
 
 from aoi.pipeline.tasks.codes.locator import strokes
 
-_MOST_POINTS = 500  # of ink, from which an angle is found
+_MOST_POINTS = 300  # of ink, from which an angle is found
 _BIN = 2  # px of a projection profile
 _INK = 100  # of 255, in a stroke response
 

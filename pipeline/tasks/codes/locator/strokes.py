@@ -5,10 +5,13 @@ code is always the one area that is dense with thin strokes in both directions. 
 a uint8 grey (height, width) image.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from aoi.pipeline.inference.inputs import halve
 
 # The constants are set by hand, and the tests check them on simulated frames.
 # Ink absorbs a fraction of the light, so its contrast in log intensity is the same in shadow and
@@ -18,8 +21,9 @@ _LOG_INTENSITY = np.log1p(np.arange(256) / _LOG_OFFSET) / np.log1p(255 / _LOG_OF
 LOGARITHM = (_LOG_INTENSITY * 255).round().astype(np.uint8)  # a table for cv2.LUT
 _MAX_STROKE_WIDTH = 9  # px
 _NOISE_DEPTH, _INK_DEPTH = 13, 38  # black-hat responses that count as no ink, and as certain ink
-_DEPTH_TO_INK = np.interp(np.arange(256), [_NOISE_DEPTH, _INK_DEPTH], [0, 255]).astype(np.uint8)
-_HORIZONTAL, _VERTICAL = (
+_INK_GAIN = 255 / (_INK_DEPTH - _NOISE_DEPTH)
+_INK_OFFSET = -_NOISE_DEPTH * _INK_GAIN - 0.45  # rounds down
+_ACROSS, _DOWN = (
     np.ones((1, _MAX_STROKE_WIDTH), np.uint8),
     np.ones((_MAX_STROKE_WIDTH, 1), np.uint8),
 )
@@ -47,7 +51,7 @@ class Code:
     @property
     def axes(self) -> np.ndarray:
         """The (2, 2) unit vectors along the text and down it, one in each row."""
-        cos, sin = np.cos(self.angle), np.sin(self.angle)
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
         return np.array([[cos, sin], [-sin, cos]])
 
     @property
@@ -78,9 +82,11 @@ def centre_of(grey: np.ndarray, size: tuple[float, float]) -> np.ndarray:
 
 def plateau_centre(cells: np.ndarray, size: tuple[float, float]) -> np.ndarray:
     """Return the centre (x, y) in px of the highest plateau in the `density` of that `size`."""
-    y, x = np.nonzero(cells >= _PLATEAU * cells.max())
-    near = np.hypot(*(np.array([x, y]).T - cv2.minMaxLoc(cells)[3]).T) < size[1] / STRIDE / 2
-    return (np.array([x[near].mean(), y[near].mean()]) + 0.5) * STRIDE
+    _, highest, _, peak = cv2.minMaxLoc(cells)
+    near = np.zeros(cells.shape, np.uint8)
+    cv2.circle(near, peak, int(size[1] / STRIDE / 2), 1, -1)
+    plateau = cv2.moments(near & (cells >= _PLATEAU * highest), binaryImage=True)
+    return (np.array([plateau["m10"], plateau["m01"]]) / plateau["m00"] + 0.5) * STRIDE
 
 
 def locate(grey: np.ndarray) -> Code | None:
@@ -117,19 +123,14 @@ def locate(grey: np.ndarray) -> Code | None:
 def stroke_responses(grey: np.ndarray) -> list[np.ndarray]:
     """Apply a horizontal and a vertical black-hat filter to the log intensity."""
     log_intensity = cv2.LUT(grey, LOGARITHM)
-    return [
-        cv2.LUT(cv2.morphologyEx(log_intensity, cv2.MORPH_BLACKHAT, line), _DEPTH_TO_INK)
-        for line in (_HORIZONTAL, _VERTICAL)
-    ]
+    depths = (cv2.morphologyEx(log_intensity, cv2.MORPH_BLACKHAT, k) for k in (_ACROSS, _DOWN))
+    return [cv2.addWeighted(depth, _INK_GAIN, depth, 0, _INK_OFFSET) for depth in depths]
 
 
 def density_of(strokes: list[np.ndarray], size: tuple[float, float]) -> np.ndarray:
     """Return `density`, from the `stroke_responses`."""
-    shrink = {"fx": 1 / STRIDE, "fy": 1 / STRIDE, "interpolation": cv2.INTER_AREA}
     # Both directions must meet within about a character, not merely within the patch.
-    both = np.minimum(
-        *(cv2.blur(cv2.resize(response, None, **shrink), (3, 3)) for response in strokes)
-    )
+    both = cv2.min(*(cv2.blur(halve(halve(response)), (3, 3)) for response in strokes))
     window = [2 * round(side / STRIDE / 2 - 0.5) + 1 for side in size]
     return cv2.boxFilter(both, cv2.CV_32F, window, borderType=cv2.BORDER_CONSTANT)
 

@@ -1,5 +1,6 @@
 """Runs the reader's network on a window of a frame, and puts what it finds into rows."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -113,14 +114,19 @@ class Glyphs:
 
     def outline(self, rows: list[list[int]]) -> Code:
         """The rectangle of the frame around these rows, turned as they run."""
-        own = [self.centres[row] * self.scale for row in rows]
-        x, y = np.concatenate([points - points.mean(0) for points in own]).T
-        tilt = Code(np.zeros(2), np.zeros(2), math.atan2(x @ y, x @ x))
-        level = np.concatenate(own) @ tilt.axes.T
-        low, high = level.min(0), level.max(0)
-        centre = (low + high) / 2 @ tilt.axes @ self.pose.axes + self.pose.centre
-        size = high - low + (PITCH, HEIGHT) * np.abs(self.scale)
-        return Code(centre, size, self.pose.angle + tilt.angle)
+        # Complex numbers are quicker than arrays for so few points, and turn by multiplication.
+        points = [complex(x, y) for x, y in (self.centres * self.scale).tolist()]
+        slope = 0j
+        for row in rows:
+            mean = sum(points[index] for index in row) / len(row)
+            slope += sum((points[index] - mean).real * (points[index] - mean) for index in row)
+        tilt = cmath.phase(slope)
+        level = [points[index] * cmath.rect(1, -tilt) for row in rows for index in row]
+        x, y = [point.real for point in level], [point.imag for point in level]
+        angle = self.pose.angle + tilt
+        middle = complex(min(x) + max(x), min(y) + max(y)) * cmath.rect(0.5, angle)
+        size = np.abs(self.scale) * (PITCH, HEIGHT) + (max(x) - min(x), max(y) - min(y))
+        return Code(self.pose.centre + (middle.real, middle.imag), size, angle)
 
 
 def find_glyphs(

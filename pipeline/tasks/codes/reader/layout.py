@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 from pydantic import BaseModel
 
@@ -22,6 +23,9 @@ _FEWEST_WITNESSES = 2  # good frames that must show a length or a kind, beside t
 _CLEAR_DOT = 0.65  # presence from which a mark is clear
 _SPECK = 0.34  # share of the good frames that must show a mark, for it to be no speck of dirt
 _ROOM_FOR_A_DOT = 1.2 * PITCH  # px between its neighbours' centres
+# Set on validation days of the simulated lines. Lengths are in px.
+_CLEAR_OF_NEIGHBOURS, _SPECK_ROWS = 0.75 * PITCH, 15
+_SPECK_SIGMAS, _SPECK_CONTRAST = (0.8, 2.5), 0.3  # the contrast is a share of the ink's depth
 
 
 class Mark(BaseModel):
@@ -69,6 +73,21 @@ def dot_before(glyphs: Glyphs, row: list[int], index: int) -> Dot | None:
         return None
     text = DOT_MARKS[glyphs.classes[best, DOTS].argmax()]
     return Dot(text, float(glyphs.centres[best, 0]), float(presence[best]))
+
+
+def speck_before(glyphs: Glyphs, row: list[int], index: int) -> Dot | None:
+    """Like `dot_before`, but from the ink alone, by a difference of Gaussians.
+
+    The network overlooks a colon that has lost its lower dot, or that a pattern runs through.
+    """
+    left, right = glyphs.centres[row[index - 1 : index + 1]]
+    if (across := int((right[0] - left[0]) / 2 - _CLEAR_OF_NEIGHBOURS)) < 1:
+        return None
+    fine, coarse = (cv2.GaussianBlur(glyphs.ink, (0, 0), sigma) for sigma in _SPECK_SIGMAS)
+    middle = (left + right) / 2 + np.array(glyphs.ink.shape[::-1]) / 2 - 0.5
+    gap = cv2.getRectSubPix(fine - coarse, (2 * across + 1, _SPECK_ROWS), middle.tolist())
+    contrast = float(gap.max())
+    return Dot(".", float(left[0] + right[0]) / 2, contrast) if contrast > _SPECK_CONTRAST else None
 
 
 def text_of(characters: Sequence[Character]) -> str:

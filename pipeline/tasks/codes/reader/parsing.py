@@ -9,7 +9,7 @@ import numpy as np
 from aoi.pipeline.tasks.codes.pattern import DOT_MARKS, MARKS
 from aoi.pipeline.tasks.codes.reader.glyphs import DOTS, Glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, PITCH
-from aoi.pipeline.tasks.codes.reader.layout import Layout, dot_before
+from aoi.pipeline.tasks.codes.reader.layout import Layout, dot_before, speck_before
 from aoi.pipeline.tasks.codes.reader.spelling import (
     ANY,
     KIND_NAMES,
@@ -135,9 +135,10 @@ def _read_by_layout(
         if not mark.is_required:
             text, x = (mark.text, dot.x) if dot else ("", 0)
             line.insert(mark.after, Character(text, x, may_be=DOT_MARKS, is_optional=True))
-        elif (
-            dot and dot.presence > _REQUIRED_DOT
-        ):  # a colon's upper dot may be lost or too faint to see
+            continue
+        if not dot or dot.presence <= _REQUIRED_DOT:
+            dot = speck_before(glyphs, row, mark.after)
+        if dot:  # one dot will do for a colon, since a drop may be lost
             line.insert(mark.after, Character(mark.text, dot.x, may_be=f"{mark.text}{dot.text}:"))
         else:
             misfits.append(f"{characters([layout.number_of(mark.after) - 1])} missing")

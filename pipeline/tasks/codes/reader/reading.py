@@ -10,6 +10,7 @@ from aoi.pipeline.inference.runner import Session
 from aoi.pipeline.tasks.codes.locator.lettering import region_around
 from aoi.pipeline.tasks.codes.locator.pose import StrokeMap, wrapped
 from aoi.pipeline.tasks.codes.locator.strokes import Code
+from aoi.pipeline.tasks.codes.reader.font import FontAdapter
 from aoi.pipeline.tasks.codes.reader.glyphs import find_glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import HEIGHT, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import text_of
@@ -83,6 +84,7 @@ class CodeReader:
 
     def __init__(self, network: Session, style: CodeStyle) -> None:
         self._network, self._style, self._scale = network, style, np.array(style.scale)
+        self._adapted = style.font and FontAdapter(style.font)
         self._length = sum(len(layouts[0].kinds) for layouts in style.lines)
         longest = max(np.ptp(layout.places) + PITCH for own in style.lines for layout in own)
         size = np.maximum(style.lettering.size, (longest * self._scale[0], 0))
@@ -135,7 +137,7 @@ class CodeReader:
             _FAINTEST * self._style.ink.depth,
             boosted=boosted,
         )
-        return parse(glyphs, self._style.lines)
+        return parse(self._adapted(glyphs) if self._adapted else glyphs, self._style.lines)
 
     def _share(self, parsed: Parsed) -> float:
         """Of a code's characters, how many were found, legible or not."""

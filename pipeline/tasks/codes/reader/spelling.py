@@ -26,15 +26,17 @@ _TWINS = {
     SMALL: {"I": "l", **{c.upper(): c for c in _SAME_IN_BOTH_CASES}},
     ANY: {"l": "I"},
 }
-_LOOKALIKES = {DIGIT: "BSZGD", CAPITAL: "8526"}
+_LOOKALIKES = {DIGIT: "BSZD", CAPITAL: "8526"}
+_BROKEN_DIGITS = "CG"  # what a 0 or a 6 looks like with one drop lost
 _KIND_OF = {character: kind for kind, members in _MEMBERS.items() for character in members}
 _UNDECIDED = {"0": "0O", "O": "0O", "I": "Il"}  # what each may be where digits and letters meet
 
 # Set on validation days of the simulated lines.
 _OTHER_KIND = 0.1  # prior weight of a character of a kind that the place has never had
 _LOOKALIKE = 0.03  # and of one that many fonts print much like a character of that kind
-_LEGIBLE = 0.4  # probability of the best character
-_NO_CHARACTER = 0.45  # the most probability that it is none
+_BROKEN_DIGIT = 0.003  # and of a letter that is most likely a digit with a drop lost
+_LEGIBLE = 0.4  # probability of the best character, given that it is one
+_NO_CHARACTER = 0.6  # the most probability that it is none
 _SOUND = 0.25  # probability that it is not damaged
 
 
@@ -57,13 +59,14 @@ def kind_of(character: str) -> str:
 def spell(glyphs: Glyphs, row: list[int], kinds: str) -> list[Character]:
     """The most probable character for each of `row`, where `kinds` has a kind for each."""
     weights = (glyphs.classes[row, None] @ _weights(kinds))[:, 0]
-    best, sure = weights.argmax(1).tolist(), (weights.max(1) / weights.sum(1)).tolist()
-    characters = []
-    junks = (weights[:, NO_CHARACTER] / weights.sum(1)).tolist()
+    weights /= weights.sum(1, keepdims=True)
+    characters, junks = [], weights[:, NO_CHARACTER].tolist()
+    weights[:, NO_CHARACTER] = 0
+    best, sure = weights.argmax(1).tolist(), weights.max(1).tolist()
     columns = zip(best, sure, junks, glyphs.sound[row].tolist(), glyphs.centres[row, 0].tolist())
     for place, (index, probability, junk, sound, x) in enumerate(columns):
-        text = _SPELLINGS[index] if probability > _LEGIBLE else ILLEGIBLE
-        is_legible = text != ILLEGIBLE and junk < _NO_CHARACTER and sound > _SOUND
+        is_known = junk < _NO_CHARACTER and probability > _LEGIBLE * (1 - junk)
+        text, is_legible = _SPELLINGS[index] if is_known else ILLEGIBLE, is_known and sound > _SOUND
         near = kinds[max(place - 1, 0) : place + 2]
         is_mixed = ANY in near or (DIGIT in near and CAPITAL in near and text != "I")
         may_be = _UNDECIDED.get(text, "") if is_mixed else ""
@@ -84,4 +87,6 @@ def _weights(kinds: str) -> np.ndarray:
 
 
 def _prior(character: str, kind: str) -> float:
+    if kind == DIGIT and character in _BROKEN_DIGITS:
+        return _BROKEN_DIGIT
     return _LOOKALIKE if character in _LOOKALIKES.get(kind, "") else _OTHER_KIND

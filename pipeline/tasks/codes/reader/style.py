@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering
 from aoi.pipeline.tasks.codes.locator.pose import wrapped
 from aoi.pipeline.tasks.codes.locator.strokes import Code
+from aoi.pipeline.tasks.codes.reader.font import LineFont, learn_font
 from aoi.pipeline.tasks.codes.reader.layout import Layout, learn_layouts
 from aoi.pipeline.tasks.codes.reader.print_quality import Ink, measure_ink
 from aoi.pipeline.tasks.codes.reader.survey import survey
@@ -35,6 +36,7 @@ class CodeStyle(BaseModel):
     reach: float  # how far from there it is looked for
     lines: list[list[Layout]]  # for each line, the layouts that it can have
     ink: Ink
+    font: LineFont | None = None
 
     @property
     def turns_freely(self) -> bool:
@@ -74,6 +76,7 @@ def learn_style(frames: Sequence[np.ndarray], ink: str = "auto") -> CodeStyle | 
     home = np.median([code.centre for code in codes], 0)
     wander = _nearly_all([float(np.linalg.norm(code.centre - home)) for code in codes])
     width, height = np.median([code.size for code in codes], 0).round(1).tolist()
+    layouts = [learn_layouts([(s.glyphs, s.rows[n]) for s in whole]) for n in range(lines)]
     return CodeStyle(
         lettering=replace(lettering, size=(width, height)),
         scale=whole[0].glyphs.scale.tolist(),
@@ -81,7 +84,16 @@ def learn_style(frames: Sequence[np.ndarray], ink: str = "auto") -> CodeStyle | 
         tilt=np.pi if 2 * tilt > _FREE_SPREAD else tilt + _FURTHER_TILT,
         home=home.tolist(),
         reach=max(_LEAST_REACH * max(width, height), _FURTHER_REACH * wander),
-        lines=[learn_layouts([(s.glyphs, s.rows[n]) for s in whole]) for n in range(lines)],
+        lines=layouts,
+        font=learn_font(
+            [
+                (sighting.glyphs, row, layout.kinds)
+                for sighting in whole
+                for row, own in zip(sighting.rows, layouts)
+                for layout in own
+                if len(layout.kinds) == len(row)
+            ]
+        ),
         ink=Ink(*np.median([measure_ink(s.glyphs, s.rows) for s in whole], 0).tolist()),
     )
 

@@ -24,8 +24,8 @@ def faults_of(reading: Reading, expected: Sequence[Text]) -> list[str]:
         return list(reading.objections)
     if not expected:
         return parsed.misfits + parsed.illegible
-    text = min(expected, key=lambda each: len(_differences(parsed, each)))
-    differences = _differences(parsed, text)
+    compared = ((_differences(parsed, text), text) for text in expected)
+    differences, text = min(compared, key=lambda pair: len(pair[0]))
     says_no_length = any(ANY_RUN in line for line in text)
     misfits = parsed.misfits if differences or says_no_length else []
     return misfits + differences + parsed.illegible

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.difference import square
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 
 Rng = np.random.Generator
@@ -36,13 +37,9 @@ class Method(NamedTuple):
     weight: int
 
 
-def _square(side: int) -> np.ndarray:
-    return np.ones((side, side), np.uint8)
-
-
 def ground_of(grey: np.ndarray, unit: int) -> np.ndarray:
     """Estimate the background without its print, by a morphological closing."""
-    return cv2.morphologyEx(grey, cv2.MORPH_CLOSE, _square(8 * unit + 1))
+    return cv2.morphologyEx(grey, cv2.MORPH_CLOSE, square(8 * unit + 1))
 
 
 def _ghost(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
@@ -58,7 +55,7 @@ def _ghost(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
 def _erase(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
     """Remove the print, by a large dilation or by a closing with noise added."""
     if rng.random() < _PLAIN_DILATION_PROBABILITY:
-        return cv2.dilate(grey, _square(int(rng.integers(7, 11)) * unit))
+        return cv2.dilate(grey, square(int(rng.integers(7, 11)) * unit))
     # A closing leaves the background too bright and too smooth, so darken it and add noise.
     background = ground_of(grey, unit).astype(np.float32)
     darkening = float(np.median(1 - grey / np.maximum(background, 1)))
@@ -81,8 +78,8 @@ def _merge_strokes(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
 def _fade(grey: np.ndarray, unit: int, rng: Rng) -> np.ndarray:
     """Fade the print in patches, which sets it apart from ink that is evenly a little thin."""
     cells = [side // (4 * unit) + 1 for side in grey.shape]
-    patches = (rng.random(cells) > rng.uniform(0.1, 0.5)).astype(np.float32)
-    remaining = cv2.resize(patches, grey.shape[::-1]) * np.float32(rng.uniform(0.25, 0.65))
+    patches = (rng.random(cells) > rng.uniform(0.1, 0.4)).astype(np.float32)
+    remaining = cv2.resize(patches, grey.shape[::-1]) * np.float32(rng.uniform(0.35, 0.72))
     return apply(_erase(grey, unit, rng), grey, remaining)
 
 
@@ -135,7 +132,7 @@ METHODS = {
     "blurred": Method(_thin_strokes, _whole_area, 1),
     "stuck-together": Method(_merge_strokes, _broad_area, 1),
     "partly-missing": Method(_erase, _partial_area, 8),
-    "faded": Method(_fade, _whole_area, 2),
+    "faded": Method(_fade, _whole_area, 3),
     "smeared": Method(_smear, _broad_area, 3),
 }
 

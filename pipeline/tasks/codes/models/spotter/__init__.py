@@ -15,8 +15,8 @@ from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 # Set on the simulated bottle line.
 PRESETS = {
     "quick": TrainConfig(steps=400, batch_size=24, learning_rate=0.008, width=12),
-    "default": TrainConfig(steps=5000, batch_size=32, learning_rate=0.005, width=12),
-    "transfer": TrainConfig(steps=1400, batch_size=32, learning_rate=0.002, width=12),
+    "default": TrainConfig(steps=5000, batch_size=32, learning_rate=0.005, width=12, int8=True),
+    "transfer": TrainConfig(steps=1400, batch_size=32, learning_rate=0.002, width=12, int8=True),
 }
 _STEPS_FOR_FEW = 800  # longer training would learn so few frames by heart
 
@@ -42,8 +42,7 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
         clock_tolerance=params.clock_tolerance,
     )
     settings = asdict(style.lettering) | {READER: reader.model_dump(mode="json")}
-    trained = train_network(context, Spotter, config, settings)
-    return replace(trained, graphs=trained.graphs | {READER: SHIPPED.read_bytes()})
+    return train_network(context, Spotter, config, settings, {READER: SHIPPED.read_bytes()})
 
 
 MODEL = Model(train, SpotterRunner)
