@@ -53,7 +53,7 @@ def main() -> None:
     args = parser.parse_args()
     dataset = Dataset.named("deeppcb", args.project)
     tiles = tables.records(dataset.read(tables.TILES), TileRow)
-    store = TileStore().index(dataset.derived / "tiles", tiles)
+    store = TileStore(dataset.raw).index(dataset.derived / "tiles", tiles)
     samples = [*map(Sample.of_trainset, tables.records(dataset.read(tables.TRAINSET), TrainsetRow))]
     images, boxes = dataset.read(tables.IMAGES), dataset.read(tables.BOXES)
     images = images[images["image"].isin([sample.image for sample in in_split(samples, "train")])]

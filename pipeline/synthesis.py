@@ -8,9 +8,9 @@ from typing import Protocol, TypeVar
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.params import DatasetParams, TileEncoding
 from aoi.pipeline.prefetch import prefetch_map
-from aoi.pipeline.rows import SyntheticRow, TileBox
+from aoi.pipeline.rows import Rectangle, StoredPixels, SyntheticRow, TileBox
 from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.shards import PairWriter, ShardWriter, TileStore
+from aoi.pipeline.scans.shards import PairWriter, ShardWriter, TileStore, encode_patched
 from aoi.pipeline.scans.windows import Planes
 from aoi.pipeline.workers import progress
 
@@ -25,6 +25,7 @@ class SyntheticSample:
     method: str
     boxes: Sequence[TileBox]
     planes: Planes
+    changed: Rectangle | None = None  # if given, the rest is as in the source's only tile
 
 
 class Synthesizer(Protocol[Params]):
@@ -54,7 +55,7 @@ def store_samples(
     """Write the pixels to shards in `folder`, and return the rows of the `synthetic` table."""
     with ShardWriter(folder) as scans, ShardWriter(folder) as templates:
         writer = PairWriter(scans, templates, encoding)
-        stored = [(s.source, s.method, s.boxes, writer.add(s.planes)) for s in samples]
+        stored = [(s.source, s.method, s.boxes, _store(s, writer)) for s in samples]
         scan_shard, template_shard = scans.publish("scans"), templates.publish("templates")
     return [
         {
@@ -70,6 +71,13 @@ def store_samples(
         }
         for number, (source, method, boxes, pixels) in enumerate(stored)
     ]
+
+
+def _store(sample: SyntheticSample, writer: PairWriter) -> StoredPixels:
+    if sample.changed is None:
+        return writer.add(sample.planes)
+    (pixels,), (base,) = sample.planes, sample.source.window.parts
+    return writer.add_encoded(encode_patched(pixels, base["scan"], sample.changed))
 
 
 def _no_samples(

@@ -59,7 +59,9 @@ def run(dataset: Dataset) -> None:
         model=dataset.model,
         tiles=tiles,
         alignments=alignments,
-        store=TileStore().index(dataset.derived / "tiles", tables.records(tiles, TileRow)),
+        store=TileStore(dataset.raw).index(
+            dataset.derived / "tiles", tables.records(tiles, TileRow)
+        ),
         raw=dataset.raw,
         commit=git.head(dataset.root),
         cores=dataset.cores,

@@ -17,6 +17,7 @@ def run(dataset: Dataset) -> None:
     (predictions, inspections), fresh = predict_images(
         scans,
         dataset.read(tables.TILES),
+        raw=dataset.raw,
         shards=dataset.derived / "tiles",
         model=dataset.model,
         earlier=earlier,

@@ -15,7 +15,7 @@ def run(dataset: Dataset) -> None:
     """Make further samples from the training tiles, in the way that the task has."""
     trainset = tables.records(dataset.read(tables.TRAINSET), TrainsetRow)
     tiles = tables.records(dataset.read(tables.TILES), TileRow)
-    store = TileStore().index(dataset.derived / "tiles", tiles)
+    store = TileStore(dataset.raw).index(dataset.derived / "tiles", tiles)
     real = [Sample.of_trainset(row) for row in trainset]
     samples = dataset.task.synthesis(real, store, dataset.params, dataset.cores)
     with files.atomic(dataset.derived / "synthetic") as folder:

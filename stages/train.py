@@ -27,7 +27,7 @@ def run(dataset: Dataset) -> None:
     synthetic = tables.records(dataset.read(tables.SYNTHETIC), SyntheticRow)
     samples = [*map(Sample.of_trainset, real), *map(Sample.of_synthetic, synthetic)]
     store = (
-        TileStore()
+        TileStore(dataset.raw)
         .index(dataset.derived / "tiles", tiles)
         .index(dataset.derived / "synthetic", synthetic)
     )

@@ -130,7 +130,9 @@ def context_of(project):
     """What the project's model was trained on."""
     derived, model = project.root / "data/derived/line", project.root / "models/line"
     synthetic = tables.records(project.table("synthetic"), SyntheticRow)
-    store = TileStore().index(derived / "tiles", tables.records(project.table("tiles"), TileRow))
+    store = TileStore(project.raw).index(
+        derived / "tiles", tables.records(project.table("tiles"), TileRow)
+    )
     store.index(derived / "synthetic", synthetic)
     real = map(Sample.of_trainset, tables.records(project.table("trainset"), TrainsetRow))
     samples = in_split([*real, *map(Sample.of_synthetic, synthetic)], "train")

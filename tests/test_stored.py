@@ -67,7 +67,9 @@ def test_tiles_and_their_warp():
         tables.records(tables.read(STORED / f"tables/{n}.parquet", SCHEMAS[n]), dict)[0]
         for n in ("tiles", "alignments")
     )
-    scan, template = TileStore().index(STORED / "tables", [tile]).read_window(Window.of_tile(tile))
+    scan, template = (
+        TileStore(STORED).index(STORED / "tables", [tile]).read_window(Window.of_tile(tile))
+    )
     assert scan.shape == (tile["height"], tile["width"]) and 0.9 < (scan == template).mean() < 1
     assert Warp.from_bytes(fit["warp"]).angle == pytest.approx(fit["angle"])
 

@@ -32,6 +32,7 @@ class Predicted(NamedTuple):
 class _Job:
     model: Path
     behaviour: str
+    raw: Path
     shards: Path
     tiles: list[TileRow]
     warp: bytes
@@ -43,6 +44,7 @@ def predict_images(
     scans: pd.DataFrame,
     tiles: pd.DataFrame,
     *,
+    raw: Path,
     shards: Path,
     model: Path,
     earlier: Predicted | None,
@@ -75,10 +77,10 @@ def predict_images(
     }
     todo = scans[[keys[image] not in known for image in scans["image"]]]
     tiles_of = tables.by_image(tiles[tiles["image"].isin(todo["image"])], TileRow)
-    model, shards = model.absolute(), shards.absolute()
+    model, raw, shards = model.absolute(), raw.absolute(), shards.absolute()
     jobs = {
         keys[image]: _Job(
-            model, behaviour, shards, tiles_of[image], warp, (width, height), expected[image]
+            model, behaviour, raw, shards, tiles_of[image], warp, (width, height), expected[image]
         )
         for image, warp, width, height in todo[["image", "warp", "width", "height"]].to_numpy()
     }
@@ -113,7 +115,10 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
 
 
 def _predict(job: _Job) -> Inspection:
-    detector, store = _load(job.model, job.behaviour), TileStore().index(job.shards, job.tiles)
+    detector, store = (
+        _load(job.model, job.behaviour),
+        TileStore(job.raw).index(job.shards, job.tiles),
+    )
     views = detector.rule.stored_views([Window.of_tile(tile) for tile in job.tiles], store)
     return detector.inspect(PreparedImage(views, Warp.from_bytes(job.warp), job.size), job.expected)
 

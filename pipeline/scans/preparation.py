@@ -11,7 +11,7 @@ import numpy as np
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import TileParams
-from aoi.pipeline.rows import AlignmentNotes, TileNotes
+from aoi.pipeline.rows import AlignmentNotes, StoredPixels, TileNotes
 from aoi.pipeline.scans.raster import ImageSource, thumbnail_of
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import PreparedImage
@@ -74,6 +74,14 @@ def store_tiles(
 
     `grey` is the same image at any size, from which the audit's measures are taken.
     """
+    stored = [shards.add([pixels[y:bottom, x:right]]) for x, y, right, bottom in grid.tolist()]
+    return describe_tiles(stored, grid, warp, grey)
+
+
+def describe_tiles(
+    stored: Sequence[StoredPixels], grid: np.ndarray, warp: Warp, grey: np.ndarray
+) -> StoredImage:
+    """As `store_tiles`, for tiles that are `stored` already."""
     tiles: list[TileNotes] = [
         {
             "x": x,
@@ -83,9 +91,9 @@ def store_tiles(
             "quality": None,
             "uncovered": 0,
             "differing": None,
-            **shards.add([pixels[y:bottom, x:right]]),
+            **own,
         }
-        for x, y, right, bottom in grid.tolist()
+        for own, (x, y, right, bottom) in zip(stored, grid.tolist())
     ]
     brightness, contrast = (value.item() for value in cv2.meanStdDev(grey))
     alignment = AlignmentNotes(

@@ -1,8 +1,13 @@
-"""Shards: Arrow files that hold many tiles, each compressed alone so that any one reads fast."""
+"""Shards: Arrow files that hold many tiles, each compressed alone so that any one reads fast.
+
+A tile may instead refer to pixels that are stored already: to a window of a raw image, or to
+another tile, with a patch over it.
+"""
 
 import struct
 import uuid
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +16,15 @@ import pyarrow as pa
 from aoi.pipeline import cache, files
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import TileEncoding
-from aoi.pipeline.rows import StoredPixels, StoredTile
+from aoi.pipeline.rows import Rectangle, StoredPixels, StoredTile
 from aoi.pipeline.scans.lossy import decode_jpeg, encode_jpeg
+from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.scans.spool import Spool
 from aoi.pipeline.scans.windows import Planes, Window
 
 _HEAD = struct.Struct("<HHB")  # height, width, kind
-_GREY, _BILEVEL, _COLOUR, _JPEG = range(4)
+_SOURCE = struct.Struct("<32sII")  # the hash of the file or the tile that is referred to, x and y
+_GREY, _BILEVEL, _COLOUR, _JPEG, _IN_RAW_FILE, _PATCHED = range(6)
 _CODEC = pa.Codec("zstd", 1)
 _BATCH = 64
 _MASK_GREY = 128
@@ -31,6 +39,19 @@ def encode_tile(pixels: np.ndarray, encoding: TileEncoding) -> bytes:
     body = np.packbits(pixels, axis=1) if bilevel else np.ascontiguousarray(pixels)
     kind = _BILEVEL if bilevel else _COLOUR if pixels.ndim == 3 else _GREY
     return _HEAD.pack(*pixels.shape[:2], kind) + _CODEC.compress(body.data, asbytes=True)
+
+
+def refer_to_raw(path: Path, window: Rectangle) -> bytes:
+    """A tile that is a `window` of a raw image, in grey."""
+    source = _SOURCE.pack(files.hash_file(path).encode(), window["x"], window["y"])
+    return _HEAD.pack(window["height"], window["width"], _IN_RAW_FILE) + source
+
+
+def encode_patched(pixels: np.ndarray, base: str, changed: Rectangle) -> bytes:
+    """A tile that differs from the stored one with the hash `base` only within `changed`."""
+    x, y = changed["x"], changed["y"]
+    patch = encode_tile(pixels[y : y + changed["height"], x : x + changed["width"]], "exact")
+    return _HEAD.pack(*pixels.shape[:2], _PATCHED) + _SOURCE.pack(base.encode(), x, y) + patch
 
 
 def decode_tile(data: bytes) -> np.ndarray:
@@ -58,9 +79,8 @@ class ShardWriter:
         self._pending: list[bytes] = []
         self.rows = 0
 
-    def add(self, pixels: np.ndarray, encoding: TileEncoding) -> str:
-        """Store a tile, and return the hash by which tables name its pixels."""
-        data = encode_tile(pixels, encoding)
+    def add(self, data: bytes) -> str:
+        """Store an encoded tile, and return the hash by which tables name its pixels."""
         self._pending.append(data)
         self.rows += 1
         if len(self._pending) == _BATCH:
@@ -109,6 +129,12 @@ def _read_encoded(path: Path, row: int, expected_hash: str) -> bytes:
     return data
 
 
+def _read_raw(path: Path, expected_hash: str, *window: int) -> np.ndarray:
+    if not path.is_file() or files.hash_file(path) != expected_hash:
+        raise InputError(f"{path} has changed or gone since it was tiled; run `dvc repro`")
+    return read_raster(path).window(*window)
+
+
 def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
     """Where the window's parts are masked, put the template's pixels, or else a flat grey."""
     for part in window.parts:
@@ -119,10 +145,15 @@ def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
 
 
 class TileStore:
-    """Finds pixels by their hash, so that tables need not say in which shard they lie."""
+    """Finds pixels by their hash, so that tables need not say in which shard they lie.
 
-    def __init__(self) -> None:
+    `raw` is the dataset's raw folder, to which tiles may refer.
+    """
+
+    def __init__(self, raw: Path) -> None:
+        self._raw, self._decoded = raw, Spool()
         self._places: dict[str, tuple[Path, str, int]] = {}
+        self._images: dict[str, object] = {}
         self._kept: dict[str, bytes] = {}
         self._room = _KEPT_BYTES
 
@@ -130,6 +161,7 @@ class TileStore:
         """Learn the tiles of rows from the `tiles` or `synthetic` table."""
         for row in rows:
             self._places[row["scan"]] = folder, row["scan_shard"], row["row"]
+            self._images[row["scan"]] = row.get("image")
             if row["template"] and row["template_shard"]:
                 self._places[row["template"]] = folder, row["template_shard"], row["row"]
         return self
@@ -143,7 +175,18 @@ class TileStore:
         if pixel_hash not in self._kept and len(data) < self._room:
             self._kept[pixel_hash] = data
             self._room -= len(data)
-        return decode_tile(data)
+        height, width, kind = _HEAD.unpack_from(data)
+        if kind not in (_IN_RAW_FILE, _PATCHED):
+            return decode_tile(data)
+        source, x, y = _SOURCE.unpack_from(data, _HEAD.size)
+        if kind == _IN_RAW_FILE:
+            path = self._raw / str(self._images[pixel_hash])
+            read = partial(_read_raw, path, source.decode(), x, y, width, height)
+            return self._decoded.get(pixel_hash, read)
+        pixels = self.read(source.decode()).copy()
+        patch = decode_tile(data[_HEAD.size + _SOURCE.size :])
+        pixels[y : y + patch.shape[0], x : x + patch.shape[1]] = patch
+        return pixels
 
     def read_window(self, window: Window) -> list[np.ndarray]:
         """The image within `window`, followed by its template if it has one."""
@@ -182,6 +225,10 @@ class PairWriter:
 
     def add(self, planes: Planes) -> StoredPixels:
         """Store a tile, and return the columns by which a table finds it."""
+        return self.add_encoded(*map(encode_tile, planes, self._encodings))
+
+    def add_encoded(self, *planes: bytes) -> StoredPixels:
+        """As `add`, for a tile that is encoded already."""
         row = self._writers[0].rows
-        scan, *template = map(ShardWriter.add, self._writers, planes, self._encodings)
+        scan, *template = map(ShardWriter.add, self._writers, planes)
         return StoredPixels(scan=scan, template=template[0] if template else None, row=row)

@@ -163,7 +163,7 @@ def test_training_sees_none_of_a_region_but_the_labelled_parts_in_it(tmp_path):
         rows, tmp_path / "raw", tmp_path, settings, COMPONENTS, code="", workers=Workers(1)
     )
     tiles = tables.from_rows(made.tiles, tables.TILES)
-    store = TileStore().index(tmp_path, tables.records(tiles, TileRow))
+    store = TileStore(tmp_path).index(tmp_path, tables.records(tiles, TileRow))
 
     def seen(labels):
         inputs = images, tiles, pd.DataFrame(made.alignments), labels, folder.done.boxes, splits

@@ -33,7 +33,7 @@ def report(folder, results, facts=None):
         facts,
         None,
         *empty,
-        TileStore(),
+        TileStore(folder),
         folder / "raw",
         "c0ffee" * 7,
         1,
@@ -108,7 +108,10 @@ def test_a_picture_is_turned_as_the_raw_image_is(tmp_path, rng, turns):
         [[0, -1, height - 1], [1, 0, 0]],
     ][turns]
     rows = stored(tmp_path, template)
-    tiles, store = [Window.of_stored(row) for row in rows], TileStore().index(tmp_path, rows)
+    tiles, store = (
+        [Window.of_stored(row) for row in rows],
+        TileStore(tmp_path).index(tmp_path, rows),
+    )
     box, warp = np.array([100, 60, 205, 110]), Warp.rigid((width, height), np.array(affine, float))
     png = pictures.error_picture(box, (0, 0, 255), tiles, warp, store)
     panel = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)[:, :168]

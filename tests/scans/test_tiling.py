@@ -6,10 +6,17 @@ from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.samples import Sample, boxes_within
-from aoi.pipeline.scans.shards import ShardWriter, TileStore
+from aoi.pipeline.scans.shards import (
+    ShardWriter,
+    TileStore,
+    encode_patched,
+    encode_tile,
+    refer_to_raw,
+)
 from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.selection import labelled_windows
+from tests.helpers import put
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -27,7 +34,7 @@ def stored(folder, picture, bilevel=False):
     rows = []
     with ShardWriter(folder) as writer:
         for row, (x1, y1, x2, y2) in enumerate(tile_grid(picture.shape[::-1], 128, 32).tolist()):
-            name = writer.add(picture[y1:y2, x1:x2], "bilevel" if bilevel else "exact")
+            name = writer.add(encode_tile(picture[y1:y2, x1:x2], "bilevel" if bilevel else "exact"))
             place = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "row": row}
             rows.append(place | {"scan": name, "template": name})
         shard = writer.publish("key")
@@ -41,7 +48,7 @@ def test_every_box_that_fits_is_whole_in_some_view_with_the_right_pixels(tmp_pat
     tiles = stored(tmp_path, picture, bilevel)
     corners = boxes.around(rng.uniform(70, 830, (60, 2)), rng.uniform(5, 126, (60, 2)))
     labels = [dict(zip(boxes.XYXY, box), label=str(n)) for n, box in enumerate(corners)]
-    store, whole, area = TileStore().index(tmp_path, tiles), set(), 0
+    store, whole, area = TileStore(tmp_path).index(tmp_path, tiles), set(), 0
     for (view, on_grid), shown in labelled_windows(tiles, labels, Warp.rigid((1001, 900))):
         x, y = view.x, view.y
         np.testing.assert_array_equal(store.read_window(view)[0], picture[y : y + 128, x : x + 128])
@@ -60,7 +67,25 @@ def test_a_damaged_shard_is_never_read_as_pixels(tmp_path, rng):
     data[5000] ^= 1
     path.write_bytes(data)
     with pytest.raises(InputError, match="damaged"):
-        TileStore().index(tmp_path, [tile]).read(tile["scan"])
+        TileStore(tmp_path).index(tmp_path, [tile]).read(tile["scan"])
+
+
+def test_a_tile_may_refer_to_a_raw_file_and_a_patched_one_to_that_tile(tmp_path, rng):
+    picture, edited = rng.integers(0, 256, (60, 90), np.uint8), np.zeros((30, 40), np.uint8)
+    edited[:], edited[4:9, 7:10] = picture[20:50, 10:50], 0
+    path = put(tmp_path, "raw/a.png", picture)
+    with ShardWriter(tmp_path) as writer:
+        real = writer.add(refer_to_raw(path, {"x": 10, "y": 20, "width": 40, "height": 30}))
+        made = writer.add(encode_patched(edited, real, {"x": 7, "y": 4, "width": 3, "height": 5}))
+        shared = {"scan_shard": writer.publish("key"), "template": None}
+    rows = [{"scan": real, "row": 0, "image": "a.png"} | shared, {"scan": made, "row": 1} | shared]
+    store = TileStore(path.parent).index(tmp_path, rows)
+    for _ in range(3):  # decoded, kept, and read back
+        np.testing.assert_array_equal(store.read(made), edited)
+        np.testing.assert_array_equal(store.read(real), picture[20:50, 10:50])
+    put(tmp_path, "raw/a.png", ~picture)
+    with pytest.raises(InputError, match=r"a\.png has changed"):
+        TileStore(path.parent).index(tmp_path, rows).read(real)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -46,6 +46,13 @@ def test_a_threshold_that_synthetic_frames_share_in_is_not_called_labelled(bottl
     assert metrics["threshold_rests_on"]["real"] == 9 < metrics["threshold_rests_on"]["synthetic"]
 
 
+def test_all_that_is_derived_takes_less_room_than_the_raw_frames(bottling):
+    def size_of(folder):
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+    assert size_of(bottling.root / "data/derived") < size_of(bottling.raw)
+
+
 def test_the_rates_are_the_papers(bottling):
     frames = (
         bottling.table("inspections")

@@ -254,7 +254,7 @@ def test_a_refused_scan_does_not_cost_the_others_their_template(layout, tmp_path
         [*rows.values()], tmp_path / "raw", shards, ScanTiling(), DEFECTS, **options
     )
     assert [finding.image for finding in tiled.findings] == ["a.png"]
-    store = TileStore().index(shards, tiled.tiles)
+    store = TileStore(tmp_path).index(shards, tiled.tiles)
     scan, template = store.read_window(Window.of_tile(tiled.tiles[0]))
     assert np.array_equal(template, board) and np.array_equal(scan, board)
 

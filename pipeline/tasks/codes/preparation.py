@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.preparation import Preparation, StoredImage, store_tiles
+from aoi.pipeline.rows import Rectangle
+from aoi.pipeline.scans.preparation import Preparation, StoredImage, describe_tiles
 from aoi.pipeline.scans.raster import ImageSource, read_raster
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import PreparedImage, View
@@ -41,7 +42,7 @@ def read_region(image: ImageSource, params: RegionParams) -> Region:
 
 
 class FramePreparation(Preparation[RegionParams]):
-    """The region is stored as the frame's only tile."""
+    """The region is the frame's only tile. It refers to the file, as a copy would be larger."""
 
     images_per_shard = 64
 
@@ -54,8 +55,13 @@ class FramePreparation(Preparation[RegionParams]):
     def store(
         self, image: Path, template: Path | None, params: RegionParams, shards: "PairWriter"
     ) -> StoredImage:
-        pixels, warp, _ = read_region(image, params)
-        return store_tiles(pixels, np.array([[0, 0, *warp.size]]), warp, pixels, shards)
+        from aoi.pipeline.scans.shards import refer_to_raw
+
+        pixels, warp, size = read_region(image, params)
+        x, y, width, height = params.roi or (0, 0, *size)
+        tile = refer_to_raw(image, Rectangle(x=x, y=y, width=width, height=height))
+        grid = np.array([[0, 0, width, height]])
+        return describe_tiles([shards.add_encoded(tile)], grid, warp, pixels)
 
 
 PLUGIN = FramePreparation()

@@ -74,7 +74,9 @@ class Current:
             alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))
             tiles = self.dataset.read(tables.TILES)
             tiles = tiles[tables.is_in(tiles["image"], alignments["image"])]
-        store = TileStore().index(self.dataset.derived / "tiles", tables.records(tiles, TileRow))
+        store = TileStore(self.dataset.raw).index(
+            self.dataset.derived / "tiles", tables.records(tiles, TileRow)
+        )
         known = set(alignments["image"])
         task, workers = self.dataset.task, self.dataset.workers("tile")
         refused = {finding.file for finding in self.findings if finding.severity == "error"}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aoi.pipeline.rows import Rectangle
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
@@ -110,13 +111,13 @@ def synthesize_split(
         for index in rng.integers(len(good), size=20 * _TRIES).tolist():
             if code := code_in(index):
                 frame = store.read_window(good[index].window)[0]
-                if (
-                    edited := damage(frame, code, look.lettering, method, is_decoy, rng)
-                ) is not None:
-                    if is_decoy:
-                        return SyntheticSample(good[index], DECOY + method, [], [edited])
+                edited = damage(frame, code, look.lettering, method, is_decoy, rng)
+                if edited is not None:
+                    x, y, width, height = cv2.boundingRect(cv2.absdiff(edited, frame))
+                    changed = Rectangle(x=x, y=y, width=max(width, 1), height=max(height, 1))
                     whole = painted(DEFECTIVE, (0, 0, *frame.shape[::-1]))
-                    return SyntheticSample(good[index], method, [whole], [edited])
+                    name, boxes = (DECOY + method, []) if is_decoy else (method, [whole])
+                    return SyntheticSample(good[index], name, boxes, [edited], changed)
         return None
 
     if not any(map(code_in, range(len(good)))):

@@ -1,0 +1,44 @@
+"""Keeps decoded pixels that are asked for again and again in a temporary file."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+
+_MOST_BYTES = 1_000_000_000
+
+
+class Spool:
+    """Pixels by key. They are kept from their second use on, since most are used only once."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self._places: dict[str, tuple[int, tuple[int, ...]]] = {}  # offset and shape
+        self._files: dict[int, IO[bytes]] = {}  # by process, since forked ones share a position
+
+    def get(self, key: str, decode: Callable[[], np.ndarray]) -> np.ndarray:
+        """The uint8 pixels of `key`, from `decode` unless they are kept."""
+        if key not in self._used:
+            self._used.add(key)
+            return decode()
+        file = self._own_file()
+        if key in self._places:
+            offset, shape = self._places[key]
+            file.seek(offset)
+            return np.frombuffer(file.read(int(np.prod(shape))), np.uint8).reshape(shape)
+        pixels, end = decode(), file.seek(0, os.SEEK_END)
+        if end + pixels.size <= _MOST_BYTES:
+            file.write(pixels.tobytes())
+            file.flush()
+            self._places[key] = end, pixels.shape
+        return pixels
+
+    def _own_file(self) -> IO[bytes]:
+        if os.getpid() not in self._files:
+            self._places.clear()
+            self._files[os.getpid()] = file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, file.close)
+        return self._files[os.getpid()]
