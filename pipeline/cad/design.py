@@ -15,12 +15,14 @@ from aoi.pipeline.cad.package import COPPER, CadFile, drills_of, member_files, r
 from aoi.pipeline.cad.shapes import Artwork, Shape
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.keypoints import OVERVIEW_PIXELS, Keypoints, find_keypoints
+from aoi.pipeline.scans.pairs import RIM
 from aoi.pipeline.scans.raster import Raster
 
 _CACHED_DESIGNS = 32
 _CACHED_DRAWINGS = 16  # at a bit a pixel
 _TILE_SIDE = 768  # px that are drawn at a time
 _MAX_ASPECT = 200
+_EDGE_CLEARANCE = 0.3  # mm by which copper is usually kept from a board's edge
 _OUTER = ("top", "bottom")
 _DRILL_SPAN = re.compile(r"TF\.FileFunction,\w+,(\d+),\d+,(Blind|Buried)", re.IGNORECASE)
 
@@ -35,8 +37,12 @@ class Layer:
     mirrored: bool
 
     def frame(self, pixels_per_mm: float) -> Frame:
-        """The box around the copper, at this scale."""
-        return Frame(tuple(self.copper.extent.tolist()), pixels_per_mm, self.mirrored)
+        """The box around the copper at this scale, with a margin in which stray copper shows.
+
+        The margin stays on the board, and within what a scan may leave uncovered.
+        """
+        margin = min(_EDGE_CLEARANCE, RIM / pixels_per_mm) * np.array([-1, -1, 1, 1])
+        return Frame(tuple((self.copper.extent + margin).tolist()), pixels_per_mm, self.mirrored)
 
     @cached_property
     def overview_frame(self) -> Frame:

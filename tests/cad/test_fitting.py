@@ -65,6 +65,15 @@ def test_a_folder_always_has_its_holes_and_a_lone_layer_if_the_scan_does(cad):
     assert differing(undrilled, draw_for(undrilled, cad)) > 50
 
 
+def test_copper_that_leaves_the_outermost_pad_outwards_differs(cad):
+    copper = TOP.copper(24)
+    top = np.flatnonzero(copper.any(1))[0]
+    middle = int(np.median(np.flatnonzero(copper[top])[:20]))
+    copper[:top, middle - 8 : middle + 8] = True
+    scan = scan_of(copper)
+    assert differing(scan, draw_for(scan, cad)) > 50
+
+
 def test_a_board_that_is_etched_too_far_differs(cad):
     scan = scan_of(TOP.copper(20, grown=-0.38 * TRACE))
     assert differing(scan, draw_for(scan, cad)) > 50
