@@ -37,9 +37,10 @@ def read_raw_folder(
     *,
     describe: Callable[[str], FileInfo] = describe_file,
     open_classes: bool = False,
+    paths: list[str] | None = None,
 ) -> RawFolder:
-    """Catalogue the images, each through `describe`, and then `label_images`."""
-    listing = list_folder(folder, params.ingest.exclude)
+    """Catalogue the images, each through `describe`, and then `label_images`. See `list_folder`."""
+    listing = list_folder(folder, params.ingest.exclude, paths)
     catalog = catalog_images(listing, params.ingest, get_task(params.task), describe)
     read = label_images(listing, catalog.rows, params, fixes, open_classes=open_classes)
     return replace(read, findings=[*catalog.findings, *read.findings])

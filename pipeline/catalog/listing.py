@@ -93,11 +93,14 @@ def check_name(path: str) -> Finding | None:
     return Finding("error", "unreadable-file", shown, "its name is not UTF-8; rename it")
 
 
-def list_folder(root: Path, exclude: Sequence[str] = ()) -> Listing:
-    """Sort every file under `root` by its name. `exclude` holds paths, folders and globs."""
+def list_folder(root: Path, exclude: Sequence[str] = (), paths: list[str] | None = None) -> Listing:
+    """Sort every file under `root` by its name. `exclude` holds paths, folders and globs.
+
+    `paths` are its files, sorted, if they are known already.
+    """
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
-    paths = files.walk(root)
+    paths = files.walk(root) if paths is None else paths
     if len(paths) > MAX_FILES:
         raise InputError(f"{root} holds {len(paths):,} files; the limit is {MAX_FILES:,}")
     listing = Listing(root, _matcher(exclude))

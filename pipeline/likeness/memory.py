@@ -55,13 +55,15 @@ class Memory:
         """Yield `measure` of each job's images, or None if one of them cannot be read."""
         for start in range(0, len(jobs), _JOBS_PER_SAVE):
             batch = jobs[start : start + _JOBS_PER_SAVE]
-            new = [job for job in batch if self.recall(measure, job) is None]
+            known = [self.recall(measure, job) for job in batch]
+            new = [job for job, result in zip(batch, known) if result is None]
             paths = [[image.path for image in job] for job in new]
             pixels = sum(image.pixels for job in new for image in job)
             results = self.workers.map(partial(_attempt, measure), paths, title, pixels)
             self.store(measure, zip(new, results))
             self._unread.extend(job for job, result in zip(new, results) if result is None)
-            yield from (self.recall(measure, job) for job in batch)
+            fresh = iter(results)
+            yield from (next(fresh) if result is None else result for result in known)
 
     def recall(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
         """What is stored as the result of `measure` on these images, if anything."""

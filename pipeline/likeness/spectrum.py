@@ -3,6 +3,8 @@
 The magnitudes of a Fourier transform do not depend on where things lie, so they survive a shift.
 """
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -51,6 +53,7 @@ def _log_spectrum(grey: np.ndarray) -> np.ndarray:
     return magnitudes - magnitudes.mean()
 
 
+@lru_cache(16)
 def _waves(length: int) -> np.ndarray:
     """A cosine for each frequency and then a sine for each, as rows under a Hann window."""
     phases = 2 * np.pi * np.outer(_FREQUENCIES, np.arange(length))

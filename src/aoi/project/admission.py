@@ -23,7 +23,7 @@ from aoi.pipeline.splits import (
 )
 from aoi.pipeline.workers import Workers
 from aoi.project.dataset import Dataset
-from aoi.project.incoming import NOTHING_ADDED
+from aoi.project.incoming import NOTHING_ADDED, View
 from aoi.stages.ingest import remembered_files
 
 _OWN_SPLIT = "own-split"
@@ -34,18 +34,19 @@ _ADVICE = (
 
 
 def refuse_new_errors(
-    dataset: Dataset, view: Path, new: Collection[str], source: Path, *, split_is_chosen: bool
-) -> None:
+    dataset: Dataset, view: View, new: Collection[str], source: Path, *, split_is_chosen: bool
+) -> RawFolder:
     """Raise InputError with each error that the `new` files would bring into the dataset.
 
-    `view` looks like the raw folder with them in it. Having too little data so far is no error.
+    `view` looks like the raw folder with them in it, and what it holds is returned. Having too
+    little data so far is no error.
     """
     fixes, _ = read_fixes(dataset.corrections)
 
     def errors_in(
-        folder: Path, describe: Callable[[str], FileInfo]
+        folder: Path, describe: Callable[[str], FileInfo], paths: list[str] | None = None
     ) -> tuple[RawFolder, set[Finding]]:
-        read = read_raw_folder(folder, dataset.params, fixes, describe=describe)
+        read = read_raw_folder(folder, dataset.params, fixes, describe=describe, paths=paths)
         found = [*read.findings, *_split_errors(read, dataset.params.split)]
         return read, {
             finding
@@ -56,14 +57,15 @@ def refuse_new_errors(
     with remembered_files(dataset) as remembered:
 
         def describe(path: str) -> FileInfo:
-            name = path.removeprefix(f"{view}/")
+            name = path.removeprefix(f"{view.folder}/")
             return describe_file(path) if name in new else remembered(f"{dataset.raw}/{name}")
 
-        read, errors = errors_in(view, describe)
+        read, errors = errors_in(view.folder, describe, view.paths)
         if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
             with suppress(InputError):  # it may have no image yet
                 errors -= errors_in(dataset.raw, remembered)[1]
     raise_errors([*errors, *_undecodable(read, new)], source, _ADVICE)
+    return read
 
 
 def find_undated(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes
-from aoi.pipeline.annotations.raw_folder import read_raw_folder
+from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.evaluation.results import Results
@@ -34,12 +34,14 @@ class Current:
     tiles and predictions are used where they still hold.
     """
 
-    def __init__(self, dataset: Dataset, scratch: Path) -> None:
-        raw_guard.verify(dataset)
+    def __init__(self, dataset: Dataset, scratch: Path, folder: RawFolder | None = None) -> None:
         self.dataset, self._scratch, params = dataset, scratch, dataset.params
         self.fixes, self.unread_fixes = read_fixes(dataset.corrections)
-        with ingest.remembered_files(dataset) as describe:
-            self.folder = read_raw_folder(dataset.raw, params, self.fixes, describe=describe)
+        if folder is None:
+            raw_guard.verify(dataset)
+            with ingest.remembered_files(dataset) as describe:
+                folder = read_raw_folder(dataset.raw, params, self.fixes, describe=describe)
+        self.folder = folder
         self.rows, self.images, self.findings = (
             self.folder.rows,
             self.folder.images,
@@ -182,7 +184,10 @@ class Current:
 
 
 @contextmanager
-def current(dataset: Dataset) -> Iterator[Current]:
-    """The dataset as it is now, with a scratch folder that lasts as long as the block."""
+def current(dataset: Dataset, folder: RawFolder | None = None) -> Iterator[Current]:
+    """The dataset as it is now, with a scratch folder that lasts as long as the block.
+
+    `folder` is what its raw folder holds, if that has just been read.
+    """
     with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
-        yield Current(dataset, Path(scratch))
+        yield Current(dataset, Path(scratch), folder)

@@ -2,8 +2,10 @@
 
 import filecmp
 import os
+import posixpath
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from aoi.pipeline import files
 from aoi.pipeline.catalog import archives
@@ -47,19 +49,35 @@ def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, Pa
     return new
 
 
-def link_together(raw: Path, new: Mapping[str, Path], view: Path) -> Path:
-    """A folder that looks like `raw` with the `new` files in it: `view`, filled with links."""
+class View(NamedTuple):
+    """A folder that looks like a raw one. Some of its `paths` lead through links to folders."""
+
+    folder: Path
+    paths: list[str]
+
+
+def link_together(raw: Path, new: Mapping[str, Path], scratch: Path) -> View:
+    """`raw` with the `new` files in it: the folder `scratch`, filled with links.
+
+    A folder that gains nothing is linked whole, so that the work grows only with what is new.
+    """
+    present = files.walk(raw) if raw.is_dir() else []
     if raw.is_dir() and not new:
-        return raw
-    present = {
-        path: f"{raw.absolute()}/{path}" for path in (files.walk(raw) if raw.is_dir() else ())
-    }
-    links = present | {path: str(file.absolute()) for path, file in new.items()}
-    for folder in {os.path.dirname(path) for path in links} | {""}:
-        (view / folder).mkdir(parents=True, exist_ok=True)
-    for path, file in links.items():
-        os.symlink(file, f"{view}/{path}")
-    return view
+        return View(raw, present)
+    links = {path: file.absolute() for path, file in new.items()}
+    changed = {above for path in set(map(posixpath.dirname, new)) for above in _with_parents(path)}
+    for folder in changed | {"."}:
+        (scratch / folder).mkdir(parents=True, exist_ok=True)
+        for entry in (raw / folder).iterdir() if (raw / folder).is_dir() else ():
+            if (path := entry.relative_to(raw).as_posix()) not in changed:
+                links[path] = entry.absolute()
+    for path, target in links.items():
+        os.symlink(target, f"{scratch}/{path}", target.is_dir())
+    return View(scratch, sorted([*present, *new]))
+
+
+def _with_parents(folder: str) -> list[str]:
+    return [str(each) for each in (PurePosixPath(folder), *PurePosixPath(folder).parents)]
 
 
 def _files_of(source: Path, unpacker: archives.Unpacker) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from aoi.pipeline import deeppcb, files
 from aoi.pipeline.annotations import fixes
-from aoi.pipeline.annotations.raw_folder import read_raw_folder
+from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.catalog.given_splits import UNUSED_SPLIT
 from aoi.pipeline.catalog.images import FileInfo
 from aoi.pipeline.catalog.masks import MASK
@@ -31,7 +31,7 @@ from aoi.project.dataset import LOCAL, Dataset, say
 from aoi.project.designs import settle_designs
 from aoi.project.ignored_files import refuse_ignored_files
 from aoi.project.importing import refuse_returned_labels
-from aoi.project.incoming import link_together, new_files
+from aoi.project.incoming import View, link_together, new_files
 from aoi.stages.split import describe_likeness
 
 _WORTH_SAYING = (UNUSED_SPLIT, MASK)  # findings about what was set aside
@@ -68,9 +68,9 @@ def add_data(
     params_file.check_name(name)
     git_setup.renew_if_outdated(root)
     with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
-        dataset, earlier = _add(root, name, source, task, settings, into, force)
+        dataset, earlier, contents = _add(root, name, source, task, settings, into, force)
         keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
-        with current(dataset) as now:
+        with current(dataset, contents) as now:
             now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
             return Added(_describe(dataset, now, earlier), _report_obstacles(dataset, now))
 
@@ -83,8 +83,8 @@ def _add(
     settings: Sequence[str],
     into: str,
     force: bool,
-) -> tuple[Dataset, set[str]]:
-    """Returns the dataset, and the files that it held before."""
+) -> tuple[Dataset, set[str], RawFolder | None]:
+    """Returns the dataset, the files that it held before, and what it holds if that is known."""
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
         raise InputError(f"{name} is a new dataset, so it needs --task")
@@ -110,19 +110,22 @@ def _add(
         new = new_files(source, dataset.raw, into, scratch / "unpacked")
         refuse_returned_labels(dataset, new.items())
         view = link_together(dataset.raw, new, scratch / "view")
-        if known is None and new and (home := _home_of_unlabelled(view, params)):
+        if known is None and new and (home := _home_of_unlabelled(view.folder, params)):
             say(f"{name}: no image has a label, so all of them go into the folder {home}")
             new = {f"{home}/{path}": file for path, file in new.items()}
             view = link_together(dataset.raw, new, scratch / "at-home")
-        with _naming(view, source):
+        with _naming(view.folder, source):
             if known is None:
-                params = _suggest(view, params, settings)
+                params = _suggest(view.folder, params, settings)
             elif turns_to_given:
                 settings = [*_given_split_settings(view, params), *settings]
                 params = params_file.with_settings(known, settings)
+            planned, contents = replace(dataset, params=params), None
             if new and not force:
-                planned = replace(dataset, params=params)
-                refuse_new_errors(planned, view, new, source, split_is_chosen=split_is_chosen)
+                read = refuse_new_errors(
+                    planned, view, new, source, split_is_chosen=split_is_chosen
+                )
+                contents = replace(read, path=dataset.raw)
         if not dataset.raw.exists():  # so that git takes no images, even if this command fails
             files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
         _copy(new, dataset.raw)
@@ -136,7 +139,7 @@ def _add(
         params_file.write_dataset(root, name, params)
     dataset = replace(dataset, params=params)
     raw_guard.verify(dataset)
-    return dataset, earlier
+    return dataset, earlier, contents if dataset == planned else None
 
 
 @contextmanager
@@ -159,9 +162,9 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
         raise InputError(str(error).replace(str(view), str(source))) from None
 
 
-def _given_split_settings(folder: Path, params: DatasetParams) -> list[str]:
+def _given_split_settings(view: View, params: DatasetParams) -> list[str]:
     """The settings with which a dataset that was split in another way takes its given split."""
-    contents = read_raw_folder(folder, params, {}, describe=_read_header)
+    contents = read_raw_folder(view.folder, params, {}, describe=_read_header, paths=view.paths)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
     values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
     return [f"split.{key}={json.dumps(value)}" for key, value in values.items()]
