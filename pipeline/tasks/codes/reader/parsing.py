@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from aoi.pipeline.tasks.codes.pattern import DOT_MARKS, MARKS
+from aoi.pipeline.tasks.codes.reader.font import FontAdapter
 from aoi.pipeline.tasks.codes.reader.glyphs import DOTS, Glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import Layout, dot_before, speck_before
@@ -61,10 +62,11 @@ class Parsed:
         return sum(c.is_legible and c.text not in DOT_MARKS for line in self.lines for c in line)
 
 
-def parse(glyphs: Glyphs, layouts: Sequence[Sequence[Layout]]) -> Parsed:
+def parse(glyphs: Glyphs, layouts: Sequence[Sequence[Layout]], font: FontAdapter | None) -> Parsed:
     """Read the code among `glyphs`. `layouts` has, for each line, those that it can have."""
     rows, strays = _choose_rows(glyphs, layouts)
     parsed = Parsed(glyphs, [_without_dirt(glyphs, r, own) for r, own in zip(rows, layouts)])
+    glyphs = font(glyphs) if font else glyphs
     for number, (row, own) in enumerate(zip(parsed.rows, layouts), 1):
         if layout := next((each for each in own if len(each.kinds) == len(row)), None):
             line, misfits = _read_by_layout(glyphs, row, layout)

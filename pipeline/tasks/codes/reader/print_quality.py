@@ -8,6 +8,8 @@ import numpy as np
 from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import HEIGHT, PITCH
 
+FAINT = "the print is faint"
+
 # Times the usual value. Set on validation days of the simulated line.
 _FAINT, _BLURRED, _HEAVY, _SPARSE = 0.55, 0.92, 1.15, 0.8
 _INK_QUANTILE = 0.95
@@ -39,7 +41,7 @@ def measure_ink(glyphs: Glyphs, rows: list[list[int]]) -> Ink:
 def name_flaw(ink: Ink, usual: Ink) -> str | None:
     """In what way `ink` differs from that of good codes; None if in no plain way."""
     if ink.depth < _FAINT * usual.depth:
-        return "the print is faint"
+        return FAINT
     if ink.cover > _HEAVY * usual.cover:
         return "the print is smeared or doubled"
     if ink.cover < _SPARSE * usual.cover:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -15,7 +16,7 @@ from aoi.pipeline.tasks.codes.reader.glyphs import find_glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import HEIGHT, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import text_of
 from aoi.pipeline.tasks.codes.reader.parsing import Parsed, parse
-from aoi.pipeline.tasks.codes.reader.print_quality import measure_ink, name_flaw
+from aoi.pipeline.tasks.codes.reader.print_quality import FAINT, measure_ink, name_flaw
 from aoi.pipeline.tasks.codes.reader.style import CodeStyle
 
 NO_CODE = "no code"
@@ -84,7 +85,8 @@ class CodeReader:
 
     def __init__(self, network: Session, style: CodeStyle) -> None:
         self._network, self._style, self._scale = network, style, np.array(style.scale)
-        self._adapted = style.font and FontAdapter(style.font)
+        font = FontAdapter(style.font) if style.font else None
+        self._parse = partial(parse, layouts=style.lines, font=font)
         self._length = sum(len(layouts[0].kinds) for layouts in style.lines)
         longest = max(np.ptp(layout.places) + PITCH for own in style.lines for layout in own)
         size = np.maximum(style.lettering.size, (longest * self._scale[0], 0))
@@ -118,7 +120,9 @@ class CodeReader:
         # With a line missing, the ink cannot be compared with that of whole codes.
         if not (parsed := reading.parsed) or not all(parsed.rows):
             return None
-        return name_flaw(measure_ink(parsed.glyphs, parsed.filled), self._style.ink)
+        flaw = name_flaw(measure_ink(parsed.glyphs, parsed.filled), self._style.ink)
+        # Nor can its spread, if all that is amiss is the number of characters.
+        return None if parsed.misfits and not parsed.illegible and flaw != FAINT else flaw
 
     def _look(
         self,
@@ -137,7 +141,7 @@ class CodeReader:
             _FAINTEST * self._style.ink.depth,
             boosted=boosted,
         )
-        return parse(self._adapted(glyphs) if self._adapted else glyphs, self._style.lines)
+        return self._parse(glyphs)
 
     def _share(self, parsed: Parsed) -> float:
         """Of a code's characters, how many were found, legible or not."""
@@ -148,7 +152,7 @@ class CodeReader:
         if parsed.legible < _SOME * self._length:
             return parsed
         looks = [parsed, self._look(grey, parsed.glyphs.outline(parsed.filled))]
-        both = parse(looks[1].glyphs.pooled([parsed.glyphs]), self._style.lines)
+        both = self._parse(looks[1].glyphs.pooled([parsed.glyphs]))
         if both.is_sure and _has_room(both):
             return both
         better = max(looks, key=_merit)
@@ -159,7 +163,7 @@ class CodeReader:
         looks += [self._look(grey, pose, stretch, boosted=True) for stretch in _BOOSTED_STRETCHES]
         best = max(looks, key=lambda look: (_has_room(look), *_merit(look)))
         others = [look.glyphs for look in looks if look is not best]
-        return parse(best.glyphs.pooled(others), self._style.lines)
+        return self._parse(best.glyphs.pooled(others))
 
     def _diagnosed(self, grey: np.ndarray, parsed: Parsed, region: np.ndarray) -> Reading:
         """Tell a code that is turned or mirrored from a damaged one, and from none."""

@@ -28,6 +28,7 @@ _TWINS = {
 }
 _LOOKALIKES = {DIGIT: "BSZD", CAPITAL: "8526"}
 _BROKEN_DIGITS = "CG"  # what a 0 or a 6 looks like with one drop lost
+_HALVES = "()j"  # what is left of a character that has lost one side
 _KIND_OF = {character: kind for kind, members in _MEMBERS.items() for character in members}
 _UNDECIDED = {"0": "0O", "O": "0O", "I": "Il"}  # what each may be where digits and letters meet
 
@@ -87,6 +88,8 @@ def _weights(kinds: str) -> np.ndarray:
 
 
 def _prior(character: str, kind: str) -> float:
+    if kind in (DIGIT, CAPITAL) and character in _HALVES:
+        return 1
     if kind == DIGIT and character in _BROKEN_DIGITS:
         return _BROKEN_DIGIT
     return _LOOKALIKE if character in _LOOKALIKES.get(kind, "") else _OTHER_KIND

@@ -9,7 +9,7 @@ from aoi.pipeline.tasks.codes.reader.parsing import Parsed
 from aoi.pipeline.tasks.codes.reader.reading import Reading
 from aoi.pipeline.tasks.codes.reader.spelling import Character
 
-_CLEAR = 0.6  # probability from which a character is vouched for. Set on validation days.
+_CLEAR = 0.65  # probability from which a character is vouched for. Set on validation days.
 _MOST_NAMED = 2  # wrong characters of a line; with more, the whole line is quoted
 
 
