@@ -1,36 +1,25 @@
 """Components, cross-validated over the designs of train and val. Test is never touched.
 
 PROJECT has the dataset `fics`, reproduced up to the stage `select`. Each fold's model and
-predictions are kept in PROJECT/folds/LABEL. With --pretrained, a logistic regression on ResNet18's
-features of each prediction is fitted on the other designs, and rescores and renames it.
+predictions are kept in PROJECT/folds/LABEL.
 """
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import report
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files, tables
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
 from aoi.pipeline.inference.detector import Detector
-from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.inference.two_stage import roi_crops
-from aoi.pipeline.model_manifest import MANIFEST_FILE, ModelManifest
-from aoi.pipeline.networks.resnet import ResNetGraph, read_weights
+from aoi.pipeline.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, ModelManifest
 from aoi.pipeline.rows import TileRow, TrainsetRow
-from aoi.pipeline.samples import Sample, group_by_image, whole_window
+from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import store_samples
 from aoi.pipeline.tasks.components import TASK
@@ -39,7 +28,6 @@ from aoi.pipeline.training.model_folder import predict_samples
 from aoi.project import params_file
 
 RULE = TASK.scoring.match
-WORTH_A_LOOK = 0.1  # the score from which a prediction is rescored
 
 
 def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) -> None:
@@ -58,11 +46,12 @@ def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) ->
             TASK.synthesis(samples, store, params, 1), scratch, params.tile.encoding
         )
         store, samples = store.index(scratch, rows), [*samples, *map(Sample.of_synthetic, rows)]
-        context = TrainingContext(manifest, params, samples, store, scratch / "weights.pt", None)
+        context = TrainingContext(manifest, params, samples, store, folder / "checkpoint", None)
         trained = TASK.load_model(params.train.model).train(context)
     folder.mkdir(parents=True, exist_ok=True)
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)
+    (folder / WEIGHTS_FILE).write_bytes(trained.weights)
     manifest.graphs = {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()}
     manifest.settings = trained.settings
     files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
@@ -87,62 +76,22 @@ def score(title: str, predictions: pd.DataFrame, truth: pd.DataFrame, designs: p
     )
 
 
-def pretrained_features(calls: pd.DataFrame, samples: list[Sample], store: TileStore) -> np.ndarray:
-    """The mean of each of three stages over a call's RoI crop, with its size."""
-    graph = ResNetGraph(read_weights(None), 3)
-    network = open_session(graph.finish(*graph.stages).SerializeToString())
-    features, start = np.zeros((len(calls), 448)), time.process_time()
-    for image, own in group_by_image(samples).items():
-        photo, rows = store.read_window(whole_window(own))[0], np.flatnonzero(calls.image == image)
-        if len(rows):
-            maps = network(pixels=roi_crops(photo, calls[XYXY].to_numpy(float)[rows])[0])
-            features[rows] = np.hstack([stage.mean((2, 3)) for stage in maps])
-    report("features", crops=len(calls), cpu_seconds=time.process_time() - start)
-    sizes = np.log(np.sort(geometry.sizes(calls[XYXY].to_numpy(float)), 1))
-    return np.hstack([np.sqrt(features), sizes])
-
-
-def rescore(calls, features, truth, designs, learn_from) -> pd.DataFrame:
-    """A row for each call and class, from the detector's answer and the regression's alike.
-
-    `learn_from` is the true boxes with their features, which teach the rare classes best.
-    """
-    matches = headline_match(calls, truth, RULE)
-    targets = np.where(matches == UNMATCHED, "", truth["label"].to_numpy(object)[matches])
-    owners, rows = calls["image"].map(designs).to_numpy(), []
-    for design in designs.unique():
-        theirs = (truth["image"].map(designs) != design).to_numpy()
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=300)).fit(
-            np.vstack([features[owners != design], learn_from[theirs]]),
-            np.r_[targets[owners != design], truth["label"].to_numpy(object)[theirs]],
-        )
-        own, probs = calls[owners == design], model.predict_proba(features[owners == design])
-        is_part, names = 1 - probs[:, 0], model.classes_[1:]
-        shares = (probs[:, 1:] / is_part[:, None] + (own[["label"]].to_numpy() == names)) / 2
-        scores = own["score"].to_numpy() ** 0.75 * is_part**0.25
-        is_best = shares == shares.max(1, keepdims=True)
-        weights = np.where(is_best, np.sqrt(shares), shares / 2)
-        rows += [
-            own.assign(label=name, score=scores * weights[:, n]) for n, name in enumerate(names)
-        ]
-    return pd.concat(rows, ignore_index=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
     parser.add_argument("label", help="a name for this run")
-    parser.add_argument("--folds", type=int, default=4)
+    parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--first", type=int, help="run only so many of the folds")
     parser.add_argument("--set", action="append", default=[], help="such as train.steps=2500")
-    parser.add_argument("--pretrained", action="store_true")
     args = parser.parse_args()
     params = params_file.with_settings(params_file.read_datasets(args.project)["fics"], args.set)
     derived = args.project / "data/derived/fics"
     images, tiles, trainset = (
         pd.read_parquet(derived / f"{name}.parquet") for name in ("images", "tiles", "trainset")
     )
-    store = TileStore().index(derived / "tiles", tables.records(tiles, TileRow))
+    store = TileStore(args.project / "data/raw/fics").index(
+        derived / "tiles", tables.records(tiles, TileRow)
+    )
     samples = list(map(Sample.of_trainset, tables.records(trainset, TrainsetRow)))
     on_grid = [sample for sample in samples if sample.on_grid]
     groups = images.set_index("image")["group"][trainset["image"].unique()]
@@ -160,11 +109,6 @@ def main() -> None:
     predictions, truth = (pd.concat(own, ignore_index=True) for own in zip(*results))
     designs = groups.iloc[np.concatenate([own for _, own in folds])]
     score(args.label, predictions, truth, designs)
-    if args.pretrained:
-        calls = as_counted(predictions[predictions["score"] >= WORTH_A_LOOK], RULE)
-        features = pretrained_features(pd.concat([calls, truth]), on_grid, store)
-        rescored = rescore(calls, features[: len(calls)], truth, designs, features[len(calls) :])
-        score(f"{args.label} with pretrained features", rescored, truth, designs)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from aoi.pipeline.classes import class_key
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import ModelSpec, get_task
 
+DEFECTIVE = "defective"  # the only class of a task that tells no faults apart
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
 _NETWORK_SETTINGS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 
@@ -123,6 +124,18 @@ class AnnotateParams(Section):
         return self
 
 
+class OneClass(AnnotateParams):
+    """The section `annotate` of a task whose parts are just good or defective."""
+
+    classes: list[str] = Field([DEFECTIVE])
+
+    @model_validator(mode="after")
+    def _has_one_class(self) -> Self:
+        if self.classes != [DEFECTIVE]:
+            raise ValueError(f"a part is good or defective, so classes must be [{DEFECTIVE}]")
+        return self
+
+
 class SplitParams(Section):
     """The section `split`."""
 
@@ -181,8 +194,8 @@ class TrainParams(Section):
         spec = self.models[self.model]
         if self.preset not in (presets := ("default", "quick", *spec.presets)):
             raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
-        own = self.model_dump(exclude_defaults=True, exclude=set(TrainParams.model_fields))
-        idle = {} if spec.has_own_settings else own
+        in_use = {*TrainParams.model_fields, *spec.settings}
+        idle = self.model_dump(exclude_defaults=True, exclude=in_use)
         if not spec.is_network:
             idle |= self.model_dump(exclude_defaults=True, include=_NETWORK_SETTINGS)
         if idle:

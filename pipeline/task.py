@@ -53,7 +53,7 @@ class ModelSpec(NamedTuple):
     module: str  # in the task's package `models`; it defines MODEL
     presets: tuple[str, ...] = ()  # beside `default` and `quick`
     is_network: bool = True  # and so has a use for train.steps and the like
-    has_own_settings: bool = False  # whether the task's own keys under `train` apply to it
+    settings: tuple[str, ...] = ()  # those of the task's own keys under `train` that apply to it
 
 
 @dataclass(frozen=True)

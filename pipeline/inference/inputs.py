@@ -19,11 +19,6 @@ def as_input(planes: Sequence[np.ndarray]) -> np.ndarray:
     return batch
 
 
-def halve(pixels: np.ndarray) -> np.ndarray:
-    """Halve the size by area averaging, which keeps an edge's sub-pixel position."""
-    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-
-
 def pad_to(pixels: np.ndarray, side: int) -> np.ndarray:
     """Repeat the bottom and right edges until both sides are at least `side` px long."""
     below, right = (max(side - length, 0) for length in pixels.shape[:2])

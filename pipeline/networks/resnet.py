@@ -1,6 +1,6 @@
 """ResNet18 (He et al., 2016) with its weights from ImageNet, as an ONNX graph that gives features.
 
-The network is never trained here, so the graph is written straight from the weights, without torch.
+This graph is never trained, so it is written straight from the weights, without torch.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"  # by Ross Wight
 SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 OPSET, IR_VERSION = helper.make_opsetid("", 18), 9
 _ADDRESS = f"https://huggingface.co/{REPOSITORY}/resolve/main/{FILE}"
-_MEAN, _DEVIATION = (0.406, 0.456, 0.485), (0.225, 0.224, 0.229)  # of ImageNet, in BGR
+_MEAN, DEVIATION = (0.406, 0.456, 0.485), (0.225, 0.224, 0.229)  # of ImageNet, in BGR
 _EPSILON = 1e-5  # of batch normalisation
 
 Weights = Mapping[str, np.ndarray]
@@ -114,7 +114,7 @@ class ResNetGraph:
         """A convolution, with the batch normalisation after it folded in."""
         kernel = self._weights[f"{name}.weight"]
         if name == "conv1":  # it was trained on RGB, divided by ImageNet's deviation
-            kernel = kernel[:, ::-1] / (255 * np.reshape(_DEVIATION, (3, 1, 1)))
+            kernel = kernel[:, ::-1] / (255 * np.reshape(DEVIATION, (3, 1, 1)))
         weight, bias, mean, variance = (
             self._weights[f"{norm}.{key}"]
             for key in ("weight", "bias", "running_mean", "running_var")

@@ -9,7 +9,7 @@ The constants were set on DeepPCB's val split.
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -98,9 +98,21 @@ class ProposalNet(nn.Module):
 class RoIHead(nn.Module):
     """The second stage: a small classifier and box regressor for each region of interest."""
 
-    def __init__(self, channels: int, classes: int, width: int) -> None:
+    def __init__(self, features: nn.Sequential, outputs: int, classes: int, width: int) -> None:
+        """`features` makes `outputs` numbers of a crop, and the hidden layer has 8 x `width`."""
         super().__init__()
-        self.features = nn.Sequential(
+        self.features = features
+        self.summary = nn.Sequential(nn.Linear(outputs, 8 * width), nn.BatchNorm1d(8 * width))
+        # Resizing hides a crop's scale, but a label's margin is the same in pixels at any scale.
+        self.scale = nn.Linear(2, 8 * width)
+        self.head = nn.Linear(8 * width, 6 + classes)
+        with torch.no_grad():
+            self.head.weight.mul_(0.1)
+
+    @classmethod
+    def from_scratch(cls, channels: int, classes: int, width: int) -> Self:
+        """A head on six plain convolutions."""
+        features = nn.Sequential(
             conv(channels, width, 2),
             conv(width, 2 * width),
             conv(2 * width, 3 * width, 2),
@@ -108,15 +120,7 @@ class RoIHead(nn.Module):
             conv(3 * width, 4 * width, 2),
             conv(4 * width, 4 * width),
         )
-        cells = (ROI_SIDE // 8) ** 2
-        self.summary = nn.Sequential(
-            nn.Linear(4 * width * cells, 8 * width), nn.BatchNorm1d(8 * width)
-        )
-        # Resizing hides a crop's scale, but a label's margin is the same in pixels at any scale.
-        self.scale = nn.Linear(2, 8 * width)
-        self.head = nn.Linear(8 * width, 6 + classes)
-        with torch.no_grad():
-            self.head.weight.mul_(0.1)
+        return cls(features, 4 * width * (ROI_SIDE // 8) ** 2, classes, width)
 
     def forward(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """From `roi_crops` and the sizes of their windows in px, (n, 2), to four outputs.
@@ -132,6 +136,11 @@ class RoIHead(nn.Module):
         reach = (0.3 + 0.1 * output[:, 2:6]) * extents.repeat(1, 2)
         boxes = torch.cat([-reach[:, :2], reach[:, 2:]], 1)
         return boxes, output[:, 0], output[:, 1], output[:, 6:]
+
+    def answers(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, ...]:
+        """The four outputs, with probabilities in place of logits."""
+        boxes, objectness, quality, class_logits = self(crops, extents)
+        return boxes, objectness.sigmoid(), quality.sigmoid(), class_logits.softmax(-1)
 
     def loss(self, batch: TensorBatch) -> Tensor:
         """Cross-entropy for objectness, class and box quality, and GIoU for the box.
@@ -159,7 +168,7 @@ class RoIHead(nn.Module):
 class TwoStageDetector(Network):
     """Both stages. A subclass sets the class variables, and supplies batches and the loss."""
 
-    class_layers = ("roi_head.head.",)
+    class_layers: ClassVar[tuple[str, ...]] = ("roi_head.head.",)
     # Model folders of format 1 use these names, for the weights and for the ONNX files.
     stored_names: ClassVar[Mapping[str, str]] = {"proposal_net": "finder", "roi_head": "judge"}
     channels: ClassVar[int]
@@ -169,7 +178,7 @@ class TwoStageDetector(Network):
     def __init__(self, classes: int, config: TrainConfig) -> None:
         super().__init__()
         self.proposal_net = ProposalNet(self.channels, min(config.width, self.widest_proposal_net))
-        self.roi_head = RoIHead(self.channels, classes, config.width)
+        self.roi_head = RoIHead.from_scratch(self.channels, classes, config.width)
 
     def graphs(self, manifest: ModelManifest) -> dict[str, Graph]:
         side = manifest.grid.size // 2
@@ -186,9 +195,8 @@ class TwoStageDetector(Network):
         return self.proposal_net.peaks(self.proposal_net(tile), self.most_proposals)[:2]
 
     def refine(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, ...]:
-        """The RoI head's outputs, with probabilities in place of logits."""
-        boxes, objectness, quality, class_logits = self.roi_head(crops, extents)
-        return boxes, objectness.sigmoid(), quality.sigmoid(), class_logits.softmax(-1)
+        """The RoI head's `answers`."""
+        return self.roi_head.answers(crops, extents)
 
 
 def _decode(log_distances: Tensor, cells: Tensor) -> Tensor:

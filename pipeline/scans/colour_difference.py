@@ -8,6 +8,7 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.scans.difference import square
+from aoi.pipeline.scans.raster import halve
 from aoi.pipeline.scans.windows import Planes
 
 # Set on simulated photos of HRIPCB's train and val designs. Lengths are in px at half size.
@@ -50,7 +51,7 @@ class ColourDifference:
 
     def __init__(self, photo: np.ndarray, template: np.ndarray) -> None:
         self._size = photo.shape[1::-1]
-        photo, template = (_halved(pixels) for pixels in (photo, template))
+        photo, template = (halve(pixels) for pixels in (photo, template))
         variance = _added_variance(photo, template)
         if variance > _SLIGHT_VARIANCE and _steepest(photo) > _STILL_SHARP * _steepest(template):
             variance = _SLIGHT_VARIANCE  # thin traces that are over-etched fade, as blurred ones do
@@ -109,10 +110,6 @@ class ColourDifference:
 def in_grey(planes: Planes) -> Planes:
     """A tile and its template with one channel each, for a model that knows no colour."""
     return [largest_channel(plane) if plane.ndim == 3 else plane for plane in planes]
-
-
-def _halved(pixels: np.ndarray) -> np.ndarray:
-    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def largest_channel(pixels: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.colour_light import BLOCK, fit_lighting
 from aoi.pipeline.scans.header import open_image
 from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of
-from aoi.pipeline.scans.raster import MAX_PHOTO_PIXELS, Raster, read_colour
+from aoi.pipeline.scans.raster import MAX_PHOTO_PIXELS, Raster, halve, read_colour
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template
 from aoi.pipeline.scans.vips import decoding
@@ -115,5 +115,5 @@ def _shrunk(pixels: np.ndarray, factor: int) -> np.ndarray:
     """The means of whole squares whose side, `factor`, is a power of two."""
     for _ in range(factor.bit_length() - 1):
         even = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2]
-        pixels = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        pixels = halve(even)
     return pixels

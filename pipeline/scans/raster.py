@@ -79,7 +79,7 @@ class Raster:
             band = self.window(0, top * factor, width * factor, count * factor)
             # OpenCV halves several times faster than it shrinks by any other factor.
             while band.shape[0] % (2 * count) == 0:
-                band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+                band = halve(band)
             bands.append(cv2.resize(band, (width, count), interpolation=cv2.INTER_AREA))
             self.release()
         return np.vstack(bands)
@@ -135,6 +135,11 @@ def read_colour(source: ImageSource) -> np.ndarray:
         pixels = _stretched(decode(source, image, _as_array))
     conversion = cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR
     return cv2.cvtColor(np.ascontiguousarray(_upright(pixels, header.orientation)), conversion)
+
+
+def halve(pixels: np.ndarray) -> np.ndarray:
+    """Halve the size by area averaging, which keeps an edge's sub-pixel position."""
+    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def thumbnail_of(grey: np.ndarray) -> bytes:

@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ _CHECKPOINT_SECONDS = 20
 _STEPS_BETWEEN_READS = 50  # of the loss, since a GPU stands idle while it is read
 _MOST_HELPERS = 12  # processes that draw batches for a GPU
 _MAX_GRADIENT_NORM = 10
+_PRETRAINED_SHARE = 0.15  # of the learning rate, so that pretrained layers keep what they know
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": torch.optim.AdamW,
     "adam": torch.optim.Adam,
@@ -34,7 +36,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     device = _device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = _OPTIMISERS[config.optimiser](
-        network.parameters(), weight_decay=config.weight_decay, fused=True
+        _parameter_groups(network), weight_decay=config.weight_decay, fused=True
     )
     losses = _resume(context.checkpoint, network, optimiser)
     use_bfloat16, saved = _bfloat16_is_native(device), time.monotonic()
@@ -45,7 +47,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     unread: list[torch.Tensor] = []
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
         for group in optimiser.param_groups:
-            group["lr"] = config.learning_rate_at(step)
+            group["lr"] = config.learning_rate_at(step) * group.get("share", 1)
         tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
             loss = network.loss(tensors)
@@ -70,6 +72,16 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
             saved = time.monotonic()
     network.cpu().eval()
     return losses
+
+
+def _parameter_groups(network: Network) -> list[dict[str, Any]]:
+    """The weights to learn, by their share of the learning rate."""
+    groups = defaultdict(list)
+    for name, weight in network.named_parameters():
+        if weight.requires_grad:
+            is_pretrained = name.startswith(network.pretrained_layers)
+            groups[_PRETRAINED_SHARE if is_pretrained else 1].append(weight)
+    return [{"params": weights, "share": share} for share, weights in groups.items()]
 
 
 def _device() -> torch.device:

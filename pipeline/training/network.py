@@ -29,6 +29,8 @@ class Network(nn.Module, ABC):
 
     class_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that depend on classes
     stored_names: ClassVar[Mapping[str, str]] = {}  # of submodules that weights.npz calls otherwise
+    optional_layers: ClassVar[tuple[str, ...]] = ()  # of those that a model to start from may lack
+    pretrained_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that learn slowly
 
     @abstractmethod
     def sampler(self, context: TrainingContext[Any], batch_size: int) -> Sampler:

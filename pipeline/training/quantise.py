@@ -13,6 +13,8 @@ from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.windows import Planes
 
+_OPERATORS = "Conv", "Relu", "Add", "MaxPool"
+
 
 class Recorder(quantization.CalibrationDataReader):
     """Stands in for a graph, and then replays what it was given."""
@@ -53,11 +55,20 @@ def quantise(
 def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
     """`graph` with its convolutions, and the operators `also`, calibrated on what was recorded."""
     model = onnx.load_from_string(graph)
-    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
-    rectified = {node.input[0] for node in model.graph.node if node.op_type == "Relu"}
-    # The first has too few channels to gain, and one that gives results needs its precision.
-    exact = [convolutions[0], *(node for node in convolutions if node.output[0] not in rectified)]
-    return calibrated(model, recorder, ["Conv", "Relu", *also], [node.name for node in exact])
+    nodes = {kind: [n for n in model.graph.node if n.op_type == kind] for kind in _OPERATORS}
+    rectified = {node.input[0] for node in nodes["Relu"]}
+    # A residual block's sum is rectified in place of its terms.
+    rectified |= {name for n in nodes["Add"] if n.output[0] in rectified for name in n.input}
+    features = {node.output[0] for node in nodes["Relu"]}
+    is_pooled = any(node.input[0] in features for node in nodes["MaxPool"])
+    exact = [
+        # The first has too few channels to gain, unless a pooling after it gains too.
+        *([] if is_pooled else nodes["Conv"][:1]),
+        # What gives results needs its precision.
+        *(node for node in nodes["Conv"] + nodes["Add"] if node.output[0] not in rectified),
+        *(node for node in nodes["MaxPool"] if node.input[0] not in features),
+    ]
+    return calibrated(model, recorder, [*_OPERATORS, *also], [node.name for node in exact])
 
 
 def calibrated(

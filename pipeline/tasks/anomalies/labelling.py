@@ -13,10 +13,10 @@ from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.params import AnnotateParams, SplitParams
+from aoi.pipeline.params import DEFECTIVE, AnnotateParams, SplitParams
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.tasks.anomalies.masks import add_masks
-from aoi.pipeline.tasks.anomalies.params import DEFECTIVE, FEWEST_PHOTOS
+from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS
 
 
 class PhotoLabelling(Labelling):

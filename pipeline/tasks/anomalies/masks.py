@@ -12,10 +12,10 @@ from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.catalog.masks import original_stem
 from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.params import DEFECTIVE
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.scans.raster import read_colour
 from aoi.pipeline.tasks.anomalies.cataloguing import PLUGIN as CATALOGUING
-from aoi.pipeline.tasks.anomalies.params import DEFECTIVE
 
 _JPEG_RIPPLE = 0.25  # share of the mask's contrast that is not yet a mark
 

@@ -1,14 +1,14 @@
 """The parameters of `anomalies`. docs/parameters.md describes each."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from aoi.pipeline.params import (
-    AnnotateParams,
     DatasetParams,
     Limits,
+    OneClass,
     Section,
     Share,
     SplitParams,
@@ -17,7 +17,6 @@ from aoi.pipeline.params import (
 )
 from aoi.pipeline.task import ModelSpec
 
-DEFECTIVE = "defective"  # the only class
 NO_PART, MISPLACED = "no part", "misplaced"  # what else a call can be
 FEWEST_PHOTOS = 5  # good ones in train
 
@@ -26,18 +25,6 @@ class PhotoSize(TileParams):
     """The section `tile`: a photo is halved until no side is longer than `longest_side` px."""
 
     longest_side: int = Field(2560, ge=128, le=8192)
-
-
-class OneClass(AnnotateParams):
-    """The section `annotate`. A box of any class in a label file marks a fault."""
-
-    classes: list[str] = Field([DEFECTIVE])
-
-    @model_validator(mode="after")
-    def _has_one_class(self) -> Self:
-        if self.classes != [DEFECTIVE]:
-            raise ValueError(f"a part is good or defective, so classes must be [{DEFECTIVE}]")
-        return self
 
 
 class GoodTrainSplit(SplitParams):
@@ -57,7 +44,9 @@ class AnomalyTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "places": ModelSpec("places", is_network=False, has_own_settings=True),
+        "places": ModelSpec(
+            "places", is_network=False, settings=("side", "false_reject_rate", "weights")
+        ),
     }
 
     model: str = "places"

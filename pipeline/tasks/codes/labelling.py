@@ -13,10 +13,9 @@ from aoi.pipeline.annotations.reading import RawLabels, read_tags
 from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import AnnotateParams, SplitParams
+from aoi.pipeline.params import DEFECTIVE, AnnotateParams, SplitParams
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.splits import require_every_split
-from aoi.pipeline.tasks.codes.params import DEFECTIVE
 
 
 class FrameLabelling(Labelling):

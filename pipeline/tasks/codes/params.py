@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import (
-    AnnotateParams,
     DatasetParams,
     Limits,
+    OneClass,
     Section,
     Share,
     TileParams,
@@ -18,8 +18,6 @@ from aoi.pipeline.params import (
 )
 from aoi.pipeline.task import ModelSpec
 from aoi.pipeline.tasks.codes.pattern import texts_at
-
-DEFECTIVE = "defective"  # the only class
 
 
 class RegionParams(TileParams):
@@ -35,18 +33,6 @@ class RegionParams(TileParams):
     def _is_a_rectangle(self) -> Self:
         if self.roi is not None and (len(self.roi) != 4 or min(self.roi[2:]) < 32):
             raise ValueError("roi is [x, y, width, height], and at least 32 px a side")
-        return self
-
-
-class VerdictsOnly(AnnotateParams):
-    """The section `annotate`."""
-
-    classes: list[str] = Field([DEFECTIVE])
-
-    @model_validator(mode="after")
-    def _has_one_class(self) -> Self:
-        if self.classes != [DEFECTIVE]:
-            raise ValueError(f"codes are good or defective, so classes must be [{DEFECTIVE}]")
         return self
 
 
@@ -71,8 +57,10 @@ class CodeTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "spotter": ModelSpec("spotter", presets=("transfer",), has_own_settings=True),
-        "shufflenet": ModelSpec("shufflenet", presets=("paper", "transfer"), has_own_settings=True),
+        "spotter": ModelSpec(
+            "spotter", presets=("transfer",), settings=("expect", "clock_tolerance")
+        ),
+        "shufflenet": ModelSpec("shufflenet", presets=("paper", "transfer"), settings=("scale",)),
         "ink-count": ModelSpec("ink_count", is_network=False),
     }
 
@@ -82,13 +70,6 @@ class CodeTraining(TrainParams):
     scale: float = 1.0
     expect: Annotated[str, AfterValidator(_check_pattern)] | None = None
     clock_tolerance: int = Field(10, ge=0, le=720)  # minutes
-
-    @model_validator(mode="after")
-    def _own_settings_suit_the_model(self) -> Self:
-        others = {"scale"} if self.model == "spotter" else {"expect", "clock_tolerance"}
-        if idle := self.model_dump(exclude_defaults=True, include=others):
-            raise ValueError(f"the model {self.model} has no use for {' or '.join(idle)}")
-        return self
 
     @model_validator(mode="after")
     def _is_one_of_the_papers(self) -> Self:
@@ -109,7 +90,7 @@ class CodeParams(DatasetParams):
 
     task: Literal["codes"] = "codes"
     tile: RegionParams = Field(default_factory=RegionParams)
-    annotate: VerdictsOnly = Field(default_factory=VerdictsOnly)
+    annotate: OneClass = Field(default_factory=OneClass)
     synthesize: CodeSynthesis = Field(default_factory=CodeSynthesis)
     train: CodeTraining = Field(default_factory=CodeTraining)
     limits: CodeLimits = Field(default_factory=CodeLimits)

@@ -17,6 +17,10 @@ from aoi.pipeline.params import (
 from aoi.pipeline.task import ModelSpec
 
 LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies
+_SWITCHES = (
+    *("denoise", "normalise_colour", "scales", "features", "segmenters", "coarseness"),
+    *("remove_background", "descriptor", "validator"),
+)
 
 
 class PartClasses(AnnotateParams):
@@ -34,14 +38,15 @@ class PartSynthesis(Section):
 
 
 class PartTraining(TrainParams):
-    """The section `train`. Its own keys switch the steps of the paper's pipeline."""
+    """The section `train`. Most of its own keys switch the steps of the paper's pipeline."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "pyramid": ModelSpec("pyramid"),
-        "classical": ModelSpec("classical", is_network=False, has_own_settings=True),
+        "pyramid": ModelSpec("pyramid", settings=("weights",)),
+        "classical": ModelSpec("classical", is_network=False, settings=_SWITCHES),
     }
 
     model: str = "pyramid"
+    weights: str | None = None
     denoise: Literal["median", "gaussian", "none"] = "median"
     normalise_colour: bool = False
     scales: list[Literal[0, 1, 2, 3]] = Field([0, 2], min_length=1)

@@ -20,7 +20,7 @@ from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import ModelSpec
 
 MIN_SCALE, MAX_SCALE = 0.25, 16
-_FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), has_own_settings=True)
+_FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), settings=("backbone", "pooling"))
 # x, y, width and height
 Region = tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
 

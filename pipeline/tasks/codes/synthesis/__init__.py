@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aoi.pipeline.params import DEFECTIVE
 from aoi.pipeline.rows import Rectangle
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
@@ -20,7 +21,7 @@ from aoi.pipeline.tasks.codes.good_frames import good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, learn_lettering
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
 from aoi.pipeline.tasks.codes.locator.strokes import Code, ink_of
-from aoi.pipeline.tasks.codes.params import DEFECTIVE, CodeParams, CodeSynthesis
+from aoi.pipeline.tasks.codes.params import CodeParams, CodeSynthesis
 from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
 from aoi.pipeline.tasks.codes.reader.style import learn_style

@@ -4,7 +4,10 @@ Every part is looked for at the level where it is small, so a chip of any size f
 """
 
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
+from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.samples import boxes_within, group_by_image
 from aoi.pipeline.tasks.components.fitness import fitness_settings
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
@@ -16,16 +19,22 @@ from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 _PRIOR_EXPONENT = 0.6
 PRESETS = {
     "quick": TrainConfig(steps=700, batch_size=12, learning_rate=0.008, width=16),
-    "default": TrainConfig(steps=11000, batch_size=20, learning_rate=0.004, width=24, int8=True),
+    "default": TrainConfig(steps=5000, batch_size=20, learning_rate=0.004, width=16, int8=True),
 }
 
 
 def train(context: TrainingContext[PartParams]) -> TrainedModel:
     """Train both stages together, on crops from every level."""
-    from aoi.pipeline.tasks.components.models.pyramid.network import Pyramid
+    from aoi.pipeline.networks.resnet import read_weights
+    from aoi.pipeline.tasks.components.models.pyramid.network import PretrainedPyramid, Pyramid
     from aoi.pipeline.training.network_model import train_network
 
-    config = PRESETS[context.params.train.preset].changed_by(context.params.train)
+    params = context.params.train
+    config = PRESETS[params.preset]
+    if context.start_from:  # the default of release 0.1 was wider
+        recipe = read_model_manifest(context.start_from).provenance.get("recipe", {})
+        config = replace(config, width=recipe.get("width", config.width))
+    config = config.changed_by(params)
     # Training draws rare classes more often than they occur, and inspection must undo that.
     photos = group_by_image(context.real_samples).values()
     counts = Counter(box["label"] for photo in photos for box in boxes_within(photo))
@@ -33,7 +42,10 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
         round((counts[name] + 1) ** _PRIOR_EXPONENT, 3) for name in context.manifest.classes
     ]
     settings = {"class_odds": class_prior, **fitness_settings(context)}
-    return train_network(context, Pyramid, config, settings)
+    if params.preset == "quick":
+        return train_network(context, Pyramid, config, settings)
+    network = partial(PretrainedPyramid, read_weights(params.weights))
+    return train_network(context, network, config, settings)
 
 
 MODEL = Model(train, PyramidRunner)

@@ -8,7 +8,7 @@ import numpy as np
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.detections import Detections, nms
 from aoi.pipeline.inference.inputs import as_input, pad_to
-from aoi.pipeline.inference.runner import Sessions
+from aoi.pipeline.inference.runner import Session, Sessions
 from aoi.pipeline.inference.two_stage import detection_score, roi_crops
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.tiling import tile_grid
@@ -16,11 +16,16 @@ from aoi.pipeline.scans.windows import Planes
 from aoi.pipeline.tasks.components.models.pyramid.levels import SHORTEST, level_for, levels_of
 
 # These four were set on the val photos of FICS-PCB.
-_MIN_PROPOSAL_SCORE = 0.1
+_MIN_PROPOSAL_SCORE = 0.15
 _PROPOSAL_NMS_IOU, _FINAL_NMS_IOU = 0.6, 0.3
 _PIECE_OF_A_PART = 0.8  # share of a box that a better one covers
 _BLANK = 24  # grey levels; a tile with less in it shows only the backdrop
 _BATCH = 64
+EXPERT = "expert"  # the name of its graph, which `quick` models and those of release 0.1 lack
+# These were set by cross-validation over FICS-PCB's designs.
+_DOUBT = 0.25  # how near to an even chance a score or a class must be, for the expert to be asked
+_MOST_ASKED, _PIXELS_PER_QUESTION = 130, 90_000  # in a photo; a very large one gets more
+_EXPERT_WEIGHT = 0.6  # beside the first head
 
 
 class PyramidRunner:
@@ -28,6 +33,7 @@ class PyramidRunner:
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._proposal_net, self._roi_head = sessions["finder"], sessions["judge"]
+        self._expert = sessions.get(EXPERT)
         self._grid, self._class_prior = manifest.grid, np.array(manifest.settings["class_odds"])
 
     def detect(self, planes: Planes) -> Detections:
@@ -40,15 +46,16 @@ class PyramidRunner:
         kept = np.flatnonzero(real)[nms(boxes[real], proposal[real], _PROPOSAL_NMS_IOU)]
         if not len(kept):
             return Detections.none(len(self._class_prior))
-        boxes, objectness, quality, class_probs = self._refine(levels, boxes[kept])
-        boxes, scores = (
-            np.clip(boxes, 0, frame),
-            detection_score(proposal[kept], objectness, quality),
-        )
-        class_probs = class_probs * self._class_prior / (class_probs @ self._class_prior)[:, None]
-        refined = Detections(boxes, scores.astype(float), class_probs).only(
-            geometry.areas(boxes) > 0
-        )
+        boxes, proposal = boxes[kept], proposal[kept]
+        answers = _refine(self._roi_head, levels, boxes)
+        if self._expert is not None:
+            most = max(_MOST_ASKED, photo[..., 0].size // _PIXELS_PER_QUESTION)
+            asked = _most_doubtful(self._detections(answers, proposal, frame), most)
+            if len(asked):
+                for own, other in zip(answers, _refine(self._expert, levels, boxes[asked])):
+                    own[asked] += _EXPERT_WEIGHT * (other - own[asked])
+        refined = self._detections(answers, proposal, frame)
+        refined = refined.only(geometry.areas(refined.boxes) > 0)
         # Parts do not lie on each other, so a box within a better one is a piece of that part.
         return refined.only(
             nms(refined.boxes, refined.scores, _FINAL_NMS_IOU, inside=_PIECE_OF_A_PART)
@@ -68,16 +75,34 @@ class PyramidRunner:
                 kept = belongs & (proposal > _MIN_PROPOSAL_SCORE)
                 yield geometry.shifted(boxes[kept], 2 * x, 2 * y) * 2**level, proposal[kept]
 
-    def _refine(self, levels: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarray]:
-        own = np.minimum(level_for(geometry.sizes(boxes).max(1)), len(levels) - 1)
-        order, answers = np.argsort(own, kind="stable"), []
-        for level in np.unique(own).tolist():
-            chosen = boxes[own == level] / 2**level
-            for start in range(0, len(chosen), _BATCH):
-                pixels, windows = roi_crops(levels[level], chosen[start : start + _BATCH])
-                windows = windows * 2**level
-                edges, *rest = self._roi_head(
-                    close_ups=pixels, extents=geometry.sizes(windows).astype(np.float32)
-                )
-                answers.append([edges + np.tile(geometry.centres(windows), 2), *rest])
-        return [np.concatenate(column)[np.argsort(order)] for column in zip(*answers)]
+    def _detections(
+        self, answers: list[np.ndarray], proposal: np.ndarray, frame: np.ndarray
+    ) -> Detections:
+        boxes, objectness, quality, class_probs = answers
+        scores = detection_score(proposal, objectness, quality).astype(float)
+        class_probs = class_probs * self._class_prior / (class_probs @ self._class_prior)[:, None]
+        return Detections(np.clip(boxes, 0, frame), scores, class_probs)
+
+
+def _refine(head: Session, levels: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarray]:
+    """An RoI head's box, objectness, box quality and class probabilities for each of `boxes`."""
+    own = np.minimum(level_for(geometry.sizes(boxes).max(1)), len(levels) - 1)
+    order, answers = np.argsort(own, kind="stable"), []
+    for level in np.unique(own).tolist():
+        chosen = boxes[own == level] / 2**level
+        for start in range(0, len(chosen), _BATCH):
+            pixels, windows = roi_crops(levels[level], chosen[start : start + _BATCH])
+            windows = windows * 2**level
+            edges, *rest = head(
+                close_ups=pixels, extents=geometry.sizes(windows).astype(np.float32)
+            )
+            answers.append([edges + np.tile(geometry.centres(windows), 2), *rest])
+    return [np.concatenate(column)[np.argsort(order)] for column in zip(*answers)]
+
+
+def _most_doubtful(found: Detections, count: int) -> np.ndarray:
+    """The indices of up to `count` detections that may be no part, or one of another class."""
+    of_class = np.where(found.scores > 0.5, found.class_probs.max(1) - 0.5, 1)
+    margins = np.minimum(np.abs(found.scores - 0.5), of_class)
+    ranked = np.argsort(margins, kind="stable")[:count]
+    return ranked[margins[ranked] < _DOUBT]

@@ -12,8 +12,8 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import corners_of
-from aoi.pipeline.inference.inputs import halve
 from aoi.pipeline.samples import boxes_within, group_by_image, whole_window
+from aoi.pipeline.scans.raster import halve
 from aoi.pipeline.tasks.components.models.pyramid.levels import LONGEST, level_for, levels_of
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training import batches

@@ -5,11 +5,12 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
-from aoi.pipeline.inference.inputs import as_input, halve, pad_to
+from aoi.pipeline.inference.inputs import as_input, pad_to
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.inference.two_stage import detection_score, roi_crops
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.colour_difference import in_grey
+from aoi.pipeline.scans.raster import halve
 from aoi.pipeline.scans.windows import Planes
 
 _MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.inputs import halve
+from aoi.pipeline.scans.raster import halve
 from aoi.pipeline.tasks.defects.models.augmentation import TileSource, paired
 from aoi.pipeline.training import batches
 from aoi.pipeline.training.augmentation import albumentations, seed

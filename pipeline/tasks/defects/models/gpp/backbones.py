@@ -1,8 +1,9 @@
 """The two backbones. Each ends at stride 8 with 8 x `width` channels."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from aoi.pipeline.networks.layers import conv
+from aoi.pipeline.networks.residual import resnet_layers
 
 STRIDE = 8
 
@@ -19,22 +20,6 @@ def vgg_tiny(width: int) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-class _Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
-        super().__init__()
-        self.body = nn.Sequential(conv(inputs, outputs, stride), conv(outputs, outputs, relu=False))
-        self.skip = nn.Identity() if inputs == outputs else conv(inputs, outputs, stride, 1, False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (self.body(features) + self.skip(features)).relu()
-
-
 def resnet18(width: int) -> nn.Sequential:
     """ResNet18 at a width of 64. Its last two stages keep their resolution: defects are small."""
-    layers: list[nn.Module] = [conv(1, width, 2, 7), nn.MaxPool2d(3, 2, 1)]
-    channels = width
-    for stage, stride in enumerate((1, 2, 1, 1)):
-        outputs = width << stage
-        layers += [_Residual(channels, outputs, stride), _Residual(outputs, outputs, 1)]
-        channels = outputs
-    return nn.Sequential(*layers)
+    return resnet_layers(1, width, (1, 2, 1, 1))
