@@ -17,10 +17,13 @@ _make: Callable[[Any], Any]  # in a helper
 
 
 def prefetch_map(
-    make: Callable[[Item], Made], items: Iterable[Item], helpers: int
+    make: Callable[[Item], Made], items: Iterable[Item], helpers: int, *, fewest: int = 2
 ) -> Iterator[Made]:
-    """Like `map`, in order, on `helpers` processes. They are forked, so `make` is not pickled."""
-    if helpers < 2 or sys.platform != "linux":  # elsewhere forking is missing or unsafe
+    """Like `map`, in order, on `helpers` processes. They are forked, so `make` is not pickled.
+
+    With fewer than `fewest`, none is started. One is of use only if the caller is busy too.
+    """
+    if helpers < fewest or sys.platform != "linux":  # elsewhere forking is missing or unsafe
         yield from map(make, items)
         return
     use_one_thread()  # a forked process would wait for threads that it does not have

@@ -41,7 +41,7 @@ class Sampler:
         first, skip = divmod(steps.start, self.pool_size)
         numbers = range(first, math.ceil(steps.stop / self.pool_size))
         rngs = (np.random.default_rng([seed, number]) for number in numbers)
-        pools = prefetch_map(self.draw_pool, rngs, helpers)
+        pools = prefetch_map(self.draw_pool, rngs, helpers, fewest=1)
         return islice(chain.from_iterable(pools), skip, skip + len(steps))
 
 

@@ -17,11 +17,12 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.network import Network
-from aoi.pipeline.workers import progress
+from aoi.pipeline.workers import cores, progress
 
 _CHECKPOINT_SECONDS = 20
 _STEPS_BETWEEN_READS = 50  # of the loss, since a GPU stands idle while it is read
 _MOST_HELPERS = 12  # processes that draw batches for a GPU
+_USUAL_THREADS = torch.get_num_threads()
 _MAX_GRADIENT_NORM = 10
 _PRETRAINED_SHARE = 0.15  # of the learning rate, so that pretrained layers keep what they know
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -41,8 +42,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     losses = _resume(context.checkpoint, network, optimiser)
     use_bfloat16, saved = _bfloat16_is_native(device), time.monotonic()
     steps = range(len(losses), config.steps)
-    # A GPU would wait for its batches. On a CPU, the network needs every core itself.
-    helpers = min(context.cores, _MOST_HELPERS) if device.type == "cuda" else 0
+    helpers = _share_cores(device, context.cores)
     batches = network.sampler(context, config.batch_size).stream(config.seed, steps, helpers)
     unread: list[torch.Tensor] = []
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
@@ -82,6 +82,18 @@ def _parameter_groups(network: Network) -> list[dict[str, Any]]:
             is_pretrained = name.startswith(network.pretrained_layers)
             groups[_PRETRAINED_SHARE if is_pretrained else 1].append(weight)
     return [{"params": weights, "share": share} for share, weights in groups.items()]
+
+
+def _share_cores(device: torch.device, workers: int) -> int:
+    """Set torch's threads, and return how many helper processes are to draw the batches.
+
+    Those threads wait for each other in every layer, so one that shares its core holds up all.
+    One core is therefore left to the helper, and to whatever else runs.
+    """
+    if device.type == "cuda":
+        return min(workers, _MOST_HELPERS)
+    torch.set_num_threads(max(min(_USUAL_THREADS, cores() - 1), 1))
+    return min(workers - 1, 1)
 
 
 def _device() -> torch.device:
