@@ -53,26 +53,49 @@ def measure(work: Path, frames: int) -> None:
     run("aoi", "init", project)
 
     def timed(name: str, *command: object) -> None:
-        done = run(*command, cwd=project, watch=True, one_core=True, ok=(0, 1))
+        done = run(
+            *command, cwd=project, watch=True, one_core=True, ok=(0, 1) if name == "audit" else (0,)
+        )
         figures[name] = [round(done.cpu_seconds, 1), round(done.private_mb)]
 
     def stages(*names: str) -> None:
         for stage in names:
             timed(stage, "aoi", "stage", stage, "line")
 
-    settings = "--task=codes", "--set=train.model=ink-count", "--set=tile.roi=0,0,96,64"
-    timed("add", "aoi", "add", "line", work / "year", *settings)
+    settings = "train.model=ink-count", "tile.roi=0,0,96,64", "synthesize.frames=0"
+    timed(
+        "add",
+        "aoi",
+        "add",
+        "line",
+        work / "year",
+        "--task=codes",
+        *(f"--set={s}" for s in settings),
+    )
+    run("aoi", "stage", "check", cwd=project)
     stages(*EARLY_STAGES)
+    run("dvc", "commit", "--force", "--with-deps", "select@line", cwd=project)
     write_model(Dataset.named("line", project))
-    stages("predict")
+    stages("predict", "evaluate")
     timed("stats", "aoi", "stats", "--where=shift = A and score > 0.1")
     timed("audit", "aoi", "audit", "line")
+    timed(
+        "export",
+        "aoi",
+        "export",
+        "line",
+        "--format=coco",
+        "--where=date = 2025-12-31",
+        "--out",
+        work / "out",
+    )
     commit(project, "year")
     report(f"{DAYS * per_day} frames", cpu_seconds_and_private_mb=figures)
 
     figures.clear()
     timed("add", "aoi", "add", "line", work / "day")
-    stages(*EARLY_STAGES, "predict")
+    timed("dvc repro before training", "dvc", "repro", "select@line")
+    stages("predict")
     write_day(project / "data/raw/line", DAYS + 1, per_day)
     timed("dvc add", "dvc", "add", "data/raw/line")
     report(f"{per_day} frames more", cpu_seconds_and_private_mb=figures)

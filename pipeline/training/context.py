@@ -52,6 +52,7 @@ class TrainedModel:
     weights: bytes | None = None  # to start another training from
     provenance: JsonObject = field(default_factory=dict)
     smallest_box: int = 0  # px; narrower objects are left out when the threshold is chosen
+    least_threshold: float = 0  # unless train.required_recall asks for less
     # If the model sets its own threshold: from the scores of val's good and defective images.
     calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
 

@@ -71,7 +71,9 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
         provenance |= {"calibration": evidence, "good_scores": good}
         manifest.threshold_from = "good"
     else:
-        threshold = choose_threshold(predictions, truth, context.params.train.required_recall, rule)
+        recall = context.params.train.required_recall
+        threshold = choose_threshold(predictions, truth, recall, rule)
+        threshold = threshold if recall else max(threshold, trained.least_threshold)
 
     def summary_of(own: Sequence[Sample]) -> JsonObject:
         return Scorer(sorted(group_by_image(own)), predictions, truth, threshold, task).summary()

@@ -217,6 +217,7 @@ def test_the_first_day_of_a_line_of_caps(empty, tmp_path):
 
     # The pattern goes with the model, and follows the frame's time.
     model = aoi.load_model(empty.root / "models/line")
+    assert model.threshold >= 0.5
     named = put(tmp_path, f"{frame.taken:%Y%m%d_%H%M%S}.bmp", frame.pixels)
     results = [
         model.inspect(named),

@@ -7,6 +7,7 @@ traces of the editing.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -33,7 +34,7 @@ LEAST_CHANGE = 0.11  # share of the code's ink that a defective sample must lose
 _FEWEST_DECOYS = 150
 _MOST_HELD_OUT = 1500  # good frames' worth of samples in val or test
 _ENOUGH_REAL = 20  # defective frames in val, to choose the threshold on those alone
-_TRIES = 12
+_TRIES, _FRAMES_TRIED = 12, 6  # for one sample; on a busy label no decoy may ever fit
 _METHOD_CYCLE = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
 
 
@@ -109,16 +110,17 @@ def synthesize_split(
     def make(number: int) -> SyntheticSample | None:
         rng = np.random.default_rng([params.seed, *split.encode(), number])
         method, is_decoy = _METHOD_CYCLE[number % len(_METHOD_CYCLE)], number < decoys
-        for index in rng.integers(len(good), size=20 * _TRIES).tolist():
-            if code := code_in(index):
-                frame = store.read_window(good[index].window)[0]
-                edited = damage(frame, code, look.lettering, method, is_decoy, rng)
-                if edited is not None:
-                    x, y, width, height = cv2.boundingRect(cv2.absdiff(edited, frame))
-                    changed = Rectangle(x=x, y=y, width=max(width, 1), height=max(height, 1))
-                    whole = painted(DEFECTIVE, (0, 0, *frame.shape[::-1]))
-                    name, boxes = (DECOY + method, []) if is_decoy else (method, [whole])
-                    return SyntheticSample(good[index], name, boxes, [edited], changed)
+        drawn = rng.integers(len(good), size=20 * _TRIES).tolist()
+        located = ((good[index], code) for index in drawn if (code := code_in(index)))
+        for source, code in islice(located, _FRAMES_TRIED):
+            frame = store.read_window(source.window)[0]
+            edited = damage(frame, code, look.lettering, method, is_decoy, rng)
+            if edited is not None:
+                x, y, width, height = cv2.boundingRect(cv2.absdiff(edited, frame))
+                changed = Rectangle(x=x, y=y, width=max(width, 1), height=max(height, 1))
+                whole = painted(DEFECTIVE, (0, 0, *frame.shape[::-1]))
+                name, boxes = (DECOY + method, []) if is_decoy else (method, [whole])
+                return SyntheticSample(source, name, boxes, [edited], changed)
         return None
 
     if not any(map(code_in, range(len(good)))):

@@ -19,6 +19,7 @@ PRESETS = {
     "transfer": TrainConfig(steps=1400, batch_size=32, learning_rate=0.002, width=12, int8=True),
 }
 _STEPS_FOR_FEW = 800  # longer training would learn so few frames by heart
+_THRESHOLD_FOR_FEW = 0.5  # at the least: a frame or two in val cannot show how high good ones score
 
 
 def train(context: TrainingContext[CodeParams]) -> TrainedModel:
@@ -28,21 +29,24 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
 
     params, ink = context.params.train, context.params.synthesize.ink
     config = PRESETS[params.preset]
-    if len(context.real_samples) < FEW_FRAMES:
+    has_few = len(context.real_samples) < FEW_FRAMES
+    if has_few:
         config = replace(config, steps=min(config.steps, _STEPS_FOR_FEW))
     config, frames = config.changed_by(params), good_frames(context.real_samples, context.store)
-    if not (style := learn_style(frames, ink)):
-        if params.expect:
-            raise InputError(f"train.expect is set, but {UNREADABLE}")
-        return train_network(context, Spotter, config, asdict(learn_lettering(frames, ink)))
-    reader = ReaderSettings(
-        style=style,
-        frame_sizes=sorted({s.image_size for s in context.real_samples if s.image_size}),
-        expect=params.expect,
-        clock_tolerance=params.clock_tolerance,
-    )
-    settings = asdict(style.lettering) | {READER: reader.model_dump(mode="json")}
-    return train_network(context, Spotter, config, settings, {READER: SHIPPED.read_bytes()})
+    if style := learn_style(frames, ink):
+        reader = ReaderSettings(
+            style=style,
+            frame_sizes=sorted({s.image_size for s in context.real_samples if s.image_size}),
+            expect=params.expect,
+            clock_tolerance=params.clock_tolerance,
+        )
+        settings = asdict(style.lettering) | {READER: reader.model_dump(mode="json")}
+        trained = train_network(context, Spotter, config, settings, {READER: SHIPPED.read_bytes()})
+    elif params.expect:
+        raise InputError(f"train.expect is set, but {UNREADABLE}")
+    else:
+        trained = train_network(context, Spotter, config, asdict(learn_lettering(frames, ink)))
+    return replace(trained, least_threshold=_THRESHOLD_FOR_FEW) if has_few else trained
 
 
 MODEL = Model(train, SpotterRunner)
