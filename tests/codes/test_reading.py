@@ -134,6 +134,8 @@ def test_every_change_of_one_character_is_named():
         (("LOT 4471", "18MAR20288"), None, ["line 2 has 1 character too many"]),
         (("LOT 44711", "18MAR2028"), None, ["line 1 has 1 character too many"]),
         (("LOT 4K71", "18MAR2028"), None, ["line 1 character 5 reads K where a digit belongs"]),
+        (("LOT 4C71", "18MAR2028"), None, ["line 1 character 5 reads C where a digit belongs"]),
+        (("LOT 4G71", "18MAR2028"), None, ["line 1 character 5 reads G where a digit belongs"]),
         (("LOT 4K712", "8MAR2028"), "LOT 4K712|8MAR2028", []),
         (("LOT 4471", "18MAR2028"), "LOT 4471 18MAR2028", ["has 2 lines, but 1 expected"]),
         ((), "LOT 4471|18MAR2028", ["no code"]),

@@ -37,6 +37,7 @@ _OTHER_KIND = 0.1  # prior weight of a character of a kind that the place has ne
 _LOOKALIKE = 0.03  # and of one that many fonts print much like a character of that kind
 _BROKEN_DIGIT = 0.003  # and of a letter that is most likely a digit with a drop lost
 _LEGIBLE = 0.4  # probability of the best character, given that it is one
+_FLAWLESS, _LEGIBLE_IF_FLAWLESS = 0.9, 0.25  # as an 8 that has lost a drop, and may be 3 or 9
 _NO_CHARACTER = 0.6  # the most probability that it is none
 _SOUND = 0.25  # probability that it is not damaged
 
@@ -66,7 +67,8 @@ def spell(glyphs: Glyphs, row: list[int], kinds: str) -> list[Character]:
     best, sure = weights.argmax(1).tolist(), weights.max(1).tolist()
     columns = zip(best, sure, junks, glyphs.sound[row].tolist(), glyphs.centres[row, 0].tolist())
     for place, (index, probability, junk, sound, x) in enumerate(columns):
-        is_known = junk < _NO_CHARACTER and probability > _LEGIBLE * (1 - junk)
+        least = _LEGIBLE_IF_FLAWLESS if sound * (1 - junk) > _FLAWLESS else _LEGIBLE
+        is_known = junk < _NO_CHARACTER and probability > least * (1 - junk)
         text, is_legible = _SPELLINGS[index] if is_known else ILLEGIBLE, is_known and sound > _SOUND
         near = kinds[max(place - 1, 0) : place + 2]
         is_mixed = ANY in near or (DIGIT in near and CAPITAL in near and text != "I")
