@@ -19,7 +19,7 @@ from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
 _PRIOR_EXPONENT = 0.6
 PRESETS = {
     "quick": TrainConfig(steps=700, batch_size=12, learning_rate=0.008, width=16),
-    "default": TrainConfig(steps=5000, batch_size=20, learning_rate=0.004, width=16, int8=True),
+    "default": TrainConfig(steps=7000, batch_size=20, learning_rate=0.004, width=16, int8=True),
 }
 
 
