@@ -1,11 +1,12 @@
 """Components, cross-validated over the designs of train and val. Test is never touched.
 
-PROJECT has the dataset `fics`, reproduced up to the stage `select`. Each fold's model and
-predictions are kept in PROJECT/folds/LABEL.
+PROJECT has the dataset `fics`, reproduced up to the stage `select`. Each fold's model is kept
+in PROJECT/folds/LABEL.
 """
 
 import argparse
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,18 @@ from aoi.pipeline import files, tables
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
 from aoi.pipeline.inference.detector import Detector
-from aoi.pipeline.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, ModelManifest
+from aoi.pipeline.model_manifest import (
+    MANIFEST_FILE,
+    ModelManifest,
+    read_graphs,
+    read_model_manifest,
+)
 from aoi.pipeline.rows import TileRow, TrainsetRow
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import store_samples
 from aoi.pipeline.tasks.components import TASK
+from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import predict_samples
 from aoi.project import params_file
@@ -51,7 +58,6 @@ def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) ->
     folder.mkdir(parents=True, exist_ok=True)
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)
-    (folder / WEIGHTS_FILE).write_bytes(trained.weights)
     manifest.graphs = {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()}
     manifest.settings = trained.settings
     files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
@@ -95,20 +101,21 @@ def main() -> None:
     samples = list(map(Sample.of_trainset, tables.records(trainset, TrainsetRow)))
     on_grid = [sample for sample in samples if sample.on_grid]
     groups = images.set_index("image")["group"][trainset["image"].unique()]
-    folds, results = list(GroupKFold(args.folds).split(groups, groups=groups))[: args.first], []
+    folds = list(GroupKFold(args.folds).split(groups, groups=groups))[: args.first]
+    results = defaultdict(list)
     for fold, (_, own) in enumerate(folds):
         held = set(groups.index[own])
         folder = args.project / "folds" / args.label / f"{fold + 1}-of-{args.folds}"
-        if not (folder / "truth.parquet").exists():
+        if not (folder / MANIFEST_FILE).exists():
             train_fold(folder, params, [s for s in samples if s.image not in held], store)
-            tested = [sample for sample in on_grid if sample.image in held]
-            predictions, truth = predict_samples(Detector.load(folder), tested, store)
-            predictions.to_parquet(folder / "predictions.parquet")
-            truth.to_parquet(folder / "truth.parquet")
-        results.append([pd.read_parquet(folder / f"{n}.parquet") for n in ("predictions", "truth")])
-    predictions, truth = (pd.concat(own, ignore_index=True) for own in zip(*results))
+        manifest, tested = read_model_manifest(folder), [s for s in on_grid if s.image in held]
+        graphs = read_graphs(folder, manifest)
+        alone = {name: graph for name, graph in graphs.items() if name != EXPERT}
+        for title, used in (args.label, graphs), (f"{args.label} without the expert", alone):
+            results[title].append(predict_samples(Detector(manifest, used), tested, store))
     designs = groups.iloc[np.concatenate([own for _, own in folds])]
-    score(args.label, predictions, truth, designs)
+    for title, each_fold in results.items():
+        score(title, *(pd.concat(own, ignore_index=True) for own in zip(*each_fold)), designs)
 
 
 if __name__ == "__main__":

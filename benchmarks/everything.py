@@ -1,6 +1,6 @@
 """Reruns every benchmark, one after the other. It takes several hours on two cores.
 
-DATA holds deeppcb/PCBData, fics-pcb, inkjet, transistors and assembled-boards.
+DATA holds deeppcb/PCBData, fics-pcb, inkjet, gerber, transistors and assembled-boards.
 Each line of the output is one result, as JSON.
 """
 
@@ -62,6 +62,8 @@ def main() -> None:
         "--figure",
         work / "steps.png",
     )
+    bench("components_folds", work / "fics", "default", "--set=train.steps=5000")
+    bench("gerber", data / "gerber/fixtures")
     for name in "assembled-boards", "transistors":
         bench("anomalies", data / name, work / name, *peers)
     run("aoi", "init", work / "sample", "--sample")
