@@ -48,6 +48,13 @@ def add(plant, source, *options, status=0):
     return plant.aoi("add", "line", source, "--task=components", *options, status=status)
 
 
+def test_a_new_dataset_keeps_the_folders_that_were_put_into_its_raw_folder(plant, tmp_path):
+    folder(plant.raw, {"mon/a.png": picture(0), "mon/a.xml": CVAT.format("a.png")})
+    said = add(plant, put(tmp_path, "b.png", picture(1)), "--into=tue").stdout
+    assert "1 labelled, 1 unlabelled" in said
+    assert params_file.read_datasets(plant.root)["line"].annotate.classes == ["chip"]
+
+
 def test_a_zip_then_one_image_then_a_zip_of_its_labels(plant, tmp_path):
     export = {"mon/a.png": picture(0), "annotations.xml": CVAT.format("mon/a.png")}
     add(plant, put(tmp_path, "task.zip", zipped(export)))

@@ -110,13 +110,13 @@ def _add(
         new = new_files(source, dataset.raw, into, scratch / "unpacked")
         refuse_returned_labels(dataset, new.items())
         view = link_together(dataset.raw, new, scratch / "view")
-        if known is None and new and (home := _home_of_unlabelled(view.folder, params)):
+        if known is None and new and (home := _home_of_unlabelled(view, params)):
             say(f"{name}: no image has a label, so all of them go into the folder {home}")
             new = {f"{home}/{path}": file for path, file in new.items()}
             view = link_together(dataset.raw, new, scratch / "at-home")
         with _naming(view.folder, source):
             if known is None:
-                params = _suggest(view.folder, params, settings)
+                params = _suggest(view, params, settings)
             elif turns_to_given:
                 settings = [*_given_split_settings(view, params), *settings]
                 params = params_file.with_settings(known, settings)
@@ -164,10 +164,17 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
 
 def _given_split_settings(view: View, params: DatasetParams) -> list[str]:
     """The settings with which a dataset that was split in another way takes its given split."""
-    contents = read_raw_folder(view.folder, params, {}, describe=_read_header, paths=view.paths)
+    contents = _glance_at(view, params)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
     values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
     return [f"split.{key}={json.dumps(value)}" for key, value in values.items()]
+
+
+def _glance_at(view: View, params: DatasetParams, open_classes: bool = False) -> RawFolder:
+    """What `view` holds, without hashing its files or applying corrections."""
+    return read_raw_folder(
+        view.folder, params, {}, describe=_read_header, open_classes=open_classes, paths=view.paths
+    )
 
 
 def _read_header(path: str) -> FileInfo:
@@ -175,23 +182,23 @@ def _read_header(path: str) -> FileInfo:
     return FileInfo(*read_header(path), path)
 
 
-def _home_of_unlabelled(view: Path, params: DatasetParams) -> str | None:
+def _home_of_unlabelled(view: View, params: DatasetParams) -> str | None:
     """The folder that the task has for a first, single folder of images with no label at all."""
     if not (home := get_task(params.task).onboarding.unlabelled_into):
         return None
     with suppress(InputError):  # which the next reading reports
-        contents = read_raw_folder(view, params, {}, describe=_read_header)
+        contents = _glance_at(view, params)
         folders = {PurePosixPath(row["image"]).parent for row in contents.rows}
         if len(folders) == 1 and contents.annotations.labels["state"].eq("unlabelled").all():
             return home
     return None
 
 
-def _suggest(source: Path, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
+def _suggest(view: View, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
     """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
     open_classes = "annotate.classes" not in chosen
-    contents = read_raw_folder(source, params, {}, describe=_read_header, open_classes=open_classes)
+    contents = _glance_at(view, params, open_classes)
     usual = {class_key(name) for name in params.annotate.classes}
     found = sorted(contents.annotations.boxes["label"].unique())
     # A stray number in DeepPCB text is a mistake to report, not a seventh class.

@@ -20,9 +20,11 @@ _CLEAR = 0.7  # probability from which a character is an example
 _FEWEST_EXAMPLES = 4  # of one character
 _LEAST_SHRINKAGE, _PRIOR_EXAMPLES = 0.02, 30  # draw the covariance towards a sphere
 _WEIGHT = 0.2  # of the discriminant beside the network's logit, since it is overconfident
-_FLAWLESS, _STRICTNESS = 0.97, 0.25  # the first is the soundness of the worst good character
-_ROUNDS = 4
-_RARE, _HIGHEST_FLOOR = 0.03, 0.8  # share of a character's examples below its floor
+_FLAWLESS = 0.97  # soundness that every good character must have, for the line to be strict
+_STRICTNESS = 0.25
+_ROUNDS = 4  # of labelling and fitting
+_RARE = 0.03  # share of a character's examples that lie below its floor
+_HIGHEST_FLOOR = 0.8
 _TINY = 1e-30
 
 GoodRow = tuple[Glyphs, list[int], str]  # a row of a good code, and the kinds of its places
