@@ -171,6 +171,7 @@ def test_a_golden_image_keeps_its_colour_and_no_fault(inspect, tmp_path):
     assert inspect(photograph(hairline(layout()), 7), golden).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_folder_of_photos_trains_under_its_users_own_class_names(empty, tmp_path, rng):
     names = {"open": "Unterbrechung", "copper": "Spurious_Copper", "mousebite": "mouse_bite"}
     source, rows, labels = (

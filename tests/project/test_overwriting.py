@@ -30,6 +30,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 def test_a_commit_after_a_failed_first_run_holds_no_outputs(clone):
     labels = put(clone.raw, "mon/bad.csv", "image,label,x1,y1,x2,y2\nmon/0.png,diodes,9,9,1,x\n")
     clone.sh("dvc", "repro", "annotate", status=255)

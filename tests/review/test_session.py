@@ -107,6 +107,7 @@ def small(empty, tmp_path):
 PARTS = (("chip", 20), ("diode", 120))
 
 
+@pytest.mark.slow
 def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small, start, mongodb):
     app = Review(start(small, FIFTYONE_DATABASE_URI=mongodb))
     assert app.uri == mongodb and app.name.startswith("line-")

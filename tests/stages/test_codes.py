@@ -131,6 +131,7 @@ def test_shufflenet_trains_by_the_papers_recipe_on_frames_placed_by_sift(line):
     assert len(line.table("synthetic")) == 40 and len(line.table("inspections")) == 225
 
 
+@pytest.mark.slow
 def test_transfer_to_light_codes_in_folders_with_no_defective_frame(bottling, empty, tmp_path):
     for frame in BottleLine(days=4, frames_per_day=8, defective=0, bottle=1).frames():
         put(tmp_path, f"new/good/{frame.taken:%Y-%m-%d_%H%M%S}.bmp", ~frame.pixels)

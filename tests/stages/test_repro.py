@@ -60,6 +60,7 @@ def test_two_branches_that_each_added_scans_and_ran_merge_without_a_conflict(pro
     assert project.metrics()["scans"] == scans + 2
 
 
+@pytest.mark.slow
 def test_a_fix_to_a_test_label_neither_tiles_nor_trains(project):
     (project.raw / project.scans("test")[0]).with_suffix(".txt").write_text("")
     assert project.repro() == {"ingest", "annotate", "split", "select", "evaluate"}

@@ -117,6 +117,7 @@ def test_training_sees_nothing_of_the_test_split(trained):
     assert set(synthetic["method"]) == {"topology", "hard-clean"}
 
 
+@pytest.mark.slow
 def test_a_required_recall_moves_the_threshold_and_keeps_the_weights(project):
     def model():
         return json.loads((project.root / "models/line/model.json").read_text())
@@ -132,6 +133,7 @@ def test_a_required_recall_moves_the_threshold_and_keeps_the_weights(project):
     assert (project.root / "models/line/weights.npz").read_bytes() == weights
 
 
+@pytest.mark.slow
 def test_training_can_start_from_an_earlier_model(project):
     shutil.copytree(project.root / "models/line", project.root / "models/earlier")
     project.set("train.start_from=models/earlier", "train.steps=3", "train.learning_rate=0.00001")
