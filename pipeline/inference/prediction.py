@@ -115,10 +115,8 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
 
 
 def _predict(job: _Job) -> Inspection:
-    detector, store = (
-        _load(job.model, job.behaviour),
-        TileStore(job.raw).index(job.shards, job.tiles),
-    )
+    detector = _load(job.model, job.behaviour)
+    store = TileStore(job.raw).index(job.shards, job.tiles)
     views = detector.rule.stored_views([Window.of_tile(tile) for tile in job.tiles], store)
     return detector.inspect(PreparedImage(views, Warp.from_bytes(job.warp), job.size), job.expected)
 

@@ -16,9 +16,8 @@ def grey_pixels(data: bytes) -> np.ndarray | None:
     magic, start, header_size, width, height, bits, compression = _HEADER.unpack_from(data)
     stride, palette = (width + 3) // 4 * 4, _FILE_HEADER_SIZE + header_size
     is_plain = (magic, bits, compression) == (b"BM", 8, 0) and header_size >= _INFO_HEADER_SIZE
-    is_whole = width > 0 and palette + len(_GREYS) <= start < start + stride * abs(height) <= len(
-        data
-    )
+    end = start + stride * abs(height)
+    is_whole = width > 0 and palette + len(_GREYS) <= start < end <= len(data)
     if not (is_plain and is_whole and data.startswith(_GREYS, palette)):
         return None
     rows = np.ndarray((abs(height), width), np.uint8, data, start, (stride, 1))

@@ -47,7 +47,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     unread: list[torch.Tensor] = []
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
         for group in optimiser.param_groups:
-            group["lr"] = config.learning_rate_at(step) * group.get("share", 1)
+            group["lr"] = config.learning_rate_at(step) * group["share"]
         tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
             loss = network.loss(tensors)

@@ -80,9 +80,8 @@ def _load_weights(network: Network, folder: Path, *, same_classes: bool) -> None
             weights = {names.get(key, key): torch.from_numpy(archive[key]) for key in archive.files}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged") from None
-    weights = {
-        name: own[name] for name in own if name.startswith(network.optional_layers)
-    } | weights
+    optional = {name: own[name] for name in own if name.startswith(network.optional_layers)}
+    weights = optional | weights
     if not same_classes:  # the layers that tell the classes apart start afresh
         weights |= {name: own[name] for name in own if name.startswith(network.class_layers)}
     if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in own.items()}:
