@@ -14,6 +14,15 @@ from pathlib import Path
 import pandas as pd
 from common import commit, report, reproduce, run
 
+from aoi.pipeline import tables
+from aoi.pipeline.boxes import corners_of, moved_to
+from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.rows import TileRow
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import Window
+from aoi.project.dataset import Dataset
+
 QUICK, PLAIN = "train.preset=quick", "synthesize.tiles=0"
 # By name: the settings, and how many train pairs keep their labels (None: all).
 RUNS = {
@@ -44,6 +53,23 @@ def withheld_labels(project: Path, keep: int | None) -> list[str]:
     return [f"{path.parent}_not/{path.stem.removesuffix('_test')}.txt" for path in paths]
 
 
+def model_alone(project: Path) -> dict:
+    """The test figures of the model's own predictions, without the checks of the copper."""
+    dataset = Dataset.named("deeppcb", project)
+    detector, store, rows = Detector.load(dataset.model), dataset.tile_store(), []
+    names = dataset.read(tables.SPLITS).query("split == 'test'")["image"].tolist()
+    tiles = tables.by_image(dataset.read(tables.TILES), TileRow)
+    warps = dataset.read(tables.ALIGNMENTS).set_index("image")["warp"]
+    for name in names:
+        views = detector.rule.stored_views([*map(Window.of_tile, tiles[name])], store)
+        found = detector.predict(views)
+        corners = Warp.from_bytes(warps[name]).boxes_to_scan(corners_of(found)).round().tolist()
+        rows += [moved_to(box, own) | {"image": name} for box, own in zip(found, corners)]
+    both = tables.from_rows(rows, tables.PREDICTIONS), dataset.read(tables.BOXES)
+    summary = Scorer(names, *both, detector.manifest.threshold, dataset.task).summary()
+    return {key: summary[key] for key in ("map33", "map50_95", "f_score", "false_calls")}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pcbdata", type=Path)
@@ -68,6 +94,7 @@ def main() -> None:
         metrics = json.loads((project / "reports/deeppcb/metrics.json").read_text())
         figures = {key: value for key, value in metrics.items() if key != "classes"}
         figures["ap33"] = {label: row["ap33"] for label, row in metrics["classes"].items()}
+        figures["model_alone"] = model_alone(project)
         if args.scorer:
             with tempfile.TemporaryDirectory() as out:
                 export = "--format", "deeppcb", "--predictions", "--split", "test", "--out", out

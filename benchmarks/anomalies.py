@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import cv2
-from common import peer, report, run
+from common import peer, report, run, sized
 from sklearn.metrics import roc_auc_score
 
 import aoi
@@ -32,9 +32,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--peers", help="a Python with anomalib")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[256, 512], help="PatchCore's")
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", default=sized([256, 512], [64]), help="PatchCore's"
+    )
     parser.add_argument("--backbone", default="resnet18", help="PatchCore's")
-    parser.add_argument("--most", type=int, default=2000, help="features in PatchCore's bank")
+    parser.add_argument(
+        "--most", type=int, default=sized(1000, 50), help="features in PatchCore's bank"
+    )
     args = parser.parse_args()
     data, work = args.data.resolve(), args.work.resolve()
     photos = [path for path in sorted(data.glob("*/*/*")) if path.suffix in (".jpg", ".png")]

@@ -10,11 +10,12 @@ import os
 import shutil
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import commit, report, reproduce, run
+from common import commit, report, reproduce, run, sized
 
 import aoi
 from aoi.pipeline import boxes as geometry
@@ -38,6 +39,10 @@ DAYS = {
         BottleLine(1, 250, 0.08, bottle=1, first_day=3),
         BottleLine(6, 900, 0.06, bottle=1, first_day=4),
     ],
+}
+DAYS = {
+    name: [sized(part, replace(part, frames_per_day=25, defective=0.2)) for part in parts]
+    for name, parts in DAYS.items()
 }
 TRANSFER = "train.preset=transfer"
 SCRATCH = [f"train.steps={spotter.PRESETS['transfer'].steps}"]
@@ -78,7 +83,7 @@ def train(project: Path, name: str) -> None:
 def location() -> None:
     """The share of good frames whose code is located to an IoU of 0.7, on days never tuned to."""
     for bottle in (0, 1):
-        frames = list(BottleLine(10, 50, 0, bottle, first_day=100).frames())
+        frames = list(BottleLine(10, sized(50, 5), 0, bottle, first_day=100).frames())
         for ink, pixels in (
             ("dark", [f.pixels for f in frames]),
             ("light", [~f.pixels for f in frames]),

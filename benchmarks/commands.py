@@ -4,11 +4,10 @@ Training is cut to a few steps: its length is set by its recipe, and not by the 
 """
 
 import argparse
-import shutil
 import tempfile
 from pathlib import Path
 
-from common import commit, report, run
+from common import commit, report, run, sized
 
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.components.simulation import AssemblyLine
@@ -28,7 +27,7 @@ def measure(work: Path, task: str, times: int) -> None:
     run("aoi", "init", project)
 
     def timed(name: str, *arguments: object) -> None:
-        done = run("aoi", *arguments, cwd=project, watch=True, ok=(0, 1))
+        done = run("aoi", *arguments, cwd=project, watch=True, one_core=True, ok=(0, 1))
         figures[name] = [round(done.cpu_seconds, 1), round(done.private_mb)]
 
     settings = "--set=train.preset=quick", "--set=train.steps=100"
@@ -42,39 +41,20 @@ def measure(work: Path, task: str, times: int) -> None:
     timed("inspect", "inspect", "models/line", *images, *template, "--json")
     timed("audit", "audit", "line")
     timed("export", "export", "line", "--format=coco", "--out", work / f"{task}-{times}-export")
+    timed("stats", "stats", "line")
     timed("compare", "compare", "HEAD")
     timed("status", "status")
     report(f"{task} x{times}", cpu_seconds_and_private_mb=figures)
 
 
-def idle(project: Path) -> None:
-    """`dvc repro` with nothing to do, against the same graph with a check that does nothing."""
-
-    def best(*command: object) -> float:
-        return min(run(*command, cwd=project).seconds for _ in range(4))
-
-    ours, graph = best("dvc", "repro"), (project / "dvc.yaml").read_text()
-    with tempfile.TemporaryDirectory() as kept:
-        shutil.copy(project / "dvc.lock", kept)
-        bare = graph.replace("aoi stage check\n", "'true'\n")
-        (project / "dvc.yaml").write_text(bare)
-        theirs = best("dvc", "repro")
-        (project / "dvc.yaml").write_text(graph)
-        shutil.copy(Path(kept) / "dvc.lock", project)
-    report("idle", help=best("aoi", "--help"), repro=ours, dvc_alone=theirs, more=ours - theirs)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="*", default=list(LINES), choices=list(LINES))
-    parser.add_argument("--idle", type=Path, help="a reproduced project, to time an idle run in")
     args = parser.parse_args()
     for task in args.tasks:
         with tempfile.TemporaryDirectory() as folder:
-            for times in (1, 10):
+            for times in sized([1, 10], [1]):
                 measure(Path(folder), task, times)
-    if args.idle:
-        idle(args.idle)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from common import commit, peer, report, reproduce, run
+from common import commit, peer, report, reproduce, run, sized
 from matplotlib.figure import Figure
 
 import aoi
@@ -46,10 +46,20 @@ def held_out(project: Path) -> list[str]:
     return table(project, "splits").query("split == 'test'")["image"].tolist()
 
 
+def few(photos: Path) -> list[str]:
+    """For a short run, an option that leaves one photo of val, of test and of each design."""
+    rows = pd.read_csv(photos / "manifest.csv")
+    others = rows["image"][
+        rows["group"].where(rows["split"] == "train", rows["split"]).duplicated()
+    ]
+    names = [f"{Path(image).stem}.*" for image in others]
+    return sized([], [f"--set=ingest.exclude={json.dumps(names)}"])
+
+
 def train(photos: Path, project: Path, name: str) -> None:
     if not project.exists():
         run("aoi", "init", project)
-        run("aoi", "add", "fics", photos.resolve(), "--task", "components", cwd=project)
+        run("aoi", "add", "fics", photos.resolve(), "--task=components", *few(photos), cwd=project)
     seconds = reproduce(project, "fics", RUNS[name])
     shutil.copytree(project / "models/fics", project / "kept" / name, dirs_exist_ok=True)
     metrics = json.loads((project / "reports/fics/metrics.json").read_text())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import report
+from common import SHORT_TRAINING, report, sized
 from sklearn.model_selection import GroupKFold
 
 from aoi.pipeline import files, tables
@@ -24,7 +24,7 @@ from aoi.pipeline.model_manifest import (
     read_graphs,
     read_model_manifest,
 )
-from aoi.pipeline.rows import TileRow, TrainsetRow
+from aoi.pipeline.rows import TrainsetRow
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.synthesis import store_samples
@@ -33,6 +33,7 @@ from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import predict_samples
 from aoi.project import params_file
+from aoi.project.dataset import Dataset
 
 RULE = TASK.scoring.match
 
@@ -86,18 +87,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
     parser.add_argument("label", help="a name for this run")
-    parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--folds", type=int, default=sized(3, 2))
     parser.add_argument("--first", type=int, help="run only so many of the folds")
     parser.add_argument("--set", action="append", default=[], help="such as train.steps=2500")
     args = parser.parse_args()
-    params = params_file.with_settings(params_file.read_datasets(args.project)["fics"], args.set)
+    params = params_file.with_settings(
+        params_file.read_datasets(args.project)["fics"], [*args.set, *SHORT_TRAINING]
+    )
     derived = args.project / "data/derived/fics"
-    images, tiles, trainset = (
-        pd.read_parquet(derived / f"{name}.parquet") for name in ("images", "tiles", "trainset")
+    images, trainset = (
+        pd.read_parquet(derived / f"{name}.parquet") for name in ("images", "trainset")
     )
-    store = TileStore(args.project / "data/raw/fics").index(
-        derived / "tiles", tables.records(tiles, TileRow)
-    )
+    store = Dataset.named("fics", args.project).tile_store()
     samples = list(map(Sample.of_trainset, tables.records(trainset, TrainsetRow)))
     on_grid = [sample for sample in samples if sample.on_grid]
     groups = images.set_index("image")["group"][trainset["image"].unique()]

@@ -1,7 +1,8 @@
-"""Reruns every benchmark, one after the other. It takes several hours on two cores.
+"""Reruns every benchmark, one after the other. It takes about a day on two cores.
 
 DATA holds deeppcb/PCBData, fics-pcb, inkjet, gerber, transistors and assembled-boards.
-Each line of the output is one result, as JSON.
+Each benchmark's results go to WORK/results/NAME.jsonl. One that has its results is not run again,
+and one that fails stops no other.
 """
 
 import argparse
@@ -11,64 +12,85 @@ from pathlib import Path
 
 import accuracy
 import codes
-from common import ENVIRONMENT, run
+from common import ENVIRONMENT, SHORT
+
+
+def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
+    """By name, a script and its arguments. Later ones use the models of earlier ones."""
+    data, maker, work, peers = args.data, args.maker, args.work, f"--peers={args.peers}"
+    boards, inkjet, deeppcb = data / "deeppcb/PCBData", data / "inkjet", work / "deeppcb"
+    cascade, spotter = deeppcb / "models/deeppcb", work / "codes/kept/default"
+    board_runs = ["labelled-10", "default-0"] if args.short else [*reversed(accuracy.RUNS)]
+    code_runs = ["default", "shufflenet-1.0", "transfer"] if args.short else codes.RUNS
+    part_runs = "classical", "tables", "validation", "default", "speed"
+    figure = f"--figure={work / 'steps.png'}"
+    return {
+        "accuracy": ["accuracy", boards, deeppcb, *board_runs],  # ends with the default
+        "inspection": ["inspection", boards, maker, cascade, peers],
+        "photos": ["photos", args.photos, work / "photos", peers],
+        "faults": ["faults", cascade, args.faults],
+        "training": ["training", deeppcb, "deeppcb"],
+        "tone-and-scale": ["tone_and_scale", deeppcb],
+        "review": ["review", deeppcb, "deeppcb"],
+        "verdicts": ["verdicts", "--time", deeppcb, *board_runs[-2:]],
+        "scans": ["scans", boards, maker, peers],
+        "labels": ["labels", peers],
+        "picking": ["picking", deeppcb],
+        "decoding": ["decoding", data / "fics-pcb/s12_front.jpg"],
+        "gerber": ["gerber", data / "gerber/fixtures"],
+        "leaks": ["leaks", data],
+        "codes": ["codes", work / "codes", *code_runs, "location", "speed", "--real", inkjet],
+        "misprints": ["reading", "misprints", spotter],
+        "real-codes": ["reading", "real", inkjet, work / "reading"],
+        "ocr": ["reading", "peer", inkjet, args.peers, work / "reading/cans-0/models/line"],
+        **{what: ["line", what, spotter] for what in ("http", "endurance", "drift")},
+        "watch": ["line", "endurance", spotter, "--watch"],
+        "components": ["components", data / "fics-pcb", work / "fics", *part_runs, peers, figure],
+        "folds": ["components_folds", work / "fics", "default", "--set=train.steps=5000"],
+        **{
+            n: ["anomalies", data / n, work / n, peers] for n in ("assembled-boards", "transistors")
+        },
+        "plant": ["plant", work / "plant"],
+        **{name: [name] for name in ("datasets", "commands", "kills")},
+    }
+
+
+def succeeds(result: Path, script: object, *arguments: object, short: bool) -> bool:
+    """Run one benchmark. Its output becomes `result` if it ends well."""
+    command = [sys.executable, Path(__file__).with_name(f"{script}.py"), *arguments]
+    environment = ENVIRONMENT | {SHORT: "1" if short else ""}
+    with open(unfinished := result.with_suffix(".unfinished"), "w") as output:
+        status = subprocess.run([*map(str, command)], env=environment, stdout=output).returncode
+    print(unfinished.read_text(), end="", flush=True)
+    if not status:
+        unfinished.rename(result)
+    return not status
 
 
 def main() -> None:
+    def absolute(path: str) -> Path:
+        return Path(path).absolute()
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("maker", type=Path, help="the maker of 16k scans; see scans.py")
-    parser.add_argument("faults", type=Path, help="boards with painted faults; see faults.py")
-    parser.add_argument("photos", type=Path, help="colour photos of bare boards; see photos.py")
-    parser.add_argument("work", type=Path, help="a new folder, with 30 GB of room")
-    parser.add_argument("--peers", required=True, help="a Python with the peers")
-    args = parser.parse_args()
-    data, maker, work = (path.resolve() for path in (args.data, args.maker, args.work))
-    boards, peers, deeppcb = data / "deeppcb/PCBData", ("--peers", args.peers), work / "deeppcb"
-
-    def bench(script: str, *arguments: object, cwd: Path | None = None) -> None:
-        command = [sys.executable, Path(__file__).resolve().with_name(f"{script}.py"), *arguments]
-        subprocess.run([*map(str, command)], cwd=cwd, env=ENVIRONMENT, check=True)
-
-    bench("accuracy", boards, deeppcb, *reversed(accuracy.RUNS))  # ends with the default
-    bench("inspection", boards, maker, deeppcb / "models/deeppcb", *peers)
-    bench("photos", args.photos, work / "photos", *peers)
-    bench("faults", deeppcb / "models/deeppcb", args.faults)
-    bench("training", deeppcb, "deeppcb")
-    bench("tone_and_scale", deeppcb)
-    bench("review", "deeppcb", cwd=deeppcb)
-    bench("verdicts", "--time", deeppcb, "default-1", "default-0")
-    bench("scans", boards, maker, *peers)
-    bench("labels", *peers)
-    bench("picking", deeppcb)
-    bench("datasets", work / "datasets")
-    bench("plant", work / "plant")
-    bench("decoding", data / "fics-pcb/s12_front.jpg")
-    bench("leaks", data)
-    bench("kills")
-    bench("codes", work / "codes", *codes.RUNS, "location", "speed", "--real", data / "inkjet")
-    bench("reading", "misprints", work / "codes/kept/default")
-    bench("reading", "real", data / "inkjet", work / "reading")
-    bench("reading", "peer", data / "inkjet", args.peers, work / "reading/cans-0/models/line")
-    for what in ("http", "endurance", "drift"):
-        bench("line", what, work / "codes/kept/default")
-    runs = "classical", "tables", "validation", "default", "speed"
-    bench(
-        "components",
-        data / "fics-pcb",
-        work / "fics",
-        *runs,
-        *peers,
-        "--figure",
-        work / "steps.png",
+    parser.add_argument("data", type=absolute)
+    parser.add_argument("maker", type=absolute, help="the maker of 16k scans; see scans.py")
+    parser.add_argument("faults", type=absolute, help="boards with painted faults; see faults.py")
+    parser.add_argument("photos", type=absolute, help="colour photos of bare boards; see photos.py")
+    parser.add_argument("work", type=absolute, help="a folder with 30 GB of room")
+    parser.add_argument("--peers", type=absolute, required=True, help="a Python with the peers")
+    parser.add_argument(
+        "--short", action="store_true", help="only try each script, in WORK/short: about an hour"
     )
-    bench("components_folds", work / "fics", "default", "--set=train.steps=5000")
-    bench("gerber", data / "gerber/fixtures")
-    for name in "assembled-boards", "transistors":
-        bench("anomalies", data / name, work / name, *peers)
-    run("aoi", "init", work / "sample", "--sample")
-    run("dvc", "repro", cwd=work / "sample")
-    bench("commands", "--idle", work / "sample")
+    args = parser.parse_args()
+    args.work /= "short" if args.short else ""
+    (args.work / "results").mkdir(parents=True, exist_ok=True)
+    failed = []
+    for name, command in benchmarks(args).items():
+        result = args.work / "results" / f"{name}.jsonl"
+        if not result.exists() and not succeeds(result, *command, short=args.short):
+            failed.append(name)
+    if failed:
+        sys.exit(f"these failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from common import report
+from common import report, sized
 
 import aoi
 
@@ -19,7 +19,9 @@ def main() -> None:
     args = parser.parse_args()
     model = aoi.load_model(args.model)
     for kind in sorted(args.folder.iterdir()):
-        results = [model.inspect(scan) for scan in sorted(kind.glob("*_test.png"))]
+        results = [
+            model.inspect(scan) for scan in sorted(kind.glob("*_test.png"))[: sized(None, 5)]
+        ]
         wrong = [r for r in results if (r.verdict == "pass") != (kind.name == "good")]
         report(
             kind.name,

@@ -4,11 +4,13 @@ python benchmarks/gerber.py FIXTURES [--sheet PNG]
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pyvips
+from common import report
 
 from aoi.pipeline.cad.drawing import Frame, Plotter
 from aoi.pipeline.cad.reading import read_excellon, read_gerber
@@ -52,17 +54,17 @@ def main():
             (ours, our_aspect) = cropped(drawn(source))
         except InputError as error:
             counts["refused"] += 1
-            print(f"{source.name} {error}")
+            print(f"{source.name} {error}", file=sys.stderr)
             continue
         theirs, their_aspect = cropped(expected(picture))
         overlap = (ours & theirs).sum() / (ours | theirs).sum()
         agrees = overlap >= AGREES and abs(our_aspect / their_aspect - 1) < 0.02
         counts["agree" if agrees else "differ"] += 1
         if not agrees:
-            print(f"{source.name} differs: overlap {overlap:.3f}")
+            print(f"{source.name} differs: overlap {overlap:.3f}", file=sys.stderr)
         both = np.dstack([~ours, ~ours, ~theirs]).astype(np.uint8) * 255
         pictures.append(np.pad(both[::4, ::4], ((4, 4), (4, 4), (0, 0)), constant_values=200))
-    print(counts)
+    report("gerber", **counts)
     if options.sheet:
         pictures += [np.zeros_like(pictures[0])] * (-len(pictures) % 10)
         rows = [np.hstack(pictures[n : n + 10]) for n in range(0, len(pictures), 10)]

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from common import peer, report, run
+from common import peer, report, run, sized
 from scipy.spatial import KDTree
 
 from aoi.pipeline import boxes as geometry
@@ -39,7 +39,7 @@ def as_yolo_input(grey: np.ndarray) -> np.ndarray:
 def pairs(pcbdata: Path, model: Path, yolo) -> None:
     """Both in turn on each pair, so that a busy moment slows both."""
     detector, whole, ours, theirs = Detector.load(model), np.array([0, 0, 640, 640]), [], []
-    for line in (pcbdata / "test.txt").read_text().splitlines():
+    for line in (pcbdata / "test.txt").read_text().splitlines()[: sized(None, 20)]:
         stem = pcbdata / line.split()[0].removesuffix(".jpg")
         pair = [
             np.uint8(255) * (cv2.imread(f"{stem}_{kind}.jpg", 0) > 127) for kind in ("test", "temp")
@@ -146,6 +146,7 @@ def main() -> None:
                 "--seed",
                 seed,
                 *options,
+                *sized([], ["--tiles", 4]),
             )
             theirs = theirs or usual_way(work, yolo)  # its cost does not depend on the content
             figures = whole_scan(work, args.model)

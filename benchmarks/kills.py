@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from common import ENVIRONMENT, report, run
+from common import ENVIRONMENT, report, run, sized
 
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.components.simulation import AssemblyLine
@@ -60,8 +60,10 @@ def kill_until_through(project: Path, seconds: float, rng: random.Random) -> dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--tasks", nargs="*", default=list(LINES), choices=list(LINES))
+    parser.add_argument("--seeds", type=int, default=sized(2, 1))
+    parser.add_argument(
+        "--tasks", nargs="*", default=sized([*LINES], ["defects"]), choices=list(LINES)
+    )
     args = parser.parse_args()
     for task in args.tasks:
         with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import peer, report, run
+from common import peer, report, run, sized
 
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
@@ -96,7 +96,7 @@ def main() -> None:
             run("aoi", "init", project)
             params_file.write_dataset(project, "line", DefectParams())
             images = tables.from_rows(
-                make(project / "data/raw/line", name, 100_000, 10), tables.IMAGES
+                make(project / "data/raw/line", name, sized(100_000, 100), 10), tables.IMAGES
             )
             tables.write(project / "data/derived/line/images.parquet", images, tables.IMAGES)
             stage = run("aoi", "stage", "annotate", "line", cwd=project, one_core=True, watch=True)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import report
+from common import report, sized
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
@@ -79,7 +79,7 @@ def bottles(count: int) -> Iterator[np.ndarray]:
 
 def designs(data: Path | None) -> None:
     with raw_folder() as raw:
-        AssemblyLine(designs=30, photos_per_design=3).write(raw)
+        AssemblyLine(designs=sized(30, 3), photos_per_design=3).write(raw)
         judge("designs: simulated", raw / "photos", designs=True)
         with raw_folder() as posed:
             rng = np.random.default_rng(0)
@@ -88,7 +88,7 @@ def designs(data: Path | None) -> None:
             judge("designs: simulated, turned on one bold backdrop", posed, designs=True)
     if data:
         with raw_folder() as raw, open(data / "fics-pcb/manifest.csv") as manifest:
-            for row in csv.DictReader(manifest):
+            for row in list(csv.DictReader(manifest))[: sized(None, 4)]:
                 (raw / f"{row['group']}_{row['image']}").symlink_to(
                     data / "fics-pcb" / row["image"]
                 )
@@ -98,16 +98,19 @@ def designs(data: Path | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--frames", type=int, default=10_000, help="of the line that is timed")
+    parser.add_argument(
+        "--frames", type=int, default=sized(10_000, 100), help="of the line that is timed"
+    )
     args = parser.parse_args()
     data = args.data and args.data.resolve()
     copies("bottles", bottles(args.frames), "jpg")
-    copies("bottles", bottles(500), "bmp")
+    copies("bottles", bottles(sized(500, 30)), "bmp")
     for name, pattern in REAL.items() if data else ():
-        copies(name, (cv2.imread(str(path)) for path in sorted(data.glob(pattern))), "jpg")
+        paths = sorted(data.glob(pattern))[: sized(None, 4)]
+        copies(name, (cv2.imread(str(path)) for path in paths), "jpg")
     designs(data)
-    for name, settings in ALIKE_LINES.items():
-        copies(name, alike_frames(300, **settings), "png", planted=0)
+    for name, settings in list(ALIKE_LINES.items())[: sized(None, 1)]:
+        copies(name, alike_frames(sized(300, 20), **settings), "png", planted=0)
         copies(name, alike_frames(40, **settings), "png", planted=len(EDITS))
 
 

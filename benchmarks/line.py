@@ -17,7 +17,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
-from common import ENVIRONMENT, report
+from common import ENVIRONMENT, report, sized
 
 import aoi
 from aoi.pipeline.inference.appearance import measure_appearance
@@ -210,17 +210,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["http", "endurance", "drift"])
     parser.add_argument("model", type=Path)
-    parser.add_argument("--frames", type=int, help="by default 3,000; 1,000,000; 100,000 a day")
+    parser.add_argument("--frames", type=int, help="by default 3,000; 1,000,000; 50,000 a day")
     parser.add_argument("--watch", action="store_true", help="endurance from a folder, not HTTP")
-    parser.add_argument("--days", type=int, default=7, help="of the steady line")
+    parser.add_argument("--days", type=int, default=sized(28, 1), help="of the steady line")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         if given.what == "http":
-            over_http(given.model, Path(work), given.frames or 3000)
+            over_http(given.model, Path(work), given.frames or sized(3000, 200))
         elif given.what == "endurance":
-            endurance(given.model, Path(work), given.frames or 1_000_000, given.watch)
+            endurance(given.model, Path(work), given.frames or sized(1_000_000, 500), given.watch)
         else:
-            drift(given.model, given.days, given.frames or 100_000)
+            drift(given.model, given.days, given.frames or sized(50_000, 500))
 
 
 if __name__ == "__main__":

@@ -10,16 +10,15 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from common import report
+from common import report, sized
 
 from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.picking import pick_at_random, pick_flagged, pick_uncertain
 from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import TileRow, TrainsetRow
+from aoi.pipeline.rows import TrainsetRow
 from aoi.pipeline.samples import Sample, in_split
-from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import build_model, predict_samples
 from aoi.project import params_file
@@ -45,16 +44,15 @@ def train(params, samples, store, images) -> Detector:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(sized(3, 1)))
     parser.add_argument("--first", type=int, default=5, help="pairs that the first model learns")
     parser.add_argument("--top", type=int, default=10)
-    parser.add_argument("--pool", type=int, default=400, help="pairs to pick from")
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--pool", type=int, default=sized(400, 20), help="pairs to pick from")
+    parser.add_argument("--steps", type=int, default=sized(400, 20))
     args = parser.parse_args()
     dataset = Dataset.named("deeppcb", args.project)
-    tiles = tables.records(dataset.read(tables.TILES), TileRow)
-    store = TileStore(dataset.raw).index(dataset.derived / "tiles", tiles)
-    samples = [*map(Sample.of_trainset, tables.records(dataset.read(tables.TRAINSET), TrainsetRow))]
+    store = dataset.tile_store()
+    samples = [*map(Sample.of_trainset, dataset.read_rows(tables.TRAINSET, TrainsetRow))]
     images, boxes = dataset.read(tables.IMAGES), dataset.read(tables.BOXES)
     images = images[images["image"].isin([sample.image for sample in in_split(samples, "train")])]
     thumbnails = dataset.read(tables.ALIGNMENTS).set_index("image")["look"].to_dict()

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import peer, report, run
+from common import SHORT_TRAINING, peer, report, run, sized
 
 import aoi
 from aoi.commands.cli import main as command
@@ -38,13 +38,13 @@ def misprints(model: Path, bottle: int) -> None:
     for number, fault in enumerate(MISPRINTS):
         is_wrong = fault == WRONG_CHARACTER
         line = BottleLine(
-            10, 100 if is_wrong else 20, 1, bottle, FIRST_DAY, number, misprints=(fault,)
+            sized(10, 1), 100 if is_wrong else 20, 1, bottle, FIRST_DAY, number, misprints=(fault,)
         )
         results = [
             judge.inspect(f.pixels, expect=f.text if is_wrong else None) for f in line.frames()
         ]
         tally(fault, results)
-    good = list(BottleLine(20, 100, 0, bottle, FIRST_DAY, seed=99).frames())
+    good = list(BottleLine(sized(20, 1), 100, 0, bottle, FIRST_DAY, seed=99).frames())
     tally("good", [judge.inspect(frame.pixels) for frame in good])
     tally("good, with its text expected", [judge.inspect(f.pixels, expect=f.text) for f in good])
     x, _, width, _ = judge.region
@@ -126,7 +126,7 @@ def trained_on(paths: list[Path], project: Path, settings: list[str]) -> aoi.Mod
     for path in paths:
         shutil.copyfile(path, project / "frames/good" / path.name)
     os.chdir(project)
-    options = [f"--set={setting}" for setting in settings]
+    options = [f"--set={setting}" for setting in (*SHORT_TRAINING, *settings)]
     command(["add", "line", "frames", "--task=codes", *options], standalone_mode=False)
     for stage in STAGES:
         command(["stage", stage, "line"], standalone_mode=False)
@@ -177,8 +177,8 @@ def main() -> None:
     for each in own, other:
         each.add_argument("inkjet", type=Path)
     own.add_argument("work", type=Path, help="a new folder")
-    own.add_argument("--groups", nargs="+", default=["cans", "caps"])
-    own.add_argument("--folds", nargs="*", type=int, default=range(6))
+    own.add_argument("--groups", nargs="+", default=sized(["cans", "caps"], ["cans"]))
+    own.add_argument("--folds", nargs="*", type=int, default=range(sized(6, 1)))
     own.add_argument("--set", action="append", default=[])
     other.add_argument("python", help="a Python with RapidOCR")
     other.add_argument("model", type=Path, help="of the cans, from `real`")

@@ -1,6 +1,6 @@
 """Time until a dataset is ready in FiftyOne, against `add_samples` and `evaluate_detections`.
 
-Run it in a project after `dvc repro`. It refuses a dataset that has been reviewed there.
+PROJECT has been reproduced. It refuses a dataset that has been reviewed there.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import atexit
 import shutil
 import sys
 import time
+from pathlib import Path
 
 from common import report
 
@@ -62,8 +63,10 @@ def plain(dataset: Dataset) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
     parser.add_argument("name")
-    dataset = Dataset.named(parser.parse_args().name)
+    args = parser.parse_args()
+    dataset = Dataset.named(args.name, args.project)
     if (dataset.local / "review").exists():
         sys.exit(f"{dataset.local / 'review'} exists, and may hold edits")
     atexit.register(shutil.rmtree, dataset.local / "review")  # after the server has stopped

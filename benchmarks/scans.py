@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import peer, report, run
+from common import peer, report, run, sized
 from scipy.interpolate import RegularGridInterpolator
 
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.project import params_file
 
-POSES = [(0.3, 1.0005), (90.4, 1.03), (-179.2, 0.96)]
+POSES = [(0.3, 1.0005), (90.4, 1.03), (-179.2, 0.96)][: sized(None, 1)]
 
 
 def project_of(scan: Path, *settings: str) -> Path:
@@ -78,15 +78,17 @@ def main() -> None:
     parser.add_argument("pcbdata", type=Path)
     parser.add_argument("maker", type=Path)
     parser.add_argument("--peers", required=True, help="the Python that has SAHI")
-    parser.add_argument("--scans", type=int, default=50, help="to add one to; 0 skips that")
+    parser.add_argument(
+        "--scans", type=int, default=sized(50, 2), help="to add one to; 0 skips that"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         for seed, (angle, scale) in enumerate(POSES, 1):
             large, small = work / f"large-{seed}", work / f"small-{seed}"
             pose = "--seed", seed, "--angle", angle, "--scale", scale
-            run(sys.executable, args.maker, args.pcbdata, large, *pose)
-            run(sys.executable, args.maker, args.pcbdata, small, *pose, "--tiles", 8)
+            run(sys.executable, args.maker, args.pcbdata, large, *pose, "--tiles", sized(25, 6))
+            run(sys.executable, args.maker, args.pcbdata, small, *pose, "--tiles", sized(8, 2))
             registration(large, seed=seed, angle=angle, scale=scale)
             projects = [project_of(scan, "tile.overlap=128") for scan in (large, small)]
             ours, tenth = (tile(project, one_core=True, watch=True) for project in projects)

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from common import report
+from common import report, sized
 
 import aoi
 from aoi.pipeline import tables
@@ -17,7 +17,7 @@ from aoi.pipeline.boxes import Box
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.task import get_task
 
-CASES = ["1", "inverted", "0.6", "0.8", "1.25", "1.5", "2", "3", "4", "inverted-2"]
+CASES = ["1", "inverted", "0.6", "1.5", "2", "4"]
 
 
 def changed(path: Path, inverted: bool, size: float) -> np.ndarray:
@@ -57,10 +57,15 @@ def measure(args: argparse.Namespace, images: pd.DataFrame, truth: pd.DataFrame,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
-    parser.add_argument("cases", nargs="*", default=CASES, help="a size, inverted, inverted-SIZE")
+    parser.add_argument(
+        "cases",
+        nargs="*",
+        default=sized(CASES, ["inverted-2"]),
+        help="a size, inverted, inverted-SIZE",
+    )
     parser.add_argument("--model", type=Path, help="another model folder")
     parser.add_argument("--split", choices=["val", "test"], default="test")
-    parser.add_argument("--every", type=int, default=1, help="take every Nth pair")
+    parser.add_argument("--every", type=int, default=sized(4, 50), help="take every Nth pair")
     parser.add_argument(
         "--state",
         choices=["nothing", "truth", "unchanged"],

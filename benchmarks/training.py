@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import report, run
+from common import report, run, sized
 
 from aoi.project import params_file
 
@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
     parser.add_argument("name", help="of the dataset")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=sized(1500, 20))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         project = shutil.copytree(args.project, Path(folder) / "project", symlinks=True)

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from common import report, run
+from common import report, run, sized
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.simulated_models import trial
@@ -22,7 +22,7 @@ WORLDS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=sized(100, 2))
     parser.add_argument(
         "--time", nargs=3, metavar=("PROJECT", "REV", "REV"), help="time the command"
     )
