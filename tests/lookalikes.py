@@ -32,6 +32,7 @@ EDITS = {
     "brighter": lambda image, px: cv2.convertScaleAbs(shifted(image, 0, px), alpha=1.2, beta=5),
     "gamma": lambda image, px: (255 * (shifted(image, px, 0) / 255) ** 1.3).astype(np.uint8),
     "flip": lambda image, px: shifted(image, px, 1)[:, ::-1],
+    "quarter turn": lambda image, px: np.rot90(image[px:], 1 + 2 * (px % 2)),
     "resize": lambda image, px: cv2.resize(
         image, None, fx=0.4 + px / 10, fy=0.4 + px / 10, interpolation=cv2.INTER_AREA
     ),

@@ -22,6 +22,7 @@ _WINDOW_SIDE = 768
 _MAX_SHIFT = 64
 _FLIPS = (1, 1), (1, -1), (-1, 1), (-1, -1)
 _SAME_SHAPE = 0.02  # the relative difference in aspect ratio that resizing can cause
+_SIMILAR_SHAPE = 0.15  # and that a crop can
 _MIN_CORRELATION = 0.7
 
 _SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # a copy's residual: absolute, and per unit of detail
@@ -49,7 +50,7 @@ class _Agreement:
 
 
 def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np.ndarray]) -> bool:
-    """Whether `other` is `image` shifted, cropped, flipped, resized, re-lit or saved again.
+    """Whether `other` is `image` shifted, cropped, flipped, turned, resized, re-lit or re-saved.
 
     All are uint8 (height, width). `controls` are the most similar frames that are no such copy.
     They are only read if the pair passes every other test.
@@ -115,11 +116,15 @@ def _are_as_close(controls: Sequence[_Agreement], pair: _Agreement) -> bool:
 
 
 def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The size and flip of `other` that fits `image` best, between its correlation and shift."""
-    sizes = [other]
-    stretch = np.divide(other.shape, image.shape)
-    if other.shape != image.shape and abs(stretch[0] / stretch[1] - 1) < _SAME_SHAPE:
-        sizes.append(_resized(other, image.shape))
+    """The best correlation, `other` in the size and turn that gives it, and the shift."""
+    sizes = []
+    for turned in other, other.T:
+        stretch = np.divide(turned.shape, image.shape)
+        change = abs(stretch[0] / stretch[1] - 1)
+        if turned is other or change < _SIMILAR_SHAPE:
+            sizes.append(turned)
+        if turned.shape != image.shape and change < _SAME_SHAPE:
+            sizes.append(_resized(turned, image.shape))
     poses = [sized[::down, ::across] for sized in sizes for down, across in _FLIPS]
     fits = [_find_shift(image, pose) for pose in poses]
     best = int(np.argmax([correlation for correlation, _ in fits]))

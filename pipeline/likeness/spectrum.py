@@ -1,4 +1,4 @@
-"""Signatures that stay alike when an image is shifted, flipped, re-lit, re-saved or resized.
+"""Signatures that stay alike when an image is shifted, flipped, turned, re-lit or resized.
 
 The magnitudes of a Fourier transform do not depend on where things lie, so they survive a shift.
 """
@@ -11,11 +11,12 @@ import numpy as np
 from aoi.pipeline.scans.raster import Raster
 
 # In cycles per px. Lower ones follow the light, and JPEG removes higher ones.
-_FREQUENCIES = np.linspace(0.02, 0.17, 16)
+_FREQUENCIES = np.linspace(0.02, 0.17, 18)
 _WINDOW_SIDE = 512  # px
 _THUMBNAIL_SIDE = 192  # px
 _POWER_FLOOR = 0.01  # in squared grey levels; it keeps the logarithm of a blank image finite
-SIGNATURE_SHAPE = 2, len(_FREQUENCIES) ** 2
+_TRIANGLE = np.triu_indices(len(_FREQUENCIES))
+SIGNATURE_SHAPE = 2, len(_TRIANGLE[0])
 
 
 def signatures_of(raster: Raster) -> np.ndarray:
@@ -42,14 +43,15 @@ def _log_spectrum(grey: np.ndarray) -> np.ndarray:
     """Log magnitudes of a Hann-windowed DFT at a grid of frequencies, less their mean.
 
     Summing the squares of the four products of sines and cosines adds the power at (fx, fy) to
-    that at (-fx, fy), so a flip changes nothing.
+    that at (-fx, fy), so a flip changes nothing. Adding that at (fy, fx) does the same for a
+    quarter turn.
     """
     pixels = grey.astype(np.float32)
     pixels -= pixels.mean()
     products = _waves(grey.shape[0]) @ pixels @ _waves(grey.shape[1]).T
     count = len(_FREQUENCIES)
     power = np.square(products).reshape(2, count, 2, count).sum((0, 2))
-    magnitudes = np.log(power + _POWER_FLOOR).ravel() / 2
+    magnitudes = np.log((power + power.T)[_TRIANGLE] + _POWER_FLOOR) / 2
     return magnitudes - magnitudes.mean()
 
 
