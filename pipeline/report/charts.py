@@ -29,7 +29,7 @@ def precision_recall(curves: pd.DataFrame, iou: float) -> bytes:
     lines = [axes.plot(c["recall"], c["precision"], marker=".", ms=3)[0] for c in by_class.values()]
     axes.set(xlim=(0, 1.01), ylim=(0, 1.02))
     if 0 < len(lines) <= 12:
-        axes.legend(lines, list(by_class), loc="lower left", frameon=False)
+        axes.legend(lines, list(by_class), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return _svg(axes)
 
 

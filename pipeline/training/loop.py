@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from aoi.pipeline import files
@@ -48,7 +49,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
         for group in optimiser.param_groups:
             group["lr"] = config.learning_rate_at(step) * group["share"]
-        tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}
+        tensors = {name: _sent(array, device) for name, array in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
             loss = network.loss(tensors)
         optimiser.zero_grad()
@@ -72,6 +73,12 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
             saved = time.monotonic()
     network.cpu().eval()
     return losses
+
+
+def _sent(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array on `device`. A copy from pinned memory does not wait for the GPU's earlier work."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def _parameter_groups(network: Network) -> list[dict[str, Any]]:

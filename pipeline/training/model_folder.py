@@ -73,7 +73,8 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     else:
         recall = context.params.train.required_recall
         threshold = choose_threshold(predictions, truth, recall, rule)
-        threshold = threshold if recall else max(threshold, trained.least_threshold)
+        if not recall and threshold < trained.least_threshold:
+            threshold, provenance["threshold_on_val"] = trained.least_threshold, threshold
 
     def summary_of(own: Sequence[Sample]) -> JsonObject:
         return Scorer(sorted(group_by_image(own)), predictions, truth, threshold, task).summary()
