@@ -35,6 +35,7 @@ stages:
         # `persist` keeps DVC from restoring this unrun: ingest tells `check` what it has seen.
         - data/derived/${key}/images.parquet:
             persist: true
+        - data/derived/${key}/other_files.parquet
         - data/derived/${key}/ingest_findings.parquet
 
   tile:
@@ -62,7 +63,7 @@ stages:
       deps:
         - data/derived/${key}/code/annotate
         - data/derived/${key}/images.parquet
-        - data/raw/${key}
+        - data/derived/${key}/other_files.parquet
         - data/corrections/${key}
       outs:
         - data/derived/${key}/labels.parquet

@@ -12,29 +12,40 @@ _NAME_DIGITS = 16  # of the content's hash, in a result's name
 
 
 class FileMemo:
-    """Remembers `compute(path)` for as long as the file is untouched. Safe to delete."""
+    """Remembers `compute` of each file in `folder` for as long as that is untouched.
 
-    def __init__(self, store: Path, compute: Callable[[str], Any], version: str = "") -> None:
+    The results are kept in the file `store`, which is safe to delete.
+    """
+
+    def __init__(
+        self, store: Path, folder: Path, compute: Callable[[str], Any], version: str = ""
+    ) -> None:
         self._store, self._compute, self._version = store, compute, version
-        self._used: dict[str, Any] = {}
+        self._prefix, self._has_news = f"{folder}/", False
+        # An entry is a file's stamp and its result in one string, which takes little memory.
+        self._used: dict[str, str] = {}
         try:
-            self._known = json.loads(store.read_bytes())[version]
+            stored = json.loads(store.read_bytes())
+            self._known = stored["entries"] if stored["version"] == version else {}
         except (OSError, ValueError, KeyError):
             self._known = {}
 
     def __call__(self, path: str | Path) -> Any:
         """`compute(path)`, from memory if the file's size and times are unchanged."""
-        path, stamp = str(path), files.stamp(path)
-        entry = self._used.get(path) or self._known.get(path)
-        if entry is None or entry[0] != stamp:
-            entry = [stamp, self._compute(path)]
-        self._used[path] = entry
-        return entry[1]
+        name, stamp = str(path).removeprefix(self._prefix), str(files.stamp(path))
+        entry = self._known.pop(name, None) or self._used.get(name, "")
+        if not entry.startswith(stamp):
+            entry, self._has_news = stamp + json.dumps(self._compute(str(path))), True
+        self._used[name] = entry
+        return json.loads(entry[len(stamp) :])
 
-    def save(self) -> None:
-        """Store the results that this run asked for, and forget the others."""
-        if self._used != self._known:
-            files.write_text(self._store, json.dumps({self._version: self._used}))
+    def save(self, *, prune: bool = True) -> None:
+        """Store the results. With `prune`, forget those that nobody has asked for."""
+        if self._has_news or (prune and self._known):
+            entries = self._used if prune else self._known | self._used
+            files.write_text(
+                self._store, json.dumps({"version": self._version, "entries": entries})
+            )
 
 
 def publish(scratch: Path, folder: Path, key: str) -> str:

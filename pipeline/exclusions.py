@@ -2,34 +2,30 @@
 
 from pathlib import Path
 
-from aoi.pipeline.catalog.images import FileInfo, catalog_images
+from aoi.pipeline.catalog.images import Describe, FileInfo, catalog_images
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.splits import split_of
 from aoi.pipeline.task import Task
 
 
-def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task) -> int:
+def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task, describe: Describe) -> int:
     """How many of the excluded images would be in test if they were let in."""
     days = params.ingest.exclude_days
-    if not params.ingest.exclude and not days:
-        return 0
     listing = list_folder(raw, params.ingest.exclude)
     excluded = {f"{raw}/{image}" for image in listing.excluded_images}
 
-    def describe(path: str) -> FileInfo:
-        """Only a capture time can bear on the split. A damaged image has a split too."""
+    def describe_or_guess(path: str) -> FileInfo:
+        """A damaged image has a split too."""
         try:
-            taken = read_header(path).taken if days or path in excluded else None
-            return FileInfo(0, 0, 1, taken, path)
-        except InputError:
+            return describe(path)
+        except (InputError, OSError):
             return FileInfo(0, 0, 1, None, path)
 
     # An excluded folder may hold the manifest that dates its own images.
     everything = params.ingest.model_copy(update={"exclude_days": []})
-    rows = catalog_images(list_folder(raw), everything, task, describe).rows
+    rows = catalog_images(list_folder(raw), everything, task, describe_or_guess).rows
     return sum(
         (f"{raw}/{row['image']}" in excluded or str(row["date"]) in days)
         and split_of(row, params.split) == "test"

@@ -142,7 +142,17 @@ def hash_bytes(data: bytes | memoryview) -> str:
 
 def hash_values(*values: object) -> str:
     """The shortened SHA-256 of `values` written as JSON. The order of keys does not count."""
-    return hash_bytes(json.dumps(values, sort_keys=True, default=str).encode())
+    return hash_bytes(_as_json(values).encode())
+
+
+def hash_each(firsts: Iterable[str], *rest: object) -> list[str]:
+    """`hash_values(first, *rest)` for each of `firsts`. It writes `rest` as JSON only once."""
+    tail = _as_json((None, *rest)).removeprefix("[null")
+    return [hash_bytes(f"[{json.dumps(first)}{tail}".encode()) for first in firsts]
+
+
+def _as_json(values: object) -> str:
+    return json.dumps(values, sort_keys=True, default=str)
 
 
 def stamp(path: str | Path) -> list[int]:

@@ -177,12 +177,6 @@ class AlignmentNotes(TypedDict):
     marks: NotRequired[bytes]
 
 
-class AlignmentRow(OfImage, AlignmentNotes):
-    """A row of `alignments`."""
-
-    pair: str
-
-
 class TrainsetRow(OfImage, Rectangle):
     """A row of `trainset`."""
 

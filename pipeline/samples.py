@@ -12,7 +12,7 @@ from aoi.pipeline.scans.windows import Window
 TEMPLATE_STATE = "template"  # in `trainset`, of a template that stands in for a scan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     """A row of `trainset` or of `synthetic`."""
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
 from aoi.pipeline.boxes import AnyBox, corners_of
 from aoi.pipeline.masking import masked, rectangles_to_mask
-from aoi.pipeline.rows import BoxColumns, BoxRow, LabelledImage, TileBox, TileRow, TrainsetRow
+from aoi.pipeline.rows import BoxColumns, BoxRow, TileBox, TileRow, TrainsetRow
 from aoi.pipeline.scans.tiling import extra_windows
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import Window, xyxy_of
@@ -71,26 +72,36 @@ def select_trainset(
     splits: pd.DataFrame,
     *,
     task: Task,
-) -> pd.DataFrame:
-    """The `trainset` table. No label or pixel of a test image or an unlabelled one is in it."""
-    warps = dict(zip(alignments["image"], alignments["warp"]))
-    known = labels.merge(splits, on="image").merge(images, on="image")
-    known = known[tables.is_in(known["image"], alignments["image"])]
+) -> Iterator[pa.Table]:
+    """The table `trainset` in parts. It has no label or pixel of a test or unlabelled image."""
+    known = labels[["image", "state", "ignored"]].merge(splits[["image", "split", "seen_group"]])
+    known = known.merge(images[["image", "hash", "width", "height"]])
+    known = known.merge(alignments[["image", "warp"]])
     chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
-    tiles_of = tables.by_image(tiles[tables.is_in(tiles["image"], chosen["image"])], TileRow)
-    boxes_of = tables.by_image(boxes[tables.is_in(boxes["image"], chosen["image"])], BoxRow)
-    rows: list[TrainsetRow] = []
-    for image in tables.records(chosen, LabelledImage):
-        name, warp = image["image"], Warp.from_bytes(warps[image["image"]])
-        regions = image.get("ignored")
-        windows = labelled_windows(
-            tiles_of[name], boxes_of[name], warp, () if regions is None else regions
-        )
-        rows += [
-            {
+    has_train_boxes = False
+    for some in tables.slices_of(chosen):
+        own_tiles, own_boxes = (t[tables.is_in(t["image"], some["image"])] for t in (tiles, boxes))
+        rows = list(_rows(some, own_tiles, own_boxes))
+        has_train_boxes |= any(row["boxes"] for row in rows if row["split"] == "train")
+        yield from tables.parts_of(rows, tables.TRAINSET)
+    if not has_train_boxes:
+        yield from tables.parts_of(task.labelling.stand_ins(tiles, known), tables.TRAINSET)
+
+
+def _rows(images: pd.DataFrame, tiles: pd.DataFrame, boxes: pd.DataFrame) -> Iterator[TrainsetRow]:
+    tiles_of, boxes_of = tables.by_image(tiles, TileRow), tables.by_image(boxes, BoxRow)
+    for image in tables.each_record(images, dict):
+        name, regions = image["image"], image["ignored"]
+        for (window, on_grid), shown in labelled_windows(
+            tiles_of[name],
+            boxes_of.get(name, ()),
+            Warp.from_bytes(image["warp"]),
+            () if regions is None else regions,
+        ):
+            yield {
                 "image": name,
                 "hash": image["hash"],
-                "split": str(image["split"]),
+                "split": image["split"],
                 "state": image["state"],
                 **window.rectangle,
                 "on_grid": on_grid,
@@ -98,10 +109,6 @@ def select_trainset(
                 "parts": window.parts,
                 "boxes": [_tile_box(box) for box in shown],
             }
-            for (window, on_grid), shown in windows
-        ]
-    rows += task.labelling.stand_ins(rows, tiles, known)
-    return tables.from_rows(rows, tables.TRAINSET)
 
 
 def _tile_box(box: BoxRow) -> TileBox:

@@ -7,7 +7,9 @@ and the photos of one design can be kept in one split.
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypedDict
 
+import numpy as np
 import pandas as pd
 
 from aoi.pipeline import files, tables
@@ -15,7 +17,7 @@ from aoi.pipeline.catalog.chosen import was_chosen_by_a_model
 from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.errors import Finding, InputError, counted
 from aoi.pipeline.params import SplitParams
-from aoi.pipeline.rows import ImageRow, SplitRow
+from aoi.pipeline.rows import SplitRow
 from aoi.pipeline.task import Task
 
 SPLITS = ("train", "val", "test")
@@ -25,6 +27,15 @@ _FEW_GROUPS = 20
 _DEFECTIVE_IN_TEST = 0.5  # their share, where train takes none
 # The shares of the photos that must lie outside the largest design, and outside the two largest.
 _BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
+
+
+class SplitBasis(TypedDict):
+    """The columns of `images` that the methods look at."""
+
+    date: datetime.date | None
+    group: str
+    hash: str
+    given_split: str | None
 
 
 @dataclass(frozen=True)
@@ -46,15 +57,14 @@ def assign_splits(
 ) -> pd.DataFrame:
     """The `splits` table. `split` is null where the method has nothing to go on."""
     likeness = likeness or Likeness()
-    rows = tables.records(images, ImageRow)
-    split = own = pd.Series([split_of(row, params) for row in rows], images.index, "str")
+    split = own = _by_method(images, params)
     if params.trains_on_good_only:
         split = own = _good_to_train(split, images, labels, params)
 
     design = design_names(images, likeness, params.design_photos)
     units = design.fillna(images["group"])[scored_or_all(images, labels).index]
     if params.keep_together == "designs":
-        split = design.map(dict(zip(images["image"], own))).astype("str").fillna(own)
+        split = _look_up(design, images, own).fillna(own)
     elif not has_enough_designs(units.value_counts(normalize=True)):
         design = design.where(design.isna())
 
@@ -65,7 +75,7 @@ def assign_splits(
 
     copy_of = _originals(images, split, likeness)
     if params.keep_together != "nothing" and params.method != "given":
-        earliest = copy_of.map(dict(zip(images["image"], split))).astype("str")
+        earliest = _look_up(copy_of, images, split)
         split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
 
     split = split.mask(is_chosen & (split == "test"))  # in train, it would give its group away
@@ -235,6 +245,21 @@ def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
     )
 
 
+def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:
+    """`split_of` each image. It is asked only once for each day, if only days count."""
+    kinds = images["date"] if params.method == "date" else images.index
+    _, firsts, places = np.unique(pd.factorize(kinds)[0], return_index=True, return_inverse=True)
+    rows = tables.each_record(images.iloc[firsts], SplitBasis)
+    splits = np.array([split_of(row, params) for row in rows], object)
+    return pd.Series(splits[places], images.index, "str")
+
+
+def _look_up(names: pd.Series, images: pd.DataFrame, values: pd.Series) -> pd.Series:
+    """For each of `names`, the value that the image of that name has."""
+    is_named = tables.is_in(images["image"], names.dropna())
+    return names.map(dict(zip(images["image"][is_named], values[is_named]))).astype("str")
+
+
 def _is_chosen(images: pd.DataFrame) -> pd.Series:
     return images["columns"].map(was_chosen_by_a_model, na_action="ignore").eq(True)
 
@@ -290,7 +315,7 @@ def split_by_hash(group: str, params: SplitParams) -> str:
     return "val" if draw < params.test_share + params.val_share else "train"
 
 
-def split_of(row: ImageRow, params: SplitParams) -> str | None:
+def split_of(row: SplitBasis, params: SplitParams) -> str | None:
     """An image's split by the method alone; None if that has nothing to go on."""
     if params.method == "hash":
         return split_by_hash(row["group"], params)

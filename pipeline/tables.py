@@ -1,10 +1,11 @@
 """Every stored table's schema, and the one way to read and write them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, is_typeddict
 
 import pandas as pd
 import pyarrow as pa
@@ -16,6 +17,7 @@ from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.rows import OfImage
 
 FORMAT_VERSION = 1
+_PART_ROWS = 32_768
 Row = TypeVar("Row")
 ImageOwned = TypeVar("ImageOwned", bound=OfImage)
 
@@ -51,6 +53,7 @@ IMAGES = _schema(
     given_verdict=_text,
     columns=pa.map_(_text, _text),
 )
+OTHER_FILES = _schema("other_files", file=_text, hash=_text)
 TILES = _schema(
     "tiles",
     image=_text,
@@ -154,9 +157,9 @@ def file_name(schema: pa.Schema) -> str:
     return f"{schema.metadata[b'aoi.table'].decode()}.parquet"
 
 
-def from_rows(rows: Sequence[Mapping[str, object]], schema: pa.Schema) -> pd.DataFrame:
+def from_rows(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> pd.DataFrame:
     """A frame with the schema's columns and types, even when there are no rows."""
-    return pa.Table.from_pylist(list(rows), schema).to_pandas()
+    return joined(parts_of(rows, schema), schema)
 
 
 def from_columns(columns: Mapping[str, Sequence[object]], schema: pa.Schema) -> pd.DataFrame:
@@ -164,27 +167,89 @@ def from_columns(columns: Mapping[str, Sequence[object]], schema: pa.Schema) -> 
     return pa.Table.from_pydict(columns, schema).to_pandas()
 
 
+def in_parts(items: Iterable[Row]) -> Iterator[list[Row]]:
+    """`items` in lists that are short enough to work on in memory."""
+    rest = iter(items)
+    while part := list(islice(rest, _PART_ROWS)):
+        yield part
+
+
+def slices_of(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """As `in_parts`, for the rows of a frame."""
+    return (frame.iloc[start : start + _PART_ROWS] for start in range(0, len(frame), _PART_ROWS))
+
+
+def parts_of(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> Iterator[pa.Table]:
+    """`rows` as Arrow tables, a part at a time."""
+    return (pa.Table.from_pylist(part, schema) for part in in_parts(rows))
+
+
+def joined(parts: Iterable[pa.Table], schema: pa.Schema) -> pd.DataFrame:
+    """A frame of all the rows in `parts`."""
+    return pd.concat(
+        [*map(_as_frame, parts)] or [_as_frame(schema.empty_table())], ignore_index=True
+    )
+
+
+def _as_frame(part: pa.Table) -> pd.DataFrame:
+    frame = part.to_pandas()
+    if "columns" in frame:  # few of these lists differ, and they would be most of the table
+        known: dict[object, object] = {}
+        shared = [cells and known.setdefault(tuple(cells), cells) for cells in frame["columns"]]
+        frame["columns"] = pd.Series(shared, dtype=object)
+    return frame
+
+
 def write(path: Path, frame: pd.DataFrame, schema: pa.Schema) -> None:
     """Write the schema's columns of `frame`. Equal rows give equal bytes, which DVC relies on."""
-    columns = [pa.array(frame[field.name], field.type, from_pandas=True) for field in schema]
-    table = pa.Table.from_arrays(columns, schema=schema).combine_chunks()
-    with files.atomic(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+
+    def convert(part: pd.DataFrame) -> pa.Table:
+        columns = [pa.array(part[field.name], field.type, from_pandas=True) for field in schema]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    write_parts(path, map(convert, slices_of(frame)), schema)
 
 
-def read(path: Path, schema: pa.Schema) -> pd.DataFrame:
-    """Read a stored table, and check that it is whole and not of a newer format."""
+def write_parts(path: Path, parts: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """Write a table that need not fit in memory. Equal parts give equal bytes."""
+    with (
+        files.atomic(path) as scratch,
+        pq.ParquetWriter(scratch, schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        for part in parts:
+            writer.write_table(part.combine_chunks())
+
+
+def read(path: Path, schema: pa.Schema, only: Collection[str] | None = None) -> pd.DataFrame:
+    """Read a stored table, or `only` some of its columns."""
+    return joined(read_parts(path, schema, only), schema)
+
+
+def read_rows(path: Path, schema: pa.Schema, kind: type[Row]) -> Iterator[Row]:
+    """The rows of a stored table as the TypedDict `kind`, without holding all of them."""
+    for part in read_parts(path, schema, _keys_of(kind, schema.names)):
+        yield from part.to_pylist()
+
+
+def read_parts(
+    path: Path, schema: pa.Schema, only: Collection[str] | None = None
+) -> Iterator[pa.Table]:
+    """A stored table in one part or more. Raises InputError if it is damaged or too new."""
     if not path.is_file():
         raise InputError(f"{path} is missing; run `dvc repro`, or `dvc pull`")
+    names = [name for name in schema.names if only is None or name in only]
     try:
-        table = pq.ParquetFile(path, page_checksum_verification=True).read()
-        stored = table.schema.metadata or {}
-        if int(stored.get(b"aoi.format_version", 0)) > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline")
-        for name in _ADDED_COLUMNS.get(file_name(schema), ()):
-            if name not in table.column_names:
-                table = table.append_column(name, pa.nulls(len(table), schema.field(name).type))
-        return table.select(schema.names).to_pandas()
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            stored = file.schema_arrow
+            if int((stored.metadata or {}).get(b"aoi.format_version", 0)) > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer aoi; upgrade aoi-pipeline")
+            absent = set(_ADDED_COLUMNS.get(file_name(schema), ())) - set(stored.names)
+            present = [name for name in names if name not in absent]
+            groups = (file.read_row_group(n, present) for n in range(file.num_row_groups))
+            for part in groups if file.num_row_groups else [stored.empty_table()]:
+                for name in absent:
+                    part = part.append_column(name, pa.nulls(len(part), schema.field(name).type))
+                yield part.select(names)
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise InputError(
             f"{path} is damaged ({str(error).splitlines()[0]}); `dvc repro` makes it again"
@@ -198,10 +263,26 @@ def write_findings(path: Path, findings: list[Finding]) -> None:
 
 def records(frame: pd.DataFrame, kind: type[Row]) -> list[Row]:
     """The rows of `frame` as the TypedDict `kind`, with None for each missing value."""
-    required: frozenset[str] = getattr(kind, "__required_keys__", frozenset())
-    if lacking := required - set(frame.columns):
+    _keys_of(kind, frame.columns)
+    return [row for part in slices_of(frame) for row in _plain_rows(part)]
+
+
+def each_record(frame: pd.DataFrame, kind: type[Row]) -> Iterator[Row]:
+    """As `records`, without holding all of them, and without the columns that `kind` lacks."""
+    for part in slices_of(frame[_keys_of(kind, frame.columns)]):
+        yield from _plain_rows(part)
+
+
+def _keys_of(kind: type, columns: Iterable[str]) -> list[str]:
+    """Those of `columns` that the TypedDict `kind` has. A plain dict has all.
+
+    Raises TypeError if one that it requires is missing.
+    """
+    if not is_typeddict(kind):
+        return list(columns)
+    if lacking := kind.__required_keys__ - set(columns):  # type: ignore[attr-defined]
         raise TypeError(f"the table lacks {sorted(lacking)}, and so holds no {kind.__name__}")
-    return _plain_rows(frame)
+    return [name for name in columns if name in kind.__annotations__]
 
 
 def by_image(frame: pd.DataFrame, kind: type[ImageOwned]) -> dict[str, list[ImageOwned]]:

@@ -10,9 +10,9 @@ from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.report.page import write_report
 from aoi.pipeline.report.reporting import Evaluation
 from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.shards import TileStore
 from aoi.project import git
 from aoi.project.dataset import Dataset, say
+from aoi.stages.ingest import remembered_files
 
 
 def run(dataset: Dataset) -> None:
@@ -21,9 +21,8 @@ def run(dataset: Dataset) -> None:
     images, labels, boxes, splits = map(
         dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS)
     )
-    tiles, alignments, predictions, inspections = map(
-        dataset.read, (tables.TILES, tables.ALIGNMENTS, tables.PREDICTIONS, tables.INSPECTIONS)
-    )
+    tiles, alignments = dataset.read(tables.TILES), dataset.read_alignments()
+    predictions, inspections = map(dataset.read, (tables.PREDICTIONS, tables.INSPECTIONS))
     results = Results(
         images,
         labels,
@@ -51,6 +50,7 @@ def run(dataset: Dataset) -> None:
             for finding in tables.read_findings(dataset.derived / f"{stage}_findings.parquet")
         ],
     )
+    tiles = results.in_test(tiles)
     evaluation = Evaluation(
         dataset=dataset.name,
         params=params,
@@ -59,13 +59,18 @@ def run(dataset: Dataset) -> None:
         model=dataset.model,
         tiles=tiles,
         alignments=alignments,
-        store=TileStore(dataset.raw).index(
-            dataset.derived / "tiles", tables.records(tiles, TileRow)
-        ),
+        store=dataset.tile_store(tables.each_record(tiles, TileRow)),
         raw=dataset.raw,
         commit=git.head(dataset.root),
         cores=dataset.cores,
     )
-    left_out = count_excluded_in_test(dataset.raw, params, dataset.task)
-    metrics = write_report(dataset.reports, evaluation, findings, left_out)
+    metrics = write_report(dataset.reports, evaluation, findings, count_left_out(dataset))
     say(headline(dataset.name, metrics, dataset.reports / "report.html"))
+
+
+def count_left_out(dataset: Dataset) -> int:
+    """How many test images the section `ingest` keeps out of the tables."""
+    if not dataset.params.ingest.exclude and not dataset.params.ingest.exclude_days:
+        return 0
+    with remembered_files(dataset, prune=False) as describe:
+        return count_excluded_in_test(dataset.raw, dataset.params, dataset.task, describe)

@@ -1,13 +1,16 @@
 """The stage `ingest`."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 
-from aoi.pipeline import tables
+from aoi.pipeline import files, tables
 from aoi.pipeline.cache import FileMemo
-from aoi.pipeline.catalog.images import FileInfo, catalog_images, describe_file
-from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, list_folder
+from aoi.pipeline.catalog.images import Describe, FileInfo, catalog_images, describe_file
+from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, is_stray, list_folder
 from aoi.pipeline.errors import counted
+from aoi.pipeline.rows import JsonObject
 from aoi.project import raw_guard
 from aoi.project.dataset import Dataset, say
 from aoi.project.fingerprints import code_hash
@@ -17,8 +20,8 @@ def run(dataset: Dataset) -> None:
     """Catalogue the raw images. Only new and changed files are read."""
     dataset.table_path(tables.IMAGES).unlink(missing_ok=True)
     raw_guard.verify(dataset)
-    raw_guard.remember(dataset)
-    listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
+    paths = files.walk(dataset.raw)
+    listing = list_folder(dataset.raw, dataset.params.ingest.exclude, paths)
     with remembered_files(dataset) as describe:
         found = catalog_images(listing, dataset.params.ingest, dataset.task, describe)
     dataset.stop_on_errors(found.findings)
@@ -26,14 +29,32 @@ def run(dataset: Dataset) -> None:
         if finding.check == IDLE_EXCLUDE:
             say(f"{dataset.name}: {finding.file} {finding.cause}")
     tables.write_findings(dataset.derived / "ingest_findings.parquet", found.findings)
+    others = set(paths).difference(row["image"] for row in found.rows)
+    dataset.write(_other_files(dataset, others), tables.OTHER_FILES)
     dataset.write(found.rows, tables.IMAGES)
     say(f"{dataset.name}: {counted(len(found.rows), dataset.task.image_noun)}")
 
 
 @contextmanager
-def remembered_files(dataset: Dataset) -> Iterator[Callable[[str], FileInfo]]:
-    """`describe_file`, with its answers kept in this clone for as long as a file is untouched."""
+def remembered_files(
+    dataset: Dataset, describe: Describe = describe_file, *, prune: bool = True
+) -> Iterator[Describe]:
+    """`describe`, with its answers kept in this clone for as long as a file is untouched.
+
+    With `prune`, those that are not asked for are forgotten.
+    """
     code = code_hash(describe_file.__module__)
-    memo = FileMemo(dataset.local / "images.json", describe_file, code)
+    memo = FileMemo(dataset.local / "images.json", dataset.raw, describe, code)
     yield lambda path: FileInfo(*memo(path))
-    memo.save()
+    memo.save(prune=prune)
+
+
+def _other_files(dataset: Dataset, paths: Iterable[str]) -> list[JsonObject]:
+    """The rows of `other_files`. `annotate` depends on those, so DVC need not list raw again."""
+    hashes = FileMemo(dataset.local / "other_files.json", dataset.raw, files.hash_file)
+    rows = []
+    for path in filterfalse(is_stray, sorted(paths)):
+        file = f"{dataset.raw}/{path}"
+        rows.append({"file": path, "hash": hashes(file) if os.path.isfile(file) else None})
+    hashes.save()
+    return rows

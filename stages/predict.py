@@ -13,12 +13,14 @@ def run(dataset: Dataset) -> None:
         earlier = Predicted(dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS))
     except InputError:
         earlier = None  # none yet, or damaged
-    scans = dataset.read(tables.IMAGES).merge(dataset.read(tables.ALIGNMENTS), on="image")
+    scans = dataset.read(tables.IMAGES).merge(
+        dataset.read(tables.ALIGNMENTS, ["image", "pair", "warp"])
+    )
     (predictions, inspections), fresh = predict_images(
         scans,
         dataset.read(tables.TILES),
         raw=dataset.raw,
-        shards=dataset.derived / "tiles",
+        shards=dataset.shards,
         model=dataset.model,
         earlier=earlier,
         code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime"),

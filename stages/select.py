@@ -7,12 +7,11 @@ from aoi.project.dataset import Dataset
 
 def run(dataset: Dataset) -> None:
     """List the train and val tiles with labels and pixel hashes: all that training may see."""
-    inputs = (
-        tables.IMAGES,
-        tables.TILES,
-        tables.ALIGNMENTS,
-        tables.LABELS,
-        tables.BOXES,
-        tables.SPLITS,
+    parts = select_trainset(
+        dataset.read(tables.IMAGES, ["image", "hash", "width", "height"]),
+        dataset.read(tables.TILES),
+        dataset.read(tables.ALIGNMENTS, ["image", "warp"]),
+        *map(dataset.read, (tables.LABELS, tables.BOXES, tables.SPLITS)),
+        task=dataset.task,
     )
-    dataset.write(select_trainset(*map(dataset.read, inputs), task=dataset.task), tables.TRAINSET)
+    dataset.write_parts(parts, tables.TRAINSET)

@@ -1,10 +1,12 @@
 """The stage `split`."""
 
+from contextlib import AbstractContextManager
+
 import pandas as pd
 
 from aoi.pipeline import tables
 from aoi.pipeline.errors import counted, raise_errors
-from aoi.pipeline.likeness.memory import open_memory
+from aoi.pipeline.likeness.memory import Memory, open_memory
 from aoi.pipeline.likeness.search import find_likeness
 from aoi.pipeline.splits import Likeness, assign_splits, check_usable, find_leaks
 from aoi.project.dataset import Dataset, say
@@ -32,9 +34,14 @@ def run(dataset: Dataset) -> None:
 
 def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Likeness:
     """The copies and designs among `images`. What was read of each is remembered in the clone."""
-    code = with_libraries(code_hash(find_likeness.__module__), "pyvips")
-    with open_memory(dataset.local / "likeness", code, dataset.workers("split")) as memory:
+    with likeness_memory(dataset) as memory:
         return find_likeness(images, dataset.raw, dataset.params.split, dataset.task, memory)
+
+
+def likeness_memory(dataset: Dataset) -> AbstractContextManager[Memory]:
+    """What this clone remembers of its searches for copies and designs."""
+    code = with_libraries(code_hash(find_likeness.__module__), "pyvips")
+    return open_memory(dataset.local / "likeness", code, dataset.workers("split"))
 
 
 def describe_likeness(splits: pd.DataFrame, noun: str) -> list[str]:

@@ -3,20 +3,19 @@
 from aoi.pipeline import files, tables
 from aoi.pipeline.cache import FileMemo
 from aoi.pipeline.errors import counted
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.tiler import tile_images
+from aoi.pipeline.scans.tiler import IMAGE_COLUMNS, tile_images
 from aoi.project.dataset import Dataset, say
 from aoi.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:
     """Prepare and tile each image that has no shard yet."""
-    images = tables.records(dataset.read(tables.IMAGES), ImageRow)
-    hashes = FileMemo(dataset.local / "shards.json", files.hash_file)
+    images = dataset.read(tables.IMAGES, IMAGE_COLUMNS)
+    hashes = FileMemo(dataset.local / "shards.json", dataset.shards, files.hash_file)
     tiled = tile_images(
         images,
         dataset.raw,
-        dataset.derived / "tiles",
+        dataset.shards,
         dataset.params.tile,
         dataset.task,
         code=with_libraries(stage_hash("tile", dataset.params), "pyvips"),
@@ -25,10 +24,11 @@ def run(dataset: Dataset) -> None:
     )
     hashes.save()
     dataset.stop_on_errors(tiled.findings)
-    dataset.write(tiled.alignments, tables.ALIGNMENTS)
-    dataset.write(tiled.tiles, tables.TILES)
+    dataset.write_parts(tiled.alignments(), tables.ALIGNMENTS)
+    dataset.write_parts(tiled.tiles(), tables.TILES)
     say(f"{dataset.name}: tiled {tiled.fresh:,} of {counted(len(images), dataset.task.image_noun)}")
-    if partial := [row["image"] for row in tiled.alignments if row["uncovered"]]:
+    coverage = dataset.read(tables.ALIGNMENTS, ["image", "uncovered"])
+    if partial := coverage["image"][coverage["uncovered"] > 0].tolist():
         say(
             f"{dataset.name}: {counted(len(partial), 'scan')} with part of the template "
             f"uncovered, such as {partial[0]}"

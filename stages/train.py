@@ -6,9 +6,8 @@ from aoi.pipeline import files, tables
 from aoi.pipeline.evaluation.headline import lead
 from aoi.pipeline.model_manifest import WEIGHTS_FILE, ModelManifest
 from aoi.pipeline.params import FROM_SCRATCH
-from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
+from aoi.pipeline.rows import SyntheticRow, TrainsetRow
 from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.training.baseline import store_baseline
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import build_model
@@ -22,15 +21,10 @@ _CHECKPOINTS_KEPT = 5
 def run(dataset: Dataset) -> None:
     """Fit the model, choose its threshold on val, and export it."""
     params = dataset.params
-    tiles = tables.records(dataset.read(tables.TILES), TileRow)
-    real = tables.records(dataset.read(tables.TRAINSET), TrainsetRow)
-    synthetic = tables.records(dataset.read(tables.SYNTHETIC), SyntheticRow)
+    real = dataset.read_rows(tables.TRAINSET, TrainsetRow)
+    synthetic = list(dataset.read_rows(tables.SYNTHETIC, SyntheticRow))
     samples = [*map(Sample.of_trainset, real), *map(Sample.of_synthetic, synthetic)]
-    store = (
-        TileStore(dataset.raw)
-        .index(dataset.derived / "tiles", tiles)
-        .index(dataset.derived / "synthetic", synthetic)
-    )
+    store = dataset.tile_store().index(dataset.derived / "synthetic", synthetic)
     data = files.hash_values(
         [files.hash_file(dataset.table_path(s)) for s in (tables.TRAINSET, tables.SYNTHETIC)]
     )

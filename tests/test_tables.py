@@ -40,3 +40,9 @@ def test_is_in_agrees_with_pandas_for_every_kind_of_collection():
     names = pd.Series(["a", None, "b", "板"], [3, 1, 2, 0], "str")
     for others in ([], {"板"}, frozenset("ab"), names[2:], pd.Index(["b"]), names[:0]):
         pd.testing.assert_series_equal(tables.is_in(names, others), names.isin(others))
+
+
+@pytest.mark.parametrize("rest", [(), (None, {"b": 1, "a": [2.5, "é"]}), ("null",)])
+def test_hashing_many_at_once_gives_the_keys_that_stored_tables_have(rest):
+    firsts = ["ab12", 'a "b"', "板"]
+    assert files.hash_each(firsts, *rest) == [files.hash_values(first, *rest) for first in firsts]

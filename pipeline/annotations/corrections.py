@@ -40,9 +40,9 @@ def annotate(
     task: Task,
 ) -> Annotations:
     """Apply `fixes`, as `read_fixes` gives them, and decide each image's state and verdict."""
-    fixes, conflicts = follow_moves(fixes, {row["image"]: row["hash"] for row in images})
+    fixes, conflicts = follow_moves(fixes, {row["image"]: row["hash"] for row in images if fixes})
     findings, corrected = [], {}
-    labels: list[LabelRow] = []
+    labels: dict[str, list[object]] = {name: [] for name in tables.LABELS.names}
     columns: dict[str, list[object]] = {name: [] for name in tables.BOXES.names}
     for row in images:
         image, verdict, excluded = row["image"], row["given_verdict"], False
@@ -61,10 +61,12 @@ def annotate(
             cause = f"has boxes, but the verdict of {image} is good"
             findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         state = "excluded" if excluded else settled.state
-        labels.append(LabelRow(image=image, state=state, verdict=settled.verdict, source=source))
-        labels[-1]["text"] = corrected[image].text if image in fixes else text_column(row)
+        label = LabelRow(image=image, state=state, verdict=settled.verdict, source=source)
+        label["text"] = corrected[image].text if image in fixes else text_column(row)
         if image in raw.ignored:
-            labels[-1]["ignored"] = [region.columns for region in raw.ignored[image]]
+            label["ignored"] = [region.columns for region in raw.ignored[image]]
+        for name, column in labels.items():
+            column.append(label.get(name))
         if boxes:
             values = [[image] * len(boxes), boxes, *zip(*boxes.values())]
             for column, own in zip(columns.values(), values):
@@ -72,5 +74,5 @@ def annotate(
     table = tables.from_columns(columns, tables.BOXES)
     table[geometry.XYXY] = table[geometry.XYXY].round(4)  # 99.99999999 from a share is 100
     return Annotations(
-        tables.from_rows(labels, tables.LABELS), table, findings, conflicts, corrected
+        tables.from_columns(labels, tables.LABELS), table, findings, conflicts, corrected
     )

@@ -55,10 +55,8 @@ class Labelling:
         require_every_split(images, params, "no image is labelled: add label files")
         require_every_class(images, boxes)
 
-    def stand_ins(
-        self, trainset: Sequence[TrainsetRow], tiles: pd.DataFrame, images: pd.DataFrame
-    ) -> list[TrainsetRow]:
-        """Further rows for synthesis to work on. `images` has every tiled image and its split."""
+    def stand_ins(self, tiles: pd.DataFrame, images: pd.DataFrame) -> list[TrainsetRow]:
+        """Rows for synthesis to work on if train has no box. `images` has each image's split."""
         return []
 
     def explain_false_call(self, call: Box, missed: Box | None) -> str:

@@ -1,6 +1,6 @@
 """From a raw folder to its images and labels, as the stages `ingest` and `annotate` read them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import Annotations, annotate
 from aoi.pipeline.annotations.fixes import Fix
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.catalog.images import FileInfo, catalog_images, describe_file
+from aoi.pipeline.catalog.images import Describe, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import Listing, list_folder
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.params import DatasetParams
@@ -23,8 +23,7 @@ class RawFolder:
     """What a raw folder holds. Its bad files are among `findings`, and raise nothing."""
 
     path: Path
-    rows: Sequence[ImageRow]
-    images: pd.DataFrame  # the same, as a table
+    images: pd.DataFrame
     raw_labels: RawLabels  # as the label files have them
     annotations: Annotations  # with the fixes applied
     findings: list[Finding]
@@ -35,7 +34,7 @@ def read_raw_folder(
     params: DatasetParams,
     fixes: Mapping[str, list[Fix]],
     *,
-    describe: Callable[[str], FileInfo] = describe_file,
+    describe: Describe = describe_file,
     open_classes: bool = False,
     paths: list[str] | None = None,
 ) -> RawFolder:
@@ -63,4 +62,4 @@ def label_images(
     raw = task.labelling.read(listing, rows, params.annotate, open_classes=open_classes)
     done = annotate(rows, raw, fixes, params.annotate, task)
     images = tables.from_rows(rows, tables.IMAGES)
-    return RawFolder(listing.root, rows, images, raw, done, [*raw.findings, *done.findings])
+    return RawFolder(listing.root, images, raw, done, [*raw.findings, *done.findings])

@@ -51,6 +51,8 @@ def read_labels(
 
     With `open_classes`, any class name is accepted.
     """
+    if not listing.others:
+        return RawLabels()
     reader = _Reader(listing, images, params, open_classes)
     for path in progress(listing.others, "annotate"):
         try:

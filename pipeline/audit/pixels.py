@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from aoi.pipeline.errors import Finding
+from aoi.pipeline.likeness.neighbours import nearest_neighbours
 from aoi.pipeline.splits import SPLITS
 
 POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line
 _FAR = 6  # robust standard deviations
-_BLOCK = 512
+_NEIGHBOURS = 16  # scans with the most similar marks, among which a twin is looked for
+_LOOK_WEIGHT = 0.3  # of the thumbnail beside the marks, so that it mostly decides ties
 _ENOUGH_FOR_USUAL = 8  # scans
 
 
@@ -82,15 +84,19 @@ def _own_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
 def _same_marks(
     marks: np.ndarray, look: np.ndarray, split: np.ndarray, template: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    for start in range(0, len(marks), _BLOCK):
-        ours = np.arange(start, min(start + _BLOCK, len(marks)))
-        alike = look[ours] @ look.T
-        same_design = (alike > 0.9) | (template[ours, None] == template)
-        # A single mark can coincide by chance, so it needs the pose to agree as well.
-        several = np.abs(marks[ours]).max(1, keepdims=True) < 0.85
-        near = ((same_design & several) | (alike > 0.999)) & (split[ours, None] > split)
-        near &= marks[ours] @ marks.T > 0.9
-        yield from zip(ours[near.any(1)], near.argmax(1)[near.any(1)])
+    if len(marks) < 2:
+        return
+    points = np.hstack([marks, _LOOK_WEIGHT * look], dtype=np.float32)
+    neighbours = np.sort(nearest_neighbours(points, _NEIGHBOURS)[0])
+    # A single mark can coincide by chance, so it needs the pose to agree as well.
+    several, found = np.abs(marks).max(1) < 0.85, np.zeros(len(marks), bool)
+    for theirs in neighbours.T:
+        alike = (look * look[theirs]).sum(1)
+        same_design = (alike > 0.9) | (template == template[theirs])
+        near = ((same_design & several) | (alike > 0.999)) & (split > split[theirs])
+        near &= ((marks * marks[theirs]).sum(1) > 0.9) & ~found
+        found |= near
+        yield from zip(np.flatnonzero(near), theirs[near])
 
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from aoi.pipeline import deeppcb
@@ -72,42 +72,52 @@ def path_in_url(text: object) -> str:
     return next((name for name in (f"/{path}", text) if name.lower().endswith(IMAGE_SUFFIXES)), "")
 
 
+class _Index:
+    """Image paths by file name and by folder."""
+
+    def __init__(self, images: Iterable[str]) -> None:
+        self.by_stem: dict[str, list[str]] = defaultdict(list)
+        self.by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self.by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
+        self.uploaded: dict[str, list[str]] = defaultdict(list)
+        self.exported: dict[str, list[str]] = defaultdict(list)  # by their names before that
+        self.folders: set[str] = set()
+        self.pair_folders: set[str] = set()  # those that hold an X_test which has its X_temp
+        self.unpaired: dict[str, str] = {}  # the name X of each X_test that has no X_temp
+        stems = {image: _fold(stem_of(image.rpartition("/")[2])) for image in sorted(images)}
+        present = set(stems.values())
+        for image, stem in stems.items():
+            place, pair = _place(image.rpartition("/")[0]), deeppcb.pair_name(stem)
+            self.folders.update(place)
+            if pair != stem:
+                if deeppcb.template_stem(stem) in present:
+                    self.pair_folders.update(place)
+                else:
+                    self.unpaired[image] = pair
+            for alias in {stem, pair}:
+                self.by_stem[alias].append(image)
+                self.by_place[place, alias].append(image)
+                for part in set(place):
+                    self.by_folder[part, alias].append(image)
+            if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
+                self.uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
+                if "%" in stem or _CACHE_PREFIX.match(stem):
+                    self.exported[without_upload_prefix(_fold(unquote(stem)))].append(image)
+
+
 class ImageFinder:
-    """An index of a dataset's image paths, by file name and by folder.
+    """Finds images among `images`, by their paths or else by their names.
 
     One of `masks` is found only by its exact path, as it has the name of a real image.
     """
 
     def __init__(self, images: Iterable[str], masks: Iterable[str] = ()) -> None:
-        self._masks = set(masks)
-        self._images = set(images)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        self._by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
-        self._uploaded: dict[str, list[str]] = defaultdict(list)
-        self._exported: dict[str, list[str]] = defaultdict(list)  # by their names before that
-        self._folders: set[str] = set()
-        self._pair_folders: set[str] = set()  # those that hold an X_test which has its X_temp
-        self._unpaired: dict[str, str] = {}  # the name X of each X_test that has no X_temp
-        stems = {image: _fold(stem_of(image.rpartition("/")[2])) for image in sorted(self._images)}
-        present = set(stems.values())
-        for image, stem in stems.items():
-            place, pair = _place(image.rpartition("/")[0]), deeppcb.pair_name(stem)
-            self._folders.update(place)
-            if pair != stem:
-                if deeppcb.template_stem(stem) in present:
-                    self._pair_folders.update(place)
-                else:
-                    self._unpaired[image] = pair
-            for alias in {stem, pair}:
-                self._by_stem[alias].append(image)
-                self._by_place[place, alias].append(image)
-                for part in set(place):
-                    self._by_folder[part, alias].append(image)
-            if not stem.isalnum():  # an upload also has _ for each space, and no punctuation
-                self._uploaded[re.sub(r"[^\w.-]", "", stem.replace(" ", "_"))].append(image)
-                if "%" in stem or _CACHE_PREFIX.match(stem):
-                    self._exported[without_upload_prefix(_fold(unquote(stem)))].append(image)
+        self._masks, self._images = set(masks), set(images)
+
+    @cached_property
+    def _index(self) -> _Index:
+        """Made on first use, since a line's manifests give exact paths."""
+        return _Index(self._images)
 
     def find(self, reference: str, source: str, *, deeppcb_names: bool = False) -> str | None:
         """The image that the file `source` calls `reference`, which may lack its extension.
@@ -119,6 +129,8 @@ class ImageFinder:
         holds only for a DeepPCB pair: an X_test that has its X_temp.
         """
         reference = reference.strip().replace("\\", "/")
+        if (beside := source[: source.rfind("/") + 1] + reference) in self._images:
+            return beside
         found = self._find(reference, source, deeppcb_names)
         if found is None and "%" in reference:  # a name that was taken from a URL
             return self._find(unquote(reference), source, deeppcb_names)
@@ -139,18 +151,20 @@ class ImageFinder:
         if folder:
             named = self._place_meant(folder, key, deeppcb_names)
         if is_elsewhere:
-            named = tuple(part for part in named if part in self._folders)
+            named = tuple(part for part in named if part in self._index.folders)
         wanted = home_place + named
 
         def called(alias: str, images: Iterable[str]) -> list[str]:
-            return [i for i in images if deeppcb_names or self._unpaired.get(i) != alias]
+            return [i for i in images if deeppcb_names or self._index.unpaired.get(i) != alias]
 
-        found = called(key, self._by_place.get((wanted, key), ()))
+        found = called(key, self._index.by_place.get((wanted, key), ()))
         if len(found) == 1:  # as nearly always
             return found[0]
 
         # A file that lies in a day's or a lot's folder speaks of that one, unless it says not.
-        within = {part for part in home_place if part in self._folders or _DAY.fullmatch(part)}
+        within = {
+            part for part in home_place if part in self._index.folders or _DAY.fullmatch(part)
+        }
         if days or posixpath.normpath(reference) in self._images:
             within = set()
         if is_elsewhere:
@@ -182,14 +196,14 @@ class ImageFinder:
             )
 
         def namesakes() -> list[str]:
-            own, bare = called(key, self._by_stem.get(key, ())), without_upload_prefix(key)
+            own, bare = called(key, self._index.by_stem.get(key, ())), without_upload_prefix(key)
             if own or bare == key:
-                return own or self._exported.get(key, [])
-            uploaded = self._uploaded.get(bare) or self._exported.get(bare, [])
-            return called(bare, self._by_stem.get(bare, ())) or uploaded
+                return own or self._index.exported.get(key, [])
+            uploaded = self._index.uploaded.get(bare) or self._index.exported.get(bare, [])
+            return called(bare, self._index.by_stem.get(bare, ())) or uploaded
 
         # Where every board's folder has a top.png, trying all namesakes would take hours.
-        sharing = [own for part in wanted if (own := self._by_folder.get((part, key)))]
+        sharing = [own for part in wanted if (own := self._index.by_folder.get((part, key)))]
         neighbours: list[str] = min(sharing, key=len, default=[])
         found = (
             found or list(filter(fits, called(key, neighbours))) or list(filter(fits, namesakes()))
@@ -208,9 +222,11 @@ class ImageFinder:
         place = _place(folder)
         for nth, part in enumerate(place):
             twin = deeppcb.image_folder(part)
-            if twin == part or (part, key) in self._by_folder:
+            if twin == part or (part, key) in self._index.by_folder:
                 continue
             # Unless there are pairs, a folder with images of its own merely has such a name.
-            if twin in self._pair_folders or (deeppcb_names and part not in self._folders):
+            if twin in self._index.pair_folders or (
+                deeppcb_names and part not in self._index.folders
+            ):
                 return place[:nth] + _place("/".join((twin, *place[nth + 1 :])))
         return place

@@ -30,7 +30,7 @@ def find_given_splits(
     It comes from the first of: a list, or a label file of many images; a folder that data.yaml
     names; the name of its folder, of its label file's folder, or of the image itself.
     """
-    own_names = label_names(listing.images)
+    own_names = label_names(listing.images if listing.others else ())
     single = [path for path in listing.others if _name(path) in own_names]
     shared = [path for path in listing.others if _name(path) not in own_names]
     tables = [path for path in shared if _suffix(path) in _READERS]

@@ -32,6 +32,7 @@ _TIME = r"[T_ ](?:[01]\d|2[0-3])(?:[0-5]\d[0-5]\d|(?:[-:.][0-5]\d){1,2})(?!\d)"
 _DATE_IN_PATH = (
     rf"((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)(?:{_TIME})?|(?<![^/])20\d\d(?:0[1-9]|1[0-2])[0-3]\d(?=/))"
 )
+_NOTHING_SAID = ManifestRow()
 _NO_GROUP = "does not match ingest.group_pattern; change that, or give a group in manifest.csv"
 _NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
 
@@ -54,6 +55,9 @@ class FileInfo(NamedTuple):
     hash: str
 
 
+Describe = Callable[[str], FileInfo]
+
+
 def describe_file(path: str) -> FileInfo:
     """Read an image's header, and hash the file."""
     return FileInfo(*read_header(path), files.hash_file(path))
@@ -63,7 +67,7 @@ def catalog_images(
     listing: Listing,
     params: IngestParams,
     task: Task,
-    describe: Callable[[str], FileInfo] = describe_file,
+    describe: Describe = describe_file,
 ) -> Catalog:
     """Make a row for each image of `listing` that is not a template.
 
@@ -93,8 +97,9 @@ def catalog_images(
         except (InputError, OSError) as error:
             findings.append(Finding.of_error("unreadable-image", path, error))
 
-    hashes = {path: info.hash for path, info in described.items()}
-    for path in {*listing.cad.designs, *listing.cad.layers} & {*pairing.template_of.values()}:
+    templates = set(pairing.template_of.values())
+    hashes = {path: info.hash for path, info in described.items() if path in templates}
+    for path in {*listing.cad.designs, *listing.cad.layers} & templates:
         try:
             hashes[path] = hash_template(listing.root / path)
         except OSError as error:
@@ -105,9 +110,9 @@ def catalog_images(
     for image in scans:
         if image not in described:
             continue
-        said = manifest.get(image, ManifestRow()).over(implied.get(image))
+        said = manifest.get(image, _NOTHING_SAID).over(implied.get(image))
         template = pairing.template_of.get(image)
-        info = described[image]
+        info = described.pop(image)
         try:
             day = said.date or _date_of(image, info.taken, params)
         except InputError as error:
@@ -119,7 +124,6 @@ def catalog_images(
         # A manifest row that failed is reported already, and took its template with it.
         if image in pairing.template_of and template is None and not manifest_findings:
             findings.append(Finding("error", "missing-template", image, _NO_TEMPLATE))
-        folders = image.casefold().split("/")[:-1]
         rows.append(
             {
                 "image": image,
@@ -132,8 +136,8 @@ def catalog_images(
                 "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
                 "given_split": said.split or given_splits.get(image),
-                "given_verdict": said.verdict or _verdict_of(folders, rules.verdict_folders),
-                "columns": sorted(said.extra.items()),
+                "given_verdict": said.verdict or _verdict_of(image, rules.verdict_folders),
+                "columns": said.columns,
             }
         )
     findings += [*pairing.findings, *_unify_groups(rows)]
@@ -163,7 +167,7 @@ def _stated_day(
 ) -> datetime.date | None:
     """An image's day by its manifest or its path, which is known even if the file is damaged."""
     try:
-        return manifest.get(image, ManifestRow()).date or _date_of(image, None, params)
+        return manifest.get(image, _NOTHING_SAID).date or _date_of(image, None, params)
     except InputError:
         return None
 
@@ -174,7 +178,8 @@ def _group_of(image: str, params: IngestParams) -> str | None:
     return match[1] if match and match[1] else None
 
 
-def _verdict_of(folders: list[str], names: Collection[str]) -> str | None:
+def _verdict_of(image: str, names: Collection[str]) -> str | None:
+    folders = image.casefold().split("/")[:-1]
     return next((VERDICTS[name] for name in folders[::-1] if name in names), None)
 
 

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from aoi.pipeline import deeppcb, files
@@ -33,12 +34,8 @@ OTHER_IMAGE_SUFFIXES = (
     ".dng",
 )
 _SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods")
-_STRAY = re.compile(
-    r"(^|/)(\.[^/]*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|~\$[^/]*|[^/]*~"
-    r"|[^/]*\.dvc|dvc\.yaml|dvc\.lock"
-    rf"|[^/]*{re.escape(files.UNFINISHED_FOLDER)})(/|$)",
-    re.IGNORECASE,
-)
+_STRAY_NAMES = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "dvc.yaml", "dvc.lock"}
+_STRAY_STARTS, _STRAY_ENDS = (".", "~$"), ("~", ".dvc", files.UNFINISHED_FOLDER)
 _SPLIT_LIST = re.compile(r"train|val|valid|validation|trainval|test", re.IGNORECASE)
 _LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv")
 _LIST_START = 4096  # characters that are read to tell a list of images from other text
@@ -62,7 +59,10 @@ class Listing:
 
 def is_stray(path: str) -> bool:
     """Whether a path is hidden, or was left behind by a system, an editor or a killed export."""
-    return _STRAY.search(path) is not None
+    for name in path.lower().split("/"):
+        if name.startswith(_STRAY_STARTS) or name.endswith(_STRAY_ENDS) or name in _STRAY_NAMES:
+            return True
+    return False
 
 
 def stem_of(path: str) -> str:
@@ -104,7 +104,7 @@ def list_folder(root: Path, exclude: Sequence[str] = (), paths: list[str] | None
     if len(paths) > MAX_FILES:
         raise InputError(f"{root} holds {len(paths):,} files; the limit is {MAX_FILES:,}")
     listing = Listing(root, _matcher(exclude))
-    image_names = label_names(path for path in paths if path.lower().endswith(IMAGE_SUFFIXES))
+    image_names = cache(lambda: label_names(p for p in paths if p.lower().endswith(IMAGE_SUFFIXES)))
 
     def refuse(path: str, cause: str) -> None:
         listing.findings.append(Finding("error", "unreadable-file", path, cause))
@@ -127,7 +127,7 @@ def list_folder(root: Path, exclude: Sequence[str] = (), paths: list[str] | None
             listing.manifests.append(path)
         elif lower in _SPREADSHEETS and f"{stem_of(path)}.csv" not in paths:
             refuse(path, "is not read; save it as manifest.csv")
-        elif lower.endswith(_LIST_SUFFIXES) and _lists_images(root, path, image_names):
+        elif lower.endswith(_LIST_SUFFIXES) and _lists_images(root, path, image_names()):
             listing.split_lists.append(path)
         elif "." not in name and (root / path).is_dir():
             refuse(path, "is a link to a folder, which DVC does not follow; copy the folder in")

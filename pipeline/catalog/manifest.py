@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from aoi.pipeline import files
 from aoi.pipeline.catalog import csv_io, dates
@@ -38,7 +38,11 @@ class ManifestRow:
     split: str | None = None
     verdict: str | None = None
     extra: dict[str, str] = field(default_factory=dict)  # the user's own columns
-    place: str = field(default="", compare=False)  # file and line, for messages
+
+    @cached_property
+    def columns(self) -> list[tuple[str, str]]:
+        """`extra` as the table `images` has it."""
+        return sorted(self.extra.items())
 
     def over(self, implied: "ManifestRow | None") -> "ManifestRow":
         """This row, with the verdict and the columns of `implied` unless it contradicts them."""
@@ -57,6 +61,7 @@ def read_manifests(
 ) -> tuple[dict[str, ManifestRow], list[Finding]]:
     """Read every manifest into rows by image. A manifest's paths start from its own folder."""
     rows: dict[str, ManifestRow] = {}
+    places: dict[str, tuple[str, int]] = {}  # file and line, for messages
     findings = []
     for path in listing.manifests:
         try:
@@ -67,10 +72,11 @@ def read_manifests(
         except InputError as error:
             findings.append(Finding.of_error("manifest", path, error))
             continue
-        cells = [(line, dict(zip(table.columns, row))) for line, row in table.rows]
-        if "split" not in table.columns and (column := split_column(table)):
-            cells = [(line, row | {"split": row[column]}) for line, row in cells]
-        days = {row.get("date", "") for _, row in cells}
+        numbers = {name: number for number, name in enumerate(table.columns)}
+        if "split" not in numbers and (column := split_column(table)):
+            numbers["split"] = numbers[column]
+        image_column = numbers.pop("image")
+        days = {row[numbers["date"]] for _, row in table.rows} if "date" in numbers else {""}
         starts_at = params.day_starts_at if dates.has_times(days) else 0
         read_day = partial(
             dates.production_day,
@@ -78,15 +84,20 @@ def read_manifests(
             day_first=dates.day_comes_first(days),
             starts_at=starts_at,
         )
-        for line, row in cells:
+        alike: dict[tuple[str, ...], ManifestRow] = {}  # most rows differ in their image alone
+        for line, row in table.rows:
             try:
-                image = _find(row["image"], path, finder, listing)
+                image = _find(row[image_column], path, finder, listing)
                 if image is None:
                     continue
-                read = _read_row(row, path, finder, listing, read_day)
-                earlier = rows.setdefault(image, replace(read, place=f"{path}:{line}"))
-                if earlier != read:
-                    raise InputError(f"{image} is also at {earlier.place}, with other values")
+                if (cells := tuple([row[number] for number in numbers.values()])) not in alike:
+                    named = dict(zip(numbers, cells))
+                    alike[cells] = _read_row(named, path, finder, listing, read_day)
+                if image not in rows:
+                    rows[image], places[image] = alike[cells], (path, line)
+                elif rows[image] != alike[cells]:
+                    earlier = ":".join(map(str, places[image]))
+                    raise InputError(f"{image} is also at {earlier}, with other values")
             except InputError as error:
                 findings.append(Finding("error", "manifest", path, str(error), line))
     return rows, findings

@@ -30,6 +30,9 @@ _ENDING = re.compile(r"[-_. ](mask|gt|label|seg|vis|viz|overlay|annotated|pred)$
 def find_masks(images: Sequence[str]) -> set[str]:
     """Those of `images` that are named as masks or visualisations of the others."""
     masks = set(filter(_OF_A_TOOL.search, images))
+    folders_in_use = {_parse(f"{folder}/")[0] for folder in {i.rpartition("/")[0] for i in images}}
+    if {*map(_kind, folders_in_use)} == {"plain"} and not any(map(_has_ending, images)):
+        return masks
     parsed = {image: _parse(image) for image in images if image not in masks}
     kinds = {folders: _kind(folders) for folders in {folders for folders, _ in parsed.values()}}
     places = defaultdict(set)
@@ -75,6 +78,10 @@ def note_masks(masks: Iterable[str], used: Collection[str]) -> list[Finding]:
 def _parse(image: str) -> tuple[tuple[str, ...], str]:
     *folders, name = image.casefold().split("/")
     return tuple(folders), name.rpartition(".")[0]
+
+
+def _has_ending(image: str) -> bool:
+    return _ENDING.search(image.rpartition(".")[0].casefold()) is not None
 
 
 def _kind(folders: tuple[str, ...]) -> str:

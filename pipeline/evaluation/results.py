@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.splits import SCORED_STATES
@@ -75,6 +76,11 @@ class Results:
         """The rows of `table` in a split whose boxes, or at least whose verdict, are known."""
         known = self.table["state"].isin(SCORED_STATES) | self.table["unboxed"]
         return self.table[known & (self.table["split"] == split)].reset_index(drop=True)
+
+    def in_test(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of any table that belong to the test split's images."""
+        test = self.splits.loc[self.splits["split"] == "test", "image"]
+        return table[tables.is_in(table["image"], test)]
 
     def scorer(self, images: pd.DataFrame) -> Scorer:
         """The scorer of some rows that `scored` gave."""

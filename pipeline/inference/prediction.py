@@ -1,8 +1,10 @@
 """Runs a model over stored tiles, doing only the images whose answer is not known yet."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +13,8 @@ import pandas as pd
 from aoi.pipeline import files, tables
 from aoi.pipeline.inference.detector import Detector, Inspection
 from aoi.pipeline.inference.verdicts import Expected
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.rows import ImageRow, InspectionRow, PredictionRow, TileRow
+from aoi.pipeline.model_manifest import ModelManifest, read_model_manifest
+from aoi.pipeline.rows import ImageRow, PredictionRow, TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import PreparedImage, Window
@@ -28,16 +30,22 @@ class Predicted(NamedTuple):
     inspections: pd.DataFrame
 
 
-@dataclass(frozen=True)
-class _Job:
-    model: Path
-    behaviour: str
-    raw: Path
-    shards: Path
+class _Image(NamedTuple):
     tiles: list[TileRow]
     warp: bytes
     size: tuple[int, int]
     expected: Expected
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The images of one shard."""
+
+    model: Path
+    behaviour: str
+    raw: Path
+    shards: Path
+    images: list[_Image]
 
 
 def predict_images(
@@ -56,41 +64,65 @@ def predict_images(
     An `earlier` answer is kept if the model, the pixels, what is expected and `code` are the same.
     """
     manifest = read_model_manifest(model)
-    behaviour, rule = manifest.behaviour, manifest.task.verdicts
-    expected = {r["image"]: rule.expected_of(r, manifest) for r in tables.records(scans, ImageRow)}
-    known: dict[str, Inspection] = {}
-    if earlier:
-        found = tables.by_image(earlier.predictions, PredictionRow)
-        for row in tables.records(earlier.inspections, InspectionRow):
-            text = None if row["text"] is None else row["text"].split("|")
-            known[row["key"]] = Inspection(
-                row["verdict"], row["score"], found[row["image"]], row["reason"], text=text
-            )
+    job = partial(_Job, model.absolute(), manifest.behaviour, raw.absolute(), shards.absolute())
+    keys = [_keys(some, _tiles_of(some, tiles), manifest, code) for some in tables.slices_of(scans)]
+    scans = scans.assign(key=pd.concat(keys))
+    answers = [_by_key(earlier or as_tables([], []))]
+    is_known = tables.is_in(scans["key"], answers[0].inspections["image"])
+    todo = scans[~is_known].drop_duplicates("key")
+    for some in tables.slices_of(todo):
+        images = _to_judge(some, _tiles_of(some, tiles), manifest)
+        jobs = [job(list(own)) for _, own in groupby(images, lambda i: i.tiles[0]["scan_shard"])]
+        pixels = sum(image.size[0] * image.size[1] for image in images) // _TILING_COSTS_MORE
+        results = chain.from_iterable(workers.map(_predict, jobs, "predict", pixels))
+        answers.append(as_tables(some["key"].tolist(), list(results)))
 
-    pixels_of = (tiles["scan"] + tiles["template"].fillna("")).groupby(tiles["image"]).agg("".join)
-    keys = {
-        image: behaviour
-        + files.hash_values(
-            pixels_of[image], pair, files.hash_bytes(warp), code, repr(expected[image])
-        )
-        for image, pair, warp in zip(scans["image"], scans["pair"], scans["warp"])
-    }
-    todo = scans[[keys[image] not in known for image in scans["image"]]]
-    tiles_of = tables.by_image(tiles[tiles["image"].isin(todo["image"])], TileRow)
-    model, raw, shards = model.absolute(), raw.absolute(), shards.absolute()
-    jobs = {
-        keys[image]: _Job(
-            model, behaviour, raw, shards, tiles_of[image], warp, (width, height), expected[image]
-        )
-        for image, warp, width, height in todo[["image", "warp", "width", "height"]].to_numpy()
-    }
-    pixels = sum(job.size[0] * job.size[1] for job in jobs.values()) // _TILING_COSTS_MORE
-    known |= zip(jobs, workers.map(_predict, list(jobs.values()), "predict", pixels))
+    def for_each_scan(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        table = pd.concat(parts).drop(columns=["pair", "key"], errors="ignore")
+        return scans[["image", "pair", "key"]].merge(table.rename(columns={"image": "key"}))
 
-    own_keys = [keys[image] for image in scans["image"]]
-    predictions, inspections = as_tables(scans["image"], [known[key] for key in own_keys])
-    inspections = inspections.assign(pair=scans["pair"].tolist(), key=own_keys)
-    return Predicted(predictions, inspections), len(jobs)
+    return Predicted(*map(for_each_scan, zip(*answers))), len(todo)
+
+
+def _tiles_of(scans: pd.DataFrame, tiles: pd.DataFrame) -> pd.DataFrame:
+    return tiles[tables.is_in(tiles["image"], scans["image"])]
+
+
+def _expected(scans: pd.DataFrame, manifest: ModelManifest) -> list[Expected]:
+    rule = manifest.task.verdicts
+    return [rule.expected_of(row, manifest) for row in tables.each_record(scans, ImageRow)]
+
+
+def _keys(
+    scans: pd.DataFrame, tiles: pd.DataFrame, manifest: ModelManifest, code: str
+) -> pd.Series:
+    """For each of `scans`, the model's behaviour, followed by a hash of all else that counts."""
+    pixels: dict[str, list[str]] = defaultdict(list)
+    hashes = tiles["scan"] + tiles["template"].fillna("")
+    for image, own in zip(tiles["image"].tolist(), hashes.tolist()):
+        pixels[image].append(own)
+    columns = (scans[name].tolist() for name in ("image", "pair", "warp"))
+    digests = [
+        files.hash_bytes(f"{pixels[image]}{pair}{code}{expected}".encode() + warp)
+        for image, pair, warp, expected in zip(*columns, _expected(scans, manifest))
+    ]
+    return manifest.behaviour + pd.Series(digests, scans.index, "str")
+
+
+def _by_key(earlier: Predicted) -> Predicted:
+    """Each answer once, with its key in the column `image`."""
+    inspections = earlier.inspections.drop_duplicates("key")
+    predictions = earlier.predictions.merge(inspections[["image", "key"]], on="image")
+    return Predicted(*(table.assign(image=table["key"]) for table in (predictions, inspections)))
+
+
+def _to_judge(scans: pd.DataFrame, tiles: pd.DataFrame, manifest: ModelManifest) -> list[_Image]:
+    tiles_of = tables.by_image(tiles, TileRow)
+    rows = scans[["image", "warp", "width", "height"]].to_numpy()
+    return [
+        _Image(tiles_of[image], warp, (width, height), expected)
+        for (image, warp, width, height), expected in zip(rows, _expected(scans, manifest))
+    ]
 
 
 def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted:
@@ -114,11 +146,15 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
     )
 
 
-def _predict(job: _Job) -> Inspection:
-    detector = _load(job.model, job.behaviour)
-    store = TileStore(job.raw).index(job.shards, job.tiles)
-    views = detector.rule.stored_views([Window.of_tile(tile) for tile in job.tiles], store)
-    return detector.inspect(PreparedImage(views, Warp.from_bytes(job.warp), job.size), job.expected)
+def _predict(job: _Job) -> list[Inspection]:
+    detector, store, answers = _load(job.model, job.behaviour), TileStore(job.raw), []
+    for tiles, warp, size, expected in job.images:
+        windows = [Window.of_tile(tile) for tile in tiles]
+        views = detector.rule.stored_views(windows, store.index(job.shards, tiles))
+        answers.append(
+            detector.inspect(PreparedImage(views, Warp.from_bytes(warp), size), expected)
+        )
+    return answers
 
 
 @lru_cache(maxsize=1)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.blas import single_threaded_blas
 from aoi.pipeline.workers import Workers
 
+_HASH = attrgetter("hash")
 _JOBS_PER_SAVE = 5_000
 _LOCK_TIMEOUT = 600  # s
 
@@ -43,19 +46,21 @@ class Memory:
         """The pairs that `find` gives for `images`. It is not run again for the same images."""
         if (stored := self.recall(find, images)) is not None:
             return [(images[first], images[second]) for first, second in json.loads(stored)]
-        pairs, places = find(images, self), {image: n for n, image in enumerate(images)}
+        pairs = find(images, self)
+        paired = set(chain.from_iterable(pairs))
+        places = {image: n for n, image in enumerate(images) if image in paired}
         if not self._unread:
             numbers = [[places[image] for image in pair] for pair in pairs]
             self.store(find, [(images, json.dumps(numbers).encode())])
         return pairs
 
     def map(
-        self, measure: Measure, jobs: Sequence[Sequence[ImageFile]], title: str
+        self, measure: Measure, jobs: Iterable[Sequence[ImageFile]], title: str
     ) -> Iterator[bytes | None]:
         """Yield `measure` of each job's images, or None if one of them cannot be read."""
-        for start in range(0, len(jobs), _JOBS_PER_SAVE):
-            batch = jobs[start : start + _JOBS_PER_SAVE]
-            known = [self.recall(measure, job) for job in batch]
+        rest = iter(jobs)
+        while batch := list(islice(rest, _JOBS_PER_SAVE)):
+            known = self._recall_each(measure, batch)
             new = [job for job, result in zip(batch, known) if result is None]
             paths = [[image.path for image in job] for job in new]
             pixels = sum(image.pixels for job in new for image in job)
@@ -67,9 +72,14 @@ class Memory:
 
     def recall(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
         """What is stored as the result of `measure` on these images, if anything."""
-        query = "SELECT value FROM results WHERE key = ?"
-        row = self.database.execute(query, [_key(measure, job)]).fetchone()
-        return row and row[0]
+        return self._recall_each(measure, [job])[0]
+
+    def _recall_each(
+        self, measure: Callable[..., object], jobs: Sequence[Sequence[ImageFile]]
+    ) -> list[bytes | None]:
+        keys = [_key(measure, job) for job in jobs]
+        query = "SELECT key, value FROM results WHERE key IN (SELECT value FROM json_each(?))"
+        return list(map(dict(self.database.execute(query, [json.dumps(keys)])).get, keys))
 
     def store(
         self,
@@ -100,7 +110,7 @@ def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[Memory]:
 
 
 def _key(measure: Callable[..., object], job: Sequence[ImageFile]) -> str:
-    return files.hash_bytes(" ".join([measure.__name__, *(image.hash for image in job)]).encode())
+    return files.hash_bytes(" ".join([measure.__name__, *map(_HASH, job)]).encode())
 
 
 def _attempt(measure: Measure, paths: Sequence[str]) -> bytes | None:

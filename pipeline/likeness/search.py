@@ -18,19 +18,24 @@ def find_likeness(
     images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: Memory
 ) -> Likeness:
     """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
-    copies = memory.search(find_copies, _files(images, raw))
+    copies = memory.search(find_copies, files_of(images, raw, by_day=True))
     loose = images[has_no_group(images)]
     if params.method != "hash" or not task.cataloguing.groups_by_design or loose.empty:
         return Likeness(_clusters(copies))
-    photos = _files(loose, raw)
+    photos = files_of(loose, raw)
     alone = [(photo, photo) for photo in photos]
     designs = memory.search(find_designs, photos)
     return Likeness(_clusters(copies), _clusters([*alone, *copies, *designs]))
 
 
-def _files(images: pd.DataFrame, raw: Path) -> list[ImageFile]:
-    """One file for each hash. They are in the order of the hashes, so that names decide nothing."""
-    distinct = images.drop_duplicates("hash").sort_values("hash")
+def files_of(images: pd.DataFrame, raw: Path, *, by_day: bool = False) -> list[ImageFile]:
+    """One file for each hash, in the order of the days or not, and then of the hashes.
+
+    So names decide nothing.
+    """
+    order = ["date", "hash"] if by_day else ["hash"]
+    distinct = images[["image", "date", "hash", "width", "height"]]
+    distinct = distinct.sort_values(order, na_position="first").drop_duplicates("hash")
     columns = (distinct[name].tolist() for name in ("hash", "image", "width", "height"))
     folder = raw.absolute()
     return [

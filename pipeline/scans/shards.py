@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from sys import intern
 
 import numpy as np
 import pyarrow as pa
@@ -116,17 +117,26 @@ def read_notes(path: Path) -> bytes:
         return reader.get_batch(reader.num_record_batches - 1)[0][0].as_py()
 
 
-def _read_encoded(path: Path, row: int, expected_hash: str) -> bytes:
-    try:
-        with pa.memory_map(str(path)) as source:
-            batch = pa.ipc.open_file(source).get_batch(row // _BATCH)
-            batch.validate(full=True)
-            data = batch[0][row % _BATCH].as_py()
-    except (OSError, pa.ArrowException, IndexError, ValueError):
-        data = None
-    if not data or files.hash_bytes(data) != expected_hash:
-        raise InputError(f"{path} is missing or damaged; `dvc repro` makes it again")
-    return data
+class _ShardReader:
+    """Reads encoded tiles. It keeps its place, since the next tile is often the one beside."""
+
+    def __init__(self) -> None:
+        self._place: tuple[Path, str, int] | None = None
+        self._batch: pa.Array
+
+    def read(self, folder: Path, shard: str, row: int, expected_hash: str) -> bytes:
+        try:
+            if self._place != (place := (folder, shard, row // _BATCH)):
+                with pa.memory_map(str(folder / shard)) as source:
+                    batch = pa.ipc.open_file(source).get_batch(row // _BATCH)
+                batch.validate(full=True)
+                self._place, self._batch = place, batch[0]
+            data = self._batch[row % _BATCH].as_py()
+        except (OSError, pa.ArrowException, IndexError, ValueError):
+            data = None
+        if not data or files.hash_bytes(data) != expected_hash:
+            raise InputError(f"{folder / shard} is missing or damaged; `dvc repro` makes it again")
+        return data
 
 
 def _read_raw(path: Path, expected_hash: str, *window: int) -> np.ndarray:
@@ -151,27 +161,30 @@ class TileStore:
     """
 
     def __init__(self, raw: Path) -> None:
-        self._raw, self._decoded = raw, Spool()
-        self._places: dict[str, tuple[Path, str, int]] = {}
-        self._images: dict[str, object] = {}
+        self._raw, self._decoded, self._reader = raw, Spool(), _ShardReader()
+        self._places: dict[str, tuple[Path, str, int, object]] = {}  # shard, row and image
         self._kept: dict[str, bytes] = {}
         self._room = _KEPT_BYTES
 
     def index(self, folder: Path, rows: Iterable[StoredTile]) -> "TileStore":
         """Learn the tiles of rows from the `tiles` or `synthetic` table."""
         for row in rows:
-            self._places[row["scan"]] = folder, row["scan_shard"], row["row"]
-            self._images[row["scan"]] = row.get("image")
+            self._places[row["scan"]] = (
+                folder,
+                intern(row["scan_shard"]),
+                row["row"],
+                row.get("image"),
+            )
             if row["template"] and row["template_shard"]:
-                self._places[row["template"]] = folder, row["template_shard"], row["row"]
+                self._places[row["template"]] = folder, row["template_shard"], row["row"], None
         return self
 
     def read(self, pixel_hash: str) -> np.ndarray:
         """The pixels of one tile."""
         if pixel_hash not in self._places:
             raise InputError("the stored tiles are out of date; run `dvc repro`")
-        folder, shard, row = self._places[pixel_hash]
-        data = self._kept.get(pixel_hash) or _read_encoded(folder / shard, row, pixel_hash)
+        folder, shard, row, image = self._places[pixel_hash]
+        data = self._kept.get(pixel_hash) or self._reader.read(folder, shard, row, pixel_hash)
         if pixel_hash not in self._kept and len(data) < self._room:
             self._kept[pixel_hash] = data
             self._room -= len(data)
@@ -180,7 +193,7 @@ class TileStore:
             return decode_tile(data)
         source, x, y = _SOURCE.unpack_from(data, _HEAD.size)
         if kind == _IN_RAW_FILE:
-            path = self._raw / str(self._images[pixel_hash])
+            path = self._raw / str(image)
             read = partial(_read_raw, path, source.decode(), x, y, width, height)
             return self._decoded.get(pixel_hash, read)
         pixels = self.read(source.decode()).copy()

@@ -1,42 +1,105 @@
 """Tiles many images, doing only those whose shard is not there yet."""
 
-import base64
 import functools
-import json
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from aoi.pipeline import cache, files
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aoi.pipeline import cache, files, tables
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import TileParams
-from aoi.pipeline.rows import AlignmentRow, ImageRow, JsonObject, TileRow
+from aoi.pipeline.rows import AlignmentNotes, JsonObject, TileNotes
 from aoi.pipeline.scans import shards
-from aoi.pipeline.scans.preparation import StoredImage
 from aoi.pipeline.task import Task
 from aoi.pipeline.workers import Workers
 
-_BINARY_COLUMNS = ("warp", "look", "marks")
+IMAGE_COLUMNS = "image", "template", "hash", "template_hash", "width", "height"  # that are used
 _REFUSED = "refused"
+_SHARDS_AT_A_TIME = 256
+# What a shard notes of each of its images: the rows of both tables, or why it was refused.
+_NOTES = pa.schema(
+    {
+        "alignment": pa.struct(map(tables.ALIGNMENTS.field, AlignmentNotes.__annotations__)),
+        "tiles": pa.list_(pa.struct(map(tables.TILES.field, TileNotes.__annotations__))),
+        "refusal": pa.string(),
+    }
+)
 
 
-@dataclass(frozen=True)
-class Tiled:
-    """Rows for the `tiles` and `alignments` tables, and the images that were refused."""
-
-    tiles: list[TileRow]
-    alignments: list[AlignmentRow]
-    findings: list[Finding]
-    fresh: int  # how many images had to be tiled
+class _Image(NamedTuple):
+    name: str
+    template: str | None
+    pair: str  # see `pair_keys`
 
 
 @dataclass(frozen=True)
 class _Batch:
     """The images of one shard. The keys are hashes of all that the shards' content comes from."""
 
-    images: list[ImageRow]
+    images: list[_Image]
+    pixels: int
     key: str
     template_key: str  # empty if the images have no template
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """What the shards in `folder` say of the images. The tables are read a part at a time."""
+
+    folder: Path
+    batches: Sequence[_Batch]
+    shard_names: dict[str, str]  # by key
+    fresh: int  # how many images had to be tiled
+    refusal_check: str
+
+    @property
+    def findings(self) -> list[Finding]:
+        """An error for each image that was refused."""
+        refused = [b for b in self.batches if self.shard_names[b.key].startswith(_REFUSED)]
+        return [
+            Finding("error", self.refusal_check, row["image"], row["refusal"], image=row["image"])
+            for part in self._notes(refused)
+            for row in part.select(["image", "refusal"]).drop_null().to_pylist()
+        ]
+
+    def alignments(self) -> Iterator[pa.Table]:
+        """The parts of the table `alignments`."""
+        for part in self._notes(self.batches):
+            part = part.filter(part["refusal"].is_null())
+            yield _as_table(part["alignment"], part, tables.ALIGNMENTS)
+
+    def tiles(self) -> Iterator[pa.Table]:
+        """The parts of the table `tiles`."""
+        for part in self._notes(self.batches):
+            owners = pc.list_parent_indices(part["tiles"])
+            names = part.select(["image", "scan_shard", "template_shard"]).take(owners)
+            yield _as_table(pc.list_flatten(part["tiles"]), names, tables.TILES)
+
+    def _notes(self, batches: Sequence[_Batch]) -> Iterator[pa.Table]:
+        """A row for each image: its notes, and the names that the shards do not know."""
+        for start in range(0, len(batches), _SHARDS_AT_A_TIME):
+            some = batches[start : start + _SHARDS_AT_A_TIME]
+            scans = [self.shard_names[batch.key] for batch in some]
+            notes = pa.Table.from_batches(_decode(self.folder / shard) for shard in scans)
+            sizes = [len(batch.images) for batch in some]
+            templates = [self.shard_names.get(batch.template_key) for batch in some]
+            columns = {
+                "image": [image.name for batch in some for image in batch.images],
+                "pair": [image.pair for batch in some for image in batch.images],
+                "scan_shard": np.repeat(np.array(scans, object), sizes),
+                "template_shard": np.repeat(np.array(templates, object), sizes),
+            }
+            for name, values in columns.items():
+                notes = notes.append_column(name, pa.array(values, pa.string()))
+            yield notes.combine_chunks()
 
 
 @dataclass(frozen=True)
@@ -49,13 +112,16 @@ class _Job:
     stores_template: bool  # true for one job of each template
 
 
-def pair_key(image: ImageRow, tile_settings: JsonObject) -> str:
-    """A hash of all the data that an image's tiles come from."""
-    return files.hash_values(image["hash"], image["template_hash"], tile_settings)
+def pair_keys(images: pd.DataFrame, tile_settings: JsonObject) -> pd.Series:
+    """For each of `images`, a hash of all the data that its tiles come from."""
+    keys, hashes = np.empty(len(images), object), images["hash"].to_numpy(object)
+    for template, places in images.groupby(images["template_hash"].fillna("")).indices.items():
+        keys[places] = files.hash_each(hashes[places], template or None, tile_settings)
+    return pd.Series(keys, images.index, object)
 
 
 def tile_images(
-    images: Sequence[ImageRow],
+    images: pd.DataFrame,
     raw: Path,
     folder: Path,
     params: TileParams,
@@ -70,44 +136,19 @@ def tile_images(
     `code` is a hash of the code that makes them.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    settings, batches = params.identity, []
-    is_drawn = functools.cache(task.preparation.is_drawn_for_each_image)
-    for rows in _group_into_shards(images, task.preparation.images_per_shard):
-        key = files.hash_values([pair_key(row, settings) for row in rows], code)
-        template, name = rows[0]["template_hash"], rows[0]["template"]
-        if name and is_drawn(raw / name):
-            template = files.hash_values(template, key)
-        template_key = files.hash_values(template, settings, code) if template else ""
-        batches.append(_Batch(rows, key, template_key))
+    batches = _batches(images, raw, params, task, code)
     done, fresh = cache.intact_results(folder, hash_of), 0
     by_template = sorted(batches, key=lambda batch: batch.template_key)
     # A refused scan stores no template, so another of that template does in a further round.
     while todo := _missing(by_template, done):
         jobs = [_Job(task, params, raw.absolute(), folder.absolute(), *each) for each in todo]
-        pixels = sum(row["width"] * row["height"] for job in jobs for row in job.batch.images)
+        pixels = sum(job.batch.pixels for job in jobs)
         fresh += sum(len(job.batch.images) for job in jobs if job.batch.key not in done)
         for names in workers.map(_write_shard, jobs, "tile", pixels):
             done |= names
-
-    tiles: list[TileRow] = []
-    alignments: list[AlignmentRow] = []
-    findings = []
-    for batch in batches:
-        shard, template_shard = done[batch.key], done.get(batch.template_key)
-        for row, stored in zip(batch.images, _decode(shards.read_notes(folder / shard))):
-            image = row["image"]
-            if isinstance(stored, str):
-                check = task.preparation.refusal_check
-                findings.append(Finding("error", check, image, stored, image=image))
-                continue
-            tiles += [
-                {**tile, "image": image, "scan_shard": shard, "template_shard": template_shard}
-                for tile in stored.tiles
-            ]
-            alignments.append({**stored.alignment, "image": image, "pair": pair_key(row, settings)})
     keys = {key for batch in batches for key in (batch.key, batch.template_key)}
     cache.prune(folder, {done[key] for key in keys & done.keys()})
-    return Tiled(tiles, alignments, findings, fresh)
+    return Tiled(folder, batches, done, fresh, task.preparation.refusal_check)
 
 
 def _missing(batches: list[_Batch], done: dict[str, str]) -> list[tuple[_Batch, bool]]:
@@ -122,34 +163,49 @@ def _missing(batches: list[_Batch], done: dict[str, str]) -> list[tuple[_Batch, 
     return list(todo.values())
 
 
-def _group_into_shards(images: Sequence[ImageRow], mean_size: int) -> list[list[ImageRow]]:
+def _batches(
+    images: pd.DataFrame, raw: Path, params: TileParams, task: Task, code: str
+) -> list[_Batch]:
     """Content-defined chunking: the images' own hashes say where a shard ends.
 
     So a new image changes one shard, and the shards do not depend on the order of arrival.
     """
-    groups: list[list[ImageRow]] = [[]]
-    for image in images:
-        groups[-1].append(image)
-        if int(image["hash"][:8], 16) % mean_size == 0:
-            groups.append([])
-    return [group for group in groups if group]
+    settings, mean_size, batches = params.identity, task.preparation.images_per_shard, []
+    is_drawn = functools.cache(task.preparation.is_drawn_for_each_image)
+    hashes = enumerate(images["hash"].tolist(), 1)
+    ends = {end for end, content in hashes if int(content[:8], 16) % mean_size == 0}
+    names, templates, template_hashes = (
+        images[column].to_numpy(object, na_value=None)
+        for column in ("image", "template", "template_hash")
+    )
+    every = list(map(_Image, names, templates, pair_keys(images, settings)))
+    pixels = images["width"].to_numpy(np.int64) * images["height"].to_numpy(np.int64)
+    for start, end in pairwise(sorted({0, *ends, len(images)})):
+        key = files.hash_values([image.pair for image in every[start:end]], code)
+        template, name = template_hashes[start], templates[start]
+        if name and is_drawn(raw / name):
+            template = files.hash_values(template, key)
+        template_key = files.hash_values(template, settings, code) if template else ""
+        batches.append(_Batch(every[start:end], int(pixels[start:end].sum()), key, template_key))
+    return batches
 
 
 def _write_shard(job: _Job) -> dict[str, str]:
     """Tile one batch, and return the file names of the new shards by key."""
     batch = job.batch
-    results: list[StoredImage | str] = []
+    results: list[JsonObject] = []
     with shards.ShardWriter(job.folder) as scans, shards.ShardWriter(job.folder) as templates:
         writer = shards.PairWriter(scans, templates, job.params.encoding)
-        for row in batch.images:
-            template = job.raw / row["template"] if row["template"] else None
+        for image in batch.images:
+            template = job.raw / image.template if image.template else None
             try:
-                results.append(
-                    job.task.preparation.store(job.raw / row["image"], template, job.params, writer)
+                stored = job.task.preparation.store(
+                    job.raw / image.name, template, job.params, writer
                 )
+                results.append({"alignment": stored.alignment, "tiles": stored.tiles})
             except InputError as error:
-                results.append(str(error))
-        if any(isinstance(result, str) for result in results):
+                results.append({"refusal": str(error)})
+        if any("refusal" in result for result in results):
             # Under a name that is never looked for: the cause may be gone by the next run.
             return {batch.key: scans.publish(_REFUSED + batch.key, _encode(results))}
         names = {}
@@ -158,17 +214,16 @@ def _write_shard(job: _Job) -> dict[str, str]:
         return names | {batch.key: scans.publish(batch.key, _encode(results))}
 
 
-def _encode(results: list[StoredImage | str]) -> bytes:
-    """A shard's notes: for each image its rows, or the reason why it was refused."""
-    notes = [r if isinstance(r, str) else {**r.alignment, "tiles": r.tiles} for r in results]
-    return json.dumps(notes, default=lambda data: base64.b64encode(data).decode()).encode()
+def _encode(notes: list[JsonObject]) -> bytes:
+    return zlib.compress(pa.RecordBatch.from_pylist(notes, _NOTES).serialize(), 1)
 
 
-def _decode(text: bytes) -> list[StoredImage | str]:
-    results: list[StoredImage | str] = []
-    for notes in json.loads(text):
-        if not isinstance(notes, str):
-            notes |= {key: base64.b64decode(notes[key]) for key in _BINARY_COLUMNS if key in notes}
-            notes = StoredImage(tiles=notes.pop("tiles"), alignment=notes)
-        results.append(notes)
-    return results
+def _decode(shard: Path) -> pa.RecordBatch:
+    return pa.ipc.read_record_batch(pa.py_buffer(zlib.decompress(shards.read_notes(shard))), _NOTES)
+
+
+def _as_table(notes: pa.ChunkedArray, names: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The schema's columns: from the fields of `notes` where it has them, and else from `names`."""
+    own = pa.Table.from_struct_array(notes.combine_chunks())
+    columns = [(own if name in own.column_names else names)[name] for name in schema.names]
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -14,7 +14,7 @@ from aoi.pipeline.scans.warp import Warp
 Planes = Sequence[np.ndarray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Window:
     """A rectangle in pixels, and the stored tiles from which a TileStore stitches it."""
 
@@ -51,6 +51,8 @@ class Window:
     @classmethod
     def whole(cls, tiles: Sequence["Window"]) -> Self:
         """All of one image's tiles as one window."""
+        if len(tiles) == 1:  # as a line's frames have
+            return cls(tiles[0].x, tiles[0].y, tiles[0].width, tiles[0].height, tiles[0].parts)
         grid = xyxy_of(tiles)
         return cls.stitched(np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)]), tiles)
 

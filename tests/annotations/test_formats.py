@@ -351,6 +351,7 @@ def test_a_label_file_in_one_folder_does_not_reach_into_its_neighbour(tmp_path, 
 
 def test_finding_one_of_many_namesakes_does_not_try_them_all(monkeypatch):
     images = finder.ImageFinder(f"boards/sn{n}/top.png" for n in range(2000))
+    assert images.find("top", "labels/sn5/top.txt") == "boards/sn5/top.png"  # builds the index
     looked_at, place = [], finder._place
     monkeypatch.setattr(finder, "_place", lambda folder: looked_at.append(folder) or place(folder))
     assert images.find("top", "labels/sn77/top.txt") == "boards/sn77/top.png"

@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from aoi.pipeline import tables
@@ -157,17 +156,19 @@ def test_training_sees_none_of_a_region_but_the_labelled_parts_in_it(tmp_path):
         tmp_path / "raw", voc((part, ""), (region, "<difficult>1</difficult>")), (990, 300)
     )
     images, labels, splits = tables_of(folder, "train")
-    settings, rows = COMPONENTS.params().tile, list(folder.images.values())
-    settings = settings.model_copy(update={"size": 256})
+    settings = COMPONENTS.params().tile.model_copy(update={"size": 256})
     made = tile_images(
-        rows, tmp_path / "raw", tmp_path, settings, COMPONENTS, code="", workers=Workers(1)
+        images, tmp_path / "raw", tmp_path, settings, COMPONENTS, code="", workers=Workers(1)
     )
-    tiles = tables.from_rows(made.tiles, tables.TILES)
+    tiles = tables.joined(made.tiles(), tables.TILES)
+    alignments = tables.joined(made.alignments(), tables.ALIGNMENTS)
     store = TileStore(tmp_path).index(tmp_path, tables.records(tiles, TileRow))
 
     def seen(labels):
-        inputs = images, tiles, pd.DataFrame(made.alignments), labels, folder.done.boxes, splits
-        tables.write(tmp_path / "t", select_trainset(*inputs, task=COMPONENTS), tables.TRAINSET)
+        inputs = images, tiles, alignments, labels, folder.done.boxes, splits
+        tables.write_parts(
+            tmp_path / "t", select_trainset(*inputs, task=COMPONENTS), tables.TRAINSET
+        )
         trainset = tables.records(tables.read(tmp_path / "t", tables.TRAINSET), TrainsetRow)
         return store.read_window(whole_window([*map(Sample.of_trainset, trainset)]))[0]
 

@@ -54,7 +54,7 @@ def test_folders_masks_and_boxes_give_verdicts_and_kinds(tmp_path):
     folder = read(tmp_path, dict.fromkeys(expected, (100, 100)) | labels)
     assert not folder.findings
     verdicts = folder.annotations.labels["verdict"].to_numpy(object, na_value=None)
-    kinds = [dict(row["columns"]).get("kind") for row in folder.rows]
+    kinds = [dict(cells).get("kind") for cells in folder.images["columns"]]
     assert dict(zip(folder.images["image"], zip(verdicts, kinds))) == expected
     boxes = folder.annotations.boxes.set_index("image")[["x1", "y1", "x2", "y2"]]
     assert boxes.loc["test/cut_lead/000.png"].tolist() == [10, 20, 30, 40]

@@ -7,7 +7,7 @@ import aoi
 from aoi.pipeline import files, tables
 from aoi.pipeline.annotations.fixes import Fix, add_fixes
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.tiler import pair_key
+from aoi.pipeline.scans.tiler import pair_keys
 from aoi.pipeline.task import get_task
 from aoi.project import params_file
 from aoi.project.current import current
@@ -81,7 +81,7 @@ class Plant(Project):
         )
         files.write_json(dataset.model / "model.json", manifest.model_dump(mode="json"))
         with current(dataset) as now:
-            pairs = {row["image"]: pair_key(row, params.tile.identity) for row in now.rows}
+            pairs = dict(zip(now.images["image"], pair_keys(now.images, params.tile.identity)))
         known = {"verdict": "pass", "key": manifest.behaviour}
         dataset.write(
             [{"image": i, "pair": p, **known} for i, p in pairs.items()], tables.INSPECTIONS

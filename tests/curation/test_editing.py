@@ -8,10 +8,10 @@ from filelock import FileLock
 
 import aoi
 from aoi.pipeline.evaluation.comparison import class_renamer
-from aoi.pipeline.exclusions import count_excluded_in_test
 from aoi.pipeline.tasks.defects.kinds import classes_by_kind, learnt_classes
 from aoi.project import params_file
 from aoi.project.current import current
+from aoi.stages.evaluate import count_left_out
 from tests.curation.plant import Plant
 from tests.helpers import box_table, put
 
@@ -75,7 +75,7 @@ def test_a_day_is_left_out_with_its_damaged_and_later_images_and_comes_back_whol
     dataset = plant.dataset
     with current(dataset) as now:
         assert [row["image"] for row in now.rows] == ["c.png"] and not now.findings
-    assert count_excluded_in_test(dataset.raw, dataset.params, dataset.task) == 2
+    assert count_left_out(dataset) == 2
     assert "has no image of" in plant.aoi("leave-out", "line", "2026-03-09", status=2).stderr
     assert "not a day" in plant.aoi("leave-out", "line", "4.3.26", status=2).stderr
     damaged.unlink()

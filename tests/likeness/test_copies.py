@@ -1,11 +1,12 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.likeness import copies
 from aoi.pipeline.likeness.exposure import is_same_exposure
-from aoi.pipeline.likeness.neighbours import nearest_neighbours
+from aoi.pipeline.likeness.neighbours import exact_neighbours, nearest_neighbours
 from aoi.pipeline.tasks.codes import TASK as CODES
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from tests.helpers import put
@@ -80,6 +81,38 @@ def test_only_new_images_are_read_and_the_memory_changes_no_result(tmp_path, bot
     read.clear()
     assert copies_in(tmp_path, {}) == found and not read
     assert copies_in(tmp_path, {}, "other", workers=2) == found == {frozenset(["0.bmp", "a.png"])}
+
+
+def test_a_new_day_is_searched_among_all_before_it_and_those_are_not_searched_again(
+    tmp_path, bottles, monkeypatch
+):
+    def on(day, contents):
+        return {f"2026-03-0{day}/{name}": content for name, content in contents.items()}
+
+    monkeypatch.setattr(copies, "_GENERATION", 16)
+    monkeypatch.setattr(copies, "_BATCH", 4)
+    first = on(1, numbered(bottles[:15]) | {"a.png": EDITS["crop"](bottles[0], 2)})
+    copies_in(tmp_path, first | on(2, numbered(bottles[15:20])))
+    late = {"b.png": EDITS["flip"](bottles[3], 1), "c.png": EDITS["roll"](bottles[16], 3)}
+    late |= {"d.png": bottles[21], "e.png": EDITS["shift"](bottles[21], 2)}
+    planted = {
+        frozenset(["2026-03-01/0.bmp", "2026-03-01/a.png"]),
+        frozenset(["2026-03-01/3.bmp", "2026-03-03/b.png"]),
+        frozenset(["2026-03-02/1.bmp", "2026-03-03/c.png"]),
+        frozenset(["2026-03-03/d.png", "2026-03-03/e.png"]),
+    }
+    with monkeypatch.context() as patch:
+        patch.delattr(copies, "nearest_neighbours")
+        assert copies_in(tmp_path, on(3, late)) == planted
+    assert copies_in(tmp_path, {}, "a colleague's") == planted
+
+
+def test_exact_neighbours_are_those_of_a_plain_search(rng):
+    points = rng.normal(5, 1, (2500, 20)).astype(np.float16)
+    indices, distances = exact_neighbours(points, 2000, 8)
+    plain = cdist(points[2000:].astype(float), points.astype(float))
+    assert np.array_equal(indices, plain.argsort(1)[:, 1:9])
+    np.testing.assert_allclose(distances, np.sort(plain)[:, 1:9], atol=1e-3)
 
 
 def test_a_damaged_memory_is_named(tmp_path, bottles):

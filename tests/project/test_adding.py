@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline import files
+from aoi.pipeline.catalog import images
 from aoi.project import git_setup, intake, params_file, pointers, raw_guard
 from tests.helpers import Project, put, zipped
 
@@ -25,7 +26,7 @@ def plant(tmp_path, monkeypatch):
         (raw_guard, "verify"),
         (intake, "refuse_ignored_files"),
     ):
-        monkeypatch.setattr(module, name, lambda _: None)
+        monkeypatch.setattr(module, name, lambda *_, **__: None)
     project = Project(tmp_path / "plant")
     put(project.root, "params.yaml", "datasets: {}\n")
     put(project.root, "dvc.yaml", "stages: {a: {cmd: aoi stage check}}\n")
@@ -118,3 +119,19 @@ def test_a_test_split_that_comes_later_is_not_trained_on_unasked(plant, tmp_path
     assert "split.method=given" in add(plant, test, status=2).stderr
     assert "as given" in add(plant, test, "--set=split.method=given").stdout
     assert params_file.read_datasets(plant.root)["line"].split.val_from_train
+
+
+def test_what_was_read_of_a_new_image_is_kept_unless_it_changed_before_the_copy(
+    plant, tmp_path, monkeypatch
+):
+    source = folder(tmp_path / "source", {"a.png": picture(0), "b.png": picture(1)})
+    copy, read_header, read = intake._copy, images.read_header, []
+    monkeypatch.setattr(intake, "_copy", lambda *own: (put(source, "b.png", (50, 60)), copy(*own)))
+    monkeypatch.setattr(images, "read_header", lambda p: read.append(p[-5:]) or read_header(p))
+    add(plant, source)
+    plant.stages("ingest")
+    assert read == ["a.png", "b.png", "b.png"]
+    assert plant.table("images")[["width", "hash"]].to_numpy().tolist() == [
+        [40, files.hash_file(plant.raw / "a.png")],
+        [50, files.hash_file(plant.raw / "b.png")],
+    ]

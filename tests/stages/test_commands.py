@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
+from aoi.pipeline import tables
 from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.rows import TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import tile_images
 from aoi.pipeline.scans.windows import Window
@@ -250,12 +252,12 @@ def test_a_refused_scan_does_not_cost_the_others_their_template(layout, tmp_path
         tmp_path / "raw", {"a.png": (300, 300), "b.png": board, "templates/t.png": board}
     ).images
     shards, options = tmp_path / "tiles", {"code": "", "workers": Workers()}
-    tiled = tile_images(
-        [*rows.values()], tmp_path / "raw", shards, ScanTiling(), DEFECTS, **options
-    )
+    images = tables.from_rows(rows.values(), tables.IMAGES)
+    tiled = tile_images(images, tmp_path / "raw", shards, ScanTiling(), DEFECTS, **options)
     assert [finding.image for finding in tiled.findings] == ["a.png"]
-    store = TileStore(tmp_path).index(shards, tiled.tiles)
-    scan, template = store.read_window(Window.of_tile(tiled.tiles[0]))
+    tiles = tables.records(tables.joined(tiled.tiles(), tables.TILES), TileRow)
+    store = TileStore(tmp_path).index(shards, tiles)
+    scan, template = store.read_window(Window.of_tile(tiles[0]))
     assert np.array_equal(template, board) and np.array_equal(scan, board)
 
 

@@ -1,8 +1,13 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from aoi.pipeline.samples import Sample
+from aoi.pipeline.tasks.codes import synthesis
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering
 from aoi.pipeline.tasks.codes.locator.strokes import Code
+from aoi.pipeline.tasks.codes.params import CodeSynthesis
 from aoi.pipeline.tasks.codes.synthesis import damage
 from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
 from aoi.project.fingerprints import sources
@@ -53,3 +58,15 @@ def test_the_simulated_printer_shares_no_code_with_synthesis():
     assert not [
         path for path in sources("aoi.pipeline.tasks.codes.synthesis") if "simulation" in path
     ]
+
+
+def test_the_number_of_synthetic_frames_stops_growing_with_the_dataset(monkeypatch):
+    def planned(good, frames="balanced"):
+        samples = [Sample("a.png", "train", "labelled", None, [])] * good
+        params = CodeSynthesis(frames=frames)
+        return next(synthesis.synthesize_split(samples, store, look, params, 1))
+
+    store, look = Mock(read_window=lambda _: [None]), Mock(locate=lambda _: CODE)
+    monkeypatch.setattr(synthesis, "generate", lambda total, *_: [total])
+    assert [planned(good) for good in (4000, 10_000, 500_000)] == [8000, 20_000, 20_000]
+    assert planned(500_000, frames=30_000) == 30_000

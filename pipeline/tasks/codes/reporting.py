@@ -1,6 +1,6 @@
 """The report on codes also has results by kind of defect and on synthetic frames, and heat maps."""
 
-from bisect import insort
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -113,12 +113,14 @@ class _Worst:
         cause, colour = "passed", pictures.MISSED
         if not self._escapes:
             cause, colour = "rejected", pictures.FALSE_CALL
-        picture = pictures.panels_picture(sample.planes, sample.source.window.xyxy, colour)
-        mistake = Mistake(sample.method, cause, score, f"made from {sample.source.image}", picture)
-        insort(self._mistakes, mistake, key=lambda m: m.score if self._escapes else -m.score)
-        for number in range(self._most, len(self._mistakes)):
-            if self._mistakes[number].picture:
-                self._mistakes[number] = replace(self._mistakes[number], picture=None)
+        sign, picture = 1 if self._escapes else -1, None
+        rank = bisect(self._mistakes, sign * score, key=lambda mistake: sign * mistake.score)
+        if rank < self._most:
+            picture = pictures.panels_picture(sample.planes, sample.source.window.xyxy, colour)
+        place = f"made from {sample.source.image}"
+        self._mistakes.insert(rank, Mistake(sample.method, cause, score, place, picture))
+        if len(self._mistakes) > self._most:
+            self._mistakes[self._most] = replace(self._mistakes[self._most], picture=None)
 
     def gallery(self, title: str) -> Gallery:
         return Gallery(title, self._mistakes[:MOST_LISTED], len(self._mistakes))

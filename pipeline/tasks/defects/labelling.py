@@ -1,7 +1,5 @@
 """A line with no labelled defect can still train, on defects painted into its templates."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from aoi.pipeline import tables
@@ -23,11 +21,7 @@ class ScanLabelling(Labelling):
         if images.loc[images["split"] != "test", "image"].isin(boxes["image"]).any():
             super().check_usable(images, boxes, params)
 
-    def stand_ins(
-        self, trainset: Sequence[TrainsetRow], tiles: pd.DataFrame, images: pd.DataFrame
-    ) -> list[TrainsetRow]:
-        if any(row["boxes"] for row in trainset if row["split"] == "train"):
-            return []
+    def stand_ins(self, tiles: pd.DataFrame, images: pd.DataFrame) -> list[TrainsetRow]:
         usable = images[images["split"].isin(["train", "val"])]
         splits = (images if usable.empty else usable)[["image", "split", "seen_group"]]
         distinct = tiles.merge(splits, on="image").drop_duplicates("template")

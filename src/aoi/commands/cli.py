@@ -65,6 +65,8 @@ def main() -> None:
     opt_out()
     # Or pydantic reads the metadata of every installed package, at each start.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Arrow's own allocator keeps what is freed, so the tables of a large dataset would add up.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Collecting cycles, while libraries load and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -1,16 +1,19 @@
 """Checks, before `aoi add` copies anything, that the pipeline could run with the new files."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
-from aoi.pipeline.catalog.images import FileInfo, describe_file
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
 from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.likeness.copies import unreadable
+from aoi.pipeline.likeness.search import files_of
 from aoi.pipeline.params import SplitParams
 from aoi.pipeline.scans.raster import read_raster
 from aoi.pipeline.splits import (
@@ -23,8 +26,9 @@ from aoi.pipeline.splits import (
 )
 from aoi.pipeline.workers import Workers
 from aoi.project.dataset import Dataset
+from aoi.project.image_reader import ImageReader
 from aoi.project.incoming import NOTHING_ADDED, View
-from aoi.stages.ingest import remembered_files
+from aoi.stages.split import likeness_memory
 
 _OWN_SPLIT = "own-split"
 _ADVICE = (
@@ -34,18 +38,17 @@ _ADVICE = (
 
 
 def refuse_new_errors(
-    dataset: Dataset, view: View, new: Collection[str], source: Path, *, split_is_chosen: bool
+    dataset: Dataset, view: View, reader: ImageReader, source: Path, *, split_is_chosen: bool
 ) -> RawFolder:
-    """Raise InputError with each error that the `new` files would bring into the dataset.
+    """Raise InputError with each error that the new files would bring into the dataset.
 
     `view` looks like the raw folder with them in it, and what it holds is returned. Having too
     little data so far is no error.
     """
     fixes, _ = read_fixes(dataset.corrections)
 
-    def errors_in(
-        folder: Path, describe: Callable[[str], FileInfo], paths: list[str] | None = None
-    ) -> tuple[RawFolder, set[Finding]]:
+    def errors_in(folder: Path, paths: list[str] | None) -> tuple[RawFolder, set[Finding]]:
+        describe = partial(reader.describe, folder)
         read = read_raw_folder(folder, dataset.params, fixes, describe=describe, paths=paths)
         found = [*read.findings, *_split_errors(read, dataset.params.split)]
         return read, {
@@ -54,17 +57,11 @@ def refuse_new_errors(
             if finding.severity == "error" and not (split_is_chosen and finding.check == _OWN_SPLIT)
         }
 
-    with remembered_files(dataset) as remembered:
-
-        def describe(path: str) -> FileInfo:
-            name = path.removeprefix(f"{view.folder}/")
-            return describe_file(path) if name in new else remembered(f"{dataset.raw}/{name}")
-
-        read, errors = errors_in(view.folder, describe, view.paths)
-        if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
-            with suppress(InputError):  # it may have no image yet
-                errors -= errors_in(dataset.raw, remembered)[1]
-    raise_errors([*errors, *_undecodable(read, new)], source, _ADVICE)
+    read, errors = errors_in(view.folder, view.paths)
+    if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
+        with suppress(InputError):  # it may have no image yet
+            errors -= errors_in(dataset.raw, None)[1]
+    raise_errors([*errors, *_undecodable(dataset, read, reader.new)], source, _ADVICE)
     return read
 
 
@@ -91,13 +88,17 @@ def _split_errors(read: RawFolder, params: SplitParams) -> list[Finding]:
     return findings
 
 
-def _undecodable(read: RawFolder, new: Collection[str]) -> list[Finding]:
+def _undecodable(dataset: Dataset, read: RawFolder, new: Collection[str]) -> list[Finding]:
     """The new images whose headers are whole, but whose pixels are not."""
-    rows = [row for row in read.rows if row["image"] in new]
-    templates = {row["template"] for row in read.rows if row["template"] in new}
-    names = [row["image"] for row in rows]
-    names += sorted(name for name in templates if name and name.lower().endswith(IMAGE_SUFFIXES))
-    pixels = sum(row["width"] * row["height"] for row in rows)
+    images = read.images[tables.is_in(read.images["image"], list(new))]
+    with likeness_memory(dataset) as memory:  # the search for copies decodes them anyway
+        doubtful = [
+            file.hash for file in unreadable(files_of(images, read.path, by_day=True), memory)
+        ]
+    templates = [name for name in read.images["template"].dropna().unique() if name in new]
+    names = images["image"][tables.is_in(images["hash"], doubtful)].tolist()
+    names += sorted(name for name in templates if name.lower().endswith(IMAGE_SUFFIXES))
+    pixels = int(images["width"].astype(int) @ images["height"]) * len(names) // max(len(images), 1)
     causes = Workers().map(_decoding_error, [read.path / name for name in names], "check", pixels)
     return [
         Finding("error", "unreadable-image", name, cause)

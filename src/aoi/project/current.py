@@ -1,11 +1,13 @@
 """A dataset as it is now, from its raw files and corrections, before or after `dvc repro`."""
 
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,15 +18,23 @@ from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
-from aoi.pipeline.rows import TileRow
+from aoi.pipeline.rows import ImageRow, TileRow
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.tiler import pair_key, tile_images
+from aoi.pipeline.scans.tiler import pair_keys, tile_images
 from aoi.pipeline.splits import Likeness, assign_splits, check_usable
 from aoi.project import raw_guard
 from aoi.project.dataset import Dataset
 from aoi.stages import ingest
 from aoi.stages.annotate import stop_on_bad_fixes
 from aoi.stages.split import likeness_in
+
+
+class Tiling(NamedTuple):
+    """The tables of the stage `tile`, and an error for each scan that it refuses."""
+
+    tiles: pd.DataFrame
+    alignments: pd.DataFrame
+    refused: list[Finding]
 
 
 class Current:
@@ -42,14 +52,15 @@ class Current:
             with ingest.remembered_files(dataset) as describe:
                 folder = read_raw_folder(dataset.raw, params, self.fixes, describe=describe)
         self.folder = folder
-        self.rows, self.images, self.findings = (
-            self.folder.rows,
-            self.folder.images,
-            self.folder.findings,
-        )
+        self.images, self.findings = folder.images, folder.findings
         done = self.folder.annotations
         self.labels, self.boxes = done.labels, done.boxes
         self.corrected, self.conflicts = done.corrected, done.conflicts
+
+    @cached_property
+    def rows(self) -> list[ImageRow]:
+        """The rows of `images`."""
+        return tables.records(self.images, ImageRow)
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -69,40 +80,43 @@ class Current:
         )
 
     @cached_property
-    def tiled(self) -> tuple[pd.DataFrame, pd.DataFrame, TileStore, list[Finding]]:
-        """Tiles, alignments, their pixels, and the refused scans. New scans go to scratch."""
+    def tiled(self) -> Tiling:
+        """The stored tiles that still hold, and those of new scans, which go to scratch."""
+        return self._tile(self.dataset.read_alignments)
+
+    def thumbnails(self) -> dict[str, bytes]:
+        """By image, the column `look` of `alignments`."""
+        alignments = self._tile(partial(self.dataset.read, tables.ALIGNMENTS)).alignments
+        return dict(zip(alignments["image"], alignments["look"]))
+
+    def tile_store(self, tiles: pd.DataFrame) -> TileStore:
+        """The pixels of some rows of `tiled.tiles`."""
+        is_new = tables.is_in(tiles["scan_shard"], os.listdir(self._scratch))
+        stored, new = (tables.each_record(tiles[own], TileRow) for own in (~is_new, is_new))
+        return self.dataset.tile_store(stored).index(self._scratch, new)
+
+    def _tile(self, read_alignments: Callable[[], pd.DataFrame]) -> Tiling:
+        dataset, images = self.dataset, self.images
         tiles, alignments = (tables.from_rows([], s) for s in (tables.TILES, tables.ALIGNMENTS))
-        if all(self.dataset.table_path(s).exists() for s in (tables.TILES, tables.ALIGNMENTS)):
-            alignments = self._still_valid(self.dataset.read(tables.ALIGNMENTS))
-            tiles = self.dataset.read(tables.TILES)
+        if all(dataset.table_path(s).exists() for s in (tables.TILES, tables.ALIGNMENTS)):
+            alignments, tiles = self._still_valid(read_alignments()), dataset.read(tables.TILES)
             tiles = tiles[tables.is_in(tiles["image"], alignments["image"])]
-        store = TileStore(self.dataset.raw).index(
-            self.dataset.derived / "tiles", tables.records(tiles, TileRow)
-        )
-        known = set(alignments["image"])
-        task, workers = self.dataset.task, self.dataset.workers("tile")
-        refused = {finding.file for finding in self.findings if finding.severity == "error"}
-        new = [
-            row
-            for row in self.rows
-            if row["image"] not in known and refused.isdisjoint([row["image"], row["template"]])
-        ]
+        refused = [finding.file for finding in self.findings if finding.severity == "error"]
+        is_bad = tables.is_in(images["image"], refused) | tables.is_in(images["template"], refused)
         fresh = tile_images(
-            new,
-            self.dataset.raw,
+            images[~is_bad & ~tables.is_in(images["image"], alignments["image"])],
+            dataset.raw,
             self._scratch,
-            self.dataset.params.tile,
-            task,
+            dataset.params.tile,
+            dataset.task,
             code="",
-            workers=workers,
+            workers=dataset.workers("tile"),
         )
-        return (
-            pd.concat([tiles, tables.from_rows(fresh.tiles, tables.TILES)], ignore_index=True),
-            pd.concat(
-                [alignments, tables.from_rows(fresh.alignments, tables.ALIGNMENTS)],
-                ignore_index=True,
-            ),
-            store.index(self._scratch, fresh.tiles),
+        new_tiles = tables.joined(fresh.tiles(), tables.TILES)
+        new_alignments = tables.joined(fresh.alignments(), tables.ALIGNMENTS)
+        return Tiling(
+            pd.concat([tiles, new_tiles], ignore_index=True),
+            pd.concat([alignments, new_alignments], ignore_index=True),
             fresh.findings,
         )
 
@@ -146,7 +160,7 @@ class Current:
 
     def audit(self, results: Results | None = None) -> list[Finding]:
         """Every finding. Labels are checked against `results`, by default the stored ones."""
-        tiles, alignments, _, refused = self.tiled
+        tiles, alignments, refused = self.tiled
         within_raw = f"../../corrections/{self.dataset.name}/"
         earlier = [
             *self.findings,
@@ -178,9 +192,8 @@ class Current:
         )
 
     def _still_valid(self, table: pd.DataFrame) -> pd.DataFrame:
-        settings = self.dataset.params.tile.identity
-        keys = {row["image"]: pair_key(row, settings) for row in self.rows}
-        return table[table["image"].map(keys) == table["pair"]]
+        keys = pair_keys(self.images, self.dataset.params.tile.identity).astype("str")
+        return table[tables.is_in(table["pair"] + table["image"], keys + self.images["image"])]
 
 
 @contextmanager

@@ -2,16 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
 from aoi.pipeline.params import DatasetParams
+from aoi.pipeline.rows import TileRow
 from aoi.pipeline.task import Task, get_task
 from aoi.project import params_file
 
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from aoi.pipeline.scans.shards import TileStore
     from aoi.pipeline.workers import Workers
+
+Row = TypeVar("Row")
 
 LOCAL = ".aoi"  # this clone's own state; never in git or DVC
 OUTLINES = f"{LOCAL}/outlines.json"  # what has been read of aoi's own source
@@ -106,6 +110,11 @@ class Dataset:
         return self.root / "data" / "derived" / self.name
 
     @property
+    def shards(self) -> Path:
+        """The folder of the tiles' pixels."""
+        return self.derived / "tiles"
+
+    @property
     def model(self) -> Path:
         """The folder of the trained model."""
         return self.root / "models" / self.name
@@ -126,11 +135,34 @@ class Dataset:
 
         return self.derived / tables.file_name(schema)
 
-    def read(self, schema: "pa.Schema") -> "pd.DataFrame":
-        """Read the stored table with this schema."""
+    def read(self, schema: "pa.Schema", only: Collection[str] | None = None) -> "pd.DataFrame":
+        """Read the stored table with this schema, or `only` some of its columns."""
         from aoi.pipeline import tables
 
-        return tables.read(self.table_path(schema), schema)
+        return tables.read(self.table_path(schema), schema, only)
+
+    def read_rows(self, schema: "pa.Schema", kind: type[Row]) -> Iterator[Row]:
+        """The rows of a stored table as the TypedDict `kind`, without holding all of them."""
+        from aoi.pipeline import tables
+
+        return tables.read_rows(self.table_path(schema), schema, kind)
+
+    def read_alignments(self) -> "pd.DataFrame":
+        """The table `alignments`. Its largest column, `look`, is null unless the audit needs it."""
+        from aoi.pipeline import tables
+
+        if self.read(tables.ALIGNMENTS, ["marks"])["marks"].notna().any():
+            return self.read(tables.ALIGNMENTS)
+        others = set(tables.ALIGNMENTS.names) - {"look"}
+        return self.read(tables.ALIGNMENTS, others).assign(look=None)
+
+    def tile_store(self, tiles: "Iterable[TileRow] | None" = None) -> "TileStore":
+        """The pixels of some rows of the table `tiles`, by default of all."""
+        from aoi.pipeline import tables
+        from aoi.pipeline.scans.shards import TileStore
+
+        rows = self.read_rows(tables.TILES, TileRow) if tiles is None else tiles
+        return TileStore(self.raw).index(self.shards, rows)
 
     def write(
         self, table: "pd.DataFrame | Sequence[Mapping[str, object]]", schema: "pa.Schema"
@@ -138,8 +170,16 @@ class Dataset:
         """Store a table, whole or not at all."""
         from aoi.pipeline import tables
 
-        frame = tables.from_rows(table, schema) if isinstance(table, Sequence) else table
-        tables.write(self.table_path(schema), frame, schema)
+        if isinstance(table, Sequence):
+            self.write_parts(tables.parts_of(table, schema), schema)
+        else:
+            tables.write(self.table_path(schema), table, schema)
+
+    def write_parts(self, parts: "Iterable[pa.Table]", schema: "pa.Schema") -> None:
+        """As `write`, for a table that is made a part at a time."""
+        from aoi.pipeline import tables
+
+        tables.write_parts(self.table_path(schema), parts, schema)
 
     @property
     def cores(self) -> int:

@@ -1,7 +1,8 @@
 """Records in params.yaml, as photos are added, which split each design has."""
 
-from collections.abc import Collection
 from dataclasses import replace
+
+import pandas as pd
 
 from aoi.pipeline.likeness.pinning import pin_designs, suit_designs
 from aoi.pipeline.splits import has_no_group
@@ -10,7 +11,7 @@ from aoi.project.current import Current
 from aoi.project.dataset import Dataset, say
 
 
-def settle_designs(now: Current, earlier: Collection[str], *, keep_seed: bool) -> Dataset:
+def settle_designs(now: Current, earlier: pd.Series, *, keep_seed: bool) -> Dataset:
     """Pin each new design, and the first time choose a seed. Returns the dataset as it then is.
 
     `earlier` names the files that the dataset held before.
@@ -18,7 +19,7 @@ def settle_designs(now: Current, earlier: Collection[str], *, keep_seed: bool) -
     dataset, before = now.dataset, now.dataset.params.split
     if before.keep_together != "designs" or not now.likeness.designs:
         return dataset
-    split = pin_designs(now.images, now.likeness, before, earlier)
+    split = pin_designs(now.images, now.likeness, before, set(earlier))
     # Another seed would move the images that have had their splits by their groups.
     grouped = now.images["image"][~has_no_group(now.images)]
     if not before.design_photos and not grouped.isin(earlier).any():

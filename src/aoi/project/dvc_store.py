@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Collection, Iterable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,9 @@ class DvcStore:
     def listing(self, md5: str) -> FileHashes | None:
         """The md5 by path of a version of a folder, if the cache knows that version."""
         path = self.cached(md5)
-        return (
-            None
-            if path is None
-            else {entry["relpath"]: entry["md5"] for entry in json.loads(path.read_bytes())}
-        )
+        if path is None:
+            return None
+        return dict(json.loads(path.read_bytes(), object_hook=itemgetter("relpath", "md5")))
 
     def add_listing(self, listing: FileHashes) -> str:
         """Put a new version of a folder into the cache, and return its md5."""
@@ -89,7 +88,7 @@ class DvcStore:
         """The files of a folder that DVC sees, which are those that .dvcignore does not match."""
         top = str(folder.resolve())
         found = self._repo.dvcignore.find(localfs, top)
-        return {os.path.relpath(path, top).replace(os.sep, "/") for path in found}
+        return {path[len(top) + 1 :].replace(os.sep, "/") for path in found}
 
     def folder(self, path: Path) -> tuple[str | None, FileHashes]:
         """The md5 of a folder of the workspace, and its listing."""

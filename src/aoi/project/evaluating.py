@@ -4,7 +4,6 @@ from pathlib import Path
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.exclusions import count_excluded_in_test
 from aoi.pipeline.external.results import PredictionFile
 from aoi.pipeline.report.page import write_report
 from aoi.pipeline.report.reporting import Evaluation
@@ -13,6 +12,7 @@ from aoi.project import git
 from aoi.project.comparing import read_file
 from aoi.project.current import current
 from aoi.project.dataset import Dataset
+from aoi.stages.evaluate import count_left_out
 
 _SOURCE = "source.txt"  # names the predictions, and marks a folder as one that may be written again
 
@@ -37,7 +37,7 @@ def evaluate_file(
     with current(dataset) as now:
         now.stop_on_errors()
         external = read_file(file, now.without_predictions, dataset.params, dataset.raw)
-        tiles, alignments, store, _ = now.tiled
+        tiles = external.results.in_test(now.tiled.tiles)
         evaluation = Evaluation(
             dataset=dataset.name,
             params=dataset.params,
@@ -45,14 +45,14 @@ def evaluate_file(
             facts=external.facts,
             model=None,
             tiles=tiles,
-            alignments=alignments,
-            store=store,
+            alignments=now.tiled.alignments,
+            store=now.tile_store(tiles),
             raw=dataset.raw,
             commit=git.head(dataset.root),
             cores=dataset.cores,
         )
         findings = now.audit(external.results)
-        left_out = count_excluded_in_test(dataset.raw, dataset.params, dataset.task)
+        left_out = count_left_out(dataset)
         files.write_text(folder / _SOURCE, source)
         return write_report(folder, evaluation, findings, left_out), folder / "report.html"
 

@@ -85,8 +85,10 @@ def _items(
     now: Current, contents: Contents, boxes_of: dict[str, list[ImageBox]], options: ExportOptions
 ) -> Iterator[Item]:
     if options.tiles:
-        tile_table, alignments, store, refused = now.tiled
+        tile_table, alignments, refused = now.tiled
         now.dataset.stop_on_errors(refused)
+        tile_table = tile_table[tables.is_in(tile_table["image"], contents.images["image"])]
+        store = now.tile_store(tile_table)
         tiles_of = tables.by_image(tile_table, TileRow)
         warps = dict(zip(alignments["image"], alignments["warp"]))
     for image in tables.records(contents.images, LabelledImage):

@@ -52,8 +52,9 @@ def _ignored_by_dvc(dataset: Dataset) -> list[str]:
     store = DvcStore(dataset.root)
 
     def unseen(folder: Path) -> set[str]:
-        present = {path for path in _files_in(folder) if not is_stray(path)}
-        return present - store.versioned_files(folder) if present else set()
+        present = set(_files_in(folder))
+        lacking = present - store.versioned_files(folder) if present else ()
+        return {path for path in lacking if not is_stray(path)}
 
     ignored = [dataset.corrections / path for path in unseen(dataset.corrections)]
     if raw := unseen(dataset.raw):

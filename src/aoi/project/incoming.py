@@ -3,7 +3,7 @@
 import filecmp
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 _MAX_NAME_BYTES = 255
 
 
-def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, Path]:
+def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, str]:
     """For each path that the raw folder would gain, the file to copy there.
 
     Zips of images or labels are unpacked into `scratch`. Raises InputError if any file could not
@@ -31,18 +31,19 @@ def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, Pa
         raise InputError(f"{source} holds the project itself; name the folder with the images")
     unpacker = archives.Unpacker(scratch)
     found = _unpack_exports(_files_of(source, unpacker), source, unpacker)
-    present = {path for path in found if os.path.lexists(target / path)}
+    present = {path for path in found if os.path.lexists(f"{target}/{path}")}
     clashes = [
         Finding("error", "copy", path, f"is in {target} already, with other content")
         for path in present
-        if not _is_same(found[path], target / path)
+        if not _is_same(found[path], f"{target}/{path}")
     ]
     name = source.resolve().name if source.is_dir() else source.stem
     raise_errors(clashes, source, f"{NOTHING_ADDED} To keep both, add `--into {name}`.")
-    new = {str(folder / path): file for path, file in found.items() if path not in present}
+    prefix = f"{folder}/".removeprefix("./")
+    new = {prefix + path: file for path, file in found.items() if path not in present}
     blocked = [
         Finding("error", "copy", above, f"would be both a folder and a file in {raw}")
-        for above in {str(above) for path in new for above in PurePosixPath(path).parents}
+        for above in _folders_of(new)
         if above in new or (raw / above).is_file()
     ]
     raise_errors(blocked, source, NOTHING_ADDED)
@@ -56,7 +57,7 @@ class View(NamedTuple):
     paths: list[str]
 
 
-def link_together(raw: Path, new: Mapping[str, Path], scratch: Path) -> View:
+def link_together(raw: Path, new: Mapping[str, str], scratch: Path) -> View:
     """`raw` with the `new` files in it: the folder `scratch`, filled with links.
 
     A folder that gains nothing is linked whole, so that the work grows only with what is new.
@@ -64,26 +65,27 @@ def link_together(raw: Path, new: Mapping[str, Path], scratch: Path) -> View:
     present = files.walk(raw) if raw.is_dir() else []
     if raw.is_dir() and not new:
         return View(raw, present)
-    links = {path: file.absolute() for path, file in new.items()}
-    changed = {above for path in set(map(posixpath.dirname, new)) for above in _with_parents(path)}
+    changed = _folders_of(new)
     for folder in changed | {"."}:
         (scratch / folder).mkdir(parents=True, exist_ok=True)
         for entry in (raw / folder).iterdir() if (raw / folder).is_dir() else ():
             if (path := entry.relative_to(raw).as_posix()) not in changed:
-                links[path] = entry.absolute()
-    for path, target in links.items():
-        os.symlink(target, f"{scratch}/{path}", target.is_dir())
+                os.symlink(entry.absolute(), scratch / path, entry.is_dir())
+    for path, file in new.items():
+        os.symlink(os.path.join(os.getcwd(), file), f"{scratch}/{path}")
     return View(scratch, sorted([*present, *new]))
 
 
-def _with_parents(folder: str) -> list[str]:
-    return [str(each) for each in (PurePosixPath(folder), *PurePosixPath(folder).parents)]
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of `paths`, at any depth."""
+    folders = map(PurePosixPath, set(map(posixpath.dirname, paths)))
+    return {str(each) for folder in folders for each in (folder, *folder.parents)}
 
 
-def _files_of(source: Path, unpacker: archives.Unpacker) -> dict[str, Path]:
+def _files_of(source: Path, unpacker: archives.Unpacker) -> dict[str, str]:
     """The files that `source` is or holds, by their paths within it."""
     if source.is_dir():
-        return {path: source / path for path in files.walk(source) if not is_stray(path)}
+        return {path: f"{source}/{path}" for path in files.walk(source) if not is_stray(path)}
     try:
         if source.suffix.lower() in _OTHER_ARCHIVES:
             raise InputError("is no zip; unpack it, and add the folder")
@@ -91,27 +93,27 @@ def _files_of(source: Path, unpacker: archives.Unpacker) -> dict[str, Path]:
             raise InputError("is hidden, or a file that a program leaves behind")
         is_zip = source.suffix.lower() == ".zip"
         if is_zip and (archives.is_export(source) or archives.holds_only_zips(source)):
-            return unpacker.unpack(source)
+            return _unpack(unpacker, source)
     except InputError as error:
         raise InputError(f"{source} {error}") from None
-    return {source.name: source}
+    return {source.name: str(source)}
 
 
 def _unpack_exports(
-    found: dict[str, Path], source: Path, unpacker: archives.Unpacker
-) -> dict[str, Path]:
+    found: dict[str, str], source: Path, unpacker: archives.Unpacker
+) -> dict[str, str]:
     """`found`, with a folder in the place of each zip of images or labels."""
-    unpacked: dict[str, Path] = {}
+    unpacked: dict[str, str] = {}
     problems = []
     for path, file in found.items():
         own = {path: file}
         try:
             if misnamed := check_name(path):
                 problems.append(misnamed)
-            elif not file.is_file():
+            elif not os.path.isfile(file):
                 raise InputError("is a link to a folder or to nothing; put the files there")
-            elif path.lower().endswith(".zip") and archives.is_export(file):
-                members = unpacker.unpack(file)
+            elif path.lower().endswith(".zip") and archives.is_export(Path(file)):
+                members = _unpack(unpacker, Path(file))
                 with_images, without = unpacked_folders(path)
                 has_images = any(name.lower().endswith(IMAGE_SUFFIXES) for name in members)
                 own = {
@@ -128,7 +130,12 @@ def _unpack_exports(
     return unpacked
 
 
-def _is_same(ours: Path, theirs: Path) -> bool:
+def _unpack(unpacker: archives.Unpacker, archive: Path) -> dict[str, str]:
+    return {name: str(file) for name, file in unpacker.unpack(archive).items()}
+
+
+def _is_same(ours: str, theirs: str) -> bool:
     return ours == theirs or (
-        theirs.is_file() and (ours.samefile(theirs) or filecmp.cmp(ours, theirs, shallow=False))
+        os.path.isfile(theirs)
+        and (os.path.samefile(ours, theirs) or filecmp.cmp(ours, theirs, shallow=False))
     )

@@ -1,37 +1,41 @@
 """Brings files into data/raw, and works out the parameters that suit it."""
 
 import json
+import os
+import posixpath
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 from filelock import FileLock
 
-from aoi.pipeline import deeppcb, files
+from aoi.pipeline import deeppcb, files, tables
 from aoi.pipeline.annotations import fixes
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.catalog.given_splits import UNUSED_SPLIT
-from aoi.pipeline.catalog.images import FileInfo
 from aoi.pipeline.catalog.masks import MASK
 from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.params import DatasetParams, SplitParams
-from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.splits import check_usable, find_leaks, suggest_params
 from aoi.pipeline.task import get_task
 from aoi.pipeline.workers import progress
 from aoi.project import git_setup, outputs, params_file, pointers, raw_guard
 from aoi.project.admission import find_undated, refuse_new_errors
 from aoi.project.current import Current, current
-from aoi.project.dataset import LOCAL, Dataset, say
+from aoi.project.dataset import LOCAL, OUTLINES, Dataset, say
 from aoi.project.designs import settle_designs
 from aoi.project.ignored_files import refuse_ignored_files
+from aoi.project.image_reader import ImageReader, image_reader
 from aoi.project.importing import refuse_returned_labels
 from aoi.project.incoming import View, link_together, new_files
+from aoi.project.outlines import remembered_in
 from aoi.stages.split import describe_likeness
 
 _WORTH_SAYING = (UNUSED_SPLIT, MASK)  # findings about what was set aside
@@ -67,8 +71,10 @@ def add_data(
     """
     params_file.check_name(name)
     git_setup.renew_if_outdated(root)
-    with FileLock(root / LOCAL / "add.lock"):  # a second `aoi add` waits its turn
+    # A second `aoi add` waits its turn.
+    with FileLock(root / LOCAL / "add.lock"), remembered_in(root / OUTLINES):
         dataset, earlier, contents = _add(root, name, source, task, settings, into, force)
+        raw_guard.verify(dataset, just_recorded=True)
         keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
         with current(dataset, contents) as now:
             now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
@@ -83,7 +89,7 @@ def _add(
     settings: Sequence[str],
     into: str,
     force: bool,
-) -> tuple[Dataset, set[str], RawFolder | None]:
+) -> tuple[Dataset, pd.Series, RawFolder | None]:
     """Returns the dataset, the files that it held before, and what it holds if that is known."""
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
@@ -105,31 +111,34 @@ def _add(
         raw_guard.verify(dataset)
     if known is None:
         outputs.refuse_taken_name(dataset)
-    earlier = set(files.walk(dataset.raw)) if known and dataset.raw.exists() else set()
-    with _scratch(root) as scratch:
-        new = new_files(source, dataset.raw, into, scratch / "unpacked")
-        refuse_returned_labels(dataset, new.items())
-        view = link_together(dataset.raw, new, scratch / "view")
-        if known is None and new and (home := _home_of_unlabelled(view, params)):
-            say(f"{name}: no image has a label, so all of them go into the folder {home}")
-            new = {f"{home}/{path}": file for path, file in new.items()}
-            view = link_together(dataset.raw, new, scratch / "at-home")
-        with _naming(view.folder, source):
-            if known is None:
-                params = _suggest(view, params, settings)
-            elif turns_to_given:
-                settings = [*_given_split_settings(view, params), *settings]
-                params = params_file.with_settings(known, settings)
-            planned, contents = replace(dataset, params=params), None
-            if new and not force:
-                read = refuse_new_errors(
-                    planned, view, new, source, split_is_chosen=split_is_chosen
-                )
-                contents = replace(read, path=dataset.raw)
-        if not dataset.raw.exists():  # so that git takes no images, even if this command fails
-            files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
-        _copy(new, dataset.raw)
-    pointers.record_folder(dataset)
+    earlier = pd.Series(
+        files.walk(dataset.raw) if known and dataset.raw.exists() else (), None, "str"
+    )
+    with image_reader(dataset) as reader:
+        with _scratch(root) as scratch:
+            reader.new = new = new_files(source, dataset.raw, into, scratch / "unpacked")
+            refuse_returned_labels(dataset, ((path, Path(file)) for path, file in new.items()))
+            view = link_together(dataset.raw, new, scratch / "view")
+            if known is None and new and (home := _home_of_unlabelled(view, reader, params)):
+                say(f"{name}: no image has a label, so all of them go into the folder {home}")
+                reader.new = new = {f"{home}/{path}": file for path, file in new.items()}
+                view = link_together(dataset.raw, new, scratch / "at-home")
+            with _naming(view.folder, source):
+                if known is None:
+                    params = _suggest(view, reader, params, settings)
+                elif turns_to_given:
+                    settings = [*_given_split_settings(view, reader, params), *settings]
+                    params = params_file.with_settings(known, settings)
+                planned, contents = replace(dataset, params=params), None
+                if new and not force:
+                    read = refuse_new_errors(
+                        planned, view, reader, source, split_is_chosen=split_is_chosen
+                    )
+                    contents = replace(read, path=dataset.raw)
+            if not dataset.raw.exists():  # so that git takes no images, even if this command fails
+                files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
+            _copy(new, dataset.raw)
+        pointers.record_folder(dataset)
     fixes.make_folder(dataset.corrections)
     outputs.ignore_in_git(root, name)
     if known:  # read again, since the user may have edited params.yaml during the copy
@@ -138,7 +147,6 @@ def _add(
     if params != known:
         params_file.write_dataset(root, name, params)
     dataset = replace(dataset, params=params)
-    raw_guard.verify(dataset)
     return dataset, earlier, contents if dataset == planned else None
 
 
@@ -162,43 +170,43 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
         raise InputError(str(error).replace(str(view), str(source))) from None
 
 
-def _given_split_settings(view: View, params: DatasetParams) -> list[str]:
+def _given_split_settings(view: View, reader: ImageReader, params: DatasetParams) -> list[str]:
     """The settings with which a dataset that was split in another way takes its given split."""
-    contents = _glance_at(view, params)
+    contents = _glance_at(view, reader, params)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
     values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
     return [f"split.{key}={json.dumps(value)}" for key, value in values.items()]
 
 
-def _glance_at(view: View, params: DatasetParams, open_classes: bool = False) -> RawFolder:
-    """What `view` holds, without hashing its files or applying corrections."""
+def _glance_at(
+    view: View, reader: ImageReader, params: DatasetParams, open_classes: bool = False
+) -> RawFolder:
+    """What `view` holds, without corrections."""
+    describe = partial(reader.describe, view.folder)
     return read_raw_folder(
-        view.folder, params, {}, describe=_read_header, open_classes=open_classes, paths=view.paths
+        view.folder, params, {}, describe=describe, open_classes=open_classes, paths=view.paths
     )
 
 
-def _read_header(path: str) -> FileInfo:
-    """As `describe_file`, but quick: the path stands in for the file's hash."""
-    return FileInfo(*read_header(path), path)
-
-
-def _home_of_unlabelled(view: View, params: DatasetParams) -> str | None:
+def _home_of_unlabelled(view: View, reader: ImageReader, params: DatasetParams) -> str | None:
     """The folder that the task has for a first, single folder of images with no label at all."""
     if not (home := get_task(params.task).onboarding.unlabelled_into):
         return None
     with suppress(InputError):  # which the next reading reports
-        contents = _glance_at(view, params)
-        folders = {PurePosixPath(row["image"]).parent for row in contents.rows}
+        contents = _glance_at(view, reader, params)
+        folders = {posixpath.dirname(image) for image in contents.images["image"].tolist()}
         if len(folders) == 1 and contents.annotations.labels["state"].eq("unlabelled").all():
             return home
     return None
 
 
-def _suggest(view: View, params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
+def _suggest(
+    view: View, reader: ImageReader, params: DatasetParams, settings: Sequence[str]
+) -> DatasetParams:
     """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
     open_classes = "annotate.classes" not in chosen
-    contents = _glance_at(view, params, open_classes)
+    contents = _glance_at(view, reader, params, open_classes)
     usual = {class_key(name) for name in params.annotate.classes}
     found = sorted(contents.annotations.boxes["label"].unique())
     # A stray number in DeepPCB text is a mistake to report, not a seventh class.
@@ -224,17 +232,18 @@ def _suggest(view: View, params: DatasetParams, settings: Sequence[str]) -> Data
     return get_task(params.task).onboarding.suggest(contents, params, chosen)
 
 
-def _copy(new: Mapping[str, Path], raw: Path) -> None:
+def _copy(new: Mapping[str, str], raw: Path) -> None:
     """Copy files to their paths within the raw folder."""
     # Copied aside first, so that an interrupted copy leaves no part of itself in the dataset.
     staging = raw.with_name(f".{raw.name}{files.UNFINISHED}")
     try:
         staging.mkdir(parents=True, exist_ok=True)
         for number, file in enumerate(progress(new.values(), "copy")):
-            shutil.copyfile(file, staging / str(number))
+            shutil.copyfile(file, f"{staging}/{number}")
+        for folder in set(map(posixpath.dirname, new)):
+            (raw / folder).mkdir(parents=True, exist_ok=True)
         for number, path in enumerate(new):
-            (raw / path).parent.mkdir(parents=True, exist_ok=True)
-            (staging / str(number)).replace(raw / path)
+            os.replace(f"{staging}/{number}", f"{raw}/{path}")
     finally:
         files.remove(staging)
 
@@ -256,7 +265,7 @@ def _rule(split: SplitParams, has_groups: bool) -> str:
     return ", ".join(["by date", *(f"{name} from {day}" for name, day in starts.items() if day)])
 
 
-def _describe(dataset: Dataset, found: Current, earlier: set[str]) -> str:
+def _describe(dataset: Dataset, found: Current, earlier: pd.Series) -> str:
     """What `aoi add` prints of the dataset, which held the files `earlier` before."""
     split, task, images = dataset.params.split, dataset.task, found.images
     days = images["date"].dropna()
@@ -267,7 +276,7 @@ def _describe(dataset: Dataset, found: Current, earlier: set[str]) -> str:
     if templates := images["template"].nunique():
         held += f" and {counted(templates, 'template')}"
     facts = task.onboarding.describe(found.folder, dataset.params)
-    if added := [name for name in images["image"] if name not in earlier]:
+    if added := images["image"][~tables.is_in(images["image"], earlier)].tolist():
         picture = dataset.local / "added.png"
         facts |= task.onboarding.illustrate(found.folder, dataset.params, added, picture)
     facts |= {"dates": f"{days.min()} to {days.max()}" if len(days) else "none", "split": rule}

@@ -7,6 +7,7 @@ apart, each clone remembers the folder and the .dvc file as it last accepted the
 
 import json
 import os
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import NoReturn, TypedDict
 
@@ -26,16 +27,22 @@ class _Memory(TypedDict, total=False):
     listing: dict[str, str]  # each file's md5 in the expected version
     stamps: Stamps
     pointer: list[int]  # the stamp of the .dvc file
+    recorded: str | None  # the version that the files with these stamps are known to be
     refused: str  # a version that the folder was found to lag behind
 
 
 def verify(
-    dataset: Dataset, *, revision: str = pointers.INDEX, rewritten_by_dvc: bool = False
+    dataset: Dataset,
+    *,
+    revision: str = pointers.INDEX,
+    rewritten_by_dvc: bool = False,
+    just_recorded: bool = False,
 ) -> None:
     """Raise InputError unless the folder is git's `revision` of it, plus the user's changes.
 
     `rewritten_by_dvc` says that DVC has just written the .dvc file again with the same content,
-    as it does for an experiment, so that its new date is no sign of a checkout.
+    as it does for an experiment, so that its new date is no sign of a checkout. `just_recorded`
+    says that `dvc add` has just run on the folder.
     """
     if not dataset.pointer.is_file():
         if not dataset.raw.is_dir():
@@ -47,7 +54,10 @@ def verify(
     # Git's copy counts, because DVC may already have rewritten the one on disk.
     expected = pointers.version_at(dataset.pointer, revision) or on_disk
     taken_in = on_disk != expected
-    touched = [path for path in stamps if stamps[path] != last.get("stamps", {}).get(path)]
+    seen = last.get("stamps", {})
+    touched = [path for path, stamp in stamps.items() if stamp != seen.get(path)]
+    recorded = None if touched or len(stamps) != len(seen) else last.get("recorded")
+    recorded = on_disk if just_recorded else recorded
     cache_links.drop_overwritten(dataset, touched, {expected, on_disk})
     if rewritten_by_dvc:
         rewritten = on_disk != last.get("on_disk")
@@ -58,22 +68,17 @@ def verify(
     moved_by_git = moved_by_git or (taken_in and _is_another_branchs(dataset, on_disk))
     listing = last.get("listing", {})
     if moved_by_git or expected != last.get("expected"):
-        listing, here = _listings(dataset, expected, taken_in)
+        listing, here = _listings(dataset, expected, recorded, taken_in)
         if stale := _stale_files(dataset, listing, here, stamps, last, moved_by_git):
             files.write_json(dataset.local / "raw.json", {**last, "refused": expected})
             cause = f"differs from this commit's in {counted(len(stale), 'file')}"
             refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", taken_in)
-    if 2 * len(gone := listing.keys() - stamps.keys()) > len(listing):
-        cause = f"has lost {len(gone):,} of its {len(listing):,} files"
+    if 2 * (gone := sum(path not in stamps for path in listing)) > len(listing):
+        cause = f"has lost {gone:,} of its {len(listing):,} files"
         refuse(dataset, cause, "dvc checkout", taken_in)
     cache_links.copy_out_labels(dataset.raw, stamps)
-    _store(dataset, last, {"expected": expected, "listing": listing, "stamps": stamps})
-
-
-def remember(dataset: Dataset) -> None:
-    """Note that DVC has rewritten the .dvc file for a folder that `verify` accepted."""
-    if (last := _recall(dataset)) and dataset.pointer.is_file():
-        _store(dataset, last, {**last, "stamps": _stamps(dataset)})
+    state = _Memory(expected=expected, recorded=recorded, listing=listing, stamps=stamps)
+    _store(dataset, last, state)
 
 
 def refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoReturn:
@@ -113,13 +118,17 @@ def _is_another_branchs(dataset: Dataset, version: str) -> bool:
 
 
 def _listings(
-    dataset: Dataset, expected: str, taken_in: bool
+    dataset: Dataset, expected: str, recorded: str | None, taken_in: bool
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Each file's md5 in the expected version, and in the folder."""
+    """Each file's md5 in the expected version, and in the folder.
+
+    DVC need not go through the folder if that is known to be the version `recorded`.
+    """
     from aoi.project.dvc_store import DvcStore
 
     store = DvcStore(dataset.root)
-    version, here = store.folder(dataset.raw)
+    here = store.listing(recorded) if recorded else None
+    version, here = store.folder(dataset.raw) if here is None else (recorded, here)
     listing = here if version == expected else store.listing(expected)
     if listing is None:
         refuse(dataset, "has not been pulled", "dvc pull", taken_in)
@@ -143,7 +152,8 @@ def _stale_files(
             return untouched or path not in here or _predates_pointer(dataset, path)
         return untouched and listing.get(path) != known.get(path)
 
-    return sorted(filter(is_stale, {path for path, _ in listing.items() ^ here.items()}))
+    differing = (p for p in chain(listing, here) if listing.get(p) != here.get(p))
+    return sorted(set(filter(is_stale, differing)))
 
 
 def _stamps(dataset: Dataset) -> Stamps:

@@ -34,7 +34,8 @@ class Choice:
 def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
     """What the review shows, and where its pixels are."""
     dataset = now.dataset
-    tiles, alignments, pixels, refused = now.tiled
+    tiles, alignments, refused = now.tiled
+    pixels = now.tile_store(tiles)
     for finding in refused:
         say(f"Not shown: {finding.file} {finding.cause}")
     synthetic = tables.from_rows([], tables.SYNTHETIC)

@@ -67,6 +67,4 @@ def select(now: Current, selection: Selection, contents: Contents | None = None)
             f"picking by uncertainty needs up-to-date predictions for {counted(lacking, 'image')}; "
             "run `dvc repro`"
         )
-    alignments = now.tiled[1]
-    thumbnails = dict(zip(alignments["image"], alignments["look"]))
-    return pool.only(pick_uncertain(pool, selection.top, thumbnails))
+    return pool.only(pick_uncertain(pool, selection.top, now.thumbnails()))

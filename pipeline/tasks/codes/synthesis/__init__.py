@@ -32,7 +32,8 @@ from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
 DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a defective sample must lose or gain
 _FEWEST_DECOYS = 150
-_MOST_HELD_OUT = 1500  # good frames' worth of samples in val or test
+# Good frames' worth of samples. A training has a fixed length, and so no use for more.
+_MOST_IN_TRAIN, _MOST_HELD_OUT = 10_000, 1500
 _ENOUGH_REAL = 20  # defective frames in val, to choose the threshold on those alone
 _TRIES, _FRAMES_TRIED = 12, 6  # for one sample; on a busy label no decoy may ever fit
 _METHOD_CYCLE = [method for method, (*_, weight) in METHODS.items() for _ in range(weight)]
@@ -93,9 +94,9 @@ def synthesize_split(
     if not good:
         return
     split = good[0].split
-    share = 1 if split == "train" else min(_MOST_HELD_OUT / len(good), 1)
+    share = min((_MOST_IN_TRAIN if split == "train" else _MOST_HELD_OUT) / len(good), 1)
     if isinstance(params.frames, int):
-        total = math.ceil(params.frames * share)
+        total = params.frames if split == "train" else math.ceil(params.frames * share)
         decoys = total // 4
     else:
         decoys = max(round(share * len(good) / 2), _FEWEST_DECOYS)
