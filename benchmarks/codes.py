@@ -115,10 +115,14 @@ def speed(project: Path) -> None:
     frames = [frame.pixels for frame in BottleLine(4, 250, first_day=200).frames()]
     x, y, width, height = detector.manifest.tile.roi
     small, large = np.zeros((1, 1, 96, 192), np.float32), np.zeros((1, 1, 224, 224), np.float32)
+
+    def locate_and_judge(region: np.ndarray) -> float:
+        return detector.runner.score(detector.runner.crop(region)[0])
+
     times = [
         [
             _seconds(ours, window=small),
-            _seconds(detector.runner.detect, [frame[y : y + height, x : x + width]]),
+            _seconds(locate_and_judge, frame[y : y + height, x : x + width]),
             _seconds(theirs, window=large),
         ]
         for frame in frames

@@ -41,7 +41,8 @@ def commands(source: Path, project: Path, task: str) -> dict[str, list[float]]:
 
     run("aoi", "init", project)
     timed("add", "add", "line", source, "--task", task, *SHORTENED * (task != "anomalies"))
-    for stage in ("check", *STAGES):
+    timed("check", "stage", "check")
+    for stage in STAGES:
         timed(stage, "stage", stage, "line")
     run("dvc", "commit", "-f", cwd=project)
     commit(project, "first")

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import psutil
 
+from aoi.pipeline.errors import InputError
 from aoi.project import params_file
 
 ENVIRONMENT = os.environ | {
@@ -88,7 +89,9 @@ def reproduce(project: Path, name: str, settings: list[str]) -> dict:
     params = params_file.read_datasets(project)[name]
     defaults = type(params)()
     params = params.model_copy(update={"train": defaults.train, "synthesize": defaults.synthesize})
-    params = params_file.with_settings(params, [*settings, *SHORT_TRAINING])
+    params = params_file.with_settings(params, settings)
+    with suppress(InputError):  # raised for a model that is not trained in steps
+        params = params_file.with_settings(params, SHORT_TRAINING)
     params_file.write_dataset(project, name, params)
     stages = "select", "synthesize", "train", "evaluate"
     seconds = {s: run("dvc", "repro", f"{s}@{name}", cwd=project).seconds for s in stages}

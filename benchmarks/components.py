@@ -34,7 +34,7 @@ from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from aoi.pipeline.tasks.components.models.classical import candidates, preparation
 from aoi.pipeline.tasks.components.params import LARGE_PART
 
-RUNS = {"default": [], "classical": ["train.model=classical"]}
+RUNS = {"default": [], "classical": ["train.model=classical", *sized([], ["train.preset=quick"])]}
 METHODS = {"GC": "graph-cut", "FH": "fh", "MS": "mean-shift"}
 
 
