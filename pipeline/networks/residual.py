@@ -16,10 +16,14 @@ class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.body = nn.Sequential(conv(inputs, outputs, stride), conv(outputs, outputs, relu=False))
-        self.skip = nn.Identity() if inputs == outputs else conv(inputs, outputs, stride, 1, False)
+        self.skip = nn.Identity() if inputs == outputs else conv(inputs, outputs, 1, 1, False)
+        self.stride = stride
 
     def forward(self, features: Tensor) -> Tensor:
-        return (self.body(features) + self.skip(features)).relu()
+        # The shortcut's stride is a slice. On a processor, the gradient of a strided 1 x 1
+        # convolution of few channels corrupts memory: github.com/uxlfoundation/oneDNN/issues/6035
+        shortcut = features if self.stride == 1 else features[..., :: self.stride, :: self.stride]
+        return (self.body(features) + self.skip(shortcut)).relu()
 
 
 def resnet_layers(inputs: int, width: int, strides: Sequence[int]) -> nn.Sequential:
