@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.grids import over_window
 
 # Set by hand.
 BLOCK = 16  # px; the fit is made to the means of such squares, which noise and focus leave alone
@@ -33,19 +34,7 @@ class Lighting:
         A highlight that the camera clipped may have been as bright as the template has it.
         """
         height, width = photo.shape[:2]
-        columns, rows = max(1, width // BLOCK), max(1, height // BLOCK)
-        step_x, step_y = width / columns / BLOCK, height / rows / BLOCK
-        to_blocks = [
-            [step_x, 0, x / BLOCK + step_x / 2 - 0.5],
-            [0, step_y, y / BLOCK + step_y / 2 - 0.5],
-        ]
-        gain = cv2.warpAffine(
-            self.gain,
-            np.array(to_blocks),
-            (columns, rows),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        gain = over_window(self.gain, (1 / BLOCK, 1 / BLOCK), x, y, (width, height))
         factors = cv2.resize(cv2.convertScaleAbs(_GAIN_UNIT / gain), (width, height))
         above_black = cv2.subtract(photo, np.append(self.black.round().astype(float), 0))
         lit = cv2.multiply(above_black, factors, scale=1 / _GAIN_UNIT)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.grids import over_window
 from aoi.pipeline.scans.midtones import Tones
 
 # Set by hand.
 _CELLS = 48  # the most along a side of the template
 _MIN_CELL_SIDE = 48  # px
 _SAMPLES_PER_CELL = 12  # along each side
-_INTERPOLATION_STEP = 16  # px
 _BILEVEL_MARGIN = 32  # grey levels from black or white
 _BILEVEL_FRACTION = 0.995
 _TWO_TONE_CONTRAST = 0.6  # of the 95th percentile of the cells' contrast
@@ -99,20 +99,8 @@ class Levels:
     ) -> np.ndarray:
         """Interpolate a grid of cells bilinearly over the window of `shape` at (x, y)."""
         height, width = shape
-        columns, rows = max(1, width // _INTERPOLATION_STEP), max(1, height // _INTERPOLATION_STEP)
-        per_x, per_y = grid.shape[1] / self.size[0], grid.shape[0] / self.size[1]
-        step_x, step_y = per_x * width / columns, per_y * height / rows
-        to_grid = [
-            [step_x, 0, x * per_x + step_x / 2 - 0.5],
-            [0, step_y, y * per_y + step_y / 2 - 0.5],
-        ]
-        coarse = cv2.warpAffine(
-            grid.astype(np.float32),
-            np.array(to_grid),
-            (columns, rows),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        cells_per_px = grid.shape[1] / self.size[0], grid.shape[0] / self.size[1]
+        coarse = over_window(grid, cells_per_px, x, y, (width, height))
         if dtype is np.uint8:
             coarse = np.clip(coarse, 0, 255)
         return cv2.resize(coarse.astype(dtype), (width, height), interpolation=cv2.INTER_LINEAR)
