@@ -12,6 +12,7 @@ from aoi.pipeline.prefetch import prefetch_map
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece that the loss ignores
 VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked
+_SLOTS = 8  # for the boxes of one crop
 
 Batch = dict[str, np.ndarray]
 
@@ -63,8 +64,11 @@ def concatenate(parts: Sequence[Batch]) -> Batch:
 
 
 def stack_boxes(crops: Sequence[tuple[np.ndarray, np.ndarray]]) -> Batch:
-    """`boxes` (n, slots, 4) and `labels` (n, slots), filled up with PADDING."""
-    slots = max(1, *(len(labels) for _, labels in crops))
+    """`boxes` (n, slots, 4) and `labels` (n, slots), filled up with PADDING.
+
+    Batches have one shape, since a GPU prepares anew for each. Only a crowded one gets more slots.
+    """
+    slots = _SLOTS * math.ceil(max(1, *(len(labels) for _, labels in crops)) / _SLOTS)
     boxes = np.zeros((len(crops), slots, 4), np.float32)
     labels = np.full((len(crops), slots), PADDING)
     for index, (own_boxes, own_labels) in enumerate(crops):

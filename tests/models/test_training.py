@@ -14,7 +14,13 @@ from aoi.pipeline.tasks.defects.models.gpp import config_for
 from aoi.pipeline.tasks.defects.models.gpp.network import GppDetector
 from aoi.pipeline.tasks.defects.params import DefectTraining
 from aoi.pipeline.training import loop as training
-from aoi.pipeline.training.batches import MASKED, AugmentedImage, Sampler, boxes_in_crop
+from aoi.pipeline.training.batches import (
+    MASKED,
+    AugmentedImage,
+    Sampler,
+    boxes_in_crop,
+    stack_boxes,
+)
 from tests.helpers import context_of
 
 
@@ -109,6 +115,19 @@ def test_batches_are_the_same_with_helpers_and_after_any_step(context):
     alone, helped = sampler.stream(3, range(60)), sampler.stream(3, range(29, 60), helpers=2)
     expected = [batch["crops"].tobytes() for batch in alone][29:]
     assert [batch["crops"].tobytes() for batch in helped] == expected and len(set(expected)) == 31
+
+
+def test_batches_have_one_shape(context):
+    sampler = Sampler(partial(draw_pool, TileSource(context), 2), POOL)
+    shapes = {tuple(own.shape for own in batch.values()) for batch in sampler.stream(3, range(60))}
+    assert len(shapes) == 1
+
+
+def test_a_crowded_crop_loses_no_box(rng):
+    boxes, labels = rng.random((37, 4), np.float32), np.arange(37)
+    batch = stack_boxes([(boxes[:2], labels[:2]), (boxes, labels)])
+    assert (batch["labels"] >= 0).sum(1).tolist() == [2, 37]
+    assert np.array_equal(batch["boxes"][1, :37], boxes)
 
 
 @pytest.mark.parametrize("model", ["cascade", "gpp"])
