@@ -54,7 +54,7 @@ def test_it_learns_from_good_photos_alone_and_says_what_it_vouches_for(line):
     assert (usual.images, usual.rejects) == (20, rejected) and usual.score[0] < 0.5 < usual.score[1]
     page = (line.root / "reports/line/report.html").read_text()
     assert f"{vouched:.2%}" in page and page.count('alt="heat map"') == 2
-    assert "train/good/empty.jpg is far unlike" in line.said and "train/good/empty.jpg" in page
+    assert "train/good/empty.jpg shows something" in line.said and "train/good/empty.jpg" in page
 
 
 def test_an_absent_misplaced_or_other_part_never_passes(line):

@@ -95,7 +95,7 @@ class _GoodParts:
 
 
 def learn(context: TrainingContext[AnomalyParams]) -> TrainedModel:
-    """Photos that are far unlike the others are not learnt, and are named in the provenance."""
+    """Photos that stand out from the others are not learnt, and are named in the provenance."""
     params, weights = context.params, read_weights(context.params.train.weights)
     # In the order of their hashes, which is a random one that names have no say in.
     samples = [s for _, s in sorted({s.image_hash or "": s for s in context.samples}.items())]
@@ -132,7 +132,10 @@ def learn(context: TrainingContext[AnomalyParams]) -> TrainedModel:
 
     set_aside = sorted(sample.image for sample in chosen if sample.image not in parts.cutouts)
     for name in set_aside:
-        print(f"{name} is far unlike the other good photos, and was not learnt", file=sys.stderr)
+        print(
+            f"{name} shows something that no other good photo does, and was not learnt",
+            file=sys.stderr,
+        )
     return TrainedModel(
         settings=asdict(settings),
         graphs={"features": network, "memory": arrays_graph(memory._asdict())},
