@@ -69,7 +69,7 @@ class CameraFolder:
         self._listed = self._next_listing = self._next_tick = time.monotonic()
         self._started = time.time_ns()
 
-        frames = self._frames_in(changes.list_files())
+        frames = self._frames_in(changes.list_files().files)
         for name in versions.taken.keys() - frames.keys():
             del versions.taken[name]
         self._old = OrderedDict(self._unknown(frames))
@@ -187,18 +187,20 @@ class CameraFolder:
         for name in [name for name, written in self._open.items() if now - written > _STILL_OPEN]:
             self._look_soon(name, self._open.pop(name))
         self._versions.release_due(self._open.__contains__)
-        if (is_replaced := self._changes.is_replaced()) or now >= self._next_listing:
-            self._list(is_replaced)
+        if self._changes.is_replaced() or now >= self._next_listing:
+            self._list()
         self._next_tick = time.monotonic() + _TICK
 
-    def _list(self, is_replaced: bool) -> None:
-        start, is_replaced = time.monotonic(), is_replaced or "folder" in self._alarms.on
+    def _list(self) -> None:
+        start = time.monotonic()
         try:
-            frames = self._frames_in(self._changes.list_files())
+            listing = self._changes.list_files()
         except OSError as error:
             self._alarms.set("folder", f"{printable(str(self._folder))}: {error.strerror}")
             self._next_listing = start
             return
+        frames = self._frames_in(listing.files)
+        is_replaced = listing.is_replaced or "folder" in self._alarms.on
         self._alarms.set("folder", None)
         for name, stamp in self._unknown(frames):
             if name in self._open or name in self._looks or self._old.get(name) == stamp:

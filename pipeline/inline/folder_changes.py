@@ -48,6 +48,13 @@ class Stamp(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
+class Listing(NamedTuple):
+    """The files by name, and whether another folder has taken the place of a watched one."""
+
+    files: dict[str, Stamp]
+    is_replaced: bool
+
+
 @dataclass(slots=True)
 class Change:
     """One event. `kind` is watchdog's, and names are paths within the folder, with `/`."""
@@ -130,19 +137,22 @@ class FolderChanges:
         watched = list(self._watches.items())
         return any(_identity(self._folder / prefix) != seen for prefix, (seen, _) in watched)
 
-    def list_files(self) -> dict[str, Stamp]:
+    def list_files(self) -> Listing:
         """Every file that is not hidden. It also renews the watches. Raises OSError if all is gone.
 
         A folder within that is tidied away meanwhile is passed over.
         """
+        was_replaced = False
         for prefix, (seen, watch) in list(self._watches.items()):
             if _identity(self._folder / prefix) != seen:
+                was_replaced = True
                 del self._watches[prefix]
                 if watch:
                     self._observer.unschedule(watch)
         root = self._folder.resolve()
         self._watch("", root)
-        return dict(self._walk(root, "", [root]))
+        files = dict(self._walk(root, "", [root]))
+        return Listing(files, was_replaced or self.is_replaced())
 
     def _walk(self, folder: Path, prefix: str, known: list[Path]) -> Iterator[tuple[str, Stamp]]:
         """`known` has the folders that are walked under another name, and gains those of links."""

@@ -253,10 +253,20 @@ def test_for_a_plc_no_frame_overtakes_a_broken_one(camera, monkeypatch):
         assert watcher.take(2) == [("1.jpg", "error"), ("2.jpg", "pass")]
 
 
-def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pass(camera):
+@pytest.mark.parametrize("just_before", ["is_replaced", "list_files", "_walk"])
+def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pass(
+    camera, monkeypatch, just_before
+):
     old = put(camera.parent, "yesterday/a.jpg", good(".jpg")).parent
+    step = getattr(folder_changes.FolderChanges, just_before)
+
+    def after_the_swap(*arguments):
+        if old.exists():
+            old.replace(camera)
+        return step(*arguments)
+
     with watching(camera, hold=60) as watcher:
-        old.replace(camera)
+        monkeypatch.setattr(folder_changes.FolderChanges, just_before, after_the_swap)
         assert watcher.take(1) == [("a.jpg", "pass")]
         assert watcher.station.signal.read().code == Code.LATE
 
