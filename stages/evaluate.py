@@ -50,7 +50,7 @@ def run(dataset: Dataset) -> None:
             for finding in tables.read_findings(dataset.derived / f"{stage}_findings.parquet")
         ],
     )
-    tiles = results.in_test(tiles)
+    tiles, alignments = results.in_test(tiles), results.in_test(alignments)
     evaluation = Evaluation(
         dataset=dataset.name,
         params=params,

@@ -1,5 +1,7 @@
 """The stage `predict`."""
 
+from functools import partial
+
 from aoi.pipeline import tables
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.inference.prediction import Predicted, predict_images
@@ -9,10 +11,6 @@ from aoi.project.fingerprints import stage_hash, with_libraries
 
 def run(dataset: Dataset) -> None:
     """Run the exported model on each image whose answer is not stored yet."""
-    try:
-        earlier = Predicted(dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS))
-    except InputError:
-        earlier = None  # none yet, or damaged
     scans = dataset.read(tables.IMAGES).merge(
         dataset.read(tables.ALIGNMENTS, ["image", "pair", "warp"])
     )
@@ -22,7 +20,7 @@ def run(dataset: Dataset) -> None:
         raw=dataset.raw,
         shards=dataset.shards,
         model=dataset.model,
-        earlier=earlier,
+        earlier=partial(_stored, dataset),
         code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime"),
         workers=dataset.workers("predict"),
     )
@@ -31,3 +29,10 @@ def run(dataset: Dataset) -> None:
     dataset.write(predictions, tables.PREDICTIONS)
     dataset.write(inspections, tables.INSPECTIONS)
     say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), dataset.task.image_noun)}")
+
+
+def _stored(dataset: Dataset) -> Predicted | None:
+    try:
+        return Predicted(dataset.read(tables.PREDICTIONS), dataset.read(tables.INSPECTIONS))
+    except InputError:
+        return None  # none yet, or damaged

@@ -32,7 +32,7 @@ def simulate_model(rng, images, truth, miss=0.02, group_spread=0.0):
     return pd.concat([found, false], ignore_index=True).assign(score=scores)
 
 
-def _scored(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same_model=False):
+def scored(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, same_model=False):
     """Two models of equal quality, the second of which then loses detections."""
     rng = np.random.default_rng(seed)
     images, truth = simulate_labels(rng, count, classes, group_size)
@@ -45,7 +45,7 @@ def _scored(seed, count, classes=6, lose=0.0, group_size=1, group_spread=0.0, sa
 
 def trial(*arguments, **options):
     """The rows' verdicts that claim a difference, and the verdict of the whole comparison."""
-    rows, counts = _scored(*arguments, **options)
+    rows, counts = scored(*arguments, **options)
     return {row.verdict for row in rows} & {"better", "worse"}, overall_verdict(
         rows, counts, DEFECTS
     )

@@ -28,7 +28,8 @@ def audit(
     earlier: Iterable[Finding],
 ) -> list[Finding]:
     """All findings, gravest first. `earlier` are those met while reading the raw files."""
-    scans = images.merge(splits, on="image").merge(alignments, on="image", how="left")
+    measures = alignments.drop(columns=["pair", "warp"])
+    scans = images.merge(splits, on="image").merge(measures, on="image", how="left")
     findings = [
         *earlier,
         *find_leaks(images, labels, splits, split_params),

@@ -1,5 +1,7 @@
 """Checks on the boxes: doubles, odd sizes, class balance, and where the model disagrees."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -23,7 +25,7 @@ _TOUCHING_IOU = 0.1
 def check_boxes(boxes: pd.DataFrame, labels: pd.DataFrame) -> list[Finding]:
     """Boxes that are drawn twice, and those too thin to be meant."""
     corners, images = boxes[XYXY].to_numpy(), pd.factorize(boxes["image"])[0]
-    source = dict(zip(labels["image"], labels["source"].fillna(labels["image"])))
+    source = _label_files(labels, boxes["image"])
 
     def finding(check: str, row: BoxRow, cause: str) -> Finding:
         return Finding("warning", check, source[row["image"]], cause, image=row["image"])
@@ -74,8 +76,7 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
 def likely_label_errors(results: Results) -> list[Finding]:
     """Where the model contradicts the labels, the most confident contradiction first."""
     task, threshold = results.task, results.threshold
-    looked_at = results.table[results.table["state"].isin(SCORED_STATES)]
-    source = dict(zip(looked_at["image"], looked_at["source"].fillna(looked_at["image"])))
+    looked_at = results.table.loc[results.table["state"].isin(SCORED_STATES), ["image", "source"]]
     predictions, boxes = (
         table[tables.is_in(table["image"], looked_at["image"])]
         for table in (results.scored_predictions, results.boxes)
@@ -100,7 +101,14 @@ def likely_label_errors(results: Results) -> list[Finding]:
         if number not in contested and doubt > 0.5:
             cause = task.labelling.explain_miss(Box.of_row(label))
             suspects.append((0.9 * doubt, label["image"], cause))
+    source = _label_files(looked_at, [image for _, image, _ in suspects])
     return [
         Finding("warning", "likely-label-error", source[image], cause, None, image, round(score, 3))
         for score, image, cause in sorted(suspects, reverse=True)
     ]
+
+
+def _label_files(labels: pd.DataFrame, images: Iterable[str]) -> dict[str, str]:
+    """For each of `images`, the file that labels it, or else its own name."""
+    labels = labels[tables.is_in(labels["image"], images)]
+    return dict(zip(labels["image"], labels["source"].fillna(labels["image"])))

@@ -1,10 +1,12 @@
 """Checks on the scans: copies, pairs out of line, and images unlike the rest."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
+from aoi.pipeline import tables
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.likeness.neighbours import nearest_neighbours
 from aoi.pipeline.splits import SPLITS
@@ -30,9 +32,10 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
     ]
     scans = scans.dropna(subset="split")
     scans = scans.iloc[np.argsort(scans["split"].map(SPLITS.index).to_numpy(), kind="stable")]
-    split = dict(zip(scans["image"], scans["split"]))
     twins = _rescanned(scans) | _in_later_splits(scans, "copy_of")
     designs = {a: b for a, b in _in_later_splits(scans, "design").items() if a not in twins}
+    paired = scans[tables.is_in(scans["image"], [*chain(*twins.items(), *designs.items())])]
+    split = dict(zip(paired["image"], paired["split"]))
     for check, relation, pairs in (
         ("near-duplicate", "is nearly the same as", twins),
         ("same-design", "shows the same design as", designs),
@@ -41,8 +44,8 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
             cause = f"in {split[ours]} {relation} {theirs} in {split[theirs]}"
             findings.append(Finding("warning", check, ours, cause, image=ours))
     moved = scans.dropna(subset=["copy_of", "moved_from"]).query("image != copy_of")
-    for image, original, own in zip(moved["image"], moved["copy_of"], moved["moved_from"]):
-        cause = f"is nearly the same as {original}, so it is in {split[image]} and not in {own}"
+    for image, original, now, own in moved[["image", "copy_of", "split", "moved_from"]].to_numpy():
+        cause = f"is nearly the same as {original}, so it is in {now} and not in {own}"
         findings.append(Finding("warning", "near-duplicate", image, cause, image=image))
     return findings
 
@@ -101,6 +104,7 @@ def _same_marks(
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
     """Scans that lie off their template, fit it badly, or leave part of it uncovered."""
+    tiles = tiles[tables.is_in(tiles["image"], scans["image"])]
     ends = tiles.assign(right=tiles["x"] + tiles["width"], bottom=tiles["y"] + tiles["height"])
     worst = ends.groupby("image").agg(
         worst=("quality", "min"), right=("right", "max"), bottom=("bottom", "max")

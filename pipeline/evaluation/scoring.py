@@ -50,7 +50,9 @@ class Scorer:
         self.images = pd.Index(images, dtype="str")
         if rejected is None:
             rejected = predictions.loc[predictions["score"] >= threshold, "image"]
-        boxed, passed = ~self.images.isin(unboxed), ~self.images.isin(rejected)
+        names = pd.Series(self.images)
+        boxed, passed = (~tables.is_in(names, own).to_numpy() for own in (unboxed, rejected))
+        predictions = predictions[tables.is_in(predictions["image"], names)]
         best = predictions.groupby("image")["score"].max().reindex(self.images, fill_value=0)
         self.image_scores = np.where(passed | (best >= threshold), best, 1.0)
         predictions = predictions[tables.is_in(predictions["image"], self.images[boxed])]

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from aoi.pipeline import tables
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.chance import beats_chance
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED, rounded
@@ -68,7 +69,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
             "unboxed_in_test": int(images["unboxed"].sum()),
             "unboxed_passed": int(own.bad_passed[images["unboxed"]].sum()),
             "unlabelled": len(unlabelled),
-            "unlabelled_failed": int(unlabelled["image"].isin(results.rejected).sum()),
+            "unlabelled_failed": int(tables.is_in(unlabelled["image"], results.rejected).sum()),
         }
     seen = images["seen_group"].to_numpy(bool)
     if seen.any():

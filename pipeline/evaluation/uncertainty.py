@@ -1,5 +1,6 @@
 """How much of a figure is the luck of the test sample."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ ENOUGH_GROUPS = 20
 FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
 SAME, UNTOLD = "no detectable change", "cannot tell"
 _DRAWS = 1000
-_CHUNK = 200
+_MOST_DRAWS, _MOST_WEIGHTS = 200, 2_000_000  # that are worked on at a time
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,10 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
 
 def _resample(scorers: Sequence[Scorer], units: Units) -> list[dict[str, np.ndarray]]:
     rng = np.random.default_rng(0)
-    parts = []
-    for _ in range(_DRAWS // _CHUNK):
-        counts = rng.multinomial(units.count, np.full(units.count, 1 / units.count), _CHUNK)
+    parts, chances = [], np.full(units.count, 1 / units.count)
+    at_a_time = min(math.ceil(_MOST_WEIGHTS / len(units.of_image)), _MOST_DRAWS)
+    for done in range(0, _DRAWS, at_a_time):
+        counts = rng.multinomial(units.count, chances, min(at_a_time, _DRAWS - done))
         weights = counts[:, units.of_image].astype(float)
         parts.append([scorer.measure(weights) for scorer in scorers])
     return [

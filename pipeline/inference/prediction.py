@@ -1,7 +1,7 @@
 """Runs a model over stored tiles, doing only the images whose answer is not known yet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, groupby
@@ -55,22 +55,25 @@ def predict_images(
     raw: Path,
     shards: Path,
     model: Path,
-    earlier: Predicted | None,
+    earlier: Callable[[], Predicted | None],
     code: str,
     workers: Workers,
 ) -> tuple[Predicted, int]:
     """The results for `scans`, which joins `images` and `alignments`, and how many are new.
 
-    An `earlier` answer is kept if the model, the pixels, what is expected and `code` are the same.
+    `earlier` reads the stored answers. One is kept if the model, the pixels, what is expected and
+    `code` are the same.
     """
     manifest = read_model_manifest(model)
     job = partial(_Job, model.absolute(), manifest.behaviour, raw.absolute(), shards.absolute())
     keys = [_keys(some, _tiles_of(some, tiles), manifest, code) for some in tables.slices_of(scans)]
     scans = scans.assign(key=pd.concat(keys))
-    answers = [_by_key(earlier or as_tables([], []))]
+    answers = [_by_key(earlier() or as_tables([], []), scans["key"])]
     is_known = tables.is_in(scans["key"], answers[0].inspections["image"])
-    todo = scans[~is_known].drop_duplicates("key")
-    for some in tables.slices_of(todo):
+    scans = scans.assign(is_new=~is_known & ~scans["key"].duplicated())
+    for part in tables.slices_of(scans):
+        if (some := part[part["is_new"]]).empty:
+            continue
         images = _to_judge(some, _tiles_of(some, tiles), manifest)
         jobs = [job(list(own)) for _, own in groupby(images, lambda i: i.tiles[0]["scan_shard"])]
         pixels = sum(image.size[0] * image.size[1] for image in images) // _TILING_COSTS_MORE
@@ -81,7 +84,7 @@ def predict_images(
         table = pd.concat(parts).drop(columns=["pair", "key"], errors="ignore")
         return scans[["image", "pair", "key"]].merge(table.rename(columns={"image": "key"}))
 
-    return Predicted(*map(for_each_scan, zip(*answers))), len(todo)
+    return Predicted(*map(for_each_scan, zip(*answers))), int(scans["is_new"].sum())
 
 
 def _tiles_of(scans: pd.DataFrame, tiles: pd.DataFrame) -> pd.DataFrame:
@@ -109,9 +112,10 @@ def _keys(
     return manifest.behaviour + pd.Series(digests, scans.index, "str")
 
 
-def _by_key(earlier: Predicted) -> Predicted:
-    """Each answer once, with its key in the column `image`."""
-    inspections = earlier.inspections.drop_duplicates("key")
+def _by_key(earlier: Predicted, wanted: pd.Series) -> Predicted:
+    """Each answer to one of the `wanted` keys once, with its key in the column `image`."""
+    keys = earlier.inspections["key"]
+    inspections = earlier.inspections[tables.is_in(keys, wanted) & ~keys.duplicated()]
     predictions = earlier.predictions.merge(inspections[["image", "key"]], on="image")
     return Predicted(*(table.assign(image=table["key"]) for table in (predictions, inspections)))
 

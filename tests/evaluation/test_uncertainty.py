@@ -1,8 +1,10 @@
 import pandas as pd
 import pytest
 
+from aoi.pipeline.evaluation import uncertainty
+from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, rate_upper_bound
-from tests.simulated_models import trial
+from tests.simulated_models import scored, trial
 
 
 @pytest.mark.parametrize("world", [{"classes": 20}, {"group_size": 4, "group_spread": 1.2}])
@@ -31,3 +33,16 @@ def test_groups_are_resampled_only_when_there_are_enough():
 def test_the_upper_bound_is_the_exact_one():
     assert rate_upper_bound(0, 300) == pytest.approx(1 - 0.05 ** (1 / 300))
     assert rate_upper_bound(2, 20) == pytest.approx(0.2826, abs=1e-4)  # from binomial tables
+
+
+def test_a_large_test_split_is_resampled_in_smaller_parts_to_the_same_result(monkeypatch):
+    whole = scored(0, 60, lose=0.1)[0]
+    sizes, measure = [], Scorer.measure
+
+    def noting_the_size(self, weights):
+        sizes.append(weights.size)
+        return measure(self, weights)
+
+    monkeypatch.setattr(Scorer, "measure", noting_the_size)
+    monkeypatch.setattr(uncertainty, "_MOST_WEIGHTS", 4200)
+    assert scored(0, 60, lose=0.1)[0] == whole and max(sizes) == 4200

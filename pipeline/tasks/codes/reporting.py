@@ -128,10 +128,10 @@ class _Worst:
 
 def _damaged_test_frames(evaluation: Evaluation[CodeParams]) -> Iterator[SyntheticSample]:
     test, tiles, store = evaluation.results.test, evaluation.tiles, evaluation.store
-    tiles = tiles[tiles["image"].isin(test.images.difference(test.labels["image"]))]
+    tiles = tiles[tables.is_in(tiles["image"], test.images[test.per_image.labels == 0])]
     good = [
         Sample(tile["image"], "test", "labelled", Window.of_tile(tile), [])
-        for tile in tables.records(tiles, TileRow)
+        for tile in tables.each_record(tiles, TileRow)
     ]
     settings = evaluation.params.synthesize.model_copy(update={"frames": "balanced"})
     if good:

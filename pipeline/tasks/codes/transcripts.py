@@ -29,7 +29,8 @@ def transcripts(results: Results) -> list[Transcript]:
     """Those of the test split: wrong verdicts first, then misreadings, and then other rejects."""
     if results.inspections is None:
         return []
-    answers = {row["image"]: row for row in tables.records(results.inspections, InspectionRow)}
+    read = results.in_test(results.inspections.dropna(subset="text"))
+    answers = {row["image"]: row for row in tables.each_record(read, InspectionRow)}
     found = [
         Transcript(
             row["image"],
@@ -39,7 +40,7 @@ def transcripts(results: Results) -> list[Transcript]:
             row.get("text"),
             answer["reason"],
         )
-        for row in tables.records(results.scored("test"), LabelledImage)
+        for row in tables.each_record(results.scored("test"), LabelledImage)
         if (answer := answers.get(row["image"])) and answer["text"] is not None
     ]
     return sorted(found, key=lambda t: (t.is_good == t.is_passed, not t.is_misread, t.is_passed))
