@@ -67,6 +67,10 @@ class ModelManifest(BaseModel):
         fields = self.model_dump(exclude={"provenance", "learnt", "inherited"})
         return files.hash_values(fields | {"tile": self.tile.identity})
 
+    def without_learnt(self) -> "ModelManifest":
+        """A copy to judge images with. For a million of them, `learnt` would take 100 MB."""
+        return self.model_copy(update={"learnt": []})
+
 
 def read_model_manifest(folder: Path) -> ModelManifest:
     """Read and check a model folder's model.json."""

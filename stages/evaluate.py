@@ -17,7 +17,7 @@ from aoi.stages.ingest import remembered_files
 
 def run(dataset: Dataset) -> None:
     """Score the test split, and write the metrics, the plots and the report."""
-    manifest, params = read_model_manifest(dataset.model), dataset.params
+    manifest, params = read_model_manifest(dataset.model).without_learnt(), dataset.params
     images, labels, boxes, splits = map(
         dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS)
     )

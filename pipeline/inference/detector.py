@@ -42,7 +42,7 @@ class Detector:
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read and check a model folder."""
-        manifest = read_model_manifest(folder)
+        manifest = read_model_manifest(folder).without_learnt()
         return cls(manifest, read_graphs(folder, manifest))
 
     def predict(self, views: Iterable[View]) -> list[ScoredBox]:

@@ -64,7 +64,7 @@ def predict_images(
     `earlier` reads the stored answers. One is kept if the model, the pixels, what is expected and
     `code` are the same.
     """
-    manifest = read_model_manifest(model)
+    manifest = read_model_manifest(model).without_learnt()
     job = partial(_Job, model.absolute(), manifest.behaviour, raw.absolute(), shards.absolute())
     keys = [_keys(some, _tiles_of(some, tiles), manifest, code) for some in tables.slices_of(scans)]
     scans = scans.assign(key=pd.concat(keys))

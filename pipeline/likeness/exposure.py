@@ -24,6 +24,8 @@ _FLIPS = (1, 1), (1, -1), (-1, 1), (-1, -1)
 _SAME_SHAPE = 0.02  # the relative difference in aspect ratio that resizing can cause
 _SIMILAR_SHAPE = 0.15  # and that a crop can
 _MIN_CORRELATION = 0.7
+_PREVIEW_SIDE = 160  # the least of a thumbnail on which poses are tried
+_PREVIEW_MARGIN = 0.15  # of correlation, by which a pose may lag there and still be the best
 
 _SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # a copy's residual: absolute, and per unit of detail
 _MAX_UNEVENNESS = 4  # a block's residual over the usual one
@@ -125,10 +127,25 @@ def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray,
             sizes.append(turned)
         if turned.shape != image.shape and change < _SAME_SHAPE:
             sizes.append(_resized(turned, image.shape))
-    poses = [sized[::down, ::across] for sized in sizes for down, across in _FLIPS]
+    poses = _likely_poses(image, sizes)
     fits = [_find_shift(image, pose) for pose in poses]
     best = int(np.argmax([correlation for correlation, _ in fits]))
     return fits[best][0], poses[best], fits[best][1]
+
+
+def _likely_poses(image: np.ndarray, sizes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The flips of `sizes` that fit `image` best, or nearly so, in a quick trial on thumbnails."""
+    factor = max(min(*image.shape, _WINDOW_SIDE) // _PREVIEW_SIDE, 1)
+
+    def shrunk(grey: np.ndarray) -> np.ndarray:
+        shape = np.minimum(grey.shape, _WINDOW_SIDE) // factor
+        return _resized(_centre(grey, shape * factor).astype(np.float32), tuple(shape))
+
+    small, poses, fits = shrunk(image), [], []
+    for (sized, preview), (down, across) in product(zip(sizes, map(shrunk, sizes)), _FLIPS):
+        poses.append(sized[::down, ::across])
+        fits.append(_find_shift(small, preview[::down, ::across])[0])
+    return [pose for pose, fit in zip(poses, fits) if fit >= max(fits) - _PREVIEW_MARGIN]
 
 
 def _find_shift(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray]:
