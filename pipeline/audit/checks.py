@@ -28,20 +28,28 @@ def audit(
     earlier: Iterable[Finding],
 ) -> list[Finding]:
     """All findings, gravest first. `earlier` are those met while reading the raw files."""
-    measures = alignments.drop(columns=["pair", "warp"])
-    scans = images.merge(splits, on="image").merge(measures, on="image", how="left")
     findings = [
         *earlier,
         *find_leaks(images, labels, splits, split_params),
-        *pixels.check_copies(scans),
-        *pixels.check_alignment(scans.dropna(subset="template"), tiles),
-        *pixels.check_outliers(scans),
+        *_check_scans(images, splits, tiles, alignments),
         *label_checks.check_boxes(boxes, labels),
         *label_checks.check_balance(boxes, images, splits),
     ]
     if results:
         findings += label_doubts(results)
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.check))
+
+
+def _check_scans(
+    images: pd.DataFrame, splits: pd.DataFrame, tiles: pd.DataFrame, alignments: pd.DataFrame
+) -> list[Finding]:
+    measures = alignments.drop(columns=["pair", "warp"])
+    scans = images.merge(splits, on="image").merge(measures, on="image", how="left")
+    return [
+        *pixels.check_copies(scans),
+        *pixels.check_alignment(scans.dropna(subset="template"), tiles),
+        *pixels.check_outliers(scans),
+    ]
 
 
 def label_doubts(results: Results) -> list[Finding]:

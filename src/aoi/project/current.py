@@ -141,7 +141,7 @@ class Current:
         ):
             return None
         predictions, inspections = map(self.dataset.read, needed)
-        manifest = read_model_manifest(self.dataset.model)
+        manifest = read_model_manifest(self.dataset.model).without_learnt()
         has_made_them = inspections["key"].str.startswith(manifest.behaviour).all()
         if not has_made_them or not set(manifest.classes) <= set(
             self.dataset.params.annotate.classes
@@ -160,6 +160,7 @@ class Current:
 
     def audit(self, results: Results | None = None) -> list[Finding]:
         """Every finding. Labels are checked against `results`, by default the stored ones."""
+        splits = self.splits  # first, since the search for copies needs much memory for a while
         tiles, alignments, refused = self.tiled
         within_raw = f"../../corrections/{self.dataset.name}/"
         earlier = [
@@ -172,7 +173,7 @@ class Current:
                 self.images,
                 self.labels,
                 self.boxes,
-                self.splits,
+                splits,
                 self.dataset.params.split,
                 self.dataset.task,
             )
@@ -183,7 +184,7 @@ class Current:
             images=self.images,
             labels=self.labels,
             boxes=self.boxes,
-            splits=self.splits,
+            splits=splits,
             tiles=tiles,
             alignments=alignments,
             split_params=self.dataset.params.split,
