@@ -7,6 +7,7 @@ in PROJECT/folds/LABEL.
 import argparse
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ RULE = TASK.scoring.match
 
 def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) -> None:
     """Synthesize and train as the stages do, on `samples` alone."""
-    samples = [Sample(**vars(sample) | {"split": "train"}) for sample in samples]
+    samples = [replace(sample, split="train") for sample in samples]
     manifest = ModelManifest(
         task=TASK.name,
         model=params.train.model,

@@ -61,7 +61,9 @@ def make(folder: Path, name: str, files: int, boxes: int) -> list[JsonObject]:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(data)
     facts = {"width": 640, "height": 640, "orientation": 1, "template": None, "given_verdict": None}
-    return [{"image": path} | facts for path in sorted(contents) if path.endswith(".jpg")]
+    return [
+        {"image": path, "columns": []} | facts for path in sorted(contents) if path.endswith(".jpg")
+    ]
 
 
 def main() -> None:
