@@ -43,7 +43,7 @@ def operating_point(points: pd.DataFrame, threshold: float) -> bytes:
     axes.set_yscale("symlog", linthresh=10)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlim=(0, 1), ylim=(0, None))
-    axes.legend(frameon=False)
+    axes.legend(framealpha=1, edgecolor="none")
     return _svg(axes)
 
 
