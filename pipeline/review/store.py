@@ -5,6 +5,7 @@ a Python object of every box is most of what `add_samples` costs.
 """
 
 import random
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import fiftyone as fo
+import numpy as np
 from bson import ObjectId
 from fiftyone.core import odm
 from filelock import FileLock
@@ -239,9 +241,15 @@ class ReviewStore:
             path = self._media / (name + reviewing.drawn_by + suffix)
             sample.document["filepath"], windows[path] = str(path), sample.window
 
+        reading = threading.Lock()  # a TileStore keeps its place in its files
+
+        def read(path: Path) -> list[np.ndarray]:
+            with reading:
+                return pixels.read_window(windows[path])
+
         def draw(path: Path) -> None:
             with files.atomic(path) as scratch:
-                scratch.write_bytes(reviewing.picture(pixels.read_window(windows[path])))
+                scratch.write_bytes(reviewing.picture(read(path)))
 
         missing = [path for path in windows if not path.exists()]
         with ThreadPoolExecutor(cores()) as pool:  # the encoders release the GIL

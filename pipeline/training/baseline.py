@@ -11,7 +11,7 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.appearance import measure_appearance
 from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
 from aoi.pipeline.inference.detector import Detector
-from aoi.pipeline.model_manifest import MANIFEST_FILE
+from aoi.pipeline.model_manifest import MANIFEST_FILE, read_graphs, read_model_manifest
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
 from aoi.pipeline.scans.header import read_header
@@ -29,8 +29,8 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     Scores and rejects are val's. Brightness and sharpness are also train's, since the model has
     learnt those, and val may span a single day.
     """
-    detector = Detector.load(folder)
-    manifest = detector.manifest
+    manifest = read_model_manifest(folder)  # whole, since it is written back
+    detector = Detector(manifest, read_graphs(folder, manifest))
     real = [sample for sample in samples if sample.origin == "labelled" and sample.on_grid]
     # A model that learns from good images has scored them itself, and its val is no fair sample.
     left_out = manifest.provenance.get("good_scores", [])

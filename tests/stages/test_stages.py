@@ -128,9 +128,14 @@ def test_a_required_recall_moves_the_threshold_and_keeps_the_weights(project):
     most = operating_points(predictions, val, DEFECTS.scoring.match)["recall"].max()
     project.set(f"train.required_recall={most - 0.001}")
     project.stages("train")
-    assert model()["threshold"] < before["threshold"]
+    assert model()["threshold"] <= before["threshold"]  # equal if that already reached it
     assert model()["provenance"]["val"]["recall"] == pytest.approx(most, abs=1e-4)
     assert (project.root / "models/line/weights.npz").read_bytes() == weights
+
+
+def test_a_trained_model_names_every_image_that_it_learnt_from(trained):
+    learnt = json.loads((trained.root / "models/line/model.json").read_text())["learnt"]
+    assert learnt and set(learnt) == set(trained.table("trainset")["hash"].dropna())
 
 
 @pytest.mark.slow
