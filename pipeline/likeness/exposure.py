@@ -5,7 +5,6 @@ the noise, other frames of the line show how well two separate exposures agree.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
@@ -13,6 +12,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.likeness.spectrum import band_pass
+from aoi.pipeline.scans.affine import refine_by_ecc, sample, scaling
 
 # Lengths are in px, and brightness in grey levels. benchmarks/leaks.py measures these settings.
 _FINE_SIGMA, _COARSE_SIGMA = 1.0, 3.0  # of the band-pass filter
@@ -39,7 +39,6 @@ _SHARED_DETAIL = 0.85  # correlation
 _AS_CLOSE = 1.8  # another frame's residual over the copy's
 _MAX_AS_CLOSE_SHARE = 0.2  # of the blocks
 _WORTH_FITTING = 0.3  # correlation
-_ECC_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4
 
 
 @dataclass(frozen=True)
@@ -179,14 +178,12 @@ def _views_of(
     surround = np.ascontiguousarray(control[top : top + reach, left : left + reach])
     if not surround.size:
         return
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    for y, x in corner - origin + np.array([(0, 0), shift, shifted]):
-        warp = np.array([[1, 0, x], [0, 1, y]], np.float32)
-        yield cv2.warpAffine(surround, warp, centre.shape[::-1], flags=flags)
+    warps = [scaling(1, (x, y)) for y, x in corner - origin + np.array([(0, 0), shift, shifted])]
     if correlation > _WORTH_FITTING:
-        with suppress(cv2.error):  # raised if the fit does not converge
-            cv2.findTransformECC(centre, surround, warp, cv2.MOTION_AFFINE, _ECC_STOP)
-            yield cv2.warpAffine(surround, warp, centre.shape[::-1], flags=flags)
+        fit = refine_by_ecc(centre, surround, warps[-1], iterations=10, tolerance=1e-4, smoothing=5)
+        warps += [fit.affine] if fit else []
+    for warp in warps:
+        yield sample(surround, warp, centre.shape[::-1], cubic=True)
 
 
 def _compare(ours: np.ndarray, theirs: np.ndarray) -> _Agreement:

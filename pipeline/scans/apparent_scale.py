@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.scans import coarse
+from aoi.pipeline.scans.affine import scale_of
 from aoi.pipeline.scans.keypoints import MIN_INLIERS, find_keypoints, sight
 from aoi.pipeline.scans.raster import Raster
 
@@ -30,7 +31,7 @@ def apparent_scale(scan: Raster, template: Raster) -> float | None:
             continue
         best = coarse.find_poses(_shrunk(scan, factor * guess), _shrunk(template, factor))[0]
         if best.score >= _MIN_SCORE:
-            return guess * math.sqrt(abs(np.linalg.det(best.affine[:, :2])))
+            return guess * scale_of(best.affine)
     return None
 
 

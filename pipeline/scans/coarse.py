@@ -14,6 +14,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.affine import refine_by_ecc, sample
+
 Search = Literal["square", "spectral", "exhaustive"]
 
 # Set by hand.
@@ -25,8 +27,7 @@ _ANGLE_BINS = 360  # in 180 degrees
 _EXHAUSTIVE_STEP = 2.0  # degrees
 _FINALISTS = 5
 _MIN_RELATIVE_SCORE = 0.6  # of the best score, for a finalist to be refined further
-_ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 2e-3)
-_MIN_STRETCH, _MAX_STRETCH = 0.88, 1.13  # singular values of a plausible affine map
+_STRETCH = 0.88, 1.13  # singular values of a plausible affine map
 _SAME_POSE = 0.1  # the largest difference in the linear part: about 6 degrees
 _NOISE_SIGMA = 0.7  # px
 _ENERGY_FLOOR = 0.3  # of the mean energy, so that the noise of flat areas is not amplified
@@ -162,22 +163,17 @@ class _Thumbnails:
 
     def refine(self, pose: Pose) -> Pose:
         """Refine a pose by ECC. Its score is 0 if that diverges or stretches the board too far."""
-        affine = rescaled(pose.affine, 1 / self.factor).astype(np.float32)
+        start = rescaled(pose.affine, 1 / self.factor)
         scan = -self.scan if pose.inverted else self.scan
-        try:
-            _, affine = cv2.findTransformECC(
-                self.template, scan, affine, cv2.MOTION_AFFINE, _ECC_STOP, None, 3
-            )
-        except cv2.error:  # how OpenCV says that the images do not correlate
+        fit = refine_by_ecc(
+            self.template, scan, start, iterations=8, tolerance=2e-3, stretch=_STRETCH
+        )
+        if not fit:
             return replace(pose, score=0.0)
-        stretch = np.linalg.svd(affine[:, :2], compute_uv=False)
-        if not _MIN_STRETCH < stretch.min() <= stretch.max() < _MAX_STRETCH:
-            return replace(pose, score=0.0)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        resampled = cv2.warpAffine(scan, affine, self.template.shape[::-1], flags=flags)
+        resampled = sample(scan, fit.affine, self.template.shape[::-1])
         norm = cv2.norm(scan) * cv2.norm(self.template) + 1e-9
         score = np.vdot(resampled, self.template) / norm
-        return Pose(rescaled(affine.astype(float), self.factor), float(score), pose.inverted)
+        return Pose(rescaled(fit.affine.astype(float), self.factor), float(score), pose.inverted)
 
 
 def _linear_map(degrees: float, scale: float, mirrored: bool) -> np.ndarray:

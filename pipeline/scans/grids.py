@@ -1,7 +1,8 @@
 """Interpolates a coarse grid of values, such as the light, over a window of an image."""
 
-import cv2
 import numpy as np
+
+from aoi.pipeline.scans.affine import sample
 
 _STEP = 16  # px
 
@@ -20,10 +21,4 @@ def over_window(
         [step_x, 0, x * per_x + step_x / 2 - 0.5],
         [0, step_y, y * per_y + step_y / 2 - 0.5],
     ]
-    return cv2.warpAffine(
-        grid.astype(np.float32),
-        np.array(to_grid),
-        (columns, rows),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    return sample(grid.astype(np.float32), np.array(to_grid), (columns, rows), fill=None)

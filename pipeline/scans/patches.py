@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.affine import sample
 from aoi.pipeline.scans.raster import Raster
 from aoi.pipeline.scans.warp import Warp
 
@@ -86,12 +87,8 @@ def match_patches(
         for index in range(len(corners))[batch]:
             (left, top), (u, v) = corners[index].tolist(), origins[index].tolist()
             patch = template.window(left, top, side, side)
-            resampled = cv2.warpAffine(
-                scan.window(u, v, 2 * radius + 1, 2 * radius + 1),
-                to_window[index],
-                (search_side, search_side),
-                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            )
+            window = scan.window(u, v, 2 * radius + 1, 2 * radius + 1)
+            resampled = sample(window, to_window[index], (search_side, search_side))
             resampled = ~resampled if inverted else resampled
             x = y = 0
             if search_radius:

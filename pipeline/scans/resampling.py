@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.affine import sample
 from aoi.pipeline.scans.raster import Raster, spooled
 
 _BAND_PIXELS = 2_000_000  # of the source or the result, whichever is larger
@@ -45,5 +46,4 @@ def _band(image: Raster, scale: float, top: int, size: tuple[int, int]) -> np.nd
         source = cv2.sepFilter2D(source, -1, box, box, borderType=cv2.BORDER_REPLICATE)
     offset = (scale - 1) / 2 + between / 2
     to_source = np.array([[scale, 0, offset], [0, scale, top * scale + offset - first]])
-    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_LINEAR if scale > 1 else cv2.INTER_CUBIC)
-    return cv2.warpAffine(source, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return sample(source, to_source, size, cubic=scale < 1, fill=None)

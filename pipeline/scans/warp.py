@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline.scans.affine import angle_of, scale_of
 from aoi.pipeline.scans.spline import Basis, basis_weights
 
 if TYPE_CHECKING:
@@ -43,13 +44,12 @@ class Warp:
     @property
     def angle(self) -> float:
         """The board's rotation in the scan, in degrees clockwise from -180 to 180."""
-        (a, b), (c, d) = self.affine[:, :2]
-        return math.degrees(math.atan2(c - b, a + d))
+        return angle_of(self.affine)
 
     @property
     def scale(self) -> float:
         """Scan px per template px."""
-        return math.sqrt(abs(np.linalg.det(self.affine[:, :2])))
+        return scale_of(self.affine)
 
     def onto_larger(self, scale: float) -> "Warp":
         """The same map, onto the scan at `scale` times its size."""

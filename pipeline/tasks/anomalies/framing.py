@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.affine import scale_of
 from aoi.pipeline.tasks.anomalies.dust import Duster
 from aoi.pipeline.tasks.anomalies.golden import Golden
 from aoi.pipeline.tasks.anomalies.habit import Placement
@@ -52,7 +53,7 @@ class Framer:
         offset = pose.affine @ [*self._size / 2, 1] - photo.size / 2
         x, y = (offset / (golden.scale * np.sqrt(self._size.prod()))).tolist()
         unseen = 1 - cv2.countNonZero(lit) / cv2.countNonZero(self._part)
-        placement = Placement(x, y, pose.scale / golden.scale, pose.turn, unseen)
+        placement = Placement(x, y, scale_of(pose.affine) / golden.scale, pose.turn, unseen)
         return Cutout(self._duster.wipe(pixels), pose, placement)
 
     def _within(self, photo: Pyramid, pose: Pose) -> np.ndarray:

@@ -7,14 +7,8 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.tasks.anomalies.registration import (
-    Locator,
-    Pyramid,
-    Size,
-    chain,
-    edge_strength,
-    scaling,
-)
+from aoi.pipeline.scans.affine import Size, chain, scaling
+from aoi.pipeline.tasks.anomalies.registration import Locator, Pyramid, edge_strength
 
 CELL = 16  # px; both sides of the golden picture are multiples of it
 # All set by hand. Lengths are in pixels of an overview, which has this side if it is square.

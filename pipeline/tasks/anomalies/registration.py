@@ -6,11 +6,20 @@ serves smooth parts and those with a repeating pattern.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from aoi.pipeline.scans.affine import (
+    Size,
+    angle_of,
+    chain,
+    refine_by_ecc,
+    sample,
+    scale_of,
+    scaling,
+)
 
 TURN_STEP = 6  # degrees between the turns that are tried; ECC makes up the rest
 EVERY_TURN = tuple(range(0, 360, TURN_STEP))
@@ -18,10 +27,7 @@ _COARSE_SIDE, _FINE_SIDES = 36, (56, 128)  # px: the root of the part's area in 
 _OVERHANG = 0.2  # share of the part's size by which it may lie outside the photo
 _CANDIDATES = 4
 _RIVAL = 0.85  # share of the best correlation from which another turn is refined too
-_ECC_ENDS = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 3e-4
-_MOST_STRETCH = 1.25  # beyond which ECC has run away
-
-Size = Sequence[int] | np.ndarray  # width and height in px
+_STRETCH = 1 / 1.25, 1.25  # beyond which ECC has run away
 
 
 class Pose(NamedTuple):
@@ -33,13 +39,7 @@ class Pose(NamedTuple):
     @property
     def turn(self) -> float:
         """Degrees clockwise, from -180 to 180."""
-        (a, b), (c, d) = self.affine[:, :2]
-        return float(np.degrees(np.arctan2(c - b, a + d)))
-
-    @property
-    def scale(self) -> float:
-        """Pixels of the photo for each of the golden picture."""
-        return float(np.sqrt(abs(np.linalg.det(self.affine[:, :2]))))
+        return angle_of(self.affine)
 
 
 class Pyramid:
@@ -51,30 +51,14 @@ class Pyramid:
 
     def view(self, affine: np.ndarray, size: Size) -> np.ndarray:
         """A picture of `size`, whose pixels `affine` maps to the photo's."""
-        level = max(0, int(np.log2(Pose(affine, 0).scale) + 0.25))
+        level = max(0, int(np.log2(scale_of(affine)) + 0.25))
         while len(self._levels) <= level:
             self._levels.append(cv2.pyrDown(self._levels[-1]))
-        return cv2.warpAffine(
-            self._levels[level],
-            affine / 2**level,
-            tuple(map(int, size)),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        return sample(self._levels[level], affine / 2**level, size, fill=None)
 
     def shrunk(self, factor: float) -> np.ndarray:
         """The whole photo, `factor` times smaller."""
         return self.view(scaling(factor), np.maximum(self.size / factor, 1))
-
-
-def scaling(factor: float, offset: Sequence[float] | np.ndarray = (0, 0)) -> np.ndarray:
-    """The affine map, (2, 3), that multiplies by `factor` and then adds `offset`."""
-    return np.column_stack([factor * np.eye(2), offset])
-
-
-def chain(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
-    """The affine map that applies `inner` and then `outer`."""
-    return outer @ np.vstack([inner, [0, 0, 1]])
 
 
 def edge_strength(pixels: np.ndarray) -> np.ndarray:
@@ -109,14 +93,20 @@ class Locator:
     def refine(self, photo: Pyramid, affine: np.ndarray) -> Pose:
         """Improve a pose that is a few percent of the part's size off: rigidly, then affinely."""
         correlation = 0.0
-        for (factor, golden), motion in zip(self._fine, (cv2.MOTION_EUCLIDEAN, cv2.MOTION_AFFINE)):
+        for (factor, golden), rigid in zip(self._fine, (True, False)):
             to_photo, correlation = chain(affine, scaling(factor)), 0.0
             seen = _detail(photo.view(to_photo, golden.shape[::-1]))
-            with suppress(cv2.error):  # which is how ECC says that the two are not alike
-                start = np.eye(2, 3, dtype=np.float32)
-                found, step = cv2.findTransformECC(golden, seen, start, motion, _ECC_ENDS, None, 3)
-                if np.abs(np.log(np.linalg.svd(step[:, :2])[1])).max() < np.log(_MOST_STRETCH):
-                    affine, correlation = chain(chain(to_photo, step), scaling(1 / factor)), found
+            if fit := refine_by_ecc(
+                golden,
+                seen,
+                scaling(1),
+                iterations=20,
+                tolerance=3e-4,
+                rigid=rigid,
+                stretch=_STRETCH,
+            ):
+                affine = chain(chain(to_photo, fit.affine), scaling(1 / factor))
+                correlation = fit.correlation
         return Pose(affine, correlation)
 
     def _match(self, edges: np.ndarray, turn: float) -> Pose:
@@ -125,8 +115,7 @@ class Locator:
         rotation = cv2.getRotationMatrix2D((0, 0), -turn, 1)[:, :2]
         canvas = np.maximum(np.abs(rotation) @ size, part) + 2 * _OVERHANG * part
         to_edges = np.column_stack([rotation, size / 2 - rotation @ canvas / 2])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        upright = cv2.warpAffine(edges, to_edges, canvas.astype(int), flags=flags)
+        upright = sample(edges, to_edges, canvas)
         # Not normalised by the photo's own contrast, which would let a bare mat match best.
         scores = cv2.matchTemplate(upright, self._coarse, cv2.TM_CCOEFF)
         x, y = cv2.minMaxLoc(scores)[3]

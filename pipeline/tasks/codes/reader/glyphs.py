@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.inference.runner import Session, open_session
+from aoi.pipeline.scans.affine import sample
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.pattern import DOT_MARKS
 from aoi.pipeline.tasks.codes.reader.inputs import (
@@ -146,8 +147,7 @@ def find_glyphs(
     fine = math.ceil(np.abs(scale).max() / _MOST_SHRUNK)
     linear = pose.axes.T * scale / fine
     matrix = np.column_stack([linear, pose.centre - 0.5 - linear @ (size * fine - 1) / 2])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    window = cv2.warpAffine(grey, matrix, size * fine, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    window = sample(grey, matrix, size * fine, fill=None)
     if fine > 1:
         window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
     ink, depth = ink_map(window, least_depth)
