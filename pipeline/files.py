@@ -119,9 +119,13 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_text(path: str | Path) -> str:
-    """Read UTF-8 text. The InputError gives only the cause; the caller names the file."""
+    """Read UTF-8 text. The InputError gives only the cause; the caller names the file.
+
+    Line ends become line feeds, except in CSV, where they may be part of a quoted cell.
+    """
+    newline = "" if str(path).lower().endswith((".csv", ".tsv")) else None
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(path, encoding="utf-8-sig", newline=newline) as file:
             return file.read()
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8") from None

@@ -146,7 +146,7 @@ def export(
         if rows:
             columns = [*COLUMNS, *sorted({key for row in rows for key in row} - set(COLUMNS))]
             text = csv_text(columns, ([row.get(key) for key in columns] for row in rows))
-            claim("manifest.csv").write_text(text, encoding="utf-8-sig")
+            claim("manifest.csv").write_text(text, encoding="utf-8-sig", newline="\n")
     return pictures
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from types import SimpleNamespace
 
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import InputError, LineError
@@ -21,9 +22,12 @@ _DECIMAL_PROOFS = {
     mark: re.compile(rf"[{mark}](\d\d?|\d{{4,}})$|(^-?0|\d{{4}})[{mark}]\d+$", re.MULTILINE)
     for mark in ".,"
 }
-# A spreadsheet that is set to another separator starts a new cell after a semicolon or a tab.
-_CELL_START, _FORMULA = r"(?:^|(?<=[;\t]))", r"(?='*+\s*?[=+\-@\t\r])"
+_LINE_END = re.compile(r"\r{0,2}\n|\r")
+# A spreadsheet that is set to another separator starts a cell after a semicolon, tab or line end.
+_CELL_START, _FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"(?='*+[^\S\n]*?[=+\-@\t\r])"
 _UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
+# A row's first cell that `_is_comment` may take for a comment. It does not take `#12.png` for one.
+_LIKE_A_COMMENT = re.compile(r"'*+#(?!\w[\w -]*\.[a-zA-Z]{3,4}\b)")
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,11 @@ def read_csv(
 ) -> CsvTable | None:
     """The table under the first row that has the columns `needs`, or None if no row has.
 
-    Headers in `known` or `aliases` are matched whatever their case and spacing.
+    Headers in `known` or `aliases` are matched whatever their case and spacing. White space around
+    a cell is dropped. Within a quoted cell, only the file's own line end becomes a line feed.
     """
+    if line_end := _LINE_END.search(text):
+        text = text.replace(line_end[0], "\n")
 
     def header_of(cells: list[str]) -> list[str]:
         keys = [class_key(cell) for cell in cells]
@@ -77,6 +84,8 @@ def read_csv(
     rows = []
     for line, cells in _records(text, separator, header_line, len(columns)):
         cells = [_unguard(cell) for cell in cells]
+        if cells and cells[0].startswith("'") and _LIKE_A_COMMENT.match(cells[0]):
+            cells[0] = cells[0][1:]
         if any(cells[len(columns) :]):
             raise LineError(line, f"has more cells than the {len(columns)} headers")
         if any(cells):
@@ -95,7 +104,7 @@ def _records(
 
     def lines() -> Iterator[str]:
         nonlocal number, between_records
-        for line in islice(io.StringIO(text), after, None):
+        for line in islice(io.StringIO(text, newline=""), after, None):
             number += 1
             if not (between_records and _is_comment(line, separator, width)):
                 between_records = False
@@ -144,12 +153,25 @@ def read_number(cell: str, separator: str = ",", decimal: str | None = None) -> 
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    """CSV from which `read_csv` gets the same cells, whatever characters they hold.
+
+    Text that would be taken for a formula or a comment gets a leading apostrophe. A byte of a
+    file's name that is not UTF-8 is written like \\udce9.
+    """
+    lines: list[str] = []
+    # The writer quotes only the characters of its own line end, so it keeps its default, CR LF.
+    writer = csv.writer(SimpleNamespace(write=lambda line: lines.append(line[:-2] + "\n")))
     for row in (columns, *rows):
-        writer.writerow([_UNGUARDED.sub("'", c) if isinstance(c, str) else c for c in row])
-    return text.getvalue()
+        writer.writerow(
+            _guard(c, nth == 0) if isinstance(c, str) else c for nth, c in enumerate(row)
+        )
+    return "".join(lines).encode(errors="backslashreplace").decode()
+
+
+def _guard(cell: str, starts_the_row: bool) -> str:
+    text = cell.strip()
+    prefix = "'" if starts_the_row and _LIKE_A_COMMENT.match(text) else ""
+    return cell.replace(text, prefix + _UNGUARDED.sub("'", text), 1)
 
 
 def _unguard(cell: str) -> str:

@@ -1,8 +1,10 @@
 import csv
 import re
 
+import pandas as pd
 import pytest
 
+from aoi.pipeline import files
 from aoi.pipeline.catalog.csv_io import csv_text, read_csv, read_number
 from aoi.pipeline.errors import InputError
 
@@ -33,3 +35,41 @@ def test_no_separator_turns_text_into_a_formula(text):
     written = csv_text(["image"], [[text]])
     assert not any(cell.startswith(tuple("=+-@")) for cell in re.split('[,;\t\n"]', written))
     assert read_csv(written, ["image"], [], {}).rows[0][1] == [text]
+
+
+ODD = [*"\r\n\t\0\x0b\x0c\x1a\x1c\x85\u2028\ufeff\xa0 ,;|\"'#=-\\a板", "\r\n", "# ", ".png"]
+
+
+def test_any_character_survives_a_file_in_any_column(tmp_path, rng):
+    def cell():
+        return "".join(ODD[n] for n in rng.integers(len(ODD), size=rng.integers(1, 6)))
+
+    rows = [[cell() + "x", cell(), "y" + cell() + "z"] for _ in range(3000)]
+    files.write_text(path := tmp_path / "a.csv", csv_text(["image", "lot", "note"], rows))
+    read = [row for _, row in read_csv(files.read_text(path), ["image"], [], {}).rows]
+    assert [[c.strip() for c in row] for row in read] == [[c.strip() for c in row] for row in rows]
+    assert pd.read_csv(path).shape == (3000, 3)
+
+
+def test_a_name_that_is_not_utf8_is_written_with_an_escape():
+    assert csv_text(["image"], [["caf\udce9.png"]]).encode() == b"image\ncaf\\udce9.png\n"
+
+
+def test_a_row_is_not_written_as_a_comment():
+    names = ["# a.png", "##.png", "#a", "'# a.png", "#12.png"]
+    text = csv_text(["image", "label"], [[name, ""] for name in names])
+    assert [row[0] for _, row in read_csv(text, ["image"], [], {}).rows] == names
+    assert "\n#12.png,\n" in text
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_every_line_end_gives_the_same_table(tmp_path, end):
+    text = '# mine\nimage,note\na.png,"two\nlines"\n\nb.png,x\n'.replace("\n", end)
+    (path := tmp_path / "a.csv").write_bytes(text.encode())
+    table = read_csv(files.read_text(path), ["image"], [], {})
+    assert table.rows == [(4, ["a.png", "two\nlines"]), (6, ["b.png", "x"])]
+
+
+def test_rows_that_another_program_appended_may_have_other_line_ends():
+    table = read_csv("image\r\na.png\nb.png\rc.png\r\n", ["image"], [], {})
+    assert [row for _, row in table.rows] == [["a.png"], ["b.png"], ["c.png"]]
