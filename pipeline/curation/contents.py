@@ -21,12 +21,18 @@ class Contents:
     boxes: pd.DataFrame
     predictions: pd.DataFrame  # also those below the threshold
     threshold: float | None  # None if there are no up-to-date predictions
+    all_cells: pd.Series | None = None  # of a selection: the whole dataset's `images["columns"]`
 
     @cached_property
     def manifest(self) -> pd.DataFrame:
-        """The manifests' own columns as text, with the index of `images`."""
+        """The manifests' own columns as text, with the index of `images`.
+
+        A selection has every column of the whole dataset, even if it has no value there.
+        """
         own = pd.DataFrame([dict(pairs) for pairs in self.images["columns"]], self.images.index)
-        return own[sorted(own)].astype("str")
+        others = () if self.all_cells is None else self.all_cells
+        names = {*own, *(name for pairs in others for name, _ in pairs)}
+        return own.reindex(columns=sorted(names)).astype("str")
 
     @cached_property
     def best_predictions(self) -> pd.DataFrame:
@@ -51,4 +57,5 @@ class Contents:
             images=images.reset_index(drop=True),
             boxes=on_them(self.boxes),
             predictions=on_them(self.predictions),
+            all_cells=self.images["columns"] if self.all_cells is None else self.all_cells,
         )

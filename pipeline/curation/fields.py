@@ -52,7 +52,11 @@ def field_of(contents: Contents, spelling: str) -> Field:
         return Field(name, "number", scores, needs_predictions=True)
     own = {OWN_COLUMN + column: column for column in contents.manifest}
     own |= {column: column for column in contents.manifest}
-    column = own[choose(spelling, own, "field", [*BUILT_IN, *manifest_fields(contents)])]
+    try:
+        column = own[choose(spelling, own, "field", [*BUILT_IN, *manifest_fields(contents)])]
+    except InputError as error:
+        rule = "A manifest's column is a field only if some image has a value in it"
+        raise InputError(f"{error}\n{rule}") from None
     return Field(spelling, "text", contents.manifest[column].set_axis(images.index).dropna())
 
 

@@ -204,3 +204,17 @@ def test_a_review_shows_the_selection_and_knows_the_copies_outside_it(tmp_path, 
         material, _ = material_of(now, Choice(selection=selection))
     ((baseline, _),) = real_samples(material, {})
     assert (baseline.image, baseline.copies) == ("a.png", ["copy.png"])
+
+
+@pytest.mark.parametrize(("where", "images"), [("image = e.png", 1), ("boxes > 9", 0)])
+def test_a_selection_has_the_columns_in_which_it_has_no_value(plant, where, images):
+    said = plant.aoi("stats", "--by=shift", f"--where={where}", "--json").stdout
+    rows = [(row["value"], row["images"]) for row in json.loads(said)["by"]["shift"]]
+    assert rows == [(None, 1)] * images
+    assert plant.open(where=where, top=1).stats("manifest.class")["images"] == images
+
+
+def test_an_export_of_one_split_can_be_filtered_by_a_column_that_is_empty_there(plant, tmp_path):
+    options = "--format=csv", "--split=test", "--where=manifest.class = none"
+    plant.aoi("export", "line", *options, "--out", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out/images").iterdir()) == ["d.png", "e.png"]
