@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import filterfalse
 
 from aoi.pipeline import files, tables
+from aoi.pipeline.annotations.operator_marks import with_marks
 from aoi.pipeline.cache import FileMemo
 from aoi.pipeline.catalog.images import Describe, FileInfo, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, is_stray, list_folder
@@ -24,6 +25,7 @@ def run(dataset: Dataset) -> None:
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude, paths)
     with remembered_files(dataset) as describe:
         found = catalog_images(listing, dataset.params.ingest, dataset.task, describe)
+    found = with_marks(found, listing)
     dataset.stop_on_errors(found.findings)
     for finding in found.findings:
         if finding.check == IDLE_EXCLUDE:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import Annotations, annotate
 from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.annotations.operator_marks import MARKS_FILE, with_marks
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.catalog.images import Describe, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import Listing, list_folder
@@ -41,6 +43,7 @@ def read_raw_folder(
     """Catalogue the images, each through `describe`, and then `label_images`. See `list_folder`."""
     listing = list_folder(folder, params.ingest.exclude, paths)
     catalog = catalog_images(listing, params.ingest, get_task(params.task), describe)
+    catalog = with_marks(catalog, listing)
     read = label_images(listing, catalog.rows, params, fixes, open_classes=open_classes)
     return replace(read, findings=[*catalog.findings, *read.findings])
 
@@ -55,6 +58,7 @@ def label_images(
 ) -> RawFolder:
     """Read the labels of catalogued images, and apply `fixes`. `open_classes` admits any class."""
     task = get_task(params.task)
+    listing = replace(listing, others=list(filterfalse(MARKS_FILE.search, listing.others)))
     if params.ingest.exclude_days:  # the labels of those days' images are no strays
         absent = set(listing.images) - {row["image"] for row in rows}
         is_excluded = listing.is_excluded

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,12 @@ from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
 from aoi.pipeline.review.database import find_mongod
+from aoi.pipeline.tasks.codes import TASK as CODES
 from aoi.pipeline.tasks.codes.simulation import BottleLine
+from aoi.project import params_file, pointers
+from aoi.project.dataset import Dataset
 from tests.helpers import needs, put
-from tests.inline.stations import judge, station_in
+from tests.inline.stations import bad, judge, station_in
 
 STORED = Path(__file__).parents[1] / "stored/1"
 LATER = datetime.datetime(2026, 5, 4, 7, 30)
@@ -93,6 +97,52 @@ def test_kept_frames_arrive_once_unlabelled_and_only_the_sample_can_count_in_tes
     assert rows["sample"]["template"] == "golden.png"
     assert "nothing was added" in empty.aoi("collect", "--from", tmp_path / "store").stdout
     assert "no line's store" in empty.aoi("collect", "--from", tmp_path / "raw", status=2).stderr
+
+
+@pytest.fixture
+def frames(empty, tmp_path, monkeypatch):
+    """A project with a dataset of frames. DVC, which takes seconds, is left out."""
+    monkeypatch.setattr(pointers, "record_folder", lambda _: None)
+    put(tmp_path, "raw/2026-03-01/a.png", (64, 64))
+    Dataset(empty.root, "line", CODES.params()).local.mkdir(parents=True, exist_ok=True)
+    params_file.write_dataset(empty.root, "line", CODES.params())
+    shutil.copytree(tmp_path / "raw", empty.raw)
+    return empty
+
+
+def test_no_character_in_a_frames_name_blocks_the_others(frames, tmp_path):
+    names = ["a\rb.bmp", "a\nb.bmp", "a\r\nb.bmp", '=a,"b";\t-c\0\u2028.bmp', "# a.bmp"]
+    changed = {"caf\udce9.bmp": "caf\\udce9.bmp", "b.bmp\r": "b.bmp", "c" * 200_000: "c" * 4096}
+    with station_in(tmp_path / "store") as station:
+        for name in (*names, *changed):
+            judge(station, bad(), name, taken=LATER)
+    frames.aoi("collect", "--from", tmp_path / "store")
+    assert collected(frames).keys() == {*names, *changed.values()}
+
+
+def test_marks_that_are_set_changed_or_withdrawn_after_a_collect_arrive(frames, tmp_path):
+    def suggested(**marks):
+        for name, mark in marks.items():
+            assert station.store.mark(parts[name], mark)
+        before = {path: path.read_bytes() for path in frames.raw.rglob("*.*")}
+        said = frames.aoi("collect", "--from", tmp_path / "store").stdout
+        assert all(path.read_bytes() == content for path, content in before.items())
+        assert ("nothing was added" in said) == (not marks)
+        return {name: row.get("suggested") for name, row in collected(frames).items()}
+
+    with station_in(tmp_path / "store") as station:
+        parts = {name: judge(station, bad(), name, taken=LATER).part for name in "ab"}
+        assert suggested(a="true") == {"a": "defective", "b": None}
+        for _ in range(6):  # past the tenth file, and back to earlier states
+            assert suggested(a="false", b="true") == {"a": "good", "b": "defective"}
+            assert suggested(a=None, b="false") == {"a": None, "b": "good"}
+        parts["c"] = judge(station, bad(), "c", taken=LATER).part
+        wanted = {"a": "defective", "b": "good", "c": "good"}
+        assert suggested(a="true", c="false") == suggested() == wanted
+    frames.stages("ingest", "annotate")
+    stored = [dict(cells) for cells in frames.table("images")["columns"]]
+    assert {cells["line_image"]: cells["suggested"] for cells in stored if cells} == wanted
+    assert frames.table("annotate_findings").empty
 
 
 @pytest.mark.slow

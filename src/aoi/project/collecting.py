@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from aoi.pipeline import files
+from aoi.pipeline.annotations.operator_marks import write_marks
 from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog.chosen import KEPT_FOR, SUGGESTED
 from aoi.pipeline.catalog.csv_io import csv_text
@@ -25,6 +26,7 @@ from aoi.project.intake import add_folder
 
 _FOLDER = "collected"  # within the raw folder
 _HASH_DIGITS = 8  # in a file's name
+_LONGEST_NAME = 4096  # characters kept of a frame's old name; no path is longer
 _SUGGESTIONS = {"true": "defective", "false": "good", None: None}  # by the operator's mark
 _COLUMNS = (
     *("image", "template", "date", "group", "split", KEPT_FOR, SUGGESTED),
@@ -44,7 +46,7 @@ class _Batch:
             self._groups[row["template"]].add(row["group"])
         self._names: dict[Path, str] = {}
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, suggested: str | None) -> None:
         """Copy a frame in. Raises InputError if it would stop the dataset's stages."""
         assert record.picture and record.digest
         dataset, line = self._dataset, record.line
@@ -60,16 +62,18 @@ class _Batch:
                 raise InputError("is damaged in the store")
             self._check(scratch, record.template)
         template = self._template_name(record.template) if record.template else None
+        original = (line["image"] or "")[:_LONGEST_NAME]
         self.rows.append(
             [
                 copy.relative_to(self.folder).as_posix(),
                 template,
                 f"{record.taken:%Y-%m-%d %H:%M:%S}",
-                self._group_of(line["image"] or "", template, copy.stem),
+                self._group_of(original, template, copy.stem),
                 "train" if dataset.params.split.method == "given" else None,
                 record.kept_for,
-                _SUGGESTIONS[record.mark],
-                *(line[key] for key in ("image", "verdict", "score", "model")),
+                suggested,
+                original,
+                *(line[key] for key in ("verdict", "score", "model")),
             ]
         )
 
@@ -93,7 +97,8 @@ class _Batch:
     def _group_of(self, original: str, template: str | None, alone: str) -> str | None:
         """The group that the frame's old name gives, or that its template's scans share."""
         pattern = self._dataset.params.ingest.group_pattern
-        if pattern and (match := re.search(pattern, original.replace("\\", "/"))) and match[1]:
+        match = re.search(pattern, original.replace("\\", "/")) if pattern else None
+        if match and (match[1] or "").strip():
             return match[1]
         groups = self._groups[template] if template else set()
         if len(groups) == 1 and self._dataset.params.split.method == "hash":
@@ -102,33 +107,48 @@ class _Batch:
 
 
 def collect(dataset: Dataset, store: Path, most: int | None) -> str:
-    """Add the frames in `store` that the dataset lacks, and say what was done."""
+    """Add the frames and marks in `store` that the dataset lacks, and say what was done."""
     records = kept_records(store)
     with current(dataset) as now:
         images = now.rows
     new = _unknown(records, {row["hash"] for row in images} | {r["template_hash"] for r in images})
+    marks = _suggestions(records)
+    changed = {
+        row["hash"]: marks[row["hash"]]
+        for row in images
+        if row["hash"] in marks and marks[row["hash"]] != dict(row["columns"]).get(SUGGESTED)
+    }
     lines = [f"{counted(len(records), 'frame')} kept, {len(new):,} of them new to {dataset.name}"]
     with tempfile.TemporaryDirectory(dir=dataset.local) as scratch:
         batch, added = _Batch(Path(scratch), dataset, images), []
         for record in progress(list(_at_most(new, most)), "collect"):
             try:
-                batch.add(record)
+                batch.add(record, marks[record.digest])
                 added.append(record)
             except InputError as error:
                 say(f"Left out: part {record.part}, {record.line['image']}: {error}")
-        if not added:
+        if not added and not changed:
             return f"{lines[0]}; nothing was added."
-        files.write_text(batch.folder / "manifest.csv", csv_text(_COLUMNS, batch.rows))
-        into = f"{_FOLDER}/{files.hash_values(batch.rows)[:_HASH_DIGITS]}"
+        if added:
+            files.write_text(batch.folder / "manifest.csv", csv_text(_COLUMNS, batch.rows))
+        if changed:
+            write_marks(batch.folder, changed, files.walk(dataset.raw))
+        into = f"{_FOLDER}/{files.hash_values(batch.rows, changed)[:_HASH_DIGITS]}"
         described = add_folder(dataset.root, dataset.name, batch.folder, None, [], into)
-    kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(r.kept_for for r in added).items())
-    marked = sum(record.mark is not None for record in added)
-    lines += [
-        f"Added to {dataset.raw / into}: {kinds}; {marked:,} with an operator's mark",
-        described,
-        f"Label them in the queue `from the line` of `aoi review {dataset.name}`.",
-    ]
+    if added:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(r.kept_for for r in added).items())
+        marked = sum(marks[record.digest] is not None for record in added)
+        lines.append(f"Added to {dataset.raw / into}: {kinds}; {marked:,} with an operator's mark")
+    if changed:
+        lines.append(f"The operator's mark changed on {counted(len(changed), 'earlier frame')}")
+    lines += [described, f"Label them in the queue `from the line` of `aoi review {dataset.name}`."]
     return "\n".join(lines)
+
+
+def _suggestions(records: Sequence[Record]) -> dict[str | None, str | None]:
+    """By hash, what each file's mark suggests. Of several parts with one file, the last marked."""
+    marked_last = sorted(records, key=lambda record: record.mark is not None)
+    return {record.digest: _SUGGESTIONS[record.mark] for record in marked_last}
 
 
 def _unknown(records: Sequence[Record], known: set[str | None]) -> list[Record]:
