@@ -27,6 +27,7 @@ datasets:
       text_format: auto
       voc_origin: 1
       rescale: false
+      finished: []
     split:
       method: date
       val_from: '2026-03-05'
@@ -87,6 +88,7 @@ datasets:
       text_format: auto
       voc_origin: 1
       rescale: false
+      finished: []
     split:
       method: date
       val_from: '2026-03-05'
@@ -144,6 +146,7 @@ datasets:
       text_format: auto
       voc_origin: 1
       rescale: false
+      finished: []
     split:
       method: hash
       val_from:
@@ -211,6 +214,7 @@ datasets:
       text_format: auto
       voc_origin: 1
       rescale: false
+      finished: []
     split:
       method: given
       val_from:

@@ -112,6 +112,7 @@ class AnnotateParams(Section):
     text_format: Literal["auto", "deeppcb", "yolo", "yolo-pixels"] = "auto"
     voc_origin: Literal[0, 1] = 1
     rescale: bool = False
+    finished: list[str] = []  # label files or their folders, all of whose images were looked at
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

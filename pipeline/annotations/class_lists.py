@@ -20,18 +20,32 @@ class ClassList:
     doubts: dict[str, str] = field(default_factory=dict)  # why a number could mean two classes
     keypoint_values: int = 0  # how many numbers follow each box in a pose dataset
     from_label_studio: bool = False
+    from_cvat: bool = False
 
 
 def read_class_list(path: Path) -> ClassList | None:
     """Read a file that NAMES_FILE matches. None if it lists no classes."""
     if path.suffix.lower() in data_yaml.SUFFIXES:
         described = data_yaml.read_data_yaml(path)
-        found = ClassList(described.names, keypoint_values=described.keypoint_values)
+        found = ClassList(
+            described.names,
+            keypoint_values=described.keypoint_values,
+            from_cvat=described.root == "." and _has_list_of_cvat(path.parent),
+        )
     elif path.stat().st_size > data_yaml.MAX_BYTES:
         raise InputError("is too large to be a class list")
     else:
         found = _of_label_studio(path.with_name("notes.json")) or _of_lines(path)
     return found if found.names or found.doubts else None
+
+
+def _has_list_of_cvat(folder: Path) -> bool:
+    """CVAT's list of each subset starts its paths with a folder `data` that the export lacks."""
+    for path in filter(Path.is_file, folder.glob("*.txt")):
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            if file.read(100).startswith(f"data/images/{path.stem}/"):
+                return not (folder / "data/images").exists()
+    return False
 
 
 def _of_label_studio(notes: Path) -> ClassList | None:

@@ -1,14 +1,16 @@
 """Reads every label file of a raw folder, whatever mix of tools wrote them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cache, partial
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.annotations.class_lists import NAMES_FILE, ClassList, read_class_list
 from aoi.pipeline.annotations.documents import Document, Entry, verdict_of
-from aoi.pipeline.annotations.formats import FORMATS
+from aoi.pipeline.annotations.formats import FORMATS, cvat
 from aoi.pipeline.annotations.placing import class_namer, identify, place_shapes
 from aoi.pipeline.annotations.prelabels import UNCHECKED, without_markers
 from aoi.pipeline.annotations.shapes import describe_malformed
@@ -25,6 +27,8 @@ from aoi.pipeline.workers import progress
 _SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
 _NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json")
 _SAME_EDGE = 1.01  # px by which two formats may round one edge differently
+_CVAT_YOLO_FOLDER = re.compile(r"(^|/)obj_[^/]+_data/")
+UNOPENED = "unopened-task"  # the check of an empty image that nobody may have looked at
 
 
 @dataclass
@@ -35,6 +39,7 @@ class RawLabels:
     ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.Placed`
     tagged: dict[str, str] = field(default_factory=dict)  # the verdicts that tags give
     sources: dict[str, str] = field(default_factory=dict)
+    unopened: dict[str, Finding] = field(default_factory=dict)  # by image; see `Entry.doubt`
     formats: Counter[str] = field(default_factory=Counter)
     respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
     findings: list[Finding] = field(default_factory=list)
@@ -59,11 +64,15 @@ def read_labels(
             reader.read_file(path)
         except (InputError, OSError) as error:
             reader.labels.findings.append(Finding.of_error("label-file", path, error))
-    reader.labels.findings += [
+    labels = reader.labels
+    labels.unopened = {i: f for i, f in labels.unopened.items() if i not in labels.sources}
+    judged = {row["image"] for row in images if row["given_verdict"]}
+    labels.findings += [f for image, f in labels.unopened.items() if image not in judged]
+    labels.findings += [
         Finding("note", "spelling", ".", f"the class {spelling!r} is read as {name!r}")
-        for spelling, name in sorted(reader.labels.respelt.items())
+        for spelling, name in sorted(labels.respelt.items())
     ]
-    return reader.labels
+    return labels
 
 
 def read_tags(listing: Listing, images: Sequence[ImageRow], params: AnnotateParams) -> RawLabels:
@@ -118,8 +127,13 @@ class _Reader:
             return self._report(path, "note", "unused-file", "holds no labels", None)
         if name is None:
             return self._report(path, "warning", "unused-file", "is in no known label format", None)
+        is_finished = any(_is_named_by(path, pattern) for pattern in self._params.finished)
         try:
             for entry in FORMATS[name].read(document):
+                if is_finished:
+                    entry = entry._replace(doubt=None)
+                elif suffix == "txt" and not entry.shapes and self._is_yolo_of_cvat(path):
+                    entry = entry._replace(doubt=cvat.MAYBE_UNOPENED)
                 self._add_entry(entry, path)
         except MALFORMED as error:
             raise InputError(f"is not valid {name}: {describe_malformed(error)}") from None
@@ -137,6 +151,10 @@ class _Reader:
     def _is_named_like_an_image(self, path: str) -> bool:
         stem, is_text = stem_of(path.rpartition("/")[2]), path.lower().endswith(".txt")
         return self._finder.find(stem, path, deeppcb_names=is_text) is not None
+
+    def _is_yolo_of_cvat(self, path: str) -> bool:
+        classes = self._numbering(path)
+        return bool(_CVAT_YOLO_FOLDER.search(path) or (classes and classes.from_cvat))
 
     def _is_folder(self, path: str) -> bool:
         return (self._listing.root / path).is_dir()
@@ -189,10 +207,13 @@ class _Reader:
     def _label(self, image: str, entry: Entry, path: str) -> None:
         """Record what `entry`, from the file `path`, says of `image`."""
 
-        def report(severity: Severity, check: str, cause: str, line: int | None) -> None:
+        def finding(severity: Severity, check: str, cause: str, line: int | None) -> Finding:
             if image not in cause and not _share_a_name(image, path):
                 cause = f"{image}: {cause}"
-            self.labels.findings.append(Finding(severity, check, path, cause, line, image))
+            return Finding(severity, check, path, cause, line, image)
+
+        def report(severity: Severity, check: str, cause: str, line: int | None) -> None:
+            self.labels.findings.append(finding(severity, check, cause, line))
 
         if UNCHECKED not in self._params.classes:  # `aoi import` reads the markers itself
             if (checked := without_markers(entry)) is None:
@@ -212,8 +233,7 @@ class _Reader:
         if not boxes and (ignored or entry.tags):  # it is not known to be free of objects
             labels.sources.setdefault(image, path)
         elif not entry.shapes and entry.doubt:
-            if row["given_verdict"] != "good":
-                report("warning", "unopened-task", entry.doubt, entry.line)
+            labels.unopened[image] = finding("warning", UNOPENED, entry.doubt, entry.line)
         elif image not in labels.boxes:
             labels.boxes[image], labels.sources[image] = identify(boxes), path
         elif not _agree(boxes, list(labels.boxes[image].values())):
@@ -263,6 +283,12 @@ class _Reader:
         self, path: str, severity: Severity, check: str, cause: str, line: int | None
     ) -> None:
         self.labels.findings.append(Finding(severity, check, path, cause, line))
+
+
+def _is_named_by(path: str, pattern: str) -> bool:
+    """Whether `pattern` is the path, a folder that holds it, or a glob that matches either."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    return f"{path}/".startswith(f"{pattern}/") or fnmatchcase(f"{path}/", f"{pattern}/*")
 
 
 def _share_a_name(image: str, path: str) -> bool:

@@ -68,7 +68,8 @@ def merge_image(
 
     new = fixes_after(at_sending + own)
     # CVAT lists every image of a task, also one that nobody opened and that never got its boxes.
-    if new and handoff.tool == "cvat" and not returned.boxes and not returned.is_checked:
+    is_cvats = handoff.tool == "cvat" or returned.may_be_unopened
+    if new and is_cvats and not returned.boxes and not returned.is_checked:
         return Outcome(left_because=f"has no box at all; if it is clean, give it one of {CHECKED}")
     if new and any(fix.when > when for fix in own):
         return Outcome(left_because="has come back before, in a newer export")

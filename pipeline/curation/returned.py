@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aoi.pipeline import files
+from aoi.pipeline.annotations.formats import cvat
 from aoi.pipeline.annotations.prelabels import CHECKED, MARKERS, UNCHECKED
 from aoi.pipeline.annotations.reading import read_labels
 from aoi.pipeline.boxes import Box
@@ -29,6 +30,7 @@ class ReturnedImage:
     is_checked: bool
     when: str | None  # the time that its label file states, written as in a fix
     fault: str | None = None  # why corrections cannot say the same
+    may_be_unopened: bool = False  # it has no box, in a file that CVAT wrote
 
 
 def read_returned(
@@ -48,8 +50,13 @@ def read_returned(
         voc_origin=0,
     )
     labels = read_labels(listing, rows, own)
-    times = {source: _time_of(folder / source) for source in set(labels.sources.values())}
-    returned = {}
+    empty = {n: f for n, f in labels.unopened.items() if f.cause.endswith(cvat.MAYBE_UNOPENED)}
+    sources = {*labels.sources.values(), *(finding.file for finding in empty.values())}
+    times = {source: _time_of(folder / source) for source in sources}
+    returned = {
+        name: ReturnedImage([], False, False, times[finding.file], may_be_unopened=True)
+        for name, finding in empty.items()
+    }
     for name, source in labels.sources.items():
         boxes, tagged = labels.boxes.get(name, {}).values(), labels.tagged.get(name)
         present = {box.label for box in boxes}
@@ -60,7 +67,7 @@ def read_returned(
             fault = "has a tag that its boxes do not bear out; only boxes are taken"
         is_checked = CHECKED in present or tagged == "good"
         returned[name] = ReturnedImage(real, UNCHECKED in present, is_checked, times[source], fault)
-    return returned, labels.findings
+    return returned, [f for f in labels.findings if f != empty.get(f.image or "")]
 
 
 def mentioned_ids(paths: Iterable[tuple[str, Path]], ids: Collection[str]) -> set[str]:

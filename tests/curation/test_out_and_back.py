@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import aoi
+from aoi.pipeline.catalog.csv_io import csv_text
 from tests.curation.plant import Plant
 from tests.helpers import Folder, put
 
@@ -175,3 +176,24 @@ def test_a_tag_or_a_flag_is_taken_or_listed(plant):
     left = aoi.import_labels("line", path, project=plant.root).left
     assert [name.split("_")[1] for name in left] == ["a", "b", "d"]
     assert plant.boxes("a.png") == A and plant.states()["e.png"] == "clean"
+
+
+def test_an_image_that_nobody_opened_in_cvat_is_not_clean_whatever_tool_it_was_sent_to(plant):
+    before, task = plant.states(), plant.send("label-studio")
+    images = "".join(f'<image name="{name.rpartition("/")[2]}"/>' for name in task.names.values())
+    back = put(plant.root, "back.xml", f"<annotations>{images}</annotations>")
+    done = aoi.import_labels("line", back, project=plant.root)
+    assert sorted(name.split("_")[1] for name in done.left) == ["a", "b", "d", "e"]
+    assert (done.fixes, done.unchanged, done.warnings) == (0, 1, []) and plant.states() == before
+
+
+def test_odd_characters_in_names_and_cells_survive_an_export_as_csv(tmp_path):
+    names = ["a\rb.png", "a\nb.png", "a\r\nb.png", "# a.png", '=a,"b";\t-c.png']
+    manifest = csv_text(["image", "note"], [[name, name] for name in names])
+    labels = csv_text(["image", "label", "x1", "y1", "x2", "y2"], [[n, *NEW] for n in names])
+    contents = dict.fromkeys([*names, "golden.png"], (200, 100))
+    plant = Plant(tmp_path / "p", contents=contents | {"manifest.csv": manifest, "l.csv": labels})
+    plant.aoi("export", "line", "--format=csv", "--out", tmp_path / "out")
+    back = Folder(tmp_path / "out")
+    assert not back.errors and back.boxes == sorted((f"images/{name}", *NEW) for name in names)
+    assert all(back.images[f"images/{name}"]["columns"] == [("note", name)] for name in names)

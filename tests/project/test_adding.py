@@ -135,3 +135,12 @@ def test_what_was_read_of_a_new_image_is_kept_unless_it_changed_before_the_copy(
         [40, files.hash_file(plant.raw / "a.png")],
         [50, files.hash_file(plant.raw / "b.png")],
     ]
+
+
+def test_adding_a_cvat_task_says_how_to_make_its_empty_images_clean(plant, tmp_path):
+    labels = CVAT.format("a.png").replace("</annotations>", '<image name="b.png"/></annotations>')
+    source = folder(tmp_path / "t", {"a.png": picture(0), "b.png": picture(1), "l.xml": labels})
+    said = add(plant, source, "--into=task-12")
+    assert "1 labelled, 1 unlabelled" in said.stdout and "annotate.finished" in said.stderr
+    said = add(plant, source, "--into=task-12", "--set=annotate.finished=[task-12]")
+    assert "1 clean" in said.stdout and "annotate.finished" not in said.stderr

@@ -1,4 +1,6 @@
-"""COCO JSON: `bbox` is x, y, width, height from 0. A listed image with no annotation is clean."""
+"""COCO JSON: `bbox` is x, y, width, height from 0. A listed image with no annotation is clean,
+unless CVAT or Label Studio wrote the file.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -12,7 +14,7 @@ from aoi.pipeline.annotations.documents import (
     refuse_scores,
     stated_size,
 )
-from aoi.pipeline.annotations.formats.label_studio import MAYBE_UNOPENED
+from aoi.pipeline.annotations.formats import cvat, label_studio
 from aoi.pipeline.annotations.pictures import Picture, exported_name, with_ignore_class
 from aoi.pipeline.annotations.run_lengths import coco_mask_box
 from aoi.pipeline.annotations.shapes import Shape, as_shares, bounding_box, read_shape, rotated_box
@@ -22,6 +24,7 @@ from aoi.pipeline.rows import JsonObject
 SUFFIXES = ("json",)
 IMAGE_FOLDER = "images"
 _NOT_BOXES = frozenset(("caption", "segments_info"))  # keys in COCO's other kinds of file
+_CVAT_LICENSES = [{"name": "", "id": 0, "url": ""}]  # as Datumaro, its exporter, writes them
 
 
 def recognises(document: Document) -> bool:
@@ -57,14 +60,16 @@ def read(document: Document) -> Iterator[Entry]:
         if from_label_studio:
             shape = _of_label_studio(shape, annotation, images[image])
         shapes[image].append(shape)
-    seen = set()
+    seen, doubt = set(), cvat.MAYBE_UNOPENED if content.get("licenses") == _CVAT_LICENSES else None
     for key, image in images.items():
         name, size = image["file_name"], stated_size(image.get("width"), image.get("height"))
         if not from_label_studio:
-            yield Entry([name], shapes[key], size)
+            yield Entry([name], shapes[key], size, doubt=doubt)
         elif name not in seen:  # it lists an image again for each older annotation
             seen.add(name)
-            yield Entry([name], shapes[key], size, as_displayed=True, doubt=MAYBE_UNOPENED)
+            yield Entry(
+                [name], shapes[key], size, as_displayed=True, doubt=label_studio.MAYBE_UNOPENED
+            )
 
 
 def _shape(annotation: JsonObject, label: str | None, has_objects: bool) -> Shape:

@@ -17,6 +17,10 @@ from aoi.pipeline.annotations.shapes import (
 from aoi.pipeline.errors import InputError
 
 SUFFIXES = ("xml",)
+MAYBE_UNOPENED = (
+    "has no box, but CVAT writes that for an image that nobody opened too, so it is left "
+    "unlabelled; if all were looked at, name this file or its folder under annotate.finished"
+)
 _CORNERS = ("tl", "tr", "bl", "br")  # of each of a cuboid's two faces
 
 
@@ -37,7 +41,8 @@ def read(document: Document) -> Iterator[Entry]:
         )
         name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
         tags = [word for tag in image.findall("tag") for word in _words(tag)]
-        yield Entry([f"{image.get('subset', '.')}/{name}", name], shapes, size, tags=tags)
+        names = [f"{image.get('subset', '.')}/{name}", name]
+        yield Entry(names, shapes, size, tags=tags, doubt=MAYBE_UNOPENED)
 
 
 def _group(part: Element) -> str | None:

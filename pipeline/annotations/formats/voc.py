@@ -12,6 +12,7 @@ from aoi.pipeline.annotations.documents import (
     refuse_scores,
     stated_size,
 )
+from aoi.pipeline.annotations.formats.cvat import MAYBE_UNOPENED
 from aoi.pipeline.annotations.pictures import (
     SCORE_DIGITS,
     Picture,
@@ -45,7 +46,15 @@ def read(document: Document) -> Iterator[Entry]:
     stated = None if size is None else stated_size(size.findtext("width"), size.findtext("height"))
     # The file's own name comes first: <filename> goes stale when images are renamed.
     name, folder = root.findtext("filename") or "", root.findtext("folder")
-    yield Entry([document.stem, name, f"../{folder}/{name}" if folder else ""], shapes, stated)
+    names = [document.stem, name, f"../{folder}/{name}" if folder else ""]
+    yield Entry(names, shapes, stated, doubt=MAYBE_UNOPENED if _is_from_cvat(root) else None)
+
+
+def _is_from_cvat(root: ElementTree.Element) -> bool:
+    """By the <source> that its exporter, Datumaro, writes in Pascal VOC and in LabelMe's XML."""
+    source = {part.tag: part.text for part in root.iterfind("source/*")}
+    unknown = dict.fromkeys(("database", "annotation", "image"), "Unknown")
+    return source == unknown or source.get("sourceAnnotation") == "Datumaro"
 
 
 def _shape(thing: ElementTree.Element, label: str, origin: int) -> Shape:

@@ -17,6 +17,7 @@ from filelock import FileLock
 from aoi.pipeline import deeppcb, files, tables
 from aoi.pipeline.annotations import fixes
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
+from aoi.pipeline.annotations.reading import UNOPENED
 from aoi.pipeline.catalog.given_splits import UNUSED_SPLIT
 from aoi.pipeline.catalog.masks import MASK
 from aoi.pipeline.catalog.split_names import HELD_OUT
@@ -292,6 +293,10 @@ def _report_obstacles(dataset: Dataset, found: Current) -> bool:
     for finding in found.findings:
         if finding.check in _WORTH_SAYING:
             say(f"{dataset.name}: {finding.file} {finding.cause}")
+    unlabelled = set(labels["image"][labels["state"] == "unlabelled"])
+    if unopened := [f for f in found.findings if f.check == UNOPENED and f.image in unlabelled]:
+        such = f"{counted(len(unopened), 'image')} may not have been looked at"
+        say(f"{dataset.name}: {such}, such as {unopened[0].place}: {unopened[0].cause}")
     leaks = find_leaks(images, labels, found.splits, split)
     has_errors = True
     try:
