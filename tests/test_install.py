@@ -9,8 +9,11 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
+from aoi.pipeline.simulation.layout import draw_layout
 from tests.gerbers import gerber
 from tests.helpers import needs
 
@@ -62,7 +65,7 @@ def test_the_small_install_is_small_and_inspects(checkout, tmp_path):
     run(sys.executable, "-m", "venv", venv, check=True)
     done = run(venv / "bin/pip", "install", "-c", "constraints.txt", "./line", cwd=checkout)
     assert done.returncode == 0, done.stderr
-    assert sum(p.lstat().st_size for p in venv.rglob("*") if not p.is_dir()) < 400_000_000
+    assert sum(p.lstat().st_size for p in venv.rglob("*") if not p.is_dir()) < 600_000_000
     installed = run(venv / "bin/pip", "freeze").stdout.lower()
     assert not [name for name in ("torch", "dvc", "fiftyone", "dask") if name in installed]
 
@@ -94,6 +97,11 @@ def test_the_small_install_is_small_and_inspects(checkout, tmp_path):
         line = watcher.stdout.readline()
         watcher.terminate()
     assert json.loads(line)["verdict"] == answers["codes"]["verdict"]
+
+    panel = tmp_path / "panel.png"  # large enough for registration to need SciPy
+    cv2.imwrite(str(panel), draw_layout((1500, 1500), np.random.default_rng(0)) * np.uint8(255))
+    aligned = run(venv / "bin/aoi", "align", panel, "--template", panel, cwd=tmp_path)
+    assert aligned.returncode == 0, aligned.stderr
 
     (tmp_path / "a.gtl").write_text(gerber(""))
     refused = run(venv / "bin/aoi", "align", STORED / "scan.png", "--template", tmp_path / "a.gtl")

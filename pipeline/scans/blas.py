@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from types import ModuleType
 
 import cv2  # noqa: F401  (loads NumPy's and OpenCV's OpenBLAS, so that both are found)
 from threadpoolctl import ThreadpoolController
@@ -22,7 +23,8 @@ def single_threaded_blas() -> Iterator[None]:
     """
     global _users
     with _LOCK:
-        if not _users:
+        # SciPy may have brought a further copy since the first user came.
+        if any(library.num_threads > 1 for library in _openblas().lib_controllers):
             _LIMITS.enter_context(_openblas().limit(limits=1))
         _users += 1
     try:
@@ -32,6 +34,16 @@ def single_threaded_blas() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _LIMITS.close()
+
+
+@cache
+def scipy_linalg() -> ModuleType:
+    """Import `scipy.linalg`, so that `single_threaded_blas` from now on limits its OpenBLAS too."""
+    from scipy import linalg
+
+    with _LOCK:
+        _openblas.cache_clear()
+    return linalg
 
 
 @cache

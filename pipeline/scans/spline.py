@@ -1,21 +1,17 @@
-"""Uniform cubic B-splines in two dimensions: their basis, and penalised least squares on it.
+"""Uniform cubic B-splines in two dimensions: their basis, and penalised least squares on it."""
 
-A control point shares data only with those up to three rows and columns away. The normal matrix
-is therefore stored as a *stencil* of shape (rows, columns, 4, 7, 2, 2): entry [r, c, i, j] is the
-2 x 2 block that couples control point (r, c) with (r + i, c + j - 3). Symmetry gives the rest.
-"""
-
-from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations_with_replacement, islice
 
-import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from aoi.pipeline.scans.blas import scipy_linalg, single_threaded_blas
 
 DEGREE = 3
 _SUPPORT = DEGREE + 1  # control points along each axis that a position depends on
-_BAND = 2 * DEGREE + 1
+_BATCH = 256  # points, few enough for their terms to stay in the CPU cache
+_MOST_DENSE = 200  # unknowns; NumPy solves so few at once, where importing SciPy takes 0.2 s
 
 
 def basis_weights(at: np.ndarray, length: float, controls: int) -> tuple[np.ndarray, np.ndarray]:
@@ -34,27 +30,28 @@ def basis_weights(at: np.ndarray, length: float, controls: int) -> tuple[np.ndar
 
 @dataclass(frozen=True)
 class Basis:
-    """The tensor-product basis of a (rows, columns) control grid at n points. Arrays are (n, 4)."""
+    """The design matrix B of a (rows, columns) control grid, for n points.
+
+    Each point is a weighted sum of k control points. Their `indices` in the flattened grid and
+    their `weights` are both (n, k). All rows of `indices` are one pattern, shifted.
+    """
 
     shape: tuple[int, int]
-    rows: np.ndarray
-    row_weights: np.ndarray
-    columns: np.ndarray
-    column_weights: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray
 
     @classmethod
     def at(cls, points: np.ndarray, size: tuple[int, int], shape: tuple[int, int]) -> "Basis":
         """Evaluate the basis at (n, 2) points (x, y) of an image of `size` (width, height)."""
-        return cls(
-            shape,
-            *basis_weights(points[:, 1], size[1], shape[0]),
-            *basis_weights(points[:, 0], size[0], shape[1]),
-        )
+        rows, down = basis_weights(points[:, 1], size[1], shape[0])
+        columns, across = basis_weights(points[:, 0], size[0], shape[1])
+        indices = rows[:, :, None] * shape[1] + columns[:, None]
+        weights = down[:, :, None] * across[:, None]
+        return cls(shape, indices.reshape(-1, _SUPPORT**2), weights.reshape(-1, _SUPPORT**2))
 
     def evaluate(self, control_points: np.ndarray) -> np.ndarray:
         """Return the (n, 2) values of the spline with (rows, columns, 2) control points."""
-        near = control_points[self.rows[:, :, None], self.columns[:, None, :]]
-        return np.einsum("nr,nc,nrck->nk", self.row_weights, self.column_weights, near)
+        return (self.weights[:, None] @ control_points.reshape(-1, 2).take(self.indices, 0))[:, 0]
 
     def fit(
         self, values: np.ndarray, information: np.ndarray, *, stiffness: float, tension: float
@@ -64,91 +61,62 @@ class Basis:
         `information` (n, 2, 2) weights each residual. As in a P-spline, `stiffness` weights the
         control points' squared second differences, and `tension` their first differences.
         """
-        if self.shape[1] > self.shape[0]:  # the solver's time is cubic in the length of a row
-            transposed = Basis(
-                self.shape[::-1], self.columns, self.column_weights, self.rows, self.row_weights
-            )
-            fitted = transposed.fit(values, information, stiffness=stiffness, tension=tension)
-            return np.ascontiguousarray(fitted.swapaxes(0, 1))
-        stencil = self._normal_matrix(information)
-        for axis in (0, 1):
-            stencil[..., axis, axis] += _penalty(self.shape, stiffness, tension)
-        return _solve(stencil, self._right_side(np.einsum("nab,nb->na", information, values)))
+        band = self._normal_matrix(information)
+        entries, penalty = _penalty(self.shape, stiffness, tension)
+        band.flat[entries] += penalty
+        unknowns = _unknowns(self.shape)
+        terms = np.einsum("nk,na->nka", self.weights, np.einsum("nab,nb->na", information, values))
+        right_side = np.bincount(unknowns[self.indices].ravel(), terms.ravel(), unknowns.size)
+        return _solve(band, right_side)[unknowns].reshape(*self.shape, 2)
 
     def _normal_matrix(self, information: np.ndarray) -> np.ndarray:
-        """Accumulate the stencil of B' W B, for the design matrix B and the weights W."""
-        rows, columns = self.shape
-        offsets = self.columns[:, None, :] - self.columns[:, :, None] + DEGREE
-        cells = (self.rows[:, :1, None] * columns + self.columns[:, :, None]) * _BAND + offsets
-        entries = (4 * cells[..., None] + np.arange(4)).ravel()  # of the 2 x 2 blocks
-        blocks = np.einsum("ni,nj,nab->nijab", *[self.column_weights] * 2, information)
-        stencil = np.zeros((rows, columns, _SUPPORT, _BAND, 2, 2))
-        spans = stencil[: rows - DEGREE, :, 0]  # sums are gathered by a point's first control row
-        for upper, lower in combinations_with_replacement(range(_SUPPORT), 2):
-            weight = self.row_weights[:, upper] * self.row_weights[:, lower]
-            terms = blocks * weight[:, None, None, None, None]
-            sums = np.bincount(entries, terms.ravel(), spans.size).reshape(spans.shape)
-            stencil[upper : upper + len(spans), :, lower - upper] += sums
-        return stencil
+        """B' W B for the (n, 2, 2) weights W. Entry [i, d] couples the unknowns i and i + d."""
+        unknowns, width = _unknowns(self.shape), 2 * (DEGREE * min(self.shape) + _SUPPORT)
+        pattern = (unknowns[self.indices[0]] - unknowns[self.indices[0, 0], 0]).ravel()
+        a, b = np.nonzero(pattern[:, None] <= pattern)  # each pair of a point's unknowns
+        offsets = pattern[a] * width + pattern[b] - pattern[a]
+        band = np.zeros(unknowns.size * width)
+        for start in range(0, len(self.indices), _BATCH):
+            batch = slice(start, start + _BATCH)
+            weights, blocks = self.weights[batch].T, information[batch].reshape(-1, 4).T
+            terms = weights[a // 2] * weights[b // 2] * blocks[a % 2 * 2 + b % 2]
+            entries = offsets[:, None] + unknowns[self.indices[batch, 0], 0] * width
+            np.add.at(band, entries.ravel(), terms.ravel())
+        return band.reshape(-1, width)
 
-    def _right_side(self, weighted_values: np.ndarray) -> np.ndarray:
-        """Accumulate B' v for (n, 2) values v, as (rows, columns, 2)."""
-        rows, columns = self.shape
-        cells = self.rows[:, :, None] * columns + self.columns[:, None, :]
-        terms = np.einsum("nr,nc,na->anrc", self.row_weights, self.column_weights, weighted_values)
-        sums = [np.bincount(cells.ravel(), axis.ravel(), rows * columns) for axis in terms]
-        return np.stack(sums, axis=-1).reshape(rows, columns, 2)
+
+def _unknowns(shape: tuple[int, int]) -> np.ndarray:
+    """Number each control point's x and y, along the grid's shorter side for a narrow band."""
+    numbers = np.arange(shape[0] * shape[1]).reshape(
+        shape, order="F" if shape[0] < shape[1] else "C"
+    )
+    return 2 * numbers.reshape(-1, 1) + (0, 1)
 
 
 @lru_cache(maxsize=4)
-def _penalty(shape: tuple[int, int], stiffness: float, tension: float) -> np.ndarray:
-    """Return the (rows, columns, 4, 7) stencil of a thin plate under tension."""
-
-    def bands(count: int, order: int) -> np.ndarray:
-        difference = np.diff(np.eye(count), order, axis=0)
-        gram = np.pad(difference.T @ difference, ((0, 0), (DEGREE, DEGREE)))
-        return np.take_along_axis(gram, np.arange(count)[:, None] + np.arange(_BAND), axis=1)
-
+def _penalty(
+    shape: tuple[int, int], stiffness: float, tension: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The normal matrix of a thin plate under tension, as flat indices and their values."""
     # By the order of the difference down and across. The last is a ridge, for a unique solution.
     costs = {(2, 0): stiffness, (1, 1): 2 * stiffness, (0, 2): stiffness}
     costs |= {(1, 0): tension, (0, 1): tension, (0, 0): tension / 100}
-    stencil = np.zeros((*shape, _SUPPORT, _BAND))
-    for (down, across), cost in costs.items():
-        factors = bands(shape[0], down)[:, DEGREE:], bands(shape[1], across)
-        stencil += cost * np.einsum("ri,cj->rcij", *factors)
-    return stencil
+    grid, band = np.arange(shape[0] * shape[1]).reshape(shape), np.zeros(())
+    for orders, cost in costs.items():
+        kernel = np.outer(*(np.diff(np.eye(order + 1), order) for order in orders))
+        indices = sliding_window_view(grid, kernel.shape).reshape(-1, kernel.size)
+        differences = Basis(shape, indices, np.broadcast_to(kernel.ravel(), indices.shape))
+        band = band + differences._normal_matrix(np.tile(cost * np.eye(2), (len(indices), 1, 1)))
+    return np.flatnonzero(band), band[band != 0]
 
 
-def _solve(stencil: np.ndarray, right_side: np.ndarray) -> np.ndarray:
-    """Solve a positive definite system by banded block elimination, one grid row to a block."""
-    rows, columns = stencil.shape[:2]
-    block = 2 * columns
-    solution = np.zeros((rows + DEGREE, block))
-    solution[:rows] = right_side.reshape(rows, block)
-    neighbours = np.arange(columns)[:, None] + np.arange(_BAND) - DEGREE
-    column, offset = np.nonzero((neighbours >= 0) & (neighbours < columns))
-
-    def block_row(row: int) -> np.ndarray:
-        """Expand the diagonal block of `row`, and the three to its right, to a dense matrix."""
-        dense = np.zeros((columns, 2, _SUPPORT, columns, 2))
-        as_stencil = dense.transpose(0, 2, 3, 1, 4)
-        as_stencil[column, :, column + offset - DEGREE] = stencil[row, column, :, offset]
-        return dense.reshape(block, -1)
-
-    upcoming = map(block_row, range(rows))
-    active = deque(islice(upcoming, DEGREE))
-    multipliers = np.empty((rows, block, DEGREE * block))
-    for row in range(rows):
-        active.extend(islice(upcoming, 1))
-        pivot_row = active.popleft()
-        _, inverse = cv2.invert(pivot_row[:, :block], flags=cv2.DECOMP_CHOLESKY)
-        coupling = pivot_row[:, block:]
-        np.matmul(inverse, coupling, out=multipliers[row])
-        solution[row] = inverse @ solution[row]
-        solution[row + 1 : row + _SUPPORT] -= (solution[row] @ coupling).reshape(DEGREE, block)
-        for start, later in zip(range(0, DEGREE * block, block), active):
-            update = coupling[:, start : start + block].T @ multipliers[row, :, start:]
-            later[:, : update.shape[1]] -= update
-    for row in reversed(range(rows)):
-        solution[row] -= multipliers[row] @ solution[row + 1 : row + _SUPPORT].ravel()
-    return solution[:rows].reshape(rows, columns, 2)
+def _solve(band: np.ndarray, right_side: np.ndarray) -> np.ndarray:
+    """Solve a positive definite system that is stored as `Basis._normal_matrix` gives it."""
+    if len(band) <= _MOST_DENSE:
+        dense = np.zeros((len(band), len(band)))
+        rows, offsets = np.nonzero(band)
+        dense[rows, rows + offsets] = dense[rows + offsets, rows] = band[rows, offsets]
+        return np.linalg.solve(dense, right_side)
+    linalg = scipy_linalg()
+    with single_threaded_blas():
+        return linalg.solveh_banded(band.T, right_side, overwrite_ab=True, lower=True)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -24,7 +25,7 @@ def test_the_basis_is_scipys(controls, rng):
 
 
 @pytest.mark.parametrize("count", [1, 300])
-@pytest.mark.parametrize("shape", [(4, 4), (5, 5), (12, 9), (4, 30), (30, 5)])
+@pytest.mark.parametrize("shape", [(4, 4), (5, 5), (12, 9), (9, 12), (4, 16), (4, 30), (30, 5)])
 def test_the_fit_is_that_of_a_dense_solve(shape, count, rng):
     (rows, columns), size, stiffness, tension = shape, (1300, 700), 0.01, 0.0005
     points, values = rng.random((count, 2)) * size, rng.normal(0, 3, (count, 2))
@@ -51,6 +52,27 @@ def test_the_fit_is_that_of_a_dense_solve(shape, count, rng):
     np.testing.assert_allclose(basis.evaluate(fitted).ravel(), design @ expected, atol=1e-7)
 
 
-def test_registration_imports_neither_scipy_nor_pillow():
-    script = "import sys, aoi.pipeline.scans.pairs; print({'scipy', 'PIL'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+SCRIPT = """
+import sys, numpy as np, threadpoolctl, aoi.pipeline.scans.pairs
+from aoi.pipeline.scans.blas import single_threaded_blas
+from aoi.pipeline.scans.spline import Basis
+
+def fit(side):
+    basis = Basis.at(np.ones((1, 2)), (9, 9), (side, side))
+    basis.fit(np.ones((1, 2)), np.eye(2)[None], stiffness=1, tension=1)
+
+def threads():
+    return {each["num_threads"] for each in threadpoolctl.threadpool_info()}
+
+with single_threaded_blas():
+    fit(10)
+    assert not {"scipy", "PIL"} & set(sys.modules)
+    fit(11)
+    assert "scipy" in sys.modules and threads() == {1}, threads()
+"""
+
+
+def test_only_a_large_fit_imports_scipy_and_its_blas_is_limited_too():
+    subprocess.run(
+        [sys.executable, "-c", SCRIPT], env=os.environ | {"OMP_NUM_THREADS": "2"}, check=True
+    )
