@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline.scans.blur import added_variance
 from aoi.pipeline.scans.difference import square
 from aoi.pipeline.scans.raster import halve
 from aoi.pipeline.scans.windows import Planes
@@ -23,10 +24,8 @@ _GLINT_FACTOR, _LEAST_GLINT = 2, 170  # times a tile's median brightness; grey l
 _FAINT = 0.7  # of the tolerance, down to which a blob is followed
 _JOIN = 7  # blobs that are closer than this are one
 _LEAST_AREA = 6
-_LEAST_CURVATURE = 0.5  # mean square of the Laplacian, for a block's focus to be measured
 _SLIGHT_VARIANCE = 0.5  # of a blur, in square px
 _STILL_SHARP = 0.7  # the share of their steepness that edges keep under such a blur
-_BLOCKS = 8  # along each side of a tile, in which its focus is measured
 _UNIT = 40  # the byte that stands for a difference as large as the tolerance
 
 
@@ -52,7 +51,7 @@ class ColourDifference:
     def __init__(self, photo: np.ndarray, template: np.ndarray) -> None:
         self._size = photo.shape[1::-1]
         photo, template = (halve(pixels) for pixels in (photo, template))
-        variance = _added_variance(photo, template)
+        variance = added_variance(photo, template)
         if variance > _SLIGHT_VARIANCE and _steepest(photo) > _STILL_SHARP * _steepest(template):
             variance = _SLIGHT_VARIANCE  # thin traces that are over-etched fade, as blurred ones do
         self.blur = 2 * float(np.sign(variance) * abs(variance) ** 0.5)
@@ -133,26 +132,3 @@ def _steepest(pixels: np.ndarray) -> float:
     """The step in grey levels across a tile's sharpest edges."""
     steps = cv2.morphologyEx(largest_channel(pixels), cv2.MORPH_GRADIENT, square(2))
     return float(np.quantile(steps, 0.99))
-
-
-def _added_variance(photo: np.ndarray, template: np.ndarray) -> float:
-    """The variance of the Gaussian blur that turns `template` into `photo`, in their square px.
-
-    By the heat equation, a blur adds half its variance times the Laplacian. So it is the slope of a
-    regression, which noise and misalignment do not bias. Each block of the tile gives a slope, and
-    counts as far as both images show the same edges in it, so that lost copper is not blur.
-    """
-    seen, drawn = (
-        cv2.pyrDown(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)).astype(np.float32)
-        for pixels in (photo, template)
-    )
-    first, second = cv2.Laplacian(seen, -1), cv2.Laplacian(drawn, -1)
-    curvature = (first + second) / 2
-    along, energy, shared = (
-        cv2.resize(product, (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA).ravel()
-        for product in ((seen - drawn) * curvature, curvature * curvature, first * second)
-    )
-    slopes, weights = along / (energy + _LEAST_CURVATURE), np.sqrt(shared.clip(0)) + 1e-3
-    order = slopes.argsort()
-    totals = weights[order].cumsum()
-    return 4 * 2 * float(slopes[order[totals.searchsorted(totals[-1] / 2)]])  # the weighted median

@@ -1,4 +1,4 @@
-"""Reads the grey values that a threshold would lose: thin films, faint hairlines, and blur.
+"""Reads the grey values that a threshold would lose: thin films and faint hairlines.
 
 A midtone is a pixel in the middle half between a board's two tones. Masks are uint8, 0 or 255.
 """
@@ -11,12 +11,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from aoi.pipeline.scans.blur import BAND_PER_SIGMA, two_tone_blur
 from aoi.pipeline.scans.difference import CROSS, difference, square, without_hairlines
 
-_BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in standard deviations of a Gaussian blur
 # Set by hand.
-SHARP = 0.9  # px of blur, below which it is not measured closely
-_LEAST_EDGE = 100  # px of edge in a tile, for its blur to be measured
 _LEAST_FILM = 3  # px
 _CHANCE = 1e-4  # that a tile's noise makes a film
 _SHAPES_PER_PIXEL = 7  # by which the number of 8-connected shapes grows with each pixel
@@ -32,14 +30,7 @@ class Tones:
     @cached_property
     def blur(self) -> float:
         """The standard deviation, in px, of the Gaussian blur that would make edges so soft."""
-        edges = cv2.morphologyEx(self.binary, cv2.MORPH_GRADIENT, square(3))
-        length = cv2.countNonZero(edges) / 2
-        if length < _LEAST_EDGE:
-            return 0.0
-        per_pixel = 1 / length / _BAND_PER_SIGMA
-        if (at_most := cv2.countNonZero(self.midtones) * per_pixel) < SHARP:
-            return at_most
-        return cv2.countNonZero(self.midtones & cv2.dilate(edges, square(5))) * per_pixel
+        return two_tone_blur(self.binary, self.midtones)
 
     def with_films(self, drawn: np.ndarray, drawn_midtones: Callable[[], np.ndarray]) -> np.ndarray:
         """`binary`, with each patch of midtones that no edge explains turned into a difference.
@@ -48,7 +39,7 @@ class Tones:
         bridges a gap, and a hairline is not lost by falling between two pixels. `drawn` is the
         binarised template, whose midtones are asked for only if there is such a patch.
         """
-        reach = 1 + max(math.ceil(self.blur * _BAND_PER_SIGMA - 0.25), 1)
+        reach = 1 + max(math.ceil(self.blur * BAND_PER_SIGMA - 0.25), 1)
         inside = ~_between(drawn, ~drawn, 1)
         if not cv2.hasNonZero(self.midtones & inside):
             return self.binary

@@ -15,8 +15,9 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans import light
 from aoi.pipeline.scans.blas import single_threaded_blas
+from aoi.pipeline.scans.blur import SHARP
 from aoi.pipeline.scans.difference import CROSS, difference, hairlines, square
-from aoi.pipeline.scans.midtones import SHARP, Tones
+from aoi.pipeline.scans.midtones import Tones
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_raster
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template, read_template

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import aoi
-from aoi.pipeline.tasks.components.fitness import blur_of, find_flaw
+from aoi.pipeline.scans.blur import edge_blur
+from aoi.pipeline.tasks.components.fitness import find_flaw
 
 STORED = Path(__file__).parents[1] / "stored/1"
 PHOTO = cv2.imread(str(STORED / "photo.jpg"))
@@ -44,6 +45,6 @@ def test_a_dim_noisy_or_small_board_still_passes(model):
 
 def test_blur_is_measured_in_pixels_against_the_models_own_limit():
     soft = cv2.GaussianBlur(PHOTO, (0, 0), 4)
-    assert blur_of(soft) == pytest.approx(4, abs=0.7)
+    assert edge_blur(soft) == pytest.approx(4, abs=0.7)
     assert find_flaw(soft, 9, {}) and not find_flaw(soft, 9, {"blur_limit": 6})
     assert "no board" in find_flaw(PHOTO, 2, {"fewest_parts": 3}) and not find_flaw(PHOTO, 2, {})
