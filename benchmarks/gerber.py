@@ -13,7 +13,8 @@ import pyvips
 from common import report
 
 from aoi.pipeline.cad.drawing import Frame, Plotter
-from aoi.pipeline.cad.reading import read_excellon, read_gerber
+from aoi.pipeline.cad.excellon import read_excellon
+from aoi.pipeline.cad.reading import read_gerber
 from aoi.pipeline.cad.shapes import Artwork
 from aoi.pipeline.errors import InputError
 

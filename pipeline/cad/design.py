@@ -11,8 +11,15 @@ import numpy as np
 from aoi.pipeline import files
 from aoi.pipeline.cad.drawing import Frame, Plotter
 from aoi.pipeline.cad.etching import Etch, etched
-from aoi.pipeline.cad.package import COPPER, CadFile, drills_of, member_files, read_package
-from aoi.pipeline.cad.shapes import Artwork, Shape
+from aoi.pipeline.cad.package import (
+    COPPER,
+    CadFile,
+    drills_of,
+    is_single_layer,
+    member_files,
+    read_package,
+)
+from aoi.pipeline.cad.shapes import Artwork
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.keypoints import OVERVIEW_PIXELS, Keypoints, find_keypoints
 from aoi.pipeline.scans.pairs import RIM
@@ -35,6 +42,8 @@ class Layer:
     copper: Artwork
     holes: Artwork
     mirrored: bool
+    hole_shift: tuple[float, float] = (0, 0)  # mm by which the holes were moved onto their pads
+    left_out: tuple[str, ...] = ()  # each file of the design that was not used, with the cause
 
     def frame(self, pixels_per_mm: float) -> Frame:
         """The box around the copper at this scale, with a margin in which stray copper shows.
@@ -101,44 +110,60 @@ def read_design(template: Path) -> list[Layer]:
 
 @lru_cache(_CACHED_DESIGNS)
 def _read_design(template: Path, _stamps: object) -> list[Layer]:
+    try:
+        from aoi.pipeline.cad.holes import place_holes
+    except ModuleNotFoundError as error:  # as in the small install
+        raise InputError(f"needs {error.name}; run `pip install './line[gerber]'`") from None
     package = read_package(template)
-    coppers = [file for file in package if file.role in COPPER]
-    drills = {file.name: (file, _parse(file, template)) for file in package if file.role == "drill"}
-    layers = []
+    roles = [(file.name, file.role) for file in package if file.role in COPPER]
+    drills = {file.name: file for file in package if file.role == "drill"}
+    coppers, unread = _read_coppers([file for file in package if file.role in COPPER], template)
+    designs: dict[tuple[str, ...], list[CadFile]] = {}  # the layers that share some drill files
     for file in coppers:
+        designs.setdefault(tuple(drills_of(file.name, roles, list(drills))), []).append(file)
+    layers = []
+    for names, members in designs.items():
+        placed = place_holes([drills[name] for name in names], [coppers[file] for file in members])
+        faults = [f"{name}, which {cause}" for name, cause in placed.faults.items()]
+        # A drill file that merely lies beside a named layer may not be meant.
+        if faults and not is_single_layer(template):
+            raise InputError(f"has the file {faults[0]}")
+        for file in members:
+            reaching = [own for name, own in placed.holes.items() if _reaches(drills[name], file)]
+            holes = Artwork([hole for own in reaching for hole in own])
+            layers += [
+                Layer(file.name, coppers[file], holes, mirrored, placed.shift, (*unread, *faults))
+                for mirrored in {"top": [False], "bottom": [True]}.get(file.role, [False, True])
+            ]
+    return layers
+
+
+def _read_coppers(
+    layers: list[CadFile], template: Path
+) -> tuple[dict[CadFile, Artwork], list[str]]:
+    """The layers that draw copper, and the inner or unknown ones that cannot be read, with why."""
+    from aoi.pipeline.cad.reading import read_gerber
+
+    coppers, unread = {}, []
+    for file in layers:
         try:
-            copper = Artwork(_parse(file, template))
-        except InputError:
-            if file.role in _OUTER or not any(each.role in _OUTER for each in coppers):
+            copper = Artwork(read_gerber(file.text))
+        except InputError as error:
+            if file.name == template.name:
                 raise
+            unread.append(f"{file.name}, which {error}")
+            if file.role in _OUTER or not any(each.role in _OUTER for each in layers):
+                raise InputError(f"has the file {unread[-1]}") from None
             continue  # a negative plane, say, need not keep the outer layers from use
         if not any(shape.dark for shape in copper.shapes):
             continue  # as the back of a single-sided board
         sides = copper.extent[2:] - copper.extent[:2]
         if not sides.max() < _MAX_ASPECT * sides.min():
             raise InputError(f"has copper of {sides[0]:g} x {sides[1]:g} mm, which is no board")
-        own = drills_of(file.name, [(each.name, each.role) for each in coppers], list(drills))
-        holes = Artwork(
-            [hole for name in own if _reaches(drills[name][0], file) for hole in drills[name][1]]
-        )
-        hands = {"top": [False], "bottom": [True]}.get(file.role, [False, True])
-        layers += [Layer(file.name, copper, holes, mirrored) for mirrored in hands]
-    if not layers:
+        coppers[file] = copper
+    if not coppers:
         raise InputError("draws no copper")
-    return layers
-
-
-def _parse(file: CadFile, template: Path) -> list[Shape]:
-    try:
-        from aoi.pipeline.cad import reading
-    except ModuleNotFoundError as error:  # as in the small install
-        raise InputError(f"needs {error.name}; run `pip install './line[gerber]'`") from None
-    try:
-        return (reading.read_gerber if file.is_gerber else reading.read_excellon)(file.text)
-    except InputError as error:
-        if file.name == template.name:
-            raise
-        raise InputError(f"has the file {file.name}, which {error}") from None
+    return coppers, unread
 
 
 def _reaches(drill: CadFile, layer: CadFile) -> bool:

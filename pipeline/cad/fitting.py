@@ -11,7 +11,7 @@ import numpy as np
 from aoi.pipeline.cad.design import Layer, read_design
 from aoi.pipeline.cad.drawing import Frame, Plotter
 from aoi.pipeline.cad.etching import Etch, fit_etch
-from aoi.pipeline.cad.package import is_gerber_name
+from aoi.pipeline.cad.package import is_single_layer
 from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.scans.blas import single_threaded_blas
 from aoi.pipeline.scans.choice import clear_best, edge_agreement
@@ -36,6 +36,8 @@ class DrawingNotes(TypedDict):
     holes: int
     pixels_per_mm: float
     edge_shift_mm: float  # positive where the board's copper is wider than its drawing
+    hole_shift_mm: list[float]  # x and y by which the holes were moved onto their pads
+    left_out: list[str]  # each file that could not be used, with the cause
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,22 @@ class Drawing:
             holes=len(self.layer.holes.shapes) if self.drilled else 0,
             pixels_per_mm=self.pixels_per_mm,
             edge_shift_mm=self.etch.bias / self.pixels_per_mm,
+            hole_shift_mm=list(self.layer.hole_shift),
+            left_out=list(self.layer.left_out),
         )
 
     def describe(self) -> str:
         """The same in words."""
         notes = self.notes()
-        return (
+        lines = [
             f"{notes['layer']}{', mirrored' if notes['mirrored'] else ''}, with "
             f"{counted(notes['holes'], 'hole')}, drawn at {notes['pixels_per_mm']:.2f} px/mm; "
             f"edges moved by {notes['edge_shift_mm']:+.3f} mm"
-        )
+        ]
+        if notes["holes"] and any(self.layer.hole_shift):
+            x, y = self.layer.hole_shift
+            lines.append(f"the holes were moved by {x:+.3f}, {y:+.3f} mm onto their pads")
+        return "\n".join([*lines, *(f"left out {cause}" for cause in self.layer.left_out)])
 
 
 def draw_for(scan: ImageSource, template: Path) -> Drawing:
@@ -81,7 +89,7 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
     keypoints = find_keypoints(raster)
     sightings = [(layer, *sight_layer(keypoints, layer)) for layer in layers]
     enough = _RIVAL_INLIERS * max(inliers for _, inliers, _ in sightings)
-    is_lone_layer = template.is_file() and is_gerber_name(template.name)
+    is_lone_layer = is_single_layer(template)
     drawings = []
     for layer, inliers, pixels_per_mm in sightings:
         scales = [pixels_per_mm] if inliers >= enough else []

@@ -1,19 +1,19 @@
 """Finds the copper layers and drill files in a Gerber file, a folder or a zip. It parses none."""
 
+import codecs
 import io
 import operator
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO, Literal, cast
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.zips import check_readable, member_name, open_zip
 
 MAX_BYTES = 200_000_000  # of all Gerber and drill files of a design, and zips within a zip
 MAX_ZIP_ENTRIES = 2000
@@ -28,8 +28,9 @@ _GERBER_NAME = re.compile(
     re.IGNORECASE,
 )
 _DRILL_NAME = re.compile(r"\.(drl|xln|exc|drd|tap|nc|ncd|cnc|txt)$", re.IGNORECASE)
-_GERBER_HEAD = re.compile(r"%FS[LTD]?[AI]|%MO(MM|IN)\*")
-_DRILL_HEAD = re.compile(r"^M48\s*$", re.MULTILINE)
+_GERBER_HEAD = re.compile(r"[%*]\s*(FS[LTD]?[AI][NG\d]*X\d|MO(MM|IN)\*)")
+# A header, or a line that is a hole: Allegro and PADS write no header.
+_DRILL_HEAD = re.compile(r"(^|[\r\n])[ \t]*(M48|X[-+]?[\d.]+ ?Y[-+]?[\d.]+)[ \t]*([\r\n;]|$)")
 _FILE_FUNCTION = re.compile(r"TF\.FileFunction,([^*\r\n]*)")
 # The first that is found decides. These are tried on the X2 attribute, in lower case.
 _ROLE_BY_FUNCTION: dict[str, Role] = {
@@ -52,11 +53,12 @@ _ROLE_BY_WORDS: dict[str, Role] = {
     r"\bin\d+ cu$": "inner",
     r"mask|silk|paste|legend|overlay|outline|profile|edge.?cuts|dri?ll?\b|assembly|courtyard"
     r"|\b(fab|crtyd|adhes|user|margin)\b": "other",
-    r"\b(in(ner)?|mid) ?(layer|l)? ?\d": "inner",
-    r"top ?layer|\btop\b|\bfront\b": "top",
-    r"bottom|\bbot\b|\bback\b": "bottom",
-    "": "unknown",
 }
+# Of these, the one that is found last in the name decides, since the design's own name comes first.
+_SIDE_WORDS = re.compile(
+    r"(?P<inner>\b(?:in(?:ner)?|mid) ?(?:layer|l)? ?\d)"
+    r"|(?P<top>top ?layer|\btop\b|\bfront\b)|(?P<bottom>bottom|\bbot\b|\bback\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,17 @@ def is_gerber_name(name: str) -> bool:
     return _GERBER_NAME.search(name) is not None
 
 
+def is_single_layer(template: Path) -> bool:
+    """Whether a template names one Gerber file, and not a folder or a zip."""
+    return template.is_file() and is_gerber_name(template.name)
+
+
 def holds_gerber(archive: Path) -> bool:
     """Whether a zip names a Gerber file or another zip."""
     try:
-        with zipfile.ZipFile(archive) as opened:
+        with open_zip(archive) as opened:
             names = opened.namelist()
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+    except (InputError, OSError):
         return False
     return any(is_gerber_name(name) or name.lower().endswith(".zip") for name in names)
 
@@ -130,7 +137,7 @@ def read_package(template: Path) -> list[CadFile]:
                 contents.append((path.name, path.read_bytes()))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from None
-    texts = [(name, data.decode("utf-8-sig", "replace")) for name, data in contents]
+    texts = [(name, _text(data)) for name, data in contents]
     package = [CadFile(name, _role(name, text[:_HEAD_BYTES]), text) for name, text in texts]
     if not any(file.role in COPPER for file in package):
         raise InputError("holds no copper layer in Gerber (RS-274X) format")
@@ -174,7 +181,9 @@ def _role(name: str, head: str) -> Role:
         return _first_found(_ROLE_BY_FUNCTION, function[1].lower()) or "other"
     name = PurePosixPath(name).name.lower()
     words = " ".join(_words(name))
-    return _first_found(_ROLE_BY_NAME, name) or _first_found(_ROLE_BY_WORDS, words) or "other"
+    sides = ["unknown", *(word.lastgroup for word in _SIDE_WORDS.finditer(words))]
+    known = _first_found(_ROLE_BY_NAME, name) or _first_found(_ROLE_BY_WORDS, words)
+    return known or cast(Role, sides[-1])
 
 
 def _first_found(roles: dict[str, Role], text: str) -> Role | None:
@@ -182,7 +191,12 @@ def _first_found(roles: dict[str, Role], text: str) -> Role | None:
 
 
 def _role_on_disk(path: Path) -> Role:
-    return _role(path.name, _head(path).decode("utf-8-sig", "replace"))
+    return _role(path.name, _text(_head(path)))
+
+
+def _text(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
 
 
 def _is_zip(path: Path) -> bool:
@@ -237,25 +251,19 @@ def _unzip(archive: Path | IO[bytes], budget: _Budget, depth: int) -> Iterator[t
     """Unpack into memory. `zipfile` gives no more bytes than an entry's stated size."""
     if depth > MAX_ZIP_DEPTH:
         raise InputError(f"holds zips over {MAX_ZIP_DEPTH} deep, which is the limit; unpack it")
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            budget.spend(entries=len(opened.infolist()))
-            for entry in sorted(opened.infolist(), key=lambda entry: entry.filename):
-                name = entry.filename
-                is_zip = name.lower().endswith(".zip") and "__MACOSX" not in name
-                if not (is_zip or _may_be_cad(name)):
-                    continue
-                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise InputError("is compressed by another method than deflate; unpack it")
-                budget.spend(entry.file_size)
-                with opened.open(entry) as file:
-                    data = file.read(entry.file_size + 1)
-                if is_zip:
-                    inner = _unzip(io.BytesIO(data), budget, depth + 1)
-                    yield from ((f"{name}/{own}", content) for own, content in inner)
-                else:
-                    yield name, data
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
-        raise InputError("is a truncated or damaged zip") from None
-    except RuntimeError:  # how zipfile asks for a password
-        raise InputError("is locked with a password; unpack it") from None
+    with open_zip(archive) as opened:
+        budget.spend(entries=len(opened.infolist()))
+        for entry in sorted(opened.infolist(), key=member_name):
+            name = member_name(entry).encode(errors="replace").decode()
+            is_zip = name.lower().endswith(".zip") and "__MACOSX" not in name
+            if not (is_zip or _may_be_cad(name)):
+                continue
+            check_readable(entry)
+            budget.spend(entry.file_size)
+            with opened.open(entry) as file:
+                data = file.read(entry.file_size + 1)
+            if is_zip:
+                inner = _unzip(io.BytesIO(data), budget, depth + 1)
+                yield from ((f"{name}/{own}", content) for own, content in inner)
+            else:
+                yield name, data

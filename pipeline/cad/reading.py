@@ -1,168 +1,99 @@
-"""Parses Gerber and Excellon text into artwork, with gerbonara.
+"""Parses Gerber text into artwork, with gerbonara.
 
 Whatever the parser would skip or misread is either corrected here or refused, since a template
 that lacks some copper would let a board without that copper pass.
 """
 
-import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from gerbonara import graphic_objects as objects
-from gerbonara.excellon import ExcellonParser, ProgramState
 from gerbonara.rs274x import GerberFile, GerberParser
-from gerbonara.utils import MM, InterpMode, UnknownStatementWarning
+from gerbonara.utils import MM, Inch, UnknownStatementWarning
 
 from aoi.pipeline.cad.apertures import aperture_polygons
-from aoi.pipeline.cad.shapes import Artwork, Polygon, Shape, arc, stroke
+from aoi.pipeline.cad.commands import split_commands
+from aoi.pipeline.cad.limits import MAX_SHAPES, reporting_syntax, within_reach
+from aoi.pipeline.cad.shapes import Polygon, Shape, arc, stroke
 from aoi.pipeline.errors import InputError
 
-MAX_SHAPES = 2_000_000  # in a layer, with every copy of a step-and-repeat
-MAX_DISTANCE = 10_000  # mm from the origin
-
-_REPEAT = re.compile(r"^\s*R(\d+)", re.MULTILINE)  # of a hole
-_NO_EFFECT = re.compile(r"LMN|LR0(\.0*)?|LS1(\.0*)?|(IC|IJ|PF)[^*]*")
-_SHORT_MODE = re.compile(r"(?<=[*\s])G([123])(?=[XYIJD*])")  # gerbonara takes G2 for no command
-_LOWER_LEFT_LINE = re.compile(r"(?<=[*\s])22" + r",([^,*%]+)" * 6 + r"(?=\*)")  # in a macro
-_AS_CENTRE_LINE = r"21,\1,\2,\3,(\4)+(\2)/2,(\5)+(\3)/2,\6"
-_SQUARE_HOLE = re.compile(r"%ADD\d+(C,([\d.]+X){2}|[RO],([\d.]+X){3}|P,([-\d.]+X){4})")
-_SLOT = re.compile(r"^([XY][-+.\dXY]+)G85([XY][-+.\dXY]+)\s*?$", re.MULTILINE)
-_SLOT_AS_ROUTE = r"G00\1\nM15\nG01\2\nM16\nG05"
-_EAGLE_HEADER = re.compile(r"\s*%\s+M48\s+M72\s+T\d+C\d\.(\d+)")
-_MALFORMED = (
-    SyntaxError,
-    ValueError,
-    TypeError,
-    AttributeError,
-    LookupError,
-    ArithmeticError,
-    RecursionError,
-)
+_UNITS = {"MOMM": MM, "G71": MM, "MOIN": Inch, "G70": Inch}
+_IN_REGION = re.compile(r"[XYIJD]|G(0[123]|7[45]|37)")  # the commands that a region may hold
 
 
 def read_gerber(text: str) -> list[Shape]:
     """The shapes of a Gerber (RS-274X) file, in mm. Raises InputError if it cannot be drawn."""
-    if _SQUARE_HOLE.search(text):
-        raise InputError("has an aperture with a square hole, which Gerber no longer allows")
-    parser, text = _GerberParser(), _LOWER_LEFT_LINE.sub(_AS_CENTRE_LINE, text)
-    with _reporting_syntax("Gerber"):
-        parser.parse(_SHORT_MODE.sub(r"G0\1", text), filename="line")
-        return _within_reach(parser.shapes())
-
-
-def read_excellon(text: str) -> list[Shape]:
-    """The holes and slots of an Excellon drill file, in mm. Raises InputError if it is damaged."""
-    parser = _ExcellonParser(lowers_tool="M15" in text)
-    with _reporting_syntax("drill"):
-        if sum(map(int, _REPEAT.findall(text))) > MAX_SHAPES:
-            raise InputError(f"has too many holes; the limit is {MAX_SHAPES:,}")
-        if eagle := _EAGLE_HEADER.match(text):
-            # EAGLE states no format, and writes positions with as many decimals as its tools.
-            text = text.replace("M72", f"INCH,TZ,00.{'0' * len(eagle[1])}", 1)
-        parser.do_parse(_SLOT.sub(_SLOT_AS_ROUTE, text), filename="line")
-        return _within_reach(list(_shapes_of(parser.objects)))
-
-
-def _within_reach(shapes: list[Shape]) -> list[Shape]:
-    if not (np.abs(Artwork(shapes).boxes) <= MAX_DISTANCE).all():
-        raise InputError(f"draws something over {MAX_DISTANCE:,} mm from its origin")
-    return shapes
-
-
-@contextmanager
-def _reporting_syntax(kind: str) -> Iterator[None]:
-    try:
-        with np.errstate(all="raise", under="ignore"):
-            yield
-    except _MALFORMED as e:
-        cause = " ".join(str(e).replace("line:", "line ", 1).split())[:160]
-        raise InputError(f"cannot be read as a {kind} file: {cause}") from None
-
-
-class _ExcellonParser(ExcellonParser):
-    """Adds routed arcs, on which gerbonara 1.5 fails, and routes with no M15 before them."""
-
-    def __init__(self, lowers_tool: bool) -> None:
-        super().__init__()
-        self._lowers_tool = lowers_tool
-
-    def warn(self, msg: str) -> None:
-        """Keep the parser's remarks on style out of the user's terminal."""
-
-    def do_interpolation(self, coord_groups: Sequence[str | None]) -> None:
-        start, end = self.do_move(coord_groups[:4])
-        is_down = self.drill_down or not self._lowers_tool
-        if self.program_state != ProgramState.ROUTING or not is_down or not any(coord_groups):
-            return
-        radius, i, j = (
-            (self.settings.parse_gerber_value(digits) or 0) * (-1 if minus else 1)
-            for minus, digits in zip(coord_groups[4::2], coord_groups[5::2])
-        )
-        tool, unit = self.active_tool, self.settings.unit
-        if self.interpolation_mode == InterpMode.LINEAR:
-            self.objects.append(objects.Line(*start, *end, tool, unit=unit))
-            return
-        clockwise = self.interpolation_mode == InterpMode.CIRCULAR_CW
-        if radius:
-            half = (complex(*end) - complex(*start)) / 2
-            height = math.sqrt(max(radius**2 - abs(half) ** 2, 0))
-            centre = half + half / abs(half) * height * (-1j if clockwise else 1j)
-            i, j = centre.real, centre.imag
-        self.objects.append(objects.Arc(*start, *end, i, j, clockwise, tool, unit=unit))
+    parser = _GerberParser()
+    with reporting_syntax("Gerber"):
+        parser.parse(text, filename="line")
+        return within_reach(parser.shapes())
 
 
 class _GerberParser(GerberParser):
-    """Adds step-and-repeat, which gerbonara 1.5 drops, and refuses unknown commands."""
+    """Adds step-and-repeat, which gerbonara 1.5 drops, and refuses what it would skip."""
 
     def __init__(self) -> None:
         super().__init__(GerberFile())
         # For each block of objects: its first object, its copies in x and y, and their steps.
         self._blocks: list[tuple[int, int, int, float, float]] = [(0, 1, 1, 0, 0)]
+        self._operation = ""  # the last of D01, D02 and D03
 
     def warn(self, msg: str, kls: type[Warning] = SyntaxWarning) -> None:
-        is_skipped = kls in (UnknownStatementWarning, ResourceWarning)
-        if is_skipped and not _NO_EFFECT.fullmatch(self.line):
+        if kls is UnknownStatementWarning:
             raise ValueError(f"line {self.lineno}: the command {self.line[:20]} is not supported")
 
+    def _split_commands(self, data: str) -> Iterator[str]:
+        commands = list(split_commands(data))
+        # Apertures may be defined before the unit is.
+        self._set_unit(next((_UNITS[each] for _, each in commands if each in _UNITS), None))
+        for self.lineno, command in commands:
+            self.line = command
+            if self.eof_found and command not in ("M00", "M02"):
+                raise ValueError(f"line {self.lineno}: {command[:20]} follows the end, M02")
+            if self.current_region is not None and not _IN_REGION.match(command):
+                raise ValueError(f"line {self.lineno}: a region lacks its end, G37")
+            if command in _UNITS:
+                self._set_unit(_UNITS[command])
+                continue
+            if command.startswith("FS"):  # gerbonara would keep an earlier format
+                self.file_settings.zeros, self.file_settings.number_format = None, (None, None)
+            if command[-3:] in ("D01", "D02", "D03") and command[0] in "XYIJD":
+                self._operation = command[-3:]
+            elif command[0] in "XYIJ":  # old files leave out an operation that repeats
+                command += self._operation
+            yield command
+
+    def _set_unit(self, unit: Any) -> None:
+        self.graphics_state.unit = self.file_settings.unit = unit
+
     def _parse_step_repeat(self, match: re.Match[str]) -> None:
-        copies = int(match["X"] or 1), int(match["Y"] or 1)
-        steps = float(match["I"] or 0), float(match["J"] or 0)
+        copies = int(match["X"]), int(match["Y"])
+        if not all(copies):
+            raise ValueError("a step-and-repeat has no copies")
+        steps = (MM(float(step), self.file_settings.unit) for step in (match["I"], match["J"]))
         self._blocks.append((len(self.target.objects), *copies, *steps))
 
     def shapes(self) -> list[Shape]:
-        self._check_settings()
+        if not self.eof_found:
+            raise InputError("is truncated: it does not end with M02")
+        if self.file_settings.notation == "incremental":
+            raise InputError("has incremental coordinates; export it with absolute ones")
         shapes: list[Shape] = []
         ends = [block[0] for block in self._blocks[1:]] + [None]
-        for (start, columns, rows, *steps), end in zip(self._blocks, ends):
+        for (start, columns, rows, step_x, step_y), end in zip(self._blocks, ends):
             block = list(_shapes_of(self.target.objects[start:end]))
             if len(shapes) + max(len(block), 1) * columns * rows > MAX_SHAPES:
                 raise InputError(f"has too many objects; the limit is {MAX_SHAPES:,}")
-            step_x, step_y = (MM(step, self.file_settings.unit) for step in steps)
             shapes += [
                 Shape(polygons, (x + column * step_x, y + row * step_y), dark)
                 for column, row in product(range(columns), range(rows))
                 for polygons, (x, y), dark in block
             ]
         return shapes
-
-    def _check_settings(self) -> None:
-        if not self.eof_found:
-            raise InputError("is truncated: it does not end with M02")
-        state = self.graphics_state
-        for is_used, what in (
-            (self.file_settings.notation == "incremental", "incremental coordinates"),
-            (state.image_polarity == "negative", "a negative image"),
-            (self.file_attrs.get(".FilePolarity") == ("Negative",), "a negative image"),
-            (any(state.image_mirror), "a mirrored image"),
-            (state.image_rotation or state.image_scale != (1, 1), "a turned or scaled image"),
-        ):
-            if is_used:
-                raise InputError(f"has {what}, which is not supported; export it without")
 
 
 def _shapes_of(drawn: Iterable[Any]) -> Iterator[Shape]:

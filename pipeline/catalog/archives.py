@@ -1,27 +1,21 @@
 """Unpacks the zip in which a tool delivers its export, within limits."""
 
-import errno
 import re
 import shutil
 import stat
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from aoi.pipeline.cad.package import is_gerber_name
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, MAX_FILES, check_name, is_stray
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.zips import UNPACK_IT, check_readable, member_name, open_zip
 
 MAX_BYTES = 20 * 10**9  # unpacked, of all the zips of one `aoi add` together
 # Beyond this size, a zip may grow only so many times. Blank bitmaps stay below that.
 FREE_BYTES, MAX_GROWTH = 200 * 10**6, 300
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tsv")
 _MOST_PREVIEWS = 2  # images that a board maker's zip may hold beside its Gerber files
-_UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError)
-_UNPACK_IT = "unpack it yourself, and add the folder"
 
 
 class Unpacker:
@@ -38,7 +32,7 @@ class Unpacker:
         The files get numbers for names, so no path in a zip can reach outside the scratch folder.
         Raises InputError with the cause; the caller names the zip.
         """
-        with _opened(archive) as opened:
+        with open_zip(archive) as opened:
             entries = _entries(opened)
             self._check_size(archive, list(entries.values()))
             unpacked = {}
@@ -60,7 +54,7 @@ class Unpacker:
         if self._bytes > limit:
             raise InputError(
                 f"would unpack to {self._bytes / 1e6:,.0f} MB, and the limit for a zip of its size "
-                f"is {limit / 1e6:,.0f} MB; if that is right, {_UNPACK_IT}"
+                f"is {limit / 1e6:,.0f} MB; if that is right, {UNPACK_IT}"
             )
         if self._files + len(entries) > MAX_FILES:
             raise InputError(f"holds over {MAX_FILES:,} files, which is the limit")
@@ -70,7 +64,7 @@ class Unpacker:
 
 def is_export(archive: Path) -> bool:
     """Whether a zip holds images or labels, and is not a design's Gerber files."""
-    with _opened(archive) as opened:
+    with open_zip(archive) as opened:
         names = [name.lower() for name in opened.namelist() if not is_stray(name)]
     images = sum(name.endswith(IMAGE_SUFFIXES) for name in names)
     if any(is_gerber_name(name) or name.endswith(".zip") for name in names):
@@ -80,46 +74,26 @@ def is_export(archive: Path) -> bool:
 
 def holds_only_zips(archive: Path) -> bool:
     """Whether a zip merely bundles other zips."""
-    with _opened(archive) as opened:
+    with open_zip(archive) as opened:
         names = [name for name in opened.namelist() if not (is_stray(name) or name.endswith("/"))]
     return all(name.lower().endswith(".zip") for name in names)
-
-
-@contextmanager
-def _opened(archive: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            yield opened
-    except _DAMAGE:
-        raise InputError("is a truncated or damaged zip") from None
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # which a seek to a damaged offset gives
-            raise
-        raise InputError("is a truncated or damaged zip") from None
 
 
 def _entries(opened: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """The files of a zip by their paths. Raises InputError at one that cannot be unpacked."""
     entries: dict[str, zipfile.ZipInfo] = {}
     for entry in opened.infolist():
-        name = entry.filename
-        if not entry.flag_bits & _UTF8_FLAG:  # macOS and Linux write UTF-8 and do not say so
-            name = name.encode("cp437").decode(errors="surrogateescape")
-        name = name.replace("\\", "/")
+        name = member_name(entry)
         parts = PurePosixPath(name).parts
         if misnamed := check_name(name):
-            raise InputError(f"holds {misnamed.file}, whose name is not UTF-8; {_UNPACK_IT}")
+            raise InputError(f"holds {misnamed.file}, whose name is not UTF-8; {UNPACK_IT}")
         if ".." in parts or re.match(r"/|[a-zA-Z]:", name):
             raise InputError(f"holds {name}, a path that leads out of the zip")
         if name.endswith("/") or not parts or is_stray(name := "/".join(parts)):
             continue
         if stat.S_ISLNK(entry.external_attr >> 16):
             raise InputError(f"holds {name}, which is a link and no file")
-        if entry.flag_bits & _ENCRYPTED_FLAG:
-            raise InputError(f"needs a password; {_UNPACK_IT}")
-        # The other methods unpack a whole block at once, however large it is.
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError(f"is compressed by another method than Deflate; {_UNPACK_IT}")
+        check_readable(entry)
         if entries.setdefault(name, entry).CRC != entry.CRC:
             raise InputError(f"holds two different files named {name}")
     return entries

@@ -32,6 +32,8 @@ def zipped(contents):
         ("top_fab-F_Cu.gbr", "top_fab-B_Cu.gbr", "top_fab-F_Mask.gbr"),
         ("copper_top.gbr", "copper_bottom.gbr", "silkscreen_top.gbr"),
         ("Gerber_TopLayer.gbr", "Gerber_BottomLayer.gbr", "Gerber_BoardOutline.gbr"),
+        ("Back_Plane_Top.gbr", "Front_Panel_Bottom.gbr", "Front_Panel_Bottom_Mask.gbr"),
+        ("All_in_1_front.gbr", "Top_Hat_back.gbr", "Top_Hat_outline.gbr"),
     ],
 )
 def test_layers_are_known_by_their_names(tmp_path, top, bottom, other):

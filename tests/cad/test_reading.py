@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.cad.drawing import Frame, Plotter
-from aoi.pipeline.cad.reading import read_excellon, read_gerber
+from aoi.pipeline.cad.excellon import read_excellon
+from aoi.pipeline.cad.reading import read_gerber
 from aoi.pipeline.cad.shapes import Artwork
 from aoi.pipeline.errors import InputError
 from tests.gerbers import at, gerber
