@@ -29,20 +29,21 @@ class Lettering:
     size: tuple[float, float] = (0, 0)  # px of a typical code's box
     gain: int = 1  # by which dim print on a dark container is brightened
 
-    def amplified(self, frame: np.ndarray) -> np.ndarray:
-        """The frame times `gain`."""
-        return frame if self.gain == 1 else cv2.convertScaleAbs(frame, alpha=self.gain)
-
     def with_dark_ink(self, frame: np.ndarray) -> np.ndarray:
         """The frame with dark ink. Applied again, it gives the frame back."""
         return ~frame if self.light else frame
+
+    def prepared(self, frame: np.ndarray) -> np.ndarray:
+        """The frame as the reader needs it: times `gain`, and with dark ink."""
+        bright = frame if self.gain == 1 else cv2.convertScaleAbs(frame, alpha=self.gain)
+        return self.with_dark_ink(bright)
 
     def normalised(self, frame: np.ndarray) -> np.ndarray:
         """The frame as the locator needs it: with dark ink, and shrunk to thin strokes."""
         if self.shrink > 1:
             scale = 1 / self.shrink
             frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        return self.with_dark_ink(self.amplified(frame))
+        return self.prepared(frame)
 
     def locate(self, frame: np.ndarray) -> Code | None:
         """The code's turned box in the frame's pixels, or None if there is no code."""
@@ -58,14 +59,19 @@ class Lettering:
         )
 
 
+def possible_letterings(shape: tuple[int, ...], ink: str) -> list[Lettering]:
+    """Each scale that a frame of `shape` allows, finest first, in each tone that `ink` allows."""
+    shrinks = [n for n in (1, 2, 4, 8) if n == 1 or min(shape) >= 96 * n]
+    tones = [ink == "light"] if ink != "auto" else [False, True]
+    return [Lettering(light, shrink) for shrink in shrinks for light in tones]
+
+
 def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Lettering:
     """Try each scale and tone on good `frames`, and take that with the densest strokes.
 
     Raises NoCodeFound if most frames show no code.
     """
-    shrinks = [n for n in (1, 2, 4, 8) if n == 1 or min(frames[0].shape) >= 96 * n]
-    tones = [ink == "light"] if ink != "auto" else [False, True]
-    tried = [Lettering(light, shrink) for shrink in shrinks for light in tones]
+    tried = possible_letterings(frames[0].shape, ink)
     few = frames[:: 1 + len(frames) // 12]
     peaks = [np.median([strokes.density(each.normalised(f)).max() for f in few]) for each in tried]
     lettering = next(each for each, peak in zip(tried, peaks) if peak >= _DENSE_ENOUGH * max(peaks))
@@ -80,9 +86,8 @@ def learn_lettering(frames: Sequence[np.ndarray], ink: str = "auto") -> Letterin
         )
     width, height = np.median([geometry.sizes(code.box) for code in codes], 0).round(1).tolist()
     # A small code is dense at half size too, but has then lost the detail that shows a fault.
-    shrink = max(
-        n for n in shrinks if n == 1 or (n <= lettering.shrink and width / n >= _NARROWEST)
-    )
+    most = max(min(lettering.shrink, width / _NARROWEST), 1)
+    shrink = max(each.shrink for each in tried if each.shrink <= most)
     return Lettering(lettering.light, shrink, (width, height))
 
 

@@ -100,7 +100,7 @@ class CodeReader:
         That is spared where `is_ruined` says that the print at a pose is plainly defective.
         """
         lettering, style = self._style.lettering, self._style
-        grey, found = lettering.with_dark_ink(lettering.amplified(region)), []
+        grey, found = lettering.prepared(region), []
         for pose in poses(region, style):
             looks: list[Parsed] = []
             for turn in (0, np.pi) if style.turns_freely else (0,):

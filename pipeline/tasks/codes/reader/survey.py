@@ -10,7 +10,7 @@ from itertools import islice, product
 import cv2
 import numpy as np
 
-from aoi.pipeline.tasks.codes.locator.lettering import Lettering
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering, possible_letterings
 from aoi.pipeline.tasks.codes.locator.pose import StrokeMap
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs, find_glyphs, shipped_network
@@ -87,12 +87,12 @@ def survey(
 
 def _search(frame: np.ndarray, ink: str) -> tuple[Lettering, Sighting] | None:
     """Probe the densest places of each tone and scale, and follow up the most legible probe."""
-    shrinks = [n for n in (1, 2, 4, 8) if n == 1 or min(frame.shape) >= 96 * n]
-    tones = [ink == "light"] if ink != "auto" else [False, True]
-    tried = (Lettering(light, n, gain=g) for g, n, light in product(_GAINS, shrinks, tones))
+    tried = (
+        replace(each, gain=g) for g in _GAINS for each in possible_letterings(frame.shape, ink)
+    )
     best: tuple[float, Lettering, Glyphs] | None = None
     for lettering in tried:
-        grey = lettering.with_dark_ink(lettering.amplified(frame))
+        grey = lettering.prepared(frame)
         for (centre, angle), scale in product(_seeds(frame, lettering), _SCALES):
             if lettering.gain > 1 and not _is_dim(frame, centre, lettering):
                 continue
@@ -104,7 +104,7 @@ def _search(frame: np.ndarray, ink: str) -> tuple[Lettering, Sighting] | None:
     if best is None:
         return None
     _, lettering, glyphs = best
-    grey = lettering.with_dark_ink(lettering.amplified(frame))
+    grey = lettering.prepared(frame)
     sighting = _sighting(glyphs)
     for size in _PROBE, _WIDEST, _WIDEST:
         if sighting:
@@ -153,7 +153,7 @@ def _sightings(
     """Each legible code in a frame, once its tone, scale and `size` in px are roughly known."""
     room = 1.5 * size + 4 * scale * (PITCH, HEIGHT)
     extent = max(size.mean() / lettering.shrink, _SEED[0])
-    grey, seen = lettering.with_dark_ink(lettering.amplified(frame)), list[Code]()
+    grey, seen = lettering.prepared(frame), list[Code]()
     for centre, angle in _seeds(frame, lettering, (extent, extent)):
         if any((np.abs((centre - c.centre) @ c.axes.T) < 0.6 * c.size).all() for c in seen):
             continue
