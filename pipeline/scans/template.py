@@ -3,11 +3,11 @@
 import math
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable
 from functools import cached_property
 from itertools import pairwise
 
+import cachetools
 import cv2
 import numpy as np
 
@@ -99,57 +99,29 @@ class Template:
         return np.clip(corners, 0, np.array(self.size) - PATCH)
 
 
+def _identity(source: ImageSource) -> Hashable:
+    """A file is recognised by its path, size and times of change, and an array by its pixels."""
+    if isinstance(source, np.ndarray):
+        return array_digest(source)
+    if isinstance(source, str | os.PathLike) and os.path.isfile(path := os.fspath(source)):
+        return path, *files.stamp(path)
+    return object()  # equal to no other
+
+
+def _room_for(template: Template) -> int:
+    return min(max(math.prod(template.size), _CACHED_PIXELS // _CACHED_TEMPLATES), _CACHED_PIXELS)
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_CACHED_PIXELS, _room_for), _identity, condition=threading.Condition()
+)
 def read_template(source: ImageSource) -> Template:
     """Read a template, or reuse a recent one, since the scans of one design come in runs.
 
-    A file is recognised by its path, size and times of change, and an array by its pixels.
+    Threads that ask for one new template at once read it only once.
     """
-    key: Hashable = None  # never stored: whatever is neither an array nor a file fails to read
-    if isinstance(source, np.ndarray):
-        key = array_digest(source)
-    elif isinstance(source, str | os.PathLike):
-        path = os.fspath(source)
-        key = (path, *files.stamp(path)) if os.path.isfile(path) else None
-    if template := _RECENT.get(key):
-        return template
-    with _READ_LOCK:  # threads that ask for one new template at once read it only once
-        template = _RECENT.get(key) or _read(source)
-        if key is not None:
-            _RECENT.put(key, template)
-    return template
-
-
-def _read(source: ImageSource) -> Template:
     raster = read_raster(source)
     if min(raster.size) < MIN_SIDE:
         raise InputError(f"is smaller than {MIN_SIDE} px a side, too small to register to")
     with single_threaded_blas():
         return Template(raster)
-
-
-class _TemplateCache:
-    """A thread-safe least-recently-used cache, bounded in templates and in pixels."""
-
-    def __init__(self) -> None:
-        self._templates: OrderedDict[Hashable, Template] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> Template | None:
-        with self._lock:
-            if key in self._templates:
-                self._templates.move_to_end(key)
-            return self._templates.get(key)
-
-    def put(self, key: Hashable, template: Template) -> None:
-        with self._lock:
-            self._templates[key] = template
-            while len(self._templates) > 1 and self._is_overfull():
-                self._templates.popitem(last=False)
-
-    def _is_overfull(self) -> bool:
-        pixels = sum(math.prod(template.size) for template in self._templates.values())
-        return len(self._templates) > _CACHED_TEMPLATES or pixels > _CACHED_PIXELS
-
-
-_RECENT = _TemplateCache()
-_READ_LOCK = threading.Lock()

@@ -1,4 +1,5 @@
 import weakref
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -27,7 +28,7 @@ def outcome(scan, golden):
 
 
 def blas_threads():
-    """Of NumPy's and OpenCV's copies. SciPy's own may be loaded later, and is not used here."""
+    """Of NumPy's and OpenCV's copies. test_spline.py checks SciPy's, which is loaded later."""
     pools = [pool for pool in threadpool_info() if "scipy.libs" not in pool["filepath"]]
     return {pool["num_threads"] for pool in pools if pool["internal_api"] == "openblas"}
 
@@ -67,16 +68,17 @@ def test_a_replaced_template_file_is_read_again(tmp_path):
         np.testing.assert_array_equal(read_template(path).overview, pixels)
 
 
-@pytest.mark.parametrize(("pixels", "kept"), [(10**9, 8), (35_000, 3), (1, 1)])
-def test_the_cache_is_bounded_in_templates_and_in_pixels(monkeypatch, pixels, kept):
-    monkeypatch.setattr(template, "_RECENT", template._TemplateCache())
-    monkeypatch.setattr(template, "_CACHED_PIXELS", pixels)
+@pytest.mark.parametrize(("side", "kept"), [(100, 8), (4400, 3), (20_000, 1)])
+def test_the_cache_is_bounded_in_templates_and_in_pixels(monkeypatch, side, kept):
+    read_template.cache_clear()
+    monkeypatch.setattr(template, "Template", lambda _: Namespace(size=(side, side)))
     read = [weakref.ref(read_template(np.full((100, 100), grey, np.uint8))) for grey in range(10)]
     assert [each() is not None for each in read] == [False] * (10 - kept) + [True] * kept
+    read_template.cache_clear()
 
 
 def test_threads_with_different_templates_get_the_results_of_one_thread(monkeypatch):
-    monkeypatch.setattr(template, "_CACHED_TEMPLATES", 2)
+    monkeypatch.setattr(read_template.cache, "getsizeof", lambda _: template._CACHED_PIXELS // 2)
     jobs = [pair(seed) for seed in range(3)]
     expected = [outcome(*job) for job in jobs]
     with ThreadPoolExecutor(6) as threads:
