@@ -62,7 +62,9 @@ class Metric:
     is_share: bool = True  # and so shown as a percentage
     needs: Formula = lambda tally: tally.labels  # where this is 0, there is nothing to measure
     rests_on: Formula = lambda tally: tally.labels  # above 0 for the images that can move it
-    trials: Formula | None = None  # if it is a binomial proportion: of how many
+    events: Formula | None = None  # if it is a rate: what is counted,
+    trials: Formula | None = None  # and in how many trials, or images if it is no share
+    from_rate: Callable[[float], float] = lambda rate: rate  # the figure, which rises with the rate
 
     def measure(self, tally: Tally) -> np.ndarray:
         """The figure for each set of images; NaN where there is nothing to count."""
@@ -136,6 +138,7 @@ def proportion(
         lower_is_better,
         needs=needs or whole,
         rests_on=whole,
+        events=part,
         trials=whole,
     )
 
@@ -144,7 +147,13 @@ MAP33 = Metric("mAP at IoU 0.33", lambda t: t.mean_ap[0])
 MAP50 = Metric("mAP at IoU 0.5", lambda t: t.mean_ap[1])
 MAP50_95 = Metric("mAP at IoU 0.5:0.95", lambda t: t.mean_ap[1:].mean(0))
 AUROC = Metric("AUROC", lambda t: t.auroc, needs=lambda t: t.bad * t.good, rests_on=lambda t: t.bad)
-F_SCORE = Metric("F-score", lambda t: ratio(2 * t.found, t.labels + t.calls))
+F_SCORE = Metric(
+    "F-score",
+    lambda t: ratio(2 * t.found, t.labels + t.calls),
+    events=lambda t: t.found,
+    trials=lambda t: t.labels + t.false_calls,
+    from_rate=lambda jaccard: 2 * jaccard / (1 + jaccard),
+)
 PRECISION = proportion(
     "Precision",
     lambda t: t.found,

@@ -10,7 +10,7 @@ from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.chance import beats_chance
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED, rounded
 from aoi.pipeline.evaluation.results import Results, is_simulated
-from aoi.pipeline.evaluation.uncertainty import rate_upper_bound
+from aoi.pipeline.evaluation.uncertainty import Units
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.params import Limits
 from aoi.pipeline.rows import JsonObject
@@ -48,6 +48,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
     unlabelled = table[(table["state"] == "unlabelled") & ~table["unboxed"]]
     excluded = (table["state"] == "excluded") & (table["split"] == "test")
     val = without_classes(results.val.summary())
+    _, most_escapes = Units.of(images).rate_limits(own.escapes, own.labels)
     metrics: JsonObject = {
         "task": task.name,
         "data": "simulated" if is_simulated(results.images) else "real",
@@ -59,7 +60,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
         },
         "threshold": results.threshold,
         **results.test.summary(),
-        "escape_rate_upper_bound": rounded(rate_upper_bound(own.escapes.sum(), own.labels.sum())),
+        "escape_rate_upper_bound": rounded(most_escapes),
         "better_than_chance": beats_chance(results),
         "unlabelled_in_test": int((unlabelled["split"] == "test").sum()),
         "excluded_in_test": int(excluded.sum()) + left_out,

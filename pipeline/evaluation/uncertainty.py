@@ -15,6 +15,7 @@ CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20
 FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
 SAME, UNTOLD = "no detectable change", "cannot tell"
+_TAILS = ((1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
 _DRAWS = 1000
 _MOST_DRAWS, _MOST_WEIGHTS = 200, 2_000_000  # that are worked on at a time
 
@@ -35,6 +36,37 @@ class Units:
             return cls("group", numbers, len(groups))
         return cls("image", np.arange(len(images)), len(images))
 
+    def rate_limits(self, events: np.ndarray, trials: np.ndarray) -> tuple[float, float]:
+        """The 95% interval of a rate, from each image's events and trials.
+
+        Trials in one unit tend to fail together, so they count as fewer: their number is divided
+        by the design effect, and lowered further if the units are few (Korn and Graubard, 1998).
+        With one trial in each unit, this is `exact_limits`.
+        """
+        events, trials = (np.bincount(self.of_image, own) for own in (events, trials))
+        total, units = trials.sum(), np.count_nonzero(trials)
+        if total == units:
+            return exact_limits(events.sum(), total)
+        rate = events.sum() / total
+        spread = total * rate * (1 - rate)  # the variance of the events, were they independent
+        design_effect = max(np.square(events - rate * trials).sum() / spread, 1) if spread else 1
+        wide, narrow = special.stdtrit([units - 1, total - 1], _TAILS[1])
+        least = total**2 / np.square(trials).sum()  # as if a unit's trials all went one way
+        effective = np.fmax(total / design_effect * (narrow / wide) ** 2, least)
+        return exact_limits(rate * effective, effective)
+
+    def count_limits(self, events: np.ndarray, images: np.ndarray) -> tuple[float, float]:
+        """The 95% interval of events per image, from each image's events and whether it counts.
+
+        It is the exact Poisson one, for a count that is divided by its overdispersion.
+        """
+        events, images = (np.bincount(self.of_image, own) for own in (events, images))
+        count, total = events.sum(), images.sum()
+        dispersion = max(np.square(events - count / total * images).sum() / max(count, 1), 1)
+        low = special.gammaincinv(count / dispersion, _TAILS[0]) if count else 0
+        high = special.gammaincinv(count / dispersion + 1, _TAILS[1])
+        return low * dispersion / total, high * dispersion / total
+
 
 @dataclass(frozen=True)
 class Change:
@@ -54,34 +86,38 @@ def is_gain(metric: Metric, difference: float) -> bool:
     return (difference < 0) == metric.lower_is_better
 
 
-def rate_upper_bound(events: int, trials: int, confidence: float = CONFIDENCE) -> float:
-    """The exact (Clopper-Pearson) one-sided bound: none in 300 still allows 1%."""
-    if events == trials:
-        return 1.0 if trials else np.nan
-    return float(special.betaincinv(events + 1, trials - events, confidence))
+def exact_limits(events: float, trials: float) -> tuple[float, float]:
+    """The two-sided 95% Clopper-Pearson interval of a rate. None in 300 still allows 1.2%.
+
+    Both limits are NaN if there is no trial.
+    """
+    if not trials:
+        return np.nan, np.nan
+    low = special.betaincinv(events, trials - events + 1, _TAILS[0]) if events else 0
+    high = special.betaincinv(events + 1, trials - events, _TAILS[1]) if events < trials else 1
+    return float(low), float(high)
 
 
 def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
-    """A bootstrap interval for each headline figure that has one."""
-    if units.count < FEWEST_UNITS:
-        return {}
-    (draws,) = _resample([scorer], units)
-    tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
-    bounds = {
-        name: np.nanquantile(draws[name], tails)
-        for name in scorer.scoring.headline
-        if np.isfinite(draws[name]).any()
-    }
-    # Resampling a flawless sample shows no spread, but it does not prove a flawless model.
-    tally = scorer.tally(np.ones((1, len(scorer.images))))
+    """The 95% interval of each headline figure that has one.
+
+    A figure that counts events gets limits for that count. Any other gets a percentile bootstrap.
+    """
+    own, bounds, others = scorer.per_image, {}, []
+    total = scorer.tally(np.ones((1, len(scorer.images))))
     for name, metric in scorer.scoring.headline.items():
-        if name not in bounds or metric.trials is None:
-            continue
-        trials, share = int(metric.trials(tally)[0]), metric.measure(tally)[0]
-        errors = round(trials * (share if metric.lower_is_better else 1 - share))
-        worst = rate_upper_bound(errors, trials, tails[1])
-        extreme = worst if metric.lower_is_better else 1 - worst
-        bounds[name] = np.array([min(bounds[name][0], extreme), max(bounds[name][1], extreme)])
+        if metric.trials is None or metric.events is None:
+            others.append(name)
+        elif np.isfinite(metric.measure(total)[0]):
+            limits = units.rate_limits if metric.is_share else units.count_limits
+            bounds[name] = [*map(metric.from_rate, limits(metric.events(own), metric.trials(own)))]
+    if others and units.count >= FEWEST_UNITS:
+        (draws,) = _resample([scorer], units)
+        bounds |= {
+            name: np.nanquantile(draws[name], _TAILS).tolist()
+            for name in others
+            if np.isfinite(draws[name]).any()
+        }
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items() if low < high}
 
 
@@ -107,7 +143,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
         deviations = np.where(defined, deviations, 0)
         errors = np.sqrt((deviations**2).sum(1) / np.maximum(defined.sum(1), 1))
         largest = (np.abs(deviations) / np.maximum(errors, 1e-6)[:, None]).max(0)
-        q = max(np.quantile(largest, CONFIDENCE), special.ndtri((1 + CONFIDENCE) / 2))
+        q = max(np.quantile(largest, CONFIDENCE), special.ndtri(_TAILS[1]))
         # The errors are estimates themselves, which matters with few units: Student's correction.
         q = (
             special.stdtrit(units.count - 1, special.ndtr(q))

@@ -24,10 +24,23 @@ class HeatMap(NamedTuple):
     affine: np.ndarray
 
     def of_part(self, photo: np.ndarray, threshold: float) -> np.ndarray:
-        """One BGR picture: the registered part, the same with its heat, and the golden picture."""
-        flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, self.scores.shape[::-1]
-        part = cv2.warpAffine(photo, self.affine, size, flags=flags, borderValue=(_GREY,) * 3)
-        return side_by_side([part, _tinted(part, self.scores, threshold), self.golden], _GAP)
+        """One BGR picture of `panels`."""
+        return side_by_side(self.panels(photo, threshold), _GAP)
+
+    def panels(self, photo: np.ndarray, threshold: float) -> list[np.ndarray]:
+        """The part cut from the photo, the same with its heat, and the golden picture.
+
+        All lie as the part does in the photo, and have the scale of `scores`.
+        """
+        height, width = self.scores.shape
+        scale = abs(np.linalg.det(self.affine[:, :2])) ** -0.5
+        corners = np.array([[x, y, 1] for x in (0, width - 1) for y in (0, height - 1)])
+        placed = corners @ self.affine.T * scale
+        size = (np.ptp(placed, axis=0).round() + 1).astype(int).tolist()
+        to_panel = np.column_stack([scale * np.eye(2), -placed.min(0)])
+        part = cv2.warpAffine(photo, to_panel, size, borderValue=(_GREY,) * 3)
+        on_panel = self._replace(affine=to_panel @ np.vstack([self.affine, [0, 0, 1]]))
+        return [part, *on_panel.on_photo(part, threshold)]
 
     def on_photo(self, photo: np.ndarray, threshold: float) -> list[np.ndarray]:
         """The photo with its heat, and the golden picture laid as the part lies in the photo."""

@@ -68,12 +68,13 @@ class Galleries:
     most_pictures: int
 
     def all(self) -> list[Gallery]:
-        """Misses, bad parts that passed with no box to miss, and false calls."""
+        """Misses and false calls, and the wrong verdicts that are neither."""
         test, task = self.results.test, self.results.task
         nothing = f"Not measured: the test split has no labelled {task.object_noun}."
         misses = self._gallery(_misses(test), pictures.MISSED)
-        false_calls = self._gallery(_false_calls(test), pictures.FALSE_CALL)
+        false_calls = self._gallery(self._false_calls(), pictures.FALSE_CALL)
         unboxed = self._gallery(self._unboxed_passed(), pictures.MISSED)
+        uncalled = self._gallery(self._rejected_with_no_call(), pictures.FALSE_CALL)
         no_image = f"Not measured: the test split has no labelled {task.image_noun}."
         galleries = [
             Gallery("Misses", *misses, "None." if len(test.labels) else nothing, "misses"),
@@ -84,22 +85,39 @@ class Galleries:
                 "None." if test.per_image.images.any() else no_image,
                 "false calls",
             ),
+            Gallery("Good parts that were rejected with no call", *uncalled),
         ]
         return [gallery for gallery in galleries if gallery.total or gallery.queue]
 
+    def _false_calls(self) -> pd.DataFrame:
+        calls = _stray_boxes(self.results.test)
+        if self.results.task.scoring.class_ap:
+            return calls
+        # Where a label is a verdict, the cause is why the whole image failed.
+        return calls.assign(cause=self._reasons(calls, "scored above the threshold"))
+
     def _unboxed_passed(self) -> pd.DataFrame:
         images, test = self.results.scored("test"), self.results.test
-        passed = images[images["unboxed"] & (test.per_image.bad_passed > 0)]
+        passed = self._whole(images[images["unboxed"] & (test.per_image.bad_passed > 0)])
+        return passed.assign(label="defective", cause="passed").sort_values("score", kind="stable")
+
+    def _rejected_with_no_call(self) -> pd.DataFrame:
+        own = self.results.test.per_image
+        images = self.results.scored("test")[(own.good_rejected > 0) & (own.calls == 0)]
+        return self._whole(images).assign(label="good", cause=self._reasons(images, "rejected"))
+
+    def _whole(self, images: pd.DataFrame) -> pd.DataFrame:
+        """`images`, each with a box over all of it and with its highest score."""
         best = self.results.predictions.groupby("image")["score"].max()
-        return passed.assign(
-            label="defective",
-            cause="passed",
-            score=best.reindex(passed["image"], fill_value=0).to_numpy(),
-            x1=0,
-            y1=0,
-            x2=passed["width"],
-            y2=passed["height"],
-        ).sort_values("score", kind="stable")
+        scores = best.reindex(images["image"], fill_value=0).to_numpy()
+        return images.assign(score=scores, x1=0, y1=0, x2=images["width"], y2=images["height"])
+
+    def _reasons(self, rows: pd.DataFrame, default: str) -> list[str]:
+        """For each row, the reason that its image's verdict gives, or else `default`."""
+        if (answers := self.results.inspections) is None:
+            return [default] * len(rows)
+        reasons = answers.set_index("image")["reason"].reindex(rows["image"])
+        return reasons.fillna(default).tolist()
 
     def _gallery(self, boxes: pd.DataFrame, colour: pictures.Colour) -> tuple[list[Mistake], int]:
         rows = tables.records(boxes.head(MOST_LISTED), _Explained)
@@ -143,7 +161,7 @@ def _misses(scorer: Scorer) -> pd.DataFrame:
     return missed.assign(score=scores, cause=causes).sort_values("score", kind="stable")
 
 
-def _false_calls(scorer: Scorer) -> pd.DataFrame:
+def _stray_boxes(scorer: Scorer) -> pd.DataFrame:
     """The calls that match no label, each with its `cause`; the highest score first."""
     wrong = scorer.calls[~scorer.calls["correct"]]
     under = match(wrong, scorer.labels, [_TOUCHING_IOU], ["image"])[0]

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from aoi.pipeline import files
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.headline import cautions, out_of
-from aoi.pipeline.evaluation.matching import confusions
+from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, confusions, headline_match
 from aoi.pipeline.evaluation.metrics import percent
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.summary import summarise
-from aoi.pipeline.evaluation.thresholds import operating_points
-from aoi.pipeline.evaluation.uncertainty import Units, intervals, rate_upper_bound
+from aoi.pipeline.evaluation.uncertainty import Units, intervals
 from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.report import charts
 from aoi.pipeline.report.mistakes import Galleries
@@ -37,7 +37,7 @@ _NONE = "(none)"
 class _OperatingPoint(NamedTuple):
     threshold: float
     escapes: int
-    bound: float
+    limits: tuple[float, float]  # of the escape rate
     false_calls: int
 
 
@@ -102,6 +102,7 @@ def _render(
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["percent"] = percent
+    environment.filters["interval"] = lambda limits: " to ".join(map(percent, limits))
     source = (study.template or _TEMPLATE).read_text(encoding="utf-8")
     return environment.from_string(source).render(
         name=evaluation.dataset,
@@ -121,7 +122,7 @@ def _render(
         intervals=intervals(test, units),
         curves=curves,
         training_curve=charts.training(plots["training"]) if len(plots["training"]) else None,
-        thresholds=_operating_points(results),
+        thresholds=_operating_points(results, units),
         names=names,
         confusion=[[counts[actual, predicted] for predicted in names] for actual in names],
         slices={
@@ -136,18 +137,17 @@ def _render(
     )
 
 
-def _operating_points(results: Results) -> list[_OperatingPoint]:
+def _operating_points(results: Results, units: Units) -> list[_OperatingPoint]:
     """The test split's mistakes at a few thresholds, and at the chosen one."""
     test = results.test
-    points = operating_points(test.predictions, test.labels, test.scoring.match)
-    rows = []
+    calls = as_counted(test.predictions, test.scoring.match)
+    is_hit = headline_match(calls, test.labels, test.scoring.match) != UNMATCHED
+    owners, labels, rows = test.images.get_indexer(calls["image"]), test.per_image.labels, []
     for threshold in sorted({*_THRESHOLDS_SHOWN, results.threshold}):
-        reached = points[points["threshold"] >= threshold]
-        escapes, false_calls = len(test.labels), 0
-        if len(reached):
-            escapes, false_calls = map(int, reached[["escapes", "false_calls"]].iloc[-1])
-        bound = rate_upper_bound(escapes, len(test.labels))
-        rows.append(_OperatingPoint(threshold, escapes, bound, false_calls))
+        reached = (calls["score"] >= threshold).to_numpy()
+        escapes = labels - np.bincount(owners[reached & is_hit], minlength=len(labels))
+        limits, false_calls = units.rate_limits(escapes, labels), (reached & ~is_hit).sum()
+        rows.append(_OperatingPoint(threshold, int(escapes.sum()), limits, int(false_calls)))
     return rows
 
 

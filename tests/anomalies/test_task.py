@@ -7,6 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from scipy import stats
 
 import aoi
 from aoi.pipeline.errors import InputError
@@ -49,11 +50,12 @@ def test_it_learns_from_good_photos_alone_and_says_what_it_vouches_for(line):
     basis = metrics["calibration"]
     rejected, vouched = basis["good_left_out_rejected"], basis["vouched_false_reject_rate"]
     assert basis["good_left_out"] == 20
-    assert vouched == pytest.approx({1: 0.2161, 2: 0.2826}[rejected], abs=1e-4)  # Clopper-Pearson
+    assert vouched == pytest.approx(stats.binomtest(rejected, 20).proportion_ci().high, abs=1e-5)
     usual = Baseline.of_model(read_model_manifest(line.root / "models/line"))
     assert (usual.images, usual.rejects) == (20, rejected) and usual.score[0] < 0.5 < usual.score[1]
     page = (line.root / "reports/line/report.html").read_text()
     assert f"{vouched:.2%}" in page and page.count('alt="heat map"') == 2
+    assert "Defective, and failed" in page and "Good, and passed" in page
     assert "train/good/empty.jpg shows something" in line.said and "train/good/empty.jpg" in page
 
 

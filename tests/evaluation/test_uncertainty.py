@@ -1,9 +1,12 @@
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from aoi.pipeline.evaluation import uncertainty
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.evaluation.uncertainty import Units, rate_upper_bound
+from aoi.pipeline.evaluation.uncertainty import Units, exact_limits, intervals
+from tests.evaluation.planted import planted
 from tests.simulated_models import scored, trial
 
 
@@ -30,9 +33,44 @@ def test_groups_are_resampled_only_when_there_are_enough():
     assert names == ["image", "group", "image"]
 
 
-def test_the_upper_bound_is_the_exact_one():
-    assert rate_upper_bound(0, 300) == pytest.approx(1 - 0.05 ** (1 / 300))
-    assert rate_upper_bound(2, 20) == pytest.approx(0.2826, abs=1e-4)  # from binomial tables
+def of_scipy(events, trials):
+    return pytest.approx(tuple(stats.binomtest(events, trials).proportion_ci()), abs=1e-9)
+
+
+@pytest.mark.parametrize(("events", "trials"), [(0, 300), (2, 20), (3, 12), (1, 1), (12, 12)])
+def test_the_limits_of_a_rate_are_the_exact_ones(events, trials):
+    assert exact_limits(events, trials) == of_scipy(events, trials)
+
+
+def test_every_counted_figure_has_the_limits_of_its_count():
+    results = planted(found=7, missed=2, good=9, rejected=3)
+    found = intervals(results.test, Units.of(results.scored("test")))
+    assert found["good_reject_rate"] == of_scipy(3, 12) and found["precision"] == of_scipy(7, 10)
+    assert found["bad_pass_rate"] == of_scipy(2, 9) and found["recall"] == of_scipy(7, 9)
+    assert tuple(f / (2 - f) for f in found["f_score"]) == of_scipy(7, 12)
+    poisson = stats.chi2.ppf([0.025, 0.975], [2 * 3, 2 * 4]) / 2
+    assert found["false_calls_per_scan"] == pytest.approx(poisson / 21)
+
+
+@pytest.mark.parametrize(("boards", "spread"), [(40, 0), (40, 1.5), (8, 1), (3, 0.5)])
+def test_the_limits_hold_the_true_rate_when_mistakes_come_in_clusters(rng, boards, spread):
+    def chances(count):
+        return stats.logistic.cdf(rng.normal(-1.5, spread, count))
+
+    units, truth, held = Units("image", np.arange(boards), boards), chances(10**6).mean(), []
+    for _ in range(1000):
+        parts = rng.integers(10, 50, boards)
+        low, high = units.rate_limits(rng.binomial(parts, chances(boards)), parts)
+        held.append(low < truth < high)
+    assert 0.92 < np.mean(held) < (0.985 if boards == 40 else 1.01)
+
+
+def test_mistakes_on_one_board_prove_less_than_as_many_on_all():
+    units, parts = Units("image", np.arange(20), 20), np.full(20, 20)
+    on_one, on_all = np.array([20] + [0] * 19), np.ones(20)
+    assert units.rate_limits(on_one, parts) == of_scipy(1, 20)
+    assert units.count_limits(on_one, on_all)[1] > 3 * units.count_limits(on_all, on_all)[1]
+    assert Units("image", np.zeros(1, int), 1).rate_limits([50], [50]) == of_scipy(1, 1)
 
 
 def test_a_large_test_split_is_resampled_in_smaller_parts_to_the_same_result(monkeypatch):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from scipy import stats
 
 from aoi.pipeline import tables
 from aoi.pipeline.evaluation.summary import ModelFacts
@@ -118,3 +119,35 @@ def test_a_picture_is_turned_as_the_raw_image_is(tmp_path, rng, turns):
     frame = panel[..., 2] != panel[..., 0]
     assert np.abs(panel[..., 0].astype(int) - raw[1:169, 68:236])[~frame].max() <= 1
     assert cv2.boundingRect(frame.astype(np.uint8)) == pytest.approx((32, 59, 105, 50), abs=3)
+
+
+@pytest.mark.parametrize("task", ["codes", "anomalies", "defects"])
+def test_a_rate_has_one_interval_wherever_it_is_shown(tmp_path, task):
+    page = report(tmp_path, planted(task, found=7, missed=2, good=9, rejected=3))
+    rejects, escapes = (stats.binomtest(*counts).proportion_ci() for counts in ((3, 12), (2, 9)))
+    assert f"{rejects.low:.2%} to {rejects.high:.2%}" in page
+    # The card, the sentence, and each of the table's six thresholds.
+    assert page.count(f"{escapes.low:.2%} to {escapes.high:.2%}") == 8
+    bound = json.loads((tmp_path / "metrics.json").read_text())["escape_rate_upper_bound"]
+    assert bound == pytest.approx(escapes.high, abs=1e-5)
+
+
+def test_the_escape_rate_and_recall_agree_when_groups_widen_them(tmp_path):
+    results = planted("components", found=50, missed=10)
+    page = report(tmp_path, results)
+    recall = re.search(r"Recall, any class.*?<small>([\d.]+)% to ([\d.]+)%", page, re.S)
+    low, high = (100 - float(limit) for limit in recall.groups()[::-1])
+    assert f"<b>{low:.2f}% to {high:.2f}%</b>" in page
+    assert high > 100 * stats.binomtest(10, 60).proportion_ci().high + 3
+
+
+@pytest.mark.parametrize("task", ["codes", "anomalies"])
+def test_a_good_part_that_was_rejected_is_listed_with_the_reason_of_its_verdict(tmp_path, task):
+    reasons = {"0": "the frame is of another size", "1": "line 2 lacks a character", "2": None}
+    answers = [{"image": i, "verdict": "fail", "reason": reason} for i, reason in reasons.items()]
+    inspections = tables.from_rows(answers, tables.INSPECTIONS)
+    page = report(tmp_path, replace(planted(task, good=1, rejected=2), inspections=inspections))
+    causes = re.findall(r"<tr><td>(?:defective|good)<td>([a-z][^<]*)<td>[\d.]+<td>(\d)", page)
+    assert {image: cause for cause, image in causes} == reasons | {
+        "2": "scored above the threshold"
+    }

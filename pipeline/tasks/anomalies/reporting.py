@@ -7,11 +7,14 @@ from typing import NamedTuple, TypedDict
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
 from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.evaluation.metrics import rounded
 from aoi.pipeline.evaluation.results import Results, stated_kinds
+from aoi.pipeline.evaluation.uncertainty import exact_limits
 from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.heat_maps import MapsHeat
 from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
@@ -42,9 +45,15 @@ def study(evaluation: Evaluation[AnomalyParams]) -> Study:
     """Score by kind of fault. With one of our models, also draw the most telling heat maps."""
     results, provenance = evaluation.results, evaluation.facts.provenance
     metrics: JsonObject = {"by_kind": _by_kind(results), "located": _located(results)}
-    if "calibration" in provenance:
-        metrics["calibration"] = provenance["calibration"]
-    values = {"heat_maps": _heat_maps(evaluation), "set_aside": provenance.get("set_aside", [])}
+    values: JsonObject = {
+        "heat_maps": _heat_maps(evaluation),
+        "set_aside": provenance.get("set_aside", []),
+    }
+    if basis := provenance.get("calibration"):
+        values["vouched"] = exact_limits(basis["good_left_out_rejected"], basis["good_left_out"])
+        metrics["calibration"] = basis | {
+            "vouched_false_reject_rate": rounded(values["vouched"][1])
+        }
     return Study(metrics, Path(__file__).with_name("report.html.j2"), values)
 
 
@@ -70,16 +79,36 @@ def _located(results: Results) -> dict[str, int]:
     return {"on_the_mark": int((touches & is_marked).sum()), "of": int(is_marked.sum())}
 
 
+def most_telling(results: Results, count: int) -> list[int]:
+    """The numbers of `count` test photos, taken in turn from each of the four outcomes.
+
+    The order is escapes, caught faults, false rejects, and good photos that passed. Within each,
+    the worst mistake or closest verdict comes first, and each kind of fault before any repeats.
+    """
+    test, kinds = results.test, stated_kinds(results.scored("test"))
+    is_bad, passes = test.per_image.bad > 0, test.image_scores < results.threshold
+    photos = pd.DataFrame(
+        {
+            "outcome": np.where(is_bad, 1 - passes, 2 + passes),
+            "kind": [kinds.get(image, _NO_KIND) for image in test.images],
+            "margin": np.where(is_bad, test.image_scores, -test.image_scores),
+        }
+    ).sort_values("margin", kind="stable")
+    photos["turn"] = photos.groupby(["outcome", "kind"]).cumcount()
+    photos = photos.sort_values("turn", kind="stable")
+    photos["turn"] = photos.groupby("outcome").cumcount()
+    chosen = photos.sort_values(["turn", "outcome"]).head(count)
+    return chosen.sort_values(["outcome", "turn"]).index.tolist()
+
+
 def _heat_maps(evaluation: Evaluation[AnomalyParams]) -> list[_Shown]:
-    """Test's mistakes, and then the right verdicts that were the closest."""
     detector = Detector.load(evaluation.model) if evaluation.model else None
     if detector is None or not isinstance(detector.runner, MapsHeat):
         return []
     test, threshold = evaluation.results.test, evaluation.results.threshold
     is_bad, scores = test.per_image.bad > 0, test.image_scores
-    margins = np.where(is_bad, scores - threshold, threshold - scores)
     tiles, shown = tables.by_image(evaluation.tiles, TileRow), []
-    for number in np.argsort(margins, kind="stable")[: evaluation.params.evaluate.pictures]:
+    for number in most_telling(evaluation.results, evaluation.params.evaluate.pictures):
         image, passes = test.images[number], scores[number] < threshold
         planes = evaluation.store.read_window(Window.of_tile(tiles[image][0]))
         picture = detector.runner.heat_map(planes).of_part(planes[0], threshold)

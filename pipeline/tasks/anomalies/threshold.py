@@ -11,7 +11,7 @@ from typing import TypedDict
 import numpy as np
 from scipy import special
 
-from aoi.pipeline.evaluation.uncertainty import rate_upper_bound
+from aoi.pipeline.evaluation.uncertainty import exact_limits
 from aoi.pipeline.tasks.anomalies.params import AnomalyTraining
 from aoi.pipeline.training.context import Calibration
 
@@ -36,7 +36,7 @@ class Evidence(TypedDict):
 
     good_left_out: int
     good_left_out_rejected: int
-    vouched_false_reject_rate: float  # the true rate is at most this, with 95% confidence
+    vouched_false_reject_rate: float  # the upper limit of its 95% interval
     synthetic: dict[str, Caught]
 
 
@@ -85,7 +85,7 @@ class Calibrator:
         return Evidence(
             good_left_out=len(good),
             good_left_out_rejected=rejected,
-            vouched_false_reject_rate=round(rate_upper_bound(rejected, len(good)), 5),
+            vouched_false_reject_rate=round(exact_limits(rejected, len(good))[1], 5),
             synthetic={
                 kind: Caught(caught=sum(score >= threshold for score in own), of=len(own))
                 for kind, own in self.synthetic.items()

@@ -17,6 +17,8 @@ PLUGIN = Scoring(
             lambda t: ratio(t.escapes, t.images),
             lower_is_better=True,
             is_share=False,
+            events=lambda t: t.escapes,
+            trials=lambda t: t.images,
         ),
         "false_calls_per_scan": Metric(
             "False calls per scan",
@@ -25,6 +27,8 @@ PLUGIN = Scoring(
             is_share=False,
             needs=lambda t: t.images,
             rests_on=lambda t: t.images,
+            events=lambda t: t.false_calls,
+            trials=lambda t: t.images,
         ),
         "bad_pass_rate": metrics.BAD_PASS_RATE,
         "good_reject_rate": metrics.GOOD_REJECT_RATE,

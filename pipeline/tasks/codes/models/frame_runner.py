@@ -30,8 +30,13 @@ class FrameRunner(ABC):
         """The probability that the print in the network's input is defective."""
         return self._classifier(window=as_input([crop]))[0].item()
 
-    def explain(self, region: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-        """The input, some feature maps of each stage, and the logit of a fault at each cell."""
-        crop, _ = self.crop(region)
+    def judged_window(self, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The input that gives a frame its score, and the (2, 3) map from it to `region`."""
+        crop, (x1, y1, x2, y2) = self.crop(region)
+        scale = np.divide((x2 - x1, y2 - y1), crop.shape[::-1])
+        return crop, np.column_stack([np.diag(scale), (x1, y1) + (scale - 1) / 2])
+
+    def explain(self, crop: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Some feature maps of each stage, and the logit of a fault at each cell of an input."""
         *stages, heat = self._feature_maps(window=as_input([crop]))
-        return crop, stages, heat[0]
+        return stages, heat[0]

@@ -55,13 +55,17 @@ class Framing:
 
         `distortion` is a 2 x 2 matrix to augment by.
         """
-        size, shrink = np.array(SHAPE[::-1]), self.lettering.shrink
-        linear = np.diag(WINDOW * self.lettering.size / size / shrink)
-        linear = pose.axes.T @ (linear if distortion is None else distortion @ linear)
-        matrix = np.column_stack([linear, pose.centre / shrink - linear @ size / 2])
+        size, matrix = SHAPE[::-1], self.to_region(pose, distortion) / self.lettering.shrink
         grey, flags = self.lettering.normalised(region), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         window = cv2.warpAffine(grey, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
         return cv2.LUT(window, LOGARITHM)
+
+    def to_region(self, pose: Code, distortion: np.ndarray | None = None) -> np.ndarray:
+        """The (2, 3) map from the pixels of what `cut` gives to those of the region."""
+        size = np.array(SHAPE[::-1])
+        linear = np.diag(WINDOW * self.lettering.size / size)
+        linear = pose.axes.T @ (linear if distortion is None else distortion @ linear)
+        return np.column_stack([linear, pose.centre - linear @ size / 2])
 
     def box_at(self, pose: Code) -> np.ndarray:
         """The xyxy box around the window."""
@@ -76,6 +80,7 @@ class Judged:
     box: np.ndarray
     text: list[str]
     faults: list[str]
+    pose: Code | None = None  # of the code, if it was found
 
 
 class SpotterRunner(FrameRunner):
@@ -91,6 +96,11 @@ class SpotterRunner(FrameRunner):
     def crop(self, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pose = self._framing.pose_in(region)
         return self._framing.cut(region, pose), self._framing.box_at(pose)
+
+    def judged_window(self, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        read_at = self.judge(region, ()).pose if self._reader else None
+        pose = read_at or self._framing.pose_in(region)
+        return self._framing.cut(region, pose), self._framing.to_region(pose)
 
     def detect(self, planes: Planes) -> Detections:
         if not self._reader:
@@ -119,4 +129,4 @@ class SpotterRunner(FrameRunner):
         if round(print_score, 6) >= self._threshold:
             flaw = self._reader.flaw(reading)
             faults = [flaw, *faults] if flaw else faults or ["the print is flawed"]
-        return Judged(score, self._framing.box_at(pose), reading.text, faults)
+        return Judged(score, self._framing.box_at(pose), reading.text, faults, pose)
