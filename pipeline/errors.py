@@ -1,11 +1,13 @@
 """Errors that the user can mend, and findings that they should know of."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_LISTED_PER_CAUSE, _LISTED = 20, 500  # errors in one message
 # What reading a value of the wrong type or size from a parsed file can raise.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
 
@@ -51,13 +53,27 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def raise_errors(findings: Iterable[Finding], where: object, advice: str = "") -> None:
-    """Fail with every error among `findings` at once, so that one pass mends them all."""
+    """Fail with every error among `findings` at once, so that one pass mends them all.
+
+    A cause that many files share is listed for the first of them, and counted for the rest.
+    """
     errors = sorted(
         (finding for finding in findings if finding.severity == "error"),
         key=lambda finding: (finding.file, finding.line or 0),
     )
     if errors:
-        width = min(max(len(error.place) for error in errors), 60)
-        lines = [f"  {error.place:<{width}}  {error.cause}" for error in errors]
+        listed: list[Finding] = []
+        causes: Counter[str] = Counter()
+        for error in errors:
+            causes[error.cause] += 1
+            if causes[error.cause] <= _LISTED_PER_CAUSE:
+                listed.append(error)
+        rest = [(cause, n - _LISTED_PER_CAUSE) for cause, n in causes.items()]
+        rows = [(error.place, error.cause, 1) for error in listed]
+        rows += [(f"and {n:,} more", cause, n) for cause, n in rest if n > 0]
+        width = min(max(len(place) for place, _, _ in rows), 60)
+        lines = [f"  {place:<{width}}  {cause}" for place, cause, _ in rows[:_LISTED]]
+        if unlisted := sum(n for _, _, n in rows[_LISTED:]):
+            lines.append(f"  and {unlisted:,} more")
         heading = f"{counted(len(errors), 'problem')} in {where}:"
         raise InputError("\n".join([heading, *lines, advice]).rstrip())

@@ -6,8 +6,9 @@ import pytest
 
 from aoi.pipeline.catalog import archives
 from aoi.pipeline.catalog.archives import Unpacker, is_export
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.errors import Finding, InputError, raise_errors
 from tests.helpers import put, zipped
+from tests.project.test_adding import plant  # noqa: F401
 
 
 def unpack(tmp_path, data):
@@ -95,3 +96,17 @@ def test_a_damaged_zip_gives_true_contents_or_a_clear_error(tmp_path):
 )
 def test_a_design_stays_in_its_zip(tmp_path, names, expected):
     assert is_export(put(tmp_path, "a.zip", zipped(dict.fromkeys(names, "")))) == expected
+
+
+def test_a_zip_of_many_bad_files_gets_a_short_message(plant, tmp_path):  # noqa: F811
+    members = {f"{number}.png": "" for number in range(1000)} | {"z.png": "no image at all"}
+    archive = put(tmp_path, "a.zip", zipped(members))
+    message = plant.aoi("add", "line", archive, "--task=components", status=2).stderr
+    assert "1,001 problems" in message and "and 980 more  is empty" in message
+    assert "z.png" in message and message.count("\n") < 30
+
+
+def test_a_message_has_a_limit_even_if_no_two_causes_are_alike():
+    findings = [Finding("error", "label", f"{n}.txt", f"has the class {n}") for n in range(9000)]
+    with pytest.raises(InputError, match=r"has the class \d+\n  and 8,500 more$"):
+        raise_errors(findings, "raw")
