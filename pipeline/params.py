@@ -75,6 +75,11 @@ class TileParams(Section):
         return False
 
     @property
+    def takes_scans(self) -> bool:
+        """Whether images are streamed in grey, and so may be larger than any photo."""
+        return False
+
+    @property
     def encoding(self) -> TileEncoding:
         """How the tiles of images are stored."""
         return "bilevel" if self.bilevel else "exact"

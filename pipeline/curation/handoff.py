@@ -19,7 +19,8 @@ from aoi.pipeline.annotations.exporting import Item
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.raster import MAX_PHOTO_PIXELS, read_colour, read_raster
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS
+from aoi.pipeline.scans.raster import read_colour, read_raster
 
 TOOLS = ("cvat", "label-studio")  # the export formats that make a hand-off
 _LONGEST_STEM = 60  # characters

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from aoi.pipeline.cad.templates import as_image
+from aoi.pipeline.cad.templates import as_image, check_scan_size
 from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_colour, read_raster
 from aoi.pipeline.scans.warp import Warp
@@ -56,6 +56,7 @@ class Viewer:
 
     @cached_property
     def _pixels(self) -> Pixels:
+        check_scan_size(self._picture, [self._template] if self._template else [])
         return _read(self._picture, self.size)
 
     @cached_property

@@ -1,7 +1,12 @@
 """Tells a finished image file from one that its writer is still working on."""
 
+from contextlib import suppress
+
+from aoi.pipeline.errors import InputError
 from aoi.pipeline.inline.frames import CHUNK, Snapshot
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, TooLargeError
 from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.scans.tiff import read_layout
 
 _END_MARKERS = {b"\xff\xd8": b"\xff\xd9", b"\x89P": b"IEND\xaeB`\x82"}  # by how a file starts
 _TAIL = 512  # bytes; some cameras pad a file with zeros to a whole block
@@ -18,9 +23,16 @@ def has_end_marker(snapshot: Snapshot) -> bool:
 
 
 def decodes(snapshot: Snapshot) -> bool:
-    """Whether all of its pixels can be read."""
+    """Whether all of its pixels can be read.
+
+    The model may refuse a very large image, so that is not decoded: a TIFF's strips must be there.
+    """
     try:
-        read_raster(snapshot.path)
+        read_raster(snapshot.path, MAX_PHOTO_PIXELS)
+    except TooLargeError:
+        with suppress(InputError):
+            return 0 < read_layout(snapshot.path).data_end <= snapshot.size
+        return False
     except Exception:  # whatever it is, the inspection will report it
         return False
     return True

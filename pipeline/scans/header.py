@@ -11,9 +11,14 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.tiff import TiffLayout, read_layout
 from aoi.pipeline.scans.vips import decoding
 
-MAX_PIXELS = 4_000_000_000
+MAX_PIXELS = 4_000_000_000  # of a scan of a bare board
+MAX_PHOTO_PIXELS = 400_000_000  # of any other image
 MAX_SIDE = 250_000
 MAX_OPENCV_PIXELS = 2**30  # its own limit
+# A file that is denser than this is blank. Deflate stores at most 8,256 pixels in a byte. In CCITT
+# Group 4 each edge in a row takes a bit, so 8 edges in each row of 20,000 px are enough.
+_MAX_PIXELS_PER_BYTE = 20_000
+_ANY_DENSITY = 100_000_000  # pixels, up to which a file may be nearly blank, as a mask is
 _SEVERAL_PAGES = "holds several pages; save each scan as a file of its own"
 _LOADERS = {
     b"\xff\xd8": "jpegload",
@@ -22,6 +27,10 @@ _LOADERS = {
     b"MM": "tiffload",
     b"BM": "bmp",
 }
+
+
+class TooLargeError(InputError):
+    """An image has more pixels than its use allows. None of them has been decoded."""
 
 
 class Header(NamedTuple):
@@ -44,6 +53,17 @@ def open_image(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | Non
 
     The image is None for a file that OpenCV must decode: a BMP, or one of a few kinds of TIFF.
     """
+    header, image = _open(path)
+    pixels = header.width * header.height
+    if pixels > _ANY_DENSITY and pixels > _MAX_PIXELS_PER_BYTE * (size := os.path.getsize(path)):
+        raise InputError(
+            f"claims {header.width} x {header.height} px in only {size:,} bytes, so it is blank, "
+            "truncated or damaged"
+        )
+    return header, image
+
+
+def _open(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | None]:
     try:
         with open(path, "rb") as file:
             start = file.read(26)
@@ -100,7 +120,7 @@ def _has_second_full_page(path: str | os.PathLike[str], image: pyvips.Image) -> 
 def within_limits(header: Header, limit: int) -> Header:
     """Return `header`, or raise InputError if it has over `limit` pixels or too long a side."""
     if header.width * header.height > limit or max(header.width, header.height) > MAX_SIDE:
-        raise InputError(
+        raise TooLargeError(
             f"is {header.width} x {header.height} px; the limit is {limit:,} pixels "
             f"and {MAX_SIDE:,} a side, so crop or shrink it"
         )

@@ -11,9 +11,9 @@ from aoi.pipeline.scans.blas import single_threaded_blas
 from aoi.pipeline.scans.coarse import rescaled
 from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.colour_light import BLOCK, fit_lighting
-from aoi.pipeline.scans.header import open_image
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, open_image
 from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of
-from aoi.pipeline.scans.raster import MAX_PHOTO_PIXELS, Raster, halve, read_colour
+from aoi.pipeline.scans.raster import Raster, halve, read_colour
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template
 from aoi.pipeline.scans.vips import decoding

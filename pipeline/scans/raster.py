@@ -13,10 +13,10 @@ import pyvips
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.decoders import ImageSource, decode, decode_with_opencv, open_source
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, MAX_PIXELS, Header, TooLargeError
 from aoi.pipeline.scans.vips import decoding
 
 OVERVIEW_SIDE = 1024
-MAX_PHOTO_PIXELS = 400_000_000
 _THUMBNAIL_SIDE = 16
 _IN_MEMORY_PIXELS = 16_000_000
 _SPOOL_PIXELS = 2_000_000  # decoded at a time, for an image that is too large for memory
@@ -103,23 +103,50 @@ class Raster:
 
 
 class DecodedOnce(os.PathLike[str]):
-    """The path of a file that does not change. `read_raster` decodes it only the first time."""
+    """The path of a file that does not change. `read_raster` decodes it only the first time.
+
+    Once it has been refused for its size, it is refused whatever the next reader's limit.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.raster: Raster | None = None
+        self.refusal: str | None = None
 
     def __fspath__(self) -> str:
         return self.path
 
 
-def read_raster(source: ImageSource) -> Raster:
-    """Read an image as 8-bit grey, rotated as its EXIF orientation says."""
-    if isinstance(source, DecodedOnce):
-        source.raster = source.raster or read_raster(source.path)
-        return source.raster
+def check_size(source: ImageSource, max_pixels: int = MAX_PIXELS) -> Header:
+    """Return the header, or raise TooLargeError if the image has over `max_pixels` pixels."""
     with decoding():
-        header, image = open_source(source)
+        return _open(source, max_pixels)[0]
+
+
+def read_raster(source: ImageSource, max_pixels: int = MAX_PIXELS) -> Raster:
+    """Read an image as 8-bit grey, rotated as its EXIF orientation says."""
+    if not isinstance(source, DecodedOnce):
+        return _read_grey(source, max_pixels)
+    if source.raster is None or math.prod(source.raster.size) > max_pixels:
+        source.raster = _read_grey(source, max_pixels)
+    return source.raster
+
+
+def _open(source: ImageSource, max_pixels: int) -> tuple[Header, pyvips.Image | None]:
+    if not isinstance(source, DecodedOnce):
+        return open_source(source, max_pixels)
+    if source.refusal:
+        raise TooLargeError(source.refusal)
+    try:
+        return open_source(source, max_pixels)
+    except TooLargeError as error:
+        source.refusal = str(error)
+        raise
+
+
+def _read_grey(source: ImageSource, max_pixels: int) -> Raster:
+    with decoding():
+        header, image = _open(source, max_pixels)
         if image is None:
             return Raster(decode_with_opencv(source, cv2.IMREAD_GRAYSCALE))
         pixels, mapping = _map_in_place(source, image) or decode(source, image, _as_grey)
@@ -129,7 +156,7 @@ def read_raster(source: ImageSource) -> Raster:
 def read_colour(source: ImageSource) -> np.ndarray:
     """Read a whole image as displayed: (height, width, 3) uint8, in OpenCV's BGR order."""
     with decoding():
-        header, image = open_source(source, MAX_PHOTO_PIXELS)
+        header, image = _open(source, MAX_PHOTO_PIXELS)
         if image is None:
             return _stretched(decode_with_opencv(source, cv2.IMREAD_COLOR))
         pixels = _stretched(decode(source, image, _as_array))

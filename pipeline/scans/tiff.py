@@ -36,6 +36,7 @@ class TiffLayout(NamedTuple):
     is_inverted: bool = False  # whether OpenCV would give a negative
     has_large_strip: bool = False
     has_data_channel: bool = False  # whether a channel after the colours is not transparency
+    data_end: int = 0  # the offset of the byte after the last strip or tile
     has_second_page: bool = False  # of full size, unlike a thumbnail or a level of a pyramid
 
 
@@ -59,8 +60,8 @@ def read_layout(path: str | os.PathLike[str]) -> TiffLayout:
                 raise InputError("has tiles of separate colour planes; save it interleaved")
             is_ycbcr = page.photometric == _YCBCR and page.compression not in _JPEG
             needs_opencv = is_planar or is_ycbcr or bits in _PACKED_BITS
-            ends = map(sum, zip(page.dataoffsets, page.databytecounts))
-            if needs_opencv and max(ends) > file_size:
+            data_end = max(map(sum, zip(page.dataoffsets, page.databytecounts)))
+            if needs_opencv and data_end > file_size:
                 raise InputError("is truncated or damaged (it ends before its last row)")
             second = tiff.pages[1] if needs_opencv and len(tiff.pages) > 1 else None
             return TiffLayout(
@@ -70,6 +71,7 @@ def read_layout(path: str | os.PathLike[str]) -> TiffLayout:
                 is_inverted=bits in _PACKED_BITS and page.photometric == _WHITE_IS_ZERO,
                 has_large_strip=_LARGE_STRIP < max(page.databytecounts) <= file_size,
                 has_data_channel=tuple(page.extrasamples[:1]) == (0,),
+                data_end=data_end,
                 has_second_page=second is not None and second.shape == page.shape,
             )
     except (struct.error, OSError, *MALFORMED):  # libvips is more lenient, or says what is wrong

@@ -46,6 +46,10 @@ class ScanTiling(GridParams):
         return self.binarise and not self.colour
 
     @property
+    def takes_scans(self) -> bool:
+        return not self.colour
+
+    @property
     def encoding(self) -> TileEncoding:
         return "jpeg" if self.colour else super().encoding
 

@@ -14,7 +14,7 @@ from aoi.pipeline import files
 from aoi.pipeline.cad.design import read_design
 from aoi.pipeline.cad.fitting import sight_layer
 from aoi.pipeline.cad.package import is_cad
-from aoi.pipeline.cad.templates import as_image
+from aoi.pipeline.cad.templates import as_image, check_scan_size
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.catalog.manifest import read_manifests
@@ -116,6 +116,7 @@ def _read_library(folder: Path, _version: object) -> _Library:
 
 def _by_look(scan: ImageSource, candidates: Sequence[Path]) -> Path:
     """Register the scan to each template that shares keypoints with it, or failing that, to all."""
+    check_scan_size(scan, candidates)
     keypoints = find_keypoints(read_raster(scan))
     likely = [path for path in candidates if _inliers(keypoints, path) >= MIN_INLIERS]
     for group in (likely, [path for path in candidates if path not in likely]):

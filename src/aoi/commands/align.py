@@ -36,6 +36,7 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     from aoi.pipeline import files
     from aoi.pipeline.cad.fitting import draw_for
     from aoi.pipeline.cad.package import is_cad
+    from aoi.pipeline.cad.templates import check_scan_size
     from aoi.pipeline.errors import InputError
     from aoi.pipeline.scans.overlay import Overlay, is_overlay
     from aoi.pipeline.scans.pairs import align_files
@@ -47,6 +48,7 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     if overlay and overlay.exists() and not is_overlay(overlay):
         raise InputError(f"--overlay {overlay} exists, and is no earlier overlay; name a new file")
     try:
+        check_scan_size(scan, [template])
         drawing = draw_for(scan, template) if is_cad(template) else None
         aligned = align_files(scan, drawing.pixels if drawing else template)
     except InputError as error:

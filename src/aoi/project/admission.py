@@ -61,7 +61,8 @@ def refuse_new_errors(
     if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
         with suppress(InputError):  # it may have no image yet
             errors -= errors_in(dataset.raw, None)[1]
-    raise_errors([*errors, *_undecodable(dataset, read, reader.new)], source, _ADVICE)
+    refused = {error.file for error in errors if error.check == "unreadable-image"}
+    raise_errors([*errors, *_undecodable(dataset, read, {*reader.new} - refused)], source, _ADVICE)
     return read
 
 
