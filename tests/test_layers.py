@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
     *(
+        "zips",
         "prefetch",
         "task",
         "params",

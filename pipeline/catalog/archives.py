@@ -9,12 +9,14 @@ from pathlib import Path, PurePosixPath
 from aoi.pipeline.cad.package import is_gerber_name
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, MAX_FILES, check_name, is_stray
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.scans.header import starts_like_an_image
 from aoi.pipeline.zips import UNPACK_IT, check_readable, member_name, open_zip
 
 MAX_BYTES = 20 * 10**9  # unpacked, of all the zips of one `aoi add` together
 # Beyond this size, a zip may grow only so many times. Blank bitmaps stay below that.
 FREE_BYTES, MAX_GROWTH = 200 * 10**6, 300
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tsv")
+_MANY_IMAGES = 2000  # which take seconds to unpack and to check one by one
 _MOST_PREVIEWS = 2  # images that a board maker's zip may hold beside its Gerber files
 
 
@@ -35,6 +37,7 @@ class Unpacker:
         with open_zip(archive) as opened:
             entries = _entries(opened)
             self._check_size(archive, list(entries.values()))
+            _check_holds_an_image(opened, entries)
             unpacked = {}
             for name, entry in entries.items():
                 self._files += 1
@@ -77,6 +80,22 @@ def holds_only_zips(archive: Path) -> bool:
     with open_zip(archive) as opened:
         names = [name for name in opened.namelist() if not (is_stray(name) or name.endswith("/"))]
     return all(name.lower().endswith(".zip") for name in names)
+
+
+def _check_holds_an_image(opened: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo]) -> None:
+    """Raise InputError if many files are named as images, and not one of them is."""
+    images = [entry for name, entry in entries.items() if name.lower().endswith(IMAGE_SUFFIXES)]
+    if len(images) < _MANY_IMAGES:
+        return
+    for entry in images:
+        if entry.file_size:
+            with opened.open(entry) as file:
+                if starts_like_an_image(file.read(2)):
+                    return
+    raise InputError(
+        f"holds {len(images):,} files named as images, such as {member_name(images[0])}, and each "
+        "is empty or no TIFF, PNG, BMP or JPEG"
+    )
 
 
 def _entries(opened: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:

@@ -42,6 +42,11 @@ class Header(NamedTuple):
     taken: str | None
 
 
+def starts_like_an_image(start: bytes) -> bool:
+    """Whether a file's first two bytes are those of a TIFF, PNG, BMP or JPEG."""
+    return start[:2] in _LOADERS
+
+
 def read_header(path: str | os.PathLike[str]) -> Header:
     """Read the header of a TIFF, PNG, BMP or JPEG file. Raises InputError for any other file."""
     with decoding():

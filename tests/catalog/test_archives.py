@@ -110,3 +110,11 @@ def test_a_message_has_a_limit_even_if_no_two_causes_are_alike():
     findings = [Finding("error", "label", f"{n}.txt", f"has the class {n}") for n in range(9000)]
     with pytest.raises(InputError, match=r"has the class \d+\n  and 8,500 more$"):
         raise_errors(findings, "raw")
+
+
+def test_a_large_zip_without_one_true_image_is_not_unpacked(tmp_path):
+    members = {f"{number}.png": "x" * (number % 2) for number in range(2000)}
+    with pytest.raises(InputError, match="2,000 files named as images"):
+        unpack(tmp_path, zipped(members))
+    assert not any((tmp_path / "scratch").iterdir())
+    assert len(unpack(tmp_path, zipped(members | {"z.png": b"\x89PNG"}))) == 2001
