@@ -5,19 +5,22 @@ import difflib
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedBase
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import Finding, InputError, raise_errors
 from aoi.pipeline.params import DatasetParams, params_class
+from aoi.project import params_text
+from aoi.project.params_text import KeyPath
 
 FILE = "params.yaml"
-KeyPath = tuple[str | int, ...]  # the keys that lead to a value, from the top of the file
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _MAX_BYTES = 5_000_000
 _MAX_DEPTH = 32
@@ -37,16 +40,18 @@ def check_name(name: object) -> None:
         )
 
 
-def parse(text: str, what: str = FILE) -> Any:
-    """The content of YAML `text`. An error calls the text `what`."""
+def parse(text: str, what: str = FILE, *, as_text: bool = False) -> Any:
+    """The content of YAML `text`, which an error calls `what`. `as_text` converts no value."""
     try:
         if len(text) > _MAX_BYTES:
             raise InputError(f"{what} is larger than {_MAX_BYTES // 10**6} MB")
-        return YAML(typ="safe", pure=True).load(text)
+        return YAML(typ="base" if as_text else "safe", pure=True).load(text)
     except (YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{what}:{mark.line + 1}" if mark else what
-        raise InputError(f"{place} is not valid YAML: {getattr(error, 'problem', error)}") from None
+        cause = getattr(error, "problem", error)
+        advice = ". Write a text with marks such as {, %, * or @ in quotes" if what == FILE else ""
+        raise InputError(f"{place} is not valid YAML: {cause}{advice}") from None
 
 
 def dataset_names(root: Path) -> list[str]:
@@ -68,6 +73,11 @@ def read_datasets(root: Path) -> dict[str, DatasetParams]:
         for path, value in _values(content)
         if isinstance(value, datetime.date)
     ]
+    schemas: dict[str, type[BaseModel]] = {}
+    for name, entry in content["datasets"].items():
+        with suppress(ValidationError):  # which is reported below
+            schemas[name] = params_class(entry)
+    problems += params_text.find_altered(text, schemas)
     datasets = {}
     for name, entry in content["datasets"].items() if not problems else ():
         check_name(name)
@@ -92,7 +102,7 @@ def read_datasets(root: Path) -> dict[str, DatasetParams]:
 
 
 def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetParams:
-    """`params` changed by settings such as `train.steps=500`, whose values are YAML."""
+    """`params` changed by settings such as `train.steps=500`. A text is kept as typed."""
     entry = params.model_dump()
     for setting in settings:
         key, equals, text = setting.partition("=")
@@ -103,11 +113,8 @@ def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetPara
             )
         if not isinstance(entry.setdefault(section, {}), dict):
             raise InputError(f"--set {setting}: {section} is not a section")
-        is_text = name.endswith(("_pattern", "_format")) and text not in ("", "null")
-        is_list = isinstance(entry[section].get(name), list) or name == "roi"
-        if is_list and text != "null" and not text.lstrip().startswith("["):
-            text = f"[{text}]"
-        entry[section][name] = text if is_text else _dates_as_text(parse(text, f"--set {key}"))
+        annotation = params_text.annotation_of(type(getattr(params, section, None)), name)
+        entry[section][name] = _value_of(text, annotation, f"--set {key}")
     try:
         return type(params).model_validate(entry)
     except ValidationError as error:
@@ -117,9 +124,27 @@ def with_settings(params: DatasetParams, settings: Sequence[str]) -> DatasetPara
         raise InputError("\n".join(causes)) from None
 
 
+def _value_of(text: str, annotation: Any, what: str) -> object:
+    """The value that `--set` gives to a parameter of the type `annotation`."""
+
+    def unquoted(item: str) -> object:
+        return parse(item, what) if re.fullmatch(params_text.QUOTED, item) else item
+
+    container = params_text.container_of(annotation)
+    if text == "null" or not (text or container):
+        return None
+    if not params_text.holds_text(annotation):
+        lacks_brackets = container is list and not text.lstrip().startswith("[")
+        return parse(f"[{text}]" if lacks_brackets else text, what)
+    if container is dict:
+        return parse(text, what, as_text=True)
+    return list(map(unquoted, params_text.split_list(text))) if container else unquoted(text)
+
+
 def editing_yaml() -> YAML:
     """A reader and writer that keeps comments, order and quotes."""
     yaml = YAML()
+    yaml.Representer = params_text.CommentSafeRepresenter
     yaml.preserve_quotes, yaml.width = True, 1000
     return yaml
 
@@ -133,9 +158,11 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
     entry = content["datasets"].setdefault(name, {})
     for section, values in params.model_dump().items():
         if isinstance(values, dict) and section in entry:
-            entry[section].update(
-                {k: v for k, v in values.items() if entry[section].get(k, ...) != v}
-            )
+            for key, value in values.items():
+                if entry[section].get(key, ...) != value:
+                    # Without quotes, a pattern before a comment would be refused as cut.
+                    needs_quotes = isinstance(value, str) and key in entry[section].ca.items
+                    entry[section][key] = SingleQuotedScalarString(value) if needs_quotes else value
         else:
             entry[section] = values
     _write(root, content)
@@ -185,12 +212,6 @@ def _read(root: Path) -> str:
         return files.read_text(root / FILE)
     except InputError as error:
         raise InputError(f"{FILE} {error}") from None
-
-
-def _dates_as_text(value: object) -> object:
-    if isinstance(value, list):
-        return [str(item) if isinstance(item, datetime.date) else item for item in value]
-    return str(value) if isinstance(value, datetime.date) else value
 
 
 def _values(content: object) -> Iterator[tuple[KeyPath, object]]:
