@@ -5,6 +5,7 @@ A task extends them in its own `params.py`. docs/parameters.md describes every k
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -37,6 +38,12 @@ def _check_path_pattern(text: str) -> str:
     return text
 
 
+def folder_parts(path: str) -> tuple[str, ...]:
+    """The names in a path, spelt so that case and the kind of slash do not count."""
+    names = unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/")
+    return tuple(name for name in names if name not in ("", "."))
+
+
 TileEncoding = Literal["exact", "bilevel", "jpeg"]
 Day = Annotated[str, AfterValidator(check_day)]
 PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
@@ -64,6 +71,21 @@ class IngestParams(Section):
     date_format: str | None = None
     day_starts_at: float = Field(0, ge=0, lt=24)
     group_pattern: PathPattern | None = None
+    good_folders: list[str] = []
+    defective_folders: list[str] = []
+
+    @property
+    def folder_verdicts(self) -> dict[tuple[str, ...], str]:
+        """The verdict of each listed folder, by its `folder_parts`."""
+        lists = {"good": self.good_folders, "defective": self.defective_folders}
+        return {folder_parts(name): verdict for verdict, names in lists.items() for name in names}
+
+    @model_validator(mode="after")
+    def _a_folder_has_one_verdict(self) -> Self:
+        for name in self.good_folders:
+            if self.folder_verdicts[folder_parts(name)] != "good":
+                raise ValueError(f"{name} is in both good_folders and defective_folders")
+        return self
 
 
 class TileParams(Section):

@@ -7,6 +7,7 @@ from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.errors import Finding, counted, raise_errors
 from aoi.pipeline.rows import ImageRow
 from aoi.project.dataset import Dataset, say
+from aoi.project.unknown_folders import report_unknown_folders
 
 
 def run(dataset: Dataset) -> None:
@@ -23,6 +24,7 @@ def run(dataset: Dataset) -> None:
     tables.write_findings(dataset.derived / "annotate_findings.parquet", findings + done.conflicts)
     dataset.write(done.boxes, tables.BOXES)
     dataset.write(done.labels, tables.LABELS)
+    report_unknown_folders(dataset, folder.images, done.labels)
     states = done.labels["state"].value_counts().sort_index()
     say(
         f"{dataset.name}: {counted(len(done.boxes), dataset.task.object_noun)}; images "

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from aoi.pipeline import files, tables
 from aoi.pipeline.annotations.operator_marks import with_marks
 from aoi.pipeline.cache import FileMemo
+from aoi.pipeline.catalog.folder_verdicts import IDLE_FOLDER
 from aoi.pipeline.catalog.images import Describe, FileInfo, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, is_stray, list_folder
 from aoi.pipeline.errors import counted
@@ -28,7 +29,7 @@ def run(dataset: Dataset) -> None:
     found = with_marks(found, listing)
     dataset.stop_on_errors(found.findings)
     for finding in found.findings:
-        if finding.check == IDLE_EXCLUDE:
+        if finding.check in (IDLE_EXCLUDE, IDLE_FOLDER):
             say(f"{dataset.name}: {finding.file} {finding.cause}")
     tables.write_findings(dataset.derived / "ingest_findings.parquet", found.findings)
     others = set(paths).difference(row["image"] for row in found.rows)

@@ -94,7 +94,7 @@ def test_shared_code_names_no_task():
             for node in ast.walk(ast.parse(path.read_text()))
         )
     }
-    naming.remove("pipeline/catalog/manifest.py")  # "defects" is also a word for a verdict
+    naming.remove("pipeline/catalog/verdict_words.py")  # "defects" is also a word for a verdict
     assert naming == {"pipeline/task.py", "src/aoi/commands/align.py", "src/aoi/commands/fetch.py"}
 
 

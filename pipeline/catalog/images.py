@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ from aoi.pipeline import deeppcb, files
 from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog import dates
 from aoi.pipeline.catalog.finder import ImageFinder
+from aoi.pipeline.catalog.folder_verdicts import find_idle_folders
 from aoi.pipeline.catalog.given_splits import find_given_splits
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.catalog.manifest import VERDICTS, ManifestRow, read_manifests
+from aoi.pipeline.catalog.manifest import ManifestRow, read_manifests
 from aoi.pipeline.catalog.masks import note_masks
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Finding, InputError
@@ -106,11 +107,12 @@ def catalog_images(
             findings.append(Finding.of_error("unreadable-file", path, error))
 
     rows: list[ImageRow] = []
-    implied = rules.implied_by_folders(listing)
+    implied = rules.implied_by_folders(listing, params)
+    findings += find_idle_folders(implied, params)
     for image in scans:
         if image not in described:
             continue
-        said = manifest.get(image, _NOTHING_SAID).over(implied.get(image))
+        said = manifest.get(image, _NOTHING_SAID).over(implied[image.rpartition("/")[0]])
         template = pairing.template_of.get(image)
         info = described.pop(image)
         try:
@@ -136,7 +138,7 @@ def catalog_images(
                 "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
                 "given_split": said.split or given_splits.get(image),
-                "given_verdict": said.verdict or _verdict_of(image, rules.verdict_folders),
+                "given_verdict": said.verdict,
                 "columns": said.columns,
             }
         )
@@ -176,11 +178,6 @@ def _group_of(image: str, params: IngestParams) -> str | None:
     patterns = [params.group_pattern] if params.group_pattern else _KNOWN_GROUPS
     match = next(filter(None, (re.search(pattern, image) for pattern in patterns)), None)
     return match[1] if match and match[1] else None
-
-
-def _verdict_of(image: str, names: Collection[str]) -> str | None:
-    folders = image.casefold().split("/")[:-1]
-    return next((VERDICTS[name] for name in folders[::-1] if name in names), None)
 
 
 def _unify_groups(rows: list[ImageRow]) -> list[Finding]:

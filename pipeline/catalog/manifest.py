@@ -11,21 +11,12 @@ from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.catalog.split_sources import split_column
+from aoi.pipeline.catalog.verdict_words import VERDICT_WORDS
 from aoi.pipeline.classes import class_key
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import IngestParams
 
 COLUMNS = ("image", "template", "date", "group", "split", "verdict")
-VERDICTS = {
-    **dict.fromkeys(("good", "ok", "pass", "clean"), "good"),
-    **dict.fromkeys(("defective", "defect", "defects", "ng", "nok", "fail", "bad"), "defective"),
-}
-# A cell or a tag may also have these words. As a folder's name, they could mean something else.
-VERDICT_WORDS = {
-    **VERDICTS,
-    **dict.fromkeys(("passed", "normal", "nodefect", "nodefects", "defectfree"), "good"),
-    **dict.fromkeys(("failed", "faulty", "notok", "reject", "rejected"), "defective"),
-}
 
 
 @dataclass(frozen=True)
@@ -44,9 +35,9 @@ class ManifestRow:
         """`extra` as the table `images` has it."""
         return sorted(self.extra.items())
 
-    def over(self, implied: "ManifestRow | None") -> "ManifestRow":
+    def over(self, implied: "ManifestRow") -> "ManifestRow":
         """This row, with the verdict and the columns of `implied` unless it contradicts them."""
-        if implied is None or self.verdict not in (None, implied.verdict):
+        if not implied.verdict or self.verdict not in (None, implied.verdict):
             return self
         return replace(self, verdict=implied.verdict, extra=implied.extra | self.extra)
 

@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
+from aoi.pipeline.catalog.folder_verdicts import MASK_FOLDER, without_splits
+from aoi.pipeline.catalog.verdict_words import verdicts_mentioned
 from aoi.pipeline.errors import Finding, counted
 
 MASK = "mask"  # the name of the check
@@ -16,7 +18,7 @@ _OF_A_TOOL = re.compile(
 # A picture in such a folder is derived from any image of the same name.
 _FOLDER = re.compile(
     r"(\w+[-_ ])?(masks|ground[-_ ]?truths?|segmentations?|visuali[sz]ations?|overlays|previews)"
-    r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs)|\w+annot"
+    r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs|dir)|\w+annot"
 )
 # These may also name a kind of defect or a lot, so the image must lie in the matching folder.
 _LOOSE_FOLDER = re.compile(
@@ -25,6 +27,8 @@ _LOOSE_FOLDER = re.compile(
 )
 _IMAGE_FOLDER = re.compile(r"(jpeg)?(image|img|scan|photo|picture|frame)s?|raw|rgb|originals?")
 _ENDING = re.compile(r"[-_. ](mask|gt|label|seg|vis|viz|overlay|annotated|pred)$")
+# MVTec LOCO has a folder of masks for each image: ground_truth/KIND/IMAGE/000.png
+_LOCO = re.compile(r"(?:^|/)ground_truth/[^/]+/(\d+)/\d+\.png$", re.IGNORECASE)
 
 
 def find_masks(images: Sequence[str]) -> set[str]:
@@ -41,11 +45,13 @@ def find_masks(images: Sequence[str]) -> set[str]:
             places[stem].add(folders)
     for image, (folders, stem) in parsed.items():
         original = original_stem(stem)
-        if original != stem or kinds[folders] == "derived":
+        if kinds[folders] == "derived":
+            is_mask = original in places or folders[-1] in places or bool(_LOCO.search(image))
+        elif original != stem:
             is_mask = original in places
         elif kinds[folders] == "loose":
             twins = (other for other in places[stem] if kinds[other] == "plain")
-            is_mask = _place(folders) in map(_place, twins)
+            is_mask = any(_mirrors(folders, twin) for twin in twins)
         else:
             continue
         if is_mask:
@@ -55,13 +61,24 @@ def find_masks(images: Sequence[str]) -> set[str]:
     return masks | {
         image
         for image, (folders, _) in parsed.items()
-        if kinds[folders] == "derived" and folders in mask_folders
+        if folders in mask_folders and (kinds[folders] == "derived" or _is_named_mask(folders))
     }
 
 
 def original_stem(stem: str) -> str:
     """A mask's lower-case stem without an ending such as `_mask`, which is that of its image."""
     return _ENDING.sub("", stem)
+
+
+def image_stem(mask: str, stems: Collection[str], image_folders: Collection[str]) -> str:
+    """The stem of a mask's image: the mask's own, or the name of a folder of that image's masks.
+
+    `stems` and `image_folders` are the lower-case names of the images and of their folders.
+    """
+    folders, stem = _parse(mask)
+    parent = folders[-1] if folders else ""
+    is_per_image = _LOCO.search(mask) or (parent in stems and _kind(folders[:-1]) != "plain")
+    return parent if is_per_image and parent not in image_folders else original_stem(stem)
 
 
 def note_masks(masks: Iterable[str], used: Collection[str]) -> list[Finding]:
@@ -88,6 +105,21 @@ def _kind(folders: tuple[str, ...]) -> str:
     if any(map(_FOLDER.fullmatch, folders)):
         return "derived"
     return "loose" if any(map(_LOOSE_FOLDER.fullmatch, folders)) else "plain"
+
+
+def _is_named_mask(folders: tuple[str, ...]) -> bool:
+    return any(map(MASK_FOLDER.fullmatch, folders))
+
+
+def _mirrors(folders: tuple[str, ...], twin: tuple[str, ...]) -> bool:
+    """Whether a loosely named folder matches `twin`, as mask/crack does NG/crack or test/crack."""
+    if _place(folders) == _place(twin):
+        return True
+
+    def kind_of_fault(names: tuple[str, ...]) -> list[str]:
+        return [n for n in _place(without_splits(names)) if verdicts_mentioned(n) != {"defective"}]
+
+    return _is_named_mask(folders) and kind_of_fault(folders) == kind_of_fault(twin)
 
 
 def _place(folders: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,24 @@
 import pytest
 
+from aoi.project import git_setup, intake, pointers, raw_guard
+from tests.helpers import Project, put
 from tests.project.team import copy_team, make_team
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    """A project in which git and DVC, which take seconds, are left out."""
+    for module, name in (
+        (git_setup, "renew_if_outdated"),
+        (pointers, "record_folder"),
+        (raw_guard, "verify"),
+        (intake, "refuse_ignored_files"),
+    ):
+        monkeypatch.setattr(module, name, lambda *_, **__: None)
+    project = Project(tmp_path / "plant")
+    put(project.root, "params.yaml", "datasets: {}\n")
+    put(project.root, "dvc.yaml", "stages: {a: {cmd: aoi stage check}}\n")
+    return project
 
 
 @pytest.fixture(scope="session")

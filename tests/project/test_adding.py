@@ -8,29 +8,13 @@ import pytest
 
 from aoi.pipeline import files
 from aoi.pipeline.catalog import images
-from aoi.project import git_setup, intake, params_file, pointers, raw_guard
-from tests.helpers import Project, put, zipped
+from aoi.project import intake, params_file
+from tests.helpers import put, zipped
 
 CVAT = (
     '<annotations><image name="{}"><box label="chip" xtl="1" ytl="1" xbr="9" ybr="9"/></image>'
     "</annotations>"
 )
-
-
-@pytest.fixture
-def plant(tmp_path, monkeypatch):
-    """A project in which git and DVC, which take seconds, are left out."""
-    for module, name in (
-        (git_setup, "renew_if_outdated"),
-        (pointers, "record_folder"),
-        (raw_guard, "verify"),
-        (intake, "refuse_ignored_files"),
-    ):
-        monkeypatch.setattr(module, name, lambda *_, **__: None)
-    project = Project(tmp_path / "plant")
-    put(project.root, "params.yaml", "datasets: {}\n")
-    put(project.root, "dvc.yaml", "stages: {a: {cmd: aoi stage check}}\n")
-    return project
 
 
 def picture(seed, suffix=".png"):

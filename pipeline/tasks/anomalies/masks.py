@@ -10,7 +10,7 @@ from aoi.pipeline.annotations.placing import identify
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import Listing, stem_of
-from aoi.pipeline.catalog.masks import original_stem
+from aoi.pipeline.catalog.masks import image_stem
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import DEFECTIVE
 from aoi.pipeline.rows import ImageRow
@@ -25,10 +25,14 @@ def add_masks(labels: RawLabels, listing: Listing, images: Sequence[ImageRow]) -
     rows, namesakes = {row["image"]: row for row in images}, defaultdict(list)
     for image in (*rows, *listing.excluded_images):
         namesakes[_name(image)].append(image)
+    image_folders = {name for images in namesakes.values() for i in images for name in _folders(i)}
     for mask in CATALOGUING.claimed_masks(listing):
         if mask in rows:  # a manifest says that it is a photo
             continue
-        if not (photos := namesakes.get(original_stem(_name(mask)))):
+        # The mask ground_truth/crack/5.png is not that of test/hole/5.png.
+        shared = _folders(mask) & image_folders
+        same_name = namesakes.get(image_stem(mask, namesakes, image_folders), ())
+        if not (photos := [photo for photo in same_name if shared <= _folders(photo)]):
             labels.findings.append(
                 Finding("warning", "orphan-file", mask, "is the mask of no photo")
             )
@@ -47,17 +51,14 @@ def _name(path: str) -> str:
     return stem_of(path.rpartition("/")[2]).casefold()
 
 
+def _folders(path: str) -> set[str]:
+    return set(path.casefold().split("/")[:-1])
+
+
 def _photo_of(mask: str, namesakes: Sequence[str], rows: dict[str, ImageRow]) -> str:
-    """The namesake that shares the most folders with the mask, and is not known to be good."""
-    folders = set(mask.split("/")[:-1])
-    closeness = {
-        image: (
-            len(folders & set(image.split("/"))),
-            image in rows and rows[image]["given_verdict"] != "good",
-        )
-        for image in namesakes
-    }
-    first, *rivals = (image for image in namesakes if closeness[image] == max(closeness.values()))
+    """The namesake that is not known to be good, if there are several."""
+    suspects = [n for n in namesakes if n in rows and rows[n]["given_verdict"] != "good"]
+    first, *rivals = suspects or namesakes
     if rivals:
         raise InputError(f"could be the mask of {first} or {rivals[0]}; use its photo's folders")
     return first

@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from aoi.pipeline import files
+from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.catalog.images import Describe, FileInfo, describe_file
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.params import DatasetParams
 from aoi.project.dataset import Dataset
+from aoi.project.incoming import View
 from aoi.stages.ingest import remembered_files
 
 
@@ -26,6 +30,15 @@ class ImageReader:
         if name not in self._described:
             self._described[name] = describe_file(path)
         return self._described[name]
+
+    def read_view(
+        self, view: View, params: DatasetParams, *, open_classes: bool = False
+    ) -> RawFolder:
+        """What `view` holds, without corrections."""
+        describe = partial(self.describe, view.folder)
+        return read_raw_folder(
+            view.folder, params, {}, describe=describe, open_classes=open_classes, paths=view.paths
+        )
 
 
 @contextmanager

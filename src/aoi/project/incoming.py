@@ -35,7 +35,7 @@ def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, st
     clashes = [
         Finding("error", "copy", path, f"is in {target} already, with other content")
         for path in present
-        if not _is_same(found[path], f"{target}/{path}")
+        if not is_same(found[path], f"{target}/{path}")
     ]
     name = source.resolve().name if source.is_dir() else source.stem
     raise_errors(clashes, source, f"{NOTHING_ADDED} To keep both, add `--into {name}`.")
@@ -122,7 +122,7 @@ def _unpack_exports(
             for name, member in own.items():
                 if any(len(os.fsencode(part)) > _MAX_NAME_BYTES for part in name.split("/")):
                     raise InputError(f"holds a name of over {_MAX_NAME_BYTES} bytes")
-                if not _is_same(unpacked.setdefault(name, member), member):
+                if not is_same(unpacked.setdefault(name, member), member):
                     raise InputError(f"and a zip beside it both give {name}, with other content")
         except InputError as error:
             problems.append(Finding.of_error("copy", path, error))
@@ -134,7 +134,8 @@ def _unpack(unpacker: archives.Unpacker, archive: Path) -> dict[str, str]:
     return {name: str(file) for name, file in unpacker.unpack(archive).items()}
 
 
-def _is_same(ours: str, theirs: str) -> bool:
+def is_same(ours: str, theirs: str) -> bool:
+    """Whether the file `theirs` exists, and has the content of `ours`."""
     return ours == theirs or (
         os.path.isfile(theirs)
         and (os.path.samefile(ours, theirs) or filecmp.cmp(ours, theirs, shallow=False))

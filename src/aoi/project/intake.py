@@ -5,9 +5,8 @@ import os
 import posixpath
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +15,9 @@ from filelock import FileLock
 
 from aoi.pipeline import deeppcb, files, tables
 from aoi.pipeline.annotations import fixes
-from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
+from aoi.pipeline.annotations.raw_folder import RawFolder
 from aoi.pipeline.annotations.reading import UNOPENED
+from aoi.pipeline.catalog.folder_verdicts import IDLE_FOLDER
 from aoi.pipeline.catalog.given_splits import UNUSED_SPLIT
 from aoi.pipeline.catalog.masks import MASK
 from aoi.pipeline.catalog.split_names import HELD_OUT
@@ -32,14 +32,16 @@ from aoi.project.admission import find_undated, refuse_new_errors
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, OUTLINES, Dataset, say
 from aoi.project.designs import settle_designs
+from aoi.project.flat_folder import place_unlabelled
 from aoi.project.ignored_files import refuse_ignored_files
 from aoi.project.image_reader import ImageReader, image_reader
 from aoi.project.importing import refuse_returned_labels
 from aoi.project.incoming import View, link_together, new_files
 from aoi.project.outlines import remembered_in
+from aoi.project.unknown_folders import report_unknown_folders
 from aoi.stages.split import describe_likeness
 
-_WORTH_SAYING = (UNUSED_SPLIT, MASK)  # findings about what was set aside
+_WORTH_SAYING = (UNUSED_SPLIT, MASK, IDLE_FOLDER)  # findings about what was set aside
 
 
 class Added(NamedTuple):
@@ -107,9 +109,9 @@ def _add(
         known or get_task(str(task)).params.model_validate({}), early
     )
     dataset = Dataset(root, name, params)
-    pointers.remove_if_unfinished(dataset)
+    is_restored = pointers.undo_killed_write(dataset.pointer)
     if dataset.pointer.exists():
-        raw_guard.verify(dataset)
+        raw_guard.verify(dataset, rewritten_by_dvc=is_restored)
     if known is None:
         outputs.refuse_taken_name(dataset)
     earlier = pd.Series(
@@ -119,11 +121,10 @@ def _add(
         with _scratch(root) as scratch:
             reader.new = new = new_files(source, dataset.raw, into, scratch / "unpacked")
             refuse_returned_labels(dataset, ((path, Path(file)) for path, file in new.items()))
+            reader.new = new = place_unlabelled(
+                dataset, source, new, reader, scratch / "alone", is_new=known is None
+            )
             view = link_together(dataset.raw, new, scratch / "view")
-            if known is None and new and (home := _home_of_unlabelled(view, reader, params)):
-                say(f"{name}: no image has a label, so all of them go into the folder {home}")
-                reader.new = new = {f"{home}/{path}": file for path, file in new.items()}
-                view = link_together(dataset.raw, new, scratch / "at-home")
             with _naming(view.folder, source):
                 if known is None:
                     params = _suggest(view, reader, params, settings)
@@ -173,32 +174,10 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
 
 def _given_split_settings(view: View, reader: ImageReader, params: DatasetParams) -> list[str]:
     """The settings with which a dataset that was split in another way takes its given split."""
-    contents = _glance_at(view, reader, params)
+    contents = reader.read_view(view, params)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
     values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
     return [f"split.{key}={json.dumps(value)}" for key, value in values.items()]
-
-
-def _glance_at(
-    view: View, reader: ImageReader, params: DatasetParams, open_classes: bool = False
-) -> RawFolder:
-    """What `view` holds, without corrections."""
-    describe = partial(reader.describe, view.folder)
-    return read_raw_folder(
-        view.folder, params, {}, describe=describe, open_classes=open_classes, paths=view.paths
-    )
-
-
-def _home_of_unlabelled(view: View, reader: ImageReader, params: DatasetParams) -> str | None:
-    """The folder that the task has for a first, single folder of images with no label at all."""
-    if not (home := get_task(params.task).onboarding.unlabelled_into):
-        return None
-    with suppress(InputError):  # which the next reading reports
-        contents = _glance_at(view, reader, params)
-        folders = {posixpath.dirname(image) for image in contents.images["image"].tolist()}
-        if len(folders) == 1 and contents.annotations.labels["state"].eq("unlabelled").all():
-            return home
-    return None
 
 
 def _suggest(
@@ -207,7 +186,7 @@ def _suggest(
     """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
     open_classes = "annotate.classes" not in chosen
-    contents = _glance_at(view, reader, params, open_classes)
+    contents = reader.read_view(view, params, open_classes=open_classes)
     usual = {class_key(name) for name in params.annotate.classes}
     found = sorted(contents.annotations.boxes["label"].unique())
     # A stray number in DeepPCB text is a mistake to report, not a seventh class.
@@ -297,6 +276,7 @@ def _report_obstacles(dataset: Dataset, found: Current) -> bool:
     if unopened := [f for f in found.findings if f.check == UNOPENED and f.image in unlabelled]:
         such = f"{counted(len(unopened), 'image')} may not have been looked at"
         say(f"{dataset.name}: {such}, such as {unopened[0].place}: {unopened[0].cause}")
+    report_unknown_folders(dataset, images, labels)
     leaks = find_leaks(images, labels, found.splits, split)
     has_errors = True
     try:

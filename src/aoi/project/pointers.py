@@ -55,16 +55,17 @@ def record_folder(dataset: Dataset) -> None:
     DVC empties the pointer before it writes it, so a full disk would leave it empty.
     """
     pointer, existed = dataset.pointer, dataset.pointer.exists()
-    backup = pointer.with_name(f".{pointer.name}{files.UNFINISHED}")
+    backup = _backup_of(pointer)
     try:
         backup.write_bytes(pointer.read_bytes() if existed else b"")
         try:
             git.dvc(dataset.root, "add", dataset.raw.relative_to(dataset.root).as_posix())
         except (InputError, KeyboardInterrupt):
-            if existed:
-                backup.replace(pointer)  # a rename needs no room
-            else:
+            if not existed:
                 pointer.unlink(missing_ok=True)
+            # A pointer that is written anew looks like a checkout to `raw_guard`.
+            elif files.read_for_editing(pointer) != files.read_for_editing(backup):
+                backup.replace(pointer)  # a rename needs no room
             raise
     finally:
         backup.unlink(missing_ok=True)
@@ -76,7 +77,16 @@ def is_unfinished(pointer: Path) -> bool:
     return is_empty and not version_at(pointer, INDEX) and not version_at(pointer, "HEAD")
 
 
-def remove_if_unfinished(dataset: Dataset) -> None:
-    """Delete the empty pointer that a killed first `dvc add` leaves, so that it is made anew."""
-    if is_unfinished(dataset.pointer):
-        dataset.pointer.unlink()
+def undo_killed_write(pointer: Path) -> bool:
+    """Delete or restore a pointer that a killed `record_folder` left empty. True if restored."""
+    backup = _backup_of(pointer)
+    if backup.is_file() and backup.stat().st_size and not files.read_for_editing(pointer):
+        backup.replace(pointer)
+        return True
+    if is_unfinished(pointer):
+        pointer.unlink()
+    return False
+
+
+def _backup_of(pointer: Path) -> Path:
+    return pointer.with_name(f".{pointer.name}{files.UNFINISHED}")
