@@ -38,6 +38,15 @@ def test_the_advice_for_an_unknown_folder_gives_it_a_verdict(plant, tmp_path, ta
     assert len(files.walk(plant.raw)) == 11
 
 
+def test_a_later_flat_folder_gets_its_verdict_from_a_manifest_as_advised(plant, tmp_path):
+    photos(tmp_path, first=5, later=1)
+    plant.aoi("add", "line", tmp_path / "first", "--task=anomalies")
+    assert "add a manifest.csv" in plant.aoi("add", "line", tmp_path / "later").stderr
+    manifest = put(tmp_path, "manifest.csv", "image,verdict\nlater0.png,defective\n")
+    result = plant.aoi("add", "line", manifest)
+    assert "1 defective, 5 good\n" in result.stdout and "no verdict" not in result.stderr
+
+
 def test_boards_are_advised_only_on_folders_that_sound_like_verdicts(plant, tmp_path):
     source = photos(tmp_path / "in", good=1, ok_morning=2, monday=1)
     put(source, "golden.png", (40, 40))

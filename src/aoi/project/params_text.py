@@ -24,8 +24,8 @@ def holds_text(annotation: Any) -> bool:
 
 def container_of(annotation: Any) -> type | None:
     """`list` or `dict` if the type is one, or an optional one."""
-    origins = map(get_origin, (annotation, *get_args(annotation)))
-    return next((origin for origin in origins if origin in (list, dict)), None)
+    origins = [get_origin(each) for each in (annotation, *get_args(annotation))]
+    return next((kind for kind in (dict, list) if kind in origins), None)
 
 
 def split_list(text: str) -> list[str]:

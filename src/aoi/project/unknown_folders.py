@@ -30,6 +30,12 @@ def report_unknown_folders(dataset: Dataset, images: pd.DataFrame, labels: pd.Da
         for image, columns in zip(unknown["image"], unknown["columns"])
         if KEPT_FOR not in dict(columns)
     )
+    if counts[""] and role == "the labels":
+        say(
+            f"{dataset.name}: no verdict for {counted(counts[''], dataset.task.image_noun)} in no "
+            "folder. Give it in `aoi review`, or add a manifest.csv with the columns image and "
+            "verdict. Next time, add `--into good` or `--into defective`."
+        )
     folders = [
         folder
         for folder in sorted(filter(None, counts))
