@@ -1,4 +1,5 @@
 import os
+import time
 
 # Tests run side by side, and threads that wait for a busy core spin for a very long time.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -74,3 +75,12 @@ def empty(tmp_path):
     project.root.mkdir()
     project.aoi("init", ".")
     return project
+
+
+@pytest.fixture
+def tokyo():
+    """This process's local time is nine hours ahead of UTC."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9"), time.tzset()
+        yield
+    time.tzset()

@@ -21,7 +21,7 @@ _SHORT_YEAR = re.compile(r"(\d\d?)[-/. ]+([^\W\d]+)[-/. ]+(\d\d)")  # Excel's 13
 _SERIAL = re.compile(r"[45]\d{4}(?:[.,]\d+)?")  # Excel's count of days, from 2009 to 2064
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _HAS_MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_PLAUSIBLE_YEARS = range(1971, 2200)  # 1970 is what an unset clock writes
+PLAUSIBLE_YEARS = range(1971, 2200)  # 1970 is what an unset clock writes
 _LONGEST = 100  # characters
 _CENTURY = 2000
 _LEADING_YEARS = range(20, 32)  # the two-digit numbers that can be a recent year or a day
@@ -62,7 +62,7 @@ def production_day(
         day = (moment - timedelta(hours=starts_at if has_time else 0)).date()
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a date; {_ADVICE}") from None
-    if day.year not in _PLAUSIBLE_YEARS:
+    if day.year not in PLAUSIBLE_YEARS:
         raise InputError(f"date {text} is in the year {day.year}; {_ADVICE}")
     return day
 

@@ -2,10 +2,10 @@ from datetime import date, datetime
 
 import pytest
 
+from aoi.pipeline.catalog.local_time import time_in
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.tasks.codes.params import CodeTraining
 from aoi.pipeline.tasks.codes.pattern import WILDCARDS, stated_text, texts_at
-from aoi.pipeline.tasks.codes.verdicts import time_in
 
 SYMBOLS = {place: symbol for symbol, place in WILDCARDS.items()}
 

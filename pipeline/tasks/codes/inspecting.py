@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from aoi.pipeline.catalog.local_time import time_in
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detector import Inspection
 from aoi.pipeline.inference.from_files import inspect_image
@@ -17,7 +18,6 @@ from aoi.pipeline.inference.verdicts import NOTHING_EXPECTED, Expected
 from aoi.pipeline.scans.raster import ImageSource
 from aoi.pipeline.tasks.codes.models.spotter.runner import READER
 from aoi.pipeline.tasks.codes.pattern import stated_text
-from aoi.pipeline.tasks.codes.verdicts import time_in
 
 
 class CodeInspector(Inspector):

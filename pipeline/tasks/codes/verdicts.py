@@ -1,11 +1,10 @@
 """A frame passes if its code is well printed, whole, legible, and as expected."""
 
-import re
-from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
 
+from aoi.pipeline.catalog.local_time import time_in
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Runner
@@ -18,17 +17,6 @@ from aoi.pipeline.tasks.codes.pattern import Text, stated_text, texts_at
 
 _MOST_FAULTS = 4  # that a reason names
 _SIZE_TOLERANCE = 0.03  # of a side; a sensor read out with its margin is still the same view
-_TIME_IN_PATH = re.compile(
-    r"(?<!\d)(20\d\d)[-_./\\]?(\d\d)[-_./\\]?(\d\d)[-_T /\\]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?!\d)"
-)
-
-
-def time_in(path: str) -> datetime | None:
-    """The last day with a time of day that a path spells, as in 2026-03-27/134501.bmp."""
-    for fields in reversed(_TIME_IN_PATH.findall(path)):
-        with suppress(ValueError):
-            return datetime.strptime("".join(fields), "%Y%m%d%H%M%S")
-    return None
 
 
 class CodeVerdicts(VerdictRule):

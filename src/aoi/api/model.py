@@ -13,6 +13,7 @@ import numpy as np
 
 from aoi.api.install import needing_full_install
 from aoi.pipeline.boxes import Box
+from aoi.pipeline.catalog.local_time import frame_time
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.heat_maps import MapsHeat
@@ -174,7 +175,7 @@ class Model:
         `name` stands for the image's path in the result, and in the search for its template. Give
         it for an array, or for a temporary copy of a file.
         """
-        result = self._inspect(image, template, Expected(expect, time), name)
+        result = self._inspect(image, template, Expected(expect, frame_time(time, name)), name)
         return replace(result, model=self.name, threshold=self.threshold)
 
     def _inspect(
