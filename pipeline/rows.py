@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 # A JSON object whose keys depend on the task or the model, such as metrics.json.
 JsonObject = dict[str, Any]
-Verdict = Literal["pass", "fail", "error"]
+Verdict = Literal["pass", "fail", "error", "counted"]
 
 
 class OfImage(TypedDict):

@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 # The order gives each kind its bit in the PLC's register, so new kinds go at the end.
 AlarmKind = Literal[
-    "brightness", "sharpness", "score", "rejects", "frozen", "late", "folder", "model", "disk"
-]
+    "brightness", "sharpness", "score", "rejects", "frozen", "late", "folder", "model", "disk",
+    "upload", "trigger",
+]  # fmt: skip
 ALARM_KINDS: tuple[AlarmKind, ...] = get_args(AlarmKind)
 
 

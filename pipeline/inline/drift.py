@@ -75,6 +75,7 @@ class DriftMonitor:
 
     def add(self, verdict: Verdict, score: float | None, appearance: Appearance | None) -> None:
         """Take in one frame. `appearance` is None for a frame that cannot be read."""
+        verdict = "pass" if verdict == "counted" else verdict  # here, all that is no reject
         if self.baseline is None:
             self._answers.append((verdict, score))
             self._appearances += [appearance] if appearance else []

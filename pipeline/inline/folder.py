@@ -43,6 +43,7 @@ class _Look:
 
     due: float
     arrived: float
+    begun: float
     creations: int = 0
     touched: bool = False
 
@@ -61,6 +62,7 @@ class CameraFolder:
         self._folder, self._changes, self._versions = folder, changes, versions
         self._alarms, self._has_room = alarms, has_room
         self._open: dict[str, float] = {}  # when each file that is not closed was last written to
+        self._begun: dict[str, float] = {}  # when each file that is not read was first written to
         self._looks: OrderedDict[str, _Look] = OrderedDict()
         self._absent: dict[str, float] = {}  # since when each taken file has been missing
         self._noticed = set(_TEMPORARY)
@@ -105,6 +107,8 @@ class CameraFolder:
     def _note(self, change: Change) -> None:
         name, kind = change.name, change.kind
         self._gets_events = True
+        if kind == events.EVENT_TYPE_MODIFIED and self._changes.announces_closing:
+            self._begun.setdefault(name, change.received)
         if kind == events.EVENT_TYPE_EVENTS_LOST:
             self._versions.miss("", "may have lost frames: they came faster than they were read")
             self._open.clear()
@@ -130,6 +134,8 @@ class CameraFolder:
     def _note_move(self, change: Change, source: str) -> None:
         self._looks.pop(source, None)
         self._old.pop(source, None)
+        if source in self._begun:
+            self._begun[change.name] = self._begun.pop(source)
         if (written := self._open.pop(source, None)) is not None:
             self._open[change.name] = written
         elif self._versions.rename(source, change.name):
@@ -141,12 +147,14 @@ class CameraFolder:
     def _read_finished(self, change: Change) -> None:
         self._looks.pop(change.name, None)
         self._account_for_old(change.name)
+        begun = self._begun.pop(change.name, change.received)
         if change.then == "moved":  # it is read under its next name
+            self._begun[change.name] = begun
             self._versions.taken.pop(change.name, None)
         elif change.then == "rewritten":
             self._versions.skip(change.name)
         else:
-            seen = Sighting(self._earliest(change.received), closed=True)
+            seen = Sighting(self._earliest(change.received), closed=True, begun=begun)
             self._versions.read(change.name, seen, lambda: self._changes.was_overtaken(change))
 
     def _read_unannounced(self) -> None:
@@ -156,14 +164,15 @@ class CameraFolder:
                 self._account_for_old(name, unless_unchanged=True)
                 for _ in range(look.creations - 1):
                     self._versions.miss(name)
-                seen = Sighting(look.arrived, created=look.creations > 0, touched=look.touched)
+                how = {"created": look.creations > 0, "touched": look.touched}
+                seen = Sighting(look.arrived, begun=self._begun.pop(name, look.begun), **how)
                 change = self._changes.unannounced(name)
                 self._versions.read(name, seen, lambda: self._changes.was_overtaken(change))
         elif self._may_take_old():
             name = next(iter(self._old))
             self._account_for_old(name, unless_unchanged=True)
             if name not in self._open:
-                self._versions.read(name, Sighting(-math.inf, is_old=True))
+                self._versions.read(name, Sighting(-math.inf, is_old=True, begun=-math.inf))
 
     def _account_for_old(self, name: str, unless_unchanged: bool = False) -> None:
         """A frame from before the start is missed if its file changes before its turn."""
@@ -175,7 +184,8 @@ class CameraFolder:
             self._versions.miss(name)
 
     def _look_soon(self, name: str, arrived: float) -> _Look:
-        look = _Look(time.monotonic() + _EVENTS_FIRST, self._earliest(arrived))
+        now = time.monotonic()
+        look = _Look(now + _EVENTS_FIRST, self._earliest(arrived), now)
         return self._looks.setdefault(name, look)
 
     def _earliest(self, received: float) -> float:
@@ -186,6 +196,11 @@ class CameraFolder:
         now = time.monotonic()
         for name in [name for name, written in self._open.items() if now - written > _STILL_OPEN]:
             self._look_soon(name, self._open.pop(name))
+        self._begun = {  # without files that were deleted, or never become frames
+            name: begun
+            for name, begun in self._begun.items()
+            if now - begun < _STILL_OPEN or name in self._open or name in self._looks
+        }
         self._versions.release_due(self._open.__contains__)
         if self._changes.is_replaced() or now >= self._next_listing:
             self._list()

@@ -20,6 +20,7 @@ from aoi.pipeline.inline.folder import CameraFolder
 from aoi.pipeline.inline.folder_changes import FolderChanges
 from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.journal import Journal
+from aoi.pipeline.inline.part_signal import Ticket
 from aoi.pipeline.inline.station import Station
 from aoi.pipeline.inline.versions import Taken, Versions
 from aoi.pipeline.rows import JsonObject
@@ -35,6 +36,7 @@ class _Arrival(NamedTuple):
     name: str
     frame: Frame
     taken: Taken | None
+    ticket: Ticket
 
     @property
     def size(self) -> int:
@@ -108,8 +110,7 @@ def follow(
     judged: queue.Queue[tuple[str, Taken | None, JsonObject]] = queue.Queue(_UNPRINTED_LINES)
 
     def deliver(name: str, frame: Frame, taken: Taken | None) -> None:
-        station.announce()
-        backlog.put(_Arrival(name, frame, taken))
+        backlog.put(_Arrival(name, frame, taken, station.announce(frame.begun)))
 
     def take() -> None:
         with closing(backlog):
@@ -117,9 +118,9 @@ def follow(
 
     def judge() -> None:
         with closing(backlog), open_crash_guard(station.store.folder / "inspecting") as guard:
-            for name, frame, taken in backlog:
+            for name, frame, taken, ticket in backlog:
                 with guard.trying(frame) as tried:
-                    line = station.judge(tried).line
+                    line = station.judge(tried, ticket).line
                 judged.put((name, taken, line))
 
     versions = Versions(folder, station.copy, journal.taken, deliver, station.rules.drives_plc)

@@ -51,10 +51,11 @@ class Frame:
     name: str | None
     content: Snapshot | str
     arrived: float = field(default_factory=time.monotonic)  # at the earliest, by that clock
-    taken: datetime = field(default_factory=datetime.now)
+    taken: datetime = field(default_factory=datetime.now)  # in local time, without a zone
     expect: str | None = None  # in place of the line's expected text
     template: Path | None = None  # in place of the line's templates
-    may_be_retry: bool = False  # whether a caller may have sent the last frame again on purpose
+    trigger: int | None = None  # the PLC's number for its part, if the frame names one
+    begun: float | None = None  # when its first byte was seen, by `time.monotonic`
 
 
 def printable(name: str) -> str:

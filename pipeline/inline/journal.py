@@ -44,10 +44,14 @@ class Journal:
 
 def read_journal(journal: Path) -> dict[str, Taken]:
     """Each image that has had its verdict, by name. Raises InputError if the file is damaged."""
-    lines = journal.read_bytes().split(b"\n") if journal.exists() else [b""]
+    content = journal.read_bytes() if journal.exists() else b""
+    lines = content.split(b"\n")
     try:
-        if not b'["'.startswith(lines.pop()[:2]):  # the half line that a power cut leaves
+        # A power cut leaves half a line at the end, and zeros for blocks that were not written.
+        torn = [lines.pop(), *(line for line in lines if b"\0" in line)]
+        if not all(line.isascii() and b'["'.startswith(line.split(b"\0")[0][:2]) for line in torn):
             raise ValueError
+        lines = [line for line in lines if b"\0" not in line]
         return {
             str(name): Taken(
                 Stamp(int(stamp[0]), int(stamp[1]), 0), next(iter(digest), None), reported=True

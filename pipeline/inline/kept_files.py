@@ -13,16 +13,18 @@ from aoi.pipeline.inline.frames import Snapshot
 
 _SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"II": ".tif", b"MM": ".tif", b"BM": ".bmp"}
 _CACHED_HASHES = 256
+RECOVERED = "recovered"  # a folder of the store
 
 
 class KeptFiles:
     """Files are named by their path within `folder`.
 
-    `in_use` has the picture and the template of each stored verdict. Any other file is what a
-    killed process left, and is deleted.
+    `in_use` has the picture and the template of each stored verdict, and `last` is the number of
+    the last one. A later picture has lost its verdict, and is moved to RECOVERED, with the unused
+    templates. Any other file is what a killed process left, and is deleted.
     """
 
-    def __init__(self, folder: Path, in_use: Iterable[tuple[str, str | None]]) -> None:
+    def __init__(self, folder: Path, in_use: Iterable[tuple[str, str | None]], last: int) -> None:
         self._folder, self._template_sizes = folder, dict[str, int]()
         pictures = set()
         for picture, template in in_use:
@@ -30,11 +32,18 @@ class KeptFiles:
             if template and template not in self._template_sizes:
                 self._template_sizes[template] = _size_of((folder / template).parent)
         wanted = pictures | {name.rpartition("/")[0] for name in self._template_sizes}
-        for kind in ("pictures", "templates"):
-            (folder / kind).mkdir(exist_ok=True)
-            for path in (folder / kind).iterdir():
-                if f"{kind}/{path.name}" not in wanted:
-                    files.remove(path)
+        self.recovered: list[int] = []  # the numbers of the parts
+        for path in _unwanted(folder, "pictures", wanted):
+            if path.stem.isdecimal() and int(path.stem) > last:
+                self.recovered.append(int(path.stem))
+                (folder / RECOVERED).mkdir(exist_ok=True)
+                path.replace(folder / RECOVERED / path.name)
+            else:
+                files.remove(path)
+        for path in _unwanted(folder, "templates", wanted):
+            if self.recovered and not (folder / RECOVERED / path.name).exists():
+                path.rename(folder / RECOVERED / path.name)
+            files.remove(path)
 
     @property
     def template_bytes(self) -> int:
@@ -75,6 +84,11 @@ def copy_template(template: Path, folder: Path) -> None:
     for member in member_files(template):
         with files.atomic(folder / member.relative_to(template.parent)) as scratch:
             shutil.copyfile(member, scratch)
+
+
+def _unwanted(folder: Path, kind: str, wanted: set[str]) -> list[Path]:
+    (folder / kind).mkdir(exist_ok=True)
+    return [path for path in (folder / kind).iterdir() if f"{kind}/{path.name}" not in wanted]
 
 
 @lru_cache(_CACHED_HASHES)

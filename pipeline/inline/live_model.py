@@ -26,6 +26,10 @@ class LineModel(Protocol):
     baseline: Baseline | None
     heat_map: Callable[[Path], np.ndarray] | None  # draws an RGB picture, if the model can
 
+    @property
+    def can_pass(self) -> bool:
+        """False if it only counts what it finds, and so never gives a `pass`."""
+
     def check_expect(self, expect: str | None) -> None:
         """Raise InputError if the model cannot check this expected text."""
 
@@ -43,12 +47,19 @@ class LineModel(Protocol):
 
 
 class LiveModel:
-    """`current` is the last model that `load` could read from `folder`."""
+    """`current` is the last model that `load` could read from `folder`, and that suits the line."""
 
-    def __init__(self, folder: Path, load: Callable[[Path], LineModel], alarms: Alarms) -> None:
-        self._folder, self._load, self._alarms = folder, load, alarms
+    def __init__(
+        self,
+        folder: Path,
+        load: Callable[[Path], LineModel],
+        alarms: Alarms,
+        drives_plc: bool = False,
+    ) -> None:
+        self._folder, self._loader, self._alarms = folder, load, alarms
+        self._drives_plc = drives_plc
         self._tried = self._seen = self._stamps()
-        self.current = load(folder)
+        self.current = self._load()
 
     def check(self) -> None:
         """Load the folder if it has changed, and has then stayed the same since the last check."""
@@ -57,7 +68,7 @@ class LiveModel:
             return
         self._tried, old = self._seen, self.current
         try:
-            new = self._load(self._folder)
+            new = self._load()
             if new.task != old.task:
                 raise InputError(f"{self._folder} now holds a model for {new.task}")
         except Exception as error:  # no folder, however damaged, may stop the line
@@ -67,6 +78,15 @@ class LiveModel:
         if (new.name, new.baseline) != (old.name, old.baseline):
             self.current = new
             self._alarms.say(f"{new.name} is live, in place of {old.name}.")
+
+    def _load(self) -> LineModel:
+        model = self._loader(self._folder)
+        if self._drives_plc and not model.can_pass:
+            raise InputError(
+                f"the model in {self._folder} only counts: it has nothing to compare with, so it "
+                "passes no part, and the PLC would reject them all; leave out --plc"
+            )
+        return model
 
     def _stamps(self) -> dict[str, list[int]]:
         try:

@@ -19,13 +19,17 @@ from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.drift import LEARNING_FRAMES, DriftMonitor
 from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.live_model import LineModel, LiveModel
-from aoi.pipeline.inline.part_signal import PartSignal
+from aoi.pipeline.inline.part_signal import PartSignal, Ticket
 from aoi.pipeline.inline.stalls import Stalls
 from aoi.pipeline.inline.store import VerdictStore
 from aoi.pipeline.rows import JsonObject, Verdict
 from aoi.pipeline.scans.raster import DecodedOnce
 
 _FROZEN = "is the same picture as the one before it; the camera may be frozen"
+_UNMATCHED = (
+    "a frame may be of another part than its trigger's, and cannot pass; each trigger needs one "
+    "frame, after it and before the next"
+)
 _FROZEN_ALARM_FROM = 2  # repeats in a row
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no machine's cycle
 
@@ -52,9 +56,8 @@ class Judged(NamedTuple):
 
 
 class _Picture(NamedTuple):
-    """What tells a frame from the one before it: its name, and hashes of its file and pixels."""
+    """What tells a frame from the one before it: hashes of its file and of its pixels."""
 
-    name: str | None = None
     file: str | None = None
     pixels: str | None = None
 
@@ -67,13 +70,13 @@ class Station:
     ) -> None:
         self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
         last = store.last()
-        self.signal = PartSignal(last.part if last else 0, rules.hold)
+        self.signal = PartSignal(store.last_part, rules.hold, store.is_restart)
         self.stalls = Stalls()
         self.latest: Judged | None = None
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
         self._lock = threading.Lock()
-        self._previous = _Picture(last.line["image"], last.digest) if last else _Picture()
+        self._previous = _Picture(last.digest if last else None)
         self._repeats = 0  # frames in a row that equal the one before
         self._monitored, self._drift = models.current, self._monitor_for(models.current)
 
@@ -85,11 +88,12 @@ class Station:
             self._raise_disk_alarm(error)
             raise
 
-    def announce(self) -> None:
-        """Say that a frame is on its way. Until it is judged, no earlier pass stands."""
-        self.signal.announce()
+    def announce(self, begun: float | None = None) -> Ticket:
+        """Say that a frame is on its way, since `begun` or now. No earlier pass stands then."""
+        begun = time.monotonic() if begun is None else begun
+        return self.signal.announce(begun - self.stalls.delay_of(begun))
 
-    def judge(self, frame: Frame) -> Judged:
+    def judge(self, frame: Frame, ticket: Ticket) -> Judged:
         """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
         model, queued = self.models.current, time.monotonic() - frame.arrived
         line, appearance = _examine(model, frame)
@@ -97,8 +101,8 @@ class Station:
         with self._lock:
             if isinstance(frame.content, Snapshot):
                 pixels = appearance.digest if appearance else None
-                if self._is_frozen(frame, _Picture(frame.name, frame.content.digest, pixels)):
-                    line = model.refuse(frame, _FROZEN) if line["verdict"] == "pass" else line
+                if self._is_frozen(_Picture(frame.content.digest, pixels)):
+                    line = line if _is_reject(line) else model.refuse(frame, _FROZEN)
                 elif model is self.models.current and not self._repeats:
                     self._follow_drift(model, line, appearance)
             part, template = self.signal.part + 1, model.template_of(frame, line)
@@ -110,14 +114,17 @@ class Station:
                 part, frame, line, template, now, waited > self.rules.hold
             )
             self.counts[line["verdict"]] += 1
-            self.signal.give(line["verdict"], line["score"], judged.is_late)
+            is_matched = self.signal.give(
+                ticket, line["verdict"], line["score"], judged.is_late, frame.trigger
+            )
+            self.alarms.set("trigger", None if is_matched else _UNMATCHED)
             if math.isfinite(waited):
                 late = f"frames wait {waited:,.1f} s for their verdict" if judged.is_late else None
                 self.alarms.set("late", late)
                 self.on_delay(now - frame.arrived)
         return judged
 
-    def _is_frozen(self, frame: Frame, picture: _Picture) -> bool:
+    def _is_frozen(self, picture: _Picture) -> bool:
         """Noise makes any two real frames differ. Frozen ones may differ in their headers."""
         previous, self._previous = self._previous, picture
         is_same = picture.file == previous.file or bool(
@@ -126,9 +133,7 @@ class Station:
         self._repeats = self._repeats + 1 if is_same and not self.rules.allow_repeats else 0
         cause = f"the last {self._repeats + 1:,} frames are the same picture; check the camera"
         self.alarms.set("frozen", cause if self._repeats >= _FROZEN_ALARM_FROM else None)
-        # A PLC would count a retry as another part.
-        may_be_retry = frame.may_be_retry and not self.rules.drives_plc
-        return self._repeats > 0 and not (may_be_retry and picture[:2] == previous[:2])
+        return self._repeats > 0
 
     def _monitor_for(self, model: LineModel) -> DriftMonitor:
         learnt = self.store.note(f"baseline {model.name}")
@@ -174,11 +179,15 @@ class Station:
     def _reason_to_keep(self, part: int, line: JsonObject, model: LineModel) -> KeptFor | None:
         if (part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
             return "sample"
-        if line["verdict"] != "pass":
+        if _is_reject(line):
             return "reject"
         usual = self._drift.baseline and self._drift.baseline.score
         unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
         return "near miss" if unusual_from < line["score"] < model.threshold else None
+
+
+def _is_reject(line: JsonObject) -> bool:
+    return line["verdict"] in ("fail", "error")
 
 
 def _examine(model: LineModel, frame: Frame) -> tuple[JsonObject, Appearance | None]:

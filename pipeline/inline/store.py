@@ -9,45 +9,35 @@ import shutil
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from filelock import FileLock, Timeout
 
 from aoi.pipeline.catalog.chosen import KeptFor
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.inline import database as sql
+from aoi.pipeline.inline.database import DATABASE, IS_REJECT, PAGE
 from aoi.pipeline.inline.frames import Frame, Inbox, Snapshot
 from aoi.pipeline.inline.kept_files import KeptFiles
+from aoi.pipeline.inline.part_counter import PartCounter, open_counter
 from aoi.pipeline.rows import JsonObject, Verdict
 
-DATABASE, FORMAT = "verdicts.sqlite", 1
 TREND_MINUTES = 60
 _PICTURE_SHARE, _ROW_SHARE, _LOG_SHARE = 0.7, 0.2, 0.03  # of the budget
 _LEFT_FREE = 1_000_000_000  # bytes of the disk, or a tenth of a small one
-_PAGE = 4096  # bytes; also what a file takes on disk at the least
-_LONGEST_LOG = 1000  # pages
-_ROWS_AT_A_TIME = 200  # that are deleted
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE verdicts (
-    part INTEGER PRIMARY KEY, taken TEXT NOT NULL, verdict TEXT NOT NULL, line TEXT NOT NULL,
-    digest TEXT, kept_for TEXT, picture TEXT, template TEXT, mark TEXT, bytes INTEGER);
-CREATE INDEX rejects ON verdicts (part) WHERE verdict != 'pass';
-CREATE INDEX kept ON verdicts (kept_for, mark IS NOT NULL, part) WHERE picture IS NOT NULL;
-CREATE INDEX templates ON verdicts (template) WHERE template IS NOT NULL;
-CREATE TABLE minutes (minute INTEGER PRIMARY KEY, parts INTEGER, rejects INTEGER);
-CREATE TABLE shift (since REAL, pass INTEGER, fail INTEGER, error INTEGER);
-CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);
-INSERT INTO shift VALUES (strftime('%s'), 0, 0, 0);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_LONGEST_LOG, _MOST_RESERVED = 8_000_000, 20_000_000  # bytes
+_ROWS_AT_A_TIME = 200  # that are deleted, or written late
+_MOST_UNWRITTEN = 100_000  # verdicts that wait in memory for the disk
+_VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 _SELECT = "SELECT part, taken, line, digest, kept_for, picture, template, mark FROM verdicts"
 
+_Unwritten = tuple[tuple[object, ...], Verdict, int]  # a row, its verdict and its minute
 Mark = Literal["true", "false"]  # what the operator says of a reject
 
 
@@ -75,19 +65,23 @@ class Shift(NamedTuple):
 class VerdictStore:
     """A store that is open for writing. Get one from `open_store`. Threads may share it."""
 
-    def __init__(self, folder: Path, database: sqlite3.Connection, budget: int) -> None:
-        self.folder, self.inbox = folder, Inbox(folder / "inbox")
+    def __init__(
+        self, folder: Path, database: sqlite3.Connection, counter: PartCounter, budget: int
+    ) -> None:
+        self.folder, self.inbox, self._counter = folder, Inbox(folder / "inbox"), counter
         self._database, self._budget, self._lock = database, budget, threading.Lock()
-        log_pages = max(min(int(budget * _LOG_SHARE) // _PAGE, _LONGEST_LOG), 1)
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute("PRAGMA synchronous = NORMAL")
-        database.execute(f"PRAGMA wal_autocheckpoint = {log_pages}")
-        database.execute(f"PRAGMA journal_size_limit = {log_pages * _PAGE}")
+        self._unwritten: deque[_Unwritten] = deque(maxlen=_MOST_UNWRITTEN)
+        last = database.execute("SELECT coalesce(max(part), 0) FROM verdicts").fetchone()[0]
         kept = "FROM verdicts WHERE picture IS NOT NULL"
-        self._files = KeptFiles(folder, database.execute(f"SELECT picture, template {kept}"))
+        self._files = KeptFiles(folder, database.execute(f"SELECT picture, template {kept}"), last)
+        self.recovered = len(self._files.recovered)  # pictures whose verdicts were lost
+        counter.last = self.last_part = max(counter.last, last, *self._files.recovered)
+        self.is_restart = counter.was_used or last > 0
         self._bytes = dict(database.execute(f"SELECT kept_for, sum(bytes) {kept} GROUP BY 1"))
         self._trimmed_to = self._unchecked = 0
         self._make_room(budget * _PICTURE_SHARE)
+        self._reserved = min(int(budget * _LOG_SHARE), _MOST_RESERVED)
+        sql.reserve(database, folder, self._reserved)
 
     def add(
         self,
@@ -97,27 +91,33 @@ class VerdictStore:
         kept_for: KeptFor | None,
         template: Path | None,
     ) -> None:
-        """Store a verdict and, with `kept_for`, its picture. If that fails, the verdict is kept."""
+        """Store a verdict and, with `kept_for`, its picture. If that fails, the verdict is kept.
+
+        A verdict that cannot be written raises an error, and is written with a later one.
+        """
         text, verdict = json.dumps(line), line["verdict"]
         snapshot = frame.content if isinstance(frame.content, Snapshot) else None
         row = part, frame.taken.isoformat(), verdict, text, snapshot and snapshot.digest
         with self._lock:
-            with self._database as database:
-                database.execute(
-                    "INSERT INTO verdicts (part, taken, verdict, line, digest) VALUES (?,?,?,?,?)",
-                    row,
-                )
-                database.execute(f"UPDATE shift SET {verdict} = {verdict} + 1")
-                database.execute(
-                    "INSERT INTO minutes VALUES (?, 1, ?) ON CONFLICT DO UPDATE "
-                    "SET parts = parts + 1, rejects = rejects + excluded.rejects",
-                    (int(time.time() // 60), verdict != "pass"),
-                )
+            self._unwritten.append((row, verdict, int(time.time() // 60)))
+            try:
+                self._counter.use(part)
+            finally:
+                self._write_rows(_ROWS_AT_A_TIME)
+            if self._unwritten:
+                raise InputError(f"{len(self._unwritten):,} verdicts are still to be written")
             self._unchecked += len(text)
-            if self._unchecked > min(self._budget * _LOG_SHARE / 2, _PAGE * _ROWS_AT_A_TIME):
+            if self._unchecked > min(self._budget * _LOG_SHARE / 2, PAGE * _ROWS_AT_A_TIME):
                 self._trim_rows(part)
+                if sql.used_and_free_bytes(self._database)[1] < self._reserved / 2:
+                    sql.reserve(self._database, self.folder, self._reserved)
             if kept_for and snapshot:
                 self._keep(part, snapshot, len(text), kept_for, template)
+
+    def flush(self) -> None:
+        """Write the verdicts that could not be written in their time."""
+        with self._lock:
+            self._write_rows(_MOST_UNWRITTEN)
 
     def record(self, part: int) -> Record | None:
         """One part's verdict; None if it is not in the store."""
@@ -128,22 +128,23 @@ class VerdictStore:
         return next(iter(self._records("ORDER BY part DESC LIMIT 1")), None)
 
     def rejects(self, count: int) -> list[Record]:
-        """The latest verdicts that are not `pass`, newest first."""
-        return self._records("WHERE verdict != 'pass' ORDER BY part DESC LIMIT ?", count)
+        """The latest verdicts that are `fail` or `error`, newest first."""
+        return self._records(f"WHERE {IS_REJECT} ORDER BY part DESC LIMIT ?", count)
 
     def mark(self, part: int, mark: Mark | None) -> bool:
         """Note what the operator says of a reject. Returns False if there is no such reject."""
-        change = "UPDATE verdicts SET mark = ? WHERE part = ? AND verdict != 'pass'"
+        change = f"UPDATE verdicts SET mark = ? WHERE part = ? AND {IS_REJECT}"
         return self._change(change, mark, part) > 0
 
     def shift(self) -> Shift:
         """The counts since the store was made, or since `start_shift`."""
-        ((since, passed, failed, errors),) = self._query("SELECT * FROM shift")
-        return Shift(since, {"pass": passed, "fail": failed, "error": errors})
+        ((since, *counts),) = self._query(f"SELECT since, {', '.join(_VERDICTS)} FROM shift")
+        return Shift(since, dict(zip(_VERDICTS, counts)))
 
     def start_shift(self) -> None:
         """Count from 0 again. Parts keep their numbers."""
-        self._change("UPDATE shift SET since = ?, pass = 0, fail = 0, error = 0", time.time())
+        zeros = ", ".join(f"{verdict} = 0" for verdict in _VERDICTS)
+        self._change(f"UPDATE shift SET since = ?, {zeros}", time.time())
 
     def trend(self) -> list[tuple[int, int]]:
         """The parts and the rejects of each of the last TREND_MINUTES minutes, oldest first."""
@@ -162,10 +163,27 @@ class VerdictStore:
         """Store a text that must outlast a restart."""
         self._change("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, value)
 
+    def _write_rows(self, most: int) -> None:
+        for _ in range(min(most, len(self._unwritten))):
+            row, verdict, minute = self._unwritten[0]
+            with self._database as database:
+                database.execute(
+                    "INSERT INTO verdicts (part, taken, verdict, line, digest) VALUES (?,?,?,?,?)",
+                    row,
+                )
+                database.execute(f"UPDATE shift SET {verdict} = {verdict} + 1")
+                if verdict != "counted":  # which is neither a good part nor a reject
+                    database.execute(
+                        "INSERT INTO minutes VALUES (?, 1, ?) ON CONFLICT DO UPDATE "
+                        "SET parts = parts + 1, rejects = rejects + excluded.rejects",
+                        (minute, verdict != "pass"),
+                    )
+            self._unwritten.popleft()
+
     def _keep(
         self, part: int, snapshot: Snapshot, row_size: int, kept_for: KeptFor, template: Path | None
     ) -> None:
-        size = snapshot.size + _PAGE + row_size
+        size = snapshot.size + PAGE + row_size
         # Frames cannot be taken at all on a full disk, so pictures leave some of it free.
         disk, used = shutil.disk_usage(self.folder), sum(self._bytes.values())
         spare = disk.free - min(_LEFT_FREE, disk.total // 10)
@@ -213,7 +231,7 @@ class VerdictStore:
             database.execute(
                 "DELETE FROM minutes WHERE minute < ?", (time.time() // 60 - TREND_MINUTES,)
             )
-            while self._database_bytes() > self._budget * _ROW_SHARE:
+            while sql.used_and_free_bytes(database)[0] > self._budget * _ROW_SHARE:
                 (first,) = database.execute(
                     "SELECT min(part) FROM verdicts WHERE part > ?", (self._trimmed_to,)
                 ).fetchone()
@@ -224,10 +242,6 @@ class VerdictStore:
                     "DELETE FROM verdicts WHERE part BETWEEN ? AND ? AND picture IS NULL",
                     (first, self._trimmed_to),
                 )
-
-    def _database_bytes(self) -> int:
-        used = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
-        return self._database.execute(used).fetchone()[0] * _PAGE
 
     def _records(self, clause: str, *values: int) -> list[Record]:
         return [_record(self.folder, row) for row in self._query(f"{_SELECT} {clause}", *values)]
@@ -247,17 +261,22 @@ def open_store(folder: Path, budget: int) -> Iterator[VerdictStore]:
     folder.mkdir(parents=True, exist_ok=True)
     own = "lock", "lost+found"
     if not (folder / DATABASE).exists() and any(path.name not in own for path in folder.iterdir()):
-        raise InputError(f"{folder} holds other files; name a new or empty folder with --store")
+        raise InputError(
+            f"{folder} holds other files but no {DATABASE}; name a new or empty folder with --store"
+        )
     try:
         lock = FileLock(folder / "lock", timeout=0).acquire()
     except Timeout:
         raise InputError(f"{folder} is in use; a second line needs its own --store") from None
-    with lock, closing(sqlite3.connect(folder / DATABASE, check_same_thread=False)) as database:
-        with _reading(folder):
-            if not _has_tables(database, folder):
-                database.executescript(_SCHEMA)
-            store = VerdictStore(folder, database, budget)
-        yield store
+    with lock, sql.connect(folder) as database:
+        with sql.reading(folder):
+            sql.upgrade(database, min(int(budget * _LOG_SHARE), _LONGEST_LOG))
+        with open_counter(folder) as counter:
+            with sql.reading(folder):
+                store = VerdictStore(folder, database, counter, budget)
+            yield store
+            with suppress(sqlite3.Error):  # the alarm `disk` has said so
+                store.flush()
 
 
 def kept_records(folder: Path) -> list[Record]:
@@ -267,25 +286,10 @@ def kept_records(folder: Path) -> list[Record]:
             f"{folder} is no line's store: it has no {DATABASE}. A line prints its store's folder "
             "when it starts. For a plain folder of images, use `aoi add`"
         )
-    with _reading(folder), closing(sqlite3.connect(folder / DATABASE)) as database:
+    with sql.reading(folder), sql.connect(folder) as database:
         query = f"{_SELECT} WHERE picture IS NOT NULL ORDER BY part"
-        rows = database.execute(query) if _has_tables(database, folder) else ()
+        rows = database.execute(query) if sql.format_of(database) else ()
         return [_record(folder, row) for row in rows]
-
-
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise InputError(f"{folder / DATABASE} cannot be opened: {error}") from None
-
-
-def _has_tables(database: sqlite3.Connection, folder: Path) -> bool:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version > FORMAT:
-        raise InputError(f"{folder} was written by a newer aoi; upgrade it")
-    return bool(version)
 
 
 def _record(folder: Path, row: sqlite3.Row) -> Record:

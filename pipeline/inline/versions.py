@@ -8,13 +8,15 @@ import os
 import stat
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from aoi.pipeline.catalog.local_time import time_in
 from aoi.pipeline.inline.folder_changes import Stamp
 from aoi.pipeline.inline.frames import Frame, Snapshot
+from aoi.pipeline.inline.triggers import trigger_in
 from aoi.pipeline.inline.wholeness import decodes, has_end_marker, has_grown_into
 
 OVERWRITTEN = "was overwritten before it could be read"
@@ -47,6 +49,7 @@ class Sighting:
     created: bool = False
     touched: bool = False
     is_old: bool = False  # whether it was there at the start
+    begun: float = field(default_factory=time.monotonic)  # when its first byte was seen
 
 
 @dataclass
@@ -116,7 +119,7 @@ class Versions:
 
     def miss(self, name: str, reason: str = OVERWRITTEN) -> None:
         """Deliver a frame whose bytes were never read."""
-        self._deliver(name, Frame(self._path(name), reason), None)
+        self._deliver(name, Frame(self._path(name), reason, trigger=trigger_in(name)), None)
 
     def skip(self, name: str) -> None:
         """Account for a version that was closed, and changed again before it could be read."""
@@ -169,6 +172,7 @@ class Versions:
         if copy.stamp and copy.stamp == earlier.stamp and not (was_closed and copy.sighting.closed):
             copy.since, copy.skipped = earlier.since, earlier.skipped
             copy.sighting = earlier.sighting if was_closed else copy.sighting
+            copy.sighting = replace(copy.sighting, begun=earlier.sighting.begun)
             return
         if isinstance(old, str):  # unless it was closed, it was only locked or being written
             is_same = not was_closed and earlier.stamp is not None
@@ -179,7 +183,9 @@ class Versions:
             if isinstance(old, Snapshot) and not old.size:  # caught as the next frame began
                 earlier.content = OVERWRITTEN
             self._release(name, earlier)
-        elif was_closed:
+            return
+        copy.sighting = replace(copy.sighting, begun=earlier.sighting.begun)
+        if was_closed:
             copy.in_pieces = True
         else:
             self._miss_skipped(name, earlier)
@@ -217,9 +223,9 @@ class Versions:
             self.taken[name] = taken
             if copy.sighting.is_old and 0 < copy.stamp.written < time.time_ns():
                 moment = datetime.fromtimestamp(copy.stamp.written / 1e9)
-        self._deliver(
-            name, Frame(self._path(name), copy.content, copy.sighting.arrived, moment), taken
-        )
+        path, seen = self._path(name), copy.sighting
+        frame = Frame(path, copy.content, seen.arrived, time_in(path) or moment)
+        self._deliver(name, replace(frame, trigger=trigger_in(name), begun=seen.begun), taken)
         self._miss_skipped(name, copy)
 
     def _miss_skipped(self, name: str, copy: _Copy) -> None:

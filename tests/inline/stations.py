@@ -22,6 +22,7 @@ from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.following import follow, open_journal
 from aoi.pipeline.inline.frames import Frame, printable
 from aoi.pipeline.inline.live_model import LiveModel
+from aoi.pipeline.inline.plc import Registers, serve_plc
 from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
 from aoi.pipeline.inline.web.inspection import Intake
@@ -59,7 +60,7 @@ def until(condition, seconds=20):
 class Darkness:
     """Fails a frame whose top left corner is dark. It waits while `running` is clear."""
 
-    name, task, threshold, region = "darkness@1", "stains", 0.5, None
+    name, task, threshold, region, can_pass = "darkness@1", "stains", 0.5, None, True
     baseline = Baseline(images=0, rejects=0, score=None, brightness=None, sharpness=None)
 
     heat_map = staticmethod(lambda image: np.zeros((20, 60, 3), "u1"))
@@ -91,6 +92,15 @@ class Darkness:
         return Result(name, *result, model=self.name, threshold=self.threshold).to_dict()
 
 
+class Counting(Darkness):
+    """Gives `counted` to every frame that can be read."""
+
+    name, can_pass = "counting@1", False
+
+    def inspect(self, path, frame):
+        return super().inspect(path, frame) | {"verdict": "counted"}
+
+
 @contextmanager
 def station_in(folder, model=None, budget=10**8, **rules):
     """`station.said` has its messages."""
@@ -105,8 +115,8 @@ def station_in(folder, model=None, budget=10**8, **rules):
 
 
 def judge(station, content, name="frame", **known):
-    station.announce()
-    return station.judge(Frame(name, station.store.inbox.copy(io.BytesIO(content)), **known))
+    frame = Frame(name, station.store.inbox.copy(io.BytesIO(content)), **known)
+    return station.judge(frame, station.announce())
 
 
 class Watcher:
@@ -166,6 +176,11 @@ def served(
         httpx.Client(base_url=url, trust_env=False, verify=False, timeout=20) as client,
     ):
         yield client
+
+
+def plc_of(station):
+    """A context that serves the station's registers on loopback, and gives the address."""
+    return serve_plc(Registers(station.signal, station.alarms), "127.0.0.1", 0)
 
 
 def mbpoll(address, *options, write=()):

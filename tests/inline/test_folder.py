@@ -5,15 +5,18 @@ import os
 import shutil
 import time
 from collections import Counter
+from datetime import datetime
 from pathlib import PureWindowsPath
 
 import pytest
 from watchdog.observers.api import BaseObserver
 
+from aoi import InputError
 from aoi.pipeline.inline import folder_changes, following, versions
 from aoi.pipeline.inline.crashes import open_crash_guard
 from aoi.pipeline.inline.folder_changes import name_within
 from aoi.pipeline.inline.frames import Frame
+from aoi.pipeline.inline.journal import read_journal
 from aoi.pipeline.inline.part_signal import Code
 from tests.helpers import put
 from tests.inline.stations import bad, good, station_in, until, watching
@@ -222,6 +225,48 @@ def test_a_restart_repeats_nothing_skips_nothing_and_gives_the_plc_no_old_pass(c
         assert second.take(1) == [("c.jpg", "pass")]
         assert second.station.signal.read()[:2] == (3, Code.LATE)
         time.sleep(0.5)
+
+
+@pytest.mark.parametrize("end", [b"", b'["b.j', b'["b.jpg", [1, 2], null]'])
+@pytest.mark.parametrize("after", [b"", b'g", [1, 2], null]\n["c.jpg", [1, 2], null]\n'])
+def test_a_journal_with_the_zeros_of_a_power_cut_loses_only_those_lines(tmp_path, end, after):
+    journal = put(tmp_path, "journal", b'["a.jpg", [1, 2], null]\n' + end + bytes(4096) + after)
+    assert set(read_journal(journal)) == ({"a.jpg", "c.jpg"} if after else {"a.jpg"})
+    assert read_journal(put(tmp_path, "zeros", bytes(512))) == {}
+    with pytest.raises(InputError, match="no journal"):
+        read_journal(put(tmp_path, "image", good()))
+
+
+@pytest.mark.parametrize("first_name", ["a.jpg", "a.tmp"])
+def test_a_file_that_was_begun_before_a_trigger_is_no_pass_for_it(camera, first_name):
+    with watching(camera, hold=60, drives_plc=True) as watcher:
+        signal, whole = watcher.station.signal, good(".jpg")
+        with open(camera / first_name, "wb", buffering=0) as file:
+            file.write(whole[:700]), time.sleep(0.3), signal.trigger(1), file.write(whole[700:])
+        (camera / first_name).rename(camera / "a.jpg")
+        assert watcher.take(1) == [("a.jpg", "pass")] and signal.read().code == Code.LATE
+        signal.trigger(2), signal.trigger(3)
+        put(camera, first_name, good(".jpg")).rename(camera / "top_trigger-002.jpg")
+        watcher.take(1)
+        put(camera, first_name, good(".jpg")).rename(camera / "top_trigger-003.jpg")
+        watcher.take(1)
+        assert signal.read().triggers == [(3, 1), (2, 1), (1, 4)]
+
+
+@pytest.mark.parametrize("observer", [folder_changes.Observer, Silent, WithoutClosing])
+def test_each_frame_that_follows_its_trigger_is_a_pass_for_it(camera, monkeypatch, observer):
+    monkeypatch.setattr(folder_changes, "Observer", observer)
+    with watching(camera, hold=60, drives_plc=True) as watcher:
+        for number, name in enumerate(["a.jpg", "a.jpg", "b.bmp", "b.bmp", "a.jpg"], 1):
+            watcher.station.signal.trigger(number), put(camera, name, good(name[1:]))
+            assert watcher.take(1) == [(name, "pass")]
+            assert watcher.station.signal.read().code == Code.PASS
+
+
+def test_a_frames_time_is_the_one_in_its_path(camera):
+    with watching(camera) as watcher:
+        put(camera, "2026-03-27/134501.jpg", good(".jpg")), watcher.take(1)
+        assert watcher.station.store.last().taken == datetime(2026, 3, 27, 13, 45, 1)
 
 
 def test_a_journal_of_the_first_release_is_read(camera):

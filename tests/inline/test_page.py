@@ -12,7 +12,17 @@ from aoi.pipeline.inline.alarms import ALARM_KINDS
 from aoi.pipeline.inline.pictures import Viewer
 from aoi.pipeline.inline.web import operator
 from tests.helpers import browser, put
-from tests.inline.stations import Darkness, bad, good, judge, picture, served, station_in, until
+from tests.inline.stations import (
+    Counting,
+    Darkness,
+    bad,
+    good,
+    judge,
+    picture,
+    served,
+    station_in,
+    until,
+)
 
 NAME = "<img src=x onerror=document.title=1>" + "long" * 60 + ".bmp"
 OVERFLOWING = """[...document.querySelectorAll("button, svg, li")].filter(element => {
@@ -74,6 +84,23 @@ def test_the_page_follows_the_line_through_a_pause_a_mark_and_a_restart(tmp_path
             assert "not marked" in page.inner_text("#rejects")
             page.click("#new-shift"), page.click("#new-shift")
             until(lambda: station.store.shift().counts["fail"] == 0)
+
+
+def test_a_counted_part_is_not_green_and_gives_no_rate(tmp_path):
+    with (
+        station_in(tmp_path, Counting(), hold=600) as station,
+        served(station) as client,
+        browser(str(client.base_url)) as page,
+    ):
+        judge(station, b"junk"), judge(station, bad())
+        page.wait_for_selector("#verdict.counted"), page.wait_for_selector("#frame rect.call")
+        colour = page.eval_on_selector("#verdict", "e => getComputedStyle(e).backgroundColor")
+        _, green, blue = map(int, colour.strip("rgb()").split(","))
+        assert blue > green and page.inner_text("#verdict") == "COUNTED"
+        assert page.inner_text("#counted") == "1" and page.is_hidden("#pass")
+        assert page.inner_text("#trend-caption") == "Last hour: 1 rejected"
+        assert page.locator("#rejects button").count() == 1
+        assert 'aoi_verdicts_total{verdict="counted"} 1' in client.get("/metrics").text
 
 
 @pytest.mark.parametrize("colour_up_to", [0, 10**9])

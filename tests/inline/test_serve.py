@@ -54,7 +54,7 @@ def test_an_answer_is_the_stored_line_and_is_counted(server):
     assert metrics["aoi_verdict_seconds_count",] == station.signal.part
     form = client.get("/openapi.json").json()["paths"]["/inspect"]["post"]["requestBody"]
     fields = form["content"]["multipart/form-data"]["schema"]["properties"]
-    assert set(fields) == {"image", "expect", "template", "time"}
+    assert set(fields) == {"image", "expect", "template", "time", "name", "trigger"}
 
 
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -67,7 +67,11 @@ START = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a.bmp"\
         (413, lambda: {"files": {"image": bytes(200_000)}}),
         (413, lambda: {"headers": MULTIPART, "content": iter([START, bytes(200_000)])}),
         (400, lambda: {"data": {"image": str(STORED / "frame.jpg")}}),
-        (400, lambda: {"content": good()}),
+        (400, lambda: {"json": {"image": "a.bmp"}}),
+        (413, lambda: {"content": iter([bytes(200_000)])}),
+        (400, lambda: {"content": good(), "params": {"expected": "LOT 17"}}),
+        (400, lambda: {"content": good(), "params": {"trigger": 65536}}),
+        (400, lambda: {"files": {"image": good()}, "data": {"time": "1799101112"}}),
         (400, lambda: {"headers": MULTIPART, "content": b"junk"}),
         (400, lambda: {"headers": MULTIPART, "content": START + good()}),
         (400, lambda: {"files": [("image", good()), ("image", bad())]}),

@@ -14,9 +14,10 @@ from aoi import InputError
 from aoi.api.line_model import ModelOnLine, Product
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.live_model import LiveModel
+from aoi.pipeline.inline.part_signal import Code
 from aoi.pipeline.inline.store import kept_records, open_store
 from tests.helpers import Project, put
-from tests.inline.stations import Darkness, bad, good, judge, picture, station_in
+from tests.inline.stations import Counting, Darkness, bad, good, judge, picture, station_in
 
 STORED = Path(__file__).parents[1] / "stored/1"
 
@@ -40,14 +41,6 @@ def test_a_frozen_camera_gets_one_pass_also_with_new_headers_and_across_a_restar
         assert "frozen" in judge(station, frame).line["reason"]
     with station_in(tmp_path, allow_repeats=True) as station:
         assert verdicts(station, [frame, frame]) == ["pass"] * 2
-
-
-@pytest.mark.parametrize(("drives_plc", "again"), [(False, "pass"), (True, "error")])
-def test_a_callers_retry_is_no_frozen_camera_unless_a_plc_counts_it(tmp_path, drives_plc, again):
-    with station_in(tmp_path, drives_plc=drives_plc) as station:
-        frame = good()
-        assert verdicts(station, [frame, frame], may_be_retry=True) == ["pass", again]
-        assert verdicts(station, [frame], name="next", may_be_retry=True) == ["error"]
 
 
 def test_a_model_that_crashes_on_a_frame_gives_error_and_the_line_goes_on(tmp_path):
@@ -82,7 +75,7 @@ def test_the_store_stays_within_its_budget_and_gives_up_marked_pictures_last(tmp
             station.store.mark(2, "false")
             if number % 100 == 99:
                 peak = max(peak, sum(path.stat().st_size for path in store.rglob("*.*")))
-        assert station.store.shift().counts == {"pass": 500, "fail": 1000, "error": 0}
+        assert station.store.shift().counts == {"pass": 500, "fail": 1000, "error": 0, "counted": 0}
         assert station.store.record(4) is None and station.store.record(1400)
         assert not station.alarms.on
     kept = kept_records(store)
@@ -112,6 +105,7 @@ def test_a_store_that_cannot_be_written_raises_an_alarm_and_holds_back_no_verdic
         )
         station.store._database.execute("PRAGMA query_only = 0")
         assert judge(station, bad()).part == 3 and not station.alarms.on
+        assert [station.store.record(part).line["verdict"] for part in (1, 2)] == ["pass", "fail"]
 
 
 def test_a_store_is_never_another_folder_nor_shared(tmp_path):
@@ -119,7 +113,7 @@ def test_a_store_is_never_another_folder_nor_shared(tmp_path):
     put(tmp_path, "damaged/verdicts.sqlite", "x" * 200)
     with station_in(tmp_path / "newer"):
         pass
-    sqlite3.connect(tmp_path / "newer/verdicts.sqlite").execute("PRAGMA user_version = 2").close()
+    sqlite3.connect(tmp_path / "newer/verdicts.sqlite").execute("PRAGMA user_version = 3").close()
     refusals = {"mine": "other files", "used": "in use", "damaged": "opened", "newer": "newer"}
     with station_in(tmp_path / "used"):
         for name, message in refusals.items():
@@ -131,10 +125,41 @@ def test_a_store_is_never_another_folder_nor_shared(tmp_path):
 def test_a_store_of_the_first_format_opens_whole(tmp_path):
     store = shutil.copytree(STORED.with_name("2-line"), tmp_path / "store")
     with station_in(store) as station:
-        assert station.store.shift().counts == {"pass": 2, "fail": 1, "error": 1}
+        assert station.store.shift().counts == {"pass": 2, "fail": 1, "error": 1, "counted": 0}
         assert judge(station, good()).part == 5
     kept = [(r.part, r.kept_for, r.mark, r.picture.is_file()) for r in kept_records(store)]
     assert kept == [(1, "sample", None, True), (2, "reject", "false", True)]
+
+
+def test_a_counted_part_is_neither_a_pass_nor_a_reject(tmp_path):
+    model = Counting()
+    model.baseline = model.baseline.model_copy(update={"images": 100})
+    with station_in(tmp_path, model, sample=0) as station:
+        assert verdicts(station, frames := [bad() for _ in range(30)]) == ["counted"] * 30
+        assert (
+            station.signal.read().code != Code.PASS
+            and Code.PASS not in station.signal.read().history
+        )
+        assert not station.alarms.on and not station.store.mark(30, "true")
+        assert verdicts(station, frames[-1:]) == ["error"]  # a frozen camera counts nothing
+        assert station.store.shift().counts == {"pass": 0, "fail": 0, "error": 1, "counted": 30}
+        assert [record.part for record in station.store.rejects(6)] == [31]
+        assert [sum(column) for column in zip(*station.store.trend())] == [1, 1]
+        station.store.start_shift()
+        assert not any(station.store.shift().counts.values())
+    assert [record.part for record in kept_records(tmp_path)] == [31]
+
+
+def test_a_plc_gets_no_model_that_only_counts(tmp_path):
+    options = "--port=0", "--plc=0", "--store=store"
+    refused = Project(tmp_path).aoi("serve", STORED / "models/components", *options, status=2)
+    assert "only counts" in refused.stderr
+    assert ModelOnLine(STORED / "models/codes", Product()).can_pass
+
+    loaded, alarms = iter([Darkness(), Counting()]), Alarms(print)
+    models = LiveModel(tmp_path / "live", lambda _: next(loaded), alarms, drives_plc=True)
+    put(tmp_path, "live/model.json", "{}"), models.check(), models.check()
+    assert models.current.can_pass and "only counts" in alarms.on["model"]
 
 
 def retuned(folder, threshold):

@@ -55,6 +55,7 @@ class State(Health):
 
     line: str
     region: list[int] | None
+    can_pass: bool = Field(description="False if the model only counts")
     since: float = Field(description="When `counts` were last set to 0, in seconds from 1970")
     counts: dict[Verdict, int]
     trend: list[tuple[int, int]] = Field(description="Parts and rejects by minute, oldest first")
@@ -131,6 +132,7 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
             **dict(health_of(station)),
             line=line_name,
             region=station.models.current.region,
+            can_pass=station.models.current.can_pass,
             since=shift.since,
             counts=shift.counts,
             trend=store.trend(),

@@ -15,6 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inline.station import Station
 from aoi.pipeline.inline.web.access import Access, check_token
+from aoi.pipeline.inline.web.deadline import UploadDeadline
 from aoi.pipeline.inline.web.inspection import Intake, inspection_routes
 from aoi.pipeline.inline.web.monitoring import monitoring_routes
 from aoi.pipeline.inline.web.operator import operator_routes
@@ -30,6 +31,8 @@ def build_app(
     """The application. Without `intake`, frames come from elsewhere, and none is taken here."""
     # FastAPI's own pages for the description load their scripts from the internet.
     app = FastAPI(title="aoi", version="1", docs_url=None, redoc_url=None)
+    app.state.ending = threading.Event()
+    app.add_middleware(UploadDeadline, ending=app.state.ending)
     app.add_middleware(Access, token=token)
     if intake:
         app.include_router(inspection_routes(station, *intake))
@@ -76,5 +79,6 @@ def serving(app: FastAPI, listener: socket.socket) -> Iterator[str]:
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
     finally:
+        app.state.ending.set()
         server.should_exit = True
         thread.join()

@@ -10,6 +10,7 @@ import numpy as np
 from aoi.api.install import needing_full_install
 from aoi.api.model import Model, Result, Templates
 from aoi.pipeline import files
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.cad.package import is_cad, read_package
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, is_stray
 from aoi.pipeline.errors import InputError
@@ -69,7 +70,7 @@ class ModelOnLine:
         self.heat_map: Callable[[Path], np.ndarray] | None = None
         if model.draws_heat_maps:
             self.heat_map = model.heat_map
-        self._product, self._manifest = product, detector.manifest
+        self._product, self._manifest, self._rule = product, detector.manifest, detector.rule
         model.check_expect(product.expect)
         if product.golden is None:
             model.template_for("each image")
@@ -77,6 +78,11 @@ class ModelOnLine:
             model.template_for(np.empty(0), [path for path in product.templates if path])
             for template in filter(os.path.isfile, product.templates):
                 _check_readable(Path(template))
+
+    @property
+    def can_pass(self) -> bool:
+        """False if it only counts what it finds: then no call fails an image."""
+        return self._rule.decide([Box("", 0, 0, 1, 1).scored(1)], [])[0] == "fail"
 
     def check_expect(self, expect: str | None) -> None:
         """Raise InputError if the model cannot check this expected text."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from aoi.api.line_model import Product
 
 _IMAGES_PER_HELPER = 4  # with fewer, a large scan does better on its own threads
-_STATUS = {"pass": 0, "fail": 1, "error": 2}
+_STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 
 
 @click.command("inspect")
@@ -60,8 +60,8 @@ def command(
 ) -> None:
     """Inspect images with a trained model.
 
-    Exit status 0 means that all passed, 1 that one failed, and 2 that one could not be inspected.
-    The options from --journal to --allow-repeats are for --watch.
+    Exit status 0 means that all passed or were only counted, 1 that one failed, and 2 that one
+    could not be inspected. The options from --journal to --allow-repeats are for --watch.
     """
     if bool(images) == bool(watch):
         raise click.UsageError("name images, or a folder with --watch")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from aoi.api.line_model import ModelOnLine, Product
 from aoi.commands.line_options import LineOptions
 from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.kept_files import RECOVERED
 from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.stalls import repeating
 from aoi.pipeline.inline.station import Rules, Station
@@ -38,20 +39,23 @@ def open_station(
     with ExitStack() as stack:
         say = stack.enter_context(_messages())
         alarms = Alarms(say)
-        models = LiveModel(folder, partial(ModelOnLine, product=product), alarms)
+        models = LiveModel(folder, partial(ModelOnLine, product=product), alarms, rules.drives_plc)
         store = stack.enter_context(
             open_store(options.store or usual_store, options.budget * 10**6)
         )
         say(f"{models.current.name} is live.")
         say(f"Verdicts and pictures are kept in {store.folder}, within {options.budget:,} MB.")
+        if store.recovered:
+            say(f"{store.recovered:,} pictures have lost their verdicts, and are in {RECOVERED}/.")
         station = Station(models, store, alarms, rules)
         station.stalls.beat()
         for action in (models.check, station.stalls.beat):
             stack.enter_context(repeating(action, _CHECK_EVERY))
         if options.plc:
-            from aoi.pipeline.inline.plc import serve_plc
+            from aoi.pipeline.inline.plc import Registers, serve_plc
 
-            say(f"Modbus TCP is at {stack.enter_context(serve_plc(station, *options.plc))}")
+            registers = Registers(station.signal, alarms)
+            say(f"Modbus TCP is at {stack.enter_context(serve_plc(registers, *options.plc))}")
         yield station
 
 

@@ -45,8 +45,8 @@ def command(
 ) -> None:
     """Inspect images over HTTP, and serve the operator's page, until Ctrl-C.
 
-    POST /inspect takes the multipart file `image`, and answers with its line of JSON. GET
-    /openapi.json describes the rest.
+    POST /inspect takes an image, as the body or as the multipart file `image`, and answers with
+    its line of JSON. GET /openapi.json describes the rest.
     """
     from concurrent.futures import ThreadPoolExecutor
 

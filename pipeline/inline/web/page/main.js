@@ -81,7 +81,8 @@ function showRejects(rejects) {
   });
 }
 
-function showTrend(trend) {
+// Parts that were only counted are not in the trend, so a line that counts has no rate.
+function showTrend(trend, canPass) {
   const most = Math.max(1, ...trend.map(([parts]) => parts));
   const bar = (kind, x, count) => {
     const height = count && Math.max(100 * count / most, 4);
@@ -89,7 +90,8 @@ function showTrend(trend) {
   };
   byId("trend").replaceChildren(...trend.flatMap(([parts, rejects], x) => [bar("parts", x, parts), bar("rejects", x, rejects)]));
   const [parts, rejects] = [0, 1].map(column => trend.reduce((sum, minute) => sum + minute[column], 0));
-  byId("trend-caption").textContent = `Last hour: ${parts ? `${(100 * rejects / parts).toFixed(1)}% rejected` : "no parts"}`;
+  const rate = parts ? `${(100 * rejects / parts).toFixed(1)}% rejected` : "no parts";
+  byId("trend-caption").textContent = `Last hour: ${canPass ? rate : `${rejects.toLocaleString()} rejected`}`;
 }
 
 function showAlarms(alarms) {
@@ -104,10 +106,12 @@ function show(state) {
   byId("line").textContent = state.line;
   byId("model").textContent = `${state.model} · threshold ${state.threshold.toFixed(3)}`;
   for (const verdict in state.counts) byId(verdict).textContent = state.counts[verdict].toLocaleString();
+  for (const [verdict, isGiven] of [["pass", state.can_pass], ["fail", state.can_pass], ["counted", !state.can_pass]])
+    byId(verdict).parentElement.hidden = !isGiven && !state.counts[verdict];
   const since = new Date(1000 * state.since);
   byId("since").textContent = `since ${clock(since)}\n${since.toLocaleDateString([], {dateStyle: "medium"})}`;
   onChange("alarms", state.alarms, () => showAlarms(state.alarms));
-  onChange("trend", state.trend, () => showTrend(state.trend));
+  onChange("trend", [state.trend, state.can_pass], () => showTrend(state.trend, state.can_pass));
   onChange("rejects", state.rejects, () => showRejects(state.rejects));
   onChange("latest", state.last, () => showLatest(state.last, state.region));
   onChange("reject", [state.rejects[0]?.part, state.rejects[0]?.time], () => showLastReject(state.rejects[0]));

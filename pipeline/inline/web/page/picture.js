@@ -1,7 +1,7 @@
 // Draws a window of a part's picture into an <svg>, with its boxes. A window is [x1, y1, x2, y2].
 
 const FAULT = "#ff5a60";
-// Boxes on a part that passes are things that were counted, so none of these is red.
+// Boxes on a part that is no reject are things that were counted, so none of these is red.
 const PALETTE = ["#4cc9f0", "#ffd166", "#80ed99", "#c8a2ff", "#ffffff", "#2ec4b6", "#f7a8d8", "#7aa2ff"];
 const LEAST_BOX = 18; // px on the screen
 const FONT = 15; // px on the screen
@@ -22,7 +22,7 @@ export function classesOf(part) {
   for (const {label} of part.line.detections) counts.set(label, (counts.get(label) ?? 0) + 1);
   return new Map([...counts.keys()].sort().map((label, index) => [label, {
     count: counts.get(label),
-    colour: part.verdict === "pass" ? PALETTE[index % PALETTE.length] : FAULT,
+    colour: ["pass", "counted"].includes(part.verdict) ? PALETTE[index % PALETTE.length] : FAULT,
   }]));
 }
 
