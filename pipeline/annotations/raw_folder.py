@@ -12,14 +12,12 @@ from aoi.pipeline.annotations.corrections import Annotations, annotate
 from aoi.pipeline.annotations.fixes import Fix
 from aoi.pipeline.annotations.operator_marks import MARKS_FILE, with_marks
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.cad.templates import check_scan_size
 from aoi.pipeline.catalog.images import Describe, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import Listing, list_folder
 from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import DatasetParams, TileParams
+from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS
-from aoi.pipeline.scans.raster import check_size
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, Header, within_limits
 from aoi.pipeline.task import get_task
 
 
@@ -69,18 +67,14 @@ def label_images(
     raw = task.labelling.read(listing, rows, params.annotate, open_classes=open_classes)
     done = annotate(rows, raw, fixes, params.annotate, task)
     images = tables.from_rows(rows, tables.IMAGES)
-    findings = [*_oversized(listing.root, rows, params.tile), *raw.findings, *done.findings]
+    oversized = () if params.tile.takes_scans else _oversized_photos(rows)
+    findings = [*oversized, *raw.findings, *done.findings]
     return RawFolder(listing.root, images, raw, done, findings)
 
 
-def _oversized(root: Path, rows: Sequence[ImageRow], tile: TileParams) -> Iterator[Finding]:
-    """An error for each image that is too large for the task, or for its template."""
+def _oversized_photos(rows: Sequence[ImageRow]) -> Iterator[Finding]:
     for row in rows:
-        if row["width"] * row["height"] > MAX_PHOTO_PIXELS:
-            try:
-                if not tile.takes_scans:
-                    check_size(root / row["image"], MAX_PHOTO_PIXELS)
-                elif row["template"]:
-                    check_scan_size(root / row["image"], [root / row["template"]])
-            except InputError as error:
-                yield Finding.of_error("unreadable-image", row["image"], error)
+        try:
+            within_limits(Header(row["width"], row["height"], 1, None), MAX_PHOTO_PIXELS)
+        except InputError as error:
+            yield Finding.of_error("unreadable-image", row["image"], error)

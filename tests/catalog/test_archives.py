@@ -8,7 +8,7 @@ from aoi.pipeline.catalog import archives
 from aoi.pipeline.catalog.archives import Unpacker, is_export
 from aoi.pipeline.errors import Finding, InputError, raise_errors
 from tests.helpers import put, zipped
-from tests.project.test_adding import plant  # noqa: F401
+from tests.project.conftest import plant  # noqa: F401
 
 
 def unpack(tmp_path, data):

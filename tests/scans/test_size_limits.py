@@ -24,7 +24,7 @@ from aoi.pipeline.scans import raster
 from aoi.pipeline.scans.header import read_header
 from tests.gerbers import Board, write
 from tests.helpers import put
-from tests.project.test_adding import plant  # noqa: F401
+from tests.project.conftest import plant  # noqa: F401
 
 STORED = Path(__file__).parents[1] / "stored/1"
 FORMATS = ["tif", "png", "jpg", "bmp"]
