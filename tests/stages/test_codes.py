@@ -32,7 +32,9 @@ def test_it_learns_and_editing_beside_the_code_does_not_fool_it(bottling):
     assert metrics["synthetic"]["omission_rate"] < 0.2
     assert metrics["with_synthetic"]["frames"] == metrics["frames"] + metrics["synthetic"]["frames"]
     report = (bottling.root / "reports/line/report.html").read_text()
-    assert report.count('alt="feature maps"') == report.count('alt="heat map"') == 3
+    shown = re.findall(r'<p><b>([^<]*)</b>, score.*\n.*alt="heat map".*alt="feature maps"', report)
+    assert (shown[0], shown[-1]) == ("A fault that was caught", "A good frame that passed")
+    assert ("A good frame that was rejected" in shown) == bool(bottling.metrics()["false_calls"])
     escapes = metrics["synthetic"]["escapes"]
     shown = report.partition("Synthetic defects that escaped")[2].partition("<h2>")[0]
     assert escapes and f"{min(escapes, 12)} of {escapes} pictured" in shown
