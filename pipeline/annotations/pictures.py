@@ -61,5 +61,6 @@ def exported_name(image: str) -> str:
     """An image's path within an export's image folder.
 
     Ultralytics finds labels by replacing the last `images` in a path, which must be the export's.
+    White space at the start goes too, since a CSV cell or a line of a list cannot keep it.
     """
-    return "/".join(part for part in image.split("/") if part != "images")
+    return "/".join(part for part in image.split("/") if part != "images").lstrip()

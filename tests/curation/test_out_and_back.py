@@ -197,3 +197,10 @@ def test_odd_characters_in_names_and_cells_survive_an_export_as_csv(tmp_path):
     back = Folder(tmp_path / "out")
     assert not back.errors and back.boxes == sorted((f"images/{name}", *NEW) for name in names)
     assert all(back.images[f"images/{name}"]["columns"] == [("note", name)] for name in names)
+
+
+def test_a_name_that_starts_with_a_space_never_gets_its_namesakes_labels(tmp_path):
+    contents = dict.fromkeys([" a.png", "a.png", "golden.png"], (200, 100))
+    plant = Plant(tmp_path / "p", contents=contents)
+    said = plant.aoi("export", "line", "--format=csv", "--out", tmp_path / "out", status=2).stderr
+    assert "both be written as images/a.png" in said
