@@ -47,7 +47,7 @@ class NumberFormat(NamedTuple):
 
     def filled_from(self, other: "NumberFormat") -> "NumberFormat":
         """This format, with `other` standing in for what it does not know."""
-        return self._make(b if a is None else a for a, b in zip(self, other))  # type: ignore[misc]
+        return other._replace(**{k: v for k, v in self._asdict().items() if v is not None})
 
 
 def possible_formats(text: str) -> list[NumberFormat]:

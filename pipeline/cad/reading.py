@@ -74,8 +74,8 @@ class _GerberParser(GerberParser):
         copies = int(match["X"]), int(match["Y"])
         if not all(copies):
             raise ValueError("a step-and-repeat has no copies")
-        steps = (MM(float(step), self.file_settings.unit) for step in (match["I"], match["J"]))
-        self._blocks.append((len(self.target.objects), *copies, *steps))
+        step_x, step_y = (MM(float(match[axis]), self.file_settings.unit) for axis in "IJ")
+        self._blocks.append((len(self.target.objects), *copies, step_x, step_y))
 
     def shapes(self) -> list[Shape]:
         if not self.eof_found:
