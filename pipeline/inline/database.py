@@ -11,6 +11,7 @@ from aoi.pipeline.inline.part_counter import COUNTER
 
 DATABASE = "verdicts.sqlite"
 PAGE = 4096  # bytes; also what a file takes on disk at the least
+_LEAST_FREE = 16 * PAGE  # with less, SQLite says only that there was an I/O error
 IS_REJECT = "verdict IN ('fail', 'error')"
 # Each script leads to the next format, starting from an empty file.
 _UPGRADES = (
@@ -38,8 +39,8 @@ FORMAT = len(_UPGRADES)
 def connect(folder: Path) -> Iterator[sqlite3.Connection]:
     """The database in `folder`. Raises InputError if it was emptied, or is of a newer format."""
     path = folder / DATABASE
-    # Before SQLite sees it, which would delete the log of an empty file.
-    if _was_in_use(folder) and not path.stat().st_size:
+    # Before SQLite sees it, which takes one byte for none, and would delete the log.
+    if _was_in_use(folder) and path.stat().st_size <= 1:
         raise InputError(
             f"{path} is empty, though the store has been in use. Nothing was deleted. Put back a "
             "copy of that file, or move the folder away to start a new store"
@@ -57,7 +58,8 @@ def reading(folder: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        raise InputError(f"{folder / DATABASE} cannot be opened: {error}") from None
+        cause = "its disk is full" if shutil.disk_usage(folder).free < _LEAST_FREE else error
+        raise InputError(f"{folder / DATABASE} cannot be opened: {cause}") from None
 
 
 def format_of(database: sqlite3.Connection) -> int:
@@ -83,11 +85,11 @@ def used_and_free_bytes(database: sqlite3.Connection) -> tuple[int, int]:
 
 
 def reserve(database: sqlite3.Connection, folder: Path, size: int) -> None:
-    """Grow the file and its log by writing `size` bytes and deleting them, if the disk has room.
+    """Grow the file and its log by writing `size` bytes and deleting them; fewer on a full disk.
 
     Neither file gives that room back, so later rows need none from the disk.
     """
-    if shutil.disk_usage(folder).free > 3 * size:
+    if size := min(size, shutil.disk_usage(folder).free // 3):
         with database:
             database.execute("INSERT OR REPLACE INTO notes VALUES ('room', zeroblob(?))", (size,))
         with database:

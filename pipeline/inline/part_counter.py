@@ -23,7 +23,7 @@ class PartCounter:
     """
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.last = file, 0
+        self._file, self.last, self._claimed = file, 0, 0
         self.was_used = bool(record := file.read(_RECORD_SIZE))
         with suppress(ValueError):  # the store's last verdict stands in for a damaged record
             last, claimed, booted = map(int, record.split())

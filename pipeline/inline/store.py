@@ -31,7 +31,7 @@ from aoi.pipeline.rows import JsonObject, Verdict
 TREND_MINUTES = 60
 _PICTURE_SHARE, _ROW_SHARE, _LOG_SHARE = 0.7, 0.2, 0.03  # of the budget
 _LEFT_FREE = 1_000_000_000  # bytes of the disk, or a tenth of a small one
-_LONGEST_LOG, _MOST_RESERVED = 8_000_000, 20_000_000  # bytes
+_LONGEST_LOG = 8_000_000  # bytes; the database holds as much room in advance
 _ROWS_AT_A_TIME = 200  # that are deleted, or written late
 _MOST_UNWRITTEN = 100_000  # verdicts that wait in memory for the disk
 _VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -80,7 +80,7 @@ class VerdictStore:
         self._bytes = dict(database.execute(f"SELECT kept_for, sum(bytes) {kept} GROUP BY 1"))
         self._trimmed_to = self._unchecked = 0
         self._make_room(budget * _PICTURE_SHARE)
-        self._reserved = min(int(budget * _LOG_SHARE), _MOST_RESERVED)
+        self._reserved = _log_bytes(budget)
         sql.reserve(database, folder, self._reserved)
 
     def add(
@@ -270,7 +270,7 @@ def open_store(folder: Path, budget: int) -> Iterator[VerdictStore]:
         raise InputError(f"{folder} is in use; a second line needs its own --store") from None
     with lock, sql.connect(folder) as database:
         with sql.reading(folder):
-            sql.upgrade(database, min(int(budget * _LOG_SHARE), _LONGEST_LOG))
+            sql.upgrade(database, _log_bytes(budget))
         with open_counter(folder) as counter:
             with sql.reading(folder):
                 store = VerdictStore(folder, database, counter, budget)
@@ -290,6 +290,10 @@ def kept_records(folder: Path) -> list[Record]:
         query = f"{_SELECT} WHERE picture IS NOT NULL ORDER BY part"
         rows = database.execute(query) if sql.format_of(database) else ()
         return [_record(folder, row) for row in rows]
+
+
+def _log_bytes(budget: int) -> int:
+    return min(int(budget * _LOG_SHARE), _LONGEST_LOG)
 
 
 def _record(folder: Path, row: sqlite3.Row) -> Record:

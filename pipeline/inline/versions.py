@@ -224,7 +224,9 @@ class Versions:
             if copy.sighting.is_old and 0 < copy.stamp.written < time.time_ns():
                 moment = datetime.fromtimestamp(copy.stamp.written / 1e9)
         path, seen = self._path(name), copy.sighting
-        frame = Frame(path, copy.content, seen.arrived, time_in(path) or moment)
+        if (named := time_in(path)) and named != time_in(str(self._folder)):
+            moment = named  # a time in the watched folder's own name is not each frame's
+        frame = Frame(path, copy.content, seen.arrived, moment)
         self._deliver(name, replace(frame, trigger=trigger_in(name), begun=seen.begun), taken)
         self._miss_skipped(name, copy)
 

@@ -263,8 +263,11 @@ def test_each_frame_that_follows_its_trigger_is_a_pass_for_it(camera, monkeypatc
             assert watcher.station.signal.read().code == Code.PASS
 
 
-def test_a_frames_time_is_the_one_in_its_path(camera):
+def test_a_frames_time_is_the_one_in_its_path_but_not_the_watched_folders(camera):
+    (camera := camera / "run_20260101_060000").mkdir()
     with watching(camera) as watcher:
+        put(camera, "1.jpg", good(".jpg")), watcher.take(1)
+        assert (datetime.now() - watcher.station.store.last().taken).total_seconds() < 60
         put(camera, "2026-03-27/134501.jpg", good(".jpg")), watcher.take(1)
         assert watcher.station.store.last().taken == datetime(2026, 3, 27, 13, 45, 1)
 

@@ -71,10 +71,11 @@ def test_no_number_is_used_again_though_its_verdict_was_never_stored(tmp_path, m
         assert judge(station, good()).part == 6
 
 
-def test_an_emptied_database_is_refused_and_nothing_is_deleted(tmp_path):
+@pytest.mark.parametrize("left", [b"", b"\n"])
+def test_an_emptied_database_is_refused_and_nothing_is_deleted(tmp_path, left):
     store = shutil.copytree(STORED / "2-line-templates", tmp_path / "store")
     (
-        put(store, "verdicts.sqlite", b""),
+        put(store, "verdicts.sqlite", left),
         put(store, "verdicts.sqlite-wal", b"log"),
         put(store, "lock", ""),
     )

@@ -111,7 +111,7 @@ line_options = _together(
         type=Number(0, min_open=True),
         default=2.0,
         show_default=True,
-        help="How long a frame may wait, and its pass then stand for the PLC.",
+        help="How long a frame may take to arrive and wait, and its pass then stand for the PLC.",
     ),
     click.option(
         "--store",
