@@ -10,9 +10,8 @@ import numpy as np
 
 from aoi.pipeline.likeness.exposure import is_same_exposure
 from aoi.pipeline.likeness.memory import ImageFile, Memory, Pair
-from aoi.pipeline.likeness.neighbours import exact_neighbours, nearest_neighbours
+from aoi.pipeline.likeness.neighbours import nearest_neighbours
 from aoi.pipeline.likeness.spectrum import SIGNATURE_SHAPE, signatures_of
-from aoi.pipeline.scans.blas import single_threaded_blas
 from aoi.pipeline.scans.raster import read_raster
 
 _NEIGHBOURS = 16  # more images than this that are all equally alike are a line's usual frames
@@ -98,11 +97,7 @@ def _suspects(signatures: np.ndarray, first: int) -> Iterator[list[int]]:
 
     Yields an image from the number `first` on, such a neighbour, and those next ones as controls.
     """
-    with single_threaded_blas():
-        if first:
-            neighbours, distances = exact_neighbours(signatures, first, _NEIGHBOURS)
-        else:
-            neighbours, distances = nearest_neighbours(signatures, _NEIGHBOURS)
+    neighbours, distances = nearest_neighbours(signatures, _NEIGHBOURS, first)
     near = distances[:, :-1]
     before_gap = (near < _DISTANCE_RATIO * distances[:, 1:]) & (near < _MAX_DISTANCE)
     for image in np.flatnonzero(before_gap.any(1)).tolist():

@@ -1,12 +1,14 @@
+import time
+
 import cv2
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.likeness import copies
+from aoi.pipeline.likeness import copies, neighbours
 from aoi.pipeline.likeness.exposure import is_same_exposure
-from aoi.pipeline.likeness.neighbours import exact_neighbours, nearest_neighbours
+from aoi.pipeline.likeness.neighbours import nearest_neighbours
 from aoi.pipeline.tasks.codes import TASK as CODES
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from tests.helpers import put
@@ -102,14 +104,18 @@ def test_a_new_day_is_searched_among_all_before_it_and_those_are_not_searched_ag
         frozenset(["2026-03-03/d.png", "2026-03-03/e.png"]),
     }
     with monkeypatch.context() as patch:
-        patch.delattr(copies, "nearest_neighbours")
+        firsts = []
+        patch.setattr(
+            copies, "nearest_neighbours", lambda *a: firsts.append(a[2]) or nearest_neighbours(*a)
+        )
         assert copies_in(tmp_path, on(3, late)) == planted
+    assert min(firsts) >= 20
     assert copies_in(tmp_path, {}, "a colleague's") == planted
 
 
 def test_exact_neighbours_are_those_of_a_plain_search(rng):
     points = rng.normal(5, 1, (2500, 20)).astype(np.float16)
-    indices, distances = exact_neighbours(points, 2000, 8)
+    indices, distances = nearest_neighbours(points, 8, first=2000)
     plain = cdist(points[2000:].astype(float), points.astype(float))
     assert np.array_equal(indices, plain.argsort(1)[:, 1:9])
     np.testing.assert_allclose(distances, np.sort(plain)[:, 1:9], atol=1e-3)
@@ -121,7 +127,8 @@ def test_a_damaged_memory_is_named(tmp_path, bottles):
         copies_in(tmp_path, numbered(bottles[:3]))
 
 
-def test_the_forest_finds_planted_neighbours_once_each(rng):
+def test_the_tree_finds_planted_neighbours_once_each_and_repeatably(rng, monkeypatch):
+    monkeypatch.setattr(neighbours, "_MOST_EXACT", 0)
     points = rng.normal(size=(2000, 64)).astype(np.float32)
     points = np.vstack([points, points[:100] + rng.normal(0, 0.1, (100, 64)).astype(np.float32)])
     indices, distances = nearest_neighbours(points, 8)
@@ -129,3 +136,20 @@ def test_the_forest_finds_planted_neighbours_once_each(rng):
     assert all(len({own, *row}) == 9 for own, row in enumerate(indices.tolist()))
     exact = np.linalg.norm(points[indices] - points[:, None], axis=2)
     np.testing.assert_allclose(distances, exact, atol=1e-3)
+    assert np.array_equal(nearest_neighbours(points, 8)[0], indices)
+
+
+@pytest.mark.parametrize("count", [2, 40, 9000])
+def test_equal_points_are_neighbours_of_each_other_and_not_of_themselves(count):
+    indices, distances = nearest_neighbours(np.full((count, 8), 3, np.float16), 16)
+    assert indices.shape == (count, min(count - 1, 16)) and distances.max() < 1e-3
+    assert not (indices == np.arange(count)[:, None]).any()
+
+
+def test_equal_points_take_no_longer_than_others(rng):
+    def seconds(points):
+        start = time.thread_time()
+        nearest_neighbours(points, 16)
+        return time.thread_time() - start
+
+    assert seconds(np.ones((12_000, 32), np.float16)) < 3 * seconds(rng.normal(size=(12_000, 32)))
