@@ -121,17 +121,18 @@ class _ShardReader:
     """Reads encoded tiles. It keeps its place, since the next tile is often the one beside."""
 
     def __init__(self) -> None:
-        self._place: tuple[Path, str, int] | None = None
-        self._batch: pa.Array
+        # One value, so that no thread sees another's batch under its own place.
+        self._last: tuple[tuple[Path, str, int], pa.Array] | None = None
 
     def read(self, folder: Path, shard: str, row: int, expected_hash: str) -> bytes:
+        place, last = (folder, shard, row // _BATCH), self._last
         try:
-            if self._place != (place := (folder, shard, row // _BATCH)):
+            if last is None or last[0] != place:
                 with pa.memory_map(str(folder / shard)) as source:
                     batch = pa.ipc.open_file(source).get_batch(row // _BATCH)
                 batch.validate(full=True)
-                self._place, self._batch = place, batch[0]
-            data = self._batch[row % _BATCH].as_py()
+                self._last = last = place, batch[0]
+            data = last[1][row % _BATCH].as_py()
         except (OSError, pa.ArrowException, IndexError, ValueError):
             data = None
         if not data or files.hash_bytes(data) != expected_hash:
@@ -157,7 +158,7 @@ def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
 class TileStore:
     """Finds pixels by their hash, so that tables need not say in which shard they lie.
 
-    `raw` is the dataset's raw folder, to which tiles may refer.
+    `raw` is the dataset's raw folder, to which tiles may refer. Threads may share one store.
     """
 
     def __init__(self, raw: Path) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable
 from typing import IO
@@ -9,6 +10,7 @@ from typing import IO
 import numpy as np
 
 _MOST_BYTES = 1_000_000_000
+_FILE_LOCK = threading.Lock()  # threads share a file's position; not in Spool, which is pickled
 
 
 class Spool:
@@ -24,16 +26,19 @@ class Spool:
         if key not in self._used:
             self._used.add(key)
             return decode()
-        file = self._own_file()
-        if key in self._places:
-            offset, shape = self._places[key]
-            file.seek(offset)
-            return np.frombuffer(file.read(int(np.prod(shape))), np.uint8).reshape(shape)
-        pixels, end = decode(), file.seek(0, os.SEEK_END)
-        if end + pixels.size <= _MOST_BYTES:
-            file.write(pixels.tobytes())
-            file.flush()
-            self._places[key] = end, pixels.shape
+        with _FILE_LOCK:
+            file = self._own_file()
+            if key in self._places:
+                offset, shape = self._places[key]
+                file.seek(offset)
+                return np.frombuffer(file.read(int(np.prod(shape))), np.uint8).reshape(shape)
+        pixels = decode()
+        with _FILE_LOCK:
+            end = file.seek(0, os.SEEK_END)
+            if end + pixels.size <= _MOST_BYTES:
+                file.write(pixels.tobytes())
+                file.flush()
+                self._places[key] = end, pixels.shape
         return pixels
 
     def _own_file(self) -> IO[bytes]:

@@ -1,3 +1,6 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -86,6 +89,25 @@ def test_a_tile_may_refer_to_a_raw_file_and_a_patched_one_to_that_tile(tmp_path,
     put(tmp_path, "raw/a.png", ~picture)
     with pytest.raises(InputError, match=r"a\.png has changed"):
         TileStore(path.parent).index(tmp_path, rows).read(real)
+
+
+def test_threads_that_share_a_store_each_get_their_own_tile(tmp_path, rng):
+    picture = rng.integers(0, 256, (16, 300), np.uint8)
+    path = put(tmp_path, "a.png", picture)
+    with ShardWriter(tmp_path) as writer:
+        windows = [{"x": x, "y": 0, "width": 16, "height": 16} for x in range(200)]
+        hashes = [writer.add(refer_to_raw(path, window)) for window in windows]
+        shared = {"scan_shard": writer.publish("key"), "template": None, "image": "a.png"}
+    rows = [{"scan": scan, "row": row} | shared for row, scan in enumerate(hashes)]
+    store, order = TileStore(tmp_path).index(tmp_path, rows), rng.integers(0, 200, 3000)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            tiles = list(pool.map(store.read, [hashes[x] for x in order]))
+    finally:
+        sys.setswitchinterval(interval)
+    assert all((tile == picture[:, x : x + 16]).all() for x, tile in zip(order, tiles))
 
 
 @pytest.mark.parametrize("seed", range(10))
