@@ -23,7 +23,7 @@ from aoi.pipeline.annotations.fixes import (
 from aoi.pipeline.annotations.placing import class_namer, identify
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding, Severity
-from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.params import AnnotateParams, OneClass
 from aoi.pipeline.rows import ImageRow, text_column
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one object
@@ -64,7 +64,8 @@ class CorrectedImage:
         boxes: By box id; None if the image is unlabelled.
         marked: The verdict that a fix has set, if any.
         verdict: That, or else the manifest's.
-        text: What is printed in the image, by a fix or else by the manifest.
+        text: What is printed in the image, by a fix or else by the manifest. A fix's "" says
+            that nobody knows.
         raw: The label files' boxes, under the ids by which the fixes know them.
         fix_ids: By subject, the fixes that its next fix replaces.
     """
@@ -79,6 +80,7 @@ class CorrectedImage:
         self._row, self._labels, self._standing = row, raw or {}, standing(fixes)
         self._name_of = class_namer(params, open_classes=False)
         self._boxes, self._aliases = dict(self._labels), params.aliases
+        self._is_one_class = isinstance(params, OneClass)
         self.raw = dict(self._labels)
         self.fix_ids = {subject: [f.id for f in own] for subject, own in self._standing.items()}
         self.conflicts: list[Conflict] = []
@@ -93,7 +95,7 @@ class CorrectedImage:
                 self._add(fix, box)
         self.marked = self._marked_verdict()
         self.verdict = self.marked or row["given_verdict"]
-        self.text = self._corrected_text() or text_column(row)
+        self.text = self._corrected_text()
         self.excluded = EXCLUDED in self._holding and bool(self._holding[EXCLUDED].now)
         self.boxes = self._boxes if self._boxes or raw is not None else None
 
@@ -166,7 +168,7 @@ class CorrectedImage:
     def _corrected_text(self) -> str | None:
         fix = self._holding.get(TEXT)
         if fix is None or not isinstance(fix.now, str):
-            return None
+            return text_column(self._row)
         if text_column(self._row) not in (fix.was, fix.now):
             self._dispute(TEXT, [fix], "the manifest's text changed under this fix")
         return fix.now
@@ -182,11 +184,16 @@ class CorrectedImage:
         return None if fix.now == "good" and self._boxes else fix.now
 
     def _weigh_boxes_against_clean(self, clean: Fix) -> None:
-        """Drop the boxes that the same person drew before marking the image clean."""
+        """Drop the boxes that the same person drew before marking the image clean.
+
+        Where a part is just good or defective, overruling its verdict overrules its mask too.
+        """
         doubts: set[Severity] = set()
         for box_id in list(self._boxes):
             drawn = self._holding.get(box_id)
-            if drawn is None or drawn.who != clean.who:
+            if drawn is None and self._is_one_class and clean.was == "defective":
+                del self._boxes[box_id]
+            elif drawn is None or drawn.who != clean.who:
                 doubts.add("error")
             elif _overrules(clean, drawn):
                 del self._boxes[box_id]

@@ -9,8 +9,10 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.annotations.labelling import ImageLabels
 from aoi.pipeline.annotations.moves import follow_moves
 from aoi.pipeline.annotations.reading import RawLabels
+from aoi.pipeline.boxes import Box
 from aoi.pipeline.errors import Finding
 from aoi.pipeline.params import AnnotateParams
 from aoi.pipeline.rows import ImageRow, LabelRow, text_column
@@ -30,6 +32,15 @@ class Annotations:
     findings: list[Finding]
     conflicts: list[Finding]
     corrected: dict[str, CorrectedImage]
+
+
+def settle(
+    task: Task, row: ImageRow, boxes: dict[str, Box] | None, verdict: str | None, tagged: str | None
+) -> ImageLabels:
+    """An image's state, verdict and boxes. `tagged` is the verdict in its label file, if any."""
+    if verdict is None and tagged:  # as if a manifest gave it
+        return task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
+    return task.labelling.settle(row, boxes, verdict)
 
 
 def annotate(
@@ -52,17 +63,14 @@ def annotate(
             fixed = corrected[image] = CorrectedImage(row, boxes, fixes[image], params)
             boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
             conflicts += [conflict.finding for conflict in fixed.conflicts]
-        if verdict is None and (tagged := raw.tagged.get(image)):  # as if a manifest gave it
-            settled = task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
-        else:
-            settled = task.labelling.settle(row, boxes, verdict)
+        settled = settle(task, row, boxes, verdict, raw.tagged.get(image))
         boxes, is_said_good = settled.boxes, verdict == row["given_verdict"] == "good"
         if is_said_good and settled.verdict and boxes.keys() & raw.boxes.get(image, {}).keys():
             cause = f"has boxes, but the verdict of {image} is good"
             findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
         state = "excluded" if excluded else settled.state
         label = LabelRow(image=image, state=state, verdict=settled.verdict, source=source)
-        label["text"] = corrected[image].text if image in fixes else text_column(row)
+        label["text"] = (corrected[image].text if image in fixes else text_column(row)) or None
         if image in raw.ignored:
             label["ignored"] = [region.columns for region in raw.ignored[image]]
         for name, column in labels.items():

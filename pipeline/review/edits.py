@@ -6,20 +6,21 @@ Tiles are read in the order in which they were last changed, so the later of two
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import overlap
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
+from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile, mark_one_thing
 from aoi.pipeline.review.documents import (
     ACCEPT,
     LABELS,
     OFFERS,
+    DetectionDocument,
     SampleDocument,
     detections_of,
     meanings,
@@ -29,14 +30,18 @@ from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.task import get_task
 
 _STILL = 0.02  # px; less is the App's rounding, not a move
-_CLICK = 0.5  # px; a thinner box is a stray click
+_THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
 _AT_RIM = 0.5  # px from a tile's edge, within which a box counts as cut by it
-_TWIN_SHARE = 0.6  # of the smaller box, which two drawings of one defect have in common
+_OUTWARD = np.array([-1, -1, 1, 1])  # the way in which each edge moves when a box grows
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
 
 
-def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> None:
-    """Bring `baseline` up to date with `samples`, its tiles' stored documents by their ids."""
+def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> list[str]:
+    """Bring `baseline` up to date with `samples`, its tiles' stored documents by their ids.
+
+    Returns a message for each edit that is not saved.
+    """
+    refusals: list[str] = []
     keys = sorted(
         (key for key in baseline.tiles if key in samples),
         key=lambda key: samples[key].get("last_modified_at") or datetime.min,
@@ -45,13 +50,20 @@ def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> Non
     tag_changes = [TagChanges.of(baseline.tiles[key], samples[key]) for key in keys]
     for key, changes in zip(keys, tag_changes):
         tile, before = baseline.tiles[key], set(baseline.boxes)
-        _BoxReader(baseline, tile).read(samples[key])
+        refusals += _BoxReader(baseline, tile).read(samples[key])
         keep_verdict_and_boxes_in_step(baseline, tile, before)
         apply_tags(baseline, tile, changes)
         tile.verdict = samples[key].get("verdict")
         if baseline.text_field and (text := samples[key].get(baseline.text_field)) != tile.text:
             tile.text = text
-            baseline.set_text((text or "").strip() or None)
+            _read_text(baseline, (text or "").strip())
+    return refusals
+
+
+def _read_text(base: Baseline, text: str) -> None:
+    """Going back to the manifest's text, or to the reading that was offered, is no correction."""
+    offered = base.given_text or base.reading
+    base.set_text(base.given_text if offered is not None and text == offered.strip() else text)
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,7 @@ class _Drawn:
 
     label: str
     corners: np.ndarray
+    panel: int
     box_id: str
 
 
@@ -68,104 +81,193 @@ class _BoxReader:
 
     def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
         self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
+        self._refusals: list[str] = []
 
     @cached_property
     def _warp(self) -> Warp:
         return Warp.from_bytes(self._base.warp)
 
-    def read(self, sample: SampleDocument) -> None:
-        """Compare the tile's stored document with its record, and update the record."""
-        width, height = self._tile.size
-        drawn = {
-            str(detection["_id"]): _Drawn(
-                detection.get("label") or "",
-                panels.from_relative(detection["bounding_box"], width, height, self._task),
-                detection.get("box_id") or "",
-            )
-            for detection in detections_of(sample, LABELS)
-            if detection.get("bounding_box")
-        }
+    def read(self, sample: SampleDocument) -> list[str]:
+        """Compare the tile's stored document with its record, and update the record.
+
+        Returns a message for each box that is not saved.
+        """
+        labels = (box for box in detections_of(sample, LABELS) if box.get("bounding_box"))
+        drawn = {str(detection["_id"]): self._drawn(detection) for detection in labels}
         self._read_deleted(drawn)
         for key, box in drawn.items():
             if key in self._tile.boxes:
-                self._read_changed(self._tile.boxes[key], box)
-            elif geometry.sizes(box.corners).min() >= _CLICK:
+                self._read_changed(key, box)
+            elif key in self._tile.history:
+                self._read_undeleted(key, box)
+            else:
                 self._read_new(key, box)
         self._read_accepted(sample)
+        return self._refusals
+
+    def _drawn(self, detection: DetectionDocument) -> _Drawn:
+        key, (width, height) = str(detection["_id"]), self._tile.size
+        last = self._tile.boxes.get(key) or next(reversed(self._tile.history.get(key, [])), None)
+        place = partial(panels.from_relative, detection["bounding_box"], width, height, self._task)
+        corners, panel = place(last.panel if last else None)
+        if last and last.panel is None and _is_still(self._in_tile(corners), last.corners):
+            corners = np.array(last.corners)
+        # A box that went far, and off its panel, was put on another and not pushed over the edge.
+        is_off = corners[0] >= width or corners[2] <= 0
+        if last and is_off and abs(corners[0] - last.corners[0]) > width / 2:
+            corners, panel = place()
+        return _Drawn(detection.get("label") or "", corners, panel, detection.get("box_id") or "")
 
     def _read_deleted(self, drawn: Mapping[str, _Drawn]) -> None:
         shown = self._tile.boxes
-        gone = {shown[key].subject: shown.pop(key) for key in list(shown) if key not in drawn}
+        gone = {
+            shown[key].subject: (key, shown.pop(key)) for key in list(shown) if key not in drawn
+        }
         for key, box in drawn.items():
             # A script may put a new object in a box's place, and carry its box_id over.
             if key not in shown and box.box_id in gone:
-                shown[key] = gone.pop(box.box_id)
-        for subject in gone:
+                shown[key] = gone.pop(box.box_id)[1]
+        for subject, (key, last) in gone.items():
+            self._tile.history.setdefault(key, []).append(last)
             self._base.set_box(subject, None)
 
-    def _read_changed(self, shown: Shown, drawn: _Drawn) -> None:
-        moved = np.abs(drawn.corners - shown.corners).max() > _STILL
+    def _read_undeleted(self, key: str, drawn: _Drawn) -> None:
+        last = self._tile.boxes[key] = self._tile.history[key][-1]
+        self._base.set_box(last.subject, last.whole)
+        self._read_changed(key, drawn)
+
+    def _read_changed(self, key: str, drawn: _Drawn) -> None:
+        base, shown = self._base, self._tile.boxes[key]
+        moved = not _is_still(drawn.corners, shown.corners)
         if not moved and drawn.label == shown.label:
             return
+        history = self._tile.history.setdefault(key, [])
+        history.append(shown)
         # What was left alone in this tile stays as another tile may have set it.
-        present = self._base.boxes.get(shown.subject, shown.whole)
-        label = present[0] if drawn.label == shown.label else drawn.label
-        box = self._moved(shown, drawn.corners, label) if moved else Box(label, *present.xyxy)
-        self._base.set_box(shown.subject, box)
-        if present == shown.whole:
-            shown.whole = box
-        shown.label, shown.corners = drawn.label, drawn.corners.tolist()
+        present = base.boxes.get(shown.subject, shown.whole)
+        label = present.label if drawn.label == shown.label else drawn.label
+        now = self._moved(key, history, drawn) if moved else shown.model_copy()
+        box = base.as_label((now.whole if moved else present)._replace(label=label))
+        if moved and not self._is_usable(drawn, box, present):
+            self._tile.boxes[key] = shown.model_copy(update={"is_outdated": True})
+            return
+        if now.subject != shown.subject:
+            base.set_box(shown.subject, None)
+        base.set_box(now.subject, box)
+        now.label, now.whole = drawn.label, now.whole._replace(label=drawn.label)
+        now.is_outdated |= present != shown.whole
+        self._tile.boxes[key] = now
 
-    def _moved(self, shown: Shown, corners: np.ndarray, label: str) -> Box:
-        """The whole box after the part of it that this tile shows has moved to `corners`."""
-        x, y = self._tile.window[:2]
-        whole = geometry.shifted(self._warp.boxes_to_template(np.array([shown.whole[1:]])), -x, -y)
-        step = corners - shown.corners
-        # An edge out of sight moves only with the whole box, or when it is dragged into the tile.
-        at_rim = np.abs(corners - [0, 0, *self._tile.size]) < _AT_RIM
-        is_shift = np.allclose(step[:2], step[2:], atol=_STILL)
-        follows = at_rim | (np.abs(step) <= _STILL) | is_shift
-        return self._to_raw(label, np.where(follows, whole[0] + step, corners))
+    def _moved(self, key: str, history: list[Shown], drawn: _Drawn) -> Shown:
+        """A box after the part of it that this tile shows has moved. `history` ends with it.
 
-    def _read_new(self, key: str, drawn: _Drawn) -> None:
-        box = self._to_raw(drawn.label, drawn.corners)
-        subject = self._twin_of(box)
-        if subject is None or _area(box) > _CUT_PIECE * _area(self._base.boxes[subject]):
-            subject = subject or self._restored(drawn.box_id) or _new_subject(key)
-            self._base.set_box(subject, box)
-        self._tile.boxes[key] = Shown(
-            subject=subject, label=drawn.label, corners=drawn.corners.tolist(), whole=box
+        An undo brings back the very state that it returns to, so it leaves no fix.
+        """
+        corners, latest_first = drawn.corners, history[::-1]
+        if undone := next((s for s in latest_first if _is_still(corners, s.corners)), None):
+            return undone.model_copy(update={"panel": drawn.panel})
+        size = geometry.sizes(corners)
+        same_size = (
+            s for s in latest_first if _is_still(size, geometry.sizes(np.array(s.corners)))
+        )
+        if shifted := next(same_size, None):
+            extent = self._extent(shifted) + corners - shifted.corners
+        else:
+            extent = self._resized(history[-1], corners)
+        box, subject = self._to_raw(drawn.label, extent), history[-1].subject
+        if subject == VERDICT_BOX and self._base.as_label(box) != self._base.frame:
+            subject = _new_subject(key)  # the frame was pulled in around the fault
+        return self._shown(subject, drawn, box, extent)
+
+    def _resized(self, shown: Shown, corners: np.ndarray) -> np.ndarray:
+        """The extent after a resizing. An edge out of sight stays until it is dragged into view."""
+        extent, rim = self._extent(shown), np.array([0, 0, *self._tile.size])
+        is_untouched = np.abs(corners - shown.corners) <= _STILL
+        was_cut = np.abs(shown.corners - rim) < _AT_RIM
+        stays_cut = was_cut & (_OUTWARD * (corners - rim) > -_AT_RIM)
+        return np.where(
+            is_untouched | stays_cut & (_OUTWARD * (extent - corners) > 0), extent, corners
         )
 
+    def _extent(self, shown: Shown) -> np.ndarray:
+        """The whole box in the tile's pixels."""
+        if shown.extent:
+            return np.array(shown.extent)
+        x, y = self._tile.window[:2]
+        return geometry.shifted(self._warp.boxes_to_template(np.array([shown.whole[1:]])), -x, -y)[
+            0
+        ]
+
+    def _shown(self, subject: str, drawn: _Drawn, box: Box, extent: np.ndarray) -> Shown:
+        return Shown(
+            subject=subject,
+            label=drawn.label,
+            corners=drawn.corners.tolist(),
+            whole=box,
+            extent=extent.tolist(),
+            panel=drawn.panel,
+            is_outdated=np.abs(self._in_tile(extent) - self._in_tile(drawn.corners)).max()
+            > _AT_RIM,
+        )
+
+    def _in_tile(self, corners: np.ndarray) -> np.ndarray:
+        return np.clip(corners, 0, self._tile.size * 2)
+
+    def _is_usable(self, drawn: _Drawn, box: Box, before: Box | None = None) -> bool:
+        """Whether a box lies on the tile, and is wide enough. A thin label may still be moved."""
+        thinnest = min(_THINNEST, _thickness(before)) - _STILL if before else _THINNEST
+        if not geometry.areas(self._in_tile(drawn.corners)):
+            self._refusals.append("some of a box must stay on its tile")
+        elif _thickness(box) < thinnest:
+            self._refusals.append(f"a box must have {_THINNEST} px or more each way in the image")
+        else:
+            return True
+        return False
+
+    def _read_new(self, key: str, drawn: _Drawn) -> None:
+        base, as_drawn = self._base, self._to_raw(drawn.label, drawn.corners)
+        box, subject = base.as_label(as_drawn), _new_subject(key)
+        # A box that is refused has no entry in `base`, so it is taken off the sample.
+        if self._is_usable(drawn, as_drawn):
+            twin = self._twin_of(box)
+            subject = twin or self._restored(drawn.box_id) or subject
+            if twin is None or _area(box) > _CUT_PIECE * _area(base.boxes[twin]):
+                base.set_box(subject, box)
+        self._tile.boxes[key] = self._shown(subject, drawn, as_drawn, drawn.corners)
+
     def _restored(self, box_id: str) -> str | None:
-        """`box_id`, if it is that of a deleted box, as after an undo."""
+        """`box_id`, if it is that of a deleted box, as when a script puts one back."""
         was_known = box_id in self._base.raw or box_id in self._base.unsaved
         return box_id if was_known and box_id not in self._base.boxes else None
 
     def _twin_of(self, box: Box) -> str | None:
         """The same defect, if it was drawn in an overlapping tile and this one does not show it."""
         here = {shown.subject for shown in self._tile.boxes.values()}
-        for subject in sorted(self._base.boxes.keys() - self._base.raw.keys() - here):
+        for subject in sorted(self._base.saved_boxes.keys() - self._base.raw.keys() - here):
             other = self._base.boxes[subject]
-            shared = geometry.areas(geometry.intersection(np.array(box[1:]), np.array(other[1:])))
-            if other[0] == box[0] and shared > _TWIN_SHARE * min(_area(box), _area(other)):
+            if other.label == box.label and mark_one_thing(box, other):
                 return subject
         return None
 
     def _read_accepted(self, sample: SampleDocument) -> None:
         base, tile = self._base, self._tile
         offers = (detection for layer in OFFERS for detection in detections_of(sample, layer))
-        tagged = {str(offer["_id"]) for offer in offers if ACCEPT in meanings(offer.get("tags"))}
+        tagged = {
+            str(offer["_id"]): offer.get("confidence") or 0
+            for offer in offers
+            if ACCEPT in meanings(offer.get("tags"))
+        }
         # The latest first, since one may have replaced another.
         for key in [key for key in reversed(tile.accepted) if key not in tagged]:
             subject, earlier = tile.accepted.pop(key)
-            if base.boxes.get(subject) == tile.predictions[key]:  # else it was edited since
+            if base.boxes.get(subject) == base.as_label(tile.predictions[key]):  # else edited since
                 base.set_box(subject, earlier)
-        for key in sorted(tagged & tile.predictions.keys() - tile.accepted.keys()):
+        fresh = tagged.keys() & tile.predictions.keys() - tile.accepted.keys()
+        for key in sorted(fresh, key=lambda key: (tagged[key], key)):  # so the highest score holds
             tile.accepted[key] = self._replaced_by(key)
             if disputed := tile.proposed_for.get(key):
                 base.touch(disputed)
-            base.set_box(tile.accepted[key][0], tile.predictions[key])
+            base.set_box(tile.accepted[key][0], base.as_label(tile.predictions[key]))
 
     def _replaced_by(self, key: str) -> tuple[str, Box | None]:
         """The subject that the accepted box `key` becomes, and that subject's box until now."""
@@ -176,7 +278,7 @@ class _BoxReader:
                     return replaced
         subject = self._tile.proposed_for.get(key)
         if subject is None or subject not in base.boxes | base.raw:
-            overlaps = {other: overlap(box, label) for other, label in base.boxes.items()}
+            overlaps = {other: overlap(box, label) for other, label in base.saved_boxes.items()}
             rivals = (other for other in overlaps if overlaps[other] > self._task.scoring.match.iou)
             subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
         return subject, base.boxes.get(subject)
@@ -190,6 +292,14 @@ class _BoxReader:
 
 def _area(box: Box) -> float:
     return float(geometry.areas(np.array(box[1:])))
+
+
+def _thickness(box: Box) -> float:
+    return float(geometry.sizes(np.array(box[1:])).min())
+
+
+def _is_still(a: np.ndarray, b: np.ndarray | list[float]) -> bool:
+    return bool(np.abs(a - b).max() <= _STILL)
 
 
 def _new_subject(key: str) -> str:

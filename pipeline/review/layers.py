@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class LayerBox:
     box: Box
     attributes: dict[str, Any]
     subject: str | None = None  # a label's box id, or the subject that a proposal is about
+    counts: bool = True  # false for a photo's further boxes, where only its verdict is scored
 
 
 @dataclass(slots=True)
@@ -64,6 +65,9 @@ def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
             attributes = {name: value for name, value in zip(names, values) if value is not None}
             box = LayerBox(Box(label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
             layers[layer][image].append(box)
+    if material.task.reviewing.box_is_verdict and material.task.reviewing.keeps_boxes:
+        for image, labels in layers[documents.LABELS].items():
+            labels[:] = _marked_places(material, image, labels[0]) or labels
     for image, corrected in material.corrected.items():
         layers[documents.PROPOSALS][image] = [
             LayerBox(fix.now, {"who": fix.who, "outcome": documents.DISPUTED}, conflict.subject)
@@ -88,8 +92,24 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
             if area > largest.get(row["number"], (0,))[0]:
                 largest[row["number"]] = area, own[-1]
     for _, piece in largest.values():
-        piece.counted = True
+        piece.counted = piece.whole.counts
     return pieces
+
+
+def _marked_places(material: Material, image: str, scored: LayerBox) -> list[LayerBox]:
+    """A photo's own boxes, which the table `boxes` has merged into the one that is `scored`."""
+    corrected = material.corrected.get(image)
+    boxes = corrected.boxes if corrected else material.raw_boxes.get(image)
+    return [
+        replace(
+            scored,
+            box=box._replace(label=scored.box.label),
+            attributes=scored.attributes | {"box_id": subject},
+            subject=subject,
+            counts=number == 0,
+        )
+        for number, (subject, box) in enumerate((boxes or {}).items())
+    ]
 
 
 def _with_outcomes(
@@ -104,8 +124,12 @@ def _with_outcomes(
         marks = np.where(table[right], "tp", wrong)
         table["eval"] = np.where(tables.is_in(table["image"], scored), marks, "unscored")
     calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
+    classed = calls[calls["label"].isin(material.classes)]  # a call such as `no part` names none
     labels["outcome"] = np.select(
-        [_has_wrong_class(labels, calls, material.task.scoring.match.iou), labels["eval"] == "fn"],
+        [
+            _has_wrong_class(labels, classed, material.task.scoring.match.iou),
+            labels["eval"] == "fn",
+        ],
         [documents.WRONG_CLASS, documents.MISSED],
         documents.LABEL,
     )

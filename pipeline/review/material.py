@@ -29,6 +29,7 @@ class Material:
     tiles: pd.DataFrame
     synthetic: pd.DataFrame
     raw_boxes: Mapping[str, dict[str, Box]]
+    tagged: Mapping[str, str]  # the verdicts in the label files
     corrected: Mapping[str, CorrectedImage]
     findings: Sequence[Finding]
     results: Results | None  # of the model, or of another tool

@@ -1,7 +1,7 @@
 """Writes an image's record back to its samples, so that every tile shows what will be saved.
 
 A box that was moved in one tile moves in its neighbour, an accepted prediction appears as a
-label, and `clean` goes when `defective` comes.
+label, `clean` goes when `defective` comes, and the fields `state` and `verdict` follow.
 """
 
 from collections.abc import Iterator, Mapping
@@ -42,7 +42,7 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
         {**box.columns, "image": baseline.image, "box_id": subject}
         for subject, box in baseline.boxes.items()
     ]
-    by_sample = {}
+    by_sample, (state, verdict) = {}, baseline.state_and_verdict()
     for key, visible in zip(keys, project(rows, Warp.from_bytes(baseline.warp), windows)):
         tile, sample = baseline.tiles[key], samples[key]
         pieces = np.clip(corners_of(visible), 0, tile.size * 2).tolist()
@@ -50,8 +50,9 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
         updates = list(_mirror_boxes(baseline, tile, sample, corners))
         updates += _mirror_tags(baseline, tile, sample)
         causes = [cause for s in tile.disputes for cause in baseline.conflicts.get(s, ())]
-        if causes != (sample.get("conflicts") or []):
-            updates.append(UpdateOne({"_id": sample["_id"]}, {"$set": {"conflicts": causes}}))
+        fields, tile.verdict = {"conflicts": causes, "state": state, "verdict": verdict}, verdict
+        if stale := {k: v for k, v in fields.items() if (v or None) != (sample.get(k) or None)}:
+            updates.append(UpdateOne({"_id": sample["_id"]}, {"$set": stale}))
         if updates:
             by_sample[key] = updates
     return by_sample
@@ -65,13 +66,17 @@ def _mirror_boxes(
 
     def show(key: str, subject: str) -> tuple[str, list[float]]:
         box = base.boxes[subject]
-        tile.boxes[key] = Shown(subject=subject, label=box[0], corners=corners[subject], whole=box)
+        tile.boxes[key] = Shown(
+            subject=subject, label=box[0], corners=corners[subject], whole=box, panel=0
+        )
         return box[0], panels.to_relative(corners[subject], width, height, get_task(base.task))
 
+    latest = {shown.subject: key for key, shown in tile.boxes.items()}  # an undo may bring a double
     for key, shown in list(tile.boxes.items()):
-        if shown.whole == base.boxes.get(shown.subject):
+        is_wanted = latest[shown.subject] == key
+        if is_wanted and shown.whole == base.boxes.get(shown.subject) and not shown.is_outdated:
             continue
-        if shown.subject in corners:
+        if is_wanted and shown.subject in corners:
             label, place = show(key, shown.subject)
             values = {f"{_BOXES}.$.label": label, f"{_BOXES}.$.bounding_box": place}
             yield UpdateOne(this | {f"{_BOXES}._id": ObjectId(key)}, {"$set": values})

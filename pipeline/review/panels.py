@@ -21,9 +21,16 @@ def to_relative(box: Sequence[float], width: int, height: int, task: Task) -> li
     return [x1 / across, y1 / height, (x2 - x1) / across, (y2 - y1) / height]
 
 
-def from_relative(relative: Sequence[float], width: int, height: int, task: Task) -> np.ndarray:
-    """The box in tile pixels, on whichever panel it was drawn."""
+def from_relative(
+    relative: Sequence[float], width: int, height: int, task: Task, panel: int | None = None
+) -> tuple[np.ndarray, int]:
+    """The box in the pixels of one panel, not clipped, and the number of that panel.
+
+    By default it is the one under the box's centre.
+    """
     x, y, w, h = np.array(relative) * np.tile([picture_width(width, task), height], 2)
     pitch = width + GAP
-    x -= pitch * np.clip((x + w / 2 + GAP / 2) // pitch, 0, task.reviewing.panels - 1)
-    return np.clip([x, y, x + w, y + h], 0, [width, height] * 2)
+    if panel is None:
+        panel = int(np.clip((x + w / 2 + GAP / 2) // pitch, 0, task.reviewing.panels - 1))
+    x -= pitch * panel
+    return np.array([x, y, x + w, y + h]), panel

@@ -24,7 +24,8 @@ class Reviewing:
 
     panels = 1  # pictures of the same place, side by side; a box may be drawn on any
     picture_suffix = ".jpg"
-    box_is_verdict = False  # whether a box only stands for the verdict `defective`
+    box_is_verdict = False  # whether a defective image always shows a box, if need be all around it
+    keeps_boxes = True  # whether a box is saved; if not, it only sets the verdict
     has_text = False  # whether a sample shows what is printed in it, for the annotator to correct
     drawn_by = ""  # a hash of the model, if the pictures show its work
 

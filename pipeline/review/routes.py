@@ -12,10 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from aoi.pipeline.review import schema
-from aoi.pipeline.review.refusals import RefusedError, check_operator, check_tagging
+from aoi.pipeline.review.refusals import RefusedError, check_operator
 from aoi.pipeline.review.store import ReviewStore
+from aoi.pipeline.review.tagging import Tagging, UnconfirmedError
 
 _NOTICE_HEADER = "X-Aoi-Notice"  # app/saving.js puts its text on the screen
+_QUESTION_HEADER = "X-Aoi-Question"  # it asks this, and on a yes repeats the request as `confirmed`
 
 
 class CheckedTag(Tag):
@@ -24,7 +26,7 @@ class CheckedTag(Tag):
     async def post(self, request: Request) -> Response:
         """Answers like FiftyOne also when it refuses, since the App would hang on an error."""
         store: ReviewStore = request.app.state.store
-        data, started, notice = json.loads(await request.body()), datetime.now(UTC), ""
+        data, started = json.loads(await request.body()), datetime.now(UTC)
         on_labels = bool(data.get("target_labels"))
         view = await get_tag_view(
             data["dataset"],
@@ -36,18 +38,28 @@ class CheckedTag(Tag):
             target_labels=on_labels,
             sample_ids=data.get("sample_ids"),
         )
-        added = [tag for tag, is_added in data["changes"].items() if is_added]
-        tag = Tag.post.__wrapped__  # takes the body parsed, and returns the samples to redraw
-        try:
-            if data["dataset"] == store.name:
-                await run_in_threadpool(check_tagging, view, added, on_labels=on_labels)
-            await tag(self, request, data)
-            notice = await request.app.state.tabs.absorb(started)
-        except RefusedError as refusal:
-            notice = f"Not saved: {refusal}."
-        return _with_notice(
-            json.JSONResponse(await tag(self, request, data | {"changes": {}})), notice
+        tagging = Tagging(
+            view,
+            data["changes"],
+            on_labels=on_labels,
+            has_selection=bool(data.get("sample_ids") or data.get("labels")),
+            picks_boxes=bool(data.get("labels") or (data.get("sample_ids") and view._is_generated)),
+            layers=data.get("label_fields"),
         )
+        tag = Tag.post.__wrapped__  # takes the body parsed, and returns the samples to redraw
+        changes, headers = data["changes"], {}
+        try:
+            notice = ""
+            if data["dataset"] == store.name:
+                confirmed = "confirmed" in request.query_params
+                changes, notice = await run_in_threadpool(tagging.begin, store, confirmed=confirmed)
+            await tag(self, request, data | {"changes": changes})
+            headers[_NOTICE_HEADER] = await request.app.state.tabs.absorb(started) or notice
+        except RefusedError as refusal:
+            headers[_NOTICE_HEADER] = f"Not saved: {refusal}."
+        except UnconfirmedError as question:
+            headers[_QUESTION_HEADER] = str(question)
+        return _response(await tag(self, request, data | {"changes": {}}), headers)
 
 
 class CheckedOperator(ExecuteOperator):
@@ -63,13 +75,12 @@ class CheckedOperator(ExecuteOperator):
                 own_fields = schema.own_fields(await run_in_threadpool(store.open))
                 check_operator(name, data.get("params") or {}, own_fields)
         except RefusedError as refusal:
-            failed = json.JSONResponse({"error": str(refusal), "error_message": str(refusal)})
-            return _with_notice(failed, f"Not done: {refusal}.")
+            failed = {"error": str(refusal), "error_message": str(refusal)}
+            return _response(failed, {_NOTICE_HEADER: f"Not done: {refusal}."})
         response = await super().post(request)
         await request.app.state.tabs.absorb(started)
         return response
 
 
-def _with_notice(response: Response, notice: str) -> Response:
-    response.headers[_NOTICE_HEADER] = quote(notice)
-    return response
+def _response(body: object, headers: dict[str, str]) -> Response:
+    return json.JSONResponse(body, headers={name: quote(text) for name, text in headers.items()})

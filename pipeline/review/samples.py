@@ -68,8 +68,10 @@ def real_samples(
         shared = _image_fields(image, findings[name], column_fields)
         if material.task.reviewing.has_text:
             baseline.text_field, baseline.given_text = column_fields[TEXT], text_column(image)
-            baseline.text = image.get("text")
+            corrected = material.corrected.get(name)
+            baseline.text = corrected.text if corrected else baseline.given_text
             texts = _text_columns(baseline.text, answers.get(name))
+            baseline.reading = (texts[TEXT] or "") if baseline.text is None else None
             shared |= {column_fields[column]: value for column, value in texts.items()}
         # A conflict is listed on the tiles that show its proposals, or else on all.
         placed = {piece.whole.subject for own in pieces[PROPOSALS] for piece in own}
@@ -130,6 +132,8 @@ def _baseline(
         size=(image["width"], image["height"]),
         warp=image["warp"],
         given_verdict=cast(Verdict | None, image["given_verdict"]),
+        tagged=material.tagged.get(image["image"]),
+        has_label_file=image["image"] in material.raw_boxes,
         unlabelled=image["state"] == "unlabelled",
         raw=material.raw_boxes.get(image["image"], {}),
         boxes={label.subject: label.box for label in labels},
@@ -163,7 +167,7 @@ def _tile_record(
             key, box, subject = str(detection["_id"]), piece.whole.box, piece.whole.subject
             if layer == LABELS:
                 record.boxes[key] = Shown(
-                    subject=subject, label=box[0], corners=piece.corners, whole=box
+                    subject=subject, label=box[0], corners=piece.corners, whole=box, panel=0
                 )
             else:
                 record.predictions[key] = box
@@ -181,6 +185,7 @@ def _image_fields(
         "date": image["date"] and datetime.combine(image["date"], time()),
         "findings": sorted({finding.check for finding in findings}),
         "label_doubt": max((finding.score for finding in findings if finding.score), default=None),
+        "initial_state": image["state"],
         "synthetic": False,
     }
 
@@ -188,7 +193,8 @@ def _image_fields(
 def _text_columns(known: str | None, answer: InspectionRow | None) -> dict[str, str | None]:
     """Where no text is known, the annotator starts from what the model read."""
     read, reason = (answer["text"], answer["reason"]) if answer else (None, None)
-    return {TEXT: known or read, documents.READ_TEXT: read, documents.REJECT_REASON: reason}
+    shown = read if known is None else known
+    return {TEXT: shown, documents.READ_TEXT: read, documents.REJECT_REASON: reason}
 
 
 def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocument:

@@ -45,9 +45,9 @@ def set_default_look(dataset: fo.Dataset, task: Task) -> None:
     dataset.app_config.color_scheme = fo.ColorScheme(
         color_by="value", color_pool=[_CYAN], opacity=0.9, fields=fields
     )
-    shown = [*LAYERS, "image", "conflicts"]
+    shown = [*LAYERS, "image", "state", "conflicts"]
     if task.reviewing.has_text:
-        shown += [documents.READ_TEXT, documents.REJECT_REASON]
+        shown += [documents.TEXT, documents.READ_TEXT, documents.REJECT_REASON]
     dataset.app_config.active_fields = ActiveFields(paths=shown, exclude=False)
 
 
@@ -71,6 +71,8 @@ def offer_text(dataset: fo.Dataset, field: str) -> None:
 def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
     """Save each work queue as a view, unless the annotator has a view of that name."""
     doubted = (F("label_doubt") > 0) & (F("misses") + F("false_calls") > 0)
+    # Not by `state`, or a scan would leave its queue with the first box that is drawn on it.
+    unlabelled = dataset.match(F("initial_state") == "unlabelled")
     queues = {
         ALL_IMAGES: dataset.match(~F("synthetic")),
         CONFLICTS: dataset.exists("conflicts").match(F("conflicts").length() > 0),
@@ -81,19 +83,16 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
         "poor alignment": dataset.exists("quality")
         .match(F("quality") < POOR_QUALITY)
         .sort_by("quality"),
-        "unlabelled": dataset.match(F("state") == "unlabelled").sort_by(
-            "uncertainty", reverse=True
-        ),
+        "unlabelled": unlabelled.sort_by("uncertainty", reverse=True),
         "synthetic": dataset.match(F("synthetic")),
     }
     if dataset.has_field(KEPT_FOR):
-        waiting = dataset.exists(KEPT_FOR).match(F("state") == "unlabelled")
-        queues[COLLECTED] = waiting.sort_by("uncertainty", reverse=True)
+        queues[COLLECTED] = unlabelled.exists(KEPT_FOR).sort_by("uncertainty", reverse=True)
     if compared:
         queues[CHANGED] = dataset.exists("change").match(F("change").length() > 0)
     taken = set()
     for name in dataset.list_saved_views():
-        if name == CHANGED and not compared and _is_queue(dataset, name):
+        if _is_queue(dataset, name):
             dataset.delete_saved_view(name)
         else:
             taken.add(to_slug(name))

@@ -5,9 +5,8 @@ a Python object of every box is most of what `add_samples` costs.
 """
 
 import random
-import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,7 +14,6 @@ from pathlib import Path
 from typing import TypedDict
 
 import fiftyone as fo
-import numpy as np
 from bson import ObjectId
 from fiftyone.core import odm
 from filelock import FileLock
@@ -26,7 +24,7 @@ from aoi.pipeline.annotations.fixes import add_fixes
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.review import schema, setup
 from aoi.pipeline.review.baseline import Baseline
-from aoi.pipeline.review.documents import TEXT, SampleDocument, idle_tags
+from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.material import Material
 from aoi.pipeline.review.mirror import mirror
@@ -63,6 +61,7 @@ class Absorbed:
 
     samples: list[SampleDocument]
     notice: str
+    redrawn: list[str]  # the ids of those whose boxes are now other than they were left
 
 
 @dataclass
@@ -157,15 +156,27 @@ class ReviewStore:
             dataset = fo.load_dataset(self.name)
             samples, edited = dataset._sample_collection, {"last_modified_at": {"$gte": since}}
             mirrored: list[ObjectId] = []
+            left: dict[str, SampleDocument] = {}
             remarks: list[str] = []
             for image in self._images(
                 dataset, {"image": {"$in": samples.distinct("image", edited)}}
             ):
-                mirrored += self._absorb_image(dataset, image)
+                mirrored += self._absorb_image(dataset, image, remarks)
+                left |= image.samples
                 remarks += filter(None, [image.baseline.why_not_clean()])
             changed = list(samples.find({"$or": [edited, {"_id": {"$in": mirrored}}]}))
-        others = f" So do {len(remarks) - 1} more." if len(remarks) > 1 else ""
-        return Absorbed(changed, remarks[0] + others if remarks else "")
+        others = f" There are {len(remarks) - 1} more like it." if len(remarks) > 1 else ""
+        redrawn = [
+            str(own["_id"])
+            for own in changed
+            if own.get(LABELS) != left.get(str(own["_id"]), own).get(LABELS)
+        ]
+        return Absorbed(changed, remarks[0] + others if remarks else "", redrawn)
+
+    def baselines(self, images: Collection[str]) -> list[Baseline]:
+        """The records of these images."""
+        records = self._records.find({"dataset": self.name, "image": {"$in": list(images)}})
+        return [Baseline.model_validate_json(record["json"]) for record in records]
 
     def pull(self, corrections: Path, who: str) -> Pulled:
         """Write the edits since the last pull into the folder `corrections`, as fixes by `who`."""
@@ -176,7 +187,7 @@ class ReviewStore:
         with self.lock:
             dataset, when = self.open(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             for image in self._images(dataset, {}):
-                self._absorb_image(dataset, image)
+                self._absorb_image(dataset, image, pulled.remarks)
                 baseline, samples = image.baseline, image.samples.values()
                 idle.update(tag for sample in samples for tag in idle_tags(sample))
                 pulled.remarks += filter(None, [baseline.why_not_clean()])
@@ -202,10 +213,13 @@ class ReviewStore:
             found = dataset._sample_collection.find({"_id": {"$in": ids}})
             yield _StoredImage(record["_id"], baseline, {str(own["_id"]): own for own in found})
 
-    def _absorb_image(self, dataset: fo.Dataset, image: _StoredImage) -> list[ObjectId]:
-        """Returns the ids of the samples that had to be brought in line."""
+    def _absorb_image(
+        self, dataset: fo.Dataset, image: _StoredImage, remarks: list[str]
+    ) -> list[ObjectId]:
+        """Returns the ids of the samples that were brought in line. Adds refusals to `remarks`."""
         before = image.baseline.model_dump_json()
-        read_edits(image.baseline, image.samples)
+        refusals = read_edits(image.baseline, image.samples)
+        remarks += [f"Not saved on {image.baseline.image}: {cause}." for cause in refusals]
         if image.baseline.model_dump_json() == before:
             return []
         updates = mirror(image.baseline, image.samples)
@@ -241,15 +255,9 @@ class ReviewStore:
             path = self._media / (name + reviewing.drawn_by + suffix)
             sample.document["filepath"], windows[path] = str(path), sample.window
 
-        reading = threading.Lock()  # a TileStore keeps its place in its files
-
-        def read(path: Path) -> list[np.ndarray]:
-            with reading:
-                return pixels.read_window(windows[path])
-
         def draw(path: Path) -> None:
             with files.atomic(path) as scratch:
-                scratch.write_bytes(reviewing.picture(read(path)))
+                scratch.write_bytes(reviewing.picture(pixels.read_window(windows[path])))
 
         missing = [path for path in windows if not path.exists()]
         with ThreadPoolExecutor(cores()) as pool:  # the encoders release the GIL

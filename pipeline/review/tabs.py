@@ -26,7 +26,8 @@ class Message(TypedDict, total=False):
 
     refused: bool
     notice: str
-    tags: list[str]  # the edited sample's, which the edit may have changed
+    stored: SampleDocument  # the edited sample, in which the edit may have changed more
+    redrawn: bool  # whether that includes its boxes
     samples: list[SampleDocument]
     end: bool
 
@@ -76,7 +77,8 @@ class Tabs:
         samples = {str(sample["_id"]): sample for sample in absorbed.samples}
         edited = samples.pop(edit.sample)  # this tab shows it already, and may be editing it
         await _show(samples.values(), [tab])
-        await _send(tab, Message(notice=absorbed.notice, tags=edited["tags"]))
+        redrawn = edit.sample in absorbed.redrawn
+        await _send(tab, Message(notice=absorbed.notice, stored=stringify(edited), redrawn=redrawn))
         await _show(absorbed.samples, self._open - {tab})
 
     def _store_edit(self, edit: Edit) -> Absorbed:

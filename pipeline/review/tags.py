@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from aoi.pipeline.boxes import VERDICT_BOX, Box
+from aoi.pipeline.boxes import VERDICT_BOX
 from aoi.pipeline.review.baseline import Baseline, ShownTile
 from aoi.pipeline.review.documents import (
     CLEAN,
@@ -64,15 +64,22 @@ def keep_verdict_and_boxes_in_step(base: Baseline, tile: ShownTile, had: Collect
     """Revise the verdict after an edit of the boxes, whose ids were `had` until then."""
     if bool(base.boxes) == bool(had):
         return
-    if not base.box_is_verdict:
-        if base.marked == "good":
+    if base.boxes:
+        was_clean = base.marked == "good"
+        if not base.saved_boxes and (base.given_verdict or base.tagged) != "defective":
+            base.set_verdict("defective")
+        elif was_clean:
             base.set_verdict(None)
-    elif base.boxes:
-        base.set_verdict("defective")
-    elif VERDICT_BOX in had or base.given_verdict == "defective":
-        _mark_clean(base, tile)
-    else:  # taking back one's own box does not say that the image is good
-        base.set_verdict(None)
+        base.was_clean = was_clean
+    elif base.was_clean:
+        for each in base.tiles.values():
+            _mark_clean(base, each)
+        base.set_verdict("good")
+    elif base.box_is_verdict:
+        if VERDICT_BOX in had or base.raw:
+            _mark_clean(base, tile)
+        elif not base.reviewing.keeps_boxes:
+            base.set_verdict(None)  # taking back one's own box does not say that the image is good
 
 
 def _mark_clean(base: Baseline, tile: ShownTile) -> None:
@@ -98,7 +105,8 @@ def _withdraw_clean(base: Baseline, tile: ShownTile) -> None:
 
 
 def _show_verdict_as_box(base: Baseline) -> None:
-    if (base.marked or base.given_verdict) != "defective":
-        base.boxes = {}
-    elif not base.boxes:
-        base.boxes = {VERDICT_BOX: Box(DEFECTIVE, 0, 0, *base.size)}
+    """A defective image that has no box of its own gets one all around it."""
+    if base.saved_boxes or base.verdict != "defective":
+        base.boxes = base.saved_boxes
+    else:
+        base.boxes = {next(iter(base.boxes), VERDICT_BOX): base.frame}

@@ -1,3 +1,4 @@
+import pymongo
 import pytest
 
 from aoi.pipeline.review import database
@@ -29,3 +30,9 @@ def mongodb(tmp_path_factory):
         patch.delenv(database.URI_VARIABLE, raising=False)
         with database.database(tmp_path_factory.mktemp("mongodb"), own=True) as uri:
             yield uri
+
+
+@pytest.fixture(scope="module")
+def samples(mongodb):
+    with pymongo.MongoClient(mongodb) as client:
+        yield client.edits.samples

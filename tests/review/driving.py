@@ -17,6 +17,7 @@ from aoi.pipeline.review import database
 from tests.helpers import ENVIRONMENT, browser, needs
 
 PATIENCE = 60  # seconds
+GRID = "[data-cy=fo-grid-actions]"
 _FEW_FRAMES = """
     window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 100);
     window.cancelAnimationFrame = (id) => clearTimeout(id);
@@ -246,16 +247,36 @@ class Annotator:
         self.page.mouse.move(*end, steps=4)
         self.page.mouse.up()
 
-    def tag(self, tag, target="sample"):
-        """Add a tag to the open sample, or with `label` to its selected labels."""
-        self.page.locator("#modal [data-cy=action-tag-sample-labels]").click()
+    def undo(self):
+        self.part("undo-button").locator("visible=true").last.click()
+
+    def select_in_grid(self, thumbnail):
+        thumbnail.hover()
+        thumbnail.locator("[data-cy=looker-checkbox-]").click()
+
+    def tag(self, tag, target="sample", place="#modal", answer=None):
+        """Add a tag to the open sample, or with `label` to its selected labels.
+
+        With `place` GRID it goes to the grid. Returns the question that gets `answer`, if any.
+        """
+        self.page.locator(f"{place} [data-cy=action-tag-sample-labels]").click()
         # Events, since a click would wait for the menu's animations.
         self.part(f"tagger-switch-{target}").dispatch_event("click")
         self.part(f"{target}-tag-input").fill(tag)
         self.part(f"{target}-tag-input").press("Enter")
-        with self.page.expect_response("**/tag"):
+        asked = []
+
+        def reply(dialog):
+            asked.append(dialog.message)
+            dialog.accept() if answer else dialog.dismiss()
+
+        self.page.on("dialog", reply)
+        with self.page.expect_response("**/tag?confirmed=" if answer else "**/tag"):
             self.part("popout").get_by_text("Apply").dispatch_event("click")
         self.part("tagger-container").wait_for(state="detached")
+        self.until(lambda: len(asked) == (answer is not None))
+        self.page.remove_listener("dialog", reply)
+        return "".join(asked)
 
     def notice(self, text):
         self.page.locator("#aoi-notice", has_text=text).click()

@@ -2,119 +2,19 @@
 
 import json
 from copy import deepcopy
-from datetime import datetime, timedelta
-from itertools import count
+from pathlib import Path
 
 import numpy as np
-import pymongo
 import pytest
-from bson import ObjectId
+from bson import json_util
 
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, ShownTile
-from aoi.pipeline.review.documents import idle_tags, new_detection
+from aoi.pipeline.review.baseline import Baseline
+from aoi.pipeline.review.documents import idle_tags
 from aoi.pipeline.review.edits import read_edits
-from aoi.pipeline.review.mirror import mirror
-from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
-
-WARP = Warp.rigid((1200, 640), np.array([[0.0, -1, 639], [1, 0, 0]]))
-LEFT, RIGHT = ObjectId(), ObjectId()
-OFFSETS = {LEFT: 0, RIGHT: 560}
-BOX = (580, 100, 620, 130)
-
-
-def raw(x1, y1, x2, y2, label="open"):
-    return label, 640 - y2, x1, 640 - y1, x2
-
-
-def place(corners):
-    return panels.to_relative([float(edge) for edge in corners], 640, 640, DEFECTS)
-
-
-class Scan:
-    """With `at_once` each edit is read as it is made, as in the App; else as a script's are."""
-
-    def __init__(self, samples, at_once, box=BOX, offers=((570, 300, 600, 330),), **record):
-        self.samples, self.at_once, self.clock = samples, at_once, count()
-        boxes = {"b": raw(*box)} if box else {}
-        self.baseline = Baseline(
-            **{"task": "defects", "given_verdict": None, "marked": None, "standing": {}} | record,
-            image="a.png",
-            image_hash="h",
-            size=(640, 1200),
-            warp=WARP.to_bytes(),
-            raw=boxes,
-            boxes=boxes,
-            unlabelled=not boxes,
-        )
-        samples.delete_many({})
-        for tile, x in OFFSETS.items():
-            offered = {ObjectId(): raw(*offer, "spur") for offer in offers}
-            self.baseline.tiles[str(tile)] = ShownTile(
-                window=[x, 0, x + 640, 640],
-                verdict=None,
-                tags=[],
-                predictions={str(key): box for key, box in offered.items()},
-            )
-            layer = {"detections": [{"_id": key} for key in offered]}
-            samples.insert_one({"_id": tile, "tags": [], "predictions": layer})
-        self.show()
-
-    def stored(self):
-        return {str(sample["_id"]): sample for sample in self.samples.find()}
-
-    def show(self):
-        for updates in mirror(self.baseline, self.stored()).values():
-            self.samples.bulk_write(updates)
-
-    def read(self):
-        self.baseline = Baseline.model_validate_json(self.baseline.model_dump_json())
-        read_edits(self.baseline, self.stored())
-        self.show()
-
-    def edit(self, tile, change):
-        stamp = {"last_modified_at": datetime(2026, 1, 1) + timedelta(seconds=next(self.clock))}
-        self.samples.update_one({"_id": tile}, change | {"$set": change.get("$set", {}) | stamp})
-        if self.at_once:
-            self.read()
-
-    def draw(self, tile, corners):
-        self.edit(
-            tile, {"$push": {"ground_truth.detections": new_detection("open", place(corners))}}
-        )
-
-    def move(self, tile, corners):
-        self.edit(tile, {"$set": {"ground_truth.detections.0.bounding_box": place(corners)}})
-
-    def delete(self, tile):
-        self.edit(tile, {"$set": {"ground_truth.detections": []}})
-
-    def tag(self, tile, tag, action="$addToSet"):
-        self.edit(tile, {action: {"tags": tag}})
-
-    def untag(self, tile, tag):
-        self.tag(tile, tag, "$pull")
-
-    def accept(self, tile, tags=("Accept",)):
-        self.edit(tile, {"$set": {"predictions.detections.$[].tags": tags}})
-
-    def tags(self):
-        return [sample["tags"] for sample in self.stored().values()]
-
-    def pull(self):
-        self.read()
-        self.fixes = self.baseline.take_fixes("tester", "now")
-        self.read()
-        assert self.baseline.take_fixes("tester", "later") == []
-        return [fix.now for fix in self.fixes]
-
-
-@pytest.fixture(scope="module")
-def samples(mongodb):
-    with pymongo.MongoClient(mongodb) as client:
-        yield client.edits.samples
+from tests.review.editing import BOX, LEFT, OFFSETS, RIGHT, Scan, place, raw
 
 
 @pytest.fixture(params=[True, False], ids=["app", "script"])
@@ -166,6 +66,148 @@ def test_editing_a_cut_box_keeps_the_part_out_of_sight(scan_with, shown, whole):
     scan = scan_with((580, 100, 700, 130))
     scan.move(LEFT, shown)
     assert scan.pull() == [raw(*whole)]
+
+
+CUT = (580, 100, 700, 130)  # the left tile ends at 640
+
+
+@pytest.mark.parametrize("has_box_id", [True, False])
+def test_delete_and_undo_at_a_tiles_edge_bring_back_the_whole_box(samples, has_box_id):
+    scan = Scan(samples, True, CUT)
+    (box,), (whole,) = scan.boxes(LEFT), scan.boxes(RIGHT)
+    scan.delete(LEFT)
+    assert scan.boxes(RIGHT) == []
+    scan.restore(LEFT, [box if has_box_id else box | {"box_id": None}])
+    assert scan.pull() == []
+    assert [own["bounding_box"] for own in scan.boxes(RIGHT)] == [whole["bounding_box"]]
+
+
+def test_an_undo_in_both_tiles_leaves_one_box(samples):
+    scan = Scan(samples, True, CUT)
+    for tile in (LEFT, RIGHT):
+        before = scan.boxes(tile)
+        scan.delete(tile)
+        scan.restore(tile, before)
+    scan.restore(RIGHT, [])
+    scan.restore(RIGHT, before)
+    assert scan.pull() == [] and [len(scan.boxes(tile)) for tile in OFFSETS] == [1, 1]
+
+
+@pytest.mark.parametrize("step", [(30, 0), (59.6, 7), (-30, 0), (50, -20)])
+@pytest.mark.parametrize("box", [BOX, CUT])
+def test_a_box_that_is_moved_across_a_tiles_edge_keeps_its_size(scan_with, box, step):
+    scan = scan_with(box)
+    scan.move(LEFT, np.minimum(box, 640) + np.tile(step, 2))
+    assert scan.pull() == [pytest.approx(raw(*np.add(box, step * 2)))]
+
+
+def test_a_cut_box_that_is_moved_into_the_tile_shows_more_of_itself(scan_with):
+    scan = scan_with(CUT)
+    scan.move(LEFT, (480, 100, 540, 130))
+    assert scan.pull() == [raw(480, 100, 600, 130)]
+    assert scan.boxes(LEFT)[0]["bounding_box"] == pytest.approx(place((480, 100, 600, 130)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_run_of_edits_that_is_undone_step_by_step_leaves_no_fix(samples, seed):
+    rng, scan, undo = np.random.default_rng(seed), Scan(samples, True, CUT), []
+    for _ in range(5):
+        undo.append(scan.boxes(LEFT))
+        corners, _ = panels.from_relative(undo[-1][0]["bounding_box"], 640, 640, DEFECTS, 0)
+        steps = rng.uniform(-25, 25, 2)
+        scan.move(LEFT, corners + (np.tile(steps, 2) if rng.random() < 0.6 else [0, 0, *steps / 3]))
+    undo.append(scan.boxes(LEFT))
+    scan.delete(LEFT)
+    for boxes in reversed(undo):
+        scan.restore(LEFT, boxes)
+    assert scan.pull() == []
+
+
+def test_only_the_images_border_cuts_a_box_and_moving_back_mends_it(samples):
+    scan = Scan(samples, True)
+    scan.move(LEFT, (580, -10, 620, 20))
+    assert scan.baseline.boxes == {"b": raw(580, 0, 620, 20)}
+    scan.move(LEFT, (580, 50, 620, 80))
+    assert scan.pull() == [raw(580, 50, 620, 80)]
+
+
+@pytest.mark.parametrize(
+    "corners", [(580, 100, 580.4, 130), (580, -29.6, 620, 0.4), (580, 700, 620, 730)]
+)
+def test_a_sliver_is_refused_and_taken_off_the_sample(scan, corners):
+    before = scan.boxes(LEFT)
+    scan.move(LEFT, corners)
+    scan.draw(LEFT, np.subtract(corners, [300, 0, 300, 0]))
+    assert scan.pull() == [] and len(scan.refusals) == 2
+    assert [box["bounding_box"] for box in scan.boxes(LEFT)] == [before[0]["bounding_box"]]
+
+
+def test_a_box_may_move_to_another_panel_but_never_wraps_around(scan):
+    scan.move(LEFT, (670, 100, 710, 130))  # at the left of the template's panel
+    assert scan.pull() == [] and scan.refusals == ["some of a box must stay on its tile"]
+    scan.move(LEFT, np.add(BOX, [1312 + 5, 0] * 2))
+    assert scan.pull() == [raw(585, 100, 625, 130)]
+
+
+def test_a_label_that_is_thin_already_can_be_moved(scan_with):
+    scan = scan_with((580, 100, 581, 130))
+    scan.move(LEFT, (590, 100, 591, 130))
+    assert scan.pull() == [raw(590, 100, 591, 130)]
+
+
+def test_a_box_over_the_edge_in_an_older_database_is_no_new_edit():
+    stored = Path(__file__).parents[1] / "stored/1-review"
+    baseline = Baseline.model_validate_json((stored / "record.json").read_text())
+    sample = json_util.loads((stored / "sample.json").read_text())
+    assert read_edits(baseline, {str(sample["_id"]): sample}) == []
+    assert baseline.take_fixes("tester", "now") == []
+
+
+def test_of_predictions_that_are_accepted_together_the_highest_score_holds(scan_with):
+    scan = scan_with(offers=[(581, 100, 620, 130), (582, 100, 620, 130)])
+    scores = {f"predictions.detections.{n}.confidence": s for n, s in enumerate((0.67, 0.14))}
+    scan.edit(LEFT, {"$set": scores})
+    scan.accept(LEFT)
+    assert scan.pull() == [raw(581, 100, 620, 130, "spur")]
+
+
+def test_accepting_whole_tiles_takes_only_the_best_prediction_where_no_label_is(scan_with):
+    scores = {
+        (581, 100, 620, 130): 0.9,  # on the label
+        (590, 110, 600, 120): 0.9,  # within it
+        (570, 300, 600, 330): 0.5,
+        (571, 300, 600, 330): 0.6,
+    }
+    baseline = scan_with(offers=scores).baseline
+    by_box = {raw(*box, "spur"): score for box, score in scores.items()}
+    by_id = {key: by_box[box] for key, box in baseline.offers.items()}
+    taken = baseline.unlabelled_offers(by_id, ["open", "spur"])
+    assert [baseline.offers[key] for key in taken] == [raw(571, 300, 600, 330, "spur")] * 2
+    assert baseline.unlabelled_offers(by_id, ["open"]) == []
+
+
+def test_every_tile_shows_the_state_and_verdict_that_will_be_saved(scan):
+    def shown():
+        assert scan.pull() != []
+        return {(tile["state"], tile["verdict"]) for tile in scan.stored().values()}
+
+    scan.tag(LEFT, "clean")
+    assert shown() == {("clean", "good")}
+    scan.tag(RIGHT, "exclude")
+    assert shown() == {("excluded", "good")}
+    scan.untag(LEFT, "exclude")
+    scan.untag(LEFT, "clean")
+    assert shown() == {("labelled", "defective")}
+
+
+def test_a_scan_is_clean_again_when_the_box_that_ended_that_is_taken_back(samples):
+    scan = Scan(samples, True, None)
+    scan.tag(LEFT, "clean")
+    scan.tag(RIGHT, "clean")
+    assert scan.pull() == ["good"]
+    scan.draw(LEFT, (10, 10, 40, 40))
+    scan.delete(LEFT)
+    assert scan.pull() == [] and scan.tags() == [["clean"], ["clean"]]
 
 
 def test_one_defect_drawn_in_both_tiles_or_on_the_difference_panel_is_one_box(samples):

@@ -9,6 +9,7 @@ const OUTSET = { predictions: 1.7, proposals: 1.7, weak_predictions: 3.4 };
 const HALO = { colour: "#000000", width: 1.6 }; // a dark edge sets a line off from any background
 const THUMBNAIL = { box: 1.5, frame: 10 };
 const GRIP = 6; // px on screen around a box that still count as a click on it
+const RESIZE_BAND = { px: 10, share: 0.25 }; // the App's on screen, and at most this of a box
 
 // In the grid, a name at the left would cover part of the scan's panel.
 const style = document.createElement("style");
@@ -106,6 +107,11 @@ export function adaptEditorBoxes(prototype) {
     const within = { x: x - grip, y: y - grip, width: width + 2 * grip, height: height + 2 * grip };
     return this.isPointInRect(this.renderer.screenToWorld(point), within);
   };
+  // The App resizes on a drag that starts near an edge, which in a small box is everywhere.
+  wrap(prototype, "getResizeRegion", function (region, point, scale) {
+    const side = Math.min(this.bounds.width, this.bounds.height);
+    return region(point, Math.max(scale, RESIZE_BAND.px / (RESIZE_BAND.share * side) || 0));
+  });
   wrap(prototype, "getSelectionPriority", function (priority) {
     return priority() + 1 - this.relativeBounds.width * this.relativeBounds.height;
   });

@@ -7,11 +7,13 @@ import { block, notify } from "./notices.js";
 import { wrap } from "./wrap.js";
 
 const STORE_WRITERS = ["setField", "writeLabel", "deleteField", "deleteLabel", "restoreTransient"];
+const FOLLOWING_FIELDS = ["tags", "state", "verdict", "conflicts"];
 
 const socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/aoi/edits`);
 const opened = new Promise((resolve) => socket.addEventListener("open", resolve));
 const awaitingReply = []; // one callback for each edit under way, oldest first
 const edited = new Map(); // by sample id: the sample with its edits, for the App to redraw
+const outdated = new Set(); // the ids of samples whose boxes on screen are not the stored ones
 let allStored = opened;
 let redraw = () => {};
 
@@ -47,7 +49,12 @@ wrap(window, "fetch", async (fetch, resource, options) => {
     const id = url.searchParams.get("generated_sample_id") ?? url.pathname.split("/").pop();
     if (edited.has(id)) return Response.json(edited.get(id));
   }
-  const response = await fetch(resource, options);
+  let response = await fetch(resource, options);
+  const question = response.headers.get("X-Aoi-Question");
+  if (question !== null && confirm(decodeURIComponent(question))) {
+    url.searchParams.set("confirmed", "");
+    response = await fetch(url, options);
+  }
   const notice = response.headers.get("X-Aoi-Notice");
   if (notice !== null) notify(decodeURIComponent(notice));
   return response;
@@ -91,7 +98,7 @@ function sendDifference(store, before, after) {
     send(edit).then((reply) => {
       notify(reply.notice);
       if (reply.refused) showStored(store, before);
-      else if (!after._sample_id) edited.get(sample).tags = reply.tags;
+      else if (!after._sample_id) showConsequences(store, reply);
     });
   }
   setTimeout(redraw);
@@ -104,7 +111,23 @@ function send(edit) {
   return reply;
 }
 
-/** Take a refused edit off the screen. */
+/** Show what else an edit has changed in its sample. */
+function showConsequences(store, { stored, redrawn }) {
+  for (const field of FOLLOWING_FIELDS) edited.get(stored._id)[field] = stored[field];
+  if (redrawn) outdated.add(stored._id);
+  const lastEdit = allStored;
+  const redrawBoxes = () => {
+    if (awaitingReply.length || lastEdit !== allStored || !outdated.delete(stored._id)) return;
+    showChanged([stored]);
+    showStored(store, stored);
+  };
+  // A number that is half typed makes a box that nobody meant. It is left until the typing ends.
+  const input = document.activeElement;
+  if (input?.matches("input[type=number]")) input.addEventListener("blur", redrawBoxes, { once: true });
+  else redrawBoxes();
+}
+
+/** Drop the edits that the App still holds, and show `sample` as it is stored. */
 function showStored(store, sample) {
   edited.set(sample._id, sample);
   if (store.getData()._id !== sample._id) return;

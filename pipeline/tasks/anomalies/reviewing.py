@@ -1,4 +1,4 @@
-"""The review shows a photo, its heat map and the golden picture. A box there means `defective`."""
+"""The review shows a photo, its heat map and the golden picture. Boxes mark its faults."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from aoi.pipeline.scans.windows import Planes
 
 
 class HeatReviewing(Reviewing):
-    """Drawing a box, or deleting the last one, changes the verdict."""
+    """A photo with a box is defective, and one whose given boxes are all deleted is good."""
 
     panels, box_is_verdict = 3, True
 

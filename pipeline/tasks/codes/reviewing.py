@@ -7,6 +7,7 @@ class FrameReviewing(Reviewing):
     """Drawing a box, or deleting the last one, changes the verdict."""
 
     box_is_verdict = True
+    keeps_boxes = False
     has_text = True
 
 

@@ -61,6 +61,7 @@ def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
         tiles=tiles,
         synthetic=synthetic,
         raw_boxes=now.folder.raw_labels.boxes,
+        tagged=now.folder.raw_labels.tagged,
         corrected=now.corrected,
         findings=now.audit(results),
         results=results,
