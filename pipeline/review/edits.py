@@ -3,10 +3,8 @@
 Tiles are read in the order in which they were last changed, so the later of two edits holds.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,25 +12,20 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import overlap
 from aoi.pipeline.boxes import VERDICT_BOX, Box
-from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile, mark_one_thing
+from aoi.pipeline.review.baseline import Baseline, ShownTile, mark_one_thing
 from aoi.pipeline.review.documents import (
     ACCEPT,
     LABELS,
     OFFERS,
-    DetectionDocument,
     SampleDocument,
     detections_of,
     meanings,
 )
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
-from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_still
 from aoi.pipeline.task import get_task
 
-_STILL = 0.02  # px; less is the App's rounding, not a move
 _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
-_AT_RIM = 0.5  # px from a tile's edge, within which a box counts as cut by it
-_OUTWARD = np.array([-1, -1, 1, 1])  # the way in which each edge moves when a box grows
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
 
 
@@ -66,26 +59,13 @@ def _read_text(base: Baseline, text: str) -> None:
     base.set_text(base.given_text if offered is not None and text == offered.strip() else text)
 
 
-@dataclass(frozen=True)
-class _Drawn:
-    """A label as a sample has it now, with its corners in the tile's pixels."""
-
-    label: str
-    corners: np.ndarray
-    panel: int
-    box_id: str
-
-
 class _BoxReader:
     """Reads the boxes that were changed, deleted, drawn and accepted in one tile."""
 
     def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
         self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
+        self._geometry = TileGeometry(baseline, tile)
         self._refusals: list[str] = []
-
-    @cached_property
-    def _warp(self) -> Warp:
-        return Warp.from_bytes(self._base.warp)
 
     def read(self, sample: SampleDocument) -> list[str]:
         """Compare the tile's stored document with its record, and update the record.
@@ -93,7 +73,7 @@ class _BoxReader:
         Returns a message for each box that is not saved.
         """
         labels = (box for box in detections_of(sample, LABELS) if box.get("bounding_box"))
-        drawn = {str(detection["_id"]): self._drawn(detection) for detection in labels}
+        drawn = {str(detection["_id"]): self._geometry.drawn(detection) for detection in labels}
         self._read_deleted(drawn)
         for key, box in drawn.items():
             if key in self._tile.boxes:
@@ -105,20 +85,7 @@ class _BoxReader:
         self._read_accepted(sample)
         return self._refusals
 
-    def _drawn(self, detection: DetectionDocument) -> _Drawn:
-        key, (width, height) = str(detection["_id"]), self._tile.size
-        last = self._tile.boxes.get(key) or next(reversed(self._tile.history.get(key, [])), None)
-        place = partial(panels.from_relative, detection["bounding_box"], width, height, self._task)
-        corners, panel = place(last.panel if last else None)
-        if last and last.panel is None and _is_still(self._in_tile(corners), last.corners):
-            corners = np.array(last.corners)
-        # A box that went far, and off its panel, was put on another and not pushed over the edge.
-        is_off = corners[0] >= width or corners[2] <= 0
-        if last and is_off and abs(corners[0] - last.corners[0]) > width / 2:
-            corners, panel = place()
-        return _Drawn(detection.get("label") or "", corners, panel, detection.get("box_id") or "")
-
-    def _read_deleted(self, drawn: Mapping[str, _Drawn]) -> None:
+    def _read_deleted(self, drawn: Mapping[str, Drawn]) -> None:
         shown = self._tile.boxes
         gone = {
             shown[key].subject: (key, shown.pop(key)) for key in list(shown) if key not in drawn
@@ -131,14 +98,14 @@ class _BoxReader:
             self._tile.history.setdefault(key, []).append(last)
             self._base.set_box(subject, None)
 
-    def _read_undeleted(self, key: str, drawn: _Drawn) -> None:
+    def _read_undeleted(self, key: str, drawn: Drawn) -> None:
         last = self._tile.boxes[key] = self._tile.history[key][-1]
         self._base.set_box(last.subject, last.whole)
         self._read_changed(key, drawn)
 
-    def _read_changed(self, key: str, drawn: _Drawn) -> None:
+    def _read_changed(self, key: str, drawn: Drawn) -> None:
         base, shown = self._base, self._tile.boxes[key]
-        moved = not _is_still(drawn.corners, shown.corners)
+        moved = not is_still(drawn.corners, shown.corners)
         if not moved and drawn.label == shown.label:
             return
         history = self._tile.history.setdefault(key, [])
@@ -146,11 +113,13 @@ class _BoxReader:
         # What was left alone in this tile stays as another tile may have set it.
         present = base.boxes.get(shown.subject, shown.whole)
         label = present.label if drawn.label == shown.label else drawn.label
-        now = self._moved(key, history, drawn) if moved else shown.model_copy()
+        now = self._geometry.moved(history, drawn) if moved else shown.model_copy()
         box = base.as_label((now.whole if moved else present)._replace(label=label))
-        if moved and not self._is_usable(drawn, box, present):
+        if moved and not self._is_usable(drawn, box, [earlier.whole for earlier in history]):
             self._tile.boxes[key] = shown.model_copy(update={"is_outdated": True})
             return
+        if now.subject == VERDICT_BOX and box != base.frame:
+            now.subject = _new_subject(key)  # the frame was pulled in around the fault
         if now.subject != shown.subject:
             base.set_box(shown.subject, None)
         base.set_box(now.subject, box)
@@ -158,65 +127,10 @@ class _BoxReader:
         now.is_outdated |= present != shown.whole
         self._tile.boxes[key] = now
 
-    def _moved(self, key: str, history: list[Shown], drawn: _Drawn) -> Shown:
-        """A box after the part of it that this tile shows has moved. `history` ends with it.
-
-        An undo brings back the very state that it returns to, so it leaves no fix.
-        """
-        corners, latest_first = drawn.corners, history[::-1]
-        if undone := next((s for s in latest_first if _is_still(corners, s.corners)), None):
-            return undone.model_copy(update={"panel": drawn.panel})
-        size = geometry.sizes(corners)
-        same_size = (
-            s for s in latest_first if _is_still(size, geometry.sizes(np.array(s.corners)))
-        )
-        if shifted := next(same_size, None):
-            extent = self._extent(shifted) + corners - shifted.corners
-        else:
-            extent = self._resized(history[-1], corners)
-        box, subject = self._to_raw(drawn.label, extent), history[-1].subject
-        if subject == VERDICT_BOX and self._base.as_label(box) != self._base.frame:
-            subject = _new_subject(key)  # the frame was pulled in around the fault
-        return self._shown(subject, drawn, box, extent)
-
-    def _resized(self, shown: Shown, corners: np.ndarray) -> np.ndarray:
-        """The extent after a resizing. An edge out of sight stays until it is dragged into view."""
-        extent, rim = self._extent(shown), np.array([0, 0, *self._tile.size])
-        is_untouched = np.abs(corners - shown.corners) <= _STILL
-        was_cut = np.abs(shown.corners - rim) < _AT_RIM
-        stays_cut = was_cut & (_OUTWARD * (corners - rim) > -_AT_RIM)
-        return np.where(
-            is_untouched | stays_cut & (_OUTWARD * (extent - corners) > 0), extent, corners
-        )
-
-    def _extent(self, shown: Shown) -> np.ndarray:
-        """The whole box in the tile's pixels."""
-        if shown.extent:
-            return np.array(shown.extent)
-        x, y = self._tile.window[:2]
-        return geometry.shifted(self._warp.boxes_to_template(np.array([shown.whole[1:]])), -x, -y)[
-            0
-        ]
-
-    def _shown(self, subject: str, drawn: _Drawn, box: Box, extent: np.ndarray) -> Shown:
-        return Shown(
-            subject=subject,
-            label=drawn.label,
-            corners=drawn.corners.tolist(),
-            whole=box,
-            extent=extent.tolist(),
-            panel=drawn.panel,
-            is_outdated=np.abs(self._in_tile(extent) - self._in_tile(drawn.corners)).max()
-            > _AT_RIM,
-        )
-
-    def _in_tile(self, corners: np.ndarray) -> np.ndarray:
-        return np.clip(corners, 0, self._tile.size * 2)
-
-    def _is_usable(self, drawn: _Drawn, box: Box, before: Box | None = None) -> bool:
+    def _is_usable(self, drawn: Drawn, box: Box, earlier: Sequence[Box] = ()) -> bool:
         """Whether a box lies on the tile, and is wide enough. A thin label may still be moved."""
-        thinnest = min(_THINNEST, _thickness(before)) - _STILL if before else _THINNEST
-        if not geometry.areas(self._in_tile(drawn.corners)):
+        thinnest = min([_THINNEST, *map(_thickness, earlier)]) - STILL
+        if not geometry.areas(self._geometry.in_tile(drawn.corners)):
             self._refusals.append("some of a box must stay on its tile")
         elif _thickness(box) < thinnest:
             self._refusals.append(f"a box must have {_THINNEST} px or more each way in the image")
@@ -224,16 +138,17 @@ class _BoxReader:
             return True
         return False
 
-    def _read_new(self, key: str, drawn: _Drawn) -> None:
-        base, as_drawn = self._base, self._to_raw(drawn.label, drawn.corners)
-        box, subject = base.as_label(as_drawn), _new_subject(key)
+    def _read_new(self, key: str, drawn: Drawn) -> None:
+        base = self._base
+        shown = self._geometry.shown(_new_subject(key), drawn, drawn.corners)
         # A box that is refused has no entry in `base`, so it is taken off the sample.
-        if self._is_usable(drawn, as_drawn):
+        if self._is_usable(drawn, shown.whole):
+            box = base.as_label(shown.whole)
             twin = self._twin_of(box)
-            subject = twin or self._restored(drawn.box_id) or subject
+            shown.subject = twin or self._restored(drawn.box_id) or shown.subject
             if twin is None or _area(box) > _CUT_PIECE * _area(base.boxes[twin]):
-                base.set_box(subject, box)
-        self._tile.boxes[key] = self._shown(subject, drawn, as_drawn, drawn.corners)
+                base.set_box(shown.subject, box)
+        self._tile.boxes[key] = shown
 
     def _restored(self, box_id: str) -> str | None:
         """`box_id`, if it is that of a deleted box, as when a script puts one back."""
@@ -283,12 +198,6 @@ class _BoxReader:
             subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
         return subject, base.boxes.get(subject)
 
-    def _to_raw(self, label: str, corners: np.ndarray) -> Box:
-        in_template = geometry.shifted(corners, *self._tile.window[:2])
-        raw = self._warp.boxes_to_scan(in_template[None])[0]
-        x1, y1, x2, y2 = np.clip(raw, 0, self._base.size * 2).round(2).tolist()
-        return Box(label, x1, y1, x2, y2)
-
 
 def _area(box: Box) -> float:
     return float(geometry.areas(np.array(box[1:])))
@@ -296,10 +205,6 @@ def _area(box: Box) -> float:
 
 def _thickness(box: Box) -> float:
     return float(geometry.sizes(np.array(box[1:])).min())
-
-
-def _is_still(a: np.ndarray, b: np.ndarray | list[float]) -> bool:
-    return bool(np.abs(a - b).max() <= _STILL)
 
 
 def _new_subject(key: str) -> str:

@@ -79,6 +79,8 @@ def _mirror_boxes(
         if is_wanted and shown.subject in corners:
             label, place = show(key, shown.subject)
             values = {f"{_BOXES}.$.label": label, f"{_BOXES}.$.bounding_box": place}
+            if base.box_is_verdict:  # a box that was just drawn has no colour of its own yet
+                values[f"{_BOXES}.$.outcome"] = LABEL
             yield UpdateOne(this | {f"{_BOXES}._id": ObjectId(key)}, {"$set": values})
         else:
             del tile.boxes[key]

@@ -92,7 +92,7 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
         queues[CHANGED] = dataset.exists("change").match(F("change").length() > 0)
     taken = set()
     for name in dataset.list_saved_views():
-        if _is_queue(dataset, name):
+        if name in (*queues, CHANGED) and _is_queue(dataset, name):  # it may be out of date
             dataset.delete_saved_view(name)
         else:
             taken.add(to_slug(name))

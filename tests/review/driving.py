@@ -204,9 +204,9 @@ class Annotator:
         self.part("select-action").click()  # the other button toggles
         self.part("detection-mode").click()
         self.part("modal-status-bar").wait_for()
-        count = len(boxes_of(self.review.stored(sample)))
+        known = {box["_id"] for box in boxes_of(self.review.stored(sample))}
         self.drag(self.point(sample, *start), self.point(sample, *end))
-        self.until(lambda: len(boxes_of(self.review.stored(sample))) > count)
+        self.until(lambda: {box["_id"] for box in boxes_of(self.review.stored(sample))} - known)
 
     def has_colour(self, sample, is_wanted):
         """Whether the picture's left edge shows a colour, once it is drawn."""
@@ -225,6 +225,11 @@ class Annotator:
     def set_class(self, name):
         self.modal.get_by_role("combobox", name="label").click()
         self.page.get_by_role("option", name=name, exact=True).click()
+
+    def type_text(self, sample, text):
+        self.modal.get_by_text("text", exact=True).click()
+        self.part("root_container").locator("input").fill(text)
+        self.until(lambda: (self.review.stored(sample).get("text") or "") == text)
 
     def set_number(self, name, value):
         """Type the selected box's `x`, `y`, `width` or `height`."""
@@ -257,7 +262,8 @@ class Annotator:
     def tag(self, tag, target="sample", place="#modal", answer=None):
         """Add a tag to the open sample, or with `label` to its selected labels.
 
-        With `place` GRID it goes to the grid. Returns the question that gets `answer`, if any.
+        With `place` GRID it goes to the grid, and a new tab is opened afterwards. Returns the
+        question that gets `answer`, if any.
         """
         self.page.locator(f"{place} [data-cy=action-tag-sample-labels]").click()
         # Events, since a click would wait for the menu's animations.
@@ -273,9 +279,14 @@ class Annotator:
         self.page.on("dialog", reply)
         with self.page.expect_response("**/tag?confirmed=" if answer else "**/tag"):
             self.part("popout").get_by_text("Apply").dispatch_event("click")
-        self.part("tagger-container").wait_for(state="detached")
         self.until(lambda: len(asked) == (answer is not None))
         self.page.remove_listener("dialog", reply)
+        if place == GRID:  # FiftyOne now refreshes its grid, which can take a minute
+            tabs = self.page.context
+            self.page.close()
+            self.__init__(tabs.new_page(), self.review)
+            self.visit()
+        self.part("tagger-container").wait_for(state="detached")
         return "".join(asked)
 
     def notice(self, text):

@@ -226,6 +226,11 @@ def test_tiles_conflicts_and_clean_on_scans_before_any_training(project, start):
         app.open_by_id(tile["_id"], "annotate")
         app.draw(tile, (0.02, 0.05), (0.06, 0.15))
         app.part("explore").click()
+        app.close()
+        app.choose_view("unlabelled")  # the scan's other tiles must stay in the queue
+        app.until(lambda: app.thumbnail(unlabelled).count() == 4)
+        assert review.stored(tile)["state"] == "labelled"
+        app.open_by_id(tile["_id"])
         app.tag("clean")
         app.notice("stays unlabelled until all 4 tiles are tagged clean")
         said = review.end(page=page)
@@ -266,6 +271,11 @@ def test_the_later_tag_on_a_frame_holds(bottling, start, tmp_path):
         review.edit(frames[emptied], {"$set": {"ground_truth.detections": []}})
         assert frames[good]["text"] == frames[good]["read_text"] and frames[bad]["reject_reason"]
         review.edit(frames[good], {"$set": {"text": "A1|B2"}})
+        # Typing in the model's reading, and undoing it.
+        app.open_by_id(frames[drawn_on]["_id"], "annotate")
+        app.type_text(frames[drawn_on], "slip")
+        app.undo()
+        app.until(lambda: review.stored(frames[drawn_on])["text"] == frames[drawn_on]["read_text"])
         assert "conflict" not in review.end(page=page)
     project.stages("annotate")
     assert project.table("labels").set_index("image")["text"].dropna().to_dict() == {good: "A1|B2"}

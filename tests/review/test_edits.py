@@ -153,6 +153,9 @@ def test_a_label_that_is_thin_already_can_be_moved(scan_with):
     scan = scan_with((580, 100, 581, 130))
     scan.move(LEFT, (590, 100, 591, 130))
     assert scan.pull() == [raw(590, 100, 591, 130)]
+    for corners in (BOX, (580, 100, 581, 130)):
+        scan.move(LEFT, corners)
+        assert scan.pull() == [raw(*corners)]
 
 
 def test_a_box_over_the_edge_in_an_older_database_is_no_new_edit():
