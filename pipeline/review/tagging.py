@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import fiftyone as fo
 from fiftyone import ViewField as F
@@ -121,7 +122,7 @@ class Tagging:
         )
 
 
-def _values(view: fo.DatasetView, layer: str, attribute: str = "id") -> list:
+def _values(view: fo.DatasetView, layer: str, attribute: str = "id") -> list[Any]:
     """One attribute of every box that `view` shows in a layer."""
     if not view.has_field(layer):
         return []

@@ -163,6 +163,8 @@ def test_boxes_and_verdicts_on_anomalies(empty, start, tmp_path):
         frame.wait_for()
         app.draw(drawn, (200 / 992, 0.5), (260 / 992, 0.75))
         app.back()
+        box = boxes_of(review.stored(drawn))[-1]
+        app.part(f"annotate-label-{box['_id']}").wait_for()
         frame.wait_for(state="detached")
         assert "conflict" not in review.end(page=app.page)
     empty.stages("ingest", "annotate")
