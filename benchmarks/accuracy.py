@@ -17,7 +17,7 @@ from common import commit, report, reproduce, run
 from aoi.pipeline import tables
 from aoi.pipeline.boxes import corners_of, moved_to
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.rows import TileRow
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import Window
@@ -56,17 +56,17 @@ def withheld_labels(project: Path, keep: int | None) -> list[str]:
 def model_alone(project: Path) -> dict:
     """The test figures of the model's own predictions, without the checks of the copper."""
     dataset = Dataset.named("deeppcb", project)
-    detector, store, rows = Detector.load(dataset.model), dataset.tile_store(), []
+    inspector, store, rows = load_inspector(dataset.model), dataset.tile_store(), []
     names = dataset.read(tables.SPLITS).query("split == 'test'")["image"].tolist()
     tiles = tables.by_image(dataset.read(tables.TILES), TileRow)
     warps = dataset.read(tables.ALIGNMENTS).set_index("image")["warp"]
     for name in names:
-        views = detector.rule.stored_views([*map(Window.of_tile, tiles[name])], store)
-        found = detector.predict(views)
+        views = dataset.task.preparation.stored_views([*map(Window.of_tile, tiles[name])], store)
+        found = inspector.predict(views)
         corners = Warp.from_bytes(warps[name]).boxes_to_scan(corners_of(found)).round().tolist()
         rows += [moved_to(box, own) | {"image": name} for box, own in zip(found, corners)]
     both = tables.from_rows(rows, tables.PREDICTIONS), dataset.read(tables.BOXES)
-    summary = Scorer(names, *both, detector.manifest.threshold, dataset.task).summary()
+    summary = Scorer(names, *both, inspector.manifest.threshold, dataset.task).summary()
     return {key: summary[key] for key in ("map33", "map50_95", "f_score", "false_calls")}
 
 

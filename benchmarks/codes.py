@@ -19,7 +19,7 @@ from common import commit, report, reproduce, run, sized
 
 import aoi
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.model_manifest import read_graphs, read_model_manifest
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
@@ -110,14 +110,14 @@ def speed(project: Path) -> None:
     ours, theirs = (
         open_session(read_graphs(f, read_model_manifest(f))["judge"]) for f in folders.values()
     )
-    detector = Detector.load(folders["default"])
+    inspector = load_inspector(folders["default"])
     model = aoi.load_model(folders["default"])
     frames = [frame.pixels for frame in BottleLine(4, 250, first_day=200).frames()]
-    x, y, width, height = detector.manifest.tile.roi
+    x, y, width, height = inspector.manifest.tile.roi
     small, large = np.zeros((1, 1, 96, 192), np.float32), np.zeros((1, 1, 224, 224), np.float32)
 
     def locate_and_judge(region: np.ndarray) -> float:
-        return detector.runner.score(detector.runner.crop(region)[0])
+        return inspector.runner.score(inspector.runner.crop(region)[0])
 
     times = [
         [

@@ -26,7 +26,7 @@ from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.scans.raster import read_colour
 from aoi.pipeline.scans.tiling import tile_grid
@@ -79,7 +79,7 @@ def train(photos: Path, project: Path, name: str) -> None:
 
 def paper_tables(photos: Path, project: Path, figure: Path | None) -> None:
     """Candidates before validation, on the test photos. A part is found by any that fits it."""
-    runner = Detector.load(project / "kept/classical").runner
+    runner = load_inspector(project / "kept/classical").runner
     names = held_out(project)
     truth = table(project, "boxes")
     images = {n: preparation.prepare(read_colour(photos / n), "median", False) for n in names}
@@ -154,10 +154,10 @@ def validation(photos: Path, project: Path) -> None:
 
     The paper suppresses no candidate, and each that fits a part counts as right.
     """
-    detector, truth = Detector.load(project / "kept/classical"), table(project, "boxes")
-    threshold, scores, is_right, best_fitting, kept = detector.manifest.threshold, [], [], [], 0
+    inspector, truth = load_inspector(project / "kept/classical"), table(project, "boxes")
+    threshold, scores, is_right, best_fitting, kept = inspector.manifest.threshold, [], [], [], 0
     for name in held_out(project):
-        found = detector.runner.validate(read_colour(photos / name))
+        found = inspector.runner.validate(read_colour(photos / name))
         own = truth.loc[truth["image"] == name, XYXY].to_numpy()
         large = geometry.sizes(own).min(1) >= LARGE_PART
         fits = geometry.iou(own[:, None], found.boxes[None]) > 0.5
@@ -166,7 +166,7 @@ def validation(photos: Path, project: Path) -> None:
         scores += found.scores[counted].tolist()
         is_right += fits[large].any(0)[counted].tolist()
         best_fitting += np.where(fits[large], found.scores, -1).max(1, initial=-1).tolist()
-        survivors = detector.runner.suppress(found)
+        survivors = inspector.runner.suppress(found)
         survivors = survivors.boxes[survivors.scores >= threshold]
         kept += (geometry.iou(own[large, None], survivors[None]) > 0.5).any(1).sum()
     scores, is_right, best_fitting = map(np.array, (scores, is_right, best_fitting))

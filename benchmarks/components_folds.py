@@ -18,7 +18,7 @@ from sklearn.model_selection import GroupKFold
 from aoi.pipeline import files, tables
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import make_inspector
 from aoi.pipeline.model_manifest import (
     MANIFEST_FILE,
     ModelManifest,
@@ -52,11 +52,11 @@ def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) ->
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         rows = store_samples(
-            TASK.synthesis(samples, store, params, 1), scratch, params.tile.encoding
+            TASK.synthetic_samples(samples, store, params, 1), scratch, params.tile.encoding
         )
         store, samples = store.index(scratch, rows), [*samples, *map(Sample.of_synthetic, rows)]
         context = TrainingContext(manifest, params, samples, store, folder / "checkpoint", None)
-        trained = TASK.load_model(params.train.model).train(context)
+        trained = TASK.load_method(params.train.model).train(context)
     folder.mkdir(parents=True, exist_ok=True)
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)
@@ -114,7 +114,7 @@ def main() -> None:
         graphs = read_graphs(folder, manifest)
         alone = {name: graph for name, graph in graphs.items() if name != EXPERT}
         for title, used in (args.label, graphs), (f"{args.label} without the expert", alone):
-            results[title].append(predict_samples(Detector(manifest, used), tested, store))
+            results[title].append(predict_samples(make_inspector(manifest, used), tested, store))
     designs = groups.iloc[np.concatenate([own for _, own in folds])]
     for title, each_fold in results.items():
         score(title, *(pd.concat(own, ignore_index=True) for own in zip(*each_fold)), designs)

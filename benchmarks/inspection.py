@@ -21,11 +21,12 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.scans.windows import View
+from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import PreparedImage, View
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
 SEAM = 16  # px
@@ -38,14 +39,14 @@ def as_yolo_input(grey: np.ndarray) -> np.ndarray:
 
 def pairs(pcbdata: Path, model: Path, yolo) -> None:
     """Both in turn on each pair, so that a busy moment slows both."""
-    detector, whole, ours, theirs = Detector.load(model), np.array([0, 0, 640, 640]), [], []
+    inspector, whole, ours, theirs = load_inspector(model), np.array([0, 0, 640, 640]), [], []
     for line in (pcbdata / "test.txt").read_text().splitlines()[: sized(None, 20)]:
         stem = pcbdata / line.split()[0].removesuffix(".jpg")
         pair = [
             np.uint8(255) * (cv2.imread(f"{stem}_{kind}.jpg", 0) > 127) for kind in ("test", "temp")
         ]
         image, start = as_yolo_input(pair[0]), time.perf_counter()
-        detector.rule.examine(detector.runner, [View(whole, pair)], detector.manifest)
+        inspector.judge(PreparedImage([View(whole, pair)], Warp.rigid((640, 640)), (640, 640)))
         ours.append(time.perf_counter() - start)
         if len(ours) % 10 == 0:
             start = time.perf_counter()

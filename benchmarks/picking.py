@@ -15,7 +15,7 @@ from common import report, sized
 from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.picking import pick_at_random, pick_flagged, pick_uncertain
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.rows import TrainsetRow
 from aoi.pipeline.samples import Sample, in_split
@@ -25,7 +25,7 @@ from aoi.project import params_file
 from aoi.project.dataset import Dataset
 
 
-def train(params, samples, store, images) -> Detector:
+def train(params, samples, store, images) -> Inspector:
     """A model that has learnt `images`, with its figures on val in the manifest."""
     manifest = ModelManifest(
         task=params.task,
@@ -38,7 +38,7 @@ def train(params, samples, store, images) -> Detector:
     with tempfile.TemporaryDirectory() as scratch:
         context = TrainingContext(manifest, params, own, store, Path(scratch, "checkpoint"), None)
         build_model(Path(scratch, "model"), context)
-        return Detector.load(Path(scratch, "model"))
+        return load_inspector(Path(scratch, "model"))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """model.json: all that inspection needs to know of a model, beside its ONNX files."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,6 +24,9 @@ from aoi.pipeline.task import Task, get_task
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.npz"
+# Hashes of images, one to a line: of train and val, and of what the model's ancestors learnt.
+LEARNT_FILE, INHERITED_FILE = "learnt.txt", "inherited.txt"
+MODEL_FILES = MANIFEST_FILE, WEIGHTS_FILE, LEARNT_FILE, INHERITED_FILE  # beside the ONNX files
 _NAME_DIGITS = 12
 
 
@@ -40,8 +44,6 @@ class ModelManifest(BaseModel):
     trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
     threshold_from: Literal["labelled", "synthetic", "good"] = "labelled"
     provenance: JsonObject = {}
-    learnt: list[str] = []  # hashes of the train and val images
-    inherited: list[str] = []  # and of those of the models that it started from
 
     @field_validator("tile", mode="before")
     @classmethod
@@ -64,12 +66,8 @@ class ModelManifest(BaseModel):
     @property
     def behaviour(self) -> str:
         """A hash of all that decides this model's answers."""
-        fields = self.model_dump(exclude={"provenance", "learnt", "inherited"})
+        fields = self.model_dump(exclude={"provenance"})
         return files.hash_values(fields | {"tile": self.tile.identity})
-
-    def without_learnt(self) -> "ModelManifest":
-        """A copy to judge images with. For a million of them, `learnt` would take 100 MB."""
-        return self.model_copy(update={"learnt": []})
 
 
 def read_model_manifest(folder: Path) -> ModelManifest:
@@ -97,3 +95,10 @@ def read_graphs(folder: Path, manifest: ModelManifest) -> dict[str, bytes]:
         if files.hash_bytes(graphs[name]) != expected:
             raise InputError(f"{path} is missing or damaged; restore it with `dvc checkout`")
     return graphs
+
+
+def read_image_hashes(folder: Path, name: str) -> frozenset[str]:
+    """The content of LEARNT_FILE or INHERITED_FILE. Earlier releases kept both in model.json."""
+    if (folder / name).is_file():
+        return frozenset((folder / name).read_text().split())
+    return frozenset(json.loads((folder / MANIFEST_FILE).read_bytes()).get(Path(name).stem, ()))

@@ -1,4 +1,4 @@
-"""The plug-in `onboarding`: what `aoi add` works out from a new folder, and what it prints."""
+"""What `aoi add` works out from a new folder, and what it prints."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -47,6 +47,3 @@ class Onboarding(Generic[Params]):
 def tally(values: pd.Series) -> str:
     """How often each value occurs, as in "3 clean, 12 labelled"."""
     return ", ".join(f"{count:,} {value}" for value, count in sorted(Counter(values).items()))
-
-
-PLUGIN: Onboarding[DatasetParams] = Onboarding()

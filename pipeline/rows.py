@@ -6,7 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 # A JSON object whose keys depend on the task or the model, such as metrics.json.
 JsonObject = dict[str, Any]
-Verdict = Literal["pass", "fail", "error", "counted"]
+Verdict = Literal["pass", "counted", "fail", "error"]
+REJECTS: tuple[Verdict, ...] = ("fail", "error")  # `counted` is neither a pass nor a reject
 
 
 class OfImage(TypedDict):

@@ -1,20 +1,17 @@
-"""The plug-in `synthesis`: further training samples, made from real ones."""
+"""Further training samples, made from real ones."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 from aoi.pipeline.boxes import Box
-from aoi.pipeline.params import DatasetParams, TileEncoding
+from aoi.pipeline.params import TileEncoding
 from aoi.pipeline.prefetch import prefetch_map
 from aoi.pipeline.rows import Rectangle, StoredPixels, SyntheticRow, TileBox
 from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.shards import PairWriter, ShardWriter, TileStore, encode_patched
+from aoi.pipeline.scans.shards import PairWriter, ShardWriter, encode_patched
 from aoi.pipeline.scans.windows import Planes
 from aoi.pipeline.workers import progress
-
-Params = TypeVar("Params", bound=DatasetParams, contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -26,15 +23,6 @@ class SyntheticSample:
     boxes: Sequence[TileBox]
     planes: Planes
     changed: Rectangle | None = None  # if given, the rest is as in the source's only tile
-
-
-class Synthesizer(Protocol[Params]):
-    """A task's way of making samples."""
-
-    def __call__(
-        self, trainset: Sequence[Sample], store: TileStore, params: Params, cores: int
-    ) -> Iterator[SyntheticSample]:
-        """Yield the same samples in the same order, whatever the number of `cores`."""
 
 
 def painted(label: str, xyxy: Sequence[float]) -> TileBox:
@@ -78,12 +66,3 @@ def _store(sample: SyntheticSample, writer: PairWriter) -> StoredPixels:
         return writer.add(sample.planes)
     (pixels,), (base,) = sample.planes, sample.source.window.parts
     return writer.add_encoded(encode_patched(pixels, base["scan"], sample.changed))
-
-
-def _no_samples(
-    trainset: Sequence[Sample], store: TileStore, params: DatasetParams, cores: int
-) -> Iterator[SyntheticSample]:
-    return iter(())
-
-
-PLUGIN: Synthesizer[DatasetParams] = _no_samples

@@ -6,7 +6,7 @@ from aoi.pipeline.evaluation.headline import headline
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
 from aoi.pipeline.exclusions import count_excluded_in_test
-from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.model_manifest import INHERITED_FILE, read_image_hashes, read_model_manifest
 from aoi.pipeline.report.page import write_report
 from aoi.pipeline.report.reporting import Evaluation
 from aoi.pipeline.rows import TileRow
@@ -17,7 +17,7 @@ from aoi.stages.ingest import remembered_files
 
 def run(dataset: Dataset) -> None:
     """Score the test split, and write the metrics, the plots and the report."""
-    manifest, params = read_model_manifest(dataset.model).without_learnt(), dataset.params
+    manifest, params = read_model_manifest(dataset.model), dataset.params
     images, labels, boxes, splits = map(
         dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS)
     )
@@ -32,7 +32,7 @@ def run(dataset: Dataset) -> None:
         manifest.threshold,
         dataset.task,
         inspections,
-        frozenset(manifest.inherited),
+        read_image_hashes(dataset.model, INHERITED_FILE),
     )
     findings = audit(
         task=dataset.task,

@@ -11,24 +11,20 @@ from aoi.project.fingerprints import stage_hash, with_libraries
 
 def run(dataset: Dataset) -> None:
     """Run the exported model on each image whose answer is not stored yet."""
-    scans = dataset.read(tables.IMAGES).merge(
-        dataset.read(tables.ALIGNMENTS, ["image", "pair", "warp"])
-    )
+    images = dataset.read(tables.IMAGES).merge(dataset.read(tables.ALIGNMENTS, ["image", "pair"]))
     (predictions, inspections), fresh = predict_images(
-        scans,
-        dataset.read(tables.TILES),
+        images,
         raw=dataset.raw,
-        shards=dataset.shards,
         model=dataset.model,
         earlier=partial(_stored, dataset),
-        code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime"),
+        code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime", "pyvips"),
         workers=dataset.workers("predict"),
     )
     # The inspections vouch for the predictions beside them, so they go first and come last.
     dataset.table_path(tables.INSPECTIONS).unlink(missing_ok=True)
     dataset.write(predictions, tables.PREDICTIONS)
     dataset.write(inspections, tables.INSPECTIONS)
-    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(scans), dataset.task.image_noun)}")
+    say(f"{dataset.name}: predicted {fresh:,} of {counted(len(images), dataset.task.image_noun)}")
 
 
 def _stored(dataset: Dataset) -> Predicted | None:

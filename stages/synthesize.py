@@ -13,7 +13,9 @@ from aoi.project.dataset import Dataset, say
 def run(dataset: Dataset) -> None:
     """Make further samples from the training tiles, in the way that the task has."""
     real = list(map(Sample.of_trainset, dataset.read_rows(tables.TRAINSET, TrainsetRow)))
-    samples = dataset.task.synthesis(real, dataset.tile_store(), dataset.params, dataset.cores)
+    samples = dataset.task.synthetic_samples(
+        real, dataset.tile_store(), dataset.params, dataset.cores
+    )
     with files.atomic(dataset.derived / "synthetic") as folder:
         folder.mkdir()
         rows = store_samples(samples, folder, dataset.params.tile.encoding)

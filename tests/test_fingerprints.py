@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from aoi.pipeline.task import get_task, package_of
+from aoi.pipeline.task import get_task
 from aoi.project import fingerprints
 from aoi.project.outlines import outline_of, remembered_in
 
@@ -30,17 +30,20 @@ def rerun_after(task, edit):
         ("report/report.html.j2", "defects", {"evaluate"}),
         ("tasks/codes/report.html.j2", "codes", {"evaluate"}),
         ("tasks/codes/report.html.j2", "defects", set()),
-        ("scans/registration.py", "defects", {"tile"}),
+        ("scans/registration.py", "defects", {"tile", "train", "predict"}),
         ("scans/registration.py", "codes", set()),
         ("tasks/defects/cataloguing.py", "defects", {"ingest", "annotate", "evaluate", "split"}),
         ("tasks/defects/models/cascade/runner.py", "defects", {"train", "predict"}),
-        ("tasks/defects/verdicts.py", "defects", {"train", "predict"}),
+        ("tasks/defects/inspector.py", "defects", {"train", "predict"}),
         ("tasks/defects/scoring.py", "defects", {"train", "evaluate"}),
         ("networks/two_stage.py", "components", {"train", "predict"}),
         ("tasks/defects/models/gpp/network.py", "defects", set()),
         ("tasks/codes/models/spotter/network.py", "defects", set()),
         ("tasks/codes/synthesis/operations.py", "codes", {"synthesize", "evaluate"}),
         ("likeness/exposure.py", "codes", {"split"}),
+        ("tasks/defects/params.py", "defects", set(fingerprints.STAGES)),
+        ("tasks/defects/params.py", "codes", set()),
+        ("params.py", "codes", set(fingerprints.STAGES)),
         ("review/store.py", "defects", set()),
     ],
 )
@@ -135,7 +138,7 @@ print(*sys.modules.keys() - before)
     )
     loaded = set(done.stdout.split())
     covered = fingerprints.sources(f"aoi.stages.{stage}", get_task("codes").params())
-    exempt = {*fingerprints.PLUMBING, package_of("codes")}
+    exempt = set(fingerprints.PLUMBING)
     ours = [name for name in loaded - exempt if name.startswith("aoi.pipeline.")]
     paths = [name.removeprefix("aoi.").replace(".", "/") + ".py" for name in ours]
     assert ours and not [p for p in paths if fingerprints.installed(p) and p not in covered]

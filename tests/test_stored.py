@@ -80,7 +80,9 @@ def test_a_model_gives_the_answer_that_it_gave(task):
     then = json.loads((STORED / "answers.json").read_text())[task]
     template = STORED / "template.png" if task == "defects" else None
     now = model.inspect(STORED / then["image"], template).to_dict()
-    assert now["verdict"] == then["verdict"] and then["detections"]
+    # Counted parts were once called a pass.
+    assert now["verdict"] == ("counted" if task == "components" else then["verdict"])
+    assert then["detections"]
     for theirs in then["detections"][:3]:
         alike = (d for d in now["detections"] if d["box"] == pytest.approx(theirs["box"], abs=1))
         assert any(

@@ -1,4 +1,4 @@
-"""The plug-in `labelling`: what an image's labels are, and which labels training needs."""
+"""What an image's labels are, and which labels training needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -68,6 +68,3 @@ class Labelling:
     def explain_miss(self, label: Box) -> str:
         """The audit's words for a label where the model predicts nothing."""
         return f"the model sees nothing of {label.describe()}"
-
-
-PLUGIN = Labelling()

@@ -1,4 +1,4 @@
-"""The plug-in `cataloguing`: what the images and folders of a raw folder mean to a task."""
+"""What the images and folders of a raw folder mean to a task."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -61,6 +61,3 @@ class Cataloguing:
         """What `folder`, which is one of the dataset's `folders`, says of its images."""
         given = verdicts.of(folder)
         return ManifestRow(verdict=given.verdict if given else None)
-
-
-PLUGIN = Cataloguing()

@@ -1,4 +1,4 @@
-"""The plug-in `scoring`: when a prediction matches a label, and what is measured from that."""
+"""When a prediction matches a label, and what is measured from that."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -8,6 +8,7 @@ import pandas as pd
 from aoi.pipeline import tables
 from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.rows import REJECTS
 from aoi.pipeline.splits import SCORED_STATES
 from aoi.pipeline.task import Task
 
@@ -47,10 +48,10 @@ class Results:
 
     @cached_property
     def rejected(self) -> pd.Series:
-        """The names of the images that do not pass."""
+        """The names of the images that fail, or that cannot be judged."""
         if self.inspections is None:
             return self.predictions.loc[self.predictions["score"] >= self.threshold, "image"]
-        return self.inspections.loc[self.inspections["verdict"] != "pass", "image"]
+        return self.inspections.loc[self.inspections["verdict"].isin(REJECTS), "image"]
 
     @cached_property
     def scored_predictions(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from aoi.pipeline.inference.appearance import Appearance
 from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import Verdict
+from aoi.pipeline.rows import REJECTS, Verdict
 
 PROVENANCE_KEY = "baseline"
 _QUANTILES = 0.02, 0.98
@@ -30,7 +30,7 @@ class Baseline(BaseModel):
         cls, answers: Sequence[tuple[Verdict, float | None]], appearances: Sequence[Appearance]
     ) -> Self:
         """The baseline of some verdicts with their scores, and of some images' appearance."""
-        passed = [score or 0 for verdict, score in answers if verdict == "pass"]
+        passed = [score or 0 for verdict, score in answers if verdict not in REJECTS]
         return cls(
             images=len(answers),
             rejects=len(answers) - len(passed),

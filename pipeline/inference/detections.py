@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline.inference.result import Detection
 
 MIN_SCORE = 0.005  # weaker predictions are not kept
 
@@ -52,6 +53,25 @@ class Detections:
         """Each detection's score under its best class, which is what a threshold applies to."""
         sureness = np.where(self.own_names.astype(bool), 1, np.sqrt(self.class_probs.max(1)))
         return (self.scores * sureness).round(6)
+
+    def ranked(self, classes: Sequence[str]) -> list[Detection]:
+        """Each box under its best class, and with a far lower score under its runner-up.
+
+        The best come first. A detection that has a name of its own stands once, under that name.
+        """
+        order = np.argsort(-self.class_probs, axis=1, kind="stable")[:, :2]
+        probs = np.take_along_axis(self.class_probs, order, 1)
+        labels, named = np.array(classes, object)[order], self.own_names.astype(bool)
+        labels[named, 0] = self.own_names[named]
+        runner_up = np.where(named[:, None], 0, self.scores[:, None] * probs[:, 1:] / 2).round(6)
+        scores = np.column_stack([self.best_scores, runner_up])
+        found = [
+            Detection(label, score, tuple(box))
+            for box, box_labels, box_scores in zip(self.boxes.tolist(), labels, scores.tolist())
+            for label, score in zip(box_labels, box_scores)
+            if score >= MIN_SCORE and box[0] < box[2] and box[1] < box[3]
+        ]
+        return sorted(found, key=lambda each: -each.score)
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":

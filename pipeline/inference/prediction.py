@@ -1,26 +1,25 @@
-"""Runs a model over stored tiles, doing only the images whose answer is not known yet."""
+"""Inspects a dataset's raw images as the line would, but only those with no stored answer."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from aoi.pipeline import files, tables
-from aoi.pipeline.inference.detector import Detector, Inspection
-from aoi.pipeline.inference.verdicts import Expected
-from aoi.pipeline.model_manifest import ModelManifest, read_model_manifest
-from aoi.pipeline.rows import ImageRow, PredictionRow, TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage, Window
+from aoi.pipeline.cad.package import hash_template
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.inspector import Inspector, Request, load_inspector
+from aoi.pipeline.inference.result import Result, as_row
+from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.rows import ImageRow, PredictionRow
 from aoi.pipeline.workers import Workers
 
-_TILING_COSTS_MORE = 8  # times, for the same pixels; it decides whether processes are started
+_JOB_PIXELS, _JOB_IMAGES = 10_000_000, 64  # a job ends once it has this many of either
 
 
 class Predicted(NamedTuple):
@@ -30,86 +29,76 @@ class Predicted(NamedTuple):
     inspections: pd.DataFrame
 
 
-class _Image(NamedTuple):
-    tiles: list[TileRow]
-    warp: bytes
-    size: tuple[int, int]
-    expected: Expected
-
-
 @dataclass(frozen=True)
-class _Job:
-    """The images of one shard."""
+class _PredictJob:
+    """Some images for one worker. `behaviour` is the model's hash."""
 
     model: Path
     behaviour: str
     raw: Path
-    shards: Path
-    images: list[_Image]
+    images: list[ImageRow]
 
 
 def predict_images(
-    scans: pd.DataFrame,
-    tiles: pd.DataFrame,
+    images: pd.DataFrame,
     *,
     raw: Path,
-    shards: Path,
     model: Path,
     earlier: Callable[[], Predicted | None],
     code: str,
     workers: Workers,
 ) -> tuple[Predicted, int]:
-    """The results for `scans`, which joins `images` and `alignments`, and how many are new.
+    """The results for `images`, and how many are new. That table also has the column `pair`.
 
-    `earlier` reads the stored answers. One is kept if the model, the pixels, what is expected and
+    `earlier` reads the stored answers. One is kept if the model, the files, what is expected and
     `code` are the same.
     """
-    manifest = read_model_manifest(model).without_learnt()
-    job = partial(_Job, model.absolute(), manifest.behaviour, raw.absolute(), shards.absolute())
-    keys = [_keys(some, _tiles_of(some, tiles), manifest, code) for some in tables.slices_of(scans)]
-    scans = scans.assign(key=pd.concat(keys))
-    answers = [_by_key(earlier() or as_tables([], []), scans["key"])]
-    is_known = tables.is_in(scans["key"], answers[0].inspections["image"])
-    scans = scans.assign(is_new=~is_known & ~scans["key"].duplicated())
-    for part in tables.slices_of(scans):
-        if (some := part[part["is_new"]]).empty:
+    behaviour = read_model_manifest(model).behaviour
+    inspector = _load(model.absolute(), behaviour)
+    job = partial(_PredictJob, model.absolute(), behaviour, raw.absolute())
+    keys = (_keys(some, inspector, code) for some in tables.slices_of(images))
+    images = images.assign(key=behaviour + pd.concat(keys))
+    answers = [_by_key(earlier() or as_tables([], []), images["key"])]
+    is_known = tables.is_in(images["key"], answers[0].inspections["image"])
+    images = images.assign(is_new=~is_known & ~images["key"].duplicated())
+    for part in tables.slices_of(images):
+        # A worker keeps the last few templates in memory.
+        if (new := part[part["is_new"]].sort_values("template", kind="stable")).empty:
             continue
-        images = _to_judge(some, _tiles_of(some, tiles), manifest)
-        jobs = [job(list(own)) for _, own in groupby(images, lambda i: i.tiles[0]["scan_shard"])]
-        pixels = sum(image.size[0] * image.size[1] for image in images) // _TILING_COSTS_MORE
-        results = chain.from_iterable(workers.map(_predict, jobs, "predict", pixels))
-        answers.append(as_tables(some["key"].tolist(), list(results)))
+        pixels = new["width"].to_numpy(np.int64) * new["height"].to_numpy(np.int64)
+        jobs = list(map(job, _batches(tables.each_record(new, ImageRow))))
+        results = chain.from_iterable(workers.map(_predict, jobs, "predict", int(pixels.sum())))
+        answers.append(as_tables(new["key"].tolist(), list(results)))
 
-    def for_each_scan(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    def for_each_image(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
         table = pd.concat(parts).drop(columns=["pair", "key"], errors="ignore")
-        return scans[["image", "pair", "key"]].merge(table.rename(columns={"image": "key"}))
+        return images[["image", "pair", "key"]].merge(table.rename(columns={"image": "key"}))
 
-    return Predicted(*map(for_each_scan, zip(*answers))), int(scans["is_new"].sum())
-
-
-def _tiles_of(scans: pd.DataFrame, tiles: pd.DataFrame) -> pd.DataFrame:
-    return tiles[tables.is_in(tiles["image"], scans["image"])]
+    return Predicted(*map(for_each_image, zip(*answers))), int(images["is_new"].sum())
 
 
-def _expected(scans: pd.DataFrame, manifest: ModelManifest) -> list[Expected]:
-    rule = manifest.task.verdicts
-    return [rule.expected_of(row, manifest) for row in tables.each_record(scans, ImageRow)]
+def _keys(images: pd.DataFrame, inspector: Inspector, code: str) -> pd.Series:
+    """For each of `images`, a hash of all that its answer rests on, apart from the model."""
+    digests, nowhere = [], Path()
+    for row, pair in zip(tables.each_record(images, ImageRow), images["pair"].tolist()):
+        request = inspector.request_for(row, nowhere, None)
+        template = (row["template"] or "").rpartition("/")[2]  # parameters can name a template
+        digests.append(
+            files.hash_bytes(f"{pair}{code}{template, request.expect, request.time}".encode())
+        )
+    return pd.Series(digests, images.index, "str")
 
 
-def _keys(
-    scans: pd.DataFrame, tiles: pd.DataFrame, manifest: ModelManifest, code: str
-) -> pd.Series:
-    """For each of `scans`, the model's behaviour, followed by a hash of all else that counts."""
-    pixels: dict[str, list[str]] = defaultdict(list)
-    hashes = tiles["scan"] + tiles["template"].fillna("")
-    for image, own in zip(tiles["image"].tolist(), hashes.tolist()):
-        pixels[image].append(own)
-    columns = (scans[name].tolist() for name in ("image", "pair", "warp"))
-    digests = [
-        files.hash_bytes(f"{pixels[image]}{pair}{code}{expected}".encode() + warp)
-        for image, pair, warp, expected in zip(*columns, _expected(scans, manifest))
-    ]
-    return manifest.behaviour + pd.Series(digests, scans.index, "str")
+def _batches(rows: Iterable[ImageRow]) -> Iterator[list[ImageRow]]:
+    batch, pixels = [], 0
+    for row in rows:
+        batch.append(row)
+        pixels += row["width"] * row["height"]
+        if pixels >= _JOB_PIXELS or len(batch) == _JOB_IMAGES:
+            yield batch
+            batch, pixels = [], 0
+    if batch:
+        yield batch
 
 
 def _by_key(earlier: Predicted, wanted: pd.Series) -> Predicted:
@@ -120,21 +109,12 @@ def _by_key(earlier: Predicted, wanted: pd.Series) -> Predicted:
     return Predicted(*(table.assign(image=table["key"]) for table in (predictions, inspections)))
 
 
-def _to_judge(scans: pd.DataFrame, tiles: pd.DataFrame, manifest: ModelManifest) -> list[_Image]:
-    tiles_of = tables.by_image(tiles, TileRow)
-    rows = scans[["image", "warp", "width", "height"]].to_numpy()
-    return [
-        _Image(tiles_of[image], warp, (width, height), expected)
-        for (image, warp, width, height), expected in zip(rows, _expected(scans, manifest))
-    ]
-
-
-def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted:
+def as_tables(images: Iterable[str], answers: Sequence[Result]) -> Predicted:
     """The answer for each of `images`, as tables. The columns `pair` and `key` are empty."""
     predictions: list[PredictionRow] = []
     inspections = []
     for image, answer in zip(images, answers):
-        predictions += [{**box, "image": image} for box in answer.predictions]
+        predictions += [{**as_row(each), "image": image} for each in answer.predictions]
         inspections.append(
             {
                 "image": image,
@@ -150,18 +130,22 @@ def as_tables(images: Iterable[str], answers: Sequence[Inspection]) -> Predicted
     )
 
 
-def _predict(job: _Job) -> list[Inspection]:
-    detector, store, answers = _load(job.model, job.behaviour), TileStore(job.raw), []
-    for tiles, warp, size, expected in job.images:
-        windows = [Window.of_tile(tile) for tile in tiles]
-        views = detector.rule.stored_views(windows, store.index(job.shards, tiles))
-        answers.append(
-            detector.inspect(PreparedImage(views, Warp.from_bytes(warp), size), expected)
-        )
-    return answers
+def _predict(job: _PredictJob) -> list[Result]:
+    inspector = _load(job.model, job.behaviour)
+    hashes = {row["template"]: row["template_hash"] for row in job.images if row["template"]}
+    # An answer is stored under these hashes, so it must come from just these files.
+    for name, expected in (hashes | {row["image"]: row["hash"] for row in job.images}).items():
+        if not (path := job.raw / name).exists() or hash_template(path) != expected:
+            raise InputError(f"{path} has changed or gone since it was listed; run `dvc repro`")
+    return [inspector.inspect(_request(inspector, row, job.raw)) for row in job.images]
+
+
+def _request(inspector: Inspector, row: ImageRow, raw: Path) -> Request:
+    template = raw / row["template"] if row["template"] else None
+    return inspector.request_for(row, raw / row["image"], template)
 
 
 @lru_cache(maxsize=1)
-def _load(folder: Path, behaviour: str) -> Detector:
+def _load(folder: Path, behaviour: str) -> Inspector:
     """Once for each worker. `behaviour` makes a long-lived worker notice a retrained model."""
-    return Detector.load(folder)
+    return load_inspector(folder)

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
 
 
@@ -18,7 +18,7 @@ def deploy(source: Path, live: Path) -> str:
 
     The model that was there is kept for `roll_back`. Raises InputError if the new one is unfit.
     """
-    new = Detector.load(source).manifest
+    new = load_inspector(source).manifest
     if source.resolve().is_relative_to(live.resolve()) or live.resolve().is_relative_to(
         source.resolve()
     ):
@@ -33,7 +33,7 @@ def deploy(source: Path, live: Path) -> str:
             return new.name  # or a roll-back would seem to do nothing
         files.remove(incoming := history / "incoming")
         shutil.copytree(source, incoming, copy_function=shutil.copyfile)
-        Detector.load(incoming)
+        load_inspector(incoming)
         _swap(live, incoming, history / str(max(_numbers(history), default=0) + 1))
     return new.name
 
@@ -46,7 +46,7 @@ def roll_back(live: Path) -> str:
         )
     with _history_of(live) as history:
         earlier = history / str(max(_numbers(history)))
-        name = Detector.load(earlier).manifest.name
+        name = load_inspector(earlier).manifest.name
         withdrawn = len(list(history.glob("withdrawn-*"))) + 1
         while (history / f"withdrawn-{withdrawn}").exists():
             withdrawn += 1

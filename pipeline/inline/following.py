@@ -120,7 +120,7 @@ def follow(
         with closing(backlog), open_crash_guard(station.store.folder / "inspecting") as guard:
             for name, frame, taken, ticket in backlog:
                 with guard.trying(frame) as tried:
-                    line = station.judge(tried, ticket).line
+                    line = station.judge(tried, ticket).result.to_dict()
                 judged.put((name, taken, line))
 
     versions = Versions(folder, station.copy, journal.taken, deliver, station.rules.drives_plc)

@@ -1,49 +1,12 @@
 """The model that a line is running. When its folder is replaced, the new model takes over."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
-from aoi.pipeline.inference.baseline import Baseline
 from aoi.pipeline.inline.alarms import Alarms
-from aoi.pipeline.inline.frames import Frame
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.scans.warp import Warp
-
-
-class LineModel(Protocol):
-    """A model together with the line's templates and expected text."""
-
-    name: str
-    task: str
-    threshold: float
-    region: list[int] | None
-    baseline: Baseline | None
-    heat_map: Callable[[Path], np.ndarray] | None  # draws an RGB picture, if the model can
-
-    @property
-    def can_pass(self) -> bool:
-        """False if it only counts what it finds, and so never gives a `pass`."""
-
-    def check_expect(self, expect: str | None) -> None:
-        """Raise InputError if the model cannot check this expected text."""
-
-    def inspect(self, path: os.PathLike[str], frame: Frame) -> JsonObject:
-        """The JSON line for `frame`, whose bytes are at `path`. It may raise any error."""
-
-    def refuse(self, frame: Frame, reason: str) -> JsonObject:
-        """The JSON line that gives `frame` the verdict `error`."""
-
-    def template_of(self, frame: Frame, line: JsonObject) -> Path | None:
-        """The template against which `frame` got its `line`, if there was one."""
-
-    def register(self, image: Path, template: Path) -> Warp:
-        """The map onto `image` from its template at the working scale. Raises InputError."""
+from aoi.pipeline.inline.line_model import LineModel
 
 
 class LiveModel:

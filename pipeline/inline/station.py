@@ -15,14 +15,16 @@ from aoi.pipeline.catalog.chosen import KeptFor
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.appearance import Appearance, measure_appearance
 from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.result import Result
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.drift import LEARNING_FRAMES, DriftMonitor
 from aoi.pipeline.inline.frames import Frame, Snapshot
-from aoi.pipeline.inline.live_model import LineModel, LiveModel
+from aoi.pipeline.inline.line_model import LineModel
+from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.part_signal import PartSignal, Ticket
 from aoi.pipeline.inline.stalls import Stalls
 from aoi.pipeline.inline.store import VerdictStore
-from aoi.pipeline.rows import JsonObject, Verdict
+from aoi.pipeline.rows import REJECTS, Verdict
 from aoi.pipeline.scans.raster import DecodedOnce
 
 _FROZEN = "is the same picture as the one before it; the camera may be frozen"
@@ -45,11 +47,11 @@ class Rules:
 
 
 class Judged(NamedTuple):
-    """A frame with its number and its JSON line."""
+    """A frame with its number and its result."""
 
     part: int
     frame: Frame
-    line: JsonObject
+    result: Result
     template: Path | None
     at: float  # by `time.monotonic`
     is_late: bool
@@ -96,26 +98,26 @@ class Station:
     def judge(self, frame: Frame, ticket: Ticket) -> Judged:
         """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
         model, queued = self.models.current, time.monotonic() - frame.arrived
-        line, appearance = _examine(model, frame)
+        result, appearance = _examine(model, frame)
         examined = time.monotonic()
         with self._lock:
             if isinstance(frame.content, Snapshot):
                 pixels = appearance.digest if appearance else None
                 if self._is_frozen(_Picture(frame.content.digest, pixels)):
-                    line = line if _is_reject(line) else model.refuse(frame, _FROZEN)
+                    result = result if result.verdict in REJECTS else model.refuse(frame, _FROZEN)
                 elif model is self.models.current and not self._repeats:
-                    self._follow_drift(model, line, appearance)
-            part, template = self.signal.part + 1, model.template_of(frame, line)
-            self._store(part, frame, line, template, model)
+                    self._follow_drift(model, result, appearance)
+            part, template = self.signal.part + 1, model.template_of(result)
+            self._store(part, frame, result, template, model)
             # All the time that was not the model's: in the queue, on the disk, or suspended.
             now = time.monotonic()
             waited = max(queued + now - examined, self.stalls.delay_of(frame.arrived))
             self.latest = judged = Judged(
-                part, frame, line, template, now, waited > self.rules.hold
+                part, frame, result, template, now, waited > self.rules.hold
             )
-            self.counts[line["verdict"]] += 1
+            self.counts[result.verdict] += 1
             is_matched = self.signal.give(
-                ticket, line["verdict"], line["score"], judged.is_late, frame.trigger
+                ticket, result.verdict, result.score, judged.is_late, frame.trigger
             )
             self.alarms.set("trigger", None if is_matched else _UNMATCHED)
             if math.isfinite(waited):
@@ -146,13 +148,13 @@ class Station:
         return DriftMonitor(baseline)
 
     def _follow_drift(
-        self, model: LineModel, line: JsonObject, appearance: Appearance | None
+        self, model: LineModel, result: Result, appearance: Appearance | None
     ) -> None:
         try:
             if model is not self._monitored:
                 self._monitored, self._drift = model, self._monitor_for(model)
             was_learning = self._drift.baseline is None
-            self._drift.add(line["verdict"], line["score"], appearance)
+            self._drift.add(result.verdict, result.score, appearance)
             if was_learning and (learnt := self._drift.baseline):
                 self.store.set_note(f"baseline {model.name}", learnt.model_dump_json())
         except sqlite3.Error as error:
@@ -161,12 +163,12 @@ class Station:
             self.alarms.set(kind, cause)
 
     def _store(
-        self, part: int, frame: Frame, line: JsonObject, template: Path | None, model: LineModel
+        self, part: int, frame: Frame, result: Result, template: Path | None, model: LineModel
     ) -> None:
         """A full disk raises an alarm, and does not hold back the verdict."""
-        kept_for = self._reason_to_keep(part, line, model)
+        kept_for = self._reason_to_keep(part, result, model)
         try:
-            self.store.add(part, frame, line, kept_for, template)
+            self.store.add(part, frame, result, kept_for, template)
         except (OSError, sqlite3.Error, InputError) as error:
             self._raise_disk_alarm(error)
         else:
@@ -176,31 +178,27 @@ class Station:
     def _raise_disk_alarm(self, error: Exception) -> None:
         self.alarms.set("disk", f"the store in {self.store.folder} cannot keep all: {error}")
 
-    def _reason_to_keep(self, part: int, line: JsonObject, model: LineModel) -> KeptFor | None:
+    def _reason_to_keep(self, part: int, result: Result, model: LineModel) -> KeptFor | None:
         if (part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
             return "sample"
-        if _is_reject(line):
+        if result.verdict in REJECTS:
             return "reject"
         usual = self._drift.baseline and self._drift.baseline.score
         unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
-        return "near miss" if unusual_from < (line["score"] or 0) < model.threshold else None
+        return "near miss" if unusual_from < (result["score"] or 0) < model.threshold else None
 
 
-def _is_reject(line: JsonObject) -> bool:
-    return line["verdict"] in ("fail", "error")
-
-
-def _examine(model: LineModel, frame: Frame) -> tuple[JsonObject, Appearance | None]:
-    """A frame's line and its appearance. No single image may end the line."""
+def _examine(model: LineModel, frame: Frame) -> tuple[Result, Appearance | None]:
+    """A frame's result and its appearance. No single image may end the line."""
     if isinstance(frame.content, str):
         return model.refuse(frame, frame.content), None
     image, appearance = DecodedOnce(frame.content.path), None
     try:
-        line = model.inspect(image, frame)
-        with suppress(InputError):  # the line says why it cannot be read
+        result = model.inspect(image, frame)
+        with suppress(InputError):  # the result says why it cannot be read
             appearance = measure_appearance(image, model.region)
     except InputError as error:
-        line = model.refuse(frame, str(error))
+        result = model.refuse(frame, str(error))
     except Exception as error:
-        line = model.refuse(frame, f"could not be inspected: {error!r}")
-    return line, appearance
+        result = model.refuse(frame, f"could not be inspected: {error!r}")
+    return result, appearance

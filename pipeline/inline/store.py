@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 
 from aoi.pipeline.catalog.chosen import KeptFor
 from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.result import Result
 from aoi.pipeline.inline import database as sql
 from aoi.pipeline.inline.database import DATABASE, IS_REJECT, PAGE
 from aoi.pipeline.inline.frames import Frame, Inbox, Snapshot
@@ -87,7 +88,7 @@ class VerdictStore:
         self,
         part: int,
         frame: Frame,
-        line: JsonObject,
+        result: Result,
         kept_for: KeptFor | None,
         template: Path | None,
     ) -> None:
@@ -95,7 +96,7 @@ class VerdictStore:
 
         A verdict that cannot be written raises an error, and is written with a later one.
         """
-        text, verdict = json.dumps(line), line["verdict"]
+        text, verdict = json.dumps(result.to_dict()), result.verdict
         snapshot = frame.content if isinstance(frame.content, Snapshot) else None
         row = part, frame.taken.isoformat(), verdict, text, snapshot and snapshot.digest
         with self._lock:
@@ -280,14 +281,14 @@ def open_store(folder: Path, budget: int) -> Iterator[VerdictStore]:
 
 
 def kept_records(folder: Path) -> list[Record]:
-    """Every verdict that has its picture, oldest first. The line may be running."""
+    """Every verdict that has its picture or a mark, oldest first. The line may be running."""
     if not (folder / DATABASE).is_file():
         raise InputError(
             f"{folder} is no line's store: it has no {DATABASE}. A line prints its store's folder "
             "when it starts. For a plain folder of images, use `aoi add`"
         )
     with sql.reading(folder), sql.connect(folder) as database:
-        query = f"{_SELECT} WHERE picture IS NOT NULL ORDER BY part"
+        query = f"{_SELECT} WHERE picture IS NOT NULL OR mark IS NOT NULL ORDER BY part"
         rows = database.execute(query) if sql.format_of(database) else ()
         return [_record(folder, row) for row in rows]
 

@@ -25,7 +25,7 @@ from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.report import charts
 from aoi.pipeline.report.mistakes import Galleries
 from aoi.pipeline.report.plots import plot_tables
-from aoi.pipeline.report.reporting import Evaluation, Study
+from aoi.pipeline.report.reporting import Evaluation, ReportSections
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.splits import SCORED_STATES, SPLITS
 
@@ -50,11 +50,11 @@ def write_report(
     """
     results = evaluation.results
     metrics = summarise(results, evaluation.facts, left_out)
-    study = results.task.reporting(evaluation)
-    metrics |= study.metrics
+    sections = results.task.report_sections(evaluation)
+    metrics |= sections.metrics
     plots = plot_tables(results.test, evaluation.facts.provenance)
     raw_link = Path(os.path.relpath(evaluation.raw, folder)).as_posix()
-    page = _render(evaluation, study, metrics, plots, findings, raw_link)
+    page = _render(evaluation, sections, metrics, plots, findings, raw_link)
     files.write_text(folder / "report.html", page)
     for name, plot in plots.items():
         text = csv_text(list(plot.columns), plot.round(4).itertuples(index=False))
@@ -65,7 +65,7 @@ def write_report(
 
 def _render(
     evaluation: Evaluation[DatasetParams],
-    study: Study,
+    sections: ReportSections,
     metrics: JsonObject,
     plots: dict[str, pd.DataFrame],
     findings: Sequence[Finding],
@@ -103,7 +103,7 @@ def _render(
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["percent"] = percent
     environment.filters["interval"] = lambda limits: " to ".join(map(percent, limits))
-    source = (study.template or _TEMPLATE).read_text(encoding="utf-8")
+    source = (sections.template or _TEMPLATE).read_text(encoding="utf-8")
     return environment.from_string(source).render(
         name=evaluation.dataset,
         facts=evaluation.facts,
@@ -116,7 +116,7 @@ def _render(
         things=f"{task.object_noun}s",
         metrics=metrics,
         cautions=cautions(metrics),
-        own=study.values,
+        own=sections.values,
         out_of=out_of,
         units=units,
         intervals=intervals(test, units),
@@ -129,7 +129,7 @@ def _render(
             way: {v: test.summary((values == v).to_numpy()) for v in sorted(values.unique())}
             for way, values in ways.items()
         },
-        galleries=[*galleries.all(), *study.galleries],
+        galleries=[*galleries.all(), *sections.galleries],
         sizes=_split_sizes(results),
         findings=[
             (key, list(own)) for key, own in groupby(findings, lambda f: (f.severity, f.check))

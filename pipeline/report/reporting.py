@@ -1,9 +1,9 @@
-"""The plug-in `reporting`: a task's own metrics, and its own sections of the report."""
+"""A task's own metrics, and its own sections of the report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import pandas as pd
 
@@ -15,7 +15,6 @@ from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.scans.shards import TileStore
 
 Params = TypeVar("Params", bound=DatasetParams, covariant=True)
-Accepted = TypeVar("Accepted", bound=DatasetParams, contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -36,24 +35,10 @@ class Evaluation(Generic[Params]):
 
 
 @dataclass(frozen=True)
-class Study:
+class ReportSections:
     """What a task adds. Its Jinja `template` extends "base", and finds `values` under `own`."""
 
     metrics: JsonObject = field(default_factory=dict)  # further keys of metrics.json
     template: Path | None = None
     values: JsonObject = field(default_factory=dict)
     galleries: Sequence[Gallery] = ()
-
-
-class Reporting(Protocol[Accepted]):
-    """A task's own look at the results."""
-
-    def __call__(self, evaluation: Evaluation[Accepted]) -> Study:
-        """Work out the task's own metrics, and the values that its sections show."""
-
-
-def _nothing_more(evaluation: Evaluation[DatasetParams]) -> Study:
-    return Study()
-
-
-PLUGIN: Reporting[DatasetParams] = _nothing_more

@@ -1,4 +1,4 @@
-"""The plug-in `reviewing`: how an image is shown in the review, and what an edit there means."""
+"""How an image is shown in the review, and what an edit there means."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +44,3 @@ class Reviewing:
     def picture(self, planes: Planes) -> bytes:
         """The content of a sample's picture file."""
         return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()
-
-
-PLUGIN = Reviewing()

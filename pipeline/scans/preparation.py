@@ -1,7 +1,7 @@
-"""The plug-in `preparation`: how an image becomes the pixels that a model sees."""
+"""How an image becomes the pixels that a model sees."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import cv2
 import numpy as np
 
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import TileParams
 from aoi.pipeline.rows import AlignmentNotes, StoredPixels, TileNotes
 from aoi.pipeline.scans.raster import ImageSource, thumbnail_of
 from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage
+from aoi.pipeline.scans.windows import PreparedImage, View, Window
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import PairWriter
+    from aoi.pipeline.scans.shards import PairWriter, TileStore
 
 Params = TypeVar("Params", bound=TileParams)
 
@@ -36,20 +35,6 @@ class Preparation(ABC, Generic[Params]):
     images_per_shard = 1  # on average; small images are too many to have a file each
     refusal_check = "unreadable-image"  # the audit's name for an image that is refused
 
-    def template_for(self, image: ImageSource, given: ImageSource | None) -> ImageSource | None:
-        """The template to inspect `image` with. Raises InputError if the call is wrong."""
-        if given is not None:
-            raise InputError("this model takes no template; leave out --template")
-        return None
-
-    def check_templates(self, given: Sequence[Path]) -> None:
-        """Raise InputError if a file is missing or a folder holds no template."""
-        raise NotImplementedError
-
-    def choose_template(self, image: ImageSource, given: Sequence[Path], name: str | None) -> Path:
-        """The template of `image`, whose path is `name`. Raises InputError unless just one fits."""
-        raise NotImplementedError
-
     def is_drawn_for_each_image(self, template: Path) -> bool:
         """Whether a template's pixels differ from image to image, so that each stores its own."""
         return False
@@ -65,6 +50,11 @@ class Preparation(ABC, Generic[Params]):
         self, image: Path, template: Path | None, params: Params, shards: "PairWriter"
     ) -> StoredImage:
         """Prepare an image, and write its tiles to `shards`."""
+
+    def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
+        """The views that `prepare` would give, for training, which has only the stored tiles."""
+        whole = Window.whole(tiles)
+        yield View(whole.xyxy, store.read_window(whole))
 
 
 def store_tiles(

@@ -1,7 +1,7 @@
 """Rectangles of a prepared image: as references to stored tiles, and as pixels for a model."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,6 @@ class Window:
     width: int
     height: int
     parts: Sequence[Part]
-    differs: bool | None = None  # from the template, if tiling has found that out
     uncovered: bool = False  # whether the scan leaves some of it out
 
     @classmethod
@@ -34,11 +33,8 @@ class Window:
 
     @classmethod
     def of_tile(cls, tile: TileRow) -> Self:
-        """As `of_stored`, with what the `tiles` table knows of the fit."""
-        part = Part(x=tile["x"], y=tile["y"], scan=tile["scan"], template=tile["template"])
-        differs = None if tile["differing"] is None else tile["differing"] > 0
-        size = tile["width"], tile["height"]
-        return cls(tile["x"], tile["y"], *size, [part], differs, bool(tile["uncovered"]))
+        """As `of_stored`, and with whether the scan covers it."""
+        return replace(cls.of_stored(tile), uncovered=bool(tile["uncovered"]))
 
     @classmethod
     def stitched(cls, xyxy: np.ndarray, tiles: Sequence["Window"]) -> Self:

@@ -10,8 +10,8 @@ from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.appearance import measure_appearance
 from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
-from aoi.pipeline.inference.detector import Detector
-from aoi.pipeline.model_manifest import MANIFEST_FILE, read_graphs, read_model_manifest
+from aoi.pipeline.inference.inspector import load_inspector
+from aoi.pipeline.model_manifest import MANIFEST_FILE
 from aoi.pipeline.rows import Verdict
 from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
 from aoi.pipeline.scans.header import read_header
@@ -29,8 +29,8 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     Scores and rejects are val's. Brightness and sharpness are also train's, since the model has
     learnt those, and val may span a single day.
     """
-    manifest = read_model_manifest(folder)  # whole, since it is written back
-    detector = Detector(manifest, read_graphs(folder, manifest))
+    inspector = load_inspector(folder)
+    manifest = inspector.manifest
     real = [sample for sample in samples if sample.origin == "labelled" and sample.on_grid]
     # A model that learns from good images has scored them itself, and its val is no fair sample.
     left_out = manifest.provenance.get("good_scores", [])
@@ -44,9 +44,9 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
         with suppress(InputError):  # a verdict may rest on the raw image's size
             size = read_header(raw / own[0].image)[:2]
         warp = Warp.rigid(prepared, np.eye(2, 3) * np.divide(size, prepared)[:, None])
-        views = detector.rule.stored_views([sample.window for sample in own], store)
-        inspection = detector.inspect(PreparedImage(views, warp, size))
-        answers.append((inspection.verdict, inspection.score))
+        views = manifest.task.preparation.stored_views([sample.window for sample in own], store)
+        result = inspector.judge(PreparedImage(views, warp, size))
+        answers.append((result.verdict, result.score))
     for own in _some_images(real):
         with suppress(InputError):  # training itself needs only the tiles
             appearances.append(measure_appearance(raw / own[0].image, manifest.tile.region))

@@ -58,8 +58,8 @@ class TrainedModel:
 
 
 @dataclass(frozen=True)
-class Model(Generic[Params]):
-    """The MODEL of a model's module. Only `train` may import torch, and only when it is called."""
+class Method(Generic[Params]):
+    """How one value of `train.model` is trained and run. Only `train` may import torch."""
 
     train: Callable[[TrainingContext[Params]], TrainedModel]
     runner: Callable[[Sessions, ModelManifest], Runner]

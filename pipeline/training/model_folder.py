@@ -12,11 +12,14 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import Inspector, make_inspector
 from aoi.pipeline.model_manifest import (
+    INHERITED_FILE,
+    LEARNT_FILE,
     MANIFEST_FILE,
     WEIGHTS_FILE,
     ModelManifest,
+    read_image_hashes,
     read_model_manifest,
 )
 from aoi.pipeline.rows import JsonObject
@@ -38,18 +41,23 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     synthetic_val = [sample for sample in val if sample.is_synthetic]
     if not context.params.split.trains_on_good_only and not (_has_boxes(val) and _has_boxes(train)):
         raise InputError(f"train and val each need a {task.object_noun}: {task.no_examples_advice}")
-    facts: JsonObject = {"learnt": sorted({s.image_hash for s in samples if s.image_hash})}
-    if context.start_from:
-        earlier = read_model_manifest(context.start_from)
-        facts["inherited"] = sorted({*earlier.learnt, *earlier.inherited})
+    hashes = {LEARNT_FILE: {sample.image_hash for sample in samples if sample.image_hash}}
+    if earlier := context.start_from:
+        read_model_manifest(earlier)  # to name a folder that is no model before training starts
+        hashes[INHERITED_FILE] = {
+            *read_image_hashes(earlier, LEARNT_FILE),
+            *read_image_hashes(earlier, INHERITED_FILE),
+        }
 
-    trained = task.load_model(manifest.model).train(replace(context, samples=train))
+    trained = task.load_method(manifest.model).train(replace(context, samples=train))
     folder.mkdir()
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)
     if trained.weights:
         (folder / WEIGHTS_FILE).write_bytes(trained.weights)
-    facts |= {
+    for name, listed in hashes.items():
+        files.write_text(folder / name, "".join(f"{each}\n" for each in sorted(listed)))
+    facts = {
         "graphs": {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()},
         "settings": trained.settings,
         "trained_on": _source(train) if trained.graphs else "nothing",
@@ -58,7 +66,9 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     manifest = manifest.model_copy(update=facts)
 
     rule = task.scoring.match
-    predictions, truth = predict_samples(Detector(manifest, trained.graphs), val, context.store)
+    predictions, truth = predict_samples(
+        make_inspector(manifest, trained.graphs), val, context.store
+    )
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
     provenance = manifest.provenance | trained.provenance
@@ -91,13 +101,13 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
 
 
 def predict_samples(
-    detector: Detector, samples: Sequence[Sample], store: TileStore
+    inspector: Inspector, samples: Sequence[Sample], store: TileStore
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tables `predictions` and `boxes` of whole images, in the prepared images' pixels."""
-    predictions, truth = [], []
+    predictions, truth, preparation = [], [], inspector.manifest.task.preparation
     for image, own in progress(group_by_image(samples).items(), "validate"):
-        views = detector.rule.stored_views([sample.window for sample in own], store)
-        predictions += [{**box, "image": image} for box in detector.predict(views)]
+        views = preparation.stored_views([sample.window for sample in own], store)
+        predictions += [{**box, "image": image} for box in inspector.predict(views)]
         truth += [{**box, "image": image} for box in boxes_within(own)]
     return tables.from_rows(predictions, tables.PREDICTIONS), tables.from_rows(truth, tables.BOXES)
 

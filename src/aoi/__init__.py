@@ -16,8 +16,9 @@ if TYPE_CHECKING:
         rename_class,
     )
     from aoi.api.dataset import DatasetTables, open_dataset
-    from aoi.api.model import Detection, Model, Result, load_model
+    from aoi.api.model import Model, load_model
     from aoi.pipeline.errors import InputError
+    from aoi.pipeline.inference.result import Detection, Result
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -39,7 +40,8 @@ if not TYPE_CHECKING:
     # Each name is imported on first use, so that `import aoi` and `aoi --help` stay instant.
     _HOMES = {
         **dict.fromkeys(("DatasetTables", "open_dataset"), "aoi.api.dataset"),
-        **dict.fromkeys(("Detection", "Model", "Result", "load_model"), "aoi.api.model"),
+        **dict.fromkeys(("Model", "load_model"), "aoi.api.model"),
+        **dict.fromkeys(("Detection", "Result"), "aoi.pipeline.inference.result"),
         **dict.fromkeys(("export_dataset", "import_labels"), "aoi.api.curating"),
         **dict.fromkeys(("leave_out", "remove_dataset", "rename_class"), "aoi.api.curating"),
         "InputError": "aoi.pipeline.errors",

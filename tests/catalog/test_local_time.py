@@ -7,7 +7,7 @@ import pytest
 
 import aoi
 from aoi.pipeline.catalog.local_time import local_time, time_in
-from aoi.pipeline.tasks.codes.verdicts import CodeVerdicts
+from aoi.pipeline.tasks.codes.inspector import CodeVerdicts
 
 pytestmark = pytest.mark.usefixtures("tokyo")
 STORED = Path(__file__).parents[1] / "stored/1"

@@ -1,15 +1,15 @@
 import pytest
 
 from aoi.pipeline import deeppcb
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import make_inspector
 from aoi.pipeline.model_manifest import ModelManifest
 
 
 @pytest.fixture
 def rules():
-    """Makes a detector of the model that needs no training, for a tone of copper."""
+    """Makes an inspector of the model that needs no training, for a tone of copper."""
 
-    def detector(bright_copper=False, classes=deeppcb.CLASSES, threshold=0.5):
+    def inspector(bright_copper=False, classes=deeppcb.CLASSES, threshold=0.5):
         settings = {
             "bright_copper": bright_copper,
             "box_margin": 8,
@@ -23,6 +23,6 @@ def rules():
             threshold=threshold,
             settings=settings,
         )
-        return Detector(manifest, {})
+        return make_inspector(manifest, {})
 
-    return detector
+    return inspector

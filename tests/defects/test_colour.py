@@ -6,11 +6,11 @@ import pytest
 
 import aoi
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.golden import golden_image
 from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.tasks.defects.inspector import ScanInspector
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner
 from aoi.pipeline.tasks.defects.synthesis.canvas import Canvas
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
@@ -62,11 +62,8 @@ def inspect():
         threshold=0.5,
         settings={"box_margins": [8]},
     )
-    detector = Detector.__new__(Detector)
-    detector.manifest, detector.rule = manifest, manifest.task.verdicts
     sessions = {"classifier": lambda crops, extents: [np.tile([0.0, 1.0], (len(crops), 1))]}
-    detector.runner = DifferenceRunner(sessions, manifest)
-    model = aoi.Model(detector)
+    model = aoi.Model(ScanInspector(manifest, DifferenceRunner(sessions, manifest)))
     return lambda photo, template: model.inspect(photo[..., ::-1], template[..., ::-1])
 
 

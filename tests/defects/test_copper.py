@@ -6,8 +6,8 @@ import pytest
 
 from aoi.api.model import Model
 from aoi.pipeline.inference.detections import Detections
-from aoi.pipeline.tasks.defects import verdicts
 from aoi.pipeline.tasks.defects.copper.nets import net_flaws
+from aoi.pipeline.tasks.defects.inspector import ScanInspector
 
 WIDTH, HEIGHT = 1100, 700  # two tiles by two
 TRACES = range(60, 400, 24)  # the upper edge of each; they are 10 px wide, and end in pads
@@ -49,13 +49,13 @@ class Blind:
 
 
 @pytest.fixture
-def model(rules, monkeypatch):
+def model(rules):
     def make(tone="dark", runner=None, **tile):
-        detector = rules()
-        detector.manifest.tile = detector.manifest.tile.model_copy(update=tile)
-        detector.runner = runner or Blind()
-        monkeypatch.setattr(verdicts, "learnt_tone", lambda *_: tone)
-        return Model(detector)
+        manifest = rules(bright_copper=tone == "bright").manifest
+        manifest.tile = manifest.tile.model_copy(update=tile)
+        if tone is None:
+            del manifest.settings["bright_copper"]
+        return Model(ScanInspector(manifest, runner or Blind()))
 
     return make
 
@@ -202,3 +202,12 @@ def test_a_hairline_across_a_neck_of_any_width_and_angle_is_found(rng):
         scan = cv2.line(template.copy(), *ends, 0, 1, cv2.LINE_4)
         flaws = net_flaws(scan, template, np.zeros_like(scan))
         assert "connection" in {flaw.change for flaw in flaws}, (width, length, angle)
+
+
+@pytest.mark.parametrize(("copper", "label"), [("dark", "open"), ("bright", "short")])
+def test_the_checks_name_a_finding_by_the_stated_tone(model, copper, label):
+    """The model's own settings say dark in both cases."""
+    cut = BOARD.copy()
+    cut[TRACES[2] : TRACES[2] + 10, 300:303] = 255
+    result = model(copper=copper).inspect(photographed(cut), BOARD)
+    assert [call.label for call in result.detections] == [label]

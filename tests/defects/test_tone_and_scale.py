@@ -1,7 +1,6 @@
 """A pair is brought to the tone and the scale that the model learnt."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -13,11 +12,10 @@ import aoi
 from aoi.commands.cli import main
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline import files
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import Request
 from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.scans.template import read_template
 from aoi.pipeline.simulation.layout import draw_layout
-from aoi.pipeline.tasks.defects.learnt_scale import learnt_scale
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
 from aoi.pipeline.tasks.defects.template_scale import guess_scale
@@ -133,47 +131,34 @@ def _turned(pixels):
 def test_defects_keep_their_class_and_their_place_in_the_scan(folder, learnt_bright, size, bright):
     layout, faulty, boxes = board(0)
     pair = (picture(copper, size, bright) for copper in (faulty, layout))
-    result = aoi.load_model(folder(learnt_bright)).inspect(*pair)
+    copper = "mostly-bright" if learnt_bright else "mostly-dark"  # as `aoi add` sets them
+    result = aoi.load_model(folder(learnt_bright, copper=copper, scale="auto")).inspect(*pair)
     assert labels_at(result, boxes * size) == PAINTED and result.reason is None
 
 
-def test_a_stored_network_is_given_the_tone_and_scale_that_it_learnt():
+def test_a_model_that_records_no_tone_or_scale_changes_a_pair_only_if_they_are_stated():
     model = aoi.load_model(STORED / "models/defects")
     pair = [cv2.imread(str(STORED / name), 0) for name in ("scan.png", "template.png")]
+    (view, *_) = model._inspector.prepare(Request(~pair[0], ~pair[1])).views
+    assert (view.planes[1] == ~pair[1][: view.xyxy[3], : view.xyxy[2]]).mean() > 0.99
     plain = model.inspect(*pair).detections[:3]
-    changed = model.inspect(*(~cv2.resize(pixels, None, fx=3, fy=3) for pixels in pair))
+    stated = aoi.load_model(STORED / "models/defects", copper="bright", scale=3)
+    changed = stated.inspect(*(~cv2.resize(pixels, None, fx=3, fy=3) for pixels in pair))
     for call in plain:
         same = (d for d in changed.detections if d.label == call.label)
         assert any(np.divide(d.box, 3) == pytest.approx(call.box, abs=4) for d in same)
     assert plain
 
 
-@pytest.mark.parametrize("zoom", [1, 2, 4])
-def test_a_model_tells_the_scale_that_it_learnt(zoom):
-    detector = Detector.load(STORED / "models/defects")
-
-    class Zoomed:
-        """The stored network, as if it had learnt from images `zoom` times as large."""
-
-        def detect(self, planes):
-            shrink = {"fx": 1 / zoom, "fy": 1 / zoom, "interpolation": cv2.INTER_AREA}
-            small = [cv2.resize(plane, None, **shrink)[:256, :256] for plane in planes]
-            found = detector.runner.detect([(p > 127) * np.uint8(255) for p in small])
-            return replace(found, boxes=found.boxes * zoom)
-
-    manifest = detector.manifest.model_copy(update={"tile": ScanTiling()})
-    assert learnt_scale(Zoomed(), manifest, bright_copper=False) == zoom
-
-
 def test_no_class_is_named_until_the_tone_is_stated(folder):
     pair = [picture(copper, bright=True) for copper in stripes()]
-    unstated = aoi.load_model(folder()).inspect(*pair)
+    unstated = aoi.load_model(folder(), copper="auto").inspect(*pair)
     assert unstated.verdict == "fail" and "--copper" in unstated.reason
     assert [each.label for each in unstated.detections] == ["unexplained"]
     for copper, label in (("bright", "open"), ("dark", "short")):
         stated = aoi.load_model(folder(), copper=copper).inspect(*pair)
         assert [each.label for each in stated.detections] == [label] and stated.reason is None
-    good = aoi.load_model(folder()).inspect(pair[1], pair[1])
+    good = aoi.load_model(folder(), copper="auto").inspect(pair[1], pair[1])
     assert (good.verdict, good.reason) == ("pass", None)
 
 
@@ -195,14 +180,14 @@ def test_the_command_takes_both(folder, tmp_path):
 def test_an_ignored_region_is_in_the_pixels_of_the_template(folder):
     layout, faulty, boxes = board(0)
     x1, y1, x2, y2 = (boxes[0] * 2).tolist()
-    model = aoi.load_model(folder(ignore={"*": [(x1, y1, x2 - x1, y2 - y1)]}))
+    model = aoi.load_model(folder(scale="auto", ignore={"*": [(x1, y1, x2 - x1, y2 - y1)]}))
     result = model.inspect(picture(faulty, 2), picture(layout, 2))
     assert labels_at(result, boxes[1:] * 2) == PAINTED[1:]
 
 
 def test_uncovered_tiles_are_in_the_pixels_of_the_template(folder):
     template = picture(board(0)[0], 2)
-    result = aoi.load_model(folder()).inspect(template[:, :1500], template)
+    result = aoi.load_model(folder(scale="auto")).inspect(template[:, :1500], template)
     assert np.max(result.uncovered, 0)[2:].tolist() == [1600, 1400]
 
 
@@ -213,7 +198,7 @@ def test_a_senseless_statement_is_refused(folder, stated):
 
 
 def test_other_tasks_take_no_statement():
-    with pytest.raises(aoi.InputError, match="leave out --copper"):
+    with pytest.raises(aoi.InputError, match="leave out --scale"):
         aoi.load_model(STORED / "models/codes", scale=2)
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -76,20 +77,21 @@ class Darkness:
         self.running.wait()
         score = round(1 - read_raster(path).window(2, 2, 1, 1).item() / 255, 2)
         found = (Detection("stain", score, (0, 0, 8, 8)),) if score >= self.threshold else ()
-        return self._line(frame, "fail" if found else "pass", score, found)
+        return self._result(frame, "fail" if found else "pass", score, found)
 
     def refuse(self, frame, reason):
-        return self._line(frame, "error", None, (), reason)
+        return self._result(frame, "error", None, (), reason)
 
-    def template_of(self, frame, line):
-        return frame.template
+    def template_of(self, result):
+        return result.template and Path(result.template)
 
     def register(self, image, template):
         return align_files(image, template).warp
 
-    def _line(self, frame, *result):
+    def _result(self, frame, *result):
         name = frame.name and printable(frame.name)
-        return Result(name, *result, model=self.name, threshold=self.threshold).to_dict()
+        template = frame.template and str(frame.template)
+        return Result(name, *result, template=template, model=self.name, threshold=self.threshold)
 
 
 class Counting(Darkness):
@@ -98,7 +100,7 @@ class Counting(Darkness):
     name, can_pass = "counting@1", False
 
     def inspect(self, path, frame):
-        return super().inspect(path, frame) | {"verdict": "counted"}
+        return replace(super().inspect(path, frame), verdict="counted")
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import cv2
 import pytest
 
 import aoi
-from aoi.api.line_model import ModelOnLine, Product
 from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.line_model import LineModel, Product
 from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
@@ -151,7 +151,7 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
     project, live, store = bottling.copy(tmp_path / "project"), tmp_path / "live", tmp_path / "kept"
     project.aoi("deploy", "models/line", live)
     alarms = Alarms(print)
-    models = LiveModel(live, partial(ModelOnLine, product=Product()), alarms)
+    models = LiveModel(live, partial(LineModel, product=Product()), alarms)
     first, truth = models.current.name, {}
 
     def run_under_a_dim_lamp(day):

@@ -11,7 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from aoi import InputError
-from aoi.api.line_model import ModelOnLine, Product
+from aoi.pipeline.inline.line_model import LineModel, Product
 from aoi.pipeline.inline.part_signal import Code
 from aoi.pipeline.inline.store import kept_records
 from aoi.pipeline.inline.web.access import check_token
@@ -164,7 +164,7 @@ def test_a_template_is_chosen_by_name_and_no_named_path_is_read(tmp_path):
         return fields.template and product.template_named(fields.template)
 
     model, scan = (
-        ModelOnLine(STORED / "models/defects", product),
+        LineModel(STORED / "models/defects", product),
         (STORED / "scan.png").read_bytes(),
     )
     with (

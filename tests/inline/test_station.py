@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from aoi import InputError
-from aoi.api.line_model import ModelOnLine, Product
 from aoi.pipeline.inline.alarms import Alarms
+from aoi.pipeline.inline.line_model import LineModel, Product
 from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.part_signal import Code
 from aoi.pipeline.inline.store import kept_records, open_store
@@ -154,7 +154,7 @@ def test_a_plc_gets_no_model_that_only_counts(tmp_path):
     options = "--port=0", "--plc=0", "--store=store"
     refused = Project(tmp_path).aoi("serve", STORED / "models/components", *options, status=2)
     assert "only counts" in refused.stderr
-    assert ModelOnLine(STORED / "models/codes", Product()).can_pass
+    assert LineModel(STORED / "models/codes", Product()).can_pass
 
     loaded, alarms = iter([Darkness(), Counting()]), Alarms(print)
     models = LiveModel(tmp_path / "live", lambda _: next(loaded), alarms, drives_plc=True)
@@ -173,7 +173,7 @@ def test_a_deployed_model_goes_live_a_damaged_one_does_not_and_both_roll_back(tm
     aoi, live, said = Project(tmp_path).aoi, tmp_path / "live", []
     aoi("deploy", retuned(tmp_path / "a", 0.1), live)
     assert "no earlier" in aoi("rollback", live, status=2).stderr
-    models = LiveModel(live, partial(ModelOnLine, product=Product()), alarms := Alarms(said.append))
+    models = LiveModel(live, partial(LineModel, product=Product()), alarms := Alarms(said.append))
 
     def threshold():
         models.check(), models.check()

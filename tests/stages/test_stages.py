@@ -134,7 +134,7 @@ def test_a_required_recall_moves_the_threshold_and_keeps_the_weights(project):
 
 
 def test_a_trained_model_names_every_image_that_it_learnt_from(trained):
-    learnt = json.loads((trained.root / "models/line/model.json").read_text())["learnt"]
+    learnt = (trained.root / "models/line/learnt.txt").read_text().split()
     assert learnt and set(learnt) == set(trained.table("trainset")["hash"].dropna())
 
 

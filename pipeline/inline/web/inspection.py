@@ -20,12 +20,13 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from starlette.requests import ClientDisconnect
 
 from aoi.pipeline.catalog.local_time import frame_time
+from aoi.pipeline.inference.result import Result
 from aoi.pipeline.inline.frames import Frame, Snapshot
 from aoi.pipeline.inline.part_signal import Ticket
 from aoi.pipeline.inline.station import Station
 from aoi.pipeline.inline.triggers import HIGHEST_NUMBER, trigger_in
 from aoi.pipeline.inline.web.upload import Upload, read_upload
-from aoi.pipeline.rows import JsonObject, Verdict
+from aoi.pipeline.rows import Verdict
 
 PART_HEADER, KEY_HEADER = "Aoi-Part", "Idempotency-Key"
 _RETRY_WITHIN = 60  # seconds from the first attempt
@@ -104,7 +105,7 @@ _STATUSES = {
 
 class _Answer(NamedTuple):
     part: int
-    line: JsonObject
+    result: Result
 
 
 class _Attempt(NamedTuple):
@@ -153,7 +154,7 @@ class _Inspection:
 
     def _judge(self, frame: Frame, ticket: Ticket) -> _Answer:
         judged = self._station.judge(frame, ticket)
-        return _Answer(judged.part, judged.line)
+        return _Answer(judged.part, judged.result)
 
     def _attempt_with(self, key: str, now: float) -> _Attempt | None:
         while self._attempts and next(iter(self._attempts.values())).at < now - _RETRY_WITHIN:
@@ -243,4 +244,4 @@ def _response(answer: _Answer, status: int = HTTPStatus.OK) -> Response:
         headers["Retry-After"] = "1"
     if status == HTTPStatus.REQUEST_TIMEOUT:
         headers["Connection"] = "close"
-    return Response(json.dumps(answer.line) + "\n", status, headers, "application/json")
+    return Response(json.dumps(answer.result.to_dict()) + "\n", status, headers, "application/json")

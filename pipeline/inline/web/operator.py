@@ -93,7 +93,9 @@ class _Parts:
             content = judged.frame.content
             picture = Path(content.path) if isinstance(content, Snapshot) else None
             mark, taken = stored.mark if stored else None, judged.frame.taken
-            stored = Record(part, taken, judged.line, None, None, picture, judged.template, mark)
+            stored = Record(
+                part, taken, judged.result.to_dict(), None, None, picture, judged.template, mark
+            )
         if stored is None:
             raise HTTPException(404, f"part {part} is not in the store")
         return stored, judged
@@ -136,7 +138,7 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
             since=shift.since,
             counts=shift.counts,
             trend=store.trend(),
-            last=latest and _summary(latest.part, latest.line, None),
+            last=latest and _summary(latest.part, latest.result.to_dict(), None),
             is_stale=not latest or time.monotonic() - latest.at > stale_after,
             is_late=bool(latest and latest.is_late),
             rejects=[_summary(r.part, r.line, r.mark) for r in store.rejects(_REJECTS_SHOWN)],

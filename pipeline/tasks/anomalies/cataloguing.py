@@ -70,6 +70,3 @@ def _mvtec_kind(folder: Folder, folders: Collection[Folder]) -> str | None:
         or (*product, "train", name) in folders
     )
     return name if is_mvtec and not is_doubtful else None
-
-
-PLUGIN = FolderCataloguing()

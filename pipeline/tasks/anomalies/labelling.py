@@ -61,6 +61,3 @@ class PhotoLabelling(Labelling):
 
     def explain_miss(self, label: Box) -> str:
         return "is marked defective, but the model passes it"
-
-
-PLUGIN = PhotoLabelling()

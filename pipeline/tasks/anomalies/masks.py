@@ -15,7 +15,7 @@ from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.params import DEFECTIVE
 from aoi.pipeline.rows import ImageRow
 from aoi.pipeline.scans.raster import read_colour
-from aoi.pipeline.tasks.anomalies.cataloguing import PLUGIN as CATALOGUING
+from aoi.pipeline.tasks.anomalies.cataloguing import FolderCataloguing
 
 _JPEG_RIPPLE = 0.25  # share of the mask's contrast that is not yet a mark
 
@@ -26,7 +26,7 @@ def add_masks(labels: RawLabels, listing: Listing, images: Sequence[ImageRow]) -
     for image in (*rows, *listing.excluded_images):
         namesakes[_name(image)].append(image)
     image_folders = {name for images in namesakes.values() for i in images for name in _folders(i)}
-    for mask in CATALOGUING.claimed_masks(listing):
+    for mask in FolderCataloguing().claimed_masks(listing):
         if mask in rows:  # a manifest says that it is a photo
             continue
         # The mask ground_truth/crack/5.png is not that of test/hole/5.png.

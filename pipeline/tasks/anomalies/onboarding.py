@@ -37,6 +37,3 @@ class AnomalyOnboarding(Onboarding[AnomalyParams]):
         if formats := contents.raw_labels.formats:
             lines["labels"] = ", ".join(f"{count:,} {name}" for name, count in formats.items())
         return lines
-
-
-PLUGIN = AnomalyOnboarding()

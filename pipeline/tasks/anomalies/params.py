@@ -44,9 +44,7 @@ class AnomalyTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "places": ModelSpec(
-            "places", is_network=False, settings=("side", "false_reject_rate", "weights")
-        ),
+        "places": ModelSpec(is_network=False, settings=("side", "false_reject_rate", "weights")),
     }
 
     model: str = "places"

@@ -49,6 +49,3 @@ def _read(image: ImageSource, params: PhotoSize) -> tuple[np.ndarray, Warp, tupl
         whole_blocks = pixels[: size[1] * factor, : size[0] * factor]
         pixels = cv2.resize(whole_blocks, size, interpolation=cv2.INTER_AREA)
     return pixels, Warp.rigid(size).onto_larger(factor), (width, height)
-
-
-PLUGIN = WholePhoto()

@@ -15,9 +15,9 @@ from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.metrics import rounded
 from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.uncertainty import exact_limits
-from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.heat_maps import MapsHeat
-from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
+from aoi.pipeline.inference.inspector import load_inspector
+from aoi.pipeline.report.reporting import Evaluation, ReportSections
 from aoi.pipeline.rows import JsonObject, TileRow
 from aoi.pipeline.scans.windows import Window
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams
@@ -41,7 +41,7 @@ class _Shown(NamedTuple):
     picture: bytes  # JPEG
 
 
-def study(evaluation: Evaluation[AnomalyParams]) -> Study:
+def report_sections(evaluation: Evaluation[AnomalyParams]) -> ReportSections:
     """Score by kind of fault. With one of our models, also draw the most telling heat maps."""
     results, provenance = evaluation.results, evaluation.facts.provenance
     metrics: JsonObject = {"by_kind": _by_kind(results), "located": _located(results)}
@@ -54,7 +54,7 @@ def study(evaluation: Evaluation[AnomalyParams]) -> Study:
         metrics["calibration"] = basis | {
             "vouched_false_reject_rate": rounded(values["vouched"][1])
         }
-    return Study(metrics, Path(__file__).with_name("report.html.j2"), values)
+    return ReportSections(metrics, Path(__file__).with_name("report.html.j2"), values)
 
 
 def _by_kind(results: Results) -> dict[str, KindResult]:
@@ -102,8 +102,8 @@ def most_telling(results: Results, count: int) -> list[int]:
 
 
 def _heat_maps(evaluation: Evaluation[AnomalyParams]) -> list[_Shown]:
-    detector = Detector.load(evaluation.model) if evaluation.model else None
-    if detector is None or not isinstance(detector.runner, MapsHeat):
+    inspector = load_inspector(evaluation.model) if evaluation.model else None
+    if inspector is None or not isinstance(inspector.runner, MapsHeat):
         return []
     test, threshold = evaluation.results.test, evaluation.results.threshold
     is_bad, scores = test.per_image.bad > 0, test.image_scores
@@ -111,7 +111,7 @@ def _heat_maps(evaluation: Evaluation[AnomalyParams]) -> list[_Shown]:
     for number in most_telling(evaluation.results, evaluation.params.evaluate.pictures):
         image, passes = test.images[number], scores[number] < threshold
         planes = evaluation.store.read_window(Window.of_tile(tiles[image][0]))
-        picture = detector.runner.heat_map(planes).of_part(planes[0], threshold)
+        picture = inspector.runner.heat_map(planes).of_part(planes[0], threshold)
         scale = min(1, _WIDEST / picture.shape[1])
         picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         truth, verdict = "Defective" if is_bad[number] else "Good", "passed" if passes else "failed"
@@ -119,6 +119,3 @@ def _heat_maps(evaluation: Evaluation[AnomalyParams]) -> list[_Shown]:
         jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
         shown.append(_Shown(image, outcome, scores[number], jpeg))
     return shown
-
-
-PLUGIN: Reporting[AnomalyParams] = study

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aoi.pipeline.inference.detector import Detector
 from aoi.pipeline.inference.heat_maps import MapsHeat, side_by_side
+from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.review.panels import GAP
 from aoi.pipeline.review.reviewing import Reviewing
 from aoi.pipeline.scans.windows import Planes
@@ -16,19 +16,16 @@ class HeatReviewing(Reviewing):
 
     panels, box_is_verdict = 3, True
 
-    def __init__(self, detector: Detector | None = None) -> None:
-        self._detector = detector
-        self.drawn_by = detector.manifest.behaviour if detector else ""
+    def __init__(self, inspector: Inspector | None = None) -> None:
+        self._inspector = inspector
+        self.drawn_by = inspector.manifest.behaviour if inspector else ""
 
     def with_model(self, folder: Path) -> Reviewing:
-        return HeatReviewing(Detector.load(folder))
+        return HeatReviewing(load_inspector(folder))
 
     def picture(self, planes: Planes) -> bytes:
-        photo, detector = planes[0], self._detector
+        photo, inspector = planes[0], self._inspector
         beside = [np.zeros_like(photo)] * 2  # until there is a model
-        if detector and isinstance(detector.runner, MapsHeat):
-            beside = detector.runner.heat_map(planes).on_photo(photo, detector.manifest.threshold)
+        if inspector and isinstance(inspector.runner, MapsHeat):
+            beside = inspector.runner.heat_map(planes).on_photo(photo, inspector.manifest.threshold)
         return super().picture([side_by_side([photo, *beside], GAP)])
-
-
-PLUGIN = HeatReviewing()

@@ -3,7 +3,7 @@
 from aoi.pipeline.evaluation import metrics
 from aoi.pipeline.evaluation.metrics import MatchRule, Scoring
 
-PLUGIN = Scoring(
+SCORING = Scoring(
     match=MatchRule(iou=0, by_class=False, whole_image=True),
     headline={
         "auroc": metrics.AUROC,

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.catalog.csv_io import csv_text
-from aoi.pipeline.simulation import ORIGIN, SimulatedLine
+from aoi.pipeline.simulation import ORIGIN
 from aoi.pipeline.simulation.layout import draw_layout
 
 FAULTS = "missing", "shifted", "bridged", "scratched", "misplaced", "absent"
@@ -95,6 +95,3 @@ def _mount(
         cv2.line(board, centre - along, centre + half, _TIN, 8, cv2.LINE_AA)
     if fault == "scratched":
         cv2.line(board, centre - (30, 22), centre + (30, 14), (215, 220, 225), 2, cv2.LINE_AA)
-
-
-PLUGIN: SimulatedLine = ModuleLine()

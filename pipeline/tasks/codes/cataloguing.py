@@ -9,6 +9,3 @@ class FrameCataloguing(Cataloguing):
 
     verdict_folders = tuple(VERDICTS)
     verdicts_are = "the labels"
-
-
-PLUGIN = FrameCataloguing()

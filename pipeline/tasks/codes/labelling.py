@@ -53,6 +53,3 @@ class FrameLabelling(Labelling):
 
     def explain_miss(self, label: Box) -> str:
         return "is marked defective, but the model passes it"
-
-
-PLUGIN = FrameLabelling()

@@ -109,6 +109,3 @@ def _first_day_split(contents: RawFolder, split: SplitParams) -> SplitParams:
         return not counts.all(), float(np.abs(counts - shares * len(groups)).sum())
 
     return min((split.model_copy(update={"seed": seed}) for seed in SEEDS), key=imbalance)
-
-
-PLUGIN = CodeOnboarding()

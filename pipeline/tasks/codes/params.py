@@ -57,11 +57,9 @@ class CodeTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "spotter": ModelSpec(
-            "spotter", presets=("transfer",), settings=("expect", "clock_tolerance")
-        ),
-        "shufflenet": ModelSpec("shufflenet", presets=("paper", "transfer"), settings=("scale",)),
-        "ink-count": ModelSpec("ink_count", is_network=False),
+        "spotter": ModelSpec(presets=("transfer",), settings=("expect", "clock_tolerance")),
+        "shufflenet": ModelSpec(presets=("paper", "transfer"), settings=("scale",)),
+        "ink-count": ModelSpec(is_network=False),
     }
 
     after_training: ClassVar[set[str]] = TrainParams.after_training | {"expect", "clock_tolerance"}

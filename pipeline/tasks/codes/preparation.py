@@ -62,6 +62,3 @@ class FramePreparation(Preparation[RegionParams]):
         tile = refer_to_raw(image, Rectangle(x=x, y=y, width=width, height=height))
         grid = np.array([[0, 0, width, height]])
         return describe_tiles([shards.add_encoded(tile)], grid, warp, pixels)
-
-
-PLUGIN = FramePreparation()

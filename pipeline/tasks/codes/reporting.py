@@ -12,10 +12,10 @@ import pandas as pd
 from aoi.pipeline import tables
 from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.inference.detector import Detector
+from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.report import pictures
 from aoi.pipeline.report.mistakes import MOST_LISTED, Gallery, Mistake
-from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
+from aoi.pipeline.report.reporting import Evaluation, ReportSections
 from aoi.pipeline.rows import TileRow
 from aoi.pipeline.samples import Sample
 from aoi.pipeline.scans.windows import View, Window
@@ -32,14 +32,14 @@ from aoi.pipeline.tasks.codes.transcripts import reading_metrics, transcripts
 _TEMPLATE = Path(__file__).with_name("report.html.j2")
 
 
-def study(evaluation: Evaluation[CodeParams]) -> Study:
+def report_sections(evaluation: Evaluation[CodeParams]) -> ReportSections:
     """Score by kind of defect. With one of our models, also score damaged copies of test frames."""
     results, test = evaluation.results, evaluation.results.test
     by_kind = {"by_kind": _errors_by_kind(_kinds_of_defect(results), test)}
     if evaluation.model is None:
-        return Study(by_kind, _TEMPLATE, {"explanations": [], "reader": None})
-    detector = Detector.load(evaluation.model)
-    synthetic, methods, galleries = _score_synthetic(evaluation, detector)
+        return ReportSections(by_kind, _TEMPLATE, {"explanations": [], "reader": None})
+    inspector = load_inspector(evaluation.model)
+    synthetic, methods, galleries = _score_synthetic(evaluation, inspector)
     both = Scorer(
         [*test.images, *synthetic.images],
         pd.concat([test.calls, synthetic.calls]),
@@ -53,16 +53,16 @@ def study(evaluation: Evaluation[CodeParams]) -> Study:
         "with_synthetic": both.summary(),
     }
     explanations = []
-    if isinstance(detector.runner, FrameRunner):  # only a network has feature maps
-        explanations = explain(detector.runner, results, evaluation.tiles, evaluation.store)
+    if isinstance(inspector.runner, FrameRunner):  # only a network has feature maps
+        explanations = explain(inspector.runner, results, evaluation.tiles, evaluation.store)
     frames, reader, cautions = transcripts(results), None, []
-    if isinstance(detector.runner, SpotterRunner) and not (reader := detector.runner.settings):
+    if isinstance(inspector.runner, SpotterRunner) and not (reader := inspector.runner.settings):
         cautions.append(f"the model judges the print alone, since {UNREADABLE}")
     if not test.labels.size:
         cautions.append("test has no defective frame, so escapes are not measured")
     metrics |= {"reading": reader and reading_metrics(frames), "cautions": cautions}
     values = {"explanations": explanations, "reader": reader, "transcripts": frames[:MOST_LISTED]}
-    return Study(metrics, _TEMPLATE, values, galleries)
+    return ReportSections(metrics, _TEMPLATE, values, galleries)
 
 
 def _kinds_of_defect(results: Results) -> list[str | None]:
@@ -75,14 +75,14 @@ def _kinds_of_defect(results: Results) -> list[str | None]:
 
 
 def _score_synthetic(
-    evaluation: Evaluation[CodeParams], detector: Detector
+    evaluation: Evaluation[CodeParams], inspector: Inspector
 ) -> tuple[Scorer, list[str], list[Gallery]]:
     """The scorer of the synthetic frames, the method that made each, and the mistakes on them."""
     names, methods, predictions, truth = [], [], [], []
     escaped, rejected = _Worst(evaluation, escapes=True), _Worst(evaluation, escapes=False)
     for number, sample in enumerate(_damaged_test_frames(evaluation)):
         name, view = f"/synthetic-{number}", View(sample.source.window.xyxy, sample.planes)
-        found = detector.predict([view])
+        found = inspector.predict([view])
         predictions += [{**box, "image": name} for box in found]
         truth += [{**box, "image": name} for box in sample.boxes]
         names.append(name)
@@ -148,6 +148,3 @@ def _errors_by_kind(kinds: Sequence[str | None], scorer: Scorer) -> dict[str, di
             counts[kind]["frames"] += 1
             counts[kind]["wrong"] += wrong
     return dict(sorted(counts.items()))
-
-
-PLUGIN: Reporting[CodeParams] = study

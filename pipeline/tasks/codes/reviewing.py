@@ -9,6 +9,3 @@ class FrameReviewing(Reviewing):
     box_is_verdict = True
     keeps_boxes = False
     has_text = True
-
-
-PLUGIN = FrameReviewing()

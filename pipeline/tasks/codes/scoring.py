@@ -2,7 +2,7 @@
 
 from aoi.pipeline.evaluation.metrics import MatchRule, Scoring, proportion
 
-PLUGIN = Scoring(
+SCORING = Scoring(
     match=MatchRule(iou=0),
     headline={
         "accuracy": proportion(

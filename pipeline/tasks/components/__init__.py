@@ -1,14 +1,92 @@
 """Components on populated boards: each part in a colour photo is found and classified."""
 
-from aoi.pipeline.task import Task
-from aoi.pipeline.tasks.components.params import PartParams, PartTraining
+from __future__ import annotations
 
-TASK = Task(
-    name="components",
-    image_noun="photo",
-    object_noun="part",
-    params=PartParams,
-    models=PartTraining.models,
-    sample_name="sample-components",
-    sample_settings=("train.preset=quick",),
-)
+from typing import TYPE_CHECKING
+
+from aoi.pipeline.params import GridParams
+from aoi.pipeline.task import Task
+from aoi.pipeline.tasks.components.params import PartParams
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from pathlib import Path
+
+    from aoi.pipeline.annotations.labelling import Labelling
+    from aoi.pipeline.catalog.cataloguing import Cataloguing
+    from aoi.pipeline.evaluation.metrics import Scoring
+    from aoi.pipeline.inference.inspector import Inspector
+    from aoi.pipeline.report.reporting import Evaluation, ReportSections
+    from aoi.pipeline.samples import Sample
+    from aoi.pipeline.scans.preparation import Preparation
+    from aoi.pipeline.scans.shards import TileStore
+    from aoi.pipeline.synthesis import SyntheticSample
+    from aoi.pipeline.training.context import Method
+
+
+class Components(Task[PartParams]):
+    """A box marks a part, and not a fault."""
+
+    name, image_noun, object_noun = "components", "photo", "part"
+    params = PartParams
+    sample_name, sample_settings = "sample-components", ("train.preset=quick",)
+
+    @property
+    def cataloguing(self) -> Cataloguing:
+        from aoi.pipeline.tasks.components.cataloguing import PhotoCataloguing
+
+        return PhotoCataloguing()
+
+    @property
+    def labelling(self) -> Labelling:
+        from aoi.pipeline.tasks.components.labelling import PartLabelling
+
+        return PartLabelling()
+
+    @property
+    def preparation(self) -> Preparation[GridParams]:
+        from aoi.pipeline.tasks.components.preparation import PhotoPreparation
+
+        return PhotoPreparation()
+
+    @property
+    def inspector(self) -> type[Inspector]:
+        from aoi.pipeline.tasks.components.inspector import PartInspector
+
+        return PartInspector
+
+    @property
+    def scoring(self) -> Scoring:
+        from aoi.pipeline.tasks.components.scoring import SCORING
+
+        return SCORING
+
+    def load_method(self, model: str) -> Method[PartParams]:
+        match model:
+            case "pyramid":
+                from aoi.pipeline.tasks.components.models.pyramid import METHOD
+            case "classical":
+                from aoi.pipeline.tasks.components.models.classical import METHOD
+            case _:
+                raise KeyError(model)
+        return METHOD
+
+    def simulate(self, folder: Path) -> None:
+        from aoi.pipeline.tasks.components.simulation import AssemblyLine
+
+        AssemblyLine().write(folder)
+
+    def synthetic_samples(
+        self, trainset: Sequence[Sample], store: TileStore, params: PartParams, cores: int
+    ) -> Iterator[SyntheticSample]:
+        from aoi.pipeline.tasks.components.synthesis import synthesize
+
+        return synthesize(trainset, store, params, cores)
+
+    def report_sections(self, evaluation: Evaluation[PartParams]) -> ReportSections:
+        from aoi.pipeline.tasks.components.reporting import report_sections
+
+        return report_sections(evaluation)
+
+
+TASK = Components()

@@ -8,6 +8,3 @@ class PhotoCataloguing(Cataloguing):
 
     verdicts_are = "unused"  # a good board still has parts
     groups_by_design = True
-
-
-PLUGIN = PhotoCataloguing()

@@ -15,6 +15,3 @@ class PartLabelling(Labelling):
     ) -> ImageLabels:
         corrected = None if verdict == image["given_verdict"] else verdict
         return replace(super().settle(image, boxes, corrected), verdict=None)
-
-
-PLUGIN = PartLabelling()

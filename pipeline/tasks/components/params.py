@@ -41,8 +41,8 @@ class PartTraining(TrainParams):
     """The section `train`. Most of its own keys switch the steps of the paper's pipeline."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "pyramid": ModelSpec("pyramid", settings=("weights",)),
-        "classical": ModelSpec("classical", is_network=False, settings=_SWITCHES),
+        "pyramid": ModelSpec(settings=("weights",)),
+        "classical": ModelSpec(is_network=False, settings=_SWITCHES),
     }
 
     model: str = "pyramid"

@@ -35,6 +35,3 @@ class PhotoPreparation(Preparation[GridParams]):
         grid = tile_grid(size, params.size, params.overlap)
         grey = cv2.cvtColor(pixels[::4, ::4], cv2.COLOR_BGR2GRAY)
         return store_tiles(pixels, grid, Warp.rigid(size), grey, shards)
-
-
-PLUGIN = PhotoPreparation()

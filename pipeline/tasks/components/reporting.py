@@ -7,13 +7,13 @@ from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.summary import without_classes
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
-from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
+from aoi.pipeline.report.reporting import Evaluation, ReportSections
 from aoi.pipeline.tasks.components.params import LARGE_PART, PartParams
 
 _MOST_PHOTOS = 100
 
 
-def study(evaluation: Evaluation[PartParams]) -> Study:
+def report_sections(evaluation: Evaluation[PartParams]) -> ReportSections:
     """Score the parts to which the components paper's method applies."""
     results, test = evaluation.results, evaluation.results.test
     tables = only_large(results.scored_predictions, results.boxes, LARGE_PART, test.scoring.match)
@@ -30,7 +30,4 @@ def study(evaluation: Evaluation[PartParams]) -> Study:
         },
     }
     metrics = {"large_parts": without_classes(large.summary())}
-    return Study(metrics, Path(__file__).with_name("report.html.j2"), values)
-
-
-PLUGIN: Reporting[PartParams] = study
+    return ReportSections(metrics, Path(__file__).with_name("report.html.j2"), values)

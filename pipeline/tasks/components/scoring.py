@@ -5,7 +5,7 @@ from dataclasses import replace
 from aoi.pipeline.evaluation import metrics
 from aoi.pipeline.evaluation.metrics import MatchRule, Scoring
 
-PLUGIN = Scoring(
+SCORING = Scoring(
     match=MatchRule(iou=0.5, by_class=False),
     headline={
         "precision": replace(metrics.PRECISION, title="Precision, any class"),

@@ -11,7 +11,7 @@ from aoi.pipeline.annotations.formats import voc
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.csv_io import csv_text
-from aoi.pipeline.simulation import ORIGIN, SimulatedLine
+from aoi.pipeline.simulation import ORIGIN
 from aoi.pipeline.simulation.layout import draw_layout
 from aoi.pipeline.workers import progress
 
@@ -152,6 +152,3 @@ def _photograph(
     photo += rng.normal(0, 3, photo.shape)
     boxes = [Box(name, *box.astype(float).tolist()) for name, box in parts]
     return photo.clip(0, 255).astype(np.uint8), boxes
-
-
-PLUGIN: SimulatedLine = AssemblyLine()

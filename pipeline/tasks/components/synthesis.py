@@ -10,7 +10,7 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.synthesis import SyntheticSample, generate, painted
 from aoi.pipeline.tasks.components.params import PartParams
 
 _FEATHER = 3  # px around a part, over which its old ground fades into the new
@@ -71,6 +71,3 @@ def _paste(
     weight = np.pad(inside, _FEATHER, "linear_ramp")
     ground[:] = cv2.blendLinear(np.ascontiguousarray(part), ground, weight, 1 - weight)
     return (place + np.array([1.0, 1, -1, -1]) * _FEATHER).tolist()
-
-
-PLUGIN: Synthesizer[PartParams] = synthesize

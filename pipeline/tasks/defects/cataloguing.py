@@ -35,6 +35,3 @@ class ScanCataloguing(Cataloguing):
             for unused in sorted(by_name.images - set(template_of.values()) - stated.keys())
         ]
         return Pairing(template_of, templates, findings)
-
-
-PLUGIN = ScanCataloguing()

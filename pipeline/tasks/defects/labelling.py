@@ -45,6 +45,3 @@ def _stand_in(tile: TileRow, split: str) -> TrainsetRow:
         "parts": [{**part, "scan": str(part["template"])} for part in window.parts],
         "boxes": [],
     }
-
-
-PLUGIN = ScanLabelling()

@@ -10,11 +10,9 @@ from aoi.pipeline.cad.package import is_cad
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.onboarding import Onboarding
 from aoi.pipeline.scans.photos import is_colour_photo
-from aoi.pipeline.scans.template import read_template
-from aoi.pipeline.tasks.defects.learnt_tone import Tone
-from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
+from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling, Tone
 from aoi.pipeline.tasks.defects.template_tone import likely_tone
-from aoi.pipeline.tasks.defects.working_template import WorkingTemplate, scale_of
+from aoi.pipeline.tasks.defects.working_template import WorkingTemplate
 
 _TEMPLATES_LOOKED_AT = 15
 _PAIRS_LOOKED_AT = 5
@@ -73,8 +71,7 @@ def _usual_tone(contents: RawFolder, params: ScanTiling) -> Tone | None:
     votes: Counter[Tone] = Counter()
     for name in names[:: 1 + len(names) // _TEMPLATES_LOOKED_AT]:
         with suppress(InputError):  # the stages will say what is wrong
-            template = read_template(path := contents.path / name)
-            working = WorkingTemplate(template, scale_of(template, params), path)
+            working = WorkingTemplate.read(path := contents.path / name, path, params)
             if tone := likely_tone(working.dark_odds):
                 votes[tone] += 1
     return max(votes, key=votes.__getitem__, default=None)
@@ -90,6 +87,3 @@ def _layers(contents: RawFolder, template: str) -> str:
     except InputError as error:
         return f"{template} {error}"
     return f"{template} ({', '.join(names)})"
-
-
-PLUGIN = ScanOnboarding()

@@ -20,7 +20,8 @@ from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import ModelSpec
 
 MIN_SCALE, MAX_SCALE = 0.25, 16
-_FROM_THE_PAPER = ModelSpec("gpp", presets=("paper",), settings=("backbone", "pooling"))
+_FROM_THE_PAPER = ModelSpec(presets=("paper",), settings=("backbone", "pooling"))
+Tone = Literal["dark", "bright"]
 # x, y, width and height
 Region = tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]
 
@@ -40,6 +41,13 @@ class ScanTiling(GridParams):
         # The first format had only these, and what it stored stays valid while no other is set.
         first = self.model_dump(include={"size", "overlap", "binarise"})
         return first | self.model_dump(exclude_defaults=True)
+
+    @property
+    def tone(self) -> Tone | None:
+        """Copper's tone in every stored tile. None for photos, and if `copper` is not set."""
+        if self.colour or not self.copper:
+            return None
+        return "dark" if self.copper.endswith("dark") else "bright"
 
     @property
     def bilevel(self) -> bool:
@@ -73,12 +81,12 @@ class DefectTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "cascade": ModelSpec("cascade", presets=("accurate",)),
-        "difference": ModelSpec("difference"),
+        "cascade": ModelSpec(presets=("accurate",)),
+        "difference": ModelSpec(),
         "gpp": _FROM_THE_PAPER,
         "gpp-ungrouped": _FROM_THE_PAPER,
         "ssd-fpn": _FROM_THE_PAPER,
-        "image-processing": ModelSpec("image_processing", is_network=False),
+        "image-processing": ModelSpec(is_network=False),
     }
 
     model: str = "cascade"

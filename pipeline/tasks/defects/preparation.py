@@ -8,23 +8,23 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline import deeppcb
 from aoi.pipeline.cad.package import is_cad
-from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
+from aoi.pipeline.scans.colour_difference import ColourDifference
+from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.scans.lossy import decode_jpeg, encode_jpeg
-from aoi.pipeline.scans.pairs import Aligned, TilePair, template_of_scan
+from aoi.pipeline.scans.pairs import Aligned, TilePair
 from aoi.pipeline.scans.preparation import Preparation, StoredImage
 from aoi.pipeline.scans.raster import ImageSource, read_colour, read_raster
-from aoi.pipeline.scans.windows import Planes, PreparedImage, View
+from aoi.pipeline.scans.windows import Planes, PreparedImage, View, Window
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.surroundings import check_nothing_outside
 from aoi.pipeline.tasks.defects.survey import Survey
-from aoi.pipeline.tasks.defects.working_template import WorkingTemplate, scale_of
+from aoi.pipeline.tasks.defects.working_template import WorkingTemplate
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import PairWriter
+    from aoi.pipeline.scans.shards import PairWriter, TileStore
 
 _MOST_BLUR = 1.75  # px of Gaussian sigma; set on DeepPCB's val split
 
@@ -34,40 +34,23 @@ class ScanPreparation(Preparation[ScanTiling]):
 
     refusal_check = "registration"
 
-    def template_for(self, image: ImageSource, given: ImageSource | None) -> ImageSource:
-        if given is not None:
-            return given
-        if isinstance(image, np.ndarray):
-            raise InputError("a scan needs its golden image: give a template")
-        if stem := deeppcb.template_stem(Path(image).stem):
-            return Path(image).with_stem(stem)
-        raise InputError(f"{image} needs its golden image: add --template")
-
-    def check_templates(self, given: Sequence[Path]) -> None:
-        from aoi.pipeline.tasks.defects.template_choice import check_templates
-
-        check_templates(given)
-
-    def choose_template(self, image: ImageSource, given: Sequence[Path], name: str | None) -> Path:
-        from aoi.pipeline.tasks.defects.template_choice import choose_template
-
-        return choose_template(image, given, name)
-
     def is_drawn_for_each_image(self, template: Path) -> bool:
         return is_cad(template)
 
     def prepare(
         self, image: ImageSource, template: ImageSource | None, params: ScanTiling
     ) -> PreparedImage:
-        working = _working_template(image, template, params)
-        return prepare_scan(image, working, working.is_exception_to(params), params)
+        working = WorkingTemplate.read(template, image, params)
+        return prepare_scan(
+            image, working, working.differs_from(params.tone, params.copper), params
+        )
 
     def store(
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
     ) -> StoredImage:
-        working = _working_template(image, template, params)
+        working = WorkingTemplate.read(template, image, params)
         aligned, _ = _align(image, working, params)
-        survey, inverted = Survey(aligned), working.is_exception_to(params)
+        survey, inverted = Survey(aligned), working.differs_from(params.tone, params.copper)
         tiles: list[TileNotes] = [
             {**survey.add(tile), **shards.add(_planes(tile, inverted))}
             for tile in _sharp_tiles(aligned, working.scale, params, rate=True)
@@ -75,6 +58,14 @@ class ScanPreparation(Preparation[ScanTiling]):
         alignment = survey.alignment()
         alignment["warp"] = aligned.warp.onto_larger(working.scale).to_bytes()
         return StoredImage(alignment, tiles)
+
+    def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
+        for tile in tiles:
+            scan, template = planes = store.read_window(tile)
+            differs = (
+                ColourDifference(*planes).mask if scan.ndim == 3 else difference(scan, template)
+            )
+            yield View(tile.xyxy, planes if differs.any() else None)
 
 
 def prepare_scan(
@@ -100,17 +91,8 @@ def _planes(tile: TilePair, inverted: bool) -> Planes:
 
 
 def _as_stored(planes: Planes, params: ScanTiling) -> Planes:
-    """With the loss that storing brings, so that `inspect` and `predict` give the same answer."""
+    """With the JPEG loss that stored tiles have, since the model has learnt from those."""
     return (decode_jpeg(encode_jpeg(planes[0])), planes[1]) if params.colour else planes
-
-
-def _working_template(
-    scan: ImageSource, template: ImageSource | None, params: ScanTiling
-) -> WorkingTemplate:
-    if template is None:
-        raise InputError("has no template")
-    golden = template_of_scan(as_image(template, scan))
-    return WorkingTemplate(golden, scale_of(golden, params), template)
 
 
 def _align(
@@ -156,6 +138,3 @@ def _sharp_tiles(
                 f"more than its template, and {_MOST_BLUR * scale:g} is the limit"
             )
         yield tile
-
-
-PLUGIN = ScanPreparation()

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from aoi.pipeline.report.reporting import Evaluation, Reporting, Study
+from aoi.pipeline.report.reporting import Evaluation, ReportSections
 from aoi.pipeline.tasks.defects.params import DefectParams
 
 
-def study(evaluation: Evaluation[DefectParams]) -> Study:
+def report_sections(evaluation: Evaluation[DefectParams]) -> ReportSections:
     """Count the test scans that cannot pass because they do not cover their template."""
     uncovered = evaluation.alignments.query("uncovered > 0")["image"]
     metrics = {"scans_not_fully_covered": int(uncovered.isin(evaluation.results.test.images).sum())}
-    return Study(metrics, Path(__file__).with_name("report.html.j2"))
-
-
-PLUGIN: Reporting[DefectParams] = study
+    return ReportSections(metrics, Path(__file__).with_name("report.html.j2"))

@@ -53,6 +53,3 @@ def _three_panels(scan: np.ndarray, template: np.ndarray) -> Image.Image:
     picture = Image.fromarray(np.hstack([scan & 1, gap, template & 1, gap, difference]))
     picture.putpalette(_PALETTE)
     return picture
-
-
-PLUGIN = ScanReviewing()

@@ -3,7 +3,7 @@
 from aoi.pipeline.evaluation import metrics
 from aoi.pipeline.evaluation.metrics import MatchRule, Metric, Scoring, ratio
 
-PLUGIN = Scoring(
+SCORING = Scoring(
     match=MatchRule(iou=0.33),
     headline={
         "map33": metrics.MAP33,

@@ -1,22 +1,27 @@
 """A template at the working scale, at which scans are registered, tiled and shown to a model."""
 
 from dataclasses import dataclass, field
+from typing import Literal, Self
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from aoi.pipeline.cad.package import is_cad
+from aoi.pipeline.cad.templates import as_image
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.scans.blas import single_threaded_blas
-from aoi.pipeline.scans.pairs import AlignedScan
+from aoi.pipeline.scans.pairs import AlignedScan, template_of_scan
 from aoi.pipeline.scans.photos import AlignedPhoto, PhotoTemplate
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_colour
 from aoi.pipeline.scans.resampling import resampled
 from aoi.pipeline.scans.template import MIN_SIDE, Template
-from aoi.pipeline.tasks.defects.params import ScanTiling
+from aoi.pipeline.tasks.defects.params import ScanTiling, Tone
 from aoi.pipeline.tasks.defects.template_scale import guess_scale
-from aoi.pipeline.tasks.defects.template_tone import dark_copper_odds
+from aoi.pipeline.tasks.defects.template_tone import dark_copper_odds, likely_tone
+
+# How a template's tone is told: `tile.copper`, or the option `--copper`. None leaves it as it is.
+ToneRule = Literal["auto", "dark", "bright", "mostly-dark", "mostly-bright"] | None
 
 # Log odds from which a template is held to differ from the rest of its dataset. The most misleading
 # template of DeepPCB's trainval list reaches 5.4, and a simulated board has 16 or more.
@@ -43,6 +48,15 @@ class WorkingTemplate:
     raw: Template
     scale: float
     source: ImageSource  # from which `raw` was read
+    is_bilevel: bool  # whether its tiles have two tones; only then can it tell which is copper
+
+    @classmethod
+    def read(cls, template: ImageSource | None, scan: ImageSource, params: ScanTiling) -> Self:
+        """Read an image, or draw CAD to fit `scan`, and give it the scale of `params.scale`."""
+        if template is None:
+            raise InputError("has no template")
+        raw = template_of_scan(as_image(template, scan))
+        return cls(raw, _scale_of(raw, params), template, params.bilevel)
 
     @property
     def template(self) -> Template:
@@ -72,15 +86,26 @@ class WorkingTemplate:
             known[self.scale] = dark_copper_odds(self.template)
         return known[self.scale]
 
-    def is_exception_to(self, params: ScanTiling) -> bool:
-        """Whether this template clearly lacks the tone of `tile.copper`, and is to be inverted."""
+    def differs_from(self, tone: Tone | None, rule: ToneRule) -> bool:
+        """Whether `rule` gives its copper the opposite of `tone`, so that it must be inverted."""
+        return tone is not None and self._tone(rule) not in (tone, None)
+
+    def is_in_doubt(self, rule: ToneRule) -> bool:
+        """Whether `rule` leaves its tone to its look, and its look does not bear that tone out."""
+        if self.is_drawn or not self.is_bilevel or rule in (None, "dark", "bright"):
+            return False
+        return likely_tone(self.dark_odds) != (self._tone(rule) or "unknown")
+
+    def _tone(self, rule: ToneRule) -> Tone | None:
         if self.is_drawn:
-            return params.copper in ("bright", "mostly-bright")
-        if params.copper == "mostly-dark":
-            return params.bilevel and self.dark_odds <= -_EXCEPTION_ODDS
-        if params.copper == "mostly-bright":
-            return params.bilevel and self.dark_odds >= _EXCEPTION_ODDS
-        return False
+            return "dark"
+        if rule is None or rule == "dark" or rule == "bright":
+            return rule
+        odds = self.dark_odds if self.is_bilevel else 0
+        if rule == "auto":
+            return likely_tone(odds)
+        prior = _EXCEPTION_ODDS if rule == "mostly-dark" else -_EXCEPTION_ODDS
+        return "dark" if odds + prior > 0 else "bright"
 
     def align(self, scan: Raster) -> AlignedScan:
         """Resample a raw scan as the template was, and register it."""
@@ -110,7 +135,7 @@ class WorkingTemplate:
             )
 
 
-def scale_of(template: Template, params: ScanTiling) -> float:
+def _scale_of(template: Template, params: ScanTiling) -> float:
     """The scale that `tile.scale` gives a template. Only one of two tones can be measured."""
     if params.scale != "auto":
         return params.scale or 1

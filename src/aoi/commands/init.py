@@ -33,7 +33,7 @@ def _add_sample(root: Path, task: Task) -> None:
     from aoi.project.intake import add_folder
 
     with tempfile.TemporaryDirectory() as scratch:
-        task.simulation.write(Path(scratch))
+        task.simulate(Path(scratch))
         is_known = task.sample_name in params_file.read_datasets(root)
         settings = () if is_known else task.sample_settings
         click.echo(add_folder(root, task.sample_name, Path(scratch), task.name, settings))

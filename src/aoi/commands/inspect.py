@@ -2,7 +2,6 @@
 
 import json
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,9 +11,8 @@ from aoi.commands.line_options import LineOptions, line_options, product_options
 from aoi.commands.stage import workers_option
 
 if TYPE_CHECKING:
-    from aoi.api.line_model import Product
+    from aoi.pipeline.inline.line_model import Product
 
-_IMAGES_PER_HELPER = 4  # with fewer, a large scan does better on its own threads
 _STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 
 
@@ -70,26 +68,23 @@ def command(
     if heat_maps and watch:
         raise click.UsageError("--heat-maps is for named images, and not for --watch")
 
-    import aoi
-    from aoi.api.line_model import Product
+    from aoi.api.install import needing_full_install
     from aoi.commands.heat_maps import saving_heat_maps
-    from aoi.pipeline.inference.inspecting import Stated
-    from aoi.pipeline.prefetch import prefetch_map
-    from aoi.pipeline.workers import cores
+    from aoi.pipeline.inference.inspector import Request, inspect_all, load_inspector
+    from aoi.pipeline.inline.line_model import Product
 
-    product = Product(templates, expect, Stated(copper, scale))
+    product = Product(templates, expect, {"copper": copper, "scale": scale})
     if watch:
         raise SystemExit(_watch(watch, folder, product, LineOptions(**line), journal, screen))
-    model = aoi.load_model(folder, copper=copper, scale=scale)
-    for image in images:  # a wrong call is refused before any image is inspected
-        model.template_for(image, product.golden)
-    model.check_expect(expect)
-    inspect = partial(model.inspect, template=product.golden, expect=expect)
-    work = saving_heat_maps(inspect, model, heat_maps) if heat_maps else inspect
+    with needing_full_install(f"the model in {folder}"):
+        inspector = load_inspector(folder, **product.options)
+    requests = [Request(image, product.template, expect) for image in images]
+    for request in requests:  # a wrong call is refused before any image is inspected
+        inspector.check(request)
+    work = saving_heat_maps(inspector, heat_maps) if heat_maps else inspector.inspect
     status = 0
-    helpers = min(workers or cores(), len(images) // _IMAGES_PER_HELPER)
-    for result in prefetch_map(work, images, helpers):
-        click.echo(json.dumps(result.to_dict()) if as_json else model.describe(result))
+    for result in inspect_all(work, requests, workers):
+        click.echo(json.dumps(result.to_dict()) if as_json else inspector.describe(result))
         status = max(status, _STATUS[result.verdict])
     raise SystemExit(status)
 

@@ -13,10 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aoi.api.line_model import ModelOnLine, Product
+from aoi.api.install import needing_full_install
 from aoi.commands.line_options import LineOptions
 from aoi.pipeline.inline.alarms import Alarms
 from aoi.pipeline.inline.kept_files import RECOVERED
+from aoi.pipeline.inline.line_model import LineModel, Product
 from aoi.pipeline.inline.live_model import LiveModel
 from aoi.pipeline.inline.stalls import repeating
 from aoi.pipeline.inline.station import Rules, Station
@@ -39,7 +40,10 @@ def open_station(
     with ExitStack() as stack:
         say = stack.enter_context(_messages())
         alarms = Alarms(say)
-        models = LiveModel(folder, partial(ModelOnLine, product=product), alarms, rules.drives_plc)
+        with needing_full_install(f"the model in {folder}"):
+            models = LiveModel(
+                folder, partial(LineModel, product=product), alarms, rules.drives_plc
+            )
         store = stack.enter_context(
             open_store(options.store or usual_store, options.budget * 10**6)
         )

@@ -52,14 +52,16 @@ def command(
 
     import platformdirs
 
-    from aoi.api.line_model import Product
     from aoi.commands.line_setup import open_station, open_web
     from aoi.pipeline import files
-    from aoi.pipeline.inference.inspecting import Stated
+    from aoi.pipeline.inline.line_model import Product
     from aoi.pipeline.inline.web.inspection import Fields, Intake
     from aoi.pipeline.workers import cores
 
-    options, product = LineOptions(**line), Product(templates, expect, Stated(copper, scale))
+    options, product = (
+        LineOptions(**line),
+        Product(templates, expect, {"copper": copper, "scale": scale}),
+    )
     place = files.hash_values(folder.absolute(), options.host, options.port)
 
     def resolve(fields: Fields) -> Path | None:

@@ -79,8 +79,7 @@ class _Batch:
 
     def _check(self, image: Path, template: Path | None) -> None:
         preparation = self._dataset.task.preparation
-        golden = preparation.template_for(np.empty(0), template)
-        deque(preparation.prepare(image, golden, self._dataset.params.tile).views, maxlen=0)
+        deque(preparation.prepare(image, template, self._dataset.params.tile).views, maxlen=0)
 
     def _template_name(self, template: Path) -> str:
         """The dataset's own copy of a template, or else a new one in this folder."""

@@ -24,6 +24,7 @@ from aoi.pipeline.evaluation.summary import broken_limits, summarise
 from aoi.pipeline.external.results import ExternalResults, PredictionFile, read_results
 from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.rows import ImageRow, JsonObject
+from aoi.pipeline.workers import progress
 from aoi.project.dataset import Dataset, say
 from aoi.project.dvc_store import DvcStore
 from aoi.project.params_file import differences
@@ -158,12 +159,15 @@ def _run_old_model(
     rename: Callable[[pd.DataFrame], pd.DataFrame],
     images: pd.DataFrame,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    from aoi.pipeline.inference.from_files import inspect_files
+    from aoi.pipeline.inference.inspector import inspect_all, load_inspector
     from aoi.pipeline.inference.prediction import as_tables
 
     pairs = images_at.raw_files(dataset, images)
     with old.model(dataset) as folder:
         say(f"{dataset}: running the model of {old.name} on {counted(len(images), 'new image')}")
-        answers = inspect_files(folder, pairs, tables.records(images, ImageRow))
+        inspector = load_inspector(folder)
+    rows = tables.records(images, ImageRow)
+    requests = [inspector.request_for(row, *pair) for row, pair in zip(rows, pairs)]
+    answers = list(progress(inspect_all(inspector.inspect, requests), "inspect", len(requests)))
     predictions, inspections = as_tables(images["image"], answers)
     return rename(predictions), inspections

@@ -17,7 +17,12 @@ from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.model_manifest import MANIFEST_FILE, read_model_manifest
+from aoi.pipeline.model_manifest import (
+    INHERITED_FILE,
+    MANIFEST_FILE,
+    read_image_hashes,
+    read_model_manifest,
+)
 from aoi.pipeline.rows import ImageRow, TileRow
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.tiler import pair_keys, tile_images
@@ -141,7 +146,7 @@ class Current:
         ):
             return None
         predictions, inspections = map(self.dataset.read, needed)
-        manifest = read_model_manifest(self.dataset.model).without_learnt()
+        manifest = read_model_manifest(self.dataset.model)
         has_made_them = inspections["key"].str.startswith(manifest.behaviour).all()
         if not has_made_them or not set(manifest.classes) <= set(
             self.dataset.params.annotate.classes
@@ -155,7 +160,7 @@ class Current:
             predictions=predictions,
             threshold=manifest.threshold,
             inspections=inspections,
-            inherited=frozenset(manifest.inherited),
+            inherited=read_image_hashes(self.dataset.model, INHERITED_FILE),
         )
 
     def audit(self, results: Results | None = None) -> list[Finding]:

@@ -1,15 +1,15 @@
 """A hash of the code that each stage uses, so that DVC reruns a stage when just that changes."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from aoi.pipeline import files
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.task import PLUGINS, get_task, package_of, plugin_module
-from aoi.project.outlines import outline_of
+from aoi.project.outlines import Outline, outline_of
 
 STAGES = (
     "ingest",
@@ -26,11 +26,8 @@ STAGES = (
 Reader = Callable[[str], str | None]
 
 _HASHED = ("aoi.pipeline", "aoi.stages")
-# Plumbing that decides no result. The defaults of the parameters are hashed by value.
-PLUMBING = tuple(
-    f"aoi.pipeline.{name}"
-    for name in ("params", "task", "rows", "errors", "workers", "prefetch", "privacy")
-)
+# Plumbing that decides no result.
+PLUMBING = tuple(f"aoi.pipeline.{name}" for name in ("errors", "workers", "prefetch", "privacy"))
 _BASIC_LIBRARIES = ("numpy", "opencv-python-headless")
 
 
@@ -46,13 +43,12 @@ def sources(
 ) -> dict[str, str]:
     """By path, a digest of each file that `module` uses, directly or through others.
 
-    With `params`, code that reads a plug-in of its task, or loads a model, uses that module too.
+    With `params`, code that uses a member of the task, such as `task.inspector`, also uses what
+    that member imports. Of the task's models, only the one that `params` name counts.
     """
-    plugged, skipped = _plugged_in(params) if params else {}, set(PLUMBING)
-    if params:
-        skipped |= {package_of(params.task), f"{package_of(params.task)}.params"}
+    members = _task_members(params, read) if params else {}
     found: dict[str, str] = {}
-    pending = [module]
+    skipped, pending = set(PLUMBING), [module, *([_task_package(params)] if params else [])]
     while pending:
         name = pending.pop()
         if name in skipped or not name.startswith(_HASHED):
@@ -62,18 +58,12 @@ def sources(
         for path in (f"{base}.py", f"{base}/__init__.py"):
             if (text := read(path)) is None:
                 continue
-            folder = posixpath.dirname(path)
-            try:
-                outline = outline_of(text, "aoi." + folder.replace("/", "."))
-            except SyntaxError as error:
-                raise InputError(
-                    f"{path}:{error.lineno} is not valid Python: {error.msg}"
-                ) from None
+            folder, outline = posixpath.dirname(path), _outline(path, text)
             found[path] = outline.digest
             beside = (f"{folder}/{file}" for file in outline.data_files)
             found |= {file: files.hash_values(data) for file in beside if (data := read(file))}
             pending += outline.imports
-            pending += [plugged[attribute] for attribute in plugged.keys() & outline.attributes]
+            pending += chain(*(members[used] for used in members.keys() & outline.attributes))
     return found
 
 
@@ -99,13 +89,8 @@ def with_libraries(code: str, *libraries: str) -> str:
 
 
 def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
-    """The text of the file on which a stage depends in place of its code.
-
-    Defaults that params.yaml leaves out are hidden from DVC, so they count as code.
-    """
-    section = getattr(params, stage, None)
-    defaults = section.model_dump(exclude=section.model_fields_set) if section else {}
-    return files.hash_values(stage_hash(stage, params, read), params.task, defaults) + "\n"
+    """The text of the file on which a stage depends in place of its code."""
+    return stage_hash(stage, params, read) + "\n"
 
 
 def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:
@@ -113,7 +98,20 @@ def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[st
     return stage_hash(stage, params), shared_folder.is_dir()
 
 
-def _plugged_in(params: DatasetParams) -> Mapping[str, str]:
-    """By attribute of Task, the module that it loads for this dataset."""
-    modules = {plugin: plugin_module(params.task, plugin) for plugin in PLUGINS}
-    return modules | {"load_model": get_task(params.task).model_module(params.train.model)}
+def _task_package(params: DatasetParams) -> str:
+    return f"aoi.pipeline.tasks.{params.task}"
+
+
+def _task_members(params: DatasetParams, read: Reader) -> dict[str, list[str]]:
+    """By member of this dataset's task, the modules that it imports."""
+    members: dict[str, list[str]] = {}
+    for path in ("pipeline/task.py", f"pipeline/tasks/{params.task}/__init__.py"):
+        members |= _outline(path, read(path) or "").member_imports
+    return members | {"load_method": members.get(f"load_method:{params.train.model}", [])}
+
+
+def _outline(path: str, text: str) -> Outline:
+    try:
+        return outline_of(text, "aoi." + posixpath.dirname(path).replace("/", "."))
+    except SyntaxError as error:
+        raise InputError(f"{path}:{error.lineno} is not valid Python: {error.msg}") from None

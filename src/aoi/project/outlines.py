@@ -2,10 +2,11 @@
 
 import ast
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from aoi.pipeline import files
 
@@ -19,6 +20,8 @@ class Outline(NamedTuple):
 
     digest: str
     imports: list[str]  # absolute names of what it imports; some may not be modules
+    # What each method of a task imports, by the method's name; under `case "x"`, by "name:x".
+    member_imports: dict[str, list[str]]
     attributes: list[str]  # every name that follows a dot
     data_files: list[str]  # strings that look like the name of a file beside it
 
@@ -44,9 +47,17 @@ def remembered_in(path: Path) -> Iterator[None]:
 
 
 def _read(source: str, package: str) -> Outline:
-    imports: set[str] = set()
+    tree, member_of = ast.parse(source), dict[ast.AST, list[str]]()
+    for task in filter(_is_task, tree.body):
+        for method in task.body:
+            member_of |= dict(_members(method)) if isinstance(method, ast.FunctionDef) else {}
+    imports: defaultdict[str, set[str]] = defaultdict(set)  # "" for those of no member
     attributes: set[str] = set()
     data_files: set[str] = set()
+
+    def note(node: ast.AST, names: list[str]) -> None:
+        for member in member_of.get(node, [""]):
+            imports[member].update(names)
 
     def canonical(node: object) -> object:
         """Nested lists that are the same in every version of Python, which `ast.dump` is not."""
@@ -58,11 +69,11 @@ def _read(source: str, package: str) -> Outline:
             case ast.If(test=ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
                 return canonical(node.orelse)
             case ast.Import(names):
-                imports.update(name.name for name in names)
+                note(node, [name.name for name in names])
             case ast.ImportFrom(module, names, level):
                 parents = package.split(".")[: package.count(".") + 2 - level] if level else []
                 base = ".".join([*parents, *filter(None, [module])])
-                imports.update([base, *(f"{base}.{name.name}" for name in names)])
+                note(node, [base, *(f"{base}.{name.name}" for name in names)])
             case ast.Attribute(attr=name):
                 attributes.add(name)
             case ast.JoinedStr(values):  # some versions of Python add empty pieces
@@ -77,8 +88,29 @@ def _read(source: str, package: str) -> Outline:
             *([name, value] for name, value in fields if value not in _ABSENT),
         ]
 
-    digest = files.hash_values(canonical(ast.parse(source)))
-    return Outline(digest, sorted(imports), sorted(attributes), sorted(data_files))
+    digest = files.hash_values(canonical(tree))
+    always, by_member = sorted(imports.pop("", ())), {k: sorted(v) for k, v in imports.items()}
+    return Outline(digest, always, by_member, sorted(attributes), sorted(data_files))
+
+
+def _is_task(node: ast.AST) -> TypeGuard[ast.ClassDef]:
+    """Whether it defines the class Task, or a subclass of it."""
+    return isinstance(node, ast.ClassDef) and "Task" in (
+        node.name,
+        *(ast.unparse(base).partition("[")[0] for base in node.bases),
+    )
+
+
+def _members(method: ast.FunctionDef) -> Iterator[tuple[ast.AST, list[str]]]:
+    """Each node of `method` with its keys in `member_imports`. A later pair is more exact."""
+    yield from ((node, [method.name]) for node in ast.walk(method))
+    for case in ast.walk(method):
+        if isinstance(case, ast.match_case):
+            texts = [
+                each.value for each in ast.walk(case.pattern) if isinstance(each, ast.Constant)
+            ]
+            keys = [f"{method.name}:{text!s}" for text in texts] or [method.name]
+            yield from ((node, keys) for node in ast.walk(case))
 
 
 def _is_inert(node: object) -> bool:

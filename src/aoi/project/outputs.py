@@ -5,7 +5,10 @@ from pathlib import Path, PurePosixPath
 from aoi.pipeline import files
 from aoi.pipeline.catalog.listing import is_stray
 from aoi.pipeline.errors import Finding, InputError, raise_errors
-from aoi.pipeline.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, read_model_manifest
+from aoi.pipeline.model_manifest import (
+    MODEL_FILES,
+    read_model_manifest,
+)
 from aoi.project import git
 from aoi.project.dataset import Dataset
 
@@ -63,7 +66,7 @@ def own_files(root: Path, name: str) -> list[str]:
         graphs = [model / f"{graph}.onnx" for graph in read_model_manifest(model).graphs]
     except InputError:
         graphs = list(model.glob("*.onnx"))  # of a damaged model, which training replaces
-    written = {model / MANIFEST_FILE, model / WEIGHTS_FILE, *graphs}
+    written = {*(model / name for name in MODEL_FILES), *graphs}
     return [
         *(path for path in shards if not path.endswith(".arrow")),
         *(path for path in within(f"models/{name}") if root / path not in written),

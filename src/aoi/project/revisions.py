@@ -15,7 +15,7 @@ from aoi.pipeline import files, tables
 from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.model_manifest import INHERITED_FILE, read_image_hashes
 from aoi.pipeline.params import FROM_SCRATCH, DatasetParams, params_class
 from aoi.pipeline.rows import JsonObject
 from aoi.pipeline.task import get_task
@@ -80,7 +80,7 @@ class Revision:
         params, inherited = self.params(dataset), frozenset[str]()
         if params.train.start_from != FROM_SCRATCH:
             with self.model(dataset) as folder:
-                inherited = frozenset(read_model_manifest(folder).inherited)
+                inherited = read_image_hashes(folder, INHERITED_FILE)
         threshold, task = self.metrics(dataset)["threshold"], get_task(params.task)
         return Results(
             images, labels, boxes, splits, predictions, threshold, task, inspections, inherited

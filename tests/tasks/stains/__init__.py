@@ -9,7 +9,7 @@ from aoi.pipeline.task import ModelSpec, Task
 
 
 class StainTraining(params.TrainParams):
-    models: ClassVar = {"darkness": ModelSpec("darkness", is_network=False)}
+    models: ClassVar = {"darkness": ModelSpec(is_network=False)}
     model: str = "darkness"
 
 
@@ -22,4 +22,31 @@ class StainParams(params.DatasetParams):
     limits: params.Limits = Field(default_factory=params.Limits)
 
 
-TASK = Task("stains", "sheet", "stain", StainParams, StainTraining.models, "sample-stains", ())
+class Stains(Task):
+    name, image_noun, object_noun = "stains", "sheet", "stain"
+    params, sample_name = StainParams, "sample-stains"
+
+    @property
+    def preparation(self):
+        from .preparation import SheetPreparation
+
+        return SheetPreparation()
+
+    @property
+    def scoring(self):
+        from .scoring import SCORING
+
+        return SCORING
+
+    def load_method(self, model):
+        from .models.darkness import METHOD
+
+        return METHOD
+
+    def simulate(self, folder):
+        from .simulation import SheetLine
+
+        SheetLine().write(folder)
+
+
+TASK = Stains()

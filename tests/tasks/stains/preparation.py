@@ -16,6 +16,3 @@ class SheetPreparation(Preparation):
         prepared = self.prepare(image, template, params)
         ((view),) = prepared.views
         return store_tiles(view.planes[0], view.xyxy[None], prepared.warp, view.planes[0], shards)
-
-
-PLUGIN = SheetPreparation()

@@ -12,6 +12,3 @@ class SheetLine:
             cv2.imwrite(str(folder / f"{number}.png"), sheet)
             label = f"{x} {y} {x + 12} {y + 9} stain" if stained else ""
             (folder / f"{number}.txt").write_text(label)
-
-
-PLUGIN = SheetLine()

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.catalog.csv_io import csv_text
-from aoi.pipeline.simulation import FIRST_DAY, ORIGIN, SimulatedLine
+from aoi.pipeline.simulation import FIRST_DAY, ORIGIN
 from aoi.pipeline.tasks.codes.simulation.bottles import BOTTLES, Station
 from aoi.pipeline.tasks.codes.simulation.caps import PRINTER, CapStation
 from aoi.pipeline.tasks.codes.simulation.fonts import FontName
@@ -100,6 +100,3 @@ class BottleLine:
             rows.setdefault(path.parent, []).append(cells[: len(columns)])
         for day, day_rows in rows.items():
             (day / "manifest.csv").write_text(csv_text(columns, day_rows))
-
-
-PLUGIN: SimulatedLine = BottleLine()

@@ -17,7 +17,7 @@ from aoi.pipeline.params import DEFECTIVE
 from aoi.pipeline.rows import Rectangle
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.synthesis import SyntheticSample, generate, painted
 from aoi.pipeline.tasks.codes.good_frames import good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, learn_lettering
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
@@ -184,6 +184,3 @@ def _locator(
             if code := look.locate(template):
                 return SiftLocator(template, code).locate
     return look.locate
-
-
-PLUGIN: Synthesizer[CodeParams] = synthesize

@@ -16,7 +16,7 @@ from aoi.pipeline.tasks.defects.kinds import (
     UNEXPLAINED,
     learnt_classes,
 )
-from aoi.pipeline.tasks.defects.learnt_tone import Tone
+from aoi.pipeline.tasks.defects.params import Tone
 
 # By change: its name where copper is lost, and where it is gained.
 _NAMES = {

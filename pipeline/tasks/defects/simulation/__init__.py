@@ -9,7 +9,7 @@ import numpy as np
 
 from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog.csv_io import csv_text
-from aoi.pipeline.simulation import FIRST_DAY, ORIGIN, SimulatedLine
+from aoi.pipeline.simulation import FIRST_DAY, ORIGIN
 from aoi.pipeline.simulation.layout import draw_layout
 from aoi.pipeline.tasks.defects.simulation.scanner import Scanner
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
@@ -100,6 +100,3 @@ def scan_board(
 
 def _save(path: Path, pixels: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(".png", pixels)[1])
-
-
-PLUGIN: SimulatedLine = BoardLine()

@@ -9,7 +9,7 @@ from aoi.pipeline import boxes as geometry
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import Synthesizer, SyntheticSample, generate, painted
+from aoi.pipeline.synthesis import SyntheticSample, generate, painted
 from aoi.pipeline.tasks.defects.kinds import KINDS, classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tasks.defects.synthesis.canvas import Canvas
@@ -111,6 +111,3 @@ def _paint(
     else:
         canvas.paint_scan(scan, copper == bright_copper)
     return fitted
-
-
-PLUGIN: Synthesizer[DefectParams] = synthesize

@@ -11,7 +11,7 @@ import numpy as np
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.params import CodeParams, CodeTraining
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 
 @dataclass(frozen=True)
@@ -57,4 +57,4 @@ class ShuffleNetRunner(FrameRunner):
         return cv2.resize(region, (SIDE, SIDE)), np.array([0, 0, *region.shape[::-1]])
 
 
-MODEL = Model(train, ShuffleNetRunner)
+METHOD = Method(train, ShuffleNetRunner)

@@ -13,7 +13,7 @@ from aoi.pipeline.tasks.components.fitness import fitness_settings
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 # Set on the val photos of FICS-PCB.
 _PRIOR_EXPONENT = 0.6
@@ -48,4 +48,4 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     return train_network(context, network, config, settings)
 
 
-MODEL = Model(train, PyramidRunner)
+METHOD = Method(train, PyramidRunner)

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.models.cascade.runner import CascadeRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,12 @@ PRESETS = {
 def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     """Train both stages together."""
     from aoi.pipeline.tasks.defects.models.cascade.network import Cascade
+    from aoi.pipeline.tasks.defects.models.settings import copper_settings
     from aoi.pipeline.training.network_model import train_network
 
     config = PRESETS[context.params.train.preset].changed_by(context.params.train)
-    settings = {"views": config.views, "classes": classes_by_kind(context.params.annotate)}
+    settings = {"views": config.views, **copper_settings(context)}
     return train_network(context, Cascade, config, settings)
 
 
-MODEL = Model(train, CascadeRunner)
+METHOD = Method(train, CascadeRunner)

@@ -4,7 +4,7 @@ from aoi.pipeline.errors import InputError
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 # Set on simulated photos of HRIPCB's val design.
 PRESETS = {
@@ -30,4 +30,4 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     )
 
 
-MODEL = Model(train, DifferenceRunner)
+METHOD = Method(train, DifferenceRunner)

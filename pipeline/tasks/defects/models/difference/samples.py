@@ -15,7 +15,7 @@ from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.windows import Planes
 from aoi.pipeline.tasks.defects.models.difference.runner import CROP_SIDE, blob_crops
 from aoi.pipeline.tasks.defects.params import DefectParams
-from aoi.pipeline.tasks.defects.scoring import PLUGIN as SCORING
+from aoi.pipeline.tasks.defects.scoring import SCORING
 from aoi.pipeline.training.batches import Batch
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.workers import progress

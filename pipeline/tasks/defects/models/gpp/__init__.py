@@ -7,11 +7,10 @@ docs/papers.md lists what the paper leaves open, and our choices.
 import math
 from dataclasses import dataclass, replace
 
-from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.models.gpp.runner import GppRunner
 from aoi.pipeline.tasks.defects.params import DefectParams, DefectTraining
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Model, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,11 @@ def config_for(params: DefectTraining, tiles: int) -> GppConfig:
 def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     """Train the variant that `train.model` names."""
     from aoi.pipeline.tasks.defects.models.gpp.network import GppDetector
+    from aoi.pipeline.tasks.defects.models.settings import copper_settings
     from aoi.pipeline.training.network_model import train_network
 
     config = config_for(context.params.train, len(context.samples))
-    settings = {"classes": classes_by_kind(context.params.annotate)}
-    return train_network(context, GppDetector, config, settings)
+    return train_network(context, GppDetector, config, copper_settings(context))
 
 
-MODEL = Model(train, GppRunner)
+METHOD = Method(train, GppRunner)

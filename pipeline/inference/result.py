@@ -1,0 +1,84 @@
+"""The answer for one image, as the tables, the API, the command and a station all have it."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from aoi.pipeline.boxes import Box
+from aoi.pipeline.rows import ScoredBox, Verdict
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One defect or part that was found in an image."""
+
+    label: str
+    """The name of its class."""
+    score: float
+    """How sure the model is, from 0 to 1."""
+    box: tuple[float, float, float, float]
+    """The corners x1, y1, x2, y2, in pixels of the image, counted from 0."""
+
+
+def as_row(detection: Detection) -> ScoredBox:
+    """The columns in which the table `predictions` stores a detection."""
+    return Box(detection.label, *detection.box).scored(detection.score)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer for one image."""
+
+    image: str | None
+    """The path as it was given; None for an array."""
+    verdict: Verdict
+    """"pass", "fail", "counted" for components, or "error" if it could not be inspected in full."""
+    score: float | None
+    """The highest score in the image, from 0 to 1; None if it could not be inspected."""
+    detections: tuple[Detection, ...] = ()
+    """The detections that reach the model's threshold, best first."""
+    reason: str | None = None
+    """Why a code fails, why the verdict is "error", or why the classes are in doubt."""
+    uncovered: tuple[tuple[int, ...], ...] = ()
+    """Corners of the template's tiles that the scan does not fill."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What only this task reports, such as "components", the count of parts by class."""
+    template: str | None = None
+    """The template that was chosen, if a folder or several were given."""
+    text: tuple[str, ...] | None = None
+    """The lines of the code as they were read; None if the model reads nothing."""
+    time: datetime = field(default_factory=lambda: datetime.now().astimezone(), compare=False)
+    """When the verdict was given, with this machine's offset from UTC."""
+    model: str | None = None
+    """The `name` of the model that gave it."""
+    threshold: float | None = None
+    """That model's threshold."""
+    predictions: tuple[Detection, ...] = field(default=(), compare=False, repr=False)
+    """What the table `predictions` stores: also the detections below the threshold, best first."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The line that `aoi inspect --json` prints."""
+        line = {
+            "image": self.image,
+            "verdict": self.verdict,
+            "score": self.score,
+            "detections": [
+                {"label": found.label, "score": found.score, "box": list(found.box)}
+                for found in self.detections
+            ],
+            **deepcopy(self.extras),
+            "time": self.time.isoformat(timespec="milliseconds"),
+            "model": self.model,
+            "threshold": self.threshold,
+        }
+        if self.text is not None:
+            line["text"] = list(self.text)
+        if self.template:
+            line["template"] = self.template
+        if self.reason:
+            line["reason"] = self.reason
+        if self.uncovered:
+            line["uncovered"] = [list(box) for box in self.uncovered]
+        return line

@@ -1,0 +1,34 @@
+"""Any call fails a part. The verdict says so if the part is absent or lies in the wrong place."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aoi.pipeline.inference.heat_maps import MapsHeat
+from aoi.pipeline.inference.inspector import Inspector, Request
+from aoi.pipeline.inference.result import Result
+from aoi.pipeline.scans.raster import ImageSource
+from aoi.pipeline.scans.windows import PreparedImage
+from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART
+
+_REASONS = {
+    NO_PART: "the part that the model learnt is not to be seen",
+    MISPLACED: "the part lies as no good one did: shifted, turned, out of view or of another size",
+}
+
+
+class AnomalyInspector(Inspector):
+    """An absent or misplaced part has a call with the score 1, which no threshold lets pass."""
+
+    draws_heat_maps = True
+
+    def judge(self, image: PreparedImage) -> Result:
+        result = super().judge(image)
+        calls = result.detections
+        return replace(result, reason=_REASONS.get(calls[0].label)) if calls else result
+
+    def heat_map(self, image: ImageSource) -> np.ndarray:
+        (view,) = self.prepare(Request(image)).views
+        assert view.planes and isinstance(self.runner, MapsHeat)
+        picture = self.runner.heat_map(view.planes).of_part(view.planes[0], self.threshold)
+        return np.ascontiguousarray(picture[..., ::-1])

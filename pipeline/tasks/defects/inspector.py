@@ -1,0 +1,171 @@
+"""A scan is inspected a tile at a time. It passes if it has no call and covers its template."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from pydantic import ValidationError
+
+from aoi.pipeline import deeppcb
+from aoi.pipeline.errors import InputError
+from aoi.pipeline.inference.detections import Detections, merge_tiles
+from aoi.pipeline.inference.inspector import Inspector, Request, check_source
+from aoi.pipeline.inference.result import Detection, Result
+from aoi.pipeline.inference.runner import Runner
+from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.scans.raster import ImageSource
+from aoi.pipeline.scans.windows import Planes, PreparedImage, View
+from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
+from aoi.pipeline.tasks.defects.copper.tile_check import check_tile, colour_flaws
+from aoi.pipeline.tasks.defects.kinds import UNEXPLAINED
+from aoi.pipeline.tasks.defects.params import MAX_SCALE, MIN_SCALE, ScanTiling, Tone
+from aoi.pipeline.tasks.defects.preparation import prepare_scan
+from aoi.pipeline.tasks.defects.working_template import ToneRule, WorkingTemplate
+
+
+class ScanInspector(Inspector):
+    """The model and the checks of the copper see each tile that differs from its template.
+
+    A scan gets its tone and its scale as the scans of the model's dataset did, unless `copper` or
+    `scale` says otherwise. docs/defects.md explains both.
+    """
+
+    options = "copper", "scale"
+
+    def __init__(
+        self,
+        manifest: ModelManifest,
+        runner: Runner,
+        copper: ToneRule = None,
+        scale: str | float | None = None,
+    ) -> None:
+        super().__init__(manifest, runner)
+        if copper not in (None, "auto", "dark", "bright"):
+            raise InputError(f"copper is auto, dark or bright, not {copper!r}")
+        try:
+            stated = {} if scale is None else {"scale": scale}
+            self._params = params = ScanTiling(**manifest.tile.model_dump() | stated)
+        except ValidationError:
+            raise InputError(
+                f"scale is auto or a number from {MIN_SCALE} to {MAX_SCALE}, not {scale!r}"
+            ) from None
+        self._nothing = Detections.none(len(manifest.classes))
+        self._tone_rule = copper or params.copper
+        self._model_tone: Tone | None = params.tone  # of copper, in the tiles that it learnt from
+        if not (params.tone or params.colour) and (copper or "bright_copper" in manifest.settings):
+            self._model_tone = "bright" if manifest.settings.get("bright_copper") else "dark"
+
+    def templates_for(self, request: Request) -> ImageSource | list[Path]:
+        image, given = request.image, request.template
+        # In a dataset, a folder is the Gerber files of the scan's own design.
+        if (
+            isinstance(given, str | os.PathLike)
+            and os.path.isdir(given)
+            and not request.is_in_dataset
+        ):
+            given = [given]
+        if isinstance(given, list | tuple):
+            from aoi.pipeline.tasks.defects.template_choice import check_templates
+
+            if not given or not all(isinstance(each, str | os.PathLike) for each in given):
+                raise InputError("several templates are given as a list of paths")
+            check_templates(paths := list(map(Path, given)))
+            return paths
+        if given is not None:
+            check_source(given)
+            return cast(ImageSource, given)
+        if isinstance(image, np.ndarray):
+            raise InputError("a scan needs its golden image: give a template")
+        if stem := deeppcb.template_stem(Path(image).stem):
+            return Path(image).with_stem(stem)
+        raise InputError(f"{image} needs its golden image: add --template")
+
+    def _inspect(self, request: Request) -> Result:
+        template = self.templates_for(request)
+        if not isinstance(template, list):
+            return self._inspect_against(request.image, template)
+        from aoi.pipeline.tasks.defects.template_choice import choose_template
+
+        chosen = choose_template(request.image, template, request.image_name)
+        try:
+            result = self._inspect_against(request.image, chosen)
+        except InputError as error:
+            result = self.refuse(str(error))
+        return replace(result, template=str(chosen))
+
+    def _inspect_against(self, image: ImageSource, template: ImageSource) -> Result:
+        working = WorkingTemplate.read(template, image, self._params)
+        result = self.judge(self._prepare(image, working))
+        uncovered = tuple(
+            tuple(min(round(e * working.scale), side) for e, side in zip(box, working.raw.size * 2))
+            for box in result.uncovered
+        )
+        return self._noting_doubt(replace(result, uncovered=uncovered), working)
+
+    def prepare(self, request: Request) -> PreparedImage:
+        """`request.template` must be one template, and no folder of them."""
+        template = cast(ImageSource | None, request.template)
+        working = WorkingTemplate.read(template, request.image, self._params)
+        return self._prepare(request.image, working)
+
+    def _prepare(self, image: ImageSource, working: WorkingTemplate) -> PreparedImage:
+        inverted = working.differs_from(self._model_tone, self._tone_rule)
+        return prepare_scan(image, working, inverted, self._params)
+
+    def detect(self, views: Iterable[View]) -> Detections:
+        grid, found = [], []
+        for view in views:
+            grid.append(view.xyxy)
+            found.append(self.runner.detect(view.planes) if view.planes else self._nothing)
+        return merge_tiles(np.array(grid), found)
+
+    def judge(self, image: PreparedImage) -> Result:
+        """Run the model and the checks on each tile, and merge what they find across seams."""
+        grid, found, findings, uncovered = [], [], [], []
+        for view in image.views:
+            grid.append(view.xyxy)
+            found.append(self.runner.detect(view.planes) if view.planes else self._nothing)
+            findings.append(self._check(view.planes, found[-1]) if view.planes else self._nothing)
+            if view.uncovered:
+                uncovered.append(tuple(view.xyxy.tolist()))
+        by_model, by_checks = (merge_tiles(np.array(grid), each) for each in (found, findings))
+        result = self._result(with_findings(by_model, by_checks, self.threshold), image)
+        if not uncovered:
+            return result
+        return replace(
+            result,
+            verdict="fail" if result.detections else "error",
+            reason=f"the scan does not cover {len(uncovered)} of the template's tiles in full",
+            uncovered=tuple(uncovered),
+        )
+
+    def _check(self, pair: Planes, found: Detections) -> Detections:
+        """What the checks of the copper find in a tile, in which the model has `found` these."""
+        if pair[0].ndim == 3:
+            flaws = colour_flaws(pair)
+        else:
+            calls = found.boxes[found.best_scores >= self.threshold]
+            flaws = check_tile(pair, self._params.bilevel, calls)
+        size = np.array(pair[0].shape[1::-1])
+        return as_findings(flaws, size, self._model_tone, self.manifest) if flaws else self._nothing
+
+    def _noting_doubt(self, result: Result, working: WorkingTemplate) -> Result:
+        """Say so if the template's tone is unsure. The verdict holds either way, but no class."""
+        if result.verdict != "fail" or not working.is_in_doubt(self._tone_rule):
+            return result
+        note = f"the classes take it to be {self._model_tone}"
+        if self._tone_rule == "auto":  # with the tones swapped, an open would be a short
+            unnamed: dict[object, Detection] = {}
+            for each in result.predictions:
+                unnamed.setdefault(each.box, replace(each, label=UNEXPLAINED))
+            calls = tuple(each for each in unnamed.values() if each.score >= self.threshold)
+            result = replace(result, detections=calls, predictions=tuple(unnamed.values()))
+            note = "no class is named"
+        doubt = (
+            f"the template does not show clearly whether copper is dark or bright, so {note}; "
+            "state it with --copper"
+        )
+        return replace(result, reason="; ".join(filter(None, (result.reason, doubt))))
