@@ -1,7 +1,7 @@
 """What a model finds in a tile, and how detections that several tiles share become one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,10 +49,18 @@ class Detections:
         return np.full(len(self.scores), None) if self.names is None else self.names
 
     @property
+    def sureness(self) -> np.ndarray:
+        """The factor, up to 1, by which doubt about its class lowers each detection's score."""
+        return np.where(self.own_names.astype(bool), 1, np.sqrt(self.class_probs.max(1)))
+
+    @property
     def best_scores(self) -> np.ndarray:
         """Each detection's score under its best class, which is what a threshold applies to."""
-        sureness = np.where(self.own_names.astype(bool), 1, np.sqrt(self.class_probs.max(1)))
-        return (self.scores * sureness).round(6)
+        return (self.scores * self.sureness).round(6)
+
+    def without_overlaps(self, iou: float, inside: float = 1) -> "Detections":
+        """Those that `nms` keeps when it ranks them by `best_scores`."""
+        return self.only(nms(self.boxes, self.best_scores, iou, inside))
 
     def ranked(self, classes: Sequence[str]) -> list[Detection]:
         """Each box under its best class, and with a far lower score under its runner-up.
@@ -106,14 +114,14 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
     """
     tiles = np.repeat(grid, [len(tile.scores) for tile in found], axis=0)
     every = Detections.joined(found)
-    order = np.argsort(-every.scores, kind="stable")
+    order = np.argsort(-every.best_scores, kind="stable")
     every, tiles = every.only(order), tiles[order]
-    boxes, scores = every.boxes + np.tile(tiles[:, :2], 2), every.scores
+    boxes, scores = every.boxes + np.tile(tiles[:, :2], 2), every.best_scores
     class_probs, names = every.class_probs, every.own_names
 
     i, j = geometry.overlapping(boxes, boxes)
     if (i == j).all():  # each overlaps only itself
-        return Detections(boxes, scores, class_probs, names)
+        return replace(every, boxes=boxes)
     is_seam = tiles != np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)])
     cut = (is_seam & (np.abs(boxes - tiles) < _CUT_MARGIN)).any(1)
     shared = geometry.intersection(tiles[i], tiles[j])
@@ -144,4 +152,6 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
             names[leader] = names[whole[0]]
         elif credible:
             boxes[leader] = *boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)
-    return Detections(boxes, scores, class_probs, names).only(keep)
+    # An object keeps the score of its best detection, whichever of them gave its class.
+    merged = Detections(boxes, scores, class_probs, names)
+    return replace(merged, scores=scores / merged.sureness).only(keep)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aoi.pipeline.inference.detections import Detections, nms
+from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.windows import Planes
@@ -47,7 +47,7 @@ class ClassicalRunner:
         """Keep the best of the candidates that show one part, so that parts can be counted."""
         if "validator" not in self._sessions:
             return found
-        return found.only(nms(found.boxes, found.scores, _NMS_IOU, inside=_PIECE_OF_A_PART))
+        return found.without_overlaps(_NMS_IOU, inside=_PIECE_OF_A_PART)
 
     def validate(self, photo: np.ndarray) -> Detections:
         """Every candidate with the validator's score. The paper ends here, with no suppression."""

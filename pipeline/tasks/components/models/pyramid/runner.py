@@ -57,9 +57,7 @@ class PyramidRunner:
         refined = self._detections(answers, proposal, frame)
         refined = refined.only(geometry.areas(refined.boxes) > 0)
         # Parts do not lie on each other, so a box within a better one is a piece of that part.
-        return refined.only(
-            nms(refined.boxes, refined.scores, _FINAL_NMS_IOU, inside=_PIECE_OF_A_PART)
-        )
+        return refined.without_overlaps(_FINAL_NMS_IOU, inside=_PIECE_OF_A_PART)
 
     def _proposals(self, levels: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         side, overlap = self._grid.size // 2, self._grid.overlap // 2

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.detections import Detections, nms
+from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.colour_difference import ColourDifference
@@ -63,4 +63,4 @@ class DifferenceRunner:
             scores,
             class_probs / class_probs.sum(1, keepdims=True),
         )
-        return found.only(nms(found.boxes, found.scores, _SAME_DEFECT))
+        return found.without_overlaps(_SAME_DEFECT)

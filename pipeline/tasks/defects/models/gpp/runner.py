@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inference.detections import Detections, nms
+from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inputs import pad_to
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.model_manifest import ModelManifest
@@ -28,4 +28,4 @@ class GppRunner:
         boxes = np.clip(boxes, 0, np.tile(planes[0].shape[1::-1], 2))
         found = Detections(boxes, scores, class_probs)
         found = found.only((scores > _MIN_SCORE) & (geometry.areas(boxes) > 0))
-        return found.only(nms(found.boxes, found.scores, _NMS_IOU))
+        return found.without_overlaps(_NMS_IOU)
