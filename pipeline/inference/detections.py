@@ -1,11 +1,13 @@
 """What a model finds in a tile, and how detections that several tiles share become one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aoi.pipeline import boxes as geometry
+from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.result import Detection
 
 MIN_SCORE = 0.005  # weaker predictions are not kept
@@ -13,6 +15,12 @@ MIN_SCORE = 0.005  # weaker predictions are not kept
 _SAME_OBJECT = 0.45  # IoU from which two tiles' detections are of one object
 _CUT_MARGIN = 4  # px from a seam within which a box counts as cut by it
 _CREDIBLE = 0.25  # share of the best detection's score that another needs to shape the box
+
+
+def refuse_nan(*outputs: np.ndarray) -> None:
+    """Raise InputError at a NaN from a model. It reaches no threshold, so the part would pass."""
+    if any(math.isnan(output.min(initial=0)) for output in outputs):
+        raise InputError("the model gave NaN in place of a number; train it again")
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,9 @@ class Detections:
     scores: np.ndarray
     class_probs: np.ndarray
     names: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        refuse_nan(self.boxes, self.scores, self.class_probs)
 
     @classmethod
     def none(cls, classes: int) -> "Detections":

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from aoi.pipeline.inference.detections import Detections
+from aoi.pipeline.inference.detections import Detections, refuse_nan
 from aoi.pipeline.privacy import opted_out
 from aoi.pipeline.scans.windows import Planes
 
@@ -38,4 +38,9 @@ def open_session(graph: bytes) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-    return lambda **inputs: session.run(None, inputs)
+
+    def run(**inputs: np.ndarray) -> list[np.ndarray]:
+        refuse_nan(*(outputs := session.run(None, inputs)))
+        return outputs
+
+    return run

@@ -45,6 +45,9 @@ def train_network(
         same_classes = read_model_manifest(context.start_from).classes == manifest.classes
         _load_weights(network, context.start_from, same_classes=same_classes)
     losses = fit(network, context, config)
+    # ONNX Runtime's ReLU turns NaN into 0, so inspection could not notice such weights.
+    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
+        raise InputError("training diverged at its last step; lower train.learning_rate")
     weights, graphs = _save_weights(network), export(network, manifest)
     if config.int8:
         from aoi.pipeline.training.quantise import quantise

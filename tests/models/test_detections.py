@@ -1,12 +1,18 @@
-"""Merging and suppressing detections never lowers the score that a threshold applies to."""
+"""No call is lost on its way to the verdict: not by merging, by suppression, or as NaN."""
+
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.detections import Detections, merge_tiles
+from aoi.pipeline.inference.inspector import Inspector, Request, make_inspector
+from aoi.pipeline.model_manifest import read_graphs, read_model_manifest
 from aoi.pipeline.scans.tiling import tile_grid
 
+STORED = Path(__file__).parents[1] / "stored/1"
 GRID = np.array([[0, 0, 100, 100], [60, 0, 160, 100]])
 
 
@@ -39,3 +45,35 @@ def test_the_highest_score_of_any_tile_is_the_highest_of_the_image(seed):
         found.append(Detections(seen, rng.random(len(seen)), rng.dirichlet([1] * 3, len(seen))))
     highest = Detections.joined(found).best_scores.max()
     assert merge_tiles(grid, found).best_scores.max() == highest
+
+
+@pytest.mark.parametrize(
+    ("task", "image", "template"),
+    [
+        ("defects", "scan.png", STORED / "template.png"),
+        ("codes", "frame.jpg", None),
+        ("components", "photo.jpg", None),
+    ],
+)
+def test_nan_from_any_output_of_a_network_is_an_error(task, image, template):
+    manifest = read_model_manifest(folder := STORED / "models" / task)
+    graphs = read_graphs(folder, manifest)
+    for name, graph in graphs.items():
+        for number in range(len(onnx.load_from_string(graph).graph.output)):
+            broken = onnx.load_from_string(graph)
+            output = broken.graph.output[number]
+            broken.graph.initializer.append(onnx.numpy_helper.from_array(np.float32("nan"), "nan"))
+            broken.graph.node.append(onnx.helper.make_node("Mul", [output.name, "nan"], ["spoilt"]))
+            output.name = "spoilt"
+            inspector = make_inspector(manifest, graphs | {name: broken.SerializeToString()})
+            result = inspector.inspect(Request(STORED / image, template))
+            assert (result.verdict, result.score) == ("error", None) and "NaN" in result.reason
+
+
+def test_nan_from_a_runners_own_arithmetic_is_an_error():
+    class Dividing:
+        def detect(self, planes):
+            return one([0, 0, 9, 9], float("nan"), [1.0])
+
+    inspector = Inspector(read_model_manifest(STORED / "models/codes"), Dividing())
+    assert inspector.inspect(Request(STORED / "frame.jpg")).verdict == "error"
