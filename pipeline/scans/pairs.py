@@ -24,8 +24,11 @@ from aoi.pipeline.scans.template import Template, read_template
 from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.scans.warp import Warp
 
-# A pair cut to one size and a few pixels out of line always misses a thin rim of the template.
-RIM = 8  # px, set by hand
+# A scan of its template's size is never quite in line, and misses a strip along the border. Lengths
+# are in px. The outermost ones may go unseen, and so may the rim where the template is plain.
+_OUTERMOST, RIM = 2, 8
+_PLAIN_REACH = 6  # from a plain pixel to any edge; the copper checks let an edge stray by 5
+_PLAIN_RANGE = 40  # grey levels within that reach
 _MIN_EDGE_PIXELS = 50  # for a tile to have a quality; set by hand
 _BATCH = 8  # tiles
 
@@ -51,6 +54,12 @@ def template_tile(template: Template, box: np.ndarray, binarise: bool) -> np.nda
     x, y, right, bottom = box.tolist()
     grey = template.raster.window(x, y, right - x, bottom - y)
     return _normalise(grey, x, y, template.levels, template, binarise)
+
+
+def is_plain(template: np.ndarray) -> np.ndarray:
+    """A boolean mask of the pixels of a grey or BGR tile that have no edge nearby."""
+    spread = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(2 * _PLAIN_REACH + 1))
+    return (spread if spread.ndim == 2 else np.maximum.reduce(cv2.split(spread))) < _PLAIN_RANGE
 
 
 class Aligned(ABC):
@@ -92,15 +101,24 @@ class Aligned(ABC):
         self.scan.release()
 
     def _unseen_in(
-        self, box: np.ndarray, outside: np.ndarray | None
+        self, box: np.ndarray, outside: np.ndarray | None, template: np.ndarray
     ) -> tuple[float, np.ndarray | None]:
         """`TilePair.uncovered`, and a mask of the pixels that are `outside` the scan or ignored."""
-        (x, y), (width, height), ignored = box[:2].tolist(), self.warp.size, self._ignored_in(box)
+        ignored = self._ignored_in(box)
         if outside is None or not outside.any():
             return 0.0, ignored
         missed = outside if ignored is None else outside & ~ignored
-        within_rim = missed[max(RIM - y, 0) : height - RIM - y, max(RIM - x, 0) : width - RIM - x]
-        return float(within_rim.mean()), outside if ignored is None else outside | ignored
+        exempt = self._along_border(box, _OUTERMOST)
+        if (missed & ~exempt).any():
+            exempt |= self._along_border(box, RIM) & is_plain(template)
+        return float((missed & ~exempt).mean()), outside if ignored is None else outside | ignored
+
+    def _along_border(self, box: np.ndarray, depth: int) -> np.ndarray:
+        """A boolean mask of a tile's pixels that lie within `depth` px of the template's border."""
+        (x, y), (width, height) = box[:2].tolist(), self.warp.size
+        mask = np.ones(geometry.sizes(box)[::-1], bool)
+        mask[max(depth - y, 0) : height - depth - y, max(depth - x, 0) : width - depth - x] = False
+        return mask
 
     def _ignored_in(self, box: np.ndarray) -> np.ndarray | None:
         """A boolean mask of a tile's pixels that are `ignored`. None if there is none."""
@@ -138,7 +156,7 @@ class AlignedScan(Aligned):
         with single_threaded_blas():
             grey, outside = self.warp.sample(self.scan, x, y, right - x, bottom - y)
         drawn = template_tile(self.template, box, True)
-        uncovered, unseen = self._unseen_in(box, outside)
+        uncovered, unseen = self._unseen_in(box, outside, drawn)
         seen, blur = self._binarise(grey, drawn, x, y, unseen)
         scan, golden = seen, drawn
         if not binarise:

@@ -1,6 +1,5 @@
 """Registers a colour photo of a board, and cuts it into tiles that are lit like its template's."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -12,7 +11,7 @@ from aoi.pipeline.scans.coarse import rescaled
 from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.colour_light import BLOCK, fit_lighting
 from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, open_image
-from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of
+from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of, is_plain
 from aoi.pipeline.scans.raster import Raster, halve, read_colour
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template
@@ -79,26 +78,15 @@ class AlignedPhoto(Aligned):
             photo, outside = self.warp.sample(self._photo, x, y, right - x, bottom - y)
             golden = self._template.pixels[y:bottom, x:right]
             photo = self._lighting.corrected(photo, golden, x, y)
-            uncovered, unseen = self._unseen_in(box, outside)
+            uncovered, unseen = self._unseen_in(box, outside, golden)
             if unseen is not None:
                 cv2.copyTo(golden, unseen.view(np.uint8), photo)
-            _copy_rim(golden, photo, box, self.warp.size)
+            # The table beside the board is blurred into its border.
+            if (rim := self._along_border(box, _RIM)).any():
+                cv2.copyTo(golden, (rim & is_plain(golden)).view(np.uint8), photo)
             differs = ColourDifference(photo, golden)
         quality = _quality(photo, golden, unseen) if rate else None
         return TilePair(box, photo, golden, quality, uncovered, differs.mask, max(differs.blur, 0))
-
-
-def _copy_rim(golden: np.ndarray, photo: np.ndarray, box: np.ndarray, size: Sequence[int]) -> None:
-    """Repeat the template along its own border, into which the table beside it is blurred."""
-    left, top, right, bottom = (box - [_RIM, _RIM, size[0] - _RIM, size[1] - _RIM]).tolist()
-    height, width = photo.shape[:2]
-    for strip in (
-        np.s_[:, : max(-left, 0)],
-        np.s_[: max(-top, 0)],
-        np.s_[:, width - max(right, 0) :],
-        np.s_[height - max(bottom, 0) :],
-    ):
-        photo[strip] = golden[strip]
 
 
 def _quality(photo: np.ndarray, golden: np.ndarray, unseen: np.ndarray | None) -> float | None:

@@ -201,3 +201,17 @@ def test_a_folder_of_photos_trains_under_its_users_own_class_names(empty, tmp_pa
     result = model.inspect(source / "2.png", source / "golden-2.png")
     predicted = empty.table("predictions").query("image == '2.png'")
     assert result.score == predicted["score"].max()
+
+
+def test_a_short_on_the_templates_border_fails_a_photo(inspect):
+    copper = layout()
+    copper[190:250, :60] = False
+    copper[200:210, :50] = copper[220:230, :50] = True
+    shorted = copper.copy()
+    shorted[210:220, :3] = True
+    golden = board(copper)
+    margin = [
+        cv2.copyMakeBorder(board(each), *[20] * 4, cv2.BORDER_REPLICATE)
+        for each in (copper, shorted)
+    ]
+    assert [inspect(photo, golden).verdict for photo in margin] == ["pass", "fail"]

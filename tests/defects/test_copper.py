@@ -211,3 +211,28 @@ def test_the_checks_name_a_finding_by_the_stated_tone(model, copper, label):
     cut[TRACES[2] : TRACES[2] + 10, 300:303] = 255
     result = model(copper=copper).inspect(photographed(cut), BOARD)
     assert [call.label for call in result.detections] == [label]
+
+
+CROP = BOARD[30:, 120:1000]  # whose traces run out at its left and right border
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("lost", [3, 5, 8])
+def test_a_scan_that_has_lost_a_strip_of_the_pattern_does_not_pass(model, lost, turns):
+    pair = (np.ascontiguousarray(np.rot90(pixels, turns)) for pixels in (CROP[:, lost:], CROP))
+    result = model().inspect(*pair)
+    assert result.verdict == "error" and result.uncovered
+
+
+@pytest.mark.parametrize(("template", "lost"), [(BOARD, 7), (CROP, 2)], ids=["margin", "2 px"])
+def test_a_scan_may_lose_a_plain_margin_or_the_outermost_pixels(model, template, lost):
+    assert model().inspect(template[:, lost:].copy(), template.copy()).verdict == "pass"
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("start", [0, 1, 5])
+def test_a_short_on_the_templates_border_is_found(model, start, turns):
+    scan = CROP.copy()
+    scan[40:54, start : start + 2] = 0
+    pair = (np.ascontiguousarray(np.rot90(pixels, turns)) for pixels in (scan, CROP))
+    assert [call.label for call in model().inspect(*pair).detections] == ["short"]

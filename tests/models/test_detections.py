@@ -59,6 +59,8 @@ def test_nan_from_any_output_of_a_network_is_an_error(task, image, template):
     manifest = read_model_manifest(folder := STORED / "models" / task)
     graphs = read_graphs(folder, manifest)
     for name, graph in graphs.items():
+        if name == "maps":  # which only the report runs
+            continue
         for number in range(len(onnx.load_from_string(graph).graph.output)):
             broken = onnx.load_from_string(graph)
             output = broken.graph.output[number]

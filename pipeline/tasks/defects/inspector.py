@@ -17,7 +17,7 @@ from aoi.pipeline.inference.result import Detection, Result
 from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.scans.raster import ImageSource
-from aoi.pipeline.scans.windows import Planes, PreparedImage, View
+from aoi.pipeline.scans.windows import PreparedImage, View
 from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
 from aoi.pipeline.tasks.defects.copper.tile_check import check_tile, colour_flaws
 from aoi.pipeline.tasks.defects.kinds import UNEXPLAINED
@@ -128,7 +128,7 @@ class ScanInspector(Inspector):
         for view in image.views:
             grid.append(view.xyxy)
             found.append(self.runner.detect(view.planes) if view.planes else self._nothing)
-            findings.append(self._check(view.planes, found[-1]) if view.planes else self._nothing)
+            findings.append(self._check(view, found[-1], image.warp.size))
             if view.uncovered:
                 uncovered.append(tuple(view.xyxy.tolist()))
         by_model, by_checks = (merge_tiles(np.array(grid), each) for each in (found, findings))
@@ -142,13 +142,17 @@ class ScanInspector(Inspector):
             uncovered=tuple(uncovered),
         )
 
-    def _check(self, pair: Planes, found: Detections) -> Detections:
+    def _check(self, view: View, found: Detections, template_size: tuple[int, int]) -> Detections:
         """What the checks of the copper find in a tile, in which the model has `found` these."""
+        if not (pair := view.planes):
+            return self._nothing
         if pair[0].ndim == 3:
             flaws = colour_flaws(pair)
         else:
             calls = found.boxes[found.best_scores >= self.threshold]
-            flaws = check_tile(pair, self._params.bilevel, calls)
+            flaws = check_tile(
+                pair, self._params.bilevel, calls, view.xyxy != (0, 0, *template_size)
+            )
         size = np.array(pair[0].shape[1::-1])
         return as_findings(flaws, size, self._model_tone, self.manifest) if flaws else self._nothing
 

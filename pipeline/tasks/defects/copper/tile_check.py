@@ -15,8 +15,9 @@ from aoi.pipeline.tasks.defects.copper.nets import net_flaws
 from aoi.pipeline.tasks.defects.copper.widths import width_flaws
 
 # Set on DeepPCB's trainval list.
-# Px along a tile's border, where a feature that lies just beyond it can peep in.
-_RIM, _RIM_FOR_CONNECTIONS = 2, 8
+# Px along a tile's border, where a feature that lies just beyond it can peep in. A connection there
+# is left to the next tile, so on the template's own border it always counts.
+_RIM, _SEAM_RIM_FOR_CONNECTIONS = 2, 8
 _LARGEST_BRIDGE = 600  # square px; a larger blob is more than the open or short that it causes
 _LEAST_CONTRAST = 40  # grey levels between the tones of a tile that is not binarised
 _NEAR = 4  # px
@@ -25,8 +26,11 @@ _LEAST_STRENGTH = 1.5  # of a blob, in multiples of the tolerance
 _LEAST_FAINT_AREA = 100  # square px, for a blob that is weaker
 
 
-def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray) -> list[Flaw]:
-    """The flaws of a scan's tile. Connections and widths are not checked in the boxes `calls`."""
+def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray, seams: np.ndarray) -> list[Flaw]:
+    """The flaws of a scan's tile. Connections and widths are not checked in the boxes `calls`.
+
+    `seams` says of its left, top, right and bottom side whether another tile overlaps it there.
+    """
     if not (tones := pair if bilevel else _binarised(pair)):
         return []
     scan, template = tones
@@ -34,9 +38,8 @@ def check_tile(pair: Planes, bilevel: bool, calls: np.ndarray) -> list[Flaw]:
     for x1, y1, x2, y2 in calls.round().astype(int).tolist():
         called[y1:y2, x1:x2] = 255
     flaws = [*net_flaws(scan, template, called), *width_flaws(scan, template, called)]
-    flaws = [
-        flaw for flaw in flaws + blob_flaws(scan, template, calls) if not _is_on_rim(flaw, scan)
-    ]
+    flaws += blob_flaws(scan, template, calls)
+    flaws = [flaw for flaw in flaws if not _is_on_rim(flaw, scan, seams)]
     return _one_for_each_fault(flaws) if len(flaws) > 1 else flaws
 
 
@@ -48,9 +51,10 @@ def colour_flaws(pair: Planes) -> list[Flaw]:
     return [Flaw("other", False, box, area) for box, area in zip(blobs.boxes[is_flaw], areas)]
 
 
-def _is_on_rim(flaw: Flaw, tile: np.ndarray) -> bool:
-    rim = _RIM_FOR_CONNECTIONS if flaw.change == "connection" else _RIM
-    return min(*flaw.box[2:], *(tile.shape[::-1] - flaw.box[:2])) <= rim
+def _is_on_rim(flaw: Flaw, tile: np.ndarray, seams: np.ndarray) -> bool:
+    rims = _SEAM_RIM_FOR_CONNECTIONS * seams if flaw.change == "connection" else _RIM
+    depths = np.array([*flaw.box[2:], *(tile.shape[::-1] - flaw.box[:2])])  # from each side
+    return bool((depths <= rims).any())
 
 
 def _binarised(pair: Planes) -> Planes:
