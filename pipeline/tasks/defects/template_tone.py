@@ -21,9 +21,11 @@ _PLAIN_BEND = 14, 20
 _BEND_WEIGHTS = {_PLAIN_BEND: 1.7, (5, 60): 1.5, (5, 10): 1.4}
 _ISLAND_WEIGHT, _ONE_PIECE_WEIGHT, _BACKGROUND_WEIGHT = -2.3, -1.8, -4.4
 # Set by hand.
-_TELLING_ODDS = 0.5
+_TELLING_ODDS = 0.2
 _BEND_NOISE = 4  # bends that are added to the count, so that a few prove little
-_MIN_SHAPES = 0.5  # plain bends and islands; straight lines alone look the same in both tones
+# With this many plain bends and islands, the cues count half. Straight lines alone look the same in
+# both tones, and the misleading templates of DeepPCB's trainval list all have few shapes.
+_HALF_TRUST_SHAPES = 20
 _MIN_OUTLINE = 60  # px
 _MIN_AREA = 6  # px at half size
 _MOST_ISLANDS = 8  # that count, since a field of them may as well be pads
@@ -58,7 +60,7 @@ def _window_odds(window: np.ndarray) -> float:
         odds += weight * (in_dark - in_bright) / math.sqrt(in_dark + in_bright + _BEND_NOISE)
         if bend == _PLAIN_BEND:
             shapes += in_dark + in_bright
-    return odds if shapes >= _MIN_SHAPES else 0
+    return odds * shapes / (shapes + _HALF_TRUST_SHAPES)
 
 
 def _score_as_copper(mask: np.ndarray) -> tuple[float, int]:

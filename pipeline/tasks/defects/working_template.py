@@ -24,8 +24,8 @@ from aoi.pipeline.tasks.defects.template_tone import dark_copper_odds, likely_to
 ToneRule = Literal["auto", "dark", "bright", "mostly-dark", "mostly-bright"] | None
 
 # Log odds from which a template is held to differ from the rest of its dataset. The most misleading
-# template of DeepPCB's trainval list reaches 5.4, and a simulated board has 16 or more.
-_EXCEPTION_ODDS = 8
+# template of DeepPCB's trainval list reaches 1.5, and four in five of them have more than 2.
+_EXCEPTION_ODDS = 2
 
 
 @dataclass
