@@ -77,7 +77,7 @@ def test_a_tiny_file_cannot_hold_a_size_just_under_the_limit(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", FORMATS)
 @pytest.mark.parametrize(
     ("task", "template"),
-    [("components", None), ("defects", STORED / "template.png")],
+    [("codes", None), ("components", None), ("defects", STORED / "template.png")],
 )
 def test_a_model_refuses_it_and_the_station_does_not_measure_it(tmp_path, task, template, suffix):
     image = raster.DecodedOnce(str(put(tmp_path, f"a.{suffix}", claiming(30_000, suffix))))
@@ -115,7 +115,7 @@ def test_the_watcher_and_the_operators_page_do_not_decode_it(tmp_path):
     path.unlink()
 
 
-@pytest.mark.parametrize("task", ["components", "anomalies", "defects"])
+@pytest.mark.parametrize("task", ["codes", "components", "anomalies", "defects"])
 def test_add_refuses_it(plant, tmp_path, task):  # noqa: F811
     put(tmp_path, "new/good/a.tif", claiming(60_000))
     if task == "defects":

@@ -7,6 +7,7 @@ import numpy as np
 
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import Rectangle
+from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS
 from aoi.pipeline.scans.preparation import Preparation, StoredImage, describe_tiles
 from aoi.pipeline.scans.raster import ImageSource, read_raster
 from aoi.pipeline.scans.warp import Warp
@@ -29,7 +30,7 @@ class Region(NamedTuple):
 
 def read_region(image: ImageSource, params: RegionParams) -> Region:
     """Decode a frame and cut out `params.roi`."""
-    frame = read_raster(image)
+    frame = read_raster(image, MAX_PHOTO_PIXELS)
     x, y, width, height = params.roi or (0, 0, *frame.size)
     if x + width > frame.width or y + height > frame.height:
         raise InputError(
