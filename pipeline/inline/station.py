@@ -185,7 +185,7 @@ class Station:
             return "reject"
         usual = self._drift.baseline and self._drift.baseline.score
         unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
-        return "near miss" if unusual_from < (result["score"] or 0) < model.threshold else None
+        return "near miss" if unusual_from < (result.score or 0) < model.threshold else None
 
 
 def _examine(model: LineModel, frame: Frame) -> tuple[Result, Appearance | None]:

@@ -72,8 +72,6 @@ class ColourDifference:
         self._excess = cv2.max(
             cv2.divide(differs, tolerance, scale=_UNIT), _fine_excess(photo, template, spread)
         )
-        # Filters go wrong along the border, which the next tile sees anyway.
-        cv2.rectangle(self._excess, (0, 0, *self._excess.shape[::-1]), 0)
 
     @cached_property
     def blobs(self) -> Blobs:

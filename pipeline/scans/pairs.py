@@ -28,7 +28,7 @@ from aoi.pipeline.scans.warp import Warp
 # are in px. The outermost ones may go unseen, and so may the rim where the template is plain.
 _OUTERMOST, RIM = 2, 8
 _PLAIN_REACH = 6  # from a plain pixel to any edge; the copper checks let an edge stray by 5
-_PLAIN_RANGE = 40  # grey levels within that reach
+_PLAIN_RANGE = 16  # grey levels within that reach; copper under a solder mask shows by about 30
 _MIN_EDGE_PIXELS = 50  # for a tile to have a quality; set by hand
 _BATCH = 8  # tiles
 
@@ -56,7 +56,7 @@ def template_tile(template: Template, box: np.ndarray, binarise: bool) -> np.nda
     return _normalise(grey, x, y, template.levels, template, binarise)
 
 
-def is_plain(template: np.ndarray) -> np.ndarray:
+def _is_plain(template: np.ndarray) -> np.ndarray:
     """A boolean mask of the pixels of a grey or BGR tile that have no edge nearby."""
     spread = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(2 * _PLAIN_REACH + 1))
     return (spread if spread.ndim == 2 else np.maximum.reduce(cv2.split(spread))) < _PLAIN_RANGE
@@ -110,7 +110,7 @@ class Aligned(ABC):
         missed = outside if ignored is None else outside & ~ignored
         exempt = self._along_border(box, _OUTERMOST)
         if (missed & ~exempt).any():
-            exempt |= self._along_border(box, RIM) & is_plain(template)
+            exempt |= self._along_border(box, RIM) & _is_plain(template)
         return float((missed & ~exempt).mean()), outside if ignored is None else outside | ignored
 
     def _along_border(self, box: np.ndarray, depth: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from aoi.pipeline.scans.coarse import rescaled
 from aoi.pipeline.scans.colour_difference import ColourDifference
 from aoi.pipeline.scans.colour_light import BLOCK, fit_lighting
 from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, open_image
-from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of, is_plain
+from aoi.pipeline.scans.pairs import Aligned, TilePair, edge_agreement_of
 from aoi.pipeline.scans.raster import Raster, halve, read_colour
 from aoi.pipeline.scans.registration import register
 from aoi.pipeline.scans.template import Template
@@ -22,6 +22,7 @@ from aoi.pipeline.scans.warp import Warp
 _SMALLEST_SIDE = 360  # px of the shrunk copies on which a photo is registered
 _MOST_SHRINKING = 4  # times, which leaves errors of about 0.1 px
 _RIM = 3  # px
+_TABLE_QUANTILE, _TABLE_CONTRAST = 0.8, 6  # a table shows along a fifth of a side; grey levels
 _LEAST_CHROMA = 12  # grey levels between a pixel's brightest channel and its darkest
 _COLOURED_SHARE = 0.1  # of the pixels
 
@@ -81,12 +82,22 @@ class AlignedPhoto(Aligned):
             uncovered, unseen = self._unseen_in(box, outside, golden)
             if unseen is not None:
                 cv2.copyTo(golden, unseen.view(np.uint8), photo)
-            # The table beside the board is blurred into its border.
-            if (rim := self._along_border(box, _RIM)).any():
-                cv2.copyTo(golden, (rim & is_plain(golden)).view(np.uint8), photo)
+            _hide_table(photo, golden, box == (0, 0, *self.warp.size))
             differs = ColourDifference(photo, golden)
         quality = _quality(photo, golden, unseen) if rate else None
         return TilePair(box, photo, golden, quality, uncovered, differs.mask, max(differs.blur, 0))
+
+
+def _hide_table(photo: np.ndarray, golden: np.ndarray, is_border: np.ndarray) -> None:
+    """Copy the template over each rim of a tile into which the table beside the board is blurred.
+
+    `is_border` says of the left, top, right and bottom side whether it is the template's own. Where
+    the board goes on beyond that, the rim is checked like the rest.
+    """
+    for side in np.flatnonzero(is_border).tolist():
+        seen, drawn = (np.rot90(pixels, side - 1) for pixels in (photo, golden))  # views, side up
+        if np.quantile(cv2.absdiff(seen[0], drawn[0]).max(1), _TABLE_QUANTILE) > _TABLE_CONTRAST:
+            seen[:_RIM] = drawn[:_RIM]
 
 
 def _quality(photo: np.ndarray, golden: np.ndarray, unseen: np.ndarray | None) -> float | None:

@@ -120,6 +120,16 @@ def test_no_character_in_a_frames_name_blocks_the_others(frames, tmp_path):
     assert collected(frames).keys() == {*names, *changed.values()}
 
 
+def test_a_mark_arrives_though_its_picture_has_left_the_store(frames, tmp_path):
+    with station_in(tmp_path / "store") as station:
+        part = judge(station, bad(), "a", taken=LATER).part
+        frames.aoi("collect", "--from", tmp_path / "store")
+        assert station.store.mark(part, "false")
+        station.store._make_room(0)
+    frames.aoi("collect", "--from", tmp_path / "store")
+    assert collected(frames)["a"]["suggested"] == "good"
+
+
 def test_marks_that_are_set_changed_or_withdrawn_after_a_collect_arrive(frames, tmp_path):
     def suggested(**marks):
         for name, mark in marks.items():
@@ -163,7 +173,7 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
             station.store.mark(judged.part, "true" if frame.fault else "false")
             truth[str(frame.taken)] = "defective" if frame.fault else "clean"
             if not frame.fault:
-                yield judged.line
+                yield judged.result.to_dict()
 
     def rejected(lines):
         return sum(line["verdict"] != "pass" for line in lines)

@@ -23,7 +23,7 @@ STORED = Path(__file__).parents[1] / "stored/1"
 
 
 def verdicts(station, frames, **known):
-    return [judge(station, frame, **known).line["verdict"] for frame in frames]
+    return [judge(station, frame, **known).result.verdict for frame in frames]
 
 
 def with_comment(jpeg, text):
@@ -38,7 +38,7 @@ def test_a_frozen_camera_gets_one_pass_also_with_new_headers_and_across_a_restar
         assert "last 4 frames" in station.alarms.on["frozen"]
         assert verdicts(station, [good(), frame]) == ["pass"] * 2 and not station.alarms.on
     with station_in(tmp_path) as station:
-        assert "frozen" in judge(station, frame).line["reason"]
+        assert "frozen" in judge(station, frame).result.reason
     with station_in(tmp_path, allow_repeats=True) as station:
         assert verdicts(station, [frame, frame]) == ["pass"] * 2
 
@@ -49,7 +49,7 @@ def test_a_model_that_crashes_on_a_frame_gives_error_and_the_line_goes_on(tmp_pa
             return super().inspect(path, frame) if frame.name == "frame" else 1 / 0
 
     with station_in(tmp_path, Crashing()) as station:
-        assert "ZeroDivisionError" in judge(station, good(), "odd").line["reason"]
+        assert "ZeroDivisionError" in judge(station, good(), "odd").result.reason
         assert verdicts(station, [good()]) == ["pass"]
 
 

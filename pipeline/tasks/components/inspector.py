@@ -8,6 +8,7 @@ import numpy as np
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.inference.inspector import Inspector
 from aoi.pipeline.inference.result import Result
+from aoi.pipeline.rows import Verdict
 from aoi.pipeline.scans.windows import PreparedImage
 from aoi.pipeline.tasks.components.fitness import find_flaw
 
@@ -31,7 +32,7 @@ class PartInspector(Inspector):
             totals[part.label]["count"] += 1
             totals[part.label]["area"] += round(area)
         flaw = find_flaw(view.planes[0], len(parts), self.manifest.settings)
-        verdict = "error" if flaw else "counted"
+        verdict: Verdict = "error" if flaw else "counted"
         return replace(
             result, verdict=verdict, detections=parts, reason=flaw, extras={"components": totals}
         )

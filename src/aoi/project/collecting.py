@@ -107,11 +107,12 @@ class _Batch:
 
 def collect(dataset: Dataset, store: Path, most: int | None) -> str:
     """Add the frames and marks in `store` that the dataset lacks, and say what was done."""
-    records = kept_records(store)
+    marked_or_kept = kept_records(store)
+    records = [record for record in marked_or_kept if record.picture]
     with current(dataset) as now:
         images = now.rows
     new = _unknown(records, {row["hash"] for row in images} | {r["template_hash"] for r in images})
-    marks = _suggestions(records)
+    marks = _suggestions(marked_or_kept)
     changed = {
         row["hash"]: marks[row["hash"]]
         for row in images
