@@ -12,7 +12,7 @@ from aoi.pipeline.simulation.layout import draw_layout
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.components.simulation import AssemblyLine
 from aoi.pipeline.tasks.defects.simulation import BoardLine
-from tests.helpers import Project
+from tests.helpers import MODULE_LINE, Project, put
 
 
 @pytest.fixture
@@ -39,8 +39,9 @@ def reproduced(tmp_path_factory, task, line, settings):
             project.aoi("add", "line", folder / "source", "--task", task, *options)
             ran = project.repro()
             project.commit()
+            (folder / "log").write_text(project.log)
             record.write_text(" ".join(ran))
-    project.first_run = set(record.read_text().split())
+    project.first_run, project.said = set(record.read_text().split()), (folder / "log").read_text()
     return project
 
 
@@ -62,6 +63,19 @@ def assembly(tmp_path_factory):
     line = AssemblyLine(designs=6, photos_per_design=1, size=(1100, 800))
     settings = ["train.preset=quick", "train.steps=450", "synthesize.tiles=6"]
     return reproduced(tmp_path_factory, "components", line, settings)
+
+
+@pytest.fixture(scope="session")
+def modules(tmp_path_factory):
+    class WithAnEmptyMat:
+        """It has slipped in among the good photos."""
+
+        def write(self, folder):
+            MODULE_LINE.write(folder)
+            put(folder, "train/good/empty.jpg", MODULE_LINE.photo(99, "absent"))
+
+    settings = ["train.side=256", "synthesize.faults=8", "evaluate.pictures=2"]
+    return reproduced(tmp_path_factory, "anomalies", WithAnEmptyMat(), settings)
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
 from aoi.pipeline.samples import Sample, in_split
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.tasks.anomalies.simulation import ModuleLine
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from aoi.pipeline.tasks.defects.params import DefectClasses
 from aoi.pipeline.tasks.defects.simulation import scan_board
@@ -37,6 +38,7 @@ ENVIRONMENT = os.environ | {
     **{f"GIT_{role}_NAME": "tester" for role in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{role}_EMAIL": "tester@example.com" for role in ("AUTHOR", "COMMITTER")},
 }
+MODULE_LINE = ModuleLine(good=19, test_good=4, per_fault=1)
 NEW = "scans/2026-03-09/design-a_9001.png"
 LATER_STAGES = ("annotate", "split", "predict", "evaluate")
 

@@ -17,6 +17,7 @@ import pytest
 import aoi
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes, standing
+from aoi.pipeline.model_manifest import LEARNT_FILE, read_image_hashes
 from aoi.pipeline.scans.shards import TileStore
 from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.scans.windows import Window
@@ -98,3 +99,14 @@ def test_training_can_start_from_stored_weights():
     _load_weights(network, STORED / "models/defects", same_classes=True)
     again = np.load(io.BytesIO(_save_weights(network)))
     assert again.files == stored.files and all((again[k] == stored[k]).all() for k in stored.files)
+
+
+def test_a_model_that_reads_codes_keeps_its_name_its_answers_and_its_learnt_images():
+    folder = STORED.with_name("2-codes")
+    model = aoi.load_model(folder / "model")
+    for then in json.loads((folder / "answers.json").read_text()):
+        now = model.inspect(folder / then["image"]).to_dict()
+        assert all(now.get(key) == then.get(key) for key in ("model", "verdict", "text", "reason"))
+        assert now["score"] == pytest.approx(then["score"], abs=0.01)
+    listed = json.loads((folder / "model/model.json").read_text())["learnt"]
+    assert listed and read_image_hashes(folder / "model", LEARNT_FILE) == set(listed)

@@ -16,10 +16,8 @@ from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.networks import resnet
 from aoi.pipeline.tasks.anomalies import TASK
 from aoi.pipeline.tasks.anomalies.simulation import FAULTS, ModuleLine
-from aoi.project.fingerprints import STAGES
-from tests.helpers import Project, put
-
-LINE = ModuleLine(good=19, test_good=4, per_fault=1)
+from tests.helpers import MODULE_LINE as LINE
+from tests.helpers import put
 
 
 def moved(photo, turn=0, shift=(0, 0), scale=1):
@@ -28,19 +26,9 @@ def moved(photo, turn=0, shift=(0, 0), scale=1):
 
 
 @pytest.fixture(scope="module")
-def line(tmp_path_factory):
-    """An empty mat has slipped in among the good photos."""
-    folder = tmp_path_factory.mktemp("anomalies")
-    LINE.write(folder / "source")
-    put(folder / "source", "train/good/empty.jpg", LINE.photo(99, "absent"))
-    project = Project(folder / "project")
-    project.root.mkdir()
-    project.aoi("init", ".")
-    settings = "--set=train.side=256", "--set=synthesize.faults=8", "--set=evaluate.pictures=2"
-    project.aoi("add", "line", folder / "source", "--task", "anomalies", *settings)
-    project.said = project.stages(*STAGES)
-    project.model = aoi.load_model(project.root / "models/line")
-    return project
+def line(modules):
+    modules.model = aoi.load_model(modules.root / "models/line")
+    return modules
 
 
 def test_it_learns_from_good_photos_alone_and_says_what_it_vouches_for(line):

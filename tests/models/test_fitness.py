@@ -40,7 +40,7 @@ def test_an_unfit_photo_is_an_error_that_names_its_cause(model, photo, cause):
 def test_a_dim_noisy_or_small_board_still_passes(model):
     on_a_backdrop = cv2.copyMakeBorder(PHOTO, *(500,) * 4, cv2.BORDER_CONSTANT, value=(250,) * 3)
     for photo in PHOTO, (PHOTO * 0.6).astype("u1") + NOISE, on_a_backdrop:
-        assert model.inspect(photo[..., ::-1]).verdict == "pass"
+        assert model.inspect(photo[..., ::-1]).verdict == "counted"
 
 
 def test_blur_is_measured_in_pixels_against_the_models_own_limit():

@@ -22,7 +22,7 @@ def test_it_finds_and_names_parts_of_every_size(assembly):
     assert metrics["precision"] > 0.8 and metrics["recall"] > 0.8 and metrics["map50"] > 0.5
     assert 0 < metrics["large_parts"]["parts"] < metrics["parts"]
     assert assembly.table("labels")["verdict"].isna().all()
-    assert assembly.table("inspections")["verdict"].eq("pass").all()
+    assert assembly.table("inspections")["verdict"].eq("counted").all()
 
 
 def test_inspect_agrees_with_predict_counts_by_class_and_does_not_fail_the_board(assembly):
@@ -33,7 +33,7 @@ def test_inspect_agrees_with_predict_counts_by_class_and_does_not_fail_the_board
     )
     calls = calls.drop_duplicates(XYXY)
     assert (
-        line["verdict"] == "pass"
+        line["verdict"] == "counted"
         and [d["box"] for d in line["detections"]] == calls[XYXY].values.tolist()
     )
     totals = (
