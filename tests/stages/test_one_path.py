@@ -55,7 +55,7 @@ def test_they_agree_on_a_template_that_hints_at_the_wrong_tone(empty, tmp_path):
     """A plane with one bent gap in it looks more like one bright trace."""
     plane = np.full((700, 800), 1, np.uint8)
     cv2.polylines(plane, [np.array([(0, 200), (300, 200), (500, 400), (500, 700)])], False, 0, 30)
-    plane[500:530, :400] = plane[60:90, 100:] = 0
+    plane[60:140] = 0
     holed = cv2.circle(plane.copy(), (650, 300), 6, 0, cv2.FILLED)
     assert -2 < dark_copper_odds(read_template(picture(plane > 0))) < -0.2
     source, rows = tmp_path / "source", ["image,template,split"]
