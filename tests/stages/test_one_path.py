@@ -56,12 +56,14 @@ def test_they_agree_on_a_template_that_hints_at_the_wrong_tone(empty, tmp_path):
     plane = np.full((700, 800), 1, np.uint8)
     cv2.polylines(plane, [np.array([(0, 200), (300, 200), (500, 400), (500, 700)])], False, 0, 30)
     plane[60:140] = 0
-    holed = cv2.circle(plane.copy(), (650, 300), 6, 0, cv2.FILLED)
+    plane[96:106] = 1
+    cut = plane.copy()
+    cut[96:106, 640:652] = 0
     assert -2 < dark_copper_odds(read_template(picture(plane > 0))) < -0.2
     source, rows = tmp_path / "source", ["image,template,split"]
     source.mkdir()
     designs = [(*board(seed), [1, 5, 2], split) for seed, split in enumerate(["train", "val"])]
-    designs.append((plane > 0, holed > 0, np.array([[636, 286, 665, 315]]), [6], "test"))
+    designs.append((plane > 0, cut > 0, np.array([[632, 88, 660, 114]]), [1], "test"))
     for number, (layout, faulty, boxes, classes, split) in enumerate(designs):
         cv2.imwrite(str(source / f"{number}_temp.png"), picture(layout))
         cv2.imwrite(str(source / f"{number}_test.png"), picture(faulty))
@@ -74,5 +76,5 @@ def test_they_agree_on_a_template_that_hints_at_the_wrong_tone(empty, tmp_path):
     assert len(assert_one_answer(empty, tmp_path)) == 3
     result = aoi.load_model(empty.root / "models/line").inspect(source / "2_test.png")
     assert [call.label for call in result.detections] == [
-        "pin-hole"
+        "open"
     ] and "--copper" in result.reason
