@@ -118,15 +118,22 @@ def _apply(baseline: Baseline, boxes: Sequence[Box], seed: object) -> None:
     verdict = baseline.marked or baseline.given_verdict
     if baseline.box_is_verdict:
         wanted: Verdict = "defective" if boxes else "good"
+        # A photo was sent with its boxes merged into one.
+        if baseline.reviewing.keeps_boxes and any(_changes(baseline.labels().boxes, boxes)):
+            _set_boxes(baseline, [box for box in boxes if _rounded(box) != baseline.frame], seed)
         if wanted != verdict:
             baseline.set_verdict(wanted)
         return
-    for number, (subject, box) in enumerate(list(_changes(baseline.boxes, boxes))):
-        baseline.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
+    _set_boxes(baseline, boxes, seed)
     if boxes and baseline.marked == "good":
         baseline.set_verdict(None)
     elif not boxes and (verdict == "defective" or (verdict is None and baseline.unlabelled)):
         baseline.set_verdict("good")
+
+
+def _set_boxes(baseline: Baseline, boxes: Sequence[Box], seed: object) -> None:
+    for number, (subject, box) in enumerate(list(_changes(baseline.boxes, boxes))):
+        baseline.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
 
 
 def _changes(

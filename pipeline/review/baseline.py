@@ -5,6 +5,7 @@ the samples and needs nothing else, so edits can be saved after a re-tiling or a
 """
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import SAME_PLACE, overlap
 from aoi.pipeline.annotations.corrections import settle
 from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, TEXT, VERDICT, Fix, Value, Verdict
+from aoi.pipeline.annotations.labelling import ImageLabels
 from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.review.documents import CLEAN, DEFECTIVE, EXCLUDE
 from aoi.pipeline.review.reviewing import Reviewing
@@ -155,13 +157,13 @@ class Baseline(BaseModel):
             return self.frame
         return box._replace(label=DEFECTIVE) if self.box_is_verdict else box
 
-    def state_and_verdict(self) -> tuple[str, str | None]:
-        """As the table `labels` will have them once the edits are saved."""
+    def labels(self) -> ImageLabels:
+        """What the tables `labels` and `boxes` will have once the edits are saved."""
         row = {"given_verdict": self.given_verdict, "width": self.size[0], "height": self.size[1]}
         boxes = self.saved_boxes or ({} if self.has_label_file else None)
         verdict = self.marked or self.given_verdict
         labels = settle(get_task(self.task), cast(ImageRow, row), boxes, verdict, self.tagged)
-        return "excluded" if self.excluded else labels.state, labels.verdict
+        return replace(labels, state="excluded") if self.excluded else labels
 
     def set_box(self, subject: str, box: Box | None) -> None:
         """Add, change or (with None) delete a box."""

@@ -42,7 +42,7 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
         {**box.columns, "image": baseline.image, "box_id": subject}
         for subject, box in baseline.boxes.items()
     ]
-    by_sample, (state, verdict) = {}, baseline.state_and_verdict()
+    by_sample, labels = {}, baseline.labels()
     for key, visible in zip(keys, project(rows, Warp.from_bytes(baseline.warp), windows)):
         tile, sample = baseline.tiles[key], samples[key]
         pieces = np.clip(corners_of(visible), 0, tile.size * 2).tolist()
@@ -50,7 +50,8 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
         updates = list(_mirror_boxes(baseline, tile, sample, corners))
         updates += _mirror_tags(baseline, tile, sample)
         causes = [cause for s in tile.disputes for cause in baseline.conflicts.get(s, ())]
-        fields, tile.verdict = {"conflicts": causes, "state": state, "verdict": verdict}, verdict
+        fields = {"conflicts": causes, "state": labels.state, "verdict": labels.verdict}
+        tile.verdict = labels.verdict
         if stale := {k: v for k, v in fields.items() if (v or None) != (sample.get(k) or None)}:
             updates.append(UpdateOne({"_id": sample["_id"]}, {"$set": stale}))
         if updates:

@@ -150,6 +150,24 @@ def test_a_frame_comes_back_as_its_verdict(tmp_path):
     assert [verdicts[name] for name in frames] == ["defective", "good", "defective", "good"]
 
 
+def test_a_photo_of_anomalies_comes_back_with_its_boxes(tmp_path):
+    names = [f"defective/{name}.png" for name in "abcd"]
+    marks = [f"{names[n]},scratch,{x},10,{x + 20},40" for n in (0, 1, 2) for x in (20, 60)]
+    contents = dict.fromkeys(names, (200, 100))
+    contents["labels.csv"] = "\n".join(["image,label,x1,y1,x2,y2", *marks])
+    plant = Plant(tmp_path, "anomalies", contents)
+    task = plant.send("label-studio")
+    assert "0 fixes" in task.back().stdout
+    box = ("defective", 100, 50, 140, 90)
+    task.shown["b"], task.shown["c"] = [box], []
+    task.shown["d"].append(box)
+    task.back()
+    assert "0 fixes" in task.back().stdout
+    merged = ("defective", 20, 10, 80, 40)
+    assert [plant.boxes(name) for name in names] == [[merged], [box], [], [box]]
+    assert plant.states()[names[2]] == "clean"
+
+
 def test_images_leave_as_a_browser_shows_them_under_names_that_no_tool_changes(tmp_path, rng):
     pixels = rng.integers(0, 256, (100, 200, 3), "u1")
     deep = pixels[..., 0].astype("u2") * 16
