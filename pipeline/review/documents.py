@@ -19,7 +19,7 @@ LAYERS: dict[str, dict[str, type]] = {
 # The other fields of a sample, apart from the manifest's columns. A list holds text.
 FIELDS: dict[str, type] = {
     **dict.fromkeys(("image", "tile", "split", "group", "state", "verdict"), str),
-    **dict.fromkeys(("method", "source", "initial_state"), str),
+    **dict.fromkeys(("method", "source", "loaded_as"), str),
     **dict.fromkeys(("quality", "label_doubt", "uncertainty"), float),
     **dict.fromkeys(("misses", "false_calls", "wrong_classes"), int),
     **dict.fromkeys(("findings", "change", "conflicts"), list),

@@ -185,7 +185,7 @@ def _image_fields(
         "date": image["date"] and datetime.combine(image["date"], time()),
         "findings": sorted({finding.check for finding in findings}),
         "label_doubt": max((finding.score for finding in findings if finding.score), default=None),
-        "initial_state": image["state"],
+        "loaded_as": image["state"],
         "synthetic": False,
     }
 

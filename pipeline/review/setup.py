@@ -72,7 +72,7 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
     """Save each work queue as a view, unless the annotator has a view of that name."""
     doubted = (F("label_doubt") > 0) & (F("misses") + F("false_calls") > 0)
     # Not by `state`, or a scan would leave its queue with the first box that is drawn on it.
-    unlabelled = dataset.match(F("initial_state") == "unlabelled")
+    unlabelled = dataset.match(F("loaded_as") == "unlabelled")
     queues = {
         ALL_IMAGES: dataset.match(~F("synthetic")),
         CONFLICTS: dataset.exists("conflicts").match(F("conflicts").length() > 0),

@@ -186,6 +186,9 @@ class ReviewStore:
         idle: Counter[str] = Counter()
         with self.lock:
             dataset, when = self.open(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            # Deleting a saved view that has "_state" anywhere in it makes FiftyOne unset this, and
+            # then drop the dataset on exit.
+            dataset.persistent = True
             for image in self._images(dataset, {}):
                 self._absorb_image(dataset, image, pulled.remarks)
                 baseline, samples = image.baseline, image.samples.values()

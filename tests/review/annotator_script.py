@@ -68,5 +68,7 @@ with review_session(project, may_join=False) as session:
     assert len(dataset.load_saved_view("Misses")) == 2 and dataset.has_workspace("desk")
     assert dataset.info["owner"] == "Ann" and dataset.app_config.color_scheme.opacity == 0.5
     assert dataset.label_schemas["ground_truth"]["component"] == "radio"
+    dataset.save_view("hot", dataset.match(F("note") == "oven_state"))
+    dataset.delete_saved_view("hot")  # FiftyOne takes it for a view with a dataset of its own
     session.pull()
     session.report()
