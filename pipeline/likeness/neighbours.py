@@ -1,14 +1,13 @@
-"""Nearest neighbours by Euclidean distance: exact for a few points, and by FLANN for many."""
+"""Nearest neighbours by Euclidean distance: exact for a few points, and by Faiss for many."""
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _MOST_EXACT = 8192  # queries, up to which each is compared with every point
-# FLANN's composite index. The k-means tree finds most of the neighbours, and the randomised k-d
-# trees the copies that it misses: either alone missed up to 6% of those planted in 400,000 points.
-_INDEX = {"algorithm": 3, "branching": 16, "iterations": 3, "trees": 3}
-_SEARCH = {"checks": 128}  # points that a query is compared with, in each kind of tree
-_JITTER = 1e-5
+# Set so that all of 1,000 copies that are planted among 400,000 points are found.
+_CELL_SIZE, _CELLS_SEARCHED = 128, 8  # the mean points in a k-means cell; cells for each query
+_MOST_COMPARED = 8192  # points for each query, since equal ones, such as blank frames, share a cell
 
 
 def nearest_neighbours(
@@ -16,26 +15,40 @@ def nearest_neighbours(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the (n, d) `points` from `first` on, the `count` nearest others, at most n - 1.
 
-    Returns their indices and distances, nearest first. Many queries are answered approximately, by
-    FLANN (Muja and Lowe, 2009), in n log n time. The same points give the same answer.
+    Returns their indices and distances, nearest first. Many queries are answered approximately, in
+    about linear time, and a row may then end in the index -1 at a huge distance. The same points
+    give the same answer.
     """
+    points = np.asarray(points, np.float32)
     found = min(count + 1, len(points))  # a point finds itself too
     if len(points) - first <= _MOST_EXACT:
-        points = np.asarray(points, np.float32)
         distances, indices = cv2.batchDistance(points[first:], points, cv2.CV_32F, K=found)
     else:
-        # k-means cannot divide equal points, such as blank frames, which would take quadratic time.
-        jittered = np.random.default_rng(0).random(points.shape, np.float32)
-        jittered *= _JITTER
-        jittered += points
-        cv2.setRNGSeed(0)
-        index = cv2.flann_Index(jittered, _INDEX)
-        indices, squares = index.knnSearch(jittered[first:], found, params=_SEARCH)
-        distances = np.sqrt(squares)
-    is_other = indices != np.arange(first, len(points))[:, None]
-    is_other[is_other.all(1), -1] = False  # equal points can crowd out the point itself
-    shape = len(indices), found - 1
-    return indices[is_other].reshape(shape), distances[is_other].reshape(shape)
+        distances, indices = _search_cells(points, points[first:], found)
+    is_own = indices == np.arange(first, len(points))[:, None]
+    others = np.argsort(is_own, kind="stable")[
+        :, :-1
+    ]  # equal points can crowd out the point itself
+    return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
+
+
+def _search_cells(
+    points: np.ndarray, queries: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices from an inverted file, whose cells are found through an HNSW graph."""
+    import faiss  # only large datasets need it
+
+    with threadpool_limits(1):  # the graph depends on the order in which threads build it
+        index = faiss.index_factory(
+            points.shape[1], f"IVF{len(points) // _CELL_SIZE}_HNSW16,SQfp16"
+        )
+        index.quantizer_trains_alone = "\0"  # k-means uses the graph too, or it would be quadratic
+        index.cp.niter, index.cp.max_points_per_centroid = 3, 40
+        index.nprobe, index.max_codes, index.by_residual = _CELLS_SEARCHED, _MOST_COMPARED, False
+        index.train(points)
+        index.add(points)
+        squares, indices = index.search(queries, count)
+    return np.sqrt(squares), indices
 
 
 def rank_within(keys: np.ndarray) -> np.ndarray:

@@ -127,10 +127,11 @@ def test_a_damaged_memory_is_named(tmp_path, bottles):
         copies_in(tmp_path, numbered(bottles[:3]))
 
 
-def test_the_tree_finds_planted_neighbours_once_each_and_repeatably(rng, monkeypatch):
+def test_the_index_finds_planted_neighbours_once_each_and_repeatably(rng, monkeypatch):
     monkeypatch.setattr(neighbours, "_MOST_EXACT", 0)
     points = rng.normal(size=(2000, 64)).astype(np.float32)
-    points = np.vstack([points, points[:100] + rng.normal(0, 0.1, (100, 64)).astype(np.float32)])
+    points = np.vstack([points, points[:100] + rng.normal(0, 0.1, (100, 64))])
+    points = points.astype(np.float16).astype(np.float32)  # as signatures and the index hold them
     indices, distances = nearest_neighbours(points, 8)
     assert indices[2000:, 0].tolist() == list(range(100))
     assert all(len({own, *row}) == 9 for own, row in enumerate(indices.tolist()))
@@ -146,10 +147,12 @@ def test_equal_points_are_neighbours_of_each_other_and_not_of_themselves(count):
     assert not (indices == np.arange(count)[:, None]).any()
 
 
-def test_equal_points_take_no_longer_than_others(rng):
+def test_equal_points_take_no_longer_than_others(rng, monkeypatch):
     def seconds(points):
         start = time.thread_time()
         nearest_neighbours(points, 16)
         return time.thread_time() - start
 
-    assert seconds(np.ones((12_000, 32), np.float16)) < 3 * seconds(rng.normal(size=(12_000, 32)))
+    monkeypatch.setattr(neighbours, "_MOST_COMPARED", 1024)
+    unequal = seconds(rng.normal(size=(12_000, 32)))
+    assert seconds(np.ones((12_000, 32), np.float16)) < 3 * unequal

@@ -1,3 +1,4 @@
+import re
 import weakref
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,9 @@ def outcome(scan, golden):
 
 def blas_threads():
     """Of NumPy's and OpenCV's copies. test_spline.py checks SciPy's, which is loaded later."""
-    pools = [pool for pool in threadpool_info() if "scipy.libs" not in pool["filepath"]]
+    pools = [
+        pool for pool in threadpool_info() if not re.search("scipy.libs|faiss", pool["filepath"])
+    ]
     return {pool["num_threads"] for pool in pools if pool["internal_api"] == "openblas"}
 
 
