@@ -16,7 +16,7 @@ from aoi.pipeline.inference.inspector import Request, Templates, load_inspector
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.inline.frames import Frame, printable
 from aoi.pipeline.scans.raster import read_raster
-from aoi.pipeline.scans.warp import Warp
+from aoi.pipeline.scans.windows import PreparedImage
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,13 @@ class LineModel:
             return Path(result.template)
         return Path(given) if isinstance(given, str) and not os.path.isdir(given) else None
 
-    def register(self, image: Path, template: Path) -> Warp:
-        """The map onto `image` from its template at the working scale. Raises InputError."""
-        return self._inspector.prepare(Request(image, template)).warp
+    def register(self, image: Path, template: Path) -> PreparedImage:
+        """`image` with its template's picture, and the warp between them. Raises InputError."""
+        return self._inspector.prepare(Request(image, template))
+
+    def check_size(self, image: Path, template: Path | None) -> None:
+        """Raise InputError if `image` is too large to be worth decoding."""
+        self._inspector.manifest.task.preparation.check_size(image, template)
 
 
 def _named(result: Result, frame: Frame) -> Result:

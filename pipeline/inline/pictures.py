@@ -2,14 +2,14 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from aoi.pipeline.cad.templates import as_image, check_scan_size
+from aoi.pipeline.inline.line_model import LineModel
 from aoi.pipeline.scans.header import read_header
 from aoi.pipeline.scans.raster import ImageSource, Raster, read_colour, read_raster
 from aoi.pipeline.scans.warp import Warp
@@ -20,15 +20,13 @@ _COLOUR_UP_TO = 40_000_000  # px; a larger image is shown in grey, and read wind
 
 
 Pixels = np.ndarray | Raster  # BGR, or grey
-# From a frame and its template, the map onto the frame from the template at any scale.
-Register = Callable[[Path, Path], Warp]
 
 
 class Viewer:
     """One frame's pixels, decoded once. Its methods raise InputError if they cannot be read."""
 
-    def __init__(self, picture: Path, template: Path | None, register: Register) -> None:
-        self._picture, self._template, self._register = picture, template, register
+    def __init__(self, picture: Path, template: Path | None, model: LineModel) -> None:
+        self._picture, self._template, self._model = picture, template, model
         self.size, self._lock = read_header(picture)[:2], threading.Lock()
 
     def picture(self, window: Sequence[float] | None) -> bytes:
@@ -56,15 +54,16 @@ class Viewer:
 
     @cached_property
     def _pixels(self) -> Pixels:
-        check_scan_size(self._picture, [self._template] if self._template else [])
+        self._model.check_size(self._picture, self._template)
         return _read(self._picture, self.size)
 
     @cached_property
     def _registered(self) -> tuple[Pixels, tuple[int, int], Warp]:
         assert self._template
-        golden = as_image(self._template, self._picture)
-        size = read_raster(golden).size
-        return _read(golden, size), size, self._register(self._picture, self._template)
+        registered = self._model.register(self._picture, self._template)
+        assert registered.template is not None
+        size = read_raster(registered.template).size
+        return _read(registered.template, size), size, registered.warp
 
 
 def _read(image: ImageSource, size: tuple[int, int]) -> Pixels:

@@ -35,6 +35,10 @@ class Preparation(ABC, Generic[Params]):
     images_per_shard = 1  # on average; small images are too many to have a file each
     refusal_check = "unreadable-image"  # the audit's name for an image that is refused
 
+    def check_size(self, image: Path, template: Path | None) -> None:
+        """Raise InputError, from the headers alone, if `image` is too large for its template."""
+        return
+
     def is_drawn_for_each_image(self, template: Path) -> bool:
         """Whether a template's pixels differ from image to image, so that each stores its own."""
         return False

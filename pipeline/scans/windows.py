@@ -8,6 +8,7 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.rows import Part, Rectangle, StoredTile, TileRow
+from aoi.pipeline.scans.raster import ImageSource
 from aoi.pipeline.scans.warp import Warp
 
 # Images of one size, in bytes: a frame, a photo, or a scan followed by its template.
@@ -79,6 +80,7 @@ class PreparedImage:
     views: Iterable[View]
     warp: Warp  # from the pixels of the views to those of the raw image
     size: tuple[int, int]  # width and height of the raw image
+    template: ImageSource | None = None  # the picture that `warp` maps from, at its own scale
 
 
 def xyxy_of(windows: Sequence[Window]) -> np.ndarray:

@@ -28,8 +28,9 @@ from aoi.pipeline.inline.station import Rules, Station
 from aoi.pipeline.inline.store import open_store
 from aoi.pipeline.inline.web.inspection import Intake
 from aoi.pipeline.inline.web.server import build_app, listen, serving
-from aoi.pipeline.scans.pairs import align_files
 from aoi.pipeline.scans.raster import read_raster
+from aoi.pipeline.tasks.defects.params import ScanTiling
+from aoi.pipeline.tasks.defects.preparation import ScanPreparation
 from tests.helpers import needs
 
 _seeds = itertools.count()
@@ -86,7 +87,10 @@ class Darkness:
         return result.template and Path(result.template)
 
     def register(self, image, template):
-        return align_files(image, template).warp
+        return ScanPreparation().prepare(image, template, ScanTiling())
+
+    def check_size(self, image, template):
+        ScanPreparation().check_size(image, template)
 
     def _result(self, frame, *result):
         name = frame.name and printable(frame.name)

@@ -75,6 +75,4 @@ def test_they_agree_on_a_template_that_hints_at_the_wrong_tone(empty, tmp_path):
     empty.stages("check", *STAGES)
     assert len(assert_one_answer(empty, tmp_path)) == 3
     result = aoi.load_model(empty.root / "models/line").inspect(source / "2_test.png")
-    assert [call.label for call in result.detections] == [
-        "open"
-    ] and "--copper" in result.reason
+    assert [call.label for call in result.detections] == ["open"] and "--copper" in result.reason

@@ -104,11 +104,11 @@ class _Parts:
         record, judged = self.record(part)
         if record.picture is None:
             raise InputError(f"the picture of part {part} was not kept")
-        register = self._station.models.current.register
+        model = self._station.models.current
         with self._lock:
             # `judged` keeps the frame's copy from being deleted.
             entry = self._viewers.pop(part, None)
-            entry = entry or (Viewer(record.picture, record.template, register), judged)
+            entry = entry or (Viewer(record.picture, record.template, model), judged)
             self._viewers[part] = entry
             while len(self._viewers) > _VIEWERS:
                 self._viewers.popitem(last=False)

@@ -9,6 +9,7 @@ import numpy as np
 
 from aoi.pipeline import boxes as geometry
 from aoi.pipeline.cad.package import is_cad
+from aoi.pipeline.cad.templates import check_scan_size
 from aoi.pipeline.errors import InputError
 from aoi.pipeline.rows import TileNotes
 from aoi.pipeline.scans.colour_difference import ColourDifference
@@ -33,6 +34,9 @@ class ScanPreparation(Preparation[ScanTiling]):
     """Tiles are in the pixels of the template at the working scale."""
 
     refusal_check = "registration"
+
+    def check_size(self, image: Path, template: Path | None) -> None:
+        check_scan_size(image, [template] if template else [])
 
     def is_drawn_for_each_image(self, template: Path) -> bool:
         return is_cad(template)
@@ -83,7 +87,7 @@ def prepare_scan(
         )
         for tile in _sharp_tiles(aligned, working.scale, params, rate=False)
     )
-    return PreparedImage(views, aligned.warp.onto_larger(working.scale), size)
+    return PreparedImage(views, aligned.warp.onto_larger(working.scale), size, working.picture)
 
 
 def _planes(tile: TilePair, inverted: bool) -> Planes:

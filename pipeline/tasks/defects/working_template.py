@@ -47,7 +47,8 @@ class WorkingTemplate:
 
     raw: Template
     scale: float
-    source: ImageSource  # from which `raw` was read
+    source: ImageSource  # as the user gave it
+    picture: ImageSource  # from which `raw` was read: `source`, or a drawing of it if it is CAD
     is_bilevel: bool  # whether its tiles have two tones; only then can it tell which is copper
 
     @classmethod
@@ -55,8 +56,8 @@ class WorkingTemplate:
         """Read an image, or draw CAD to fit `scan`, and give it the scale of `params.scale`."""
         if template is None:
             raise InputError("has no template")
-        raw = template_of_scan(as_image(template, scan))
-        return cls(raw, _scale_of(raw, params), template, params.bilevel)
+        raw = template_of_scan(picture := as_image(template, scan))
+        return cls(raw, _scale_of(raw, params), template, picture, params.bilevel)
 
     @property
     def template(self) -> Template:

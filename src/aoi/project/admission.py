@@ -10,7 +10,6 @@ import pandas as pd
 from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
-from aoi.pipeline.cad.templates import check_scan_size
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
 from aoi.pipeline.errors import Finding, InputError, raise_errors
 from aoi.pipeline.likeness.copies import unreadable
@@ -63,7 +62,7 @@ def refuse_new_errors(
     if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
         with suppress(InputError):  # it may have no image yet
             errors -= errors_in(dataset.raw, None)[1]
-    errors |= {*_too_large_for_templates(read, reader.new)}
+    errors |= {*_too_large_for_templates(dataset, read, reader.new)}
     refused = {error.file for error in errors if error.check == "unreadable-image"}
     raise_errors([*errors, *_undecodable(dataset, read, {*reader.new} - refused)], source, _ADVICE)
     return read
@@ -92,13 +91,15 @@ def _split_errors(read: RawFolder, params: SplitParams) -> list[Finding]:
     return findings
 
 
-def _too_large_for_templates(read: RawFolder, new: Collection[str]) -> Iterator[Finding]:
+def _too_large_for_templates(
+    dataset: Dataset, read: RawFolder, new: Collection[str]
+) -> Iterator[Finding]:
     images = read.images.dropna(subset="template")
     large = images[images["width"].astype(int) * images["height"] > MAX_PHOTO_PIXELS]
     for image, template in zip(large["image"], large["template"]):
         try:
             if image in new:
-                check_scan_size(read.path / image, [read.path / template])
+                dataset.task.preparation.check_size(read.path / image, read.path / template)
         except InputError as error:
             yield Finding.of_error("unreadable-image", image, error)
 
