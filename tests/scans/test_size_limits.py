@@ -22,6 +22,7 @@ from aoi.pipeline.inline.pictures import Viewer
 from aoi.pipeline.inline.wholeness import decodes
 from aoi.pipeline.scans import raster
 from aoi.pipeline.scans.header import read_header
+from tests.inline.stations import Darkness
 from tests.gerbers import Board, write
 from tests.helpers import put
 from tests.project.conftest import plant  # noqa: F401
@@ -107,7 +108,7 @@ def test_it_is_not_decoded_to_choose_among_templates(tmp_path):
 def test_the_watcher_and_the_operators_page_do_not_decode_it(tmp_path):
     path = put(tmp_path, "a.tif", claiming(60_000))
     with pytest.raises(InputError, match="the limit"):
-        Viewer(path, None, None).picture(None)
+        Viewer(path, None, Darkness()).picture(None)
     assert decodes(Snapshot(str(tmp_path / "whole"), io.BytesIO(path.read_bytes())))
     tifffile.imwrite(path, shape=(30_000, 30_000), dtype="u1")  # sparse
     with path.open("rb") as file:
