@@ -14,13 +14,13 @@ from pathlib import Path
 import pandas as pd
 from common import commit, report, reproduce, run
 
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import corners_of, moved_to
 from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.geometry.boxes import corners_of, moved_to
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.inference.inspector import load_inspector
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.tiles.windows import Window
 from aoi.project.dataset import Dataset
 
 QUICK, PLAIN = "train.preset=quick", "synthesize.tiles=0"

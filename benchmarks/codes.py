@@ -18,10 +18,10 @@ import numpy as np
 from common import commit, report, reproduce, run, sized
 
 import aoi
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.model_manifest import read_graphs, read_model_manifest
+from aoi.pipeline.schema.model_manifest import read_graphs, read_model_manifest
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
 from aoi.pipeline.tasks.codes.models import spotter

@@ -18,7 +18,7 @@ from aoi.pipeline.tasks.anomalies.simulation import ModuleLine
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.components.simulation import AssemblyLine
 from aoi.pipeline.tasks.defects.simulation import BoardLine
-from aoi.project.fingerprints import STAGES
+from aoi.project.code.fingerprints import STAGES
 from line import FORM, caller, cpu_of, station
 
 LINES = {

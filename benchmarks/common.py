@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import psutil
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.project import params_file
 
 ENVIRONMENT = os.environ | {

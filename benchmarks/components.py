@@ -21,15 +21,15 @@ from common import commit, peer, report, reproduce, run, sized
 from matplotlib.figure import Figure
 
 import aoi
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.geometry.tile_grid import tile_grid
+from aoi.pipeline.images.raster import read_colour
 from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.scans.raster import read_colour
-from aoi.pipeline.scans.tiling import tile_grid
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from aoi.pipeline.tasks.components.models.classical import candidates, preparation
 from aoi.pipeline.tasks.components.params import LARGE_PART

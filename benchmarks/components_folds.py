@@ -15,22 +15,23 @@ import pandas as pd
 from common import SHORT_TRAINING, report, sized
 from sklearn.model_selection import GroupKFold
 
-from aoi.pipeline import files, tables
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
 from aoi.pipeline.inference.inspector import make_inspector
-from aoi.pipeline.model_manifest import (
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.samples.synthesis import store_samples
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import (
     MANIFEST_FILE,
     ModelManifest,
     read_graphs,
     read_model_manifest,
 )
-from aoi.pipeline.rows import TrainsetRow
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import store_samples
+from aoi.pipeline.schema.rows import TrainsetRow
+from aoi.pipeline.system import files
 from aoi.pipeline.tasks.components import TASK
 from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT
+from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import predict_samples
 from aoi.project import params_file

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 from common import report
 
-from aoi.pipeline.scans.raster import read_colour, read_raster
+from aoi.pipeline.images.raster import read_colour, read_raster
 
 
 def main() -> None:

@@ -12,11 +12,11 @@ import numpy as np
 import pyvips
 from common import report
 
-from aoi.pipeline.cad.drawing import Frame, Plotter
-from aoi.pipeline.cad.excellon import read_excellon
-from aoi.pipeline.cad.reading import read_gerber
-from aoi.pipeline.cad.shapes import Artwork
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
+from aoi.pipeline.tasks.defects.cad.reading import read_gerber
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork
 
 SIDE = 400
 AGREES = 0.95  # intersection over union

@@ -17,17 +17,17 @@ import pandas as pd
 from common import peer, report, run, sized
 from scipy.spatial import KDTree
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
 from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.geometry.tile_grid import tile_grid
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.schema.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 SEAM = 16  # px
 SCANS = {"defective": [], "clean": ["--defective", 0], "whole-tiles": ["--whole-tiles"]}

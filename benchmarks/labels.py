@@ -11,15 +11,15 @@ import cv2
 import numpy as np
 from common import peer, report, run, sized
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.annotations.reading import read_labels
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from aoi.pipeline.tasks.defects.params import DefectClasses, DefectParams
 from aoi.project import params_file

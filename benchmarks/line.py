@@ -22,9 +22,9 @@ from common import ENVIRONMENT, report, sized
 import aoi
 from aoi.pipeline.inference.appearance import measure_appearance
 from aoi.pipeline.inference.baseline import Baseline
-from aoi.pipeline.inline.drift import DriftMonitor
-from aoi.pipeline.inline.store import open_store
-from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.station.drift import DriftMonitor
+from aoi.pipeline.station.store.verdicts import open_store
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 
 UNSEEN_DAY = 100

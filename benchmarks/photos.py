@@ -17,8 +17,8 @@ import pandas as pd
 from common import peer, report, reproduce, run
 
 import aoi
+from aoi.pipeline.geometry.tile_grid import tile_grid
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.scans.tiling import tile_grid
 
 
 def yolo_over_tiles(photo: Path, yolo) -> None:

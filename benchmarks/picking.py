@@ -12,13 +12,13 @@ from pathlib import Path
 
 from common import report, sized
 
-from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.picking import pick_at_random, pick_flagged, pick_uncertain
 from aoi.pipeline.inference.inspector import Inspector, load_inspector
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import TrainsetRow
-from aoi.pipeline.samples import Sample, in_split
+from aoi.pipeline.samples.sample import Sample, in_split
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.rows import TrainsetRow
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import build_model, predict_samples
 from aoi.project import params_file

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from common import commit, report, run, sized
 
-from aoi.project.fingerprints import STAGES
+from aoi.project.code.fingerprints import STAGES
 
 DAYS, SIZE = 365, (64, 40)
 SETTINGS = "train.model=ink-count", "tile.roi=0,0,64,40", "synthesize.frames=0"

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from common import report
 
-from aoi.pipeline import tables
-from aoi.pipeline.model_manifest import read_model_manifest
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.project.actions.review_session import review_session
+from aoi.project.actions.review_tables import Choice
 from aoi.project.dataset import Dataset
-from aoi.project.review_material import Choice
-from aoi.project.review_session import review_session
 
 
 def plain(dataset: Dataset) -> float:

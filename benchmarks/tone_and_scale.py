@@ -12,10 +12,10 @@ import pandas as pd
 from common import report, sized
 
 import aoi
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.task import get_task
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.task import get_task
 
 CASES = ["1", "inverted", "0.6", "1.5", "2", "4"]
 

@@ -1,13 +1,13 @@
 """The stage `annotate`."""
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.raw_folder import label_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.errors import Finding, counted, raise_errors
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system.errors import Finding, counted, raise_errors
+from aoi.project.adding.unknown_folders import report_unknown_folders
 from aoi.project.dataset import Dataset, say
-from aoi.project.unknown_folders import report_unknown_folders
 
 
 def run(dataset: Dataset) -> None:

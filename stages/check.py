@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
-from aoi.project import experiments, outputs, params_file, safety
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.project import params_file
+from aoi.project.code.ast_digest import remembered_in
+from aoi.project.code.fingerprints import STAGES, fingerprint
 from aoi.project.dataset import OUTLINES, Dataset
-from aoi.project.fingerprints import STAGES, fingerprint
-from aoi.project.outlines import remembered_in
+from aoi.project.guards import experiments, outputs, safety
 
 
 def run_all(root: Path) -> None:

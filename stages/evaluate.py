@@ -1,15 +1,19 @@
 """The stage `evaluate`."""
 
-from aoi.pipeline import tables
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.evaluation.headline import headline
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
-from aoi.pipeline.exclusions import count_excluded_in_test
-from aoi.pipeline.model_manifest import INHERITED_FILE, read_image_hashes, read_model_manifest
 from aoi.pipeline.report.page import write_report
 from aoi.pipeline.report.reporting import Evaluation
-from aoi.pipeline.rows import TileRow
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import (
+    INHERITED_FILE,
+    read_image_hashes,
+    read_model_manifest,
+)
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.splits.exclusions import count_excluded_in_test
 from aoi.project import git
 from aoi.project.dataset import Dataset, say
 from aoi.stages.ingest import remembered_files

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
 
-from aoi.pipeline import files, tables
 from aoi.pipeline.annotations.operator_marks import with_marks
-from aoi.pipeline.cache import FileMemo
 from aoi.pipeline.catalog.folder_verdicts import IDLE_FOLDER
 from aoi.pipeline.catalog.images import Describe, FileInfo, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import IDLE_EXCLUDE, is_stray, list_folder
-from aoi.pipeline.errors import counted
-from aoi.pipeline.rows import JsonObject
-from aoi.project import raw_guard
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system import files
+from aoi.pipeline.system.cache import FileMemo
+from aoi.pipeline.system.errors import counted
+from aoi.project.code.fingerprints import code_hash
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import code_hash
+from aoi.project.guards import raw_guard
 
 
 def run(dataset: Dataset) -> None:

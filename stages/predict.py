@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from aoi.pipeline import tables
-from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.inference.prediction import Predicted, predict_images
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system.errors import InputError, counted
+from aoi.project.code.fingerprints import stage_hash, with_libraries
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:

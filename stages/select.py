@@ -1,7 +1,7 @@
 """The stage `select`."""
 
-from aoi.pipeline import tables
-from aoi.pipeline.selection import select_trainset
+from aoi.pipeline.samples.selection import select_trainset
+from aoi.pipeline.schema import tables
 from aoi.project.dataset import Dataset
 
 

@@ -4,13 +4,13 @@ from contextlib import AbstractContextManager
 
 import pandas as pd
 
-from aoi.pipeline import tables
-from aoi.pipeline.errors import counted, raise_errors
-from aoi.pipeline.likeness.memory import Memory, open_memory
-from aoi.pipeline.likeness.search import find_likeness
-from aoi.pipeline.splits import Likeness, assign_splits, check_usable, find_leaks
+from aoi.pipeline.duplicates.result_cache import Memory, open_memory
+from aoi.pipeline.duplicates.search import find_likeness
+from aoi.pipeline.schema import tables
+from aoi.pipeline.splits.assignment import Likeness, assign_splits, check_usable, find_leaks
+from aoi.pipeline.system.errors import counted, raise_errors
+from aoi.project.code.fingerprints import code_hash, with_libraries
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import code_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.errors import counted
-from aoi.pipeline.rows import TrainsetRow
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.synthesis import store_samples
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.samples.synthesis import store_samples
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import TrainsetRow
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import counted
 from aoi.project.dataset import Dataset, say
 
 

@@ -1,11 +1,12 @@
 """The stage `tile`."""
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.cache import FileMemo
-from aoi.pipeline.errors import counted
-from aoi.pipeline.scans.tiler import IMAGE_COLUMNS, tile_images
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system import files
+from aoi.pipeline.system.cache import FileMemo
+from aoi.pipeline.system.errors import counted
+from aoi.pipeline.tiles.tiler import IMAGE_COLUMNS, tile_images
+from aoi.project.code.fingerprints import stage_hash, with_libraries
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import stage_hash, with_libraries
 
 
 def run(dataset: Dataset) -> None:

@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from aoi.pipeline import files, tables
 from aoi.pipeline.evaluation.headline import lead
-from aoi.pipeline.model_manifest import WEIGHTS_FILE, ModelManifest
-from aoi.pipeline.params import FROM_SCRATCH
-from aoi.pipeline.rows import SyntheticRow, TrainsetRow
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import WEIGHTS_FILE, ModelManifest
+from aoi.pipeline.schema.params import FROM_SCRATCH
+from aoi.pipeline.schema.rows import SyntheticRow, TrainsetRow
+from aoi.pipeline.system import files
 from aoi.pipeline.training.baseline import store_baseline
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.model_folder import build_model
 from aoi.project import git
+from aoi.project.code.fingerprints import stage_hash, with_libraries
 from aoi.project.dataset import Dataset, say
-from aoi.project.fingerprints import stage_hash, with_libraries
 
 _CHECKPOINTS_KEPT = 5
 

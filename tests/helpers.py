@@ -17,20 +17,20 @@ import pytest
 from click.testing import CliRunner
 
 from aoi.commands.cli import main
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.params import IngestParams
-from aoi.pipeline.rows import SyntheticRow, TileRow, TrainsetRow
-from aoi.pipeline.samples import Sample, in_split
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.samples.sample import Sample, in_split
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.schema.rows import SyntheticRow, TileRow, TrainsetRow
 from aoi.pipeline.simulation.layout import draw_layout
 from aoi.pipeline.tasks.anomalies.simulation import ModuleLine
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from aoi.pipeline.tasks.defects.params import DefectClasses
 from aoi.pipeline.tasks.defects.simulation import scan_board
+from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.training.context import TrainingContext
 
 ENVIRONMENT = os.environ | {

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import tables
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.likeness.memory import open_memory
-from aoi.pipeline.likeness.search import find_likeness
-from aoi.pipeline.params import IngestParams, SplitParams
-from aoi.pipeline.workers import Workers
+from aoi.pipeline.duplicates.result_cache import open_memory
+from aoi.pipeline.duplicates.search import find_likeness
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import IngestParams, SplitParams
+from aoi.pipeline.system.workers import Workers
 
 
 def shifted(image, dx, dy):

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.comparison import count_mistakes, overall_verdict
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, changes
+from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 
 

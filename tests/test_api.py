@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import aoi
-from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.geometry.boxes import XYXY
 from tests.helpers import Project, drop_scan, put
 
 STORED = Path(__file__).with_name("stored") / "1"

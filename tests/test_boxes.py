@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aoi.pipeline import boxes
+from aoi.pipeline.geometry import boxes
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from aoi.commands.cli import main
-from aoi.pipeline.task import TASK_NAMES, get_task
+from aoi.pipeline.schema.task import TASK_NAMES, get_task
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from aoi.pipeline.task import get_task
-from aoi.project import fingerprints
-from aoi.project.outlines import outline_of, remembered_in
+from aoi.pipeline.schema.task import get_task
+from aoi.project.code import fingerprints
+from aoi.project.code.ast_digest import outline_of, remembered_in
 
 
 def rerun_after(task, edit):
@@ -30,8 +30,8 @@ def rerun_after(task, edit):
         ("report/report.html.j2", "defects", {"evaluate"}),
         ("tasks/codes/report.html.j2", "codes", {"evaluate"}),
         ("tasks/codes/report.html.j2", "defects", set()),
-        ("scans/registration.py", "defects", {"tile", "train", "predict"}),
-        ("scans/registration.py", "codes", set()),
+        ("tasks/defects/registration/register.py", "defects", {"tile", "train", "predict"}),
+        ("tasks/defects/registration/register.py", "codes", set()),
         ("tasks/defects/cataloguing.py", "defects", {"ingest", "annotate", "evaluate", "split"}),
         ("tasks/defects/models/cascade/runner.py", "defects", {"train", "predict"}),
         ("tasks/defects/inspector.py", "defects", {"train", "predict"}),
@@ -40,7 +40,7 @@ def rerun_after(task, edit):
         ("tasks/defects/models/gpp/network.py", "defects", set()),
         ("tasks/codes/models/spotter/network.py", "defects", set()),
         ("tasks/codes/synthesis/operations.py", "codes", {"synthesize", "evaluate"}),
-        ("likeness/exposure.py", "codes", {"split"}),
+        ("duplicates/same_capture.py", "codes", {"split"}),
         ("tasks/defects/params.py", "defects", set(fingerprints.STAGES)),
         ("tasks/defects/params.py", "codes", set()),
         ("params.py", "codes", set(fingerprints.STAGES)),

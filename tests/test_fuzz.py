@@ -12,12 +12,12 @@ import pytest
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
 from aoi.pipeline.annotations.pictures import Picture
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
-from aoi.pipeline.errors import InputError, raise_errors
-from aoi.pipeline.inline.journal import read_journal
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.scans.raster import read_colour, read_raster
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.images.raster import read_colour, read_raster
+from aoi.pipeline.schema.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.station.camera.journal import read_journal
+from aoi.pipeline.system.errors import InputError, raise_errors
 from aoi.project import params_file
 from tests.helpers import Folder, put
 

@@ -1,45 +1,20 @@
 """Imports run one way, and shared code knows no task."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
 import pytest
 
-from aoi.pipeline.task import TASK_NAMES, Task, get_task
+from aoi.pipeline.schema.task import TASK_NAMES, Task, get_task
 
 ROOT = Path(__file__).parents[1]
 # Each may import from those before it. docs/architecture.md draws the same order.
 LAYERS = [
-    *("errors", "privacy", "files", "rows", "boxes", "classes", "deeppcb", "cache", "workers"),
-    *(
-        "zips",
-        "prefetch",
-        "task",
-        "params",
-        "tables",
-        "model_manifest",
-        "scans",
-        "cad",
-        "catalog",
-        "splits",
-    ),
-    "likeness",
-    *("samples", "masking", "selection", "exclusions"),
-    *("annotations", "onboarding", "synthesis", "simulation"),
-    *(
-        "evaluation",
-        "external",
-        "inference",
-        "training",
-        "networks",
-        "audit",
-        "report",
-        "review",
-        "curation",
-        "inline",
-    ),
-    "tasks",
+    *("system", "schema", "geometry", "images", "tiles", "catalog", "splits", "duplicates"),
+    *("samples", "annotations", "simulation", "evaluation", "external", "inference", "training"),
+    *("networks", "audit", "report", "review", "curation", "station", "tasks"),
 ]
 LIBRARY = sorted((ROOT / "pipeline").rglob("*.py"))
 SHARED = [
@@ -86,7 +61,7 @@ def test_no_task_imports_another():
 
 
 def test_shared_code_names_no_task():
-    """But for the list of tasks, and the two commands that are about bare boards."""
+    """But for the list of tasks, and the three commands that are about bare boards."""
     naming = {
         path.relative_to(ROOT).as_posix()
         for path in SHARED
@@ -97,7 +72,12 @@ def test_shared_code_names_no_task():
         )
     }
     naming.remove("pipeline/catalog/verdict_words.py")  # "defects" is also a word for a verdict
-    assert naming == {"pipeline/task.py", "src/aoi/commands/align.py", "src/aoi/commands/fetch.py"}
+    assert naming == {
+        "pipeline/schema/task.py",
+        "src/aoi/commands/align.py",
+        "src/aoi/commands/fetch.py",
+        "src/aoi/commands/golden.py",
+    }
 
 
 @pytest.mark.parametrize("name", TASK_NAMES)
@@ -107,3 +87,21 @@ def test_a_task_has_every_part_and_model_that_it_names(name):
     parts = [name for name, member in vars(Task).items() if isinstance(member, property)]
     assert parts and all(getattr(task, part) is not None for part in parts)
     assert all(callable(task.load_method(model).runner) for model in task.params().train.models)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    package = ROOT / "src/aoi"
+    paths = [*LIBRARY, *(path for path in SHARED if path not in LIBRARY)]
+    names = {
+        ".".join(["aoi", *path.relative_to(package if package in path.parents else ROOT).parts])
+        .removesuffix(".py")
+        .removesuffix(".__init__"): path
+        for path in paths
+    }
+    graph = {
+        name: {used if used in names else used.rpartition(".")[0] for used in imports(path)}
+        - {name}
+        for name, path in names.items()
+    }
+    assert graph["aoi.stages.predict"] >= {"aoi.project.dataset", "aoi.pipeline.schema.tables"}
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle

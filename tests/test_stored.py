@@ -15,14 +15,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import aoi
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes, standing
-from aoi.pipeline.model_manifest import LEARNT_FILE, read_image_hashes
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import LEARNT_FILE, read_image_hashes
 from aoi.pipeline.tasks.defects.models.cascade import PRESETS
 from aoi.pipeline.tasks.defects.models.cascade.network import Cascade
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import Window
 from aoi.pipeline.training.network_model import _load_weights, _save_weights
 from aoi.project import params_file
 

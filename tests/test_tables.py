@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 from tests.helpers import box_table
 
 BOXES = box_table([("007.png", "open", 1, 2, 3, n + 4) for n in range(300)])

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aoi.pipeline import files
 from aoi.pipeline.catalog import data_yaml, parsing
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 NAMES_FILE = re.compile(r"(^|/)([^/]+\.ya?ml|classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
 _DARKNET_COUNT = re.compile(r"^[ \t]*classes\s*=\s*([0-9]{1,9})\s*$", re.MULTILINE)

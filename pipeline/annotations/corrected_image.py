@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
 from aoi.pipeline.annotations.fixes import (
     EXCLUDED,
     SUFFIX,
@@ -21,10 +20,11 @@ from aoi.pipeline.annotations.fixes import (
     standing,
 )
 from aoi.pipeline.annotations.placing import class_namer, identify
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.errors import Finding, Severity
-from aoi.pipeline.params import AnnotateParams, OneClass
-from aoi.pipeline.rows import ImageRow, text_column
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.params import AnnotateParams, OneClass
+from aoi.pipeline.schema.rows import ImageRow, text_column
+from aoi.pipeline.system.errors import Finding, Severity
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one object
 _SAME_BOX = 0.9  # IoU from which two people drew the same box

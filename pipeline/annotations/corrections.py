@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.annotations.fixes import Fix
 from aoi.pipeline.annotations.labelling import ImageLabels
 from aoi.pipeline.annotations.moves import follow_moves
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.errors import Finding
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow, LabelRow, text_column
-from aoi.pipeline.task import Task
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.schema.rows import ImageRow, LabelRow, text_column
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system.errors import Finding
 
 
 @dataclass(frozen=True)

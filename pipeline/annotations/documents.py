@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from aoi.pipeline.annotations.class_lists import ClassList
 from aoi.pipeline.annotations.shapes import Shape
 from aoi.pipeline.catalog.manifest import VERDICT_WORDS
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError, Severity
-from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.system.errors import Finding, InputError, Severity
 
 _IGNORE_FLAGS = ("difficult", "ignore", "ignored", "iscrowd", "crowd")
 _SET = ("1", "1.0", "true", "yes")

@@ -10,21 +10,21 @@ from typing import NamedTuple, cast
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import files
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
 from aoi.pipeline.annotations.pictures import IGNORE_CLASS, Picture, exported_name
-from aoi.pipeline.boxes import Box, corners_of
-from aoi.pipeline.cad.package import is_gerber_name, member_files
+from aoi.pipeline.catalog.cad_package import is_gerber_name, member_files
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.catalog.listing import stem_of
 from aoi.pipeline.catalog.manifest import COLUMNS, ManifestRow
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import BoxColumns, LabelledImage, ScoredBox, TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import labelled_windows
-from aoi.pipeline.workers import progress
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box, corners_of
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.samples.selection import labelled_windows
+from aoi.pipeline.schema.rows import BoxColumns, LabelledImage, ScoredBox, TileRow
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import progress
+from aoi.pipeline.tiles.shards import TileStore
 
 _TEMPLATES = "templates"
 _SMALLEST_PIECE = 1  # px; a thinner piece of a box that a tile cuts is left out

@@ -11,10 +11,10 @@ from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
-from aoi.pipeline import files
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import is_stray
-from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
 
 SUFFIX = ".jsonl"
 HASH_DIGITS = 12  # how much of the image's hash a fix keeps

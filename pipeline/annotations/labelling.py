@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from aoi.pipeline.annotations.reading import RawLabels, read_labels
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.params import AnnotateParams, SplitParams
-from aoi.pipeline.rows import ImageRow, TrainsetRow
-from aoi.pipeline.splits import require_every_class, require_every_split
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.params import AnnotateParams, SplitParams
+from aoi.pipeline.schema.rows import ImageRow, TrainsetRow
+from aoi.pipeline.splits.assignment import require_every_class, require_every_split
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from itertools import takewhile
 
 from aoi.pipeline.annotations.fixes import HASH_DIGITS, SUFFIX, Fix
-from aoi.pipeline.errors import Finding
+from aoi.pipeline.system.errors import Finding
 
 
 class ImageIndex:

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from aoi.pipeline import files
-from aoi.pipeline.catalog.chosen import SUGGESTED
 from aoi.pipeline.catalog.csv_io import csv_text, read_csv
 from aoi.pipeline.catalog.images import Catalog
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.catalog.sampling_columns import SUGGESTED
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
 
 MARKS_FILE = re.compile(r"(?:^|/)operator-marks-(\d+)\.csv$")
 _COLUMNS = ("hash", SUGGESTED)

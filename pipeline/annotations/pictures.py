@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import stem_of
+from aoi.pipeline.geometry.boxes import Box
 
 IGNORE_CLASS = "__ignore__"  # as LabelMe names it
 SCORE_DIGITS = 7  # decimals, which is about the precision of a model's float32

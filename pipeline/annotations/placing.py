@@ -9,11 +9,11 @@ from typing import NamedTuple
 from aoi.pipeline.annotations.documents import Entry
 from aoi.pipeline.annotations.pictures import IGNORE_CLASS
 from aoi.pipeline.annotations.shapes import Shape
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Severity
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system.errors import Severity
 
 Report = Callable[[Severity, str, str, int | None], None]  # severity, check, cause, line
 

@@ -4,7 +4,7 @@ It is a small box, and not a tag, because every format that an annotation tool e
 """
 
 from aoi.pipeline.annotations.documents import Entry
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.geometry.boxes import Box
 
 UNCHECKED, CHECKED = MARKERS = ("aoi-unchecked", "aoi-checked")
 _MARKER_SHARE = 0.05  # of the image's shorter side

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.corrections import Annotations, annotate
 from aoi.pipeline.annotations.fixes import Fix
 from aoi.pipeline.annotations.operator_marks import MARKS_FILE, with_marks
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.catalog.images import Describe, catalog_images, describe_file
 from aoi.pipeline.catalog.listing import Listing, list_folder
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS, Header, within_limits
-from aoi.pipeline.task import get_task
+from aoi.pipeline.images.header import MAX_PHOTO_PIXELS, Header, within_limits
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system.errors import Finding, InputError
 
 
 @dataclass(frozen=True)

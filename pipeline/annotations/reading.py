@@ -7,22 +7,22 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.annotations.class_lists import NAMES_FILE, ClassList, read_class_list
 from aoi.pipeline.annotations.documents import Document, Entry, verdict_of
 from aoi.pipeline.annotations.formats import FORMATS, cvat
 from aoi.pipeline.annotations.placing import class_namer, identify, place_shapes
 from aoi.pipeline.annotations.prelabels import UNCHECKED, without_markers
 from aoi.pipeline.annotations.shapes import describe_malformed
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog import parsing
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, stem_of, unpacked_folders
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import MALFORMED, Finding, InputError, Severity, counted
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.workers import progress
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system.errors import MALFORMED, Finding, InputError, Severity, counted
+from aoi.pipeline.system.workers import progress
 
 _SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
 _NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json")

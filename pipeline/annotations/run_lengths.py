@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from aoi.pipeline.annotations.shapes import Shape
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 _Run = tuple[int, int]  # the number of its first pixel, and that of the pixel after its last
 _MOST_BITS = 40  # in one of COCO's compressed counts

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from aoi.pipeline.errors import MALFORMED, InputError
+from aoi.pipeline.system.errors import MALFORMED, InputError
 
 LINE_WIDTH = 2.0  # px, of the box around a horizontal or vertical line
 

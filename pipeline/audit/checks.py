@@ -6,12 +6,12 @@ import pandas as pd
 
 from aoi.pipeline.audit import labels as label_checks
 from aoi.pipeline.audit import pixels
-from aoi.pipeline.errors import SEVERITIES, Finding
 from aoi.pipeline.evaluation.chance import beats_chance
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.params import SplitParams
-from aoi.pipeline.splits import find_leaks
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.splits.assignment import find_leaks
+from aoi.pipeline.system.errors import SEVERITIES, Finding
 
 
 def audit(

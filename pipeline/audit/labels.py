@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY, Box
-from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.rows import BoxRow, PredictionRow
-from aoi.pipeline.splits import SCORED_STATES, SPLITS
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY, Box
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import BoxRow, PredictionRow
+from aoi.pipeline.splits.assignment import SCORED_STATES, SPLITS
+from aoi.pipeline.system.errors import Finding
 
 _DOUBLED_IOU = 0.7
 _SMALLEST_SIDE = 2.0

@@ -6,10 +6,10 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import tables
-from aoi.pipeline.errors import Finding
-from aoi.pipeline.likeness.neighbours import nearest_neighbours
-from aoi.pipeline.splits import SPLITS
+from aoi.pipeline.duplicates.neighbours import nearest_neighbours
+from aoi.pipeline.schema import tables
+from aoi.pipeline.splits.assignment import SPLITS
+from aoi.pipeline.system.errors import Finding
 
 POOR_QUALITY = 0.7
 _OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line

@@ -6,11 +6,11 @@ import stat
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from aoi.pipeline.cad.package import is_gerber_name
+from aoi.pipeline.catalog.cad_package import is_gerber_name
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, MAX_FILES, check_name, is_stray
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.header import starts_like_an_image
-from aoi.pipeline.zips import UNPACK_IT, check_readable, member_name, open_zip
+from aoi.pipeline.images.header import starts_like_an_image
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.zips import UNPACK_IT, check_readable, member_name, open_zip
 
 MAX_BYTES = 20 * 10**9  # unpacked, of all the zips of one `aoi add` together
 # Beyond this size, a zip may grow only so many times. Blank bitmaps stay below that.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aoi.pipeline.cad import package
+from aoi.pipeline.catalog import cad_package
 
 
 @dataclass
@@ -32,19 +32,19 @@ def find_cad(root: Path, paths: Iterable[str]) -> CadTemplates:
     """Look for CAD among `paths`, which lie in `root`. Only files named like CAD are opened."""
     found, folders = CadTemplates(), set()
     for path in paths:
-        if path.lower().endswith(".zip") and package.holds_gerber(root / path):
+        if path.lower().endswith(".zip") and cad_package.holds_gerber(root / path):
             found.designs.append(path)
             found.files.add(path)
-        elif package.is_gerber_name(path):
+        elif cad_package.is_gerber_name(path):
             folders.add(posixpath.dirname(path) or ".")
     for folder in sorted(folders):
         roles = {
             Path(os.path.relpath(file, root)).as_posix(): role
-            for file, role in package.roles_in(root / folder).items()
+            for file, role in cad_package.roles_in(root / folder).items()
         }
-        if layers := [path for path, role in roles.items() if role in package.COPPER]:
+        if layers := [path for path, role in roles.items() if role in cad_package.COPPER]:
             found.designs.append(folder)
             found.layers += layers
-            found.mixed += layers if package.has_several_designs(list(roles.values())) else []
+            found.mixed += layers if cad_package.has_several_designs(list(roles.values())) else []
             found.files |= roles.keys()
     return found

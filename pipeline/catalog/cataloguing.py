@@ -9,8 +9,8 @@ from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.folder_verdicts import Folder, FolderVerdicts
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.catalog.manifest import ManifestRow
-from aoi.pipeline.errors import Finding
-from aoi.pipeline.params import IngestParams, folder_parts
+from aoi.pipeline.schema.params import IngestParams, folder_parts
+from aoi.pipeline.system.errors import Finding
 
 
 @dataclass(frozen=True)

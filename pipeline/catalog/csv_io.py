@@ -9,8 +9,8 @@ from functools import partial
 from itertools import islice
 from types import SimpleNamespace
 
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import InputError, LineError
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.system.errors import InputError, LineError
 
 IMAGE_COLUMN = dict.fromkeys(
     ("filename", "file", "imagename", "imagepath", "imagefile", "filepath", "path"), "image"

@@ -7,8 +7,8 @@ from pathlib import Path
 from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
 from ruamel.yaml.nodes import Node
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError, LineError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError, LineError
 
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from dateutil import parser
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 _TIME = re.compile(r"(?:T|_|,? (?:at )?)(\d\d?:\d\d(?!.* \d{4}$).*)$")
 _YEAR_LAST = re.compile(r"(\d\d?)([./ -]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?(?: (\d\d?[.h]\d\d.*))?")

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, stem_of
 from aoi.pipeline.catalog.split_names import split_in
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.system.errors import InputError
 
 # Folders that say what kind of file is inside, not which images.
 _KINDS = re.compile(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.catalog.verdict_words import FOLDER_WORDS, verdicts_mentioned
-from aoi.pipeline.errors import Finding
-from aoi.pipeline.params import IngestParams, folder_parts
+from aoi.pipeline.schema.params import IngestParams, folder_parts
+from aoi.pipeline.system.errors import Finding
 
 Folder = tuple[str, ...]  # the names in a folder's path, in lower case
 IDLE_FOLDER = "idle-folder"  # the name of the check

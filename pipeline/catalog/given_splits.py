@@ -10,7 +10,7 @@ from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, label_names, stem_of
 from aoi.pipeline.catalog.split_names import HELD_OUT, split_in
 from aoi.pipeline.catalog.split_sources import Mention
-from aoi.pipeline.errors import MALFORMED, Finding, InputError
+from aoi.pipeline.system.errors import MALFORMED, Finding, InputError
 
 UNUSED_SPLIT = "unused-split"
 _READERS = {

@@ -7,22 +7,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from aoi.pipeline import deeppcb, files
-from aoi.pipeline.cad.package import hash_template
 from aoi.pipeline.catalog import dates
+from aoi.pipeline.catalog.cad_package import hash_template
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.folder_verdicts import find_idle_folders
 from aoi.pipeline.catalog.given_splits import find_given_splits
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.catalog.manifest import ManifestRow, read_manifests
 from aoi.pipeline.catalog.masks import note_masks
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import IngestParams
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.header import read_header
-from aoi.pipeline.task import Task
-from aoi.pipeline.workers import progress
+from aoi.pipeline.images.header import read_header
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
+from aoi.pipeline.system.workers import progress
 
 _KNOWN_GROUPS = [
     deeppcb.GROUP_PATTERN,

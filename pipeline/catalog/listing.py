@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from aoi.pipeline import deeppcb, files
 from aoi.pipeline.catalog.cad_templates import CadTemplates, find_cad
 from aoi.pipeline.catalog.masks import find_masks
 from aoi.pipeline.catalog.split_names import split_in
-from aoi.pipeline.errors import Finding, InputError
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg")
 # The start of a line in a list: an image's path, which a label file or a class may follow.

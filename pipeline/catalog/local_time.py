@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 
 from aoi.pipeline.catalog.dates import PLAUSIBLE_YEARS
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d(?P<clock>[T_ ]\d\d[\d:.,]*(Z|[-+][\d:]+)?)?")
 _IN_PATH = re.compile(

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from aoi.pipeline import files
 from aoi.pipeline.catalog import csv_io, dates
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.catalog.split_names import split_in
 from aoi.pipeline.catalog.split_sources import split_column
 from aoi.pipeline.catalog.verdict_words import VERDICT_WORDS
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import IngestParams
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
 
 COLUMNS = ("image", "template", "date", "group", "split", "verdict")
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from aoi.pipeline.catalog.folder_verdicts import MASK_FOLDER, without_splits
 from aoi.pipeline.catalog.verdict_words import verdicts_mentioned
-from aoi.pipeline.errors import Finding, counted
+from aoi.pipeline.system.errors import Finding, counted
 
 MASK = "mask"  # the name of the check
 # The names that VOC, CVAT, LabelMe, Ultralytics and Label Studio give to such pictures.

@@ -5,8 +5,8 @@ import os
 from typing import Any
 from xml.etree import ElementTree
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError, LineError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError, LineError
 
 MAX_BYTES = 500_000_000
 MAX_DEPTH = 32  # of nested XML elements

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog import csv_io
 from aoi.pipeline.catalog.finder import path_in_url
 from aoi.pipeline.catalog.listing import IMAGE_REFERENCE
 from aoi.pipeline.catalog.split_names import split_in
-from aoi.pipeline.errors import LineError
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.system.errors import LineError
 
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase", "usage")
 _BOX = re.compile(r"([\s,;]{1,3}-?[\d.]+){4}")

@@ -7,8 +7,8 @@ from typing import Self
 
 import pandas as pd
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.schema import tables
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import TypedDict
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.fields import STATES, field_of, manifest_fields
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system.errors import InputError
 
 
 class Counts(TypedDict):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, NoReturn
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 MAX_LENGTH = 10_000  # characters
 MAX_DEPTH = 32  # of nested brackets and `not`

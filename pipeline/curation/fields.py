@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from aoi.pipeline.classes import class_key
 from aoi.pipeline.curation.contents import Contents
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.splits import SPLITS
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.splits.assignment import SPLITS
+from aoi.pipeline.system.errors import InputError
 
 STATES = ("labelled", "clean", "unlabelled", "excluded")
 OWN_COLUMN = "manifest."  # before a manifest's column whose name a built-in field has

@@ -9,12 +9,12 @@ from functools import cache, partial, reduce
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.expressions import Condition, Filter, parse_filter
 from aoi.pipeline.curation.fields import Field, choose, field_of
-from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.params import check_day
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import check_day
+from aoi.pipeline.system.errors import InputError, counted
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _JOINS = {"and": operator.and_, "or": operator.or_}

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.exporting import Item
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS
-from aoi.pipeline.scans.raster import read_colour, read_raster
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.images.header import MAX_PHOTO_PIXELS
+from aoi.pipeline.images.raster import read_colour, read_raster
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 TOOLS = ("cvat", "label-studio")  # the export formats that make a hand-off
 _LONGEST_STEM = 60  # characters

@@ -11,18 +11,18 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
 from aoi.pipeline.annotations.fixes import Fix, Verdict
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.annotations.prelabels import CHECKED, UNCHECKED
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.curation.handoff import Handoff, SentImage
 from aoi.pipeline.curation.returned import ReturnedImage
-from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.review.baseline import Baseline
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.review.image_record import Baseline
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system import files
 
 Key = TypeVar("Key")
 _STILL = 0.02  # px; less is a tool's rounding, not a move

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import files, tables
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.evaluation.thresholds import uncertainty
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system import files
 
 Method = Literal["flagged", "uncertain", "random"]
 # Set by hand.

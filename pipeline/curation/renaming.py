@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from aoi.pipeline.annotations.prelabels import MARKERS
-from aoi.pipeline.classes import class_key
 from aoi.pipeline.curation.fields import choose
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.system.errors import InputError
 
 
 def renamed_classes(

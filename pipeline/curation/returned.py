@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.formats import cvat
 from aoi.pipeline.annotations.prelabels import CHECKED, MARKERS, UNCHECKED
 from aoi.pipeline.annotations.reading import read_labels
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.curation.handoff import SentImage
-from aoi.pipeline.errors import Finding
-from aoi.pipeline.params import AnnotateParams
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding
 
 # When CVAT wrote the file, or when Label Studio last saved something in it. Both use UTC.
 _TIME = re.compile(r'(?:<dumped>|"updated_at":\s*")(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)')

@@ -7,16 +7,16 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.placing import class_namer
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
-from aoi.pipeline.params import AnnotateParams, Limits
-from aoi.pipeline.rows import BoxRow
-from aoi.pipeline.task import Task
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import AnnotateParams, Limits
+from aoi.pipeline.schema.rows import BoxRow
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system.errors import InputError
 
 MORE_ESCAPES = "more escapes"
 # Two equally good models miss different boxes. A net rise of this share of the labels is too large

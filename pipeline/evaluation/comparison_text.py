@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.errors import counted
 from aoi.pipeline.evaluation.comparison import MORE_ESCAPES, Comparison, Count
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED
 from aoi.pipeline.evaluation.uncertainty import ENOUGH_GROUPS
-from aoi.pipeline.task import get_task
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system.errors import counted
 
 _LISTED = 10
 _MISTAKES = {

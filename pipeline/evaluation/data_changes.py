@@ -4,10 +4,10 @@ from collections import Counter
 
 import pandas as pd
 
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import VERDICT_BOX, XYXY
-from aoi.pipeline.errors import counted
 from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, XYXY
+from aoi.pipeline.schema import tables
+from aoi.pipeline.system.errors import counted
 
 
 def data_changes(old: Results, new: Results) -> list[str]:

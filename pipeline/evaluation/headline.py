@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from aoi.pipeline.errors import counted
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED, percent
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import Task, get_task
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.schema.task import Task, get_task
+from aoi.pipeline.system.errors import counted
 
 _METRICS_SHOWN = 3
 

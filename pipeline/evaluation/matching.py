@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.metrics import MatchRule
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY
 
 UNMATCHED = -1
 _WITHIN_REGION = 0.5  # share of a prediction that must lie in an ignored region, as in COCO

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.rows import REJECTS
-from aoi.pipeline.splits import SCORED_STATES
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import REJECTS
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.splits.assignment import SCORED_STATES
 
 _MOST_VALUES = 40  # of a column, for results by it to be worth reading
 _KIND_COLUMNS = ("kind", "defect")  # of the manifest

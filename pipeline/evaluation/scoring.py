@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.evaluation.metrics import IOUS, Tally, ratio, rounded
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.schema.task import Task
 
 _CLASS_APS = ("ap33", "ap50", "ap50_95")
 

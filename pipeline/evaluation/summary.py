@@ -5,16 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from aoi.pipeline import tables
-from aoi.pipeline.errors import InputError, counted
 from aoi.pipeline.evaluation.chance import beats_chance
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED, rounded
 from aoi.pipeline.evaluation.results import Results, is_simulated
 from aoi.pipeline.evaluation.uncertainty import Units
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.params import Limits
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import get_task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.params import Limits
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system.errors import InputError, counted
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, headline_match
 from aoi.pipeline.evaluation.metrics import MatchRule
+from aoi.pipeline.system.errors import InputError
 
 DEFAULT_THRESHOLD = 0.5
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.class_lists import NAMES_FILE
 from aoi.pipeline.annotations.formats import plain_csv
-from aoi.pipeline.boxes import XYXY, Box
 from aoi.pipeline.catalog import parsing
 from aoi.pipeline.catalog.csv_io import read_csv
 from aoi.pipeline.catalog.listing import is_stray, stem_of
-from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.external.numbering import Numbering
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.geometry.boxes import XYXY, Box
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
 
 _SPLIT_LISTS = ("train", "val", "test")
 

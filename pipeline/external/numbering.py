@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.class_lists import NAMES_FILE, read_class_list
 from aoi.pipeline.annotations.formats import coco
 from aoi.pipeline.catalog import parsing
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 _ASK = "name the file that the tool was trained with, as --names FILE"
 

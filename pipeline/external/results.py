@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.placing import class_namer
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.errors import InputError, raise_errors
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
 from aoi.pipeline.evaluation.thresholds import DEFAULT_THRESHOLD, choose_threshold
 from aoi.pipeline.external.formats import Parsed, Stated, parse
 from aoi.pipeline.external.numbering import Numbering
-from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.rows import PredictionRow
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import PredictionRow
+from aoi.pipeline.system.errors import InputError, raise_errors
 
 _MOST_PROBLEMS = 50  # that are listed; a file for another dataset has one on every line
 _LARGEST_SHARE = 2  # of an image's side; a relative box beyond it is in pixels

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline import files
-from aoi.pipeline.scans.blur import COARSE, sharpness
-from aoi.pipeline.scans.raster import ImageSource, read_raster
+from aoi.pipeline.images.blur import COARSE, sharpness
+from aoi.pipeline.images.raster import ImageSource, read_raster
+from aoi.pipeline.system import files
 
 _WINDOW = 768  # px; the side of the central window in which sharpness is measured
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from aoi.pipeline.inference.appearance import Appearance
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import REJECTS, Verdict
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.rows import REJECTS, Verdict
 
 PROVENANCE_KEY = "baseline"
 _QUANTILES = 0.02, 0.98

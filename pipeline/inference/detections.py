@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.result import Detection
+from aoi.pipeline.system.errors import InputError
 
 MIN_SCORE = 0.005  # weaker predictions are not kept
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.tiles.windows import Planes
 
 _ONSET = 0.6  # share of the threshold's odds from which a place is tinted
 _YELLOW, _RED = (0, 230, 255), (0, 0, 255)  # BGR

@@ -9,16 +9,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.result import Result, as_row
 from aoi.pipeline.inference.runner import Runner, open_session
-from aoi.pipeline.model_manifest import ModelManifest, read_graphs, read_model_manifest
-from aoi.pipeline.prefetch import prefetch_map
-from aoi.pipeline.rows import ImageRow, ScoredBox
-from aoi.pipeline.scans.raster import ImageSource
-from aoi.pipeline.scans.windows import PreparedImage, View
-from aoi.pipeline.workers import cores
+from aoi.pipeline.schema.model_manifest import ModelManifest, read_graphs, read_model_manifest
+from aoi.pipeline.schema.rows import ImageRow, ScoredBox
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.prefetch import prefetch_map
+from aoi.pipeline.system.workers import cores
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 # One template, a folder of them, or a list of files and folders.
 Templates = ImageSource | Sequence[str | os.PathLike[str]]

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.cad.package import hash_template
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.catalog.cad_package import hash_template
 from aoi.pipeline.inference.inspector import Inspector, Request, load_inspector
 from aoi.pipeline.inference.result import Result, as_row
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.rows import ImageRow, PredictionRow
-from aoi.pipeline.workers import Workers
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.schema.rows import ImageRow, PredictionRow
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import Workers
 
 _JOB_PIXELS, _JOB_IMAGES = 10_000_000, 64  # a job ends once it has this many of either
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.rows import ScoredBox, Verdict
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.rows import ScoredBox, Verdict
 
 
 @dataclass(frozen=True)

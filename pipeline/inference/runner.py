@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from aoi.pipeline.inference.detections import Detections, refuse_nan
-from aoi.pipeline.privacy import opted_out
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.system.privacy import opted_out
+from aoi.pipeline.tiles.windows import Planes
 
 with opted_out():
     import onnxruntime

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 
 ROI_SIDE = 48  # px
 # A crop shows its box enlarged by this factor and margin, and at least this many px.

@@ -14,8 +14,8 @@ import onnx
 from onnx import helper, numpy_helper
 from safetensors.numpy import load
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.privacy import opted_out
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.privacy import opted_out
 
 with opted_out():
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aoi.pipeline.inference.two_stage import ROI_SIDE
-from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.networks.layers import cell_centres, channels_first, conv, iou_and_giou
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.training.batches import MASKED, PADDING
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.network import Graph, Network, TensorBatch

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import corners_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, headline_match, match
 from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.scoring import Scorer
+from aoi.pipeline.geometry.boxes import corners_of
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.report import pictures
-from aoi.pipeline.rows import PredictionRow, TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import PredictionRow, TileRow
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import Window
 
 MOST_LISTED = 1000  # of a gallery's mistakes; the review has them all
 _TOUCHING_IOU = 0.1

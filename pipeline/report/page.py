@@ -12,22 +12,22 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import files
 from aoi.pipeline.catalog.csv_io import csv_text
-from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.headline import cautions, out_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, as_counted, confusions, headline_match
 from aoi.pipeline.evaluation.metrics import percent
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.summary import summarise
 from aoi.pipeline.evaluation.uncertainty import Units, intervals
-from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.report import charts
 from aoi.pipeline.report.mistakes import Galleries
 from aoi.pipeline.report.plots import plot_tables
 from aoi.pipeline.report.reporting import Evaluation, ReportSections
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.splits import SCORED_STATES, SPLITS
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.splits.assignment import SCORED_STATES, SPLITS
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding
 
 _TEMPLATE = Path(__file__).with_name("report.html.j2")
 _THRESHOLDS_SHOWN = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9)

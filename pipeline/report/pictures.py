@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Planes, Window
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import Planes, Window
 
 _WIDTH, _GAP = 340, 4  # px of the whole picture, and between its panels
 _CONTEXT, _LEAST_SIDE = 1.6, 84  # times the box's longer side, and px, that a picture shows

@@ -5,7 +5,7 @@ import pandas as pd
 
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import operating_points
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
 
 _CURVE_POINTS = 120
 

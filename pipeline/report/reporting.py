@@ -9,10 +9,10 @@ import pandas as pd
 
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
-from aoi.pipeline.params import DatasetParams
 from aoi.pipeline.report.mistakes import Gallery
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.tiles.shards import TileStore
 
 Params = TypeVar("Params", bound=DatasetParams, covariant=True)
 

@@ -1,5 +1,5 @@
 """Browsing a dataset in FiftyOne, and turning edits into corrections."""
 
-from aoi.pipeline.privacy import opt_out
+from aoi.pipeline.system.privacy import opt_out
 
 opt_out()  # before any module here imports FiftyOne

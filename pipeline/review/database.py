@@ -17,8 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 URI_VARIABLE = "FIFTYONE_DATABASE_URI"
 _URI = "mongodb://127.0.0.1:{}"

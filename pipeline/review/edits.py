@@ -8,11 +8,9 @@ from datetime import datetime
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import files
 from aoi.pipeline.annotations.corrected_image import overlap
-from aoi.pipeline.boxes import VERDICT_BOX, Box
-from aoi.pipeline.review.baseline import Baseline, ShownTile, mark_one_thing
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
 from aoi.pipeline.review.documents import (
     ACCEPT,
     LABELS,
@@ -21,9 +19,11 @@ from aoi.pipeline.review.documents import (
     detections_of,
     meanings,
 )
+from aoi.pipeline.review.image_record import Baseline, ShownTile, mark_one_thing
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_still
-from aoi.pipeline.task import get_task
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system import files
 
 _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY, Box, corners_of
 from aoi.pipeline.evaluation.matching import UNMATCHED, match, outcomes
 from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY, Box, corners_of
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import documents
-from aoi.pipeline.review.material import Material
-from aoi.pipeline.rows import BoxColumns
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import project
-from aoi.pipeline.splits import SCORED_STATES
+from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.samples.selection import project
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import BoxColumns
+from aoi.pipeline.splits.assignment import SCORED_STATES
 
 _WEAKEST_SHOWN = 0.1  # score
 

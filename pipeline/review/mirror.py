@@ -10,9 +10,9 @@ import numpy as np
 from bson import ObjectId
 from pymongo import UpdateOne
 
-from aoi.pipeline.boxes import corners_of
+from aoi.pipeline.geometry.boxes import corners_of
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import (
     CLEAN,
     DEFECTIVE,
@@ -26,10 +26,10 @@ from aoi.pipeline.review.documents import (
     new_detection,
     new_layer,
 )
-from aoi.pipeline.rows import BoxRow
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.selection import project
-from aoi.pipeline.task import get_task
+from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
+from aoi.pipeline.samples.selection import project
+from aoi.pipeline.schema.rows import BoxRow
+from aoi.pipeline.schema.task import get_task
 
 _BOXES = f"{LABELS}.detections"
 

@@ -9,9 +9,7 @@ from typing import Any, TypedDict, cast
 
 from bson import ObjectId
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.moves import ImageIndex
-from aoi.pipeline.review.baseline import Baseline, ShownTile
 from aoi.pipeline.review.documents import (
     ACCEPT,
     CLEAN,
@@ -24,6 +22,8 @@ from aoi.pipeline.review.documents import (
     detections_of,
     meaning,
 )
+from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.system import files
 
 _LOADED_ATTRIBUTES = DetectionDocument.__annotations__.keys() - {"_id", "tags", "attributes"}
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.task import Task
 
 GAP = 16  # px between two panels
 

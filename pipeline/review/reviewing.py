@@ -6,8 +6,8 @@ from pathlib import Path
 
 import cv2
 
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.windows import Planes, Window
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.tiles.windows import Planes, Window
 
 
 @dataclass(frozen=True)

@@ -9,24 +9,30 @@ from typing import cast
 import numpy as np
 from bson import ObjectId
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import Verdict
 from aoi.pipeline.annotations.moves import ImageIndex
 from aoi.pipeline.audit.pixels import POOR_QUALITY
-from aoi.pipeline.boxes import Box, corners_of
-from aoi.pipeline.errors import Finding
 from aoi.pipeline.evaluation.thresholds import uncertainty
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box, corners_of
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import documents, panels
-from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import LABELS, PROPOSALS, TEXT, DetectionDocument, SampleDocument
+from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
 from aoi.pipeline.review.layers import LayerBox, Piece, cut_into_pieces, layers_of
-from aoi.pipeline.review.material import Material
+from aoi.pipeline.review.review_tables import Material
 from aoi.pipeline.review.reviewing import Place
-from aoi.pipeline.rows import InspectionRow, LabelledImage, SyntheticRow, TileRow, text_column
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window, xyxy_of
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import (
+    InspectionRow,
+    LabelledImage,
+    SyntheticRow,
+    TileRow,
+    text_column,
+)
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system.errors import Finding
+from aoi.pipeline.tiles.windows import Window, xyxy_of
 
 _ALL_TILES_UP_TO = 16
 _NOISE = 8  # differing pixels that a tile may have with nothing to see in it

@@ -8,11 +8,11 @@ from fiftyone.core.odm.dataset import ActiveFields
 from fiftyone.core.utils import to_slug
 
 from aoi.pipeline.audit.pixels import POOR_QUALITY
-from aoi.pipeline.catalog.chosen import KEPT_FOR
+from aoi.pipeline.catalog.sampling_columns import KEPT_FOR
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.documents import LABELS, LAYERS
 from aoi.pipeline.review.schema import TEXT_FIELD
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.task import Task
 
 ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
 COLLECTED = "from the line"

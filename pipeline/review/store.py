@@ -19,20 +19,20 @@ from fiftyone.core import odm
 from filelock import FileLock
 from pymongo import ReplaceOne
 
-from aoi.pipeline import cache, files
 from aoi.pipeline.annotations.fixes import add_fixes
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.review import schema, setup
-from aoi.pipeline.review.baseline import Baseline
 from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
-from aoi.pipeline.review.material import Material
+from aoi.pipeline.review.image_record import Baseline
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.review.notes import Notebook
+from aoi.pipeline.review.review_tables import Material
 from aoi.pipeline.review.reviewing import Reviewing
 from aoi.pipeline.review.samples import TileSample, real_samples, synthetic_samples
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.workers import cores, progress
+from aoi.pipeline.system import cache, files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import cores, progress
+from aoi.pipeline.tiles.shards import TileStore
 
 _KEY = "aoi_key"  # in `dataset.info`: what the dataset was loaded from
 _STALE = "stale"  # its value while loading, and after a fix

@@ -7,7 +7,6 @@ from typing import Any
 import fiftyone as fo
 from fiftyone import ViewField as F
 
-from aoi.pipeline.errors import counted
 from aoi.pipeline.review.documents import (
     ACCEPT,
     CLEAN,
@@ -20,6 +19,7 @@ from aoi.pipeline.review.documents import (
 )
 from aoi.pipeline.review.refusals import SYNTHETIC, RefusedError
 from aoi.pipeline.review.store import ReviewStore
+from aoi.pipeline.system.errors import counted
 
 
 class UnconfirmedError(Exception):

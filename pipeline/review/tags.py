@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from aoi.pipeline.boxes import VERDICT_BOX
-from aoi.pipeline.review.baseline import Baseline, ShownTile
+from aoi.pipeline.geometry.boxes import VERDICT_BOX
 from aoi.pipeline.review.documents import (
     CLEAN,
     DEFECTIVE,
@@ -16,6 +15,7 @@ from aoi.pipeline.review.documents import (
     meaning,
     meanings,
 )
+from aoi.pipeline.review.image_record import Baseline, ShownTile
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import Box
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, Shown, ShownTile
 from aoi.pipeline.review.documents import DetectionDocument
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.task import get_task
+from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
+from aoi.pipeline.schema.task import get_task
 
 STILL = 0.02  # px; less is the App's rounding, not a move
 _AT_RIM = 0.5  # px from a tile's edge, within which a box counts as cut by it

@@ -1,1 +1,1 @@
-"""One package for each task. `aoi.pipeline.task` lists them, and says what such a package holds."""
+"""One package for each kind of inspection. Each implements `aoi.pipeline.schema.task.Task`."""

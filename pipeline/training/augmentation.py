@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from aoi.pipeline.privacy import opted_out
+from aoi.pipeline.system.privacy import opted_out
 
 with opted_out():
     import albumentations as albumentations

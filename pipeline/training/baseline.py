@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.header import read_header
 from aoi.pipeline.inference.appearance import measure_appearance
 from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
 from aoi.pipeline.inference.inspector import load_inspector
-from aoi.pipeline.model_manifest import MANIFEST_FILE
-from aoi.pipeline.rows import Verdict
-from aoi.pipeline.samples import Sample, group_by_image, in_split, whole_window
-from aoi.pipeline.scans.header import read_header
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage
+from aoi.pipeline.samples.sample import Sample, group_by_image, in_split, whole_window
+from aoi.pipeline.schema.model_manifest import MANIFEST_FILE
+from aoi.pipeline.schema.rows import Verdict
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import PreparedImage
 
 _MOST_IMAGES, _MOST_PIXELS = 400, 100_000_000  # that are measured; but at least `_LEAST_IMAGES`
 _LEAST_IMAGES = 5

@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.prefetch import prefetch_map
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.system.prefetch import prefetch_map
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece that the loss ignores
 VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked

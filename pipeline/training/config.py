@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
-from aoi.pipeline.params import TrainParams
+from aoi.pipeline.schema.params import TrainParams
 
 _WARM_UP = 0.05  # share of the steps
 _LAST_RATE = 1e-7  # where the inkjet paper's linear decay ends

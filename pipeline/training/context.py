@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from aoi.pipeline.inference.runner import Runner, Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import JsonObject
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import TileStore
+    from aoi.pipeline.tiles.shards import TileStore
 
 Params = TypeVar("Params", bound=DatasetParams)
 

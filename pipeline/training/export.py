@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.training.network import Graph, Network
 
 

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import cores, progress
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.network import Network
-from aoi.pipeline.workers import cores, progress
 
 _CHECKPOINT_SECONDS = 20
 _STEPS_BETWEEN_READS = 50  # of the loss, since a GPU stands idle while it is read

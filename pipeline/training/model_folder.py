@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
 from aoi.pipeline.inference.inspector import Inspector, make_inspector
-from aoi.pipeline.model_manifest import (
+from aoi.pipeline.samples.sample import Sample, boxes_within, group_by_image, in_split
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import (
     INHERITED_FILE,
     LEARNT_FILE,
     MANIFEST_FILE,
@@ -22,11 +22,12 @@ from aoi.pipeline.model_manifest import (
     read_image_hashes,
     read_model_manifest,
 )
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.samples import Sample, boxes_within, group_by_image, in_split
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import progress
+from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.training.context import TrainingContext
-from aoi.pipeline.workers import progress
 
 
 def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:

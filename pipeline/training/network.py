@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.training.batches import Sampler
 from aoi.pipeline.training.context import TrainingContext
 

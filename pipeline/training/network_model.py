@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, read_model_manifest
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.model_manifest import MANIFEST_FILE, WEIGHTS_FILE, read_model_manifest
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.context import TrainedModel, TrainingContext
 from aoi.pipeline.training.export import export

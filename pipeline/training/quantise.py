@@ -10,8 +10,8 @@ import onnx
 from onnxruntime import quantization
 
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tiles.windows import Planes
 
 _OPERATORS = "Conv", "Relu", "Add", "MaxPool"
 

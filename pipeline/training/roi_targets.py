@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.two_stage import roi_crops
 from aoi.pipeline.training.batches import MASKED, VISIBLE, AugmentedImage, Batch
 

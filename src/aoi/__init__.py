@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     )
     from aoi.api.dataset import DatasetTables, open_dataset
     from aoi.api.model import Model, load_model
-    from aoi.pipeline.errors import InputError
     from aoi.pipeline.inference.result import Detection, Result
+    from aoi.pipeline.system.errors import InputError
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -44,7 +44,7 @@ if not TYPE_CHECKING:
         **dict.fromkeys(("Detection", "Result"), "aoi.pipeline.inference.result"),
         **dict.fromkeys(("export_dataset", "import_labels"), "aoi.api.curating"),
         **dict.fromkeys(("leave_out", "remove_dataset", "rename_class"), "aoi.api.curating"),
-        "InputError": "aoi.pipeline.errors",
+        "InputError": "aoi.pipeline.system.errors",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,7 +1,7 @@
 import pytest
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.fixes import Fix, add_fixes, read_fixes
+from aoi.pipeline.system import files
 from tests.helpers import Folder, put
 
 RAW = ("open", 20, 10, 60, 40)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from aoi.pipeline import deeppcb
+from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from aoi.project import params_file

@@ -267,7 +267,7 @@ def test_clean_against_unlabelled(tmp_path):
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
 def test_boxes_drawn_before_exif_rotation_follow_their_pixels(tmp_path, orientation):
-    from aoi.pipeline.scans.raster import read_raster
+    from aoi.pipeline.images.raster import read_raster
 
     pixels, exif = np.zeros((100, 200), np.uint8), Image.Exif()
     pixels[10:40, 20:60], exif[0x0112] = 255, orientation

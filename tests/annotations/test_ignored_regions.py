@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.exporting import export, whole_image
 from aoi.pipeline.evaluation.matching import outside_regions
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.masking import rectangles_to_mask
-from aoi.pipeline.params import SplitParams
-from aoi.pipeline.rows import BoxRow, LabelledImage, TileRow, TrainsetRow
-from aoi.pipeline.samples import Sample, whole_window
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.tiler import tile_images
-from aoi.pipeline.selection import select_trainset
-from aoi.pipeline.splits import assign_splits
+from aoi.pipeline.samples.masking import rectangles_to_mask
+from aoi.pipeline.samples.sample import Sample, whole_window
+from aoi.pipeline.samples.selection import select_trainset
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.rows import BoxRow, LabelledImage, TileRow, TrainsetRow
+from aoi.pipeline.splits.assignment import assign_splits
+from aoi.pipeline.system.workers import Workers
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
-from aoi.pipeline.workers import Workers
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.tiler import tile_images
 from tests.helpers import Folder, box_table
 
 PART, REGION = (20, 10, 60, 40), (100, 20, 180, 90)

@@ -4,7 +4,7 @@ from faster_coco_eval.core import mask as coco
 
 from aoi.pipeline.annotations.run_lengths import brush_box, coco_mask_box
 from aoi.pipeline.annotations.shapes import read_shape
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 
 def test_the_box_of_a_compressed_mask_is_that_of_cocos_own_tools(rng):

@@ -9,12 +9,12 @@ from sklearn.metrics import roc_auc_score
 from aoi.pipeline.annotations.raw_folder import read_raw_folder
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.uncertainty import Units, changes
-from aoi.pipeline.splits import assign_splits, find_leaks
+from aoi.pipeline.splits.assignment import assign_splits, find_leaks
 from aoi.pipeline.tasks.anomalies import TASK
 from aoi.pipeline.tasks.anomalies.framing import Framer
 from aoi.pipeline.tasks.anomalies.golden import learn_golden
-from aoi.pipeline.tasks.anomalies.habit import Habit, Placement
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams, AnomalyTraining
+from aoi.pipeline.tasks.anomalies.pose_limits import Habit, Placement
 from aoi.pipeline.tasks.anomalies.registration import Pyramid, turn_between
 from aoi.pipeline.tasks.anomalies.simulation import ModuleLine
 from aoi.pipeline.tasks.anomalies.threshold import Calibrator

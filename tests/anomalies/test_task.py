@@ -10,10 +10,10 @@ import pytest
 from scipy import stats
 
 import aoi
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.baseline import Baseline
-from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.networks import resnet
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.anomalies import TASK
 from aoi.pipeline.tasks.anomalies.simulation import FAULTS, ModuleLine
 from tests.helpers import MODULE_LINE as LINE

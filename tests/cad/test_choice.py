@@ -13,10 +13,10 @@ import aoi
 from aoi.commands import inspect
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.params import IngestParams
-from aoi.pipeline.task import get_task
-from aoi.pipeline.tasks.defects.template_choice import choose_template
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.templates.choice import choose_template
 from tests.gerbers import Board, scan_of, write
 
 MODELS = Path(__file__).parents[1] / "stored/1/models"
@@ -118,7 +118,7 @@ def test_a_wrong_call_is_refused(line, tmp_path):
 def test_inspection_against_an_image_imports_no_gerber_code():
     script = (
         "import aoi, sys; aoi.load_model('models/defects').inspect('scan.png', 'template.png');"
-        "print({'gerbonara', 'aoi.pipeline.cad.fitting'} & set(sys.modules))"
+        "print({'gerbonara', 'aoi.pipeline.tasks.defects.cad.fitting'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=MODELS.parent, text=True)
     assert printed.strip() == "set()"

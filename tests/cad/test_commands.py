@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline.cad.drawing import Frame, Plotter
-from aoi.pipeline.cad.excellon import read_excellon
-from aoi.pipeline.cad.reading import read_gerber
-from aoi.pipeline.cad.shapes import Artwork
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
+from aoi.pipeline.tasks.defects.cad.reading import read_gerber
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork
 from tests.gerbers import at, gerber
 from tests.helpers import needs
 

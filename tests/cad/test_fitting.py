@@ -8,10 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from aoi.commands import align
-from aoi.pipeline.cad.etching import Etch, etched
-from aoi.pipeline.cad.fitting import draw_for
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.pairs import align_files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.etching import Etch, etched
+from aoi.pipeline.tasks.defects.cad.fitting import draw_for
+from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
 from tests.gerbers import TRACE, Board, scan_of, write
 
 TOP, BOTTOM = Board.random(1), Board.random(2)

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from aoi.pipeline.cad.design import read_design
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.design import read_design
 from tests.gerbers import at, gerber
 
 LAYER = gerber(

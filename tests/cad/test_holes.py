@@ -7,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from aoi.commands import align
-from aoi.pipeline.cad.design import read_design
-from aoi.pipeline.cad.excellon import read_excellon
-from aoi.pipeline.cad.shapes import Artwork
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.design import read_design
+from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork
 from tests.gerbers import HOLE, Board, scan_of, write
 
 BOARD = Board.random(0)

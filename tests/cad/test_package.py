@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from aoi.pipeline.cad import package
-from aoi.pipeline.cad.design import read_design
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.catalog import cad_package
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.design import read_design
 from tests.gerbers import Board, write
 
 BOARD = Board.random(0)
@@ -62,15 +62,15 @@ def test_other_drawings_neither_stop_the_outer_layers_nor_take_their_holes(tmp_p
 def test_designs_in_one_folder_keep_their_own_holes(tmp_path):
     write(tmp_path, {"a-F_Cu.gbr": LAYER, "a-PTH.drl": DRILLS, "ab-F_Cu.gbr": LAYER})
     assert summary(tmp_path) == {("a-F_Cu.gbr", False, HOLES), ("ab-F_Cu.gbr", False, 0)}
-    assert package.member_files(tmp_path / "ab-F_Cu.gbr") == [tmp_path / "ab-F_Cu.gbr"]
+    assert cad_package.member_files(tmp_path / "ab-F_Cu.gbr") == [tmp_path / "ab-F_Cu.gbr"]
 
 
 def test_a_changed_drill_file_changes_the_hash_and_the_design(tmp_path):
     write(tmp_path, {"GerberFiles/a.gtl": LAYER, "DrillFiles/a.xln": DRILLS})
     template = tmp_path / "GerberFiles"
-    before = package.hash_template(template), summary(template)
+    before = cad_package.hash_template(template), summary(template)
     write(tmp_path, {"DrillFiles/a.xln": Board(BOARD.traces[:2]).drills()})
-    assert package.hash_template(template) != before[0]
+    assert cad_package.hash_template(template) != before[0]
     assert (before[1], summary(template)) == ({("a.gtl", False, HOLES)}, {("a.gtl", False, 2)})
 
 
@@ -93,7 +93,7 @@ def test_a_zip_may_hold_a_zip(tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_faulty_zip_is_refused(tmp_path, monkeypatch, content, cause):
-    monkeypatch.setattr(package, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr(cad_package, "MAX_BYTES", 1_000_000)
     (tmp_path / "a.zip").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_design(tmp_path / "a.zip")

@@ -1,6 +1,6 @@
 """CAD and unlabelled scans are enough for a dataset, its tiles and synthetic defects."""
 
-from aoi.pipeline.cad.design import read_design
+from aoi.pipeline.tasks.defects.cad.design import read_design
 from aoi.project import params_file
 from tests.gerbers import Board, scan_of, write
 

@@ -5,11 +5,11 @@ from math import pi, sqrt
 import numpy as np
 import pytest
 
-from aoi.pipeline.cad.drawing import Frame, Plotter
-from aoi.pipeline.cad.excellon import read_excellon
-from aoi.pipeline.cad.reading import read_gerber
-from aoi.pipeline.cad.shapes import Artwork
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
+from aoi.pipeline.tasks.defects.cad.reading import read_gerber
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork
 from tests.gerbers import at, gerber
 
 FLASH = f"D10*{at(10, 20)}D03*"

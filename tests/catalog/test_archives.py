@@ -6,7 +6,7 @@ import pytest
 
 from aoi.pipeline.catalog import archives
 from aoi.pipeline.catalog.archives import Unpacker, is_export
-from aoi.pipeline.errors import Finding, InputError, raise_errors
+from aoi.pipeline.system.errors import Finding, InputError, raise_errors
 from tests.helpers import put, zipped
 from tests.project.conftest import plant  # noqa: F401
 

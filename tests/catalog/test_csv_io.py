@@ -4,9 +4,9 @@ import re
 import pandas as pd
 import pytest
 
-from aoi.pipeline import files
 from aoi.pipeline.catalog.csv_io import csv_text, read_csv, read_number
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 
 @pytest.mark.parametrize("cell", ["1200.25", "1200,25", "1,200.25", "1.200,25", "1\xa0200,25"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.annotations.raw_folder import read_raw_folder
-from aoi.pipeline.task import get_task
+from aoi.pipeline.schema.task import get_task
 from tests.helpers import put
 
 GOOD, BAD, NONE = ("good", None), ("defective", None), (None, None)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from aoi.pipeline import tables
 from aoi.pipeline.catalog.images import FileInfo, catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.params import IngestParams
-from aoi.pipeline.splits import assign_splits, find_leaks, suggest_params
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.splits.assignment import assign_splits, find_leaks, suggest_params
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from aoi.pipeline.catalog.dates import production_day
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes import TASK as CODES
 from tests.helpers import Folder
 

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering, suggest_region
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
 from aoi.pipeline.tasks.codes.simulation import BottleLine

@@ -3,7 +3,7 @@ from datetime import date, datetime
 import pytest
 
 from aoi.pipeline.catalog.local_time import time_in
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.params import CodeTraining
 from aoi.pipeline.tasks.codes.pattern import WILDCARDS, stated_text, texts_at
 

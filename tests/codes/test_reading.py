@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.tasks.codes.pattern import stated_text, texts_at
 from aoi.pipeline.tasks.codes.reader.font import FontAdapter
 from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED, shipped_network

@@ -4,11 +4,12 @@ import json
 from xml.etree import ElementTree
 
 import aoi
-from aoi.pipeline import files, tables
 from aoi.pipeline.annotations.fixes import Fix, add_fixes
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.tiler import pair_keys
-from aoi.pipeline.task import get_task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system import files
+from aoi.pipeline.tiles.tiler import pair_keys
 from aoi.project import params_file
 from aoi.project.current import current
 from aoi.project.dataset import Dataset

@@ -12,11 +12,11 @@ from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.expressions import MAX_CONDITIONS, MAX_DEPTH, MAX_LENGTH
 from aoi.pipeline.curation.filtering import filtered
 from aoi.pipeline.curation.picking import pick_at_random, pick_flagged, pick_uncertain
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.review.samples import real_samples
+from aoi.pipeline.system.errors import InputError
+from aoi.project.actions.review_tables import Choice, material_of
+from aoi.project.actions.selecting import Selection, contents_of
 from aoi.project.current import current
-from aoi.project.review_material import Choice, material_of
-from aoi.project.selecting import Selection, contents_of
 from tests.curation.plant import Plant
 from tests.helpers import box_table, put
 

@@ -1,8 +1,8 @@
 import pytest
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.inference.inspector import make_inspector
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.model_manifest import ModelManifest
 
 
 @pytest.fixture

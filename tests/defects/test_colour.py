@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 import aoi
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.colour_difference import ColourDifference
-from aoi.pipeline.scans.golden import golden_image
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.simulation.layout import draw_layout
 from aoi.pipeline.tasks.defects.inspector import ScanInspector
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.registration.golden import golden_image
 from aoi.pipeline.tasks.defects.synthesis.canvas import Canvas
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
-from aoi.project.intake import add_folder
+from aoi.project.adding.add import add_folder
 from tests.defects.test_tone_and_scale import STAGES
 
 SIZE, TABLE = (760, 600), 30

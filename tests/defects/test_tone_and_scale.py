@@ -10,18 +10,18 @@ from click.testing import CliRunner
 
 import aoi
 from aoi.commands.cli import main
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import files
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.inspector import Request
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.scans.template import read_template
+from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.system import files
 from aoi.pipeline.tasks.defects.params import ScanTiling
+from aoi.pipeline.tasks.defects.registration.template import read_template
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
-from aoi.pipeline.tasks.defects.template_scale import guess_scale
-from aoi.pipeline.tasks.defects.template_tone import dark_copper_odds, likely_tone
-from aoi.project.fingerprints import STAGES
-from aoi.project.intake import add_folder
+from aoi.pipeline.tasks.defects.templates.scale import guess_scale
+from aoi.pipeline.tasks.defects.templates.tone import dark_copper_odds, likely_tone
+from aoi.project.adding.add import add_folder
+from aoi.project.code.fingerprints import STAGES
 
 STORED = Path(__file__).parents[1] / "stored/1"
 PAINTED = ["open", "copper", "short"]

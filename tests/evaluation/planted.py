@@ -1,8 +1,8 @@
 """Results with planted mistakes, for any task."""
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.task import get_task
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.task import get_task
 
 BOX = {"x1": 0, "y1": 0, "x2": 9, "y2": 9}
 # By kind of image: its state, its verdict, and whether the model calls it.

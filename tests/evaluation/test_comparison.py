@@ -3,10 +3,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.comparison import class_renamer, compare, limits_on_escapes
 from aoi.pipeline.evaluation.comparison_text import Assessment, as_text
 from aoi.pipeline.evaluation.data_changes import data_changes
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.params import DefectClasses, DefectLimits
 from tests.evaluation.planted import planted
 

@@ -5,15 +5,15 @@ import json
 import numpy as np
 import pytest
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.formats import coco
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.external.results import PredictionFile, read_results
-from aoi.pipeline.params import SplitParams
-from aoi.pipeline.splits import split_of
-from aoi.pipeline.task import get_task
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.splits.assignment import split_of
+from aoi.pipeline.system.errors import InputError
 from tests.helpers import Folder, put
 
 CLASSES = ["chip", "diode"]

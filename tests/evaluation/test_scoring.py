@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from faster_coco_eval import COCO, COCOeval_faster
 
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.evaluation.matching import confusions
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.helpers import box_table
 from tests.simulated_models import simulate_labels, simulate_model

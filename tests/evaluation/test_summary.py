@@ -10,7 +10,7 @@ from aoi.pipeline.evaluation.chance import _fisher_p, beats_chance
 from aoi.pipeline.evaluation.headline import headline
 from aoi.pipeline.evaluation.metrics import percent, rounded
 from aoi.pipeline.evaluation.summary import ModelFacts, broken_limits, summarise
-from aoi.pipeline.task import TASK_NAMES, get_task
+from aoi.pipeline.schema.task import TASK_NAMES, get_task
 from tests.evaluation.planted import planted
 
 FACTS = ModelFacts("Model", "labelled", "labelled")

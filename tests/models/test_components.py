@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from aoi.pipeline import boxes as geometry
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import nms
 from aoi.pipeline.tasks.codes.models import spotter
 from aoi.pipeline.tasks.codes.models.spotter.network import Spotter

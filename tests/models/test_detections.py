@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.tile_grid import tile_grid
 from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.inference.inspector import Inspector, Request, make_inspector
-from aoi.pipeline.model_manifest import read_graphs, read_model_manifest
-from aoi.pipeline.scans.tiling import tile_grid
+from aoi.pipeline.schema.model_manifest import read_graphs, read_model_manifest
 
 STORED = Path(__file__).parents[1] / "stored/1"
 GRID = np.array([[0, 0, 100, 100], [60, 0, 160, 100]])

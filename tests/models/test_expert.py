@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.model_manifest import read_model_manifest
 from aoi.pipeline.networks.layers import channels_first
 from aoi.pipeline.networks.residual import pretrained_layers
 from aoi.pipeline.networks.resnet import ResNetGraph, read_weights
+from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.tasks.components.models import pyramid
 from aoi.pipeline.tasks.components.models.pyramid.network import PretrainedPyramid
 from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT, PyramidRunner

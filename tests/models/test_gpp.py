@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from aoi.pipeline.boxes import iou
-from aoi.pipeline.deeppcb import CLASSES as DEFECT_CLASSES
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.geometry.boxes import iou
+from aoi.pipeline.schema.deeppcb import CLASSES as DEFECT_CLASSES
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.defects.models.gpp import backbones
 from aoi.pipeline.tasks.defects.models.gpp import default_boxes as ssd
 from aoi.pipeline.tasks.defects.models.image_processing import BlobClassifier

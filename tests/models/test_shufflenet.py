@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from aoi.pipeline.tasks.codes.models.shufflenet import config_for
+from aoi.pipeline.tasks.codes.models.shufflenet.config import config_for
 from aoi.pipeline.tasks.codes.models.shufflenet.network import ShuffleNet, paper_augmentation
 from aoi.pipeline.tasks.codes.params import CodeTraining
 from aoi.pipeline.training.augmentation import seed

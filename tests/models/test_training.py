@@ -10,7 +10,7 @@ from aoi.pipeline.tasks.defects.models import cascade
 from aoi.pipeline.tasks.defects.models.augmentation import TileSource
 from aoi.pipeline.tasks.defects.models.cascade.network import Cascade
 from aoi.pipeline.tasks.defects.models.cascade.samples import POOL, draw_pool
-from aoi.pipeline.tasks.defects.models.gpp import config_for
+from aoi.pipeline.tasks.defects.models.gpp.config import config_for
 from aoi.pipeline.tasks.defects.models.gpp.network import GppDetector
 from aoi.pipeline.tasks.defects.params import DefectTraining
 from aoi.pipeline.training import loop as training

@@ -1,6 +1,7 @@
 import pytest
 
-from aoi.project import git_setup, intake, pointers, raw_guard
+from aoi.project.adding import add as intake
+from aoi.project.guards import git_setup, pointers, raw_guard
 from tests.helpers import Project, put
 from tests.project.team import copy_team, make_team
 

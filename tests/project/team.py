@@ -2,8 +2,8 @@
 
 import shutil
 
-from aoi.project import pointers
 from aoi.project.dvc_store import DvcStore
+from aoi.project.guards import pointers
 from tests.helpers import Project, put
 
 LABELS = "image,label,x1,y1,x2,y2\n{},{},4,4,24,24\n"

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline import files
 from aoi.pipeline.catalog import images
-from aoi.project import intake, params_file
+from aoi.pipeline.system import files
+from aoi.project import params_file
+from aoi.project.adding import add as intake
 from tests.helpers import put, zipped
 
 CVAT = (

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from aoi.pipeline import files
+from aoi.pipeline.system import files
 from aoi.project import git, params_file
 from tests.helpers import put
 from tests.project.team import put_photos

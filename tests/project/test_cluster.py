@@ -9,9 +9,9 @@ from functools import partial
 
 import pytest
 
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.review.database import free_port
-from aoi.pipeline.workers import Workers
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import Workers
 from tests.helpers import ENVIRONMENT
 
 LOCAL = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"

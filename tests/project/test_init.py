@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from aoi.project import params_file, pipeline_file
+from aoi.project import params_file
+from aoi.project.guards import pipeline_file
 from tests.helpers import put
 from tests.project.team import Clone, put_photos
 

@@ -3,7 +3,7 @@
 import pytest
 
 from aoi.project import params_file
-from aoi.project.merging import Sides, merge_file
+from aoi.project.guards.merging import Sides, merge_file
 from tests.helpers import put
 from tests.project.team import LABELS, Clone, put_photos
 

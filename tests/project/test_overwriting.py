@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline.errors import InputError
-from aoi.project import git, intake, params_file
+from aoi.pipeline.system.errors import InputError
+from aoi.project import git, params_file
+from aoi.project.adding import add as intake
 from aoi.project.dvc_store import DvcStore
 from tests.helpers import ENVIRONMENT, put
 from tests.project.team import put_photos

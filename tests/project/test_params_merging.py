@@ -1,5 +1,5 @@
+from aoi.project.guards.params_merging import merge_params
 from aoi.project.params_file import parse
-from aoi.project.params_merging import merge_params
 
 
 def params(photos, seed=0, steps=100):

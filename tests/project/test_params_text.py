@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.task import TASK_NAMES, get_task
+from aoi.pipeline.schema.task import TASK_NAMES, get_task
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.project import params_file

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from aoi.pipeline.annotations.fixes import Fix, add_fixes
-from aoi.pipeline.files import hash_file
-from aoi.project import pointers
+from aoi.pipeline.system.files import hash_file
 from aoi.project.dvc_store import DvcStore
+from aoi.project.guards import pointers
 from tests.helpers import put
 from tests.project.team import LABELS, Clone, put_photos
 

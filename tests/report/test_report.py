@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.summary import ModelFacts
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.report import charts, pictures
 from aoi.pipeline.report.page import write_report
 from aoi.pipeline.report.reporting import Evaluation
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import Window
-from aoi.pipeline.task import TASK_NAMES
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.task import TASK_NAMES
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import Window
 from tests.evaluation.planted import planted
 from tests.helpers import box_table
-from tests.scans.test_tiling import stored
+from tests.images.test_tiling import stored
 
 CONTENTS = [{}, {"good": 2, "rejected": 1}, {"found": 2, "missed": 1}, {"missed": 2, "good": 6}]
 

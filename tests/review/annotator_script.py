@@ -6,10 +6,10 @@ It is a process of its own because FiftyOne binds to one database when it is imp
 import fiftyone as fo
 from fiftyone import ViewField as F
 
-from aoi.project import raw_guard
+from aoi.project.actions.review_session import review_session
+from aoi.project.actions.review_tables import Choice
 from aoi.project.dataset import Dataset
-from aoi.project.review_material import Choice
-from aoi.project.review_session import review_session
+from aoi.project.guards import raw_guard
 
 project = Dataset.named("line")
 raw_guard.verify = lambda _: None  # images are about to be moved by hand

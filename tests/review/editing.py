@@ -6,12 +6,12 @@ from itertools import count
 import numpy as np
 from bson import ObjectId
 
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, ShownTile
 from aoi.pipeline.review.documents import new_detection
 from aoi.pipeline.review.edits import read_edits
+from aoi.pipeline.review.image_record import Baseline, ShownTile
 from aoi.pipeline.review.mirror import mirror
-from aoi.pipeline.scans.warp import Warp
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.annotations.fixes import Fix, add_fixes
-from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.geometry.boxes import XYXY
 from tests.helpers import put
 from tests.review.driving import Annotator, Review, annotator, boxes_of, fixes_of
 

@@ -9,9 +9,9 @@ import pytest
 from bson import json_util
 
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline
 from aoi.pipeline.review.documents import idle_tags
 from aoi.pipeline.review.edits import read_edits
+from aoi.pipeline.review.image_record import Baseline
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
 from tests.review.editing import BOX, LEFT, OFFSETS, RIGHT, Scan, place, raw

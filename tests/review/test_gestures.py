@@ -6,7 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
-from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.simulation.layout import draw_layout
 from tests.helpers import put
 from tests.review.driving import GRID, Review, annotator, boxes_of, fixes_of

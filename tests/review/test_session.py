@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.fixes import Fix, add_fixes
 from aoi.pipeline.review import database
+from aoi.pipeline.system import files
 from tests.helpers import put
 from tests.review.driving import PATIENCE, Review, boxes_of, fixes_of
 

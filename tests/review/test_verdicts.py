@@ -9,13 +9,13 @@ import pytest
 from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.boxes import XYXY, Box
-from aoi.pipeline.params import OneClass
+from aoi.pipeline.geometry.boxes import XYXY, Box
+from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.baseline import Baseline, ShownTile
 from aoi.pipeline.review.documents import new_detection
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.task import get_task
+from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.schema.params import OneClass
+from aoi.pipeline.schema.task import get_task
 from tests.helpers import Folder
 from tests.review.editing import LEFT, Scan
 

@@ -6,19 +6,20 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.tiler import tile_images
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import Workers
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
-from aoi.pipeline.workers import Workers
-from aoi.project import deeppcb, params_file
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.tiler import tile_images
+from aoi.pipeline.tiles.windows import Window
+from aoi.project import params_file
+from aoi.project.actions import deeppcb
 from tests.helpers import Folder, put
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from aoi.pipeline import tables
+from aoi.pipeline.schema import tables
 from tests.helpers import Project, drop_scan, put
 
 

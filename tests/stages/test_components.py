@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import aoi
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import XYXY
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 

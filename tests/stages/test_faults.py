@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 from filelock import FileLock
 
-from aoi.pipeline import files
+from aoi.pipeline.system import files
 from aoi.project import params_file
-from aoi.project.fingerprints import STAGES
+from aoi.project.code.fingerprints import STAGES
 from tests.helpers import ENVIRONMENT, put
 
 

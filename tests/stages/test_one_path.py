@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 import aoi
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.inline.line_model import LineModel, Product
-from aoi.pipeline.scans.template import read_template
-from aoi.pipeline.tasks.defects.template_tone import dark_copper_odds
-from aoi.project.fingerprints import STAGES
-from aoi.project.intake import add_folder
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.station.line_model import LineModel, Product
+from aoi.pipeline.tasks.defects.registration.template import read_template
+from aoi.pipeline.tasks.defects.templates.tone import dark_copper_odds
+from aoi.project.adding.add import add_folder
+from aoi.project.code.fingerprints import STAGES
 from tests.defects.test_tone_and_scale import board, picture
-from tests.inline.stations import judge, station_in
+from tests.station.stations import judge, station_in
 
 
 def assert_one_answer(project, tmp_path):

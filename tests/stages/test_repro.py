@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from aoi.project.fingerprints import STAGES
+from aoi.project.code.fingerprints import STAGES
 from tests.helpers import NEW, Project, drop_scan
 
 

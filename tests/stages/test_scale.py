@@ -7,10 +7,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.model_manifest import MANIFEST_FILE, ModelManifest
-from aoi.pipeline.scans import tiler
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import MANIFEST_FILE, ModelManifest
+from aoi.pipeline.system import files
 from aoi.pipeline.tasks.codes.preparation import FramePreparation
+from aoi.pipeline.tiles import tiler
 from tests.curation.plant import Plant
 from tests.helpers import put
 

@@ -10,7 +10,8 @@ import pytest
 from aoi.pipeline.evaluation.thresholds import operating_points
 from aoi.pipeline.review.database import free_port
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
-from aoi.project import fingerprints, params_file
+from aoi.project import params_file
+from aoi.project.code import fingerprints
 from tests.helpers import ENVIRONMENT, put
 
 

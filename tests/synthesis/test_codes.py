@@ -3,14 +3,14 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.tasks.codes import synthesis
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.params import CodeSynthesis
 from aoi.pipeline.tasks.codes.synthesis import damage
 from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
-from aoi.project.fingerprints import sources
+from aoi.project.code.fingerprints import sources
 
 CODE = Code(np.array([170.0, 150]), np.array([144.0, 66]))
 

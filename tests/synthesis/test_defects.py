@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from aoi.pipeline.scans.difference import difference
 from aoi.pipeline.tasks.defects.kinds import KINDS
+from aoi.pipeline.tasks.defects.pixels.difference import difference
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
 

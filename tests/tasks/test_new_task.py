@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 import aoi
-from aoi.pipeline import task, tasks
-from aoi.project.fingerprints import STAGES
-from aoi.project.intake import add_folder
+from aoi.pipeline import tasks
+from aoi.pipeline.schema import task
+from aoi.project.adding.add import add_folder
+from aoi.project.code.fingerprints import STAGES
 
 
 def test_a_new_folder_and_its_name_give_a_whole_task(empty, tmp_path, monkeypatch):

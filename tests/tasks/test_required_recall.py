@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 import aoi
-from aoi.pipeline import task, tasks
+from aoi.pipeline import tasks
 from aoi.pipeline.inference.detections import Detections
-from aoi.project.fingerprints import STAGES
-from aoi.project.intake import add_folder
+from aoi.pipeline.schema import task
+from aoi.project.adding.add import add_folder
+from aoi.project.code.fingerprints import STAGES
 from tests.helpers import put
 
 # Each split's sheets, as their score and whether they have a stain. To catch the faint stain costs

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from aoi.pipeline import files
 from aoi.pipeline.annotations.documents import (
     Document,
     Entry,
@@ -18,8 +17,9 @@ from aoi.pipeline.annotations.formats import cvat, label_studio
 from aoi.pipeline.annotations.pictures import Picture, exported_name, with_ignore_class
 from aoi.pipeline.annotations.run_lengths import coco_mask_box
 from aoi.pipeline.annotations.shapes import Shape, as_shares, bounding_box, read_shape, rotated_box
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("json",)
 IMAGE_FOLDER = "images"

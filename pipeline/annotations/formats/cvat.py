@@ -14,7 +14,7 @@ from aoi.pipeline.annotations.shapes import (
     read_shape,
     rotated_box,
 )
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("xml",)
 MAYBE_UNOPENED = (

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.annotations.documents import Document, Entry, refuse_scores
 from aoi.pipeline.annotations.pictures import SCORE_DIGITS, Picture, format_number
 from aoi.pipeline.annotations.shapes import Shape
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.params import AnnotateParams
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only

@@ -18,8 +18,8 @@ from aoi.pipeline.annotations.shapes import (
     rotate_points,
 )
 from aoi.pipeline.catalog.finder import path_in_url
-from aoi.pipeline.errors import MALFORMED, InputError
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system.errors import MALFORMED, InputError
 
 SUFFIXES = ("json",)
 # Its exports in other formats write the same for an empty annotation as for none.

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from aoi.pipeline.annotations.pictures import Picture
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
 
 IMAGE_FOLDER = "images"
 _LOCAL_FILES = "/data/local-files/?d="  # then a path within LOCAL_FILES_DOCUMENT_ROOT

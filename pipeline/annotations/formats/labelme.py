@@ -19,7 +19,7 @@ from aoi.pipeline.annotations.shapes import (
     merge_groups,
     read_shape,
 )
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
 
 SUFFIXES = ("json",)
 _BACKGROUND = "_background_"  # LabelMe's name for what is no object

@@ -11,9 +11,9 @@ from aoi.pipeline.annotations.documents import (
 )
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.annotations.shapes import Shape
-from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.catalog.csv_io import IMAGE_COLUMN, CsvTable, csv_text, read_csv
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry.boxes import XYXY
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("csv", "tsv")
 IMAGE_FOLDER = "images"

@@ -21,7 +21,7 @@ from aoi.pipeline.annotations.pictures import (
     with_ignore_class,
 )
 from aoi.pipeline.annotations.shapes import Shape, bounding_box, read_shape, rotated_box
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("xml",)
 IMAGE_FOLDER = "JPEGImages"

@@ -17,8 +17,8 @@ from aoi.pipeline.annotations.formats import deeppcb
 from aoi.pipeline.annotations.formats.label_studio import MAYBE_UNOPENED
 from aoi.pipeline.annotations.pictures import Picture, by_split, format_number
 from aoi.pipeline.annotations.shapes import Shape, bounding_box
-from aoi.pipeline.deeppcb import CLASS_OF_NUMBER
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.schema.deeppcb import CLASS_OF_NUMBER
+from aoi.pipeline.system.errors import InputError
 
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = "images"

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.task import Task
 from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART, AnomalyParams, PhotoSize
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from aoi.pipeline.annotations.labelling import Labelling
+    from aoi.pipeline.annotations.onboarding import Onboarding
     from aoi.pipeline.catalog.cataloguing import Cataloguing
     from aoi.pipeline.evaluation.metrics import Scoring
     from aoi.pipeline.inference.inspector import Inspector
-    from aoi.pipeline.onboarding import Onboarding
     from aoi.pipeline.report.reporting import Evaluation, ReportSections
     from aoi.pipeline.review.reviewing import Reviewing
-    from aoi.pipeline.scans.preparation import Preparation
+    from aoi.pipeline.tiles.preparation import Preparation
     from aoi.pipeline.training.context import Method
 
 
@@ -74,7 +74,7 @@ class Anomalies(Task[AnomalyParams]):
     def load_method(self, model: str) -> Method[AnomalyParams]:
         match model:
             case "places":
-                from aoi.pipeline.tasks.anomalies.models.places import METHOD
+                from aoi.pipeline.tasks.anomalies.models.patch_knn import METHOD
             case _:
                 raise KeyError(model)
         return METHOD

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.affine import scale_of
+from aoi.pipeline.geometry.affine import scale_of
 from aoi.pipeline.tasks.anomalies.dust import Duster
 from aoi.pipeline.tasks.anomalies.golden import Golden
-from aoi.pipeline.tasks.anomalies.habit import Placement
+from aoi.pipeline.tasks.anomalies.pose_limits import Placement
 from aoi.pipeline.tasks.anomalies.registration import EVERY_TURN, Locator, Pose, Pyramid
 
 _MOST_GAIN = 1.5  # by which exposure is corrected, either way; any more is a fault of the light

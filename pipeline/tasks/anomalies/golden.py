@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.scans.affine import Size, chain, scaling
+from aoi.pipeline.geometry.affine import Size, chain, scaling
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.anomalies.registration import Locator, Pyramid, edge_strength
 
 CELL = 16  # px; both sides of the golden picture are multiples of it

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.inference.heat_maps import MapsHeat
 from aoi.pipeline.inference.inspector import Inspector, Request
 from aoi.pipeline.inference.result import Result
-from aoi.pipeline.scans.raster import ImageSource
-from aoi.pipeline.scans.windows import PreparedImage
 from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART
+from aoi.pipeline.tiles.windows import PreparedImage
 
 _REASONS = {
     NO_PART: "the part that the model learnt is not to be seen",

@@ -10,11 +10,11 @@ import pandas as pd
 
 from aoi.pipeline.annotations.labelling import ImageLabels, Labelling
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.params import DEFECTIVE, AnnotateParams, SplitParams
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
+from aoi.pipeline.schema.params import DEFECTIVE, AnnotateParams, SplitParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.tasks.anomalies.masks import add_masks
 from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS
 

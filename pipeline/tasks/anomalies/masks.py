@@ -8,13 +8,13 @@ import numpy as np
 
 from aoi.pipeline.annotations.placing import identify
 from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.listing import Listing, stem_of
 from aoi.pipeline.catalog.masks import image_stem
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import DEFECTIVE
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.scans.raster import read_colour
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.images.raster import read_colour
+from aoi.pipeline.schema.params import DEFECTIVE
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.system.errors import Finding, InputError
 from aoi.pipeline.tasks.anomalies.cataloguing import FolderCataloguing
 
 _JPEG_RIPPLE = 0.25  # share of the mask's contrast that is not yet a mark

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from aoi.pipeline.annotations.onboarding import Onboarding, tally
 from aoi.pipeline.annotations.raw_folder import RawFolder
 from aoi.pipeline.evaluation.results import stated_kinds
-from aoi.pipeline.onboarding import Onboarding, tally
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from aoi.pipeline.params import (
+from aoi.pipeline.schema.params import (
     DatasetParams,
     Limits,
     OneClass,
@@ -15,7 +15,7 @@ from aoi.pipeline.params import (
     TileParams,
     TrainParams,
 )
-from aoi.pipeline.task import ModelSpec
+from aoi.pipeline.schema.task import ModelSpec
 
 NO_PART, MISPLACED = "no part", "misplaced"  # what else a call can be
 FEWEST_PHOTOS = 5  # good ones in train

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.affine import (
+from aoi.pipeline.geometry.affine import (
     Size,
     angle_of,
     chain,

@@ -9,18 +9,18 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline import tables
-from aoi.pipeline.boxes import XYXY
 from aoi.pipeline.evaluation.metrics import rounded
 from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.uncertainty import exact_limits
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.inference.heat_maps import MapsHeat
 from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.report.reporting import Evaluation, ReportSections
-from aoi.pipeline.rows import JsonObject, TileRow
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import JsonObject, TileRow
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams
+from aoi.pipeline.tiles.windows import Window
 
 _WIDEST = 1120  # px of a picture, as wide as the page
 _NO_KIND = "not stated"

@@ -8,7 +8,7 @@ from aoi.pipeline.inference.heat_maps import MapsHeat, side_by_side
 from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.review.panels import GAP
 from aoi.pipeline.review.reviewing import Reviewing
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.tiles.windows import Planes
 
 
 class HeatReviewing(Reviewing):

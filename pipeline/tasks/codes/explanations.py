@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.inference.heat_maps import HeatMap
 from aoi.pipeline.report.pictures import png
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import TileRow
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.windows import Window
 
 _MAP_SIDE = 84  # px of a feature map's longer side
 _ZOOM = 2  # of a heat map, against the network's input

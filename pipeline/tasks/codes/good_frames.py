@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import TileStore
+    from aoi.pipeline.tiles.shards import TileStore
 
 Item = TypeVar("Item")
 FEW_FRAMES = 30  # a line with fewer is on its first day

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from aoi.pipeline.catalog.local_time import frame_time, time_in
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inspector import Inspector, Request
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.inference.runner import Runner
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import ImageRow, text_column
-from aoi.pipeline.scans.windows import PreparedImage
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.rows import ImageRow, text_column
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.models.spotter.runner import ReaderSettings, SpotterRunner
 from aoi.pipeline.tasks.codes.pattern import Text, stated_text, texts_at
+from aoi.pipeline.tiles.windows import PreparedImage
 
 _MOST_FAULTS = 4  # that a reason names
 _SIZE_TOLERANCE = 0.03  # of a side; a sensor read out with its margin is still the same view

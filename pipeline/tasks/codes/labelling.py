@@ -10,12 +10,12 @@ import pandas as pd
 
 from aoi.pipeline.annotations.labelling import ImageLabels, Labelling
 from aoi.pipeline.annotations.reading import RawLabels, read_tags
-from aoi.pipeline.boxes import VERDICT_BOX, Box
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import DEFECTIVE, AnnotateParams, SplitParams
-from aoi.pipeline.rows import ImageRow
-from aoi.pipeline.splits import require_every_split
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
+from aoi.pipeline.schema.params import DEFECTIVE, AnnotateParams, SplitParams
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.splits.assignment import require_every_split
+from aoi.pipeline.system.errors import Finding, InputError
 
 
 class FrameLabelling(Labelling):

@@ -6,12 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aoi.pipeline import files
+from aoi.pipeline.annotations.onboarding import Onboarding, tally
 from aoi.pipeline.annotations.raw_folder import RawFolder
-from aoi.pipeline.errors import InputError, counted
-from aoi.pipeline.onboarding import Onboarding, tally
-from aoi.pipeline.params import SplitParams
-from aoi.pipeline.splits import SEEDS, SPLITS, assign_splits, scored_or_all, split_by_hash
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.splits.assignment import (
+    SEEDS,
+    SPLITS,
+    assign_splits,
+    scored_or_all,
+    split_by_hash,
+)
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError, counted
+from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES, some_of
 from aoi.pipeline.tasks.codes.locator.lettering import region_around, suggest_region
 from aoi.pipeline.tasks.codes.overview import overview
@@ -20,7 +27,6 @@ from aoi.pipeline.tasks.codes.preparation import read_region
 from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
 from aoi.pipeline.tasks.codes.reader.style import UNREADABLE, learn_style
-from aoi.pipeline.workers import progress
 
 _MOST_NAMED = 10
 

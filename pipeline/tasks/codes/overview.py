@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.report.pictures import png
-from aoi.pipeline.scans.raster import read_raster
 from aoi.pipeline.tasks.codes.good_frames import some_of
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 

@@ -6,8 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.params import (
+from aoi.pipeline.schema.params import (
     DatasetParams,
     Limits,
     OneClass,
@@ -16,7 +15,8 @@ from aoi.pipeline.params import (
     TileParams,
     TrainParams,
 )
-from aoi.pipeline.task import ModelSpec
+from aoi.pipeline.schema.task import ModelSpec
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.pattern import texts_at
 
 

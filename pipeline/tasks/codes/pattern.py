@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 MARKS, DOT_MARKS = "/-+#()*%&", ".,:"  # the latter are so small that a speck looks the same

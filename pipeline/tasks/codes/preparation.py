@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import Rectangle
-from aoi.pipeline.scans.header import MAX_PHOTO_PIXELS
-from aoi.pipeline.scans.preparation import Preparation, StoredImage, describe_tiles
-from aoi.pipeline.scans.raster import ImageSource, read_raster
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.header import MAX_PHOTO_PIXELS
+from aoi.pipeline.images.raster import ImageSource, read_raster
+from aoi.pipeline.schema.rows import Rectangle
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.params import RegionParams
+from aoi.pipeline.tiles.preparation import Preparation, StoredImage, describe_tiles
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import PairWriter
+    from aoi.pipeline.tiles.shards import PairWriter
 
 MAX_REGION_SIDE = 8192  # px
 
@@ -56,7 +56,7 @@ class FramePreparation(Preparation[RegionParams]):
     def store(
         self, image: Path, template: Path | None, params: RegionParams, shards: "PairWriter"
     ) -> StoredImage:
-        from aoi.pipeline.scans.shards import refer_to_raw
+        from aoi.pipeline.tiles.shards import refer_to_raw
 
         pixels, warp, size = read_region(image, params)
         x, y, width, height = params.roi or (0, 0, *size)

@@ -9,17 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.results import Results, stated_kinds
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.report import pictures
 from aoi.pipeline.report.mistakes import MOST_LISTED, Gallery, Mistake
 from aoi.pipeline.report.reporting import Evaluation, ReportSections
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.windows import View, Window
-from aoi.pipeline.synthesis import SyntheticSample
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.samples.synthesis import SyntheticSample
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import TileRow
 from aoi.pipeline.tasks.codes.explanations import explain
 from aoi.pipeline.tasks.codes.locator.lettering import NoCodeFound
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
@@ -28,6 +27,7 @@ from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.codes.reader.style import UNREADABLE
 from aoi.pipeline.tasks.codes.synthesis import learn_look, synthesize_split
 from aoi.pipeline.tasks.codes.transcripts import reading_metrics, transcripts
+from aoi.pipeline.tiles.windows import View, Window
 
 _TEMPLATE = Path(__file__).with_name("report.html.j2")
 

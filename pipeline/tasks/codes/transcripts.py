@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from aoi.pipeline import tables
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.rows import InspectionRow, JsonObject, LabelledImage
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import InspectionRow, JsonObject, LabelledImage
 
 
 @dataclass(frozen=True)

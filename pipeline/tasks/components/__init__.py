@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from aoi.pipeline.params import GridParams
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.params import GridParams
+from aoi.pipeline.schema.task import Task
 from aoi.pipeline.tasks.components.params import PartParams
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from aoi.pipeline.evaluation.metrics import Scoring
     from aoi.pipeline.inference.inspector import Inspector
     from aoi.pipeline.report.reporting import Evaluation, ReportSections
-    from aoi.pipeline.samples import Sample
-    from aoi.pipeline.scans.preparation import Preparation
-    from aoi.pipeline.scans.shards import TileStore
-    from aoi.pipeline.synthesis import SyntheticSample
+    from aoi.pipeline.samples.sample import Sample
+    from aoi.pipeline.samples.synthesis import SyntheticSample
+    from aoi.pipeline.tiles.preparation import Preparation
+    from aoi.pipeline.tiles.shards import TileStore
     from aoi.pipeline.training.context import Method
 
 

@@ -5,12 +5,12 @@ from itertools import compress
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.inspector import Inspector
 from aoi.pipeline.inference.result import Result
-from aoi.pipeline.rows import Verdict
-from aoi.pipeline.scans.windows import PreparedImage
-from aoi.pipeline.tasks.components.fitness import find_flaw
+from aoi.pipeline.schema.rows import Verdict
+from aoi.pipeline.tasks.components.image_quality import find_flaw
+from aoi.pipeline.tiles.windows import PreparedImage
 
 
 class PartInspector(Inspector):

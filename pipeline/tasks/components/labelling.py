@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from aoi.pipeline.annotations.labelling import ImageLabels, Labelling
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.rows import ImageRow
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.rows import ImageRow
 
 
 class PartLabelling(Labelling):

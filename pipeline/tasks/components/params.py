@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from aoi.pipeline.params import (
+from aoi.pipeline.schema.params import (
     AnnotateParams,
     DatasetParams,
     GridParams,
@@ -14,7 +14,7 @@ from aoi.pipeline.params import (
     Share,
     TrainParams,
 )
-from aoi.pipeline.task import ModelSpec
+from aoi.pipeline.schema.task import ModelSpec
 
 LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies
 _SWITCHES = (

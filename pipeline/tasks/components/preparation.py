@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from aoi.pipeline.params import GridParams
-from aoi.pipeline.scans.preparation import Preparation, StoredImage, store_tiles
-from aoi.pipeline.scans.raster import ImageSource, read_colour
-from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.geometry.tile_grid import tile_grid
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.raster import ImageSource, read_colour
+from aoi.pipeline.schema.params import GridParams
+from aoi.pipeline.tiles.preparation import Preparation, StoredImage, store_tiles
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import PairWriter
+    from aoi.pipeline.tiles.shards import PairWriter
 
 
 class PhotoPreparation(Preparation[GridParams]):

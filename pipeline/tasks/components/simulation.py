@@ -9,11 +9,11 @@ import numpy as np
 
 from aoi.pipeline.annotations.formats import voc
 from aoi.pipeline.annotations.pictures import Picture
-from aoi.pipeline.boxes import Box
 from aoi.pipeline.catalog.csv_io import csv_text
+from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.simulation import ORIGIN
 from aoi.pipeline.simulation.layout import draw_layout
-from aoi.pipeline.workers import progress
+from aoi.pipeline.system.workers import progress
 
 
 class _PartSpec(NamedTuple):

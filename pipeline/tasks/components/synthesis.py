@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import corners_of
-from aoi.pipeline.samples import Sample, in_split
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import SyntheticSample, generate, painted
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import corners_of
+from aoi.pipeline.samples.sample import Sample, in_split
+from aoi.pipeline.samples.synthesis import SyntheticSample, generate, painted
 from aoi.pipeline.tasks.components.params import PartParams
+from aoi.pipeline.tiles.shards import TileStore
 
 _FEATHER = 3  # px around a part, over which its old ground fades into the new
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from aoi.pipeline.task import Task
+from aoi.pipeline.schema.task import Task
 from aoi.pipeline.tasks.defects.kinds import FINDING_NAMES
 from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling
 
@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from aoi.pipeline.annotations.labelling import Labelling
+    from aoi.pipeline.annotations.onboarding import Onboarding
     from aoi.pipeline.catalog.cataloguing import Cataloguing
     from aoi.pipeline.evaluation.metrics import Scoring
     from aoi.pipeline.inference.inspector import Inspector
-    from aoi.pipeline.onboarding import Onboarding
     from aoi.pipeline.report.reporting import Evaluation, ReportSections
     from aoi.pipeline.review.reviewing import Reviewing
-    from aoi.pipeline.samples import Sample
-    from aoi.pipeline.scans.preparation import Preparation
-    from aoi.pipeline.scans.shards import TileStore
-    from aoi.pipeline.synthesis import SyntheticSample
+    from aoi.pipeline.samples.sample import Sample
+    from aoi.pipeline.samples.synthesis import SyntheticSample
+    from aoi.pipeline.tiles.preparation import Preparation
+    from aoi.pipeline.tiles.shards import TileStore
     from aoi.pipeline.training.context import Method
 
 

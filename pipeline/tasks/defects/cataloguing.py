@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from aoi.pipeline.catalog.cataloguing import Cataloguing, Pairing
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.errors import Finding, InputError
-from aoi.pipeline.params import IngestParams
-from aoi.pipeline.tasks.defects.templates import TemplateNames
+from aoi.pipeline.schema.params import IngestParams
+from aoi.pipeline.system.errors import Finding, InputError
+from aoi.pipeline.tasks.defects.templates.names import TemplateNames
 
 
 class ScanCataloguing(Cataloguing):

@@ -9,21 +9,21 @@ from typing import cast
 import numpy as np
 from pydantic import ValidationError
 
-from aoi.pipeline import deeppcb
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.inference.inspector import Inspector, Request, check_source
 from aoi.pipeline.inference.result import Detection, Result
 from aoi.pipeline.inference.runner import Runner
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.raster import ImageSource
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
 from aoi.pipeline.tasks.defects.copper.tile_check import check_tile, colour_flaws
 from aoi.pipeline.tasks.defects.kinds import UNEXPLAINED
 from aoi.pipeline.tasks.defects.params import MAX_SCALE, MIN_SCALE, ScanTiling, Tone
 from aoi.pipeline.tasks.defects.preparation import prepare_scan
-from aoi.pipeline.tasks.defects.working_template import ToneRule, WorkingTemplate
+from aoi.pipeline.tasks.defects.templates.working import ToneRule, WorkingTemplate
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 
 class ScanInspector(Inspector):
@@ -68,7 +68,7 @@ class ScanInspector(Inspector):
         ):
             given = [given]
         if isinstance(given, list | tuple):
-            from aoi.pipeline.tasks.defects.template_choice import check_templates
+            from aoi.pipeline.tasks.defects.templates.choice import check_templates
 
             if not given or not all(isinstance(each, str | os.PathLike) for each in given):
                 raise InputError("several templates are given as a list of paths")
@@ -87,7 +87,7 @@ class ScanInspector(Inspector):
         template = self.templates_for(request)
         if not isinstance(template, list):
             return self._inspect_against(request.image, template)
-        from aoi.pipeline.tasks.defects.template_choice import choose_template
+        from aoi.pipeline.tasks.defects.templates.choice import choose_template
 
         chosen = choose_template(request.image, template, request.image_name)
         try:

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from aoi.pipeline import deeppcb
-from aoi.pipeline.classes import class_key
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.params import AnnotateParams
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.params import AnnotateParams
 
 Shape = Literal["across", "edge", "clear"]
 

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.labelling import Labelling
-from aoi.pipeline.params import SplitParams
-from aoi.pipeline.rows import SplitRow, TileRow, TrainsetRow
-from aoi.pipeline.samples import TEMPLATE_STATE
-from aoi.pipeline.scans.windows import Window
+from aoi.pipeline.samples.sample import TEMPLATE_STATE
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.rows import SplitRow, TileRow, TrainsetRow
+from aoi.pipeline.tiles.windows import Window
 
 
 class _SplitTile(TileRow, SplitRow):

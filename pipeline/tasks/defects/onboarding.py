@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
+from aoi.pipeline.annotations.onboarding import Onboarding
 from aoi.pipeline.annotations.raw_folder import RawFolder
-from aoi.pipeline.cad.design import read_design
-from aoi.pipeline.cad.package import is_cad
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.onboarding import Onboarding
-from aoi.pipeline.scans.photos import is_colour_photo
+from aoi.pipeline.catalog.cad_package import is_cad
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.design import read_design
 from aoi.pipeline.tasks.defects.params import DefectParams, ScanTiling, Tone
-from aoi.pipeline.tasks.defects.template_tone import likely_tone
-from aoi.pipeline.tasks.defects.working_template import WorkingTemplate
+from aoi.pipeline.tasks.defects.registration.aligned_photo import is_colour_photo
+from aoi.pipeline.tasks.defects.templates.tone import likely_tone
+from aoi.pipeline.tasks.defects.templates.working import WorkingTemplate
 
 _TEMPLATES_LOOKED_AT = 15
 _PAIRS_LOOKED_AT = 5

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from aoi.pipeline import deeppcb
-from aoi.pipeline.params import (
+from aoi.pipeline.schema import deeppcb
+from aoi.pipeline.schema.params import (
     AnnotateParams,
     DatasetParams,
     GridParams,
@@ -16,8 +16,8 @@ from aoi.pipeline.params import (
     TileEncoding,
     TrainParams,
 )
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import ModelSpec
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.schema.task import ModelSpec
 
 MIN_SCALE, MAX_SCALE = 0.25, 16
 _FROM_THE_PAPER = ModelSpec(presets=("paper",), settings=("backbone", "pooling"))

@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.cad.package import is_cad
-from aoi.pipeline.cad.templates import check_scan_size
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.rows import TileNotes
-from aoi.pipeline.scans.colour_difference import ColourDifference
-from aoi.pipeline.scans.difference import difference
-from aoi.pipeline.scans.lossy import decode_jpeg, encode_jpeg
-from aoi.pipeline.scans.pairs import Aligned, TilePair
-from aoi.pipeline.scans.preparation import Preparation, StoredImage
-from aoi.pipeline.scans.raster import ImageSource, read_colour, read_raster
-from aoi.pipeline.scans.windows import Planes, PreparedImage, View, Window
+from aoi.pipeline.catalog.cad_package import is_cad
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.images.raster import ImageSource, read_colour, read_raster
+from aoi.pipeline.schema.rows import TileNotes
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
 from aoi.pipeline.tasks.defects.params import ScanTiling
-from aoi.pipeline.tasks.defects.surroundings import check_nothing_outside
-from aoi.pipeline.tasks.defects.survey import Survey
-from aoi.pipeline.tasks.defects.working_template import WorkingTemplate
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.pixels.difference import difference
+from aoi.pipeline.tasks.defects.registration.aligned_scan import Aligned, TilePair
+from aoi.pipeline.tasks.defects.registration.survey import Survey
+from aoi.pipeline.tasks.defects.registration.template_coverage import check_nothing_outside
+from aoi.pipeline.tasks.defects.templates.working import WorkingTemplate
+from aoi.pipeline.tiles.jpeg_tiles import decode_jpeg, encode_jpeg
+from aoi.pipeline.tiles.preparation import Preparation, StoredImage
+from aoi.pipeline.tiles.windows import Planes, PreparedImage, View, Window
 
 if TYPE_CHECKING:  # inspection does without Arrow
-    from aoi.pipeline.scans.shards import PairWriter, TileStore
+    from aoi.pipeline.tiles.shards import PairWriter, TileStore
 
 _MOST_BLUR = 1.75  # px of Gaussian sigma; set on DeepPCB's val split
 

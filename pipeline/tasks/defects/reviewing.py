@@ -9,8 +9,8 @@ from PIL import Image
 
 from aoi.pipeline.review.panels import GAP
 from aoi.pipeline.review.reviewing import Place, Reviewing
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.scans.windows import Planes, Window
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.tiles.windows import Planes, Window
 
 _GAP_GREY = 112
 _DIFFERENCE_GAIN = 3  # makes the faint differences of grey scans visible

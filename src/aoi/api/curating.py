@@ -10,10 +10,10 @@ from aoi.api.install import needing_full_install
 
 if TYPE_CHECKING:
     from aoi.pipeline.curation.picking import Method
+    from aoi.project.actions.editing import Edited
+    from aoi.project.actions.exporting import Exported
+    from aoi.project.actions.importing import Imported
     from aoi.project.dataset import Dataset
-    from aoi.project.editing import Edited
-    from aoi.project.exporting import Exported
-    from aoi.project.importing import Imported
 
 Place = str | os.PathLike[str]
 
@@ -33,8 +33,8 @@ def export_dataset(
 ) -> "Exported":
     """Write a selection of the dataset into the new or empty folder `out`, as `aoi export` does."""
     dataset = _dataset(name, project)
-    from aoi.project import exporting
-    from aoi.project.selecting import Selection
+    from aoi.project.actions import exporting
+    from aoi.project.actions.selecting import Selection
 
     options = exporting.ExportOptions(predictions, min_score, tiles)
     return exporting.export_dataset(
@@ -45,7 +45,7 @@ def export_dataset(
 def import_labels(name: str, path: Place, *, project: Place = ".") -> "Imported":
     """Take back labels from CVAT's or Label Studio's export at `path`, as `aoi import` does."""
     dataset = _dataset(name, project)
-    from aoi.project import importing
+    from aoi.project.actions import importing
 
     return importing.import_labels(dataset, Path(path))
 
@@ -55,7 +55,7 @@ def rename_class(
 ) -> list[str]:
     """Rename the class `old`, or merge several into one, and return the dataset's classes."""
     dataset = _dataset(name, project)
-    from aoi.project.editing import rename_classes
+    from aoi.project.actions.editing import rename_classes
 
     return rename_classes(dataset, [old] if isinstance(old, str) else old, new)
 
@@ -65,7 +65,7 @@ def leave_out(
 ) -> "Edited":
     """Leave whole days out of the dataset, or with `undo` take them back in."""
     dataset = _dataset(name, project)
-    from aoi.project.editing import leave_out_days
+    from aoi.project.actions.editing import leave_out_days
 
     return leave_out_days(dataset, [str(day) for day in days], undo=undo)
 
@@ -73,7 +73,7 @@ def leave_out(
 def remove_dataset(name: str, *, project: Place = ".") -> Path:
     """Take the dataset out of the project, and return the folder that its files were moved to."""
     dataset = _dataset(name, project)
-    from aoi.project import removal
+    from aoi.project.actions import removal
 
     return removal.remove_dataset(dataset)
 

@@ -57,9 +57,9 @@ def open_dataset(
     bad file, where `dvc repro` would stop at them.
     """
     with needing_full_install("opening a dataset"):
+        from aoi.project.actions.selecting import Selection, select
         from aoi.project.current import current
         from aoi.project.dataset import Dataset
-        from aoi.project.selecting import Selection, select
 
     selection, dataset = Selection(where, top, pick), Dataset.named(name, Path(project))
     with current(dataset) as now:

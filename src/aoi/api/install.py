@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 
 @contextmanager

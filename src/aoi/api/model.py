@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from aoi.api.install import needing_full_install
+from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.inference.inspector import (
     Inspector,
     Request,
@@ -17,7 +18,6 @@ from aoi.pipeline.inference.inspector import (
     load_inspector,
 )
 from aoi.pipeline.inference.result import Result
-from aoi.pipeline.scans.raster import ImageSource
 
 
 class Model:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from aoi.pipeline.task import TASK_NAMES
+from aoi.pipeline.schema.task import TASK_NAMES
 
 settings_option = click.option(
     "--set",
@@ -32,8 +32,8 @@ def command(
     If the new files have errors, nothing is copied, and the exit status is 2. It is 1 if they were
     added, but errors would stop `dvc repro`. Having too little data so far is no error.
     """
+    from aoi.project.adding.add import add_data
     from aoi.project.dataset import find_root
-    from aoi.project.intake import add_data
 
     added = add_data(find_root(), name, path, task, settings, into, force=force)
     click.echo(added.summary)

@@ -33,15 +33,15 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     """
     import numpy as np
 
-    from aoi.pipeline import files
-    from aoi.pipeline.cad.fitting import draw_for
-    from aoi.pipeline.cad.package import is_cad
-    from aoi.pipeline.cad.templates import check_scan_size
-    from aoi.pipeline.errors import InputError
-    from aoi.pipeline.scans.overlay import Overlay, is_overlay
-    from aoi.pipeline.scans.pairs import align_files
+    from aoi.pipeline.catalog.cad_package import is_cad
+    from aoi.pipeline.system import files
+    from aoi.pipeline.system.errors import InputError
+    from aoi.pipeline.tasks.defects.cad.fitting import draw_for
+    from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
     from aoi.pipeline.tasks.defects.params import ScanTiling
-    from aoi.pipeline.tasks.defects.survey import Survey
+    from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
+    from aoi.pipeline.tasks.defects.registration.overlay import Overlay, is_overlay
+    from aoi.pipeline.tasks.defects.registration.survey import Survey
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")

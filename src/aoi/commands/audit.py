@@ -17,7 +17,7 @@ _SHOWN = 10
 )
 def command(name: str, as_json: bool, show_all: bool) -> None:
     """List what is wrong or suspect in the dataset NAME. Exit status 1 if there are errors."""
-    from aoi.pipeline.errors import SEVERITIES, counted
+    from aoi.pipeline.system.errors import SEVERITIES, counted
     from aoi.project.current import current
     from aoi.project.dataset import Dataset
 

@@ -35,8 +35,8 @@ from aoi.commands import (
     stats,
     status,
 )
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.privacy import opt_out
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.privacy import opt_out
 
 
 class _Aoi(click.Group):

@@ -23,7 +23,7 @@ import click
 )
 def command(name: str | None, store: Path, most: int | None) -> None:
     """Bring the frames that a line kept into a dataset, to be labelled in the review."""
-    from aoi.project.collecting import collect
+    from aoi.project.actions.collecting import collect
     from aoi.project.dataset import Dataset
 
     click.echo(collect(Dataset.named(name), store, most))

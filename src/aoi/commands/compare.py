@@ -11,7 +11,7 @@ from aoi.commands.evaluate import names_option, threshold_option
 
 if TYPE_CHECKING:
     from aoi.pipeline.evaluation.comparison_text import Assessment
-    from aoi.pipeline.rows import JsonObject
+    from aoi.pipeline.schema.rows import JsonObject
 
 
 @click.command("compare")
@@ -41,10 +41,10 @@ def command(
     status 1 means a regression, more escapes, or a broken limit. 2 means that they cannot be
     compared, or that the second one's metrics are stale.
     """
-    from aoi.pipeline.errors import InputError
     from aoi.pipeline.evaluation import comparison_text
     from aoi.pipeline.evaluation.uncertainty import UNTOLD
-    from aoi.project.comparing import assess, side_named
+    from aoi.pipeline.system.errors import InputError
+    from aoi.project.actions.comparing import assess, side_named
     from aoi.project.dataset import Dataset, find_root
     from aoi.project.dvc_store import DvcStore
     from aoi.project.revisions import Revision

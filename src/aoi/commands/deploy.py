@@ -13,6 +13,6 @@ def command(source: Path, live: Path) -> None:
 
     A line that runs LIVE_DIR takes the model up within a second, between two frames.
     """
-    from aoi.pipeline.inline.deployment import deploy
+    from aoi.pipeline.station.deployment import deploy
 
     click.echo(f"{live} now holds {deploy(source, live)}")

@@ -47,8 +47,8 @@ def command(
     """Score another tool's predictions on the dataset NAME, with the same metrics and report."""
     from aoi.pipeline.evaluation.headline import headline
     from aoi.pipeline.external.results import PredictionFile
+    from aoi.project.actions.evaluating import evaluate_file
     from aoi.project.dataset import Dataset
-    from aoi.project.evaluating import evaluate_file
 
     file = PredictionFile(predictions, names, threshold)
     metrics, report = evaluate_file(Dataset.named(name), file, out)

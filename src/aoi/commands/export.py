@@ -64,10 +64,10 @@ def command(
     For cvat and label-studio, an unlabelled image gets the model's boxes as pre-labels.
     `aoi import` takes the result back.
     """
-    from aoi.pipeline.errors import counted
+    from aoi.pipeline.system.errors import counted
+    from aoi.project.actions.exporting import ExportOptions, export_dataset
+    from aoi.project.actions.selecting import Selection
     from aoi.project.dataset import Dataset, say
-    from aoi.project.exporting import ExportOptions, export_dataset
-    from aoi.project.selecting import Selection
 
     selection = Selection(where, top, pick)
     options = ExportOptions(predictions, min_score, tiles, splits)

@@ -14,9 +14,9 @@ from aoi.commands.add import settings_option
 @settings_option
 def command(name: str, source: str | None, settings: tuple[str, ...]) -> None:
     """Get a public dataset at a pinned commit, verify it, and add it."""
-    from aoi.project import deeppcb
+    from aoi.project.actions import deeppcb
+    from aoi.project.adding.add import add_folder
     from aoi.project.dataset import find_root, say
-    from aoi.project.intake import add_folder
 
     root = find_root()
     say(deeppcb.TERMS)

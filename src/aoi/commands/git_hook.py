@@ -23,8 +23,8 @@ def command() -> None:
 @click.argument("path", type=_FILE)
 def merge(base: Path, ours: Path, theirs: Path, path: Path) -> None:
     """Merge three versions of the file PATH into OURS. Exit status 1 leaves it to git."""
-    from aoi.pipeline import files
-    from aoi.project.merging import Sides, merge_file
+    from aoi.pipeline.system import files
+    from aoi.project.guards.merging import Sides, merge_file
 
     merged = merge_file(path, Sides(*map(files.read_for_editing, (base, ours, theirs))))
     if merged is None:
@@ -61,9 +61,9 @@ def post_rewrite(cause: str) -> None:
 
 
 def _follow(earlier: str) -> None:
-    from aoi.pipeline.errors import InputError
-    from aoi.project import checkout
+    from aoi.pipeline.system.errors import InputError
     from aoi.project.dataset import say
+    from aoi.project.guards import checkout
 
     for root in checkout.projects(Path()):
         try:

@@ -18,9 +18,9 @@ def command(scans: tuple[Path, ...], out: Path) -> None:
     """Make a golden image from 3 to 25 SCANS of one design, which may all have defects."""
     import cv2
 
-    from aoi.pipeline import files
-    from aoi.pipeline.errors import InputError
-    from aoi.pipeline.scans.golden import golden_image
+    from aoi.pipeline.system import files
+    from aoi.pipeline.system.errors import InputError
+    from aoi.pipeline.tasks.defects.registration.golden import golden_image
 
     if out.exists() or out.suffix.lower() != ".png":
         raise InputError(f"--out {out} must be a new file whose name ends in .png")

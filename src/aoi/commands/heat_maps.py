@@ -7,10 +7,10 @@ from pathlib import Path
 
 import cv2
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import InputError
 from aoi.pipeline.inference.inspector import Inspector, Request
 from aoi.pipeline.inference.result import Result
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
 
 _DIGITS = 8  # of the hash of a photo's path, which tells photos of one name apart
 

@@ -14,9 +14,9 @@ def command(name: str, path: Path) -> None:
     PATH is the tool's export: a file, a zip or a folder. Exit status 1 means that some edits were
     not taken.
     """
-    from aoi.pipeline.errors import counted
+    from aoi.pipeline.system.errors import counted
+    from aoi.project.actions.importing import import_labels
     from aoi.project.dataset import Dataset, say
-    from aoi.project.importing import import_labels
 
     dataset = Dataset.named(name)
     done = import_labels(dataset, path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from aoi.pipeline.task import TASK_NAMES, Task, get_task
+from aoi.pipeline.schema.task import TASK_NAMES, Task, get_task
 
 
 @click.command("init")
@@ -13,7 +13,7 @@ from aoi.pipeline.task import TASK_NAMES, Task, get_task
 @click.option("--sample", is_flag=True, help="Add a simulated line for each task.")
 def command(folder: Path, sample: bool) -> None:
     """Make DIR a git and DVC project, or bring one up to date."""
-    from aoi.project.creation import create_project
+    from aoi.project.actions.creation import create_project
     from aoi.project.dataset import say
 
     create_project(folder)
@@ -30,7 +30,7 @@ def command(folder: Path, sample: bool) -> None:
 
 def _add_sample(root: Path, task: Task) -> None:
     from aoi.project import params_file
-    from aoi.project.intake import add_folder
+    from aoi.project.adding.add import add_folder
 
     with tempfile.TemporaryDirectory() as scratch:
         task.simulate(Path(scratch))

@@ -11,7 +11,7 @@ from aoi.commands.line_options import LineOptions, line_options, product_options
 from aoi.commands.stage import workers_option
 
 if TYPE_CHECKING:
-    from aoi.pipeline.inline.line_model import Product
+    from aoi.pipeline.station.line_model import Product
 
 _STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 
@@ -71,7 +71,7 @@ def command(
     from aoi.api.install import needing_full_install
     from aoi.commands.heat_maps import saving_heat_maps
     from aoi.pipeline.inference.inspector import Request, inspect_all, load_inspector
-    from aoi.pipeline.inline.line_model import Product
+    from aoi.pipeline.station.line_model import Product
 
     product = Product(templates, expect, {"copper": copper, "scale": scale})
     if watch:
@@ -99,8 +99,8 @@ def _watch(
 ) -> int:
     from aoi.commands.line_setup import open_station, open_web
     from aoi.commands.signals import asked_to_end
-    from aoi.pipeline.inline.following import follow, open_journal
-    from aoi.pipeline.inline.journal import usual_journal
+    from aoi.pipeline.station.camera.journal import usual_journal
+    from aoi.pipeline.station.camera.watch_loop import follow, open_journal
 
     with ExitStack() as stack:
         journal = stack.enter_context(open_journal(journal_path or usual_journal(camera), camera))

@@ -9,9 +9,9 @@ import click
 @click.option("--undo", is_flag=True, help="Take these days back in.")
 def command(name: str, days: tuple[str, ...], undo: bool) -> None:
     """Leave each DAY, such as 2026-03-04, out of the dataset NAME. Its files and fixes stay."""
-    from aoi.pipeline.errors import counted
+    from aoi.pipeline.system.errors import counted
+    from aoi.project.actions.editing import leave_out_days
     from aoi.project.dataset import Dataset, say
-    from aoi.project.editing import leave_out_days
 
     edited = leave_out_days(Dataset.named(name), days, undo=undo)
     click.echo(f"{name}: {counted(edited.images, 'image')} {'taken back' if undo else 'left out'}")

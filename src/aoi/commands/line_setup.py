@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING
 
 from aoi.api.install import needing_full_install
 from aoi.commands.line_options import LineOptions
-from aoi.pipeline.inline.alarms import Alarms
-from aoi.pipeline.inline.kept_files import RECOVERED
-from aoi.pipeline.inline.line_model import LineModel, Product
-from aoi.pipeline.inline.live_model import LiveModel
-from aoi.pipeline.inline.stalls import repeating
-from aoi.pipeline.inline.station import Rules, Station
-from aoi.pipeline.inline.store import open_store
+from aoi.pipeline.station.alarms import Alarms
+from aoi.pipeline.station.line_model import LineModel, Product
+from aoi.pipeline.station.live_model import LiveModel
+from aoi.pipeline.station.stalls import repeating
+from aoi.pipeline.station.station import Rules, Station
+from aoi.pipeline.station.store.kept_files import RECOVERED
+from aoi.pipeline.station.store.verdicts import open_store
 
 if TYPE_CHECKING:  # a watcher without the page does not load the web framework
-    from aoi.pipeline.inline.web.inspection import Intake
+    from aoi.pipeline.station.web.inspection import Intake
 
 _CHECK_EVERY = 0.2  # seconds
 _UNREAD_MESSAGES = 1000  # beyond these, messages that nobody reads are dropped
@@ -56,7 +56,7 @@ def open_station(
         for action in (models.check, station.stalls.beat):
             stack.enter_context(repeating(action, _CHECK_EVERY))
         if options.plc:
-            from aoi.pipeline.inline.plc import Registers, serve_plc
+            from aoi.pipeline.station.plc.modbus import Registers, serve_plc
 
             registers = Registers(station.signal, alarms)
             say(f"Modbus TCP is at {stack.enter_context(serve_plc(registers, *options.plc))}")
@@ -68,8 +68,8 @@ def open_web(
     station: Station, options: LineOptions, intake: "tuple[Intake, Executor] | None" = None
 ) -> Iterator[str]:
     """Serve the operator's page and, with `intake`, inspection. Yields the URL."""
-    from aoi.pipeline.inline.web.access import TOKEN_VARIABLE
-    from aoi.pipeline.inline.web.server import build_app, listen, serving
+    from aoi.pipeline.station.web.access import TOKEN_VARIABLE
+    from aoi.pipeline.station.web.server import build_app, listen, serving
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     app = build_app(station, options.name or socket.gethostname(), token, intake)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from aoi.project.merging import Side
+    from aoi.project.guards.merging import Side
 
 
 @click.command("merge")
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 )
 def command(keep: "Side | None") -> None:
     """Finish a git merge or rebase of raw data, with the files of both sides."""
-    from aoi.pipeline import files
-    from aoi.project import checkout, git, merging
+    from aoi.pipeline.system import files
+    from aoi.project import git
     from aoi.project.dataset import find_root, say
     from aoi.project.dvc_store import DvcStore
+    from aoi.project.guards import checkout, merging
 
     found = {p: merging.unfinished_merge(p) for p in sorted(find_root().glob("data/raw/*.dvc"))}
     unfinished = {pointer: sides for pointer, sides in found.items() if sides}

@@ -7,8 +7,8 @@ import click
 @click.argument("name")
 def command(name: str) -> None:
     """Remove the dataset NAME, with its model and report. Its files are moved aside."""
+    from aoi.project.actions.removal import remove_dataset
     from aoi.project.dataset import Dataset, say
-    from aoi.project.removal import remove_dataset
 
     aside = remove_dataset(Dataset.named(name))
     click.echo(f"{name}: removed; its files are in {aside}")

@@ -12,8 +12,8 @@ def command(name: str, old: tuple[str, ...], new: str) -> None:
 
     Several OLD classes, or a NEW that is a class already, are merged into one.
     """
+    from aoi.project.actions.editing import rename_classes
     from aoi.project.dataset import Dataset, say
-    from aoi.project.editing import rename_classes
 
     classes = rename_classes(Dataset.named(name), old, new)
     click.echo(f"{name}: the classes are now {', '.join(classes)}")

@@ -11,11 +11,11 @@ import click
 from aoi.commands.evaluate import names_option, threshold_option
 from aoi.commands.signals import asked_to_end, interruptible
 from aoi.commands.stats import selection_options
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 if TYPE_CHECKING:
     from aoi.pipeline.curation.picking import Method
-    from aoi.project.review_session import ReviewSession
+    from aoi.project.actions.review_session import ReviewSession
 
 _USUAL_PORT = 5151
 
@@ -58,10 +58,10 @@ def command(
 ) -> None:
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
     ended = asked_to_end()  # before the imports, which take seconds
+    from aoi.project.actions.review_session import has_been_reviewed, review_session
+    from aoi.project.actions.review_tables import Choice
+    from aoi.project.actions.selecting import Selection
     from aoi.project.dataset import Dataset, say
-    from aoi.project.review_material import Choice
-    from aoi.project.review_session import has_been_reviewed, review_session
-    from aoi.project.selecting import Selection
 
     has_file = predictions or (against and Path(against).exists())
     if (names or threshold is not None) and not has_file:

@@ -53,10 +53,10 @@ def command(
     import platformdirs
 
     from aoi.commands.line_setup import open_station, open_web
-    from aoi.pipeline import files
-    from aoi.pipeline.inline.line_model import Product
-    from aoi.pipeline.inline.web.inspection import Fields, Intake
-    from aoi.pipeline.workers import cores
+    from aoi.pipeline.station.line_model import Product
+    from aoi.pipeline.station.web.inspection import Fields, Intake
+    from aoi.pipeline.system import files
+    from aoi.pipeline.system.workers import cores
 
     options, product = (
         LineOptions(**line),

@@ -57,10 +57,10 @@ def command(
     """Count the images and boxes of the dataset NAME by class, split, day, group and column."""
     from aoi.pipeline.curation.counts import stats_of
     from aoi.pipeline.curation.fields import STATES
-    from aoi.pipeline.errors import counted
+    from aoi.pipeline.system.errors import counted
+    from aoi.project.actions.selecting import Selection, select
     from aoi.project.current import current
     from aoi.project.dataset import Dataset
-    from aoi.project.selecting import Selection, select
 
     selection, dataset = Selection(where, top, pick), Dataset.named(name)
     with current(dataset) as now:

@@ -10,8 +10,9 @@ import click
 def command() -> None:
     """Check params.yaml and the raw data, and show each dataset's last results."""
     from aoi.pipeline.evaluation.headline import headline
-    from aoi.project import params_file, safety
+    from aoi.project import params_file
     from aoi.project.dataset import Dataset, find_root
+    from aoi.project.guards import safety
 
     root = find_root()
     for name, params in params_file.read_datasets(root).items():

@@ -11,24 +11,24 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aoi.pipeline import tables
 from aoi.pipeline.annotations.fixes import read_fixes
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.audit.checks import audit
-from aoi.pipeline.errors import Finding, InputError
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.model_manifest import (
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import (
     INHERITED_FILE,
     MANIFEST_FILE,
     read_image_hashes,
     read_model_manifest,
 )
-from aoi.pipeline.rows import ImageRow, TileRow
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.scans.tiler import pair_keys, tile_images
-from aoi.pipeline.splits import Likeness, assign_splits, check_usable
-from aoi.project import raw_guard
+from aoi.pipeline.schema.rows import ImageRow, TileRow
+from aoi.pipeline.splits.assignment import Likeness, assign_splits, check_usable
+from aoi.pipeline.system.errors import Finding, InputError
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.pipeline.tiles.tiler import pair_keys, tile_images
 from aoi.project.dataset import Dataset
+from aoi.project.guards import raw_guard
 from aoi.stages import ingest
 from aoi.stages.annotate import stop_on_bad_fixes
 from aoi.stages.split import likeness_in

@@ -3,25 +3,22 @@
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import Finding, InputError, counted, raise_errors
-from aoi.pipeline.params import DatasetParams
-from aoi.pipeline.rows import TileRow
-from aoi.pipeline.task import Task, get_task
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.schema.task import Task, get_task
+from aoi.pipeline.system.errors import Finding, InputError, counted, raise_errors
 from aoi.project import params_file
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from aoi.pipeline.scans.shards import TileStore
-    from aoi.pipeline.workers import Workers
+    from aoi.pipeline.system.workers import Workers
+    from aoi.pipeline.tiles.shards import TileStore
 
 Row = TypeVar("Row")
 
@@ -131,25 +128,25 @@ class Dataset:
 
     def table_path(self, schema: "pa.Schema") -> Path:
         """Where the table with this schema is stored."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         return self.derived / tables.file_name(schema)
 
     def read(self, schema: "pa.Schema", only: Collection[str] | None = None) -> "pd.DataFrame":
         """Read the stored table with this schema, or `only` some of its columns."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         return tables.read(self.table_path(schema), schema, only)
 
     def read_rows(self, schema: "pa.Schema", kind: type[Row]) -> Iterator[Row]:
         """The rows of a stored table as the TypedDict `kind`, without holding all of them."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         return tables.read_rows(self.table_path(schema), schema, kind)
 
     def read_alignments(self) -> "pd.DataFrame":
         """The table `alignments`. Its largest column, `look`, is null unless the audit needs it."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         if self.read(tables.ALIGNMENTS, ["marks"])["marks"].notna().any():
             return self.read(tables.ALIGNMENTS)
@@ -158,8 +155,8 @@ class Dataset:
 
     def tile_store(self, tiles: "Iterable[TileRow] | None" = None) -> "TileStore":
         """The pixels of some rows of the table `tiles`, by default of all."""
-        from aoi.pipeline import tables
-        from aoi.pipeline.scans.shards import TileStore
+        from aoi.pipeline.schema import tables
+        from aoi.pipeline.tiles.shards import TileStore
 
         rows = self.read_rows(tables.TILES, TileRow) if tiles is None else tiles
         return TileStore(self.raw).index(self.shards, rows)
@@ -168,7 +165,7 @@ class Dataset:
         self, table: "pd.DataFrame | Sequence[Mapping[str, object]]", schema: "pa.Schema"
     ) -> None:
         """Store a table, whole or not at all."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         if isinstance(table, Sequence):
             self.write_parts(tables.parts_of(table, schema), schema)
@@ -177,14 +174,14 @@ class Dataset:
 
     def write_parts(self, parts: "Iterable[pa.Table]", schema: "pa.Schema") -> None:
         """As `write`, for a table that is made a part at a time."""
-        from aoi.pipeline import tables
+        from aoi.pipeline.schema import tables
 
         tables.write_parts(self.table_path(schema), parts, schema)
 
     @property
     def cores(self) -> int:
         """How many processes may work at once on this machine."""
-        from aoi.pipeline.workers import cores
+        from aoi.pipeline.system.workers import cores
 
         return self.worker_count or cores()
 
@@ -192,38 +189,14 @@ class Dataset:
         """The processes or the cluster on which `stage` does its work for each image."""
         from functools import partial
 
-        from aoi.pipeline.workers import Workers
-        from aoi.project.fingerprints import identify
+        from aoi.pipeline.system.workers import Workers
+        from aoi.project.code.fingerprints import identify
 
         return Workers(
             self.worker_count,
             self.scheduler,
             identify=partial(identify, stage, self.params, self.raw.absolute()),
         )
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Get ready to write outputs: keep other stages out, and clear what a killed one left."""
-        from filelock import FileLock, Timeout
-
-        from aoi.project.outputs import refuse_own_files
-
-        refuse_own_files(self)
-        try:
-            with FileLock(self.local / "stage.lock", timeout=0):
-                written = (
-                    self.derived / "*",
-                    self.model,
-                    self.reports / "*",
-                    self.reports / "plots/*",
-                )
-                for leftover in chain.from_iterable(map(files.leftovers, written)):
-                    files.remove(leftover)
-                yield
-        except Timeout:
-            raise InputError(
-                f"another stage of {self.name} is running; wait for it to end"
-            ) from None
 
     def stop_on_errors(self, findings: Sequence[Finding]) -> None:
         """Raise InputError for the errors among `findings`, or say how many others there are."""

@@ -16,7 +16,7 @@ from dvc_data.hashfile.build import build
 from dvc_data.hashfile.hash_info import HashInfo
 from dvc_data.hashfile.tree import Tree
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 FileHashes = dict[str, str]  # a version of a folder: each file's md5, by its path in the folder
 

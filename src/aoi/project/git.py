@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 
 
 def ask(root: Path, *arguments: str) -> str | None:

@@ -14,9 +14,9 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedBase
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from aoi.pipeline import files
-from aoi.pipeline.errors import Finding, InputError, raise_errors
-from aoi.pipeline.params import DatasetParams, params_class
+from aoi.pipeline.schema.params import DatasetParams, params_class
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError, raise_errors
 from aoi.project import params_text
 from aoi.project.params_text import KeyPath
 

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline import files, tables
-from aoi.pipeline.cad.package import hash_template
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.catalog.cad_package import hash_template
 from aoi.pipeline.evaluation.results import Results
-from aoi.pipeline.model_manifest import INHERITED_FILE, read_image_hashes
-from aoi.pipeline.params import FROM_SCRATCH, DatasetParams, params_class
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.task import get_task
-from aoi.project import fingerprints, git, params_file
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.model_manifest import INHERITED_FILE, read_image_hashes
+from aoi.pipeline.schema.params import FROM_SCRATCH, DatasetParams, params_class
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.project import git, params_file
+from aoi.project.code import fingerprints
 from aoi.project.dvc_store import DvcStore
 
 WORKSPACE = "workspace"

@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from aoi.pipeline import params
-from aoi.pipeline.task import ModelSpec, Task
+from aoi.pipeline.schema import params
+from aoi.pipeline.schema.task import ModelSpec, Task
 
 
 class StainTraining(params.TrainParams):

@@ -1,9 +1,9 @@
 import numpy as np
 
-from aoi.pipeline.scans.preparation import Preparation, store_tiles
-from aoi.pipeline.scans.raster import read_raster
-from aoi.pipeline.scans.warp import Warp
-from aoi.pipeline.scans.windows import PreparedImage, View
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.raster import read_raster
+from aoi.pipeline.tiles.preparation import Preparation, store_tiles
+from aoi.pipeline.tiles.windows import PreparedImage, View
 
 
 class SheetPreparation(Preparation):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.locator import strokes
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.raster import halve
+from aoi.pipeline.images.raster import halve
 
 # The constants are set by hand, and the tests check them on simulated frames.
 # Ink absorbs a fraction of the light, so its contrast in log intensity is the same in shadow and

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.training.batches import Batch, Sampler
 from aoi.pipeline.training.context import TrainingContext

@@ -7,8 +7,8 @@ import numpy as np
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inputs import as_input
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tiles.windows import Planes
 
 
 class FrameRunner(ABC):

@@ -4,15 +4,15 @@ from dataclasses import asdict
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.codes.good_frames import good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
 from aoi.pipeline.tasks.codes.locator.strokes import ink_of
 from aoi.pipeline.tasks.codes.params import CodeParams
+from aoi.pipeline.tiles.windows import Planes
 from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 _FRAMES_COUNTED = 1000

@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from aoi.pipeline.geometry.affine import sample
 from aoi.pipeline.inference.runner import Session, open_session
-from aoi.pipeline.scans.affine import sample
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.pattern import DOT_MARKS
 from aoi.pipeline.tasks.codes.reader.inputs import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from aoi.pipeline.errors import counted
+from aoi.pipeline.system.errors import counted
 from aoi.pipeline.tasks.codes.pattern import ANY_RUN, DOT_MARKS, WILDCARDS, Place, Text
 from aoi.pipeline.tasks.codes.reader.layout import text_of
 from aoi.pipeline.tasks.codes.reader.parsing import Parsed

@@ -10,12 +10,12 @@ import numpy as np
 
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.simulation import FIRST_DAY, ORIGIN
+from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tasks.codes.simulation.bottles import BOTTLES, Station
 from aoi.pipeline.tasks.codes.simulation.caps import PRINTER, CapStation
 from aoi.pipeline.tasks.codes.simulation.fonts import FontName
 from aoi.pipeline.tasks.codes.simulation.misprints import MISPRINTS, misprint
 from aoi.pipeline.tasks.codes.simulation.printer import FAULTS, SLIGHT
-from aoi.pipeline.workers import progress
 
 _JPEG_QUALITY = 92
 _SECONDS_PER_DAY = 86400

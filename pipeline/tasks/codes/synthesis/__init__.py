@@ -13,11 +13,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline.params import DEFECTIVE
-from aoi.pipeline.rows import Rectangle
-from aoi.pipeline.samples import Sample, in_split
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import SyntheticSample, generate, painted
+from aoi.pipeline.samples.sample import Sample, in_split
+from aoi.pipeline.samples.synthesis import SyntheticSample, generate, painted
+from aoi.pipeline.schema.params import DEFECTIVE
+from aoi.pipeline.schema.rows import Rectangle
 from aoi.pipeline.tasks.codes.good_frames import good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, learn_lettering
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
@@ -28,6 +27,7 @@ from aoi.pipeline.tasks.codes.reader.reading import CodeReader
 from aoi.pipeline.tasks.codes.reader.style import learn_style
 from aoi.pipeline.tasks.codes.synthesis import operations
 from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
+from aoi.pipeline.tiles.shards import TileStore
 
 DECOY = "decoy: "
 LEAST_CHANGE = 0.11  # share of the code's ink that a defective sample must lose or gain

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import square
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 
 Rng = np.random.Generator

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.scans.difference import square
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of
 
 # Set on DeepPCB's trainval list. Lengths are in px.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.classes import class_key
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import MIN_SCORE, Detections
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.schema.classes import class_key
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.defects.copper.flaw import Flaw
 from aoi.pipeline.tasks.defects.kinds import (
     MISSING_COPPER,

@@ -10,8 +10,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import square, without_hairlines
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of, flaws_of
+from aoi.pipeline.tasks.defects.pixels.difference import without_hairlines
 
 # Set on DeepPCB's trainval list. Lengths are in px, and areas in square px.
 _CELL = 16

@@ -5,14 +5,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.scans.colour_difference import ColourDifference
-from aoi.pipeline.scans.light import Levels
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.tasks.defects.copper.blobs import blob_flaws
 from aoi.pipeline.tasks.defects.copper.flaw import Flaw
 from aoi.pipeline.tasks.defects.copper.nets import net_flaws
 from aoi.pipeline.tasks.defects.copper.widths import width_flaws
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.pixels.light import Levels
+from aoi.pipeline.tiles.windows import Planes
 
 # Set on DeepPCB's trainval list.
 # Px along a tile's border, where a feature that lies just beyond it can peep in. A connection there

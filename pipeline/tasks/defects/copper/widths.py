@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.difference import square
-from aoi.pipeline.scans.raster import halve
+from aoi.pipeline.images.kernels import square
+from aoi.pipeline.images.raster import halve
 from aoi.pipeline.tasks.defects.copper.flaw import Flaw, boxes_of
 
 _CELL = 4  # px

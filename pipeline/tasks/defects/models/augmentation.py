@@ -5,10 +5,10 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.inputs import pad_to
-from aoi.pipeline.scans.colour_difference import in_grey
 from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.tasks.defects.pixels.colour_difference import in_grey
 from aoi.pipeline.training.augmentation import albumentations
 from aoi.pipeline.training.batches import AugmentedImage
 from aoi.pipeline.training.context import TrainingContext

@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.kinds import classes_by_kind, learnt_classes
 from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.tiles.windows import Planes
 from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.

@@ -1,6 +1,6 @@
 """What every model of two-tone boards records in model.json for the checks of the copper."""
 
-from aoi.pipeline.rows import JsonObject
+from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.tasks.defects.kinds import classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions

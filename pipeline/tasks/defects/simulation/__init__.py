@@ -7,14 +7,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from aoi.pipeline import deeppcb
 from aoi.pipeline.catalog.csv_io import csv_text
+from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.simulation import FIRST_DAY, ORIGIN
 from aoi.pipeline.simulation.layout import draw_layout
+from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tasks.defects.simulation.scanner import Scanner
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
-from aoi.pipeline.workers import progress
 
 # Set by hand.
 _DEFECTIVE_PROBABILITY = 0.7

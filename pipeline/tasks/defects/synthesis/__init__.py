@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.samples import Sample, in_split
-from aoi.pipeline.scans.shards import TileStore
-from aoi.pipeline.synthesis import SyntheticSample, generate, painted
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.samples.sample import Sample, in_split
+from aoi.pipeline.samples.synthesis import SyntheticSample, generate, painted
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.kinds import KINDS, classes_by_kind
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tasks.defects.synthesis.canvas import Canvas
@@ -17,6 +16,7 @@ from aoi.pipeline.tasks.defects.synthesis.class_kinds import kinds_of_classes
 from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
 from aoi.pipeline.tasks.defects.synthesis.hard_clean import hard_clean
 from aoi.pipeline.tasks.defects.synthesis.painting import add_defect
+from aoi.pipeline.tiles.shards import TileStore
 
 _CLEAN_SHARE = 0.1  # of the samples, which get etching and no defect
 _BROAD_SHARE = 0.75  # of the defects on a photo

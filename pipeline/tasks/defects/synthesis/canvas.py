@@ -6,7 +6,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from aoi.pipeline.scans.colour_difference import largest_channel
+from aoi.pipeline.tasks.defects.pixels.colour_difference import largest_channel
 
 # Set by hand. Lengths are in px.
 _MASK_HUE = 0.97  # the least cosine between a pixel's colour and the solder mask's

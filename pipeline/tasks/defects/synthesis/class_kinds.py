@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 import cv2
 import numpy as np
 
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.colour_difference import ColourDifference, largest_channel
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.tasks.defects.kinds import KINDS, Shape
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference, largest_channel
 from aoi.pipeline.tasks.defects.synthesis.canvas import Canvas
+from aoi.pipeline.tiles.shards import TileStore
 
 # Set by hand.
 _LABELS_LOOKED_AT, _FEWEST_LABELS = 40, 3  # of each class

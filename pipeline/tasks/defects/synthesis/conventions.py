@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from aoi.pipeline.boxes import Box
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.colour_difference import ColourDifference, in_grey
-from aoi.pipeline.scans.difference import difference
-from aoi.pipeline.scans.shards import TileStore
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.tasks.defects.kinds import EATS_COPPER
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference, in_grey
+from aoi.pipeline.tasks.defects.pixels.difference import difference
+from aoi.pipeline.tiles.shards import TileStore
 
 _TILES_LOOKED_AT = 150
 _DEFAULT_MARGIN = 8.0  # px

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from aoi.pipeline.networks.layers import conv
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.tasks.codes.models.frame_network import Augmenter, FrameNetwork
-from aoi.pipeline.tasks.codes.models.shufflenet import SIDE, ShuffleNetConfig
+from aoi.pipeline.tasks.codes.models.shufflenet.config import SIDE, ShuffleNetConfig
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.training.augmentation import albumentations, seed
 from aoi.pipeline.training.context import TrainingContext

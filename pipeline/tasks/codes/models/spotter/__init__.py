@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES, good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import learn_lettering
 from aoi.pipeline.tasks.codes.models.spotter.runner import READER, ReaderSettings, SpotterRunner

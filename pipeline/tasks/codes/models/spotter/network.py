@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from aoi.pipeline.networks.layers import conv
-from aoi.pipeline.samples import Sample
+from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.models.frame_network import Augmenter, FrameNetwork

@@ -9,9 +9,8 @@ from pydantic import BaseModel
 
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering
 from aoi.pipeline.tasks.codes.locator.strokes import LOGARITHM, Code
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
@@ -19,6 +18,7 @@ from aoi.pipeline.tasks.codes.pattern import Text
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader, poses
 from aoi.pipeline.tasks.codes.reader.style import CodeStyle
 from aoi.pipeline.tasks.codes.reader.verification import faults_of
+from aoi.pipeline.tiles.windows import Planes
 
 SHAPE = 96, 192  # height and width of the input, in px
 WINDOW = np.array([1.3, 1.45])  # times the code's width and height

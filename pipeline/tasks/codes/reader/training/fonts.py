@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PcfFontFile
 from skimage.morphology import skeletonize
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET
 from aoi.pipeline.tasks.codes.reader.training.dot_fonts import SHAPES
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import nms
 from aoi.pipeline.tasks.components.models.classical.preparation import (
     SHRINK,

@@ -10,14 +10,15 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import corners_of
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import corners_of
 from aoi.pipeline.inference.runner import open_session
-from aoi.pipeline.params import TrainParams
-from aoi.pipeline.rows import JsonObject
-from aoi.pipeline.samples import boxes_within, group_by_image, whole_window
-from aoi.pipeline.tasks.components.fitness import fitness_settings
+from aoi.pipeline.samples.sample import boxes_within, group_by_image, whole_window
+from aoi.pipeline.schema.params import TrainParams
+from aoi.pipeline.schema.rows import JsonObject
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import cores, progress
+from aoi.pipeline.tasks.components.image_quality import fitness_settings
 from aoi.pipeline.tasks.components.models.classical import words
 from aoi.pipeline.tasks.components.models.classical.preparation import SHRINK, prepare
 from aoi.pipeline.tasks.components.models.classical.runner import ClassicalRunner
@@ -25,7 +26,6 @@ from aoi.pipeline.tasks.components.models.classical.substrate import describe_re
 from aoi.pipeline.tasks.components.params import LARGE_PART, PartParams, PartTraining
 from aoi.pipeline.training.context import TrainedModel, TrainingContext
 from aoi.pipeline.training.roi_targets import jitter
-from aoi.pipeline.workers import cores, progress
 
 _MOST_PHOTOS = {"default": 100, "quick": 6}
 _WRONG_PER_PHOTO, _REGIONS_PER_PHOTO = 600, 1500

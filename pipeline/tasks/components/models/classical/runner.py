@@ -4,13 +4,13 @@ import numpy as np
 
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.components.models.classical import words
 from aoi.pipeline.tasks.components.models.classical.candidates import propose
 from aoi.pipeline.tasks.components.models.classical.preparation import prepare
 from aoi.pipeline.tasks.components.models.classical.substrate import describe_regions
 from aoi.pipeline.tasks.components.params import PartTraining
+from aoi.pipeline.tiles.windows import Planes
 
 # Set on the train and val photos of FICS-PCB.
 _NMS_IOU, _PIECE_OF_A_PART = 0.2, 0.7

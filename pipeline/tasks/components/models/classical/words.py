@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 
 _BATCH = 256  # crops
 

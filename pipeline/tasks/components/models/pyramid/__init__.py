@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from aoi.pipeline.model_manifest import read_model_manifest
-from aoi.pipeline.samples import boxes_within, group_by_image
-from aoi.pipeline.tasks.components.fitness import fitness_settings
+from aoi.pipeline.samples.sample import boxes_within, group_by_image
+from aoi.pipeline.schema.model_manifest import read_model_manifest
+from aoi.pipeline.tasks.components.image_quality import fitness_settings
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aoi.pipeline.scans.raster import halve
+from aoi.pipeline.images.raster import halve
 
 LONGEST = 72  # px; a longer part belongs to the next level
 SHORTEST = 0.4 * LONGEST  # px; a shorter part belongs to the level before, if there is one

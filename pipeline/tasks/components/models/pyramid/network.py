@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.two_stage import ROI_SIDE
-from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.networks.layers import channels_first
 from aoi.pipeline.networks.residual import (
     BLOCKS_PER_STAGE,
@@ -19,6 +18,7 @@ from aoi.pipeline.networks.residual import (
 )
 from aoi.pipeline.networks.resnet import Weights
 from aoi.pipeline.networks.two_stage import RoIHead, TwoStageDetector
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.components.models.pyramid.levels import SHORTEST
 from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT
 from aoi.pipeline.tasks.components.models.pyramid.samples import CROP, RIM, PhotoSource, unpadded

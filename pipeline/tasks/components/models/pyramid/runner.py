@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.tile_grid import tile_grid
 from aoi.pipeline.inference.detections import Detections, nms
 from aoi.pipeline.inference.inputs import as_input, pad_to
 from aoi.pipeline.inference.runner import Session, Sessions
 from aoi.pipeline.inference.two_stage import detection_score, roi_crops
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.tiling import tile_grid
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.components.models.pyramid.levels import SHORTEST, level_for, levels_of
+from aoi.pipeline.tiles.windows import Planes
 
 # These four were set on the val photos of FICS-PCB.
 _MIN_PROPOSAL_SCORE = 0.15

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.boxes import corners_of
-from aoi.pipeline.samples import boxes_within, group_by_image, whole_window
-from aoi.pipeline.scans.raster import halve
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import corners_of
+from aoi.pipeline.images.raster import halve
+from aoi.pipeline.samples.sample import boxes_within, group_by_image, whole_window
 from aoi.pipeline.tasks.components.models.pyramid.levels import LONGEST, level_for, levels_of
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training import batches

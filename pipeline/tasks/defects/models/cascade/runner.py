@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.images.raster import halve
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inputs import as_input, pad_to
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.inference.two_stage import detection_score, roi_crops
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.colour_difference import in_grey
-from aoi.pipeline.scans.raster import halve
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tasks.defects.pixels.colour_difference import in_grey
+from aoi.pipeline.tiles.windows import Planes
 
 _MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split
 _DOUBTFUL = 0.15, 0.85  # the scores that earn a second look; set on DeepPCB's trainval list

@@ -6,8 +6,8 @@ The constants were set on DeepPCB's val split.
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.scans.raster import halve
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.images.raster import halve
 from aoi.pipeline.tasks.defects.models.augmentation import TileSource, paired
 from aoi.pipeline.training import batches
 from aoi.pipeline.training.augmentation import albumentations, seed

@@ -1,6 +1,6 @@
 """The default for colour photos: each blob of difference is a defect, and a network names it."""
 
-from aoi.pipeline.errors import InputError
+from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aoi.pipeline.model_manifest import ModelManifest
 from aoi.pipeline.networks.layers import conv
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.defects.models.difference.runner import CROP_SIDE
 from aoi.pipeline.tasks.defects.models.difference.samples import Examples, draw_batch
 from aoi.pipeline.tasks.defects.params import DefectParams

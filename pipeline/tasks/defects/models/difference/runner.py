@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.colour_difference import ColourDifference
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tiles.windows import Planes
 
 CROP_SIDE = 56  # px
 # Set on simulated photos of HRIPCB's val design.

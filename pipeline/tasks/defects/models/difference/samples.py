@@ -8,17 +8,17 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.errors import InputError
-from aoi.pipeline.samples import Sample
-from aoi.pipeline.scans.colour_difference import ColourDifference
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.samples.sample import Sample
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tasks.defects.models.difference.runner import CROP_SIDE, blob_crops
 from aoi.pipeline.tasks.defects.params import DefectParams
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
 from aoi.pipeline.tasks.defects.scoring import SCORING
+from aoi.pipeline.tiles.windows import Planes
 from aoi.pipeline.training.batches import Batch
 from aoi.pipeline.training.context import TrainingContext
-from aoi.pipeline.workers import progress
 
 # Set by hand.
 _MOST_PER_GROUP = 1500  # crops, of 19 kB each

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aoi.pipeline import boxes as geometry
-from aoi.pipeline.model_manifest import ModelManifest
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.networks.layers import channels_first
+from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.defects.models.augmentation import TileSource, paired
-from aoi.pipeline.tasks.defects.models.gpp import GppConfig, backbones, necks
+from aoi.pipeline.tasks.defects.models.gpp import backbones, necks
 from aoi.pipeline.tasks.defects.models.gpp import default_boxes as ssd
+from aoi.pipeline.tasks.defects.models.gpp.config import GppConfig
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training import batches
 from aoi.pipeline.training.augmentation import albumentations, seed

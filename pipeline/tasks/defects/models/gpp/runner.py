@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline import boxes as geometry
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inputs import pad_to
 from aoi.pipeline.inference.runner import Sessions
-from aoi.pipeline.model_manifest import ModelManifest
-from aoi.pipeline.scans.colour_difference import in_grey
-from aoi.pipeline.scans.windows import Planes
+from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tasks.defects.pixels.colour_difference import in_grey
+from aoi.pipeline.tiles.windows import Planes
 
 _MIN_SCORE = 0.02
 _NMS_IOU = 0.2  # low, since defects seldom overlap

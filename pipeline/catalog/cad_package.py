@@ -1,0 +1,269 @@
+"""Finds the copper layers and drill files in a Gerber file, a folder or a zip. It parses none."""
+
+import codecs
+import io
+import operator
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal, cast
+
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.system.zips import check_readable, member_name, open_zip
+
+MAX_BYTES = 200_000_000  # of all Gerber and drill files of a design, and zips within a zip
+MAX_ZIP_ENTRIES = 2000
+MAX_ZIP_DEPTH = 2  # a zip within a zip, and no deeper
+
+Role = Literal["top", "bottom", "inner", "unknown", "drill", "other"]
+COPPER: tuple[Role, ...] = ("top", "bottom", "inner", "unknown")
+
+_HEAD_BYTES = 65536
+_GERBER_NAME = re.compile(
+    r"\.(gbr|gbx|ger|gerber|pho|art|gdo|g[tb][lsopa]|gko|gml|g[lmp]?\d+|cmp|sol|top|bot|ly\d+)$",
+    re.IGNORECASE,
+)
+_DRILL_NAME = re.compile(r"\.(drl|xln|exc|drd|tap|nc|ncd|cnc|txt)$", re.IGNORECASE)
+_GERBER_HEAD = re.compile(r"[%*]\s*(FS[LTD]?[AI][NG\d]*X\d|MO(MM|IN)\*)")
+# A header, or a line that is a hole: Allegro and PADS write no header.
+_DRILL_HEAD = re.compile(r"(^|[\r\n])[ \t]*(M48|X[-+]?[\d.]+ ?Y[-+]?[\d.]+)[ \t]*([\r\n;]|$)")
+_FILE_FUNCTION = re.compile(r"TF\.FileFunction,([^*\r\n]*)")
+# The first that is found decides. These are tried on the X2 attribute, in lower case.
+_ROLE_BY_FUNCTION: dict[str, Role] = {
+    r"^copper,l\d+,top": "top",
+    r"^copper,l\d+,bot": "bottom",
+    r"^copper": "inner",
+    r"^(non)?plated": "drill",
+    "": "other",
+}
+# And these on the name, for a file without that attribute.
+_ROLE_BY_NAME: dict[str, Role] = {
+    r"\.(gtl|cmp|top)$": "top",
+    r"\.(gbl|sol|bot)$": "bottom",
+    r"\.(g[lp]?\d+|ly\d+)$": "inner",
+    r"\.(g[tb][sopa]|gko|gml|gm\d+)$": "other",
+}
+_ROLE_BY_WORDS: dict[str, Role] = {
+    r"\bf cu$": "top",
+    r"\bb cu$": "bottom",
+    r"\bin\d+ cu$": "inner",
+    r"mask|silk|paste|legend|overlay|outline|profile|edge.?cuts|dri?ll?\b|assembly|courtyard"
+    r"|\b(fab|crtyd|adhes|user|margin)\b": "other",
+}
+# Of these, the one that is found last in the name decides, since the design's own name comes first.
+_SIDE_WORDS = re.compile(
+    r"(?P<inner>\b(?:in(?:ner)?|mid) ?(?:layer|l)? ?\d)"
+    r"|(?P<top>top ?layer|\btop\b|\bfront\b)|(?P<bottom>bottom|\bbot\b|\bback\b)"
+)
+
+
+@dataclass(frozen=True)
+class CadFile:
+    """A copper layer or a drill file. `name` is its file name, or its path within a zip."""
+
+    name: str
+    role: Role
+    text: str
+
+    @property
+    def is_gerber(self) -> bool:
+        """Whether it is in Gerber format, as a drill file can be too."""
+        return _GERBER_HEAD.search(self.text[:_HEAD_BYTES]) is not None
+
+
+def is_cad(template: object) -> bool:
+    """Whether a template is a folder, a zip or a Gerber file, and so no image."""
+    if not isinstance(template, str | os.PathLike):
+        return False
+    path = Path(template)
+    if not path.is_file():
+        return path.is_dir()
+    return is_gerber_name(path.name) or _is_zip(path) or _role_on_disk(path) != "other"
+
+
+def is_gerber_name(name: str) -> bool:
+    """Whether a file's extension is one that CAD programs give to Gerber files."""
+    return _GERBER_NAME.search(name) is not None
+
+
+def is_single_layer(template: Path) -> bool:
+    """Whether a template names one Gerber file, and not a folder or a zip."""
+    return template.is_file() and is_gerber_name(template.name)
+
+
+def holds_gerber(archive: Path) -> bool:
+    """Whether a zip names a Gerber file or another zip."""
+    try:
+        with open_zip(archive) as opened:
+            names = opened.namelist()
+    except (InputError, OSError):
+        return False
+    return any(is_gerber_name(name) or name.lower().endswith(".zip") for name in names)
+
+
+def member_files(template: Path) -> list[Path]:
+    """The files that make up a template: itself, and a layer's drill files; or a folder's."""
+    if template.is_dir():
+        return list(roles_in(template))
+    if not is_gerber_name(template.name):
+        return [template]
+    roles = roles_in(template.parent)
+    layers = [(str(path), role) for path, role in roles.items() if role in COPPER]
+    drills = [str(path) for path, role in roles.items() if role == "drill"]
+    return [template, *map(Path, drills_of(str(template), layers, drills))]
+
+
+def hash_template(template: Path) -> str:
+    """A hash of all the files of a template. For a single file it is that file's hash."""
+    members = member_files(template)
+    if members == [template]:
+        return files.hash_file(template)
+    return files.hash_values([(path.name, files.hash_file(path)) for path in members])
+
+
+def read_package(template: Path) -> list[CadFile]:
+    """Read a template's copper layers and drill files. Raises InputError if it has no copper."""
+    try:
+        if template.is_file() and _is_zip(template):
+            contents = list(_unzip(template, _Budget(), 1))
+        else:
+            budget, contents = _Budget(), []
+            for path in member_files(template):
+                budget.spend(path.stat().st_size)
+                contents.append((path.name, path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    texts = [(name, _text(data)) for name, data in contents]
+    package = [CadFile(name, _role(name, text[:_HEAD_BYTES]), text) for name, text in texts]
+    if not any(file.role in COPPER for file in package):
+        raise InputError("holds no copper layer in Gerber (RS-274X) format")
+    return [file for file in package if file.role != "other"]
+
+
+def drills_of(layer: str, layers: Sequence[tuple[str, Role]], drills: Sequence[str]) -> list[str]:
+    """Those of `drills` that belong to `layer`, which is among `layers`, each with its role.
+
+    Where several designs lie together, a drill file goes with the layers whose names start most
+    like its own.
+    """
+    if not has_several_designs([role for _, role in layers]):
+        return [drill for drill in drills if drill != layer]
+
+    def shared(drill: str, name: str) -> int:
+        return sum(takewhile(bool, map(operator.eq, _words(drill), _words(name))))
+
+    def belongs(drill: str) -> bool:
+        best = max(shared(drill, name) for name, _ in layers)
+        rivals = [role for name, role in layers if shared(drill, name) == best]
+        return shared(drill, layer) == best and not has_several_designs(rivals)
+
+    return list(filter(belongs, drills))
+
+
+def has_several_designs(roles: Sequence[Role]) -> bool:
+    """Whether layers with these roles cannot all be of one board."""
+    outer = max(roles.count("top"), roles.count("bottom"))
+    return (outer or roles.count("unknown")) > 1
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", os.path.splitext(name)[0].casefold())
+
+
+def _role(name: str, head: str) -> Role:
+    if not _GERBER_HEAD.search(head):
+        return "drill" if _DRILL_HEAD.search(head) else "other"
+    if function := _FILE_FUNCTION.search(head):
+        return _first_found(_ROLE_BY_FUNCTION, function[1].lower()) or "other"
+    name = PurePosixPath(name).name.lower()
+    words = " ".join(_words(name))
+    sides = ["unknown", *(word.lastgroup for word in _SIDE_WORDS.finditer(words))]
+    known = _first_found(_ROLE_BY_NAME, name) or _first_found(_ROLE_BY_WORDS, words)
+    return known or cast(Role, sides[-1])
+
+
+def _first_found(roles: dict[str, Role], text: str) -> Role | None:
+    return next((role for pattern, role in roles.items() if re.search(pattern, text)), None)
+
+
+def _role_on_disk(path: Path) -> Role:
+    return _role(path.name, _text(_head(path)))
+
+
+def _text(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+
+
+def _is_zip(path: Path) -> bool:
+    return _head(path).startswith(b"PK") or path.suffix.lower() == ".zip"
+
+
+def _head(path: Path) -> bytes:
+    """A file's first bytes. Whoever reads an unreadable file in full reports it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+    except OSError:
+        return b""
+
+
+def _may_be_cad(name: str) -> bool:
+    is_hidden = PurePosixPath(name).name.startswith(".")
+    return not is_hidden and (is_gerber_name(name) or _DRILL_NAME.search(name) is not None)
+
+
+def roles_in(folder: Path) -> dict[Path, Role]:
+    """A folder's copper layers and drill files. Some programs put the latter in a folder apart."""
+
+    def roles(where: Path) -> dict[Path, Role]:
+        paths = [where / name for name in sorted(os.listdir(where)) if _may_be_cad(name)]
+        return {path: role for path in paths if (role := _role_on_disk(path)) != "other"}
+
+    found = roles(folder)
+    if found and "drill" not in found.values():
+        beside = folder.parent.glob("*") if "gerber" in folder.name.lower() else ()
+        for near in sorted([*folder.glob("*"), *beside]):
+            if "drill" in near.name.lower() and near.is_dir():
+                found |= {path: role for path, role in roles(near).items() if role == "drill"}
+    return found
+
+
+class _Budget:
+    """What a design may still take. Sizes are counted before the bytes are read."""
+
+    def __init__(self) -> None:
+        self.bytes, self.entries = MAX_BYTES, MAX_ZIP_ENTRIES
+
+    def spend(self, size: int = 0, entries: int = 0) -> None:
+        self.bytes, self.entries = self.bytes - size, self.entries - entries
+        if self.bytes < 0:
+            raise InputError(f"holds over {MAX_BYTES // 10**6} MB of CAD files, which is the limit")
+        if self.entries < 0:
+            raise InputError(f"holds over {MAX_ZIP_ENTRIES:,} files, which is the limit")
+
+
+def _unzip(archive: Path | IO[bytes], budget: _Budget, depth: int) -> Iterator[tuple[str, bytes]]:
+    """Unpack into memory. `zipfile` gives no more bytes than an entry's stated size."""
+    if depth > MAX_ZIP_DEPTH:
+        raise InputError(f"holds zips over {MAX_ZIP_DEPTH} deep, which is the limit; unpack it")
+    with open_zip(archive) as opened:
+        budget.spend(entries=len(opened.infolist()))
+        for entry in sorted(opened.infolist(), key=member_name):
+            name = member_name(entry).encode(errors="replace").decode()
+            is_zip = name.lower().endswith(".zip") and "__MACOSX" not in name
+            if not (is_zip or _may_be_cad(name)):
+                continue
+            check_readable(entry)
+            budget.spend(entry.file_size)
+            with opened.open(entry) as file:
+                data = file.read(entry.file_size + 1)
+            if is_zip:
+                inner = _unzip(io.BytesIO(data), budget, depth + 1)
+                yield from ((f"{name}/{own}", content) for own, content in inner)
+            else:
+                yield name, data

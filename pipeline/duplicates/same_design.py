@@ -1,0 +1,175 @@
+"""Decides whether two photos show one design, in any pose and light.
+
+RANSAC on ORB features (Rublee et al., 2011) lays one photo on the other. A backdrop, a fixture or
+a common part also gives matches, so the pixels between the matches must agree as well.
+"""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.duplicates.neighbours import rank_within
+from aoi.pipeline.duplicates.spectrum import band_pass
+from aoi.pipeline.images.raster import Raster
+
+# Lengths are in px of the reduced photo. benchmarks/leaks.py measures these settings.
+_PHOTO_SIDE = 800
+_FEATURES = 1000
+_CANDIDATES = 10_000  # corners, from which the features are chosen
+_CELL = 50
+_MIDDLE_WEIGHT = 4  # by which a cell in the middle gets more features than one in a corner
+_MIN_SIDE = 64
+_THUMBNAIL_SCALE = 0.5
+_MATCH_RATIO = 0.85
+_TOLERANCE = 5.0
+_MIN_INLIERS = 15
+_MAX_ZOOM = 3.0
+_ATTEMPTS = 2  # the first fit may be the backdrop's
+_MIN_COVERED = 0.25  # the share of a photo's features that lie between the matches
+_DETAIL_SIGMAS = 1.5, 5.0  # of the band-pass filter, on the thumbnail
+_PATCH = 15  # px of the thumbnail, over which detail is correlated
+_REGION = 61  # px of the thumbnail; a place this large that disagrees is another product
+_MIN_DETAIL = 0.3  # of the usual contrast between the matches
+_SAME_PATCH = 0.5  # correlation
+_MIN_AGREEMENT, _MIN_REGION_AGREEMENT = 0.6, 0.2  # shares of the patches with detail
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is kept of a photo: the (n, 2) places and (n, 32) descriptors of its features, and a
+    grey thumbnail as JPEG.
+    """
+
+    points: np.ndarray
+    descriptors: np.ndarray
+    thumbnail: np.ndarray
+
+    @classmethod
+    def of(cls, raster: Raster) -> Self:
+        """Reduce a photo, and find its features."""
+        overview = raster.shrunk(raster.overview_factor)
+        size = np.array(raster.size) * _PHOTO_SIDE / max(raster.size)
+        width, height = np.maximum(size.round().astype(int), _MIN_SIDE)
+        grey = cv2.resize(overview, (width, height), interpolation=cv2.INTER_AREA)
+        grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
+        orb = cv2.ORB.create(_CANDIDATES, scoreType=cv2.ORB_FAST_SCORE, nlevels=6)
+        features, descriptors = orb.compute(grey, _spread(orb.detect(grey), (width, height)))
+        scale = _THUMBNAIL_SCALE
+        thumbnail = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        return cls(
+            np.array([feature.pt for feature in features], np.float32).reshape(-1, 2),
+            descriptors if features else np.empty((0, 32), np.uint8),
+            cv2.imencode(".jpg", thumbnail, [cv2.IMWRITE_JPEG_QUALITY, 75])[1],
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Read what `to_bytes` wrote."""
+        stream = io.BytesIO(data)
+        return cls(np.load(stream), np.load(stream), np.load(stream))
+
+    def to_bytes(self) -> bytes:
+        """The three arrays in NumPy's format, one after the other."""
+        stream = io.BytesIO()
+        for array in self.points, self.descriptors, self.thumbnail:
+            np.save(stream, array)
+        return stream.getvalue()
+
+
+def is_same_design(ours: Layout, theirs: Layout) -> bool:
+    """Whether a turn, a zoom and a slight tilt lay most of one photo's product on the other's."""
+    if min(len(ours.points), len(theirs.points)) < _MIN_INLIERS:
+        return False
+    nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(ours.descriptors, theirs.descriptors, 2)
+    # One match for each of their features, or a repeated pattern would all match one place.
+    matches = {a.trainIdx: a.queryIdx for a, b in nearest if a.distance < _MATCH_RATIO * b.distance}
+    here, there = ours.points[list(matches.values())], theirs.points[list(matches)]
+    unexplained = ours.points
+    for _ in range(_ATTEMPTS):
+        if len(here) < _MIN_INLIERS:
+            break
+        similarity, mask = cv2.estimateAffinePartial2D(
+            here, there, ransacReprojThreshold=_TOLERANCE
+        )
+        if similarity is None or mask.sum() < _MIN_INLIERS:
+            break
+        if not 1 / _MAX_ZOOM < np.hypot(*similarity[0, :2]) < _MAX_ZOOM:
+            break
+        warp, inliers = _refine(similarity, here, there)
+        hull = _hull(here[inliers])
+        if _holds_the_product(hull, unexplained) and _agree(ours, theirs, warp, hull):
+            return True
+        matched = np.isin(unexplained.view(np.complex64), here[inliers].view(np.complex64))
+        unexplained, here, there = unexplained[~matched.ravel()], here[~inliers], there[~inliers]
+    return False
+
+
+def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.KeyPoint]:
+    """The strongest corners of each cell of a grid, so that a bold backdrop cannot take all."""
+    corners = sorted(corners, key=lambda corner: (-corner.response, corner.pt, corner.octave))
+    points = np.array([corner.pt for corner in corners]).reshape(-1, 2)
+    cells = (points // _CELL) @ (1, _PHOTO_SIDE)
+    off_centre = np.abs(2 * points / size - 1).max(1)
+    turns = (rank_within(cells) + 1) * _MIDDLE_WEIGHT**off_centre
+    return [corners[index] for index in np.argsort(turns, kind="stable")[:_FEATURES]]
+
+
+def _refine(
+    similarity: np.ndarray, here: np.ndarray, there: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A homography, which allows for tilt, from the matches near a similarity; and its inliers."""
+    warp = np.vstack([similarity, [0, 0, 1]])
+    near = _errors(warp, here, there) < 5 * _TOLERANCE
+    homography, _ = cv2.findHomography(here[near], there[near], cv2.RANSAC, _TOLERANCE)
+    fits = [warp] if homography is None else [warp, homography]
+    inliers = [_errors(fit, here, there) < _TOLERANCE for fit in fits]
+    return max(zip(fits, inliers), key=lambda fit: fit[1].sum())
+
+
+def _errors(warp: np.ndarray, here: np.ndarray, there: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(cv2.perspectiveTransform(here[None], warp)[0] - there, axis=1)
+
+
+def _hull(points: np.ndarray) -> np.ndarray:
+    """The convex hull of `points`, as a boolean mask at the thumbnail's scale."""
+    mask = np.zeros((round(_PHOTO_SIDE * _THUMBNAIL_SCALE),) * 2, np.uint8)
+    cv2.fillConvexPoly(mask, cv2.convexHull((points * _THUMBNAIL_SCALE).astype(np.int32)), 1)
+    return mask.astype(bool)
+
+
+def _holds_the_product(hull: np.ndarray, features: np.ndarray) -> bool:
+    """Whether the matches surround the middle of the features, and a fair share of them."""
+    x, y = (features * _THUMBNAIL_SCALE).astype(int).T
+    return bool(hull[int(np.median(y)), int(np.median(x))] and hull[y, x].mean() > _MIN_COVERED)
+
+
+def _agree(ours: Layout, theirs: Layout, warp: np.ndarray, hull: np.ndarray) -> bool:
+    """Whether the detail within `hull` correlates patch by patch, with no large exception."""
+    first, second = (cv2.imdecode(each.thumbnail, cv2.IMREAD_GRAYSCALE) for each in (ours, theirs))
+    scale = np.diag([_THUMBNAIL_SCALE, _THUMBNAIL_SCALE, 1])
+    second = cv2.warpPerspective(
+        second,
+        scale @ warp @ np.linalg.inv(scale),
+        first.shape[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    inside = hull[: first.shape[0], : first.shape[1]]
+    first, second = (band_pass(grey, *_DETAIL_SIGMAS) for grey in (first, second))
+    power_1, power_2, shared = (
+        cv2.blur(a * b, (_PATCH, _PATCH)).clip(0)
+        for a, b in ((first, first), (second, second), (first, second))
+    )
+    has_detail = inside & np.any(
+        [power > _MIN_DETAIL**2 * power[inside].mean() for power in (power_1, power_2)], 0
+    )
+    agrees = has_detail & (shared > _SAME_PATCH * np.sqrt(power_1 * power_2))
+    detailed, agreeing = (
+        cv2.blur(mask.astype(np.float32), (_REGION, _REGION)) for mask in (has_detail, agrees)
+    )
+    has_exception = ((detailed > 0.5) & (agreeing < _MIN_REGION_AGREEMENT * detailed)).any()
+    return bool(agrees.sum() > _MIN_AGREEMENT * has_detail.sum() and not has_exception)

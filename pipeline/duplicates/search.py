@@ -1,0 +1,54 @@
+"""Looks through a dataset's images for every kind of likeness that its task knows."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+
+from aoi.pipeline.duplicates.copies import find_copies
+from aoi.pipeline.duplicates.designs import find_designs
+from aoi.pipeline.duplicates.result_cache import ImageFile, Memory, Pair
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.splits.assignment import Likeness, has_no_group
+
+
+def find_likeness(
+    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: Memory
+) -> Likeness:
+    """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
+    copies = memory.search(find_copies, files_of(images, raw, by_day=True))
+    loose = images[has_no_group(images)]
+    if params.method != "hash" or not task.cataloguing.groups_by_design or loose.empty:
+        return Likeness(_clusters(copies))
+    photos = files_of(loose, raw)
+    alone = [(photo, photo) for photo in photos]
+    designs = memory.search(find_designs, photos)
+    return Likeness(_clusters(copies), _clusters([*alone, *copies, *designs]))
+
+
+def files_of(images: pd.DataFrame, raw: Path, *, by_day: bool = False) -> list[ImageFile]:
+    """One file for each hash, in the order of the days or not, and then of the hashes.
+
+    So names decide nothing.
+    """
+    order = ["date", "hash"] if by_day else ["hash"]
+    distinct = images[["image", "date", "hash", "width", "height"]]
+    distinct = distinct.sort_values(order, na_position="first").drop_duplicates("hash")
+    columns = (distinct[name].tolist() for name in ("hash", "image", "width", "height"))
+    folder = raw.absolute()
+    return [
+        ImageFile(content, f"{folder}/{image}", width * height)
+        for content, image, width, height in zip(*columns)
+    ]
+
+
+def _clusters(pairs: Iterable[Pair]) -> dict[str, str]:
+    """For each hash in `pairs`, one hash that stands for all those that are linked to it."""
+    linked = DisjointSet()
+    for first, second in pairs:
+        linked.add(first.hash)
+        linked.add(second.hash)
+        linked.merge(first.hash, second.hash)
+    return {content: linked[content] for content in linked}

@@ -1,0 +1,1 @@
+"""Boxes, affine maps, spline warps and grids of tiles."""

@@ -1,0 +1,118 @@
+"""Measures of blur. A blur is the standard deviation of a Gaussian, in px.
+
+Each measure suits what is known about the image:
+
+- `added_variance` has a registered reference, and is the most exact.
+- `two_tone_blur` has a bare board's two tones, and only counts pixels.
+- `edge_blur` has nothing but the photo. It takes ten times as long, and depends on the scene.
+- `sharpness` has no unit, but shows a slight change between frames of one scene.
+
+Models store limits in the units of the last two, so their values must not change.
+"""
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.images.kernels import square
+
+BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in px for each px of blur
+# Set by hand.
+SHARP = 0.9  # px of blur, below which two tones are not measured closely
+_LEAST_EDGE = 100  # px of edge between two tones, for their blur to be measured
+_BLOCKS = 8  # along each side of an image that is compared with a reference
+_LEAST_CURVATURE = 0.5  # mean square of the Laplacian, for such a block to count
+_OVERVIEW_SIDE = 400  # px of its longer side, at least
+_PATCH, _PATCHES = 96, 12  # px of the places in which a photo's edges are measured, and how many
+_REBLUR = 2.0  # px
+_STEEPEST = 0.98  # quantile of the slopes
+_DIRECTIONS = np.radians([0, 45, 90, 135], dtype=np.float32)
+COARSE = 4  # px; the size of the details against which `sharpness` compares the finest
+_LEAST_ENERGY = 1e-3  # grey levels squared, so that a blank image has the sharpness 0
+
+
+def added_variance(photo: np.ndarray, reference: np.ndarray) -> float:
+    """The squared blur that turns a BGR `reference` into `photo`; negative if `photo` is sharper.
+
+    By the heat equation, a blur adds half its variance times the Laplacian. So it is the slope of a
+    regression, which noise and misalignment do not bias. Each block of the image gives a slope, and
+    counts as far as both images show the same edges in it, so that lost copper is not blur.
+    """
+    seen, drawn = (cv2.pyrDown(_grey(pixels)).astype(np.float32) for pixels in (photo, reference))
+    first, second = cv2.Laplacian(seen, -1), cv2.Laplacian(drawn, -1)
+    curvature = (first + second) / 2
+    along, energy, shared = (
+        cv2.resize(product, (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA).ravel()
+        for product in ((seen - drawn) * curvature, curvature * curvature, first * second)
+    )
+    slopes, weights = along / (energy + _LEAST_CURVATURE), np.sqrt(shared.clip(0)) + 1e-3
+    return 4 * 2 * float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def two_tone_blur(binary: np.ndarray, midtones: np.ndarray) -> float:
+    """The blur, from the width of the band of `midtones` along the edges of `binary`.
+
+    Both are masks of 0 and 255. The blur is 0 if there are too few edges to tell.
+    """
+    edges = cv2.morphologyEx(binary, cv2.MORPH_GRADIENT, square(3))
+    length = cv2.countNonZero(edges) / 2
+    if length < _LEAST_EDGE:
+        return 0.0
+    per_pixel = 1 / length / BAND_PER_SIGMA
+    if (at_most := cv2.countNonZero(midtones) * per_pixel) < SHARP:
+        return at_most
+    return cv2.countNonZero(midtones & cv2.dilate(edges, square(5))) * per_pixel
+
+
+def edge_blur(photo: np.ndarray) -> float:
+    """The blur of a BGR photo, from how much a further blur flattens its steepest edges.
+
+    The method is Zhuo and Sim's (2011). Only the most detailed places count, so that a backdrop
+    does no harm, and only the softest direction, so that motion shows.
+    """
+    grid = np.maximum(np.array(photo.shape[1::-1]) // _PATCH, 1)
+    # Corners, since a straight edge shows the blur of one direction only.
+    corners = cv2.cornerMinEigenVal(_grey(subsampled(photo)), 3)
+    detail = cv2.resize(corners, grid, interpolation=cv2.INTER_AREA)
+    busiest = np.unravel_index(np.argsort(-detail, None, kind="stable")[:_PATCHES], detail.shape)
+    patches = [
+        _grey(photo[y:, x:][:_PATCH, :_PATCH]).astype(np.float32)
+        for y, x in _PATCH * np.transpose(busiest)
+    ]
+
+    def steepest(smoothing: float) -> np.ndarray:
+        slopes = np.hstack([_slopes(patch, smoothing)[:, ::2].reshape(2, -1) for patch in patches])
+        along = np.column_stack([np.cos(_DIRECTIONS), np.sin(_DIRECTIONS)]) @ slopes
+        return np.quantile(np.abs(along), _STEEPEST, axis=1) + 1e-3
+
+    # Both are smoothed by 1 px against noise, which is taken off again.
+    flattening = (steepest(1) / steepest(np.hypot(1, _REBLUR))).min() ** 2
+    return float(np.sqrt(max(_REBLUR**2 / max(flattening - 1, 0.01) - 1, 0)))
+
+
+def sharpness(grey: np.ndarray) -> float:
+    """The RMS Sobel gradient (Tenengrad) of a uint8 image, over that at a quarter of its size.
+
+    As a ratio, it does not change with exposure or contrast.
+    """
+    size = grey.shape[1] // COARSE, grey.shape[0] // COARSE
+    fine, coarse = (
+        sum(cv2.norm(axis, cv2.NORM_L2SQR) for axis in cv2.spatialGradient(image)) / image.size
+        for image in (grey, cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
+    )
+    return (fine / max(coarse, _LEAST_ENERGY)) ** 0.5
+
+
+def subsampled(photo: np.ndarray) -> np.ndarray:
+    """Every n-th pixel of a photo, so that its longer side has 400 to 800 px if it had more."""
+    step = max(1, max(photo.shape[:2]) // _OVERVIEW_SIDE)
+    return np.ascontiguousarray(photo[::step, ::step])
+
+
+def _grey(photo: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)
+
+
+def _slopes(grey: np.ndarray, smoothing: float) -> np.ndarray:
+    """Along x and along y, (2, height, width), after a Gaussian blur of `smoothing` px."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), smoothing)
+    return np.stack([cv2.Sobel(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))])

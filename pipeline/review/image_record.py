@@ -1,0 +1,249 @@
+"""The review's record of one image: its labels, and what each of its tiles was last seen to show.
+
+An edit is whatever in a sample has come to differ from this record. The record is stored beside
+the samples and needs nothing else, so edits can be saved after a re-tiling or a branch switch.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Self, cast
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from aoi.pipeline.annotations.corrected_image import SAME_PLACE, overlap
+from aoi.pipeline.annotations.corrections import settle
+from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, TEXT, VERDICT, Fix, Value, Verdict
+from aoi.pipeline.annotations.labelling import ImageLabels
+from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
+from aoi.pipeline.review.documents import CLEAN, DEFECTIVE, EXCLUDE
+from aoi.pipeline.review.reviewing import Reviewing
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.schema.task import get_task
+from aoi.pipeline.system import files
+
+_ID_DIGITS = 10
+_SAME_SHARE = 0.6  # of the smaller box, which two drawings of one defect have in common
+
+
+def mark_one_thing(a: Box, b: Box) -> bool:
+    """Whether most of the smaller of two boxes lies in the other."""
+    corners = np.array([a.xyxy, b.xyxy])
+    shared = geometry.areas(geometry.intersection(*corners))
+    return bool(shared > _SAME_SHARE * geometry.areas(corners).min())
+
+
+class Shown(BaseModel):
+    """One label as one tile shows it."""
+
+    subject: str  # its box id
+    label: str
+    corners: list[float]  # in the tile's pixels
+    whole: Box  # what those stand for, in raw-image pixels
+    extent: list[float] | None = None  # after an edit, `whole` in the tile's pixels and unclipped
+    panel: int | None = None  # the one it lies on; None in older records, whose corners are clipped
+    is_outdated: bool = False  # whether the sample shows something other than what will be saved
+
+
+class ShownTile(BaseModel):
+    """One sample. Its dictionaries are keyed by FiftyOne's id of a box, unless said otherwise."""
+
+    window: list[int]  # x1, y1, x2, y2 in the template
+    verdict: str | None
+    text: str | None = None
+    tags: list[str]  # only those that make a fix
+    boxes: dict[str, Shown] = {}
+    history: dict[str, list[Shown]] = {}  # the earlier states of edited and deleted boxes
+    predictions: dict[str, Box] = {}  # every box that can be accepted, in raw-image pixels
+    proposed_for: dict[str, str] = {}  # the subject in dispute, for each proposal
+    accepted: dict[str, tuple[str, Box | None]] = {}  # the subject, and its box until then
+    cleared: dict[str, Box] = {}  # by subject, the boxes that the tag `clean` deleted
+    disputes: list[str] = []  # the subjects whose conflicts this tile lists
+
+    @property
+    def size(self) -> list[int]:
+        """Width and height in pixels."""
+        return geometry.sizes(np.array(self.window)).tolist()
+
+
+class Baseline(BaseModel):
+    """One image. A subject is a box id, `verdict`, `excluded` or `text`, as in a fix."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    task: str
+    image: str
+    image_hash: str
+    copies: list[str] = []  # other images with the same hash
+    size: tuple[int, int]
+    warp: bytes
+    given_verdict: Verdict | None
+    tagged: str | None = None  # the verdict in its label file
+    has_label_file: bool = False
+    unlabelled: bool = False  # when it was loaded
+    raw: dict[str, Box]  # as the label files have them
+    boxes: dict[str, Box]  # as they are now, with every edit
+    marked: Verdict | None  # the verdict that a fix or an edit has set
+    was_clean: bool = False  # marked so until a box came, and again if that is taken back
+    excluded: bool = False
+    text_field: str | None = None  # of a sample, if the task has text
+    given_text: str | None = None  # by the manifest
+    text: str | None = None  # that, or what a fix or an edit has set; "" if it was emptied
+    reading: str | None = None  # the model's, if it is shown because no text was known
+    standing: dict[str, list[str]]  # by subject, the fixes that a new one replaces
+    conflicts: dict[str, list[str]] = {}  # by subject, the causes of those still open
+    unsaved: dict[str, Value] = {}  # by edited subject, its value in the corrections
+    settled: list[str] = []  # subjects that get a fix even if their value is the same
+    tiles: dict[str, ShownTile] = {}  # by FiftyOne's id
+    hidden_tiles: int = 0  # how many more the image has
+
+    @model_validator(mode="after")
+    def _read_exclusion_from_tags(self) -> Self:
+        if "excluded" not in self.model_fields_set:  # aoi 0.1 kept it only there
+            self.excluded = any(EXCLUDE in tile.tags for tile in self.tiles.values())
+        return self
+
+    @property
+    def reviewing(self) -> Reviewing:
+        """The task's plug-in."""
+        return get_task(self.task).reviewing
+
+    @property
+    def box_is_verdict(self) -> bool:
+        """Whether the image has a box exactly when it is defective."""
+        return self.reviewing.box_is_verdict
+
+    @property
+    def verdict(self) -> str | None:
+        """The verdict that holds, leaving the boxes aside."""
+        return self.marked or self.given_verdict or self.tagged
+
+    @property
+    def frame(self) -> Box:
+        """The box around the whole image, which stands for the verdict `defective`."""
+        return Box(DEFECTIVE, 0, 0, *self.size)
+
+    @property
+    def saved_boxes(self) -> dict[str, Box]:
+        """The boxes that are labels of their own, and do not just stand for the verdict."""
+        return {subject: box for subject, box in self.boxes.items() if self._is_saved(subject)}
+
+    @property
+    def offers(self) -> dict[str, Box]:
+        """Every box that can be accepted, by its id in each tile that shows it."""
+        return {key: box for tile in self.tiles.values() for key, box in tile.predictions.items()}
+
+    def unlabelled_offers(self, scores: Mapping[str, float], classes: Collection[str]) -> list[str]:
+        """Those ids among `scores` whose boxes would replace no label, and double none.
+
+        Of several in one place, the one with the highest score is taken.
+        """
+        offers, limit = self.offers, get_task(self.task).scoring.match.iou
+        taken: dict[str, Box] = {}
+        for key in sorted(offers.keys() & scores.keys(), key=lambda key: (-scores[key], key)):
+            box = offers[key]
+            others = [*self.boxes.values(), *(own for own in taken.values() if own != box)]
+            is_free = not any(
+                overlap(box, own) > limit or mark_one_thing(box, own) for own in others
+            )
+            if is_free and self.as_label(box).label in classes:
+                taken[key] = box
+        return list(taken)
+
+    def as_label(self, box: Box) -> Box:
+        """What a drawn or accepted box becomes in this task."""
+        if not self.reviewing.keeps_boxes:
+            return self.frame
+        return box._replace(label=DEFECTIVE) if self.box_is_verdict else box
+
+    def labels(self) -> ImageLabels:
+        """What the tables `labels` and `boxes` will have once the edits are saved."""
+        row = {"given_verdict": self.given_verdict, "width": self.size[0], "height": self.size[1]}
+        boxes = self.saved_boxes or ({} if self.has_label_file else None)
+        verdict = self.marked or self.given_verdict
+        labels = settle(get_task(self.task), cast(ImageRow, row), boxes, verdict, self.tagged)
+        return replace(labels, state="excluded") if self.excluded else labels
+
+    def set_box(self, subject: str, box: Box | None) -> None:
+        """Add, change or (with None) delete a box."""
+        if self._is_saved(subject):
+            self.touch(subject)
+        if box:
+            self.boxes[subject] = box
+        else:
+            self.boxes.pop(subject, None)
+
+    def set_verdict(self, verdict: Verdict | None) -> None:
+        """Mark the image, or with None go back to what the raw data says."""
+        self.touch(VERDICT)
+        self.marked, self.was_clean = verdict, False
+        if verdict == "good":
+            for subject in self.saved_boxes:
+                self.set_box(subject, None)
+
+    def set_excluded(self, excluded: bool) -> None:
+        """Leave the image out of training and scoring, or take it back in."""
+        self.touch(EXCLUDED)
+        self.excluded = excluded
+
+    def set_text(self, text: str | None) -> None:
+        """Say what is printed in the image, or with None go back to what the manifest says."""
+        self.touch(TEXT)
+        self.text = text
+
+    def touch(self, subject: str) -> None:
+        """Note that `subject` is about to be edited, which settles any conflict over it."""
+        self.unsaved.setdefault(subject, self._value(subject))
+        if self.conflicts.pop(subject, None):
+            self.settled.append(subject)
+
+    def take_fixes(self, who: str, when: str) -> list[Fix]:
+        """One fix for each subject that has changed or been settled since the last call."""
+        fixes = [
+            self._fix(subject, who, when)
+            for subject, saved in self.unsaved.items()
+            if subject in self.settled or self._value(subject) != saved
+        ]
+        self.standing |= {fix.subject: [fix.id] for fix in fixes}
+        self.unsaved, self.settled = {}, []
+        return fixes
+
+    def why_not_clean(self) -> str | None:
+        """Explains why an unlabelled image is still so, although some of its tiles are clean."""
+        clean = sum(CLEAN in tile.tags for tile in self.tiles.values())
+        if not clean or not self.unlabelled or self.boxes or self.marked == "good":
+            return None
+        total = len(self.tiles) + self.hidden_tiles
+        advice = " `aoi review --all-tiles` shows them all." if self.hidden_tiles else ""
+        return f"{self.image} stays unlabelled until all {total} tiles are tagged clean.{advice}"
+
+    def _is_saved(self, subject: str) -> bool:
+        return subject != VERDICT_BOX and self.reviewing.keeps_boxes
+
+    def _value(self, subject: str) -> Value:
+        marks: dict[str, Value] = {VERDICT: self.marked, EXCLUDED: self.excluded, TEXT: self.text}
+        return marks.get(subject, self.boxes.get(subject))
+
+    def _fix(self, subject: str, who: str, when: str) -> Fix:
+        now, replaces = self._value(subject), tuple(self.standing.get(subject, ()))
+        given = {VERDICT: self.given_verdict, TEXT: self.given_text}
+        was = given.get(subject, self.raw.get(subject))
+        neighbours = [
+            other
+            for other, box in self.boxes.items()
+            if isinstance(now, tuple) and other != subject and overlap(now, box) > SAME_PLACE
+        ]
+        # Not from the time, so a pull that is repeated after a crash adds nothing.
+        fix_id = files.hash_values(self.image_hash, subject, was, now, replaces)[:_ID_DIGITS]
+        return Fix(
+            subject=subject,
+            was=was,
+            now=now,
+            who=who,
+            when=when,
+            image_hash=self.image_hash[:HASH_DIGITS],
+            replaces=replaces,
+            beside=(*neighbours, *self.copies),
+            id=fix_id,
+        )

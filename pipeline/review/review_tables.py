@@ -1,0 +1,67 @@
+"""Everything that a review shows, as tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from aoi.pipeline.annotations.corrected_image import CorrectedImage
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.review.documents import TEXT_COLUMNS
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding
+
+_UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
+
+
+@dataclass(frozen=True)
+class Material:
+    """What goes into the FiftyOne dataset."""
+
+    task: Task
+    classes: Sequence[str]
+    images: pd.DataFrame  # those to show, joined with labels, splits and each scan's warp
+    hashes: Mapping[str, str]  # of every image of the dataset, also of those not shown
+    boxes: pd.DataFrame
+    tiles: pd.DataFrame
+    synthetic: pd.DataFrame
+    raw_boxes: Mapping[str, dict[str, Box]]
+    tagged: Mapping[str, str]  # the verdicts in the label files
+    corrected: Mapping[str, CorrectedImage]
+    findings: Sequence[Finding]
+    results: Results | None  # of the model, or of another tool
+    changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
+    all_tiles: bool
+    model: Path | None = None  # its folder, if `results` are those of the dataset's own
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the manifest's own columns, after those for text if the task has any."""
+        own = sorted({name for pairs in self.images["columns"] for name, _ in pairs})
+        return list(dict.fromkeys([*TEXT_COLUMNS, *own])) if self.task.reviewing.has_text else own
+
+    def digest(self) -> str:
+        """A hash that changes whenever the review would show something else."""
+        fixes = {image: (own.fix_ids, own.conflicts) for image, own in self.corrected.items()}
+        return files.hash_values(*map(_hash_of, (vars(self) | {"corrected": fixes}).values()))
+
+
+def _hash_of(value: object) -> str:
+    if isinstance(value, Results):
+        return "".join(
+            map(
+                _hash_of,
+                (
+                    value.images["image"].tolist(),
+                    value.predictions,
+                    value.inspections,
+                    value.threshold,
+                ),
+            )
+        )
+    if isinstance(value, pd.DataFrame):
+        value = value.drop(columns=_UNSHOWN_COLUMNS, errors="ignore").to_csv()
+    return files.hash_bytes(repr(value).encode())

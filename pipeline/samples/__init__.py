@@ -1,0 +1,1 @@
+"""What training may see: windows of stored tiles with their labels, real or synthetic."""

@@ -1,1 +1,0 @@
-"""Reading scans, registering them to a template, and cutting them into tiles."""

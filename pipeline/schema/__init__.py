@@ -1,0 +1,1 @@
+"""What is declared and stored: tasks, parameters, table rows and model.json."""

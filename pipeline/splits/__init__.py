@@ -1,0 +1,1 @@
+"""Assigns images to train, val and test."""

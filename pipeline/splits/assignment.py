@@ -1,0 +1,362 @@
+"""Assigns each image to train, val or test by a rule that looks at that image alone.
+
+So adding data moves no image that is already there, but for one that would otherwise leak: copies
+and the photos of one design can be kept in one split.
+"""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from aoi.pipeline.catalog.sampling_columns import was_chosen_by_a_model
+from aoi.pipeline.catalog.split_names import HELD_OUT
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.params import SplitParams
+from aoi.pipeline.schema.rows import SplitRow
+from aoi.pipeline.schema.task import Task
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError, counted
+
+SPLITS = ("train", "val", "test")
+SCORED_STATES = ("labelled", "clean")
+SEEDS = range(200)  # those that `aoi add` tries
+_FEW_GROUPS = 20
+_DEFECTIVE_IN_TEST = 0.5  # their share, where train takes none
+# The shares of the photos that must lie outside the largest design, and outside the two largest.
+_BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
+
+
+class SplitBasis(TypedDict):
+    """The columns of `images` that the methods look at."""
+
+    date: datetime.date | None
+    group: str
+    hash: str
+    given_split: str | None
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """Which images are alike. Each mapping gives, by an image's hash, a key that its likes share.
+
+    `copies` has only the images with a copy. `designs` has every photo whose design was looked for.
+    """
+
+    copies: Mapping[str, str] = field(default_factory=dict)
+    designs: Mapping[str, str] = field(default_factory=dict)
+
+
+def assign_splits(
+    images: pd.DataFrame,
+    labels: pd.DataFrame,
+    params: SplitParams,
+    likeness: Likeness | None = None,
+) -> pd.DataFrame:
+    """The `splits` table. `split` is null where the method has nothing to go on."""
+    likeness = likeness or Likeness()
+    split = own = _by_method(images, params)
+    if params.trains_on_good_only:
+        split = own = _good_to_train(split, images, labels, params)
+
+    design = design_names(images, likeness, params.design_photos)
+    units = design.fillna(images["group"])[scored_or_all(images, labels).index]
+    if params.keep_together == "designs":
+        split = _look_up(design, images, own).fillna(own)
+    elif not has_enough_designs(units.value_counts(normalize=True)):
+        design = design.where(design.isna())
+
+    # Images that a model picked out are no fair sample, so none of them may count in test.
+    is_chosen = _is_chosen(images)
+    is_bound = ~has_no_group(images) | (design.notna() & (params.keep_together == "designs"))
+    split, own = (each.mask(is_chosen & ~is_bound, "train") for each in (split, own))
+
+    copy_of = _originals(images, split, likeness)
+    if params.keep_together != "nothing" and params.method != "given":
+        earliest = _look_up(copy_of, images, split)
+        split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
+
+    split = split.mask(is_chosen & (split == "test"))  # in train, it would give its group away
+    if params.trains_on_good_only:  # a copy, or being picked, may have drawn one back
+        split = split.mask(_is_defective(images, labels) & (split == "train"), "val")
+
+    is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
+    seen = pd.Series(False, images.index)
+    for key in images["group"], images["hash"], copy_of, design:
+        seen |= tables.is_in(key, key[is_learnt].dropna())
+    return pd.DataFrame(
+        {
+            "image": images["image"],
+            "split": split,
+            "seen_group": seen,
+            "copy_of": copy_of,
+            "design": design,
+            "moved_from": own.where(own != split),
+        }
+    )
+
+
+def design_names(images: pd.DataFrame, likeness: Likeness, pinned: Sequence[str]) -> pd.Series:
+    """For each image with a design and no group, the photo that names that design.
+
+    That is the first of its photos in `pinned`, or else its oldest one.
+    """
+    key = images["hash"].map(likeness.designs).where(has_no_group(images))
+    places = {photo: place for place, photo in enumerate(dict.fromkeys(pinned))}
+    return _first_images(images.assign(key=key, rank=images["image"].map(places)))
+
+
+def has_enough_designs(shares: pd.Series) -> bool:
+    """Whether designs with these shares of the photos, largest first, can fill three splits."""
+    beyond_one, beyond_two = shares.iloc[1:].sum(), shares.iloc[2:].sum()
+    return bool(beyond_one >= _BEYOND_LARGEST and beyond_two >= _BEYOND_TWO_LARGEST)
+
+
+def has_no_group(images: pd.DataFrame) -> pd.Series:
+    """For each of `images`, whether it is in no stated group."""
+    return images["group"] == images["image"]
+
+
+def scored_or_all(images: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """The images that a split should be made to suit: all of them, until some are labelled."""
+    scored = images[is_scored(images, labels)]
+    return images if scored.empty else scored
+
+
+def is_scored(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
+    """For each of `images`, whether it is labelled or clean, and so can be learnt and scored."""
+    return tables.is_in(images["image"], labels.loc[labels["state"].isin(SCORED_STATES), "image"])
+
+
+def find_unplaced(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:
+    """An error for each row of `splits` whose image the method cannot place."""
+    cause = "has no split; give it one in manifest.csv, or set split.rest_is_train"
+    if params.method == "date":
+        cause = "has no date; give it one in manifest.csv or in its folder's name"
+    unplaced = splits.loc[splits["split"].isna(), "image"]
+    return [Finding("error", "no-split", image, cause, image=image) for image in unplaced]
+
+
+def find_leaks(
+    images: pd.DataFrame, labels: pd.DataFrame, splits: pd.DataFrame, params: SplitParams
+) -> list[Finding]:
+    """Images with no split, and groups or identical images that lie in two splits."""
+    table = images[is_scored(images, labels)].merge(splits, on="image")
+    findings = find_unplaced(table[~_is_chosen(table)], params)
+    alone = has_no_group(table)
+    if params.method == "hash" and not alone.all():
+        cause = "has no group, though others have; it may be split from its own"
+        findings += [
+            Finding("warning", "no-group", i, cause, image=i) for i in table["image"][alone]
+        ]
+    # Where defective images leave their group in train for val, only test must stand apart.
+    sides = table["split"].replace("val", "train") if params.trains_on_good_only else table["split"]
+    for column, check in (("hash", "duplicate"), ("group", "group-leak")):
+        parted = sides if column == "group" else table["split"]
+        spread = parted.groupby(table[column]).transform("nunique") > 1
+        for key, members in table[spread].dropna(subset="split").groupby(column):
+            first, *others = tables.records(members.drop_duplicates("split"), SplitRow)
+            elsewhere = " and ".join(f"{row['image']} in {row['split']}" for row in others)
+            relation = "is identical to" if column == "hash" else f"shares group {key} with"
+            cause = f"in {first['split']} {relation} {elsewhere}"
+            # A given split is someone else's benchmark: it is reported and scored apart.
+            image = first["image"]
+            if params.method == "given":
+                findings.append(Finding("warning", check, image, cause, image=image))
+            else:
+                findings.append(Finding("error", check, image, cause, image=image))
+    return findings
+
+
+def check_usable(
+    images: pd.DataFrame,
+    labels: pd.DataFrame,
+    boxes: pd.DataFrame,
+    splits: pd.DataFrame,
+    params: SplitParams,
+    task: Task,
+) -> None:
+    """Raise InputError if the task cannot train and score a model with this split."""
+    scored = images[is_scored(images, labels)].merge(splits, on="image")
+    task.labelling.check_usable(scored, boxes, params)
+
+
+def require_every_split(table: pd.DataFrame, params: SplitParams, if_empty: str) -> None:
+    """Raise InputError unless each split has some of the labelled images in `table`."""
+    if table.empty:
+        raise InputError(if_empty)
+    if empty := [split for split in SPLITS if not (table["split"] == split).any()]:
+        raise InputError(f"no labelled image is in {' or '.join(empty)}: {_why(table, params)}")
+
+
+def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
+    """Raise InputError if the images in `table` have a class that those in train lack."""
+    counts = boxes.merge(table[["image", "split"]], on="image").groupby("label")["split"]
+    if lacking := sorted(name for name, used in counts if not (used == "train").any()):
+        raise InputError(
+            f"train has no box of {', '.join(map(repr, lacking))}, which val or test has; move the "
+            "split, label some, or list the class under annotate.ignore"
+        )
+
+
+def suggest_params(
+    images: pd.DataFrame, labels: pd.DataFrame, method: str | None = None
+) -> SplitParams:
+    """What `aoi add` writes: as given, else by date, else by a hash of the group.
+
+    With `method`, only its settings are suggested.
+    """
+    everything, images = images, scored_or_all(images, labels)
+    if method == "given" or (has_own_split(images) and not method):
+        return _as_given(images, set(everything["given_split"].dropna()))
+    if method == "date" or (images["date"].notna().mean() > 0.5 and not method):
+        val_from, test_from = _cut_offs(images["date"].dropna().tolist())
+        return SplitParams(method="date", val_from=val_from, test_from=test_from)
+    groups = images["group"].unique()
+    # With few groups, chance can leave a split empty: take the first seed that does not.
+    for seed in SEEDS:
+        params = SplitParams(seed=seed)
+        if len({split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
+            return params
+    return SplitParams()
+
+
+def has_own_split(images: pd.DataFrame) -> bool:
+    """Whether the data sets some of its images aside for val or test, and not all of them."""
+    is_held_out = images["given_split"].isin(HELD_OUT)
+    return bool(is_held_out.any() and not is_held_out.all())
+
+
+def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
+    """The settings that make three splits of those that the data has `named`.
+
+    No image that the data holds out is ever trained on.
+    """
+    scored = set(labelled["given_split"].dropna())
+    val_is_test = "val" in scored and "test" not in scored
+    return SplitParams(
+        method="given",
+        val_from_train="trainval" not in scored and (val_is_test or "val" not in named),
+        val_is_test=val_is_test,
+        rest_is_train=bool(named) and named <= set(HELD_OUT),
+        carve_by="group" if labelled["group"].nunique() >= _FEW_GROUPS else "image",
+    )
+
+
+def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:
+    """`split_of` each image. It is asked only once for each day, if only days count."""
+    kinds = images["date"] if params.method == "date" else images.index
+    _, firsts, places = np.unique(pd.factorize(kinds)[0], return_index=True, return_inverse=True)
+    rows = tables.each_record(images.iloc[firsts], SplitBasis)
+    splits = np.array([split_of(row, params) for row in rows], object)
+    return pd.Series(splits[places], images.index, "str")
+
+
+def _look_up(names: pd.Series, images: pd.DataFrame, values: pd.Series) -> pd.Series:
+    """For each of `names`, the value that the image of that name has."""
+    is_named = tables.is_in(images["image"], names.dropna())
+    return names.map(dict(zip(images["image"][is_named], values[is_named]))).astype("str")
+
+
+def _is_chosen(images: pd.DataFrame) -> pd.Series:
+    return images["columns"].map(was_chosen_by_a_model, na_action="ignore").eq(True)
+
+
+def _good_to_train(
+    split: pd.Series, images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams
+) -> pd.Series:
+    """`split` with no defective image in train.
+
+    By hash, good images need no val, and half of the defective ones that have no group go to test.
+    """
+    is_defective = _is_defective(images, labels)
+    moved = split.mask(is_defective & (split == "train"), "val")
+    if params.method != "hash":
+        return moved
+    draws = images["group"].map(lambda group: _draw(group, params.seed))
+    moved = moved.mask(is_defective & has_no_group(images) & (draws < _DEFECTIVE_IN_TEST), "test")
+    return moved.mask(~is_defective & (split == "val"), "train")
+
+
+def _is_defective(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
+    return tables.is_in(images["image"], labels.loc[labels["verdict"] == "defective", "image"])
+
+
+def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:
+    """For each image with copies, the one of them that lies in the earliest split."""
+    rank = split.map({name: place for place, name in enumerate(SPLITS)})
+    return _first_images(images.assign(key=images["hash"].map(likeness.copies), rank=rank))
+
+
+def _first_images(table: pd.DataFrame) -> pd.Series:
+    """For each row, the first image with its `key`: by `rank`, then by date, then by name."""
+    ordered = table.dropna(subset="key").sort_values(["rank", "date", "image"])
+    first = ordered.drop_duplicates("key")
+    return table["key"].map(dict(zip(first["key"], first["image"]))).astype("str")
+
+
+def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
+    """The last days hold about a fifth of the images for test, and those before them val."""
+    days, ordered = sorted(set(dates)), sorted(dates)
+    if len(days) < len(SPLITS):
+        return None, None
+    test = max(days.index(ordered[int(0.8 * len(ordered))]), 2)
+    val = min(max(days.index(ordered[int(0.65 * len(ordered))]), 1), test - 1)
+    return days[val].isoformat(), days[test].isoformat()
+
+
+def split_by_hash(group: str, params: SplitParams) -> str:
+    """The split that the method `hash` gives to a group."""
+    draw = _draw(group, params.seed)
+    if draw < params.test_share:
+        return "test"
+    return "val" if draw < params.test_share + params.val_share else "train"
+
+
+def split_of(row: SplitBasis, params: SplitParams) -> str | None:
+    """An image's split by the method alone; None if that has nothing to go on."""
+    if params.method == "hash":
+        return split_by_hash(row["group"], params)
+    if params.method == "given":
+        given = row["given_split"] or ("train" if params.rest_is_train else None)
+        if given == "val" and params.val_is_test:
+            return "test"
+        if given == "trainval" or (given == "train" and params.val_from_train):
+            unit = row["group"] if params.carve_by == "group" else row["hash"]
+            return "val" if _draw(unit, params.seed) < params.val_share else "train"
+        return given
+    if row["date"] is None:
+        return None
+    day = row["date"].isoformat()
+    for split, days in zip(SPLITS, (params.train_days, params.val_days, params.test_days)):
+        if day in days:
+            return split
+    if params.test_from and day >= params.test_from:
+        return "test"
+    return "val" if params.val_from and day >= params.val_from else "train"
+
+
+def _draw(key: str, seed: int) -> float:
+    """A number from 0 to 1 that is the same on every machine and in every release."""
+    return int(files.hash_bytes(f"{seed}:{key}".encode())[:12], 16) / 16**12
+
+
+def _why(table: pd.DataFrame, params: SplitParams) -> str:
+    if params.method == "date" and table["date"].notna().any():
+        days = sorted(table["date"].dropna().unique())
+        span = f"the labelled images span {counted(len(days), 'day')}, {days[0]} to {days[-1]}"
+        val_from, test_from = _cut_offs(table["date"].dropna().tolist())
+        if val_from:
+            return f"{span}. Set split.val_from: '{val_from}' and split.test_from: '{test_from}'"
+        return f"{span}, and a date split needs 3. Add more days, or set split.method: hash"
+    if params.method == "hash":
+        groups = table["design"].fillna(table["group"]).nunique()
+        return (
+            f"the labelled images form {counted(groups, 'group')}, and each "
+            "split needs one. Add data, or change split.seed, val_share, test_share or "
+            "keep_together"
+        )
+    return "give every split in manifest.csv, or carve val with split.val_from_train: true"

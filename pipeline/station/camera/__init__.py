@@ -1,0 +1,1 @@
+"""Turns the files that a camera writes into a folder into frames, each exactly once."""

@@ -1,0 +1,247 @@
+"""`POST /inspect`. A request that is refused is a part too, and gets the verdict `error`."""
+
+import asyncio
+import json
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.exceptions import HTTPException as AnyHTTPException
+from starlette.requests import ClientDisconnect
+
+from aoi.pipeline.catalog.local_time import frame_time
+from aoi.pipeline.inference.result import Result
+from aoi.pipeline.schema.rows import Verdict
+from aoi.pipeline.station.frames import Frame, Snapshot
+from aoi.pipeline.station.plc.part_signal import Ticket
+from aoi.pipeline.station.plc.triggers import HIGHEST_NUMBER, trigger_in
+from aoi.pipeline.station.station import Station
+from aoi.pipeline.station.web.upload import Upload, read_upload
+
+PART_HEADER, KEY_HEADER = "Aoi-Part", "Idempotency-Key"
+_RETRY_WITHIN = 60  # seconds from the first attempt
+_LONGEST_NAME = 255  # characters
+
+
+class Fields(BaseModel):
+    """What a request says beside its image, in the form or in the query."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    expect: str | None = Field(None, description="The text that a code must have; | parts lines")
+    template: str | None = Field(None, description="The name of one of the server's templates")
+    time: str | None = Field(None, description="When the image was taken, in ISO 8601")
+    name: str | None = Field(None, description="The image's name, in place of the file's own")
+    trigger: int | None = Field(
+        None, ge=1, le=HIGHEST_NUMBER, description="The trigger number that the PLC wrote for it"
+    )
+
+
+class Detection(BaseModel):
+    """One defect or part."""
+
+    label: str
+    score: float
+    box: tuple[float, float, float, float] = Field(description="x1, y1, x2, y2 in pixels")
+
+
+class Line(BaseModel):
+    """The line that `aoi inspect --json` prints. A task may add keys of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    image: str | None
+    verdict: Verdict = Field(description="Reject whatever is not `pass`")
+    score: float | None
+    detections: list[Detection]
+    time: datetime
+    model: str
+    threshold: float
+    reason: str | None = None
+    template: str | None = None
+    text: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a server accepts. `resolve` checks the fields, and gives the template that they name."""
+
+    most_bytes: int  # of a request
+    most_waiting: int  # requests that are being received or inspected
+    resolve: Callable[[Fields], Path | None]
+
+
+_FORM = Fields.model_json_schema()
+_QUERY = [{"name": name, "in": "query", "schema": s} for name, s in _FORM["properties"].items()]
+_FORM["properties"]["image"] = {"type": "string", "format": "binary", "title": "Image"}
+_REQUEST = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "multipart/form-data": {"schema": _FORM | {"required": ["image"]}},
+            "application/octet-stream": {"schema": _FORM["properties"]["image"]},
+        },
+    },
+    "parameters": [{"name": KEY_HEADER, "in": "header", "schema": {"type": "string"}}, *_QUERY],
+}
+_STATUSES = {
+    200: "The verdict, also for an image that cannot be read",
+    400: "The form is damaged, or has a wrong field",
+    408: "The upload stopped, or is too slow",
+    413: "The request is too large",
+    503: "Too many requests are waiting",
+}
+
+
+class _Answer(NamedTuple):
+    part: int
+    result: Result
+
+
+class _Attempt(NamedTuple):
+    """A request that had a key. `request` is its file's hash and its fields."""
+
+    at: float
+    request: tuple[str, Fields]
+    answer: "asyncio.Future[_Answer]"
+
+
+class _Inspection:
+    """Answers the requests. All but `_judge` runs in the server's one thread."""
+
+    def __init__(self, station: Station, intake: Intake, inspectors: Executor) -> None:
+        self._station, self._intake, self._inspectors = station, intake, inspectors
+        self._waiting = 0
+        self._attempts: OrderedDict[str, _Attempt] = OrderedDict()  # by key, oldest first
+        self._slow: set[Request] = set()
+
+    async def answer(self, request: Request) -> Response:
+        begun, key = time.monotonic(), request.headers.get(KEY_HEADER, "")
+        earlier = self._attempt_with(key, begun)
+        # A retry is no frame, and so must not withdraw the verdict that it asks for.
+        ticket = None if earlier else self._station.announce(begun)
+        self._waiting += 1
+        try:
+            frame, fields = await self._receive(request, begun)
+        except Exception as error:
+            status, reason = _refusal_for(error)
+            refused = Frame(None, f"was refused: {reason}", begun)
+            ticket = ticket or self._station.announce(begun)
+            return _response(await asyncio.to_thread(self._judge, refused, ticket), status)
+        else:
+            asked = (frame.content.digest, fields) if isinstance(frame.content, Snapshot) else None
+            if earlier and earlier.request == asked:
+                return _response(await asyncio.shield(earlier.answer))
+            answer = asyncio.get_running_loop().run_in_executor(
+                self._inspectors, self._judge, frame, ticket or self._station.announce(begun)
+            )
+            if key and asked:
+                self._attempts.pop(key, None)
+                self._attempts[key] = _Attempt(time.monotonic(), asked, answer)
+            return _response(await asyncio.shield(answer))
+        finally:
+            self._waiting -= 1
+
+    def _judge(self, frame: Frame, ticket: Ticket) -> _Answer:
+        judged = self._station.judge(frame, ticket)
+        return _Answer(judged.part, judged.result)
+
+    def _attempt_with(self, key: str, now: float) -> _Attempt | None:
+        while self._attempts and next(iter(self._attempts.values())).at < now - _RETRY_WITHIN:
+            self._attempts.popitem(last=False)
+        return self._attempts.get(key)
+
+    async def _receive(self, request: Request, begun: float) -> tuple[Frame, Fields]:
+        if self._waiting > self._intake.most_waiting:
+            raise HTTPException(503, f"{self._intake.most_waiting} images are waiting already")
+        async with AsyncExitStack() as files:
+            with self._alarm_if_slow(request):
+                upload = await read_upload(request, self._intake.most_bytes, files)
+            fields = _fields_of(upload)
+            path = fields.name or upload.name
+            name = re.split(r"[/\\]", path)[-1][:_LONGEST_NAME]
+            taken = frame_time(fields.time, path) or datetime.now()
+            template = self._intake.resolve(fields)
+            content: Snapshot | str
+            try:
+                content = await asyncio.to_thread(self._station.copy, upload.file)
+            except OSError as error:
+                content = f"cannot be stored: {error.strerror}"
+        frame = Frame(name or None, content, begun, taken, fields.expect, template)
+        return replace(frame, trigger=fields.trigger or trigger_in(name)), fields
+
+    @contextmanager
+    def _alarm_if_slow(self, request: Request) -> Iterator[None]:
+        alarms, hold = self._station.alarms, self._station.rules.hold
+
+        def raise_alarm() -> None:
+            self._slow.add(request)
+            sender = request.client.host if request.client else "a caller"
+            alarms.set("upload", f"an image from {sender} takes over {hold:g} s to arrive")
+
+        timer = asyncio.get_running_loop().call_later(hold, raise_alarm)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._slow.discard(request)
+            if not self._slow:
+                alarms.set("upload", None)
+
+
+def inspection_routes(station: Station, intake: Intake, inspectors: Executor) -> APIRouter:
+    """The route. Images are inspected on `inspectors`, so that a refusal never waits for one."""
+    router, inspection = APIRouter(), _Inspection(station, intake, inspectors)
+
+    @router.post(
+        "/inspect",
+        responses={code: {"model": Line, "description": text} for code, text in _STATUSES.items()},
+        openapi_extra=_REQUEST,
+    )
+    async def inspect(request: Request) -> Response:
+        """Inspect one image. The header Aoi-Part has the part's number.
+
+        A retry has the Idempotency-Key of its first attempt, and gets that one's answer.
+        """
+        return await inspection.answer(request)
+
+    return router
+
+
+def _fields_of(upload: Upload) -> Fields:
+    # An empty `expect` stays, and is refused: it must not switch the check of the text off.
+    return Fields.model_validate(
+        {key: value for key, value in upload.fields.items() if key == "expect" or value != ""}
+    )
+
+
+def _refusal_for(error: Exception) -> tuple[int, str]:
+    if isinstance(error, AnyHTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, ClientDisconnect):
+        return HTTPStatus.REQUEST_TIMEOUT, "its upload stopped"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return HTTPStatus.BAD_REQUEST, f"the field {first['loc'][0]}: {first['msg']}"
+    if isinstance(error, OSError):
+        return HTTPStatus.SERVICE_UNAVAILABLE, f"it cannot be stored: {error.strerror}"
+    return HTTPStatus.BAD_REQUEST, str(error)
+
+
+def _response(answer: _Answer, status: int = HTTPStatus.OK) -> Response:
+    headers = {PART_HEADER: str(answer.part)}
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        headers["Retry-After"] = "1"
+    if status == HTTPStatus.REQUEST_TIMEOUT:
+        headers["Connection"] = "close"
+    return Response(json.dumps(answer.result.to_dict()) + "\n", status, headers, "application/json")

@@ -1,0 +1,88 @@
+"""`GET /health` and `GET /metrics`, for the plant's monitoring."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from fastapi import APIRouter, Response
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from aoi.pipeline.schema.rows import Verdict
+from aoi.pipeline.station.alarms import ALARM_KINDS, AlarmKind
+from aoi.pipeline.station.station import Station
+
+_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30)  # seconds
+
+
+class Health(BaseModel):
+    """The state of a station. It answers 200 also with an alarm, since it still gives verdicts."""
+
+    status: Literal["ok", "alarm"]
+    task: str
+    model: str
+    threshold: float
+    part: int = Field(description="The number of the last part")
+    idle: float | None = Field(description="Seconds since the last verdict, if there has been one")
+    waiting: int = Field(description="Frames that have no verdict yet")
+    alarms: dict[AlarmKind, str]
+
+
+def health_of(station: Station) -> Health:
+    """The station's state now."""
+    model, now, alarms = station.models.current, station.signal.read(), station.alarms.on
+    return Health(
+        status="alarm" if alarms else "ok",
+        task=model.task,
+        model=model.name,
+        threshold=model.threshold,
+        part=now.part,
+        idle=round(now.age, 3) if math.isfinite(now.age) else None,
+        waiting=now.waiting,
+        alarms=alarms,
+    )
+
+
+class _StationCollector(Collector):
+    def __init__(self, station: Station) -> None:
+        self._station = station
+
+    def collect(self) -> Iterator[Metric]:
+        health = health_of(self._station)
+        verdicts = CounterMetricFamily("aoi_verdicts", "Since the start", labels=["verdict"])
+        for verdict in get_args(Verdict):
+            verdicts.add_metric([verdict], self._station.counts[verdict])
+        alarms = GaugeMetricFamily("aoi_alarm", "1 while an alarm is on", labels=["kind"])
+        for kind in ALARM_KINDS:
+            alarms.add_metric([kind], kind in health.alarms)
+        model = GaugeMetricFamily("aoi_model_info", "The live model", labels=["model", "task"])
+        model.add_metric([health.model, health.task], 1)
+        yield from (verdicts, alarms, model)
+        yield GaugeMetricFamily("aoi_waiting_frames", "Frames with no verdict yet", health.waiting)
+        idle = math.inf if health.idle is None else health.idle
+        yield GaugeMetricFamily("aoi_idle_seconds", "Since the last verdict", idle)
+
+
+def monitoring_routes(station: Station) -> APIRouter:
+    """Both routes."""
+    router, registry = APIRouter(), CollectorRegistry()
+    registry.register(_StationCollector(station))
+    ProcessCollector(registry=registry)
+    about = "From a frame's arrival to its verdict"
+    delays = Histogram("aoi_verdict_seconds", about, registry=registry, buckets=_BUCKETS)
+    station.on_delay = delays.observe
+
+    @router.get("/health")
+    async def health() -> Health:
+        """The live model, the last part and the alarms."""
+        return health_of(station)
+
+    @router.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Counts, delays and alarms in Prometheus' text format."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router

@@ -1,0 +1,1 @@
+"""Corrects a scan's light, and finds the pixels in which it differs from its template."""

@@ -1,0 +1,1 @@
+"""Registers a scan or a photo to its template, and cuts it into matching tiles."""

@@ -1,0 +1,85 @@
+"""Finds a template in a scan at any scale, by SIFT keypoints, a Hough vote and RANSAC.
+
+Only the scale and the strength of the match are used. On a panel the position can be a circuit off.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.images.raster import Raster
+
+# Set by hand.
+OVERVIEW_PIXELS = 600_000
+MIN_INLIERS = 8  # with fewer, a match may well be chance
+_KEYPOINTS = 1500
+_MIN_CONTRAST = 0.015  # SIFT's threshold; copper under solder mask is faint
+_SCALE_TOLERANCE = 0.2  # in the logarithm, between matches that vote together
+_ANGLE_TOLERANCE = 15  # degrees, likewise
+_MAX_RESIDUAL = 4  # px of the scan's overview
+_RANSAC_ITERATIONS = 5000
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """An image's SIFT keypoints, found on an overview that is `factor` times smaller.
+
+    `frames` is (n, 4): x, y and diameter in the overview's px, and the angle in degrees.
+    """
+
+    frames: np.ndarray
+    descriptors: np.ndarray
+    factor: float
+
+
+class Sighting(NamedTuple):
+    """How many keypoints agree on one pose, and its scan px per template px."""
+
+    inliers: int
+    scale: float
+
+
+def find_keypoints(image: Raster, *, inverted: bool = False) -> Keypoints:
+    """Detect the strongest keypoints of an image, or of its negative."""
+    factor = max(1.0, math.sqrt(image.width * image.height / OVERVIEW_PIXELS))
+    small = image.shrunk(int(factor))
+    size = [max(1, round(side * int(factor) / factor)) for side in small.shape[::-1]]
+    small = cv2.resize(small, size, interpolation=cv2.INTER_AREA)
+    small = cv2.normalize(~small if inverted else small, None, 0, 255, cv2.NORM_MINMAX)
+    sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=_MIN_CONTRAST)
+    found, descriptors = sift.detectAndCompute(small, None)
+    frames = np.array([(*each.pt, each.size, each.angle) for each in found]).reshape(-1, 4)
+    order = np.lexsort(frames.T)  # OpenCV's own order depends on its threads
+    return Keypoints(frames[order], descriptors[order] if found else frames, factor)
+
+
+def sight(scan: Keypoints, template: Keypoints) -> Sighting:
+    """Fit a similarity transform to the mutual nearest neighbours among the descriptors."""
+    if min(len(scan.frames), len(template.frames)) < 2:
+        return Sighting(0, 1.0)
+    # No ratio test: on a board, and more so on a panel, most keypoints have a twin.
+    matches = cv2.BFMatcher(crossCheck=True).match(template.descriptors, scan.descriptors)
+    source = template.frames[[match.queryIdx for match in matches]]
+    target = scan.frames[[match.trainIdx for match in matches]]
+    growth, turn = np.log(target[:, 2] / source[:, 2]), target[:, 3] - source[:, 3]
+    agree = np.abs(growth - growth[:, None]) < _SCALE_TOLERANCE
+    agree &= np.abs((turn - turn[:, None] + 180) % 360 - 180) < _ANGLE_TOLERANCE
+    best = Sighting(0, 1.0)
+    for _ in range(4):  # traces at right angles give a peak for each quarter turn
+        peak = agree.sum(1).argmax()
+        voters = agree[peak].copy()
+        agree[voters] = False
+        if voters.sum() <= max(best.inliers, 2):
+            break
+        affine, inliers = cv2.estimateAffinePartial2D(
+            *(np.ascontiguousarray(frames[voters, :2]) for frames in (source, target)),
+            ransacReprojThreshold=_MAX_RESIDUAL,
+            maxIters=_RANSAC_ITERATIONS,
+        )
+        scale = 0.0 if affine is None else math.hypot(*affine[0, :2])
+        if scale and abs(math.log(scale) - growth[peak]) < 2 * _SCALE_TOLERANCE:
+            best = max(best, Sighting(int(inliers.sum()), scale * scan.factor / template.factor))
+    return best

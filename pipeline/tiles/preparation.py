@@ -1,0 +1,100 @@
+"""How an image becomes the pixels that a model sees."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.raster import ImageSource, thumbnail_of
+from aoi.pipeline.schema.params import TileParams
+from aoi.pipeline.schema.rows import AlignmentNotes, StoredPixels, TileNotes
+from aoi.pipeline.tiles.windows import PreparedImage, View, Window
+
+if TYPE_CHECKING:  # inspection does without Arrow
+    from aoi.pipeline.tiles.shards import PairWriter, TileStore
+
+Params = TypeVar("Params", bound=TileParams)
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """What the tables `alignments` and `tiles` will say of an image whose pixels are stored."""
+
+    alignment: AlignmentNotes
+    tiles: list[TileNotes]
+
+
+class Preparation(ABC, Generic[Params]):
+    """`prepare` and `store` give the same pixels, and raise InputError for an image they refuse."""
+
+    images_per_shard = 1  # on average; small images are too many to have a file each
+    refusal_check = "unreadable-image"  # the audit's name for an image that is refused
+
+    def check_size(self, image: Path, template: Path | None) -> None:
+        """Raise InputError, from the headers alone, if `image` is too large for its template."""
+        return
+
+    def is_drawn_for_each_image(self, template: Path) -> bool:
+        """Whether a template's pixels differ from image to image, so that each stores its own."""
+        return False
+
+    @abstractmethod
+    def prepare(
+        self, image: ImageSource, template: ImageSource | None, params: Params
+    ) -> PreparedImage:
+        """Prepare an image for inspection, and store nothing."""
+
+    @abstractmethod
+    def store(
+        self, image: Path, template: Path | None, params: Params, shards: "PairWriter"
+    ) -> StoredImage:
+        """Prepare an image, and write its tiles to `shards`."""
+
+    def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
+        """The views that `prepare` would give, for training, which has only the stored tiles."""
+        whole = Window.whole(tiles)
+        yield View(whole.xyxy, store.read_window(whole))
+
+
+def store_tiles(
+    pixels: np.ndarray, grid: np.ndarray, warp: Warp, grey: np.ndarray, shards: "PairWriter"
+) -> StoredImage:
+    """Store the boxes `grid`, (n, 4), of an image with no template.
+
+    `grey` is the same image at any size, from which the audit's measures are taken.
+    """
+    stored = [shards.add([pixels[y:bottom, x:right]]) for x, y, right, bottom in grid.tolist()]
+    return describe_tiles(stored, grid, warp, grey)
+
+
+def describe_tiles(
+    stored: Sequence[StoredPixels], grid: np.ndarray, warp: Warp, grey: np.ndarray
+) -> StoredImage:
+    """As `store_tiles`, for tiles that are `stored` already."""
+    tiles: list[TileNotes] = [
+        {
+            "x": x,
+            "y": y,
+            "width": right - x,
+            "height": bottom - y,
+            "quality": None,
+            "uncovered": 0,
+            "differing": None,
+            **own,
+        }
+        for own, (x, y, right, bottom) in zip(stored, grid.tolist())
+    ]
+    brightness, contrast = (value.item() for value in cv2.meanStdDev(grey))
+    alignment = AlignmentNotes(
+        warp=warp.to_bytes(),
+        uncovered=0,
+        brightness=brightness,
+        contrast=contrast,
+        look=thumbnail_of(grey),
+    )
+    return StoredImage(alignment, tiles)

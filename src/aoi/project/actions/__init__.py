@@ -1,0 +1,1 @@
+"""What the other commands and the API do to a project, one module for each."""

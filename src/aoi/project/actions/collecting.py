@@ -1,0 +1,171 @@
+"""Brings the frames that a line kept into a dataset: dated, unlabelled, and each once."""
+
+import re
+import shutil
+import tempfile
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aoi.pipeline.annotations.operator_marks import write_marks
+from aoi.pipeline.catalog.cad_package import hash_template
+from aoi.pipeline.catalog.csv_io import csv_text
+from aoi.pipeline.catalog.dates import production_day
+from aoi.pipeline.catalog.sampling_columns import KEPT_FOR, SUGGESTED
+from aoi.pipeline.schema.rows import ImageRow
+from aoi.pipeline.station.store.kept_files import copy_template
+from aoi.pipeline.station.store.verdicts import Record, kept_records
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError, counted
+from aoi.pipeline.system.workers import progress
+from aoi.project.adding.add import add_folder
+from aoi.project.current import current
+from aoi.project.dataset import Dataset, say
+
+_FOLDER = "collected"  # within the raw folder
+_HASH_DIGITS = 8  # in a file's name
+_LONGEST_NAME = 4096  # characters kept of a frame's old name; no path is longer
+_SUGGESTIONS = {"true": "defective", "false": "good", None: None}  # by the operator's mark
+_COLUMNS = (
+    *("image", "template", "date", "group", "split", KEPT_FOR, SUGGESTED),
+    *("line_image", "line_verdict", "line_score", "line_model"),
+)
+
+
+class _Batch:
+    """A new folder of frames with its manifest, made to suit a dataset that has `images`."""
+
+    def __init__(self, folder: Path, dataset: Dataset, images: Sequence[ImageRow]) -> None:
+        self.folder, self._dataset = folder, dataset
+        self.rows: list[list[object]] = []
+        self._templates = {row["template_hash"]: row["template"] for row in images}
+        self._groups: dict[str | None, set[str]] = defaultdict(set)
+        for row in images:
+            self._groups[row["template"]].add(row["group"])
+        self._names: dict[Path, str] = {}
+
+    def add(self, record: Record, suggested: str | None) -> None:
+        """Copy a frame in. Raises InputError if it would stop the dataset's stages."""
+        assert record.picture and record.digest
+        dataset, line = self._dataset, record.line
+        production_day(record.taken.isoformat())  # refuses a date that no line can have
+        name = f"{record.taken:%Y-%m-%d/%H%M%S}-{record.digest[:_HASH_DIGITS]}"
+        copy = self.folder / (name + record.picture.suffix)
+        with files.atomic(copy) as scratch:
+            try:
+                shutil.copyfile(record.picture, scratch)
+            except FileNotFoundError:
+                raise InputError("is no longer in the store") from None
+            if files.hash_file(scratch) != record.digest:
+                raise InputError("is damaged in the store")
+            self._check(scratch, record.template)
+        template = self._template_name(record.template) if record.template else None
+        original = (line["image"] or "")[:_LONGEST_NAME]
+        self.rows.append(
+            [
+                copy.relative_to(self.folder).as_posix(),
+                template,
+                f"{record.taken:%Y-%m-%d %H:%M:%S}",
+                self._group_of(original, template, copy.stem),
+                "train" if dataset.params.split.method == "given" else None,
+                record.kept_for,
+                suggested,
+                original,
+                *(line[key] for key in ("verdict", "score", "model")),
+            ]
+        )
+
+    def _check(self, image: Path, template: Path | None) -> None:
+        preparation = self._dataset.task.preparation
+        deque(preparation.prepare(image, template, self._dataset.params.tile).views, maxlen=0)
+
+    def _template_name(self, template: Path) -> str:
+        """The dataset's own copy of a template, or else a new one in this folder."""
+        if template not in self._names:
+            digest = hash_template(template)
+            if not (name := self._templates.get(digest)):
+                # Not in a folder `templates`, where it would also serve the dataset's other scans.
+                home = f"design-{digest[:_HASH_DIGITS]}"
+                copy_template(template, self.folder / home)
+                name = self._templates[digest] = f"{home}/{template.name}"
+            self._names[template] = name
+        return self._names[template]
+
+    def _group_of(self, original: str, template: str | None, alone: str) -> str | None:
+        """The group that the frame's old name gives, or that its template's scans share."""
+        pattern = self._dataset.params.ingest.group_pattern
+        match = re.search(pattern, original.replace("\\", "/")) if pattern else None
+        if match and (match[1] or "").strip():
+            return match[1]
+        groups = self._groups[template] if template else set()
+        if len(groups) == 1 and self._dataset.params.split.method == "hash":
+            return next(iter(groups))
+        return alone if pattern else None
+
+
+def collect(dataset: Dataset, store: Path, most: int | None) -> str:
+    """Add the frames and marks in `store` that the dataset lacks, and say what was done."""
+    marked_or_kept = kept_records(store)
+    records = [record for record in marked_or_kept if record.picture]
+    with current(dataset) as now:
+        images = now.rows
+    new = _unknown(records, {row["hash"] for row in images} | {r["template_hash"] for r in images})
+    marks = _suggestions(marked_or_kept)
+    changed = {
+        row["hash"]: marks[row["hash"]]
+        for row in images
+        if row["hash"] in marks and marks[row["hash"]] != dict(row["columns"]).get(SUGGESTED)
+    }
+    lines = [f"{counted(len(records), 'frame')} kept, {len(new):,} of them new to {dataset.name}"]
+    with tempfile.TemporaryDirectory(dir=dataset.local) as scratch:
+        batch, added = _Batch(Path(scratch), dataset, images), []
+        for record in progress(list(_at_most(new, most)), "collect"):
+            try:
+                batch.add(record, marks[record.digest])
+                added.append(record)
+            except InputError as error:
+                say(f"Left out: part {record.part}, {record.line['image']}: {error}")
+        if not added and not changed:
+            return f"{lines[0]}; nothing was added."
+        if added:
+            files.write_text(batch.folder / "manifest.csv", csv_text(_COLUMNS, batch.rows))
+        if changed:
+            write_marks(batch.folder, changed, files.walk(dataset.raw))
+        into = f"{_FOLDER}/{files.hash_values(batch.rows, changed)[:_HASH_DIGITS]}"
+        described = add_folder(dataset.root, dataset.name, batch.folder, None, [], into)
+    if added:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(r.kept_for for r in added).items())
+        marked = sum(marks[record.digest] is not None for record in added)
+        lines.append(f"Added to {dataset.raw / into}: {kinds}; {marked:,} with an operator's mark")
+    if changed:
+        lines.append(f"The operator's mark changed on {counted(len(changed), 'earlier frame')}")
+    lines += [described, f"Label them in the queue `from the line` of `aoi review {dataset.name}`."]
+    return "\n".join(lines)
+
+
+def _suggestions(records: Sequence[Record]) -> dict[str | None, str | None]:
+    """By hash, what each file's mark suggests. Of several parts with one file, the last marked."""
+    marked_last = sorted(records, key=lambda record: record.mark is not None)
+    return {record.digest: _SUGGESTIONS[record.mark] for record in marked_last}
+
+
+def _unknown(records: Sequence[Record], known: set[str | None]) -> list[Record]:
+    """One record for each file that is not `known`: a marked one, or else the first."""
+    chosen: dict[str | None, Record] = {}
+    for record in sorted(records, key=lambda record: record.mark is None):
+        if record.digest not in known:
+            chosen.setdefault(record.digest, record)
+    return sorted(chosen.values(), key=lambda record: record.part)
+
+
+def _at_most(records: Sequence[Record], most: int | None) -> Iterator[Record]:
+    """Of each kind, up to `most`. A mark gives a sample no priority, or it would not be fair."""
+    for kind in dict.fromkeys(record.kept_for for record in records):
+        own = [record for record in records if record.kept_for == kind]
+        first = [record for record in own if record.mark and kind != "sample"][:most]
+        rest = [record for record in own if not record.mark or kind == "sample"]
+        count = min(len(rest), (most or len(own)) - len(first))
+        yield from first
+        yield from (rest[index] for index in np.linspace(0, len(rest) - 1, count).astype(int))

@@ -1,0 +1,152 @@
+"""Writes a selection of a dataset for another tool."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aoi.pipeline.annotations import exporting
+from aoi.pipeline.annotations.exporting import Item
+from aoi.pipeline.annotations.formats import EXPORT_FORMATS
+from aoi.pipeline.annotations.moves import ImageIndex, follow_moves
+from aoi.pipeline.annotations.pictures import Picture
+from aoi.pipeline.curation.contents import Contents
+from aoi.pipeline.curation.handoff import TOOLS, Handoff, SentImage, for_a_browser
+from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import ImageBox, LabelledImage, TileRow
+from aoi.pipeline.system.errors import InputError
+from aoi.project.actions.selecting import Selection, contents_of, select
+from aoi.project.current import Current, current
+from aoi.project.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The options of `aoi export` that say what is written of each image, and of which splits."""
+
+    predictions: bool = False
+    min_score: float | None = None
+    tiles: bool = False
+    splits: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export holds."""
+
+    images: int
+    """The images or tiles that its label files mention."""
+    boxes: int
+    unlabelled: int = 0
+    """The images that were copied, but are in no label file."""
+    unchecked: int = 0
+    """The images that a tool's annotator is to check."""
+    unpredicted: int = 0
+    """Those of them that have no pre-labels, for want of up-to-date predictions."""
+    record: Path | None = None
+    """The file that `aoi import` needs to take the labels back. Commit it."""
+
+
+def export_dataset(
+    dataset: Dataset, out: Path, format_name: str, selection: Selection, options: ExportOptions
+) -> Exported:
+    """Fill the new or empty folder `out`."""
+    if (format_name := format_name.lower()) not in EXPORT_FORMATS:
+        raise InputError(f"--format must be one of {', '.join(EXPORT_FORMATS)}")
+    if format_name in TOOLS and options.tiles:
+        raise InputError(f"{format_name} gets whole images; label tiles in `aoi review`")
+    if out.resolve().is_relative_to((dataset.root / "data").resolve()):
+        raise InputError(f"--out {out} is within the project's data; name a folder outside it")
+    with current(dataset) as now:
+        now.stop_on_errors()
+        contents = contents_of(now)
+        images = contents.images[contents.images["state"] != "excluded"]
+        images = images[images["split"].isin(options.splits)] if options.splits else images
+        contents = select(now, selection, contents.only(images))
+        if contents.images.empty and (format_name in TOOLS or not selection.is_everything):
+            raise InputError(f"no {'unlabelled ' if selection.top else ''}image is selected")
+        if options.predictions and (
+            contents.threshold is None or not contents.images["predicted"].all()
+        ):
+            raise InputError(f"{dataset.name} lacks up-to-date predictions; run `dvc repro`")
+        if format_name in TOOLS:
+            return _hand_off(now, contents, Handoff(tool=format_name), options, out)
+        boxes, classes = contents.boxes, contents.classes
+        if options.predictions:
+            boxes = contents.predictions[contents.predictions["score"] >= (options.min_score or 0)]
+            classes = classes if boxes["label"].isin(classes).all() else contents.predicted_labels
+        items = _items(now, contents, tables.by_image(boxes, ImageBox), options)
+        written = exporting.export(items, format_name, classes, out)
+    unlabelled = 0 if options.predictions else int(contents.images["state"].eq("unlabelled").sum())
+    return Exported(len(written), _box_count(written), unlabelled)
+
+
+def _items(
+    now: Current, contents: Contents, boxes_of: dict[str, list[ImageBox]], options: ExportOptions
+) -> Iterator[Item]:
+    if options.tiles:
+        tile_table, alignments, refused = now.tiled
+        now.dataset.stop_on_errors(refused)
+        tile_table = tile_table[tables.is_in(tile_table["image"], contents.images["image"])]
+        store = now.tile_store(tile_table)
+        tiles_of = tables.by_image(tile_table, TileRow)
+        warps = dict(zip(alignments["image"], alignments["warp"]))
+    for image in tables.records(contents.images, LabelledImage):
+        name = image["image"]
+        whole = exporting.whole_image(image, boxes_of[name], options.predictions, now.dataset.raw)
+        if options.tiles:
+            warp = Warp.from_bytes(warps[name])
+            yield from exporting.image_tiles(whole, boxes_of[name], tiles_of[name], warp, store)
+        else:
+            yield whole
+
+
+def _hand_off(
+    now: Current, contents: Contents, handoff: Handoff, options: ExportOptions, out: Path
+) -> Exported:
+    """Send labelled images with their labels, and the others with the model's calls."""
+    images, calls = contents.images, contents.calls
+    if options.min_score is not None:
+        calls = contents.best_predictions[contents.best_predictions["score"] >= options.min_score]
+    to_check = images[(images["state"] == "unlabelled") | options.predictions]
+    calls = calls[tables.is_in(calls["image"], to_check["image"])]
+    labels_of, calls_of = (tables.by_image(own, ImageBox) for own in (contents.boxes, calls))
+    hashes = dict(zip(now.images["image"], now.images["hash"]))
+    index, fixes_of = ImageIndex(hashes), follow_moves(now.fixes, hashes)[0]
+
+    def items() -> Iterator[Item]:
+        for image in tables.records(images, LabelledImage):
+            name, is_to_check = (
+                image["image"],
+                options.predictions or image["state"] == "unlabelled",
+            )
+            boxes = (calls_of if is_to_check else labels_of)[name]
+            whole = exporting.whole_image(image, boxes, is_to_check, now.dataset.raw)
+            item = for_a_browser(whole, image, handoff)
+            handoff.images[item.picture.name] = SentImage(
+                image=name,
+                image_hash=image["hash"],
+                size=(image["width"], image["height"]),
+                state=image["state"],
+                copies=index.copies_of(name),
+                raw=now.folder.raw_labels.boxes.get(name),
+                fixes=[fix.id for fix in fixes_of.get(name, ())],
+                prelabels=item.picture.boxes if is_to_check else None,
+            )
+            yield item
+        handoff.save(now.dataset.handoffs)  # before the export appears, so that none lacks it
+
+    used = {*contents.classes, *calls["label"]}
+    classes = [name for name in contents.predicted_labels if name in used]
+    written = exporting.export(items(), handoff.tool, classes, out)
+    return Exported(
+        images=len(written),
+        boxes=_box_count(written),
+        unchecked=len(to_check),
+        unpredicted=int((~to_check["predicted"]).sum()),
+        record=now.dataset.handoffs / f"{handoff.id}.json",
+    )
+
+
+def _box_count(pictures: Sequence[Picture]) -> int:
+    return sum(len(picture.boxes) for picture in pictures)

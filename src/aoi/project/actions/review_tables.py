@@ -1,0 +1,91 @@
+"""Gathers what a review shows: the dataset as it is now, with the predictions asked for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aoi.pipeline.evaluation.comparison import flipped, pair_up
+from aoi.pipeline.evaluation.results import Results
+from aoi.pipeline.external.results import PredictionFile
+from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.schema import tables
+from aoi.pipeline.schema.rows import SyntheticRow
+from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tiles.shards import TileStore
+from aoi.project.actions.comparing import baseline, read_file, side_named
+from aoi.project.actions.selecting import Selection, contents_of, select
+from aoi.project.current import Current
+from aoi.project.dataset import say
+from aoi.project.dvc_store import DvcStore
+from aoi.project.revisions import WORKSPACE, Revision
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options of `aoi review` that say what to show."""
+
+    predictions: Path | None = None  # another tool's, in place of the model's
+    against: str | None = None  # a revision, or the path of another tool's predictions
+    names: Path | None = None
+    threshold: float | None = None
+    all_tiles: bool = False
+    selection: Selection = field(default_factory=Selection)
+
+
+def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
+    """What the review shows, and where its pixels are."""
+    dataset = now.dataset
+    tiles, alignments, refused = now.tiled
+    pixels = now.tile_store(tiles)
+    for finding in refused:
+        say(f"Not shown: {finding.file} {finding.cause}")
+    synthetic = tables.from_rows([], tables.SYNTHETIC)
+    if dataset.table_path(tables.SYNTHETIC).exists():
+        synthetic = dataset.read(tables.SYNTHETIC)
+        pixels.index(dataset.derived / "synthetic", tables.records(synthetic, SyntheticRow))
+    results = now.results
+    if choice.predictions:
+        file = PredictionFile(choice.predictions, choice.names, choice.threshold)
+        results = read_file(file, now.without_predictions, dataset.params, dataset.raw).results
+    contents = contents_of(now, results)
+    images = select(now, choice.selection, contents).images.drop(columns="predicted")
+    if not choice.selection.is_everything:
+        if images.empty:
+            raise InputError(f"no {'unlabelled ' if choice.selection.top else ''}image is selected")
+        synthetic = synthetic[:0]
+    material = Material(
+        task=dataset.task,
+        classes=dataset.params.annotate.classes,
+        images=images.merge(alignments[["image", "warp"]], on="image"),
+        hashes=dict(zip(now.images["image"], now.images["hash"])),
+        boxes=now.boxes,
+        tiles=tiles,
+        synthetic=synthetic,
+        raw_boxes=now.folder.raw_labels.boxes,
+        tagged=now.folder.raw_labels.tagged,
+        corrected=now.corrected,
+        findings=now.audit(results),
+        results=results,
+        changes=_changes(now, results, choice),
+        all_tiles=choice.all_tiles,
+        model=dataset.model if results and not choice.predictions else None,
+    )
+    return material, pixels
+
+
+def _changes(now: Current, results: Results | None, choice: Choice) -> dict[tuple[str, str], str]:
+    """By image and box id, the labels that are newly missed or found against the other side."""
+    if not choice.against:
+        return {}
+    if results is None:
+        raise InputError(f"--against needs predictions for {now.dataset.name}; run `dvc repro`")
+    root = now.dataset.root
+    store = DvcStore(root)
+    side = side_named(root, store, choice.against, choice.names, choice.threshold)
+    old = baseline(side, now.dataset, now.without_predictions, Revision(root, store, WORKSPACE))
+    missed, found = flipped(pair_up(old.results, results, old.run))
+    say(f"Against {choice.against}: {len(missed):,} newly missed, {len(found):,} newly found.")
+    return {
+        key: change
+        for change, boxes in (("newly missed", missed), ("newly found", found))
+        for key in zip(boxes["image"], boxes["box_id"])
+    }

@@ -1,0 +1,1 @@
+"""`aoi add`: what to copy, whether the pipeline could run with it, and the copying."""

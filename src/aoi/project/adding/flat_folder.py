@@ -1,0 +1,54 @@
+"""Where `aoi add` puts a new dataset that is one folder of images with no label."""
+
+import posixpath
+from itertools import filterfalse
+from pathlib import Path
+
+from aoi.pipeline.catalog.listing import is_stray
+from aoi.pipeline.catalog.verdict_words import verdicts_mentioned
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.project.adding.add_plan import NOTHING_ADDED, is_same, link_together
+from aoi.project.adding.image_reader import ImageReader
+from aoi.project.dataset import Dataset, say
+
+
+def place_unlabelled(
+    dataset: Dataset,
+    source: Path,
+    new: dict[str, str],
+    reader: ImageReader,
+    scratch: Path,
+    *,
+    is_new: bool,
+) -> dict[str, str]:
+    """`new`, as `new_files` gives it, moved into the task's folder for unlabelled images if due.
+
+    Files that an earlier run has put there, even a killed one, are left out.
+    """
+    if not (home := dataset.task.onboarding.unlabelled_into):
+        return new
+    rest = {p: file for p, file in new.items() if not is_same(file, f"{dataset.raw}/{home}/{p}")}
+    if not is_new or not rest:
+        return rest
+    present = filterfalse(is_stray, files.walk(dataset.raw) if dataset.raw.is_dir() else ())
+    if set(present) - {f"{home}/{path}" for path in new.keys() - rest.keys()}:
+        return rest
+    try:
+        view = link_together(scratch / "nothing", new, scratch / "view")
+        contents = reader.read_view(view, dataset.params)
+    except InputError:  # which the next reading reports
+        return rest
+    folders = {posixpath.dirname(image) for image in contents.images["image"].tolist()}
+    if len(folders) != 1 or contents.annotations.labels["state"].ne("unlabelled").any():
+        return rest
+    # Photos from a folder such as `rejects` must not be learnt as good.
+    if any("defective" in verdicts_mentioned(name) for name in (source.resolve().name, *folders)):
+        if folders != {""}:
+            return rest
+        raise InputError(
+            f"the images in {source} have no label, and its name suggests faults. {NOTHING_ADDED} "
+            f"Say what they are with `--into {home}` or `--into defective`."
+        )
+    say(f"{dataset.name}: no image has a label, so all of them go into the folder {home}")
+    return {f"{home}/{path}": file for path, file in rest.items()}

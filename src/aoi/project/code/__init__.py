@@ -1,0 +1,1 @@
+"""Hashes of the source code that each stage uses."""

@@ -1,0 +1,119 @@
+"""A hash of the code that each stage uses, so that DVC reruns a stage when just that changes."""
+
+import posixpath
+from collections.abc import Callable
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import InputError
+from aoi.project.code.ast_digest import Outline, outline_of
+
+STAGES = (
+    "ingest",
+    "tile",
+    "annotate",
+    "split",
+    "select",
+    "synthesize",
+    "train",
+    "predict",
+    "evaluate",
+)
+# A source file's text by its path, such as pipeline/geometry/boxes.py; None if there is none.
+Reader = Callable[[str], str | None]
+
+_HASHED = ("aoi.pipeline", "aoi.stages")
+# Plumbing that decides no result.
+PLUMBING = tuple(
+    f"aoi.pipeline.system.{name}" for name in ("errors", "workers", "prefetch", "privacy")
+)
+_BASIC_LIBRARIES = ("numpy", "opencv-python-headless")
+
+
+@cache
+def installed(path: str) -> str | None:
+    """The Reader for the code that is running."""
+    source = Path(__file__).parents[2] / path
+    return source.read_text("utf-8", "surrogateescape") if source.is_file() else None
+
+
+def sources(
+    module: str, params: DatasetParams | None = None, read: Reader = installed
+) -> dict[str, str]:
+    """By path, a digest of each file that `module` uses, directly or through others.
+
+    With `params`, code that uses a member of the task, such as `task.inspector`, also uses what
+    that member imports. Of the task's models, only the one that `params` name counts.
+    """
+    members = _task_members(params, read) if params else {}
+    found: dict[str, str] = {}
+    skipped, pending = set(PLUMBING), [module, *([_task_package(params)] if params else [])]
+    while pending:
+        name = pending.pop()
+        if name in skipped or not name.startswith(_HASHED):
+            continue
+        skipped.add(name)
+        base = name.removeprefix("aoi.").replace(".", "/")
+        for path in (f"{base}.py", f"{base}/__init__.py"):
+            if (text := read(path)) is None:
+                continue
+            folder, outline = posixpath.dirname(path), _outline(path, text)
+            found[path] = outline.digest
+            beside = (f"{folder}/{file}" for file in outline.data_files)
+            found |= {file: files.hash_values(data) for file in beside if (data := read(file))}
+            pending += outline.imports
+            pending += chain(*(members[used] for used in members.keys() & outline.attributes))
+    return found
+
+
+def code_hash(module: str, params: DatasetParams | None = None) -> str:
+    """A hash of an installed module, with all its `sources`."""
+    return files.hash_values(sources(module, params))
+
+
+def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> str:
+    """A hash of a stage's code, with what this dataset's task and model plug into it."""
+    return files.hash_values(sources(f"aoi.stages.{stage}", params, read))
+
+
+def with_libraries(code: str, *libraries: str) -> str:
+    """The hash `code` with the versions of libraries, to name work that is kept between runs.
+
+    DVC never sees this, so a colleague with other versions has nothing to rerun. But a stage that
+    does run mixes no old results with new ones.
+    """
+    from importlib.metadata import version
+
+    return files.hash_values(code, [version(name) for name in (*_BASIC_LIBRARIES, *libraries)])
+
+
+def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
+    """The text of the file on which a stage depends in place of its code."""
+    return stage_hash(stage, params, read) + "\n"
+
+
+def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:
+    """What a cluster worker must have in common with this machine."""
+    return stage_hash(stage, params), shared_folder.is_dir()
+
+
+def _task_package(params: DatasetParams) -> str:
+    return f"aoi.pipeline.tasks.{params.task}"
+
+
+def _task_members(params: DatasetParams, read: Reader) -> dict[str, list[str]]:
+    """By member of this dataset's task, the modules that it imports."""
+    members: dict[str, list[str]] = {}
+    for path in ("pipeline/schema/task.py", f"pipeline/tasks/{params.task}/__init__.py"):
+        members |= _outline(path, read(path) or "").member_imports
+    return members | {"load_method": members.get(f"load_method:{params.train.model}", [])}
+
+
+def _outline(path: str, text: str) -> Outline:
+    try:
+        return outline_of(text, "aoi." + posixpath.dirname(path).replace("/", "."))
+    except SyntaxError as error:
+        raise InputError(f"{path}:{error.lineno} is not valid Python: {error.msg}") from None

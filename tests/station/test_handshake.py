@@ -1,0 +1,194 @@
+"""The PLC programs of docs/line.md, against a simulated camera and station that go wrong."""
+
+import heapq
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+from aoi.pipeline.station.alarms import Alarms
+from aoi.pipeline.station.plc.modbus import Registers
+from aoi.pipeline.station.plc.part_signal import PartSignal
+from aoi.pipeline.station.plc.triggers import Code, trigger_in
+
+HOLD, PARTS, SEEDS = 2.0, 10, 2000
+PROGRAMS = "counter", "number", "number in the frame"
+
+
+class Line:
+    """A PLC, a camera and a station's signal, on a clock of their own.
+
+    Each fault has the chance `trouble`. The PLC reads after every event, and takes the first pass
+    that it sees. A frame that names its trigger may come at any time. Other frames keep their
+    order, are held up for any time and then come together, and a second one comes before the next
+    trigger or not at all.
+    """
+
+    def __init__(self, seed, program, trouble, signal_type=PartSignal):
+        self.rng, self.program, self.trouble = random.Random(seed), program, trouble
+        self.now, self.events, self.order = 0.0, [], itertools.count()
+        self.period = self.rng.choice([0.2, 0.7, 1.5, 5])
+        self.signal_type, self.counter, self.camera_free = signal_type, 0, 0.0
+        self.open, self.inspected, self.through = {}, set(), set()
+        self.good = {part for part in range(1, PARTS + 1) if self.rng.random() < 0.7}
+        self.start(is_restart=False)
+
+    def run(self):
+        for part in range(1, PARTS + 1):
+            self.after(part * self.period, self.trigger, part)
+            for fault in (self.kill, self.open.clear):  # the second is a restart of the PLC
+                if self.happens(0.3):
+                    self.after((part + self.rng.random()) * self.period, fault)
+        while self.events:
+            self.now, _, action, arguments = heapq.heappop(self.events)
+            action(*arguments)
+            self.poll()
+        return self
+
+    def after(self, seconds, action, *arguments):
+        heapq.heappush(self.events, (self.now + seconds, next(self.order), action, arguments))
+
+    def happens(self, times=1.0):
+        return self.rng.random() < self.trouble * times
+
+    def duration(self):
+        return self.period * self.rng.uniform(0.01, 3 if self.happens() else 0.1)
+
+    # The station.
+    def start(self, is_restart=True):
+        self.signal = self.signal_type(self.counter, HOLD, is_restart, lambda: self.now)
+        self.registers = Registers(self.signal, Alarms(print))
+
+    def kill(self):
+        if self.signal:
+            self.counter, self.signal = self.signal.part, None
+            self.open.clear()  # no answer means reject
+            self.after(self.rng.uniform(0.5, 3), self.start)
+
+    def receive(self, part, begun):
+        if self.signal:
+            ticket = self.signal.announce(begun)
+            self.after(self.duration(), self.judge, self.signal, ticket, part)
+        elif self.program == "number in the frame":
+            self.after(self.rng.uniform(0, 5), self.receive, part, None)  # it is sent again
+
+    def judge(self, signal, ticket, part):
+        if signal is self.signal:
+            self.inspected.add(part)
+            number = part if self.program == "number in the frame" else None
+            signal.give(ticket, "pass" if part in self.good else "fail", 0, False, number)
+
+    # The camera.
+    def photograph(self, part):
+        is_named = self.program == "number in the frame"
+        if self.happens() and self.camera_free < self.now:  # it is held up
+            self.camera_free = self.now + self.period * self.rng.uniform(0, 4)
+        for is_second in (False, True)[: 0 if self.happens() else 1 + self.happens()]:
+            delay = self.period * self.rng.uniform(0.01, 0.3)
+            if is_named:
+                self.after(delay + self.duration(), self.receive, part, None)
+            elif self.camera_free > self.now + delay:
+                if not is_second:
+                    self.after(self.camera_free - self.now, self.receive, part, None)
+            elif is_second:  # its file may be closed only after the next trigger
+                self.after(delay + self.duration(), self.receive, part, self.now + delay)
+            else:
+                self.after(delay, self.receive, part, None)
+
+    # The PLC.
+    def trigger(self, part):
+        if self.signal and self.program == "counter":
+            self.open.clear()
+            self.open[part] = self.registers.read_h_regs(2, 1, None).data[0]
+            assert self.registers.write_h_regs(0, [0], None).ok
+        elif self.signal:
+            self.open[part] = part
+            assert self.registers.write_h_regs(40, [part], None).ok
+            self.after(self.period * 3.5, self.open.pop, part, None)  # its gate
+        self.photograph(part)
+
+    def poll(self):
+        if not self.open:
+            return
+        values = self.registers.read_h_regs(0, 104, None).data
+        for part, noted in self.open.items():
+            if self.program == "counter":
+                is_pass = values[2] == noted + 1 and values[0] == 1
+            else:
+                is_pass = (noted, 1) in zip(values[40::2], values[41::2])
+            if is_pass:
+                self.through.add((part, part in self.good and part in self.inspected))
+
+
+def outcomes(program, trouble, seeds, **options):
+    lines = [Line(seed, program, trouble, **options).run() for seed in range(seeds)]
+    counts = Counter("right" if ok else "wrong" for line in lines for _, ok in line.through)
+    return counts + Counter(good=sum(len(line.good) for line in lines))
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_no_part_goes_through_on_the_verdict_of_another(program):
+    counts = outcomes(program, 0.15, SEEDS)
+    assert counts["wrong"] == 0 and counts["right"] > 0.2 * counts["good"]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_without_faults_every_good_part_goes_through(program):
+    counts = outcomes(program, 0, 50)
+    assert counts == {"right": counts["good"], "good": counts["good"]}
+
+
+def test_the_simulation_catches_a_station_that_only_withdraws_its_verdict():
+    class Forgetful(PartSignal):
+        def trigger(self, number=None):
+            self._code = Code.NONE
+
+    assert outcomes("counter", 0.15, 200, signal_type=Forgetful)["wrong"] > 10
+
+
+@pytest.mark.parametrize(
+    ("steps", "code"),
+    [
+        ("trigger a A", Code.PASS),
+        ("trigger a trigger A", Code.LATE),  # the model is slow, and the next frame is missed
+        ("trigger trigger a A", Code.LATE),  # the camera is slow, or has missed a frame
+        ("trigger wait trigger a A", Code.LATE),
+        ("trigger trigger a A trigger b B", Code.LATE),
+        ("trigger trigger a A wait trigger b B", Code.PASS),
+        ("a trigger A", Code.LATE),
+        ("a b B", Code.NONE),
+        ("a b B A", Code.LATE),
+        ("a wait b B", Code.PASS),  # an upload that is stuck holds up no later part
+        ("trigger trigger a A b B", Code.PASS),  # a PLC that has stopped triggering
+        ("restart a A", Code.LATE),
+        ("restart wait a A", Code.PASS),
+        ("restart wait trigger a A", Code.LATE),
+        ("restart wait trigger a A trigger b B", Code.PASS),
+    ],
+)
+def test_register_0_after(steps, code):
+    """A small letter is a frame's arrival, and the capital its pass."""
+    now, tickets = 0, {}
+    signal = PartSignal(0, HOLD, "restart" in steps, lambda: now)
+    for step in steps.removeprefix("restart").split():
+        now += 10 if step == "wait" else 0.01
+        if step == "trigger":
+            signal.trigger()
+        elif step.isupper():
+            signal.give(tickets[step.lower()], "pass", 0, False)
+        elif step != "wait":
+            tickets[step] = signal.announce()
+    assert signal.read().code == code
+
+
+def test_a_number_that_a_restarted_plc_uses_again_gets_no_pass_from_its_first_part():
+    signal = PartSignal(0, HOLD, False)
+    signal.trigger(1), signal.trigger(2), signal.trigger(1)
+    signal.give(signal.announce(), "pass", 0, False, number=1)
+    assert signal.read().triggers == [(1, Code.LATE), (2, Code.NONE), (1, Code.NONE)]
+
+
+def test_the_trigger_in_a_name():
+    names = "trigger-7.jpg", "a/b_trigger-007_2.bmp", "trigger-7/1.jpg", "retrigger-7.jpg", "7.jpg"
+    assert list(map(trigger_in, names)) == [7, 7, None, None, None]
