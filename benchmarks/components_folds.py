@@ -57,7 +57,7 @@ def train_fold(folder: Path, params, samples: list[Sample], store: TileStore) ->
         )
         store, samples = store.index(scratch, rows), [*samples, *map(Sample.of_synthetic, rows)]
         context = TrainingContext(manifest, params, samples, store, folder / "checkpoint", None)
-        trained = TASK.load_method(params.train.model).train(context)
+        trained = TASK.load_model(params.train.model).train(context)
     folder.mkdir(parents=True, exist_ok=True)
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)

@@ -13,7 +13,7 @@ import pyvips
 from common import report
 
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
 from aoi.pipeline.tasks.defects.cad.reading import read_gerber
 from aoi.pipeline.tasks.defects.cad.shapes import Artwork
@@ -33,7 +33,7 @@ def drawn(path):
     artwork = Artwork((read_excellon if path.suffix == ".drl" else read_gerber)(path.read_text()))
     if not artwork.shapes:
         raise InputError("draws no copper")
-    frame = Frame(tuple(artwork.extent), 1).with_pixels(4 * SIDE**2)
+    frame = Viewport(tuple(artwork.extent), 1).with_pixels(4 * SIDE**2)
     return Plotter(artwork, frame).coverage(0, 0, *frame.size) > 127
 
 

@@ -21,7 +21,7 @@ from common import ENVIRONMENT, report, sized
 
 import aoi
 from aoi.pipeline.inference.appearance import measure_appearance
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.station.drift import DriftMonitor
 from aoi.pipeline.station.store.verdicts import open_store
@@ -162,7 +162,7 @@ def endurance(model: Path, work: Path, frames: int, watch: bool) -> None:
 
 def drift(model: Path, days: int, frames: int) -> None:
     """Each day has its own light, focus and ink. Its 150 frames are drawn from again and again."""
-    loaded, baseline = aoi.load_model(model), Baseline.of_model(read_model_manifest(model))
+    loaded, baseline = aoi.load_model(model), DriftBaseline.of_model(read_model_manifest(model))
     rng, steady = np.random.default_rng(0), DriftMonitor(baseline)
 
     def judged(pixels: np.ndarray) -> tuple:

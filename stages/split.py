@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 import pandas as pd
 
-from aoi.pipeline.duplicates.result_cache import Memory, open_memory
+from aoi.pipeline.duplicates.result_cache import ResultCache, open_memory
 from aoi.pipeline.duplicates.search import find_likeness
 from aoi.pipeline.schema import tables
 from aoi.pipeline.splits.assignment import Likeness, assign_splits, check_usable, find_leaks
@@ -38,7 +38,7 @@ def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Likeness:
         return find_likeness(images, dataset.raw, dataset.params.split, dataset.task, memory)
 
 
-def likeness_memory(dataset: Dataset) -> AbstractContextManager[Memory]:
+def likeness_memory(dataset: Dataset) -> AbstractContextManager[ResultCache]:
     """What this clone remembers of its searches for copies and designs."""
     code = with_libraries(code_hash(find_likeness.__module__), "pyvips")
     return open_memory(dataset.local / "likeness", code, dataset.workers("split"))

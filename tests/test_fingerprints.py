@@ -43,7 +43,7 @@ def rerun_after(task, edit):
         ("duplicates/same_capture.py", "codes", {"split"}),
         ("tasks/defects/params.py", "defects", set(fingerprints.STAGES)),
         ("tasks/defects/params.py", "codes", set()),
-        ("params.py", "codes", set(fingerprints.STAGES)),
+        ("schema/params.py", "codes", set(fingerprints.STAGES)),
         ("review/store.py", "defects", set()),
     ],
 )

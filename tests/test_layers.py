@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,7 @@ def test_a_task_has_every_part_and_model_that_it_names(name):
     assert task.name == task.params().task == name
     parts = [name for name, member in vars(Task).items() if isinstance(member, property)]
     assert parts and all(getattr(task, part) is not None for part in parts)
-    assert all(callable(task.load_method(model).runner) for model in task.params().train.models)
+    assert all(callable(task.load_model(model).runner) for model in task.params().train.models)
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -105,3 +106,10 @@ def test_no_modules_import_each_other_in_a_circle():
     }
     assert graph["aoi.stages.predict"] >= {"aoi.project.dataset", "aoi.pipeline.schema.tables"}
     graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle
+
+
+def test_no_two_classes_have_one_name():
+    paths = {*LIBRARY, *SHARED}
+    defined = (ast.parse(path.read_text()).body for path in paths)
+    names = Counter(n.name for body in defined for n in body if isinstance(n, ast.ClassDef))
+    assert len(names) > 200 and [name for name, count in names.items() if count > 1] == []

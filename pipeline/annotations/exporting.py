@@ -30,7 +30,7 @@ _TEMPLATES = "templates"
 _SMALLEST_PIECE = 1  # px; a thinner piece of a box that a tile cuts is left out
 
 
-class Template(NamedTuple):
+class ExportedTemplate(NamedTuple):
     """A golden image: its path within the export's template folder, and its file or pixels."""
 
     name: str
@@ -44,7 +44,7 @@ class Item:
     picture: Picture
     labelled: bool  # whether it gets a label file: of labels, or of predictions
     pixels: Path | np.ndarray
-    template: Template | None
+    template: ExportedTemplate | None
     manifest: ManifestRow
 
 
@@ -70,7 +70,7 @@ def whole_image(
         extra=dict(image["columns"]),
     )
     golden = image["template"]
-    template = Template(_template_name(golden, raw), raw / golden) if golden else None
+    template = ExportedTemplate(_template_name(golden, raw), raw / golden) if golden else None
     labelled = predicted or image["state"] != "unlabelled"
     return Item(picture, labelled, raw / image["image"], template, manifest)
 
@@ -104,7 +104,9 @@ def image_tiles(
             verdict=whole.manifest.verdict if kept else verdict_if_empty,
         )
         scan, *golden = store.read_window(window)
-        template = whole.template and Template(stem_of(whole.template.name) + suffix, golden[0])
+        template = whole.template and ExportedTemplate(
+            stem_of(whole.template.name) + suffix, golden[0]
+        )
         yield Item(picture, whole.labelled, scan, template, manifest)
 
 

@@ -29,7 +29,7 @@ _IGNORE_ADVICE = "; annotate.ignore leaves a class out"
 _IGNORE_CLASSES = frozenset(map(class_key, (IGNORE_CLASS, "DontCare", "ignored regions")))
 
 
-class Placed(NamedTuple):
+class PlacedBoxes(NamedTuple):
     """An image's boxes, and its regions that are neither learnt nor scored.
 
     A region's label is "" if it hides objects of any class.
@@ -80,12 +80,12 @@ def place_shapes(
     params: AnnotateParams,
     name_of: Callable[[str], str | None],
     report: Report,
-) -> Placed:
+) -> PlacedBoxes:
     """Convert an entry's shapes to the dataset's classes and to pixels of the displayed image.
 
     A shape that cannot be used is reported and left out. `name_of` comes from `class_namer`.
     """
-    placed, width, height = Placed([], []), image["width"], image["height"]
+    placed, width, height = PlacedBoxes([], []), image["width"], image["height"]
     if not (found := _frame(entry, image, params, report)):
         return placed
     frame, orientation = found

@@ -36,7 +36,7 @@ class RawLabels:
     """Boxes by image and id. An image with none is clean; one that is absent is unlabelled."""
 
     boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
-    ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.Placed`
+    ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.PlacedBoxes`
     tagged: dict[str, str] = field(default_factory=dict)  # the verdicts that tags give
     sources: dict[str, str] = field(default_factory=dict)
     unopened: dict[str, Finding] = field(default_factory=dict)  # by image; see `Entry.doubt`

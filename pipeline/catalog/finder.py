@@ -35,10 +35,12 @@ def _fold(text: str) -> str:
 @lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
     """A path's folders without generic ones: `labels/day1` and `images/day1` give (day1,)."""
-    return tuple(_essence(part) for part in _fold(folder).split("/") if not _KINDS.fullmatch(part))
+    return tuple(
+        _folder_name_key(part) for part in _fold(folder).split("/") if not _KINDS.fullmatch(part)
+    )
 
 
-def _essence(name: str) -> str:
+def _folder_name_key(name: str) -> str:
     """What the folders of images and of their labels share: `lot1_labels` gives `lot1`.
 
     Spellings of one split are alike too: `valid` and `anns_val` both give `val`.

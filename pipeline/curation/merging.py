@@ -19,7 +19,7 @@ from aoi.pipeline.curation.handoff import Handoff, SentImage
 from aoi.pipeline.curation.returned import ReturnedImage
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.boxes import Box
-from aoi.pipeline.review.image_record import Baseline
+from aoi.pipeline.review.image_record import ImageRecord
 from aoi.pipeline.schema.params import DatasetParams
 from aoi.pipeline.schema.rows import ImageRow
 from aoi.pipeline.system import files
@@ -92,11 +92,11 @@ def _renamed(boxes: Mapping[Key, Box], params: DatasetParams) -> dict[Key, Box]:
 
 def _baseline(
     sent: SentImage, row: ImageRow, fixes: Sequence[Fix], params: DatasetParams
-) -> Baseline:
+) -> ImageRecord:
     """The labels that the annotator started from."""
     raw = None if sent.raw is None else _renamed(sent.raw, params)
     before = CorrectedImage(row, raw, fixes, params.annotate)
-    return Baseline(
+    return ImageRecord(
         task=params.task,
         image=row["image"],
         image_hash=row["hash"],
@@ -113,7 +113,7 @@ def _baseline(
     )
 
 
-def _apply(baseline: Baseline, boxes: Sequence[Box], seed: object) -> None:
+def _apply(baseline: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
     """Edit `baseline` until it has just `boxes`, and the verdict that goes with them."""
     verdict = baseline.marked or baseline.given_verdict
     if baseline.box_is_verdict:
@@ -131,7 +131,7 @@ def _apply(baseline: Baseline, boxes: Sequence[Box], seed: object) -> None:
         baseline.set_verdict("good")
 
 
-def _set_boxes(baseline: Baseline, boxes: Sequence[Box], seed: object) -> None:
+def _set_boxes(baseline: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
     for number, (subject, box) in enumerate(list(_changes(baseline.boxes, boxes))):
         baseline.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
 

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from aoi.pipeline.duplicates.neighbours import nearest_neighbours
-from aoi.pipeline.duplicates.result_cache import ImageFile, Memory, Pair
+from aoi.pipeline.duplicates.result_cache import ImageFile, Pair, ResultCache
 from aoi.pipeline.duplicates.same_capture import is_same_exposure
 from aoi.pipeline.duplicates.spectrum import SIGNATURE_SHAPE, signatures_of
 from aoi.pipeline.images.raster import read_raster
@@ -22,7 +22,7 @@ _CONTROLS = 3
 _GENERATION, _BATCH = 4096, 256  # images
 
 
-def find_copies(images: Sequence[ImageFile], memory: Memory) -> list[Pair]:
+def find_copies(images: Sequence[ImageFile], memory: ResultCache) -> list[Pair]:
     """The pairs of `images`, which are in the order of their days, that are one exposure.
 
     No two may have the same hash. The older images are searched as a whole, and the newest a batch
@@ -37,7 +37,7 @@ def find_copies(images: Sequence[ImageFile], memory: Memory) -> list[Pair]:
     return pairs
 
 
-def unreadable(images: Sequence[ImageFile], memory: Memory) -> list[ImageFile]:
+def unreadable(images: Sequence[ImageFile], memory: ResultCache) -> list[ImageFile]:
     """Those of `images` that cannot be decoded. The others need not be read again for a search."""
     return [image for image, data in zip(images, _signatures_of(images, memory)) if data is None]
 
@@ -45,14 +45,14 @@ def unreadable(images: Sequence[ImageFile], memory: Memory) -> list[ImageFile]:
 class _Searches:
     """Searches among the first so many of `images`. Their signatures wait in temporary files."""
 
-    def __init__(self, images: Sequence[ImageFile], memory: Memory) -> None:
+    def __init__(self, images: Sequence[ImageFile], memory: ResultCache) -> None:
         self._images, self._memory = images, memory
         self._spools = [tempfile.TemporaryFile() for _ in range(SIGNATURE_SHAPE[0])]  # noqa: SIM115
 
-    def among_all(self, images: Sequence[ImageFile], _: Memory) -> list[Pair]:
+    def among_all(self, images: Sequence[ImageFile], _: ResultCache) -> list[Pair]:
         return self._copies(0, len(images))
 
-    def of_last_batch(self, images: Sequence[ImageFile], _: Memory) -> list[Pair]:
+    def of_last_batch(self, images: Sequence[ImageFile], _: ResultCache) -> list[Pair]:
         return self._copies((len(images) - 1) // _BATCH * _BATCH, len(images))
 
     def close(self) -> None:
@@ -88,7 +88,7 @@ def _load(spool: IO[bytes], count: int) -> np.ndarray:
     return np.fromfile(spool, np.float16, count * SIGNATURE_SHAPE[1]).reshape(count, -1)
 
 
-def _signatures_of(images: Sequence[ImageFile], memory: Memory) -> Iterator[bytes | None]:
+def _signatures_of(images: Sequence[ImageFile], memory: ResultCache) -> Iterator[bytes | None]:
     return memory.map(_signatures, ([image] for image in images), "look for copies")
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.duplicates.neighbours import rank_within
-from aoi.pipeline.duplicates.result_cache import ImageFile, Memory, Pair
-from aoi.pipeline.duplicates.same_design import Layout, is_same_design
+from aoi.pipeline.duplicates.result_cache import ImageFile, Pair, ResultCache
+from aoi.pipeline.duplicates.same_design import DesignFeatures, is_same_design
 from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.system.workers import progress
 
@@ -25,7 +25,7 @@ class _Features(NamedTuple):
     keys: np.ndarray
 
 
-def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[Pair]:
+def find_designs(photos: Sequence[ImageFile], memory: ResultCache) -> list[Pair]:
     """Enough pairs of `photos` to link those of each design. No two may have the same hash."""
     stored = memory.map(_layout, [[photo] for photo in photos], "look for designs")
     features = {photo: _features(data) for photo, data in zip(photos, stored) if data}
@@ -36,7 +36,9 @@ def find_designs(photos: Sequence[ImageFile], memory: Memory) -> list[Pair]:
         if designs.connected(*pair):
             continue
         if (verdict := memory.recall(is_same_design, pair)) is None:
-            ours, theirs = (Layout.from_bytes(memory.recall(_layout, [p]) or b"") for p in pair)
+            ours, theirs = (
+                DesignFeatures.from_bytes(memory.recall(_layout, [p]) or b"") for p in pair
+            )
             verdict = bytes([is_same_design(ours, theirs) or is_same_design(theirs, ours)])
             new.append((pair, verdict))
         if verdict[0]:
@@ -78,9 +80,9 @@ def _winners(ballots: np.ndarray, count: int) -> list[tuple[int, int]]:
 
 
 def _features(data: bytes) -> _Features:
-    layout = Layout.from_bytes(data)
+    layout = DesignFeatures.from_bytes(data)
     return _Features(layout.points, layout.descriptors.view(f"<u{_KEY_BYTES}"))
 
 
 def _layout(path: str) -> bytes:
-    return Layout.of(read_raster(path)).to_bytes()
+    return DesignFeatures.of(read_raster(path)).to_bytes()

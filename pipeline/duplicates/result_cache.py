@@ -31,11 +31,11 @@ class ImageFile(NamedTuple):
 
 Pair = tuple[ImageFile, ImageFile]
 Measure = Callable[..., bytes]  # takes the paths of a job's images
-Search = Callable[[Sequence[ImageFile], "Memory"], list[Pair]]
+Search = Callable[[Sequence[ImageFile], "ResultCache"], list[Pair]]
 
 
 @dataclass(frozen=True)
-class Memory:
+class ResultCache:
     """A store of results in SQLite, and the workers that compute those which it lacks."""
 
     database: sqlite3.Connection
@@ -93,7 +93,7 @@ class Memory:
 
 
 @contextmanager
-def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[Memory]:
+def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[ResultCache]:
     """Open the store in `folder` for this version of the code, and delete those of others."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir():
@@ -104,7 +104,7 @@ def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[Memory]:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, value BLOB)"
             )
-            yield Memory(database, workers)
+            yield ResultCache(database, workers)
     except sqlite3.DatabaseError as error:
         raise InputError(f"{folder} cannot be used ({error}); it is safe to delete") from None
 

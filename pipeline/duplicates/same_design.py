@@ -39,7 +39,7 @@ _MIN_AGREEMENT, _MIN_REGION_AGREEMENT = 0.6, 0.2  # shares of the patches with d
 
 
 @dataclass(frozen=True)
-class Layout:
+class DesignFeatures:
     """What is kept of a photo: the (n, 2) places and (n, 32) descriptors of its features, and a
     grey thumbnail as JPEG.
     """
@@ -80,7 +80,7 @@ class Layout:
         return stream.getvalue()
 
 
-def is_same_design(ours: Layout, theirs: Layout) -> bool:
+def is_same_design(ours: DesignFeatures, theirs: DesignFeatures) -> bool:
     """Whether a turn, a zoom and a slight tilt lay most of one photo's product on the other's."""
     if min(len(ours.points), len(theirs.points)) < _MIN_INLIERS:
         return False
@@ -147,7 +147,9 @@ def _holds_the_product(hull: np.ndarray, features: np.ndarray) -> bool:
     return bool(hull[int(np.median(y)), int(np.median(x))] and hull[y, x].mean() > _MIN_COVERED)
 
 
-def _agree(ours: Layout, theirs: Layout, warp: np.ndarray, hull: np.ndarray) -> bool:
+def _agree(
+    ours: DesignFeatures, theirs: DesignFeatures, warp: np.ndarray, hull: np.ndarray
+) -> bool:
     """Whether the detail within `hull` correlates patch by patch, with no large exception."""
     first, second = (cv2.imdecode(each.thumbnail, cv2.IMREAD_GRAYSCALE) for each in (ours, theirs))
     scale = np.diag([_THUMBNAIL_SCALE, _THUMBNAIL_SCALE, 1])

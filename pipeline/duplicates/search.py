@@ -8,14 +8,14 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.duplicates.copies import find_copies
 from aoi.pipeline.duplicates.designs import find_designs
-from aoi.pipeline.duplicates.result_cache import ImageFile, Memory, Pair
+from aoi.pipeline.duplicates.result_cache import ImageFile, Pair, ResultCache
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.schema.task import Task
 from aoi.pipeline.splits.assignment import Likeness, has_no_group
 
 
 def find_likeness(
-    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: Memory
+    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: ResultCache
 ) -> Likeness:
     """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
     copies = memory.search(find_copies, files_of(images, raw, by_day=True))

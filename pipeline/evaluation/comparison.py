@@ -10,7 +10,7 @@ import pandas as pd
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, Change, Units, changes, is_gain
+from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, MetricChange, Units, changes, is_gain
 from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import AnnotateParams, Limits
@@ -64,7 +64,7 @@ class Comparison:
     left_out: dict[str, int]  # test images of the `old` and the `new` side
     resampled_by: str
     units: int
-    metrics: list[Change]
+    metrics: list[MetricChange]
     newly_missed: list[BoxRow]
     newly_found: list[BoxRow]
     accounted_for_by: list[ErrorShift]
@@ -194,7 +194,7 @@ def count_mistakes(old: Scorer, new: Scorer) -> dict[str, Count]:
     }
 
 
-def overall_verdict(metrics: list[Change], counts: dict[str, Count], task: Task) -> str:
+def overall_verdict(metrics: list[MetricChange], counts: dict[str, Count], task: Task) -> str:
     """One verdict for all rows. Fewer false calls never make up for more escapes."""
     # A headline figure that fell on too few images to tell must not pass for unchanged.
     verdicts = {

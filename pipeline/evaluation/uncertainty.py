@@ -69,7 +69,7 @@ class Units:
 
 
 @dataclass(frozen=True)
-class Change:
+class MetricChange:
     """`low` and `high` bound `new - old`; None where there is too little to go on."""
 
     metric: str
@@ -121,7 +121,7 @@ def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items() if low < high}
 
 
-def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
+def changes(old: Scorer, new: Scorer, units: Units) -> list[MetricChange]:
     """Paired differences, with intervals that hold for all metrics and classes at once.
 
     Each is `difference +- q * its bootstrap error`, where q bounds the largest such deviation of
@@ -164,7 +164,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[Change]:
             verdict = UNTOLD
         values = before[name][0], after[name][0], difference, difference - half, difference + half
         old_value, new_value, gap, low, high = map(rounded, values)
-        result.append(Change(name, old_value, new_value, gap, low, high, verdict))
+        result.append(MetricChange(name, old_value, new_value, gap, low, high, verdict))
     return result
 
 

@@ -31,7 +31,7 @@ class Stated:
 
 
 @dataclass
-class Parsed:
+class ParsedPredictions:
     """What a file or folder states, and its lines that could not be parsed."""
 
     stated: list[Stated] = field(default_factory=list)
@@ -42,12 +42,12 @@ class Parsed:
         self.findings.append(Finding("error", "predictions", file, cause, line))
 
 
-def parse(path: Path, numbering: Numbering) -> Parsed:
+def parse(path: Path, numbering: Numbering) -> ParsedPredictions:
     """Parse one file of predictions, or a folder: of YOLO text, or made by `aoi export`."""
     exported = [
         path / name for name in ("annotations.json", "boxes.csv") if (path / name).is_file()
     ]
-    path, parsed = next(iter(exported), path), Parsed()
+    path, parsed = next(iter(exported), path), ParsedPredictions()
     suffix = path.suffix.lower().removeprefix(".")
     if path.is_dir() or suffix == "txt":
         _parse_yolo(path, numbering, parsed)
@@ -60,7 +60,9 @@ def parse(path: Path, numbering: Numbering) -> Parsed:
     return parsed
 
 
-def _parse_coco(content: object, file: str, numbering: Numbering, parsed: Parsed) -> None:
+def _parse_coco(
+    content: object, file: str, numbering: Numbering, parsed: ParsedPredictions
+) -> None:
     """A list of results, or a whole COCO file whose annotations have scores."""
     results = content.get("annotations") if isinstance(content, dict) else content
     if not isinstance(results, list) or not all(isinstance(each, dict) for each in results):
@@ -89,7 +91,7 @@ def _coco_result(
     return Stated(images.get(image, image), file, None, float(result["score"]), box)
 
 
-def _parse_yolo(path: Path, numbering: Numbering, parsed: Parsed) -> None:
+def _parse_yolo(path: Path, numbering: Numbering, parsed: ParsedPredictions) -> None:
     folder = path if path.is_dir() else path.parent
     names = numbering.yolo_names(folder)
     for file in _yolo_files(path) if path.is_dir() else [path.name]:
@@ -123,7 +125,7 @@ def _yolo_files(folder: Path) -> Iterator[str]:
             yield file
 
 
-def _parse_csv(text: str, file: str, parsed: Parsed) -> None:
+def _parse_csv(text: str, file: str, parsed: ParsedPredictions) -> None:
     """The columns image, label, x1, y1, x2, y2 and score; or image and score alone."""
     table = read_csv(text, ("image", "score"), plain_csv.COLUMNS, plain_csv.ALIASES)
     if table is None:

@@ -15,7 +15,7 @@ from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
 from aoi.pipeline.evaluation.thresholds import DEFAULT_THRESHOLD, choose_threshold
-from aoi.pipeline.external.formats import Parsed, Stated, parse
+from aoi.pipeline.external.formats import ParsedPredictions, Stated, parse
 from aoi.pipeline.external.numbering import Numbering
 from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.schema import tables
@@ -132,7 +132,7 @@ def _read(
     return predictions.reset_index(drop=True), named
 
 
-def _image_finder(finder: ImageFinder, parsed: Parsed) -> Callable[[str], str]:
+def _image_finder(finder: ImageFinder, parsed: ParsedPredictions) -> Callable[[str], str]:
     """Finds an image by the file's name for it, with or without the folders that all share."""
     names = [stated.image.replace("\\", "/") for stated in parsed.stated]
     shared = posixpath.commonprefix(names).rpartition("/")[0]

@@ -16,7 +16,7 @@ _QUANTILES = 0.02, 0.98
 Range = tuple[float, float]
 
 
-class Baseline(BaseModel):
+class DriftBaseline(BaseModel):
     """Each range holds all but the outer 2% at either end. It is None with nothing to measure."""
 
     images: int

@@ -167,11 +167,11 @@ def make_inspector(
     if unused := [f"--{name}" for name in options if name not in task.inspector.options]:
         raise InputError(f"this model is for {task.name}; leave out {' and '.join(unused)}")
     try:
-        method = task.load_method(manifest.model)
+        code = task.load_model(manifest.model)
     except KeyError:
         raise InputError(f"the model {manifest.model!r} is unknown; upgrade aoi-pipeline") from None
     sessions = {name: open_session(graph) for name, graph in graphs.items()}
-    return task.inspector(manifest, method.runner(sessions, manifest), **options)
+    return task.inspector(manifest, code.runner(sessions, manifest), **options)
 
 
 def inspect_all(

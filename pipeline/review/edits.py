@@ -19,7 +19,7 @@ from aoi.pipeline.review.documents import (
     detections_of,
     meanings,
 )
-from aoi.pipeline.review.image_record import Baseline, ShownTile, mark_one_thing
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile, mark_one_thing
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_still
 from aoi.pipeline.schema.task import get_task
@@ -29,7 +29,7 @@ _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
 
 
-def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> list[str]:
+def read_edits(baseline: ImageRecord, samples: Mapping[str, SampleDocument]) -> list[str]:
     """Bring `baseline` up to date with `samples`, its tiles' stored documents by their ids.
 
     Returns a message for each edit that is not saved.
@@ -53,7 +53,7 @@ def read_edits(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> lis
     return refusals
 
 
-def _read_text(base: Baseline, text: str) -> None:
+def _read_text(base: ImageRecord, text: str) -> None:
     """Going back to the manifest's text, or to the reading that was offered, is no correction."""
     offered = base.given_text or base.reading
     base.set_text(base.given_text if offered is not None and text == offered.strip() else text)
@@ -62,7 +62,7 @@ def _read_text(base: Baseline, text: str) -> None:
 class _BoxReader:
     """Reads the boxes that were changed, deleted, drawn and accepted in one tile."""
 
-    def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
+    def __init__(self, baseline: ImageRecord, tile: ShownTile) -> None:
         self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
         self._geometry = TileGeometry(baseline, tile)
         self._refusals: list[str] = []

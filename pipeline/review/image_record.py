@@ -34,7 +34,7 @@ def mark_one_thing(a: Box, b: Box) -> bool:
     return bool(shared > _SAME_SHARE * geometry.areas(corners).min())
 
 
-class Shown(BaseModel):
+class ShownLabel(BaseModel):
     """One label as one tile shows it."""
 
     subject: str  # its box id
@@ -53,8 +53,8 @@ class ShownTile(BaseModel):
     verdict: str | None
     text: str | None = None
     tags: list[str]  # only those that make a fix
-    boxes: dict[str, Shown] = {}
-    history: dict[str, list[Shown]] = {}  # the earlier states of edited and deleted boxes
+    boxes: dict[str, ShownLabel] = {}
+    history: dict[str, list[ShownLabel]] = {}  # the earlier states of edited and deleted boxes
     predictions: dict[str, Box] = {}  # every box that can be accepted, in raw-image pixels
     proposed_for: dict[str, str] = {}  # the subject in dispute, for each proposal
     accepted: dict[str, tuple[str, Box | None]] = {}  # the subject, and its box until then
@@ -67,7 +67,7 @@ class ShownTile(BaseModel):
         return geometry.sizes(np.array(self.window)).tolist()
 
 
-class Baseline(BaseModel):
+class ImageRecord(BaseModel):
     """One image. A subject is a box id, `verdict`, `excluded` or `text`, as in a fix."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")

@@ -26,7 +26,7 @@ from aoi.pipeline.review.documents import (
     new_detection,
     new_layer,
 )
-from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownLabel, ShownTile
 from aoi.pipeline.samples.selection import project
 from aoi.pipeline.schema.rows import BoxRow
 from aoi.pipeline.schema.task import get_task
@@ -34,7 +34,9 @@ from aoi.pipeline.schema.task import get_task
 _BOXES = f"{LABELS}.detections"
 
 
-def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[str, list[UpdateOne]]:
+def mirror(
+    baseline: ImageRecord, samples: Mapping[str, SampleDocument]
+) -> dict[str, list[UpdateOne]]:
     """By sample id, the updates that bring it in line. The tiles' records are changed alike."""
     keys = [key for key in baseline.tiles if key in samples]
     windows = np.array([baseline.tiles[key].window for key in keys]).reshape(-1, 4)
@@ -60,14 +62,14 @@ def mirror(baseline: Baseline, samples: Mapping[str, SampleDocument]) -> dict[st
 
 
 def _mirror_boxes(
-    base: Baseline, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
+    base: ImageRecord, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
 ) -> Iterator[UpdateOne]:
     """`corners` has, by subject, the part of each box that lies in this tile."""
     this, (width, height) = {"_id": sample["_id"]}, tile.size
 
     def show(key: str, subject: str) -> tuple[str, list[float]]:
         box = base.boxes[subject]
-        tile.boxes[key] = Shown(
+        tile.boxes[key] = ShownLabel(
             subject=subject, label=box[0], corners=corners[subject], whole=box, panel=0
         )
         return box[0], panels.to_relative(corners[subject], width, height, get_task(base.task))
@@ -94,7 +96,7 @@ def _mirror_boxes(
         yield UpdateOne(this, {"$push": {_BOXES: detection}})
 
 
-def _mirror_tags(base: Baseline, tile: ShownTile, sample: SampleDocument) -> Iterator[UpdateOne]:
+def _mirror_tags(base: ImageRecord, tile: ShownTile, sample: SampleDocument) -> Iterator[UpdateOne]:
     wanted = {
         CLEAN: CLEAN in meanings(tile.tags) and not tile.boxes,
         DEFECTIVE: base.marked == "defective",

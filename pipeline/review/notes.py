@@ -22,13 +22,13 @@ from aoi.pipeline.review.documents import (
     detections_of,
     meaning,
 )
-from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile
 from aoi.pipeline.system import files
 
 _LOADED_ATTRIBUTES = DetectionDocument.__annotations__.keys() - {"_id", "tags", "attributes"}
 
 
-class TileNotes(TypedDict):
+class CarriedNotes(TypedDict):
     """What is carried over for one tile."""
 
     id: ObjectId
@@ -44,7 +44,7 @@ class ImageNotes(TypedDict):
     image: str
     image_hash: str
     copies: list[str]
-    tiles: dict[str, TileNotes]
+    tiles: dict[str, CarriedNotes]
 
 
 class Notebook:
@@ -54,7 +54,7 @@ class Notebook:
         self.pages = {(page["image"], page["image_hash"]): page for page in stored}
         self._own_fields = own_fields
 
-    def take(self, baseline: Baseline, samples: Mapping[str, SampleDocument]) -> None:
+    def take(self, baseline: ImageRecord, samples: Mapping[str, SampleDocument]) -> None:
         """Note what an image's samples hold, before they are replaced."""
         blank = ImageNotes(
             _id=ObjectId(),
@@ -69,7 +69,7 @@ class Notebook:
         fixed = {*SAMPLE_TAGS} if baseline.marked == "good" else {*SAMPLE_TAGS} - {CLEAN}
         for key, sample in samples.items():
             tile = baseline.tiles[key]
-            page["tiles"][tile_key(tile.window)] = TileNotes(
+            page["tiles"][tile_key(tile.window)] = CarriedNotes(
                 id=sample["_id"],
                 tags=[tag for tag in sample.get("tags") or () if meaning(tag) not in fixed],
                 fields={name: sample[name] for name in self._own_fields if name in sample},
@@ -85,7 +85,7 @@ class Notebook:
                 page["image"] = homes[0]
                 self.pages[homes[0], image_hash] = self.pages.pop((name, image_hash))
 
-    def restore(self, baseline: Baseline, sample: SampleDocument) -> None:
+    def restore(self, baseline: ImageRecord, sample: SampleDocument) -> None:
         """Put a tile's notes into its new sample, and its former ids into both arguments."""
         page, key = self.pages.get((baseline.image, baseline.image_hash)), str(sample["_id"])
         tile = baseline.tiles[key]

@@ -11,7 +11,7 @@ from aoi.pipeline.tiles.windows import Planes, Window
 
 
 @dataclass(frozen=True)
-class Place:
+class SampleArea:
     """The part of an image that one sample shows, with how it fits its template if it has one."""
 
     window: Window
@@ -33,9 +33,9 @@ class Reviewing:
         """The review of a dataset that has this model folder."""
         return self
 
-    def places(self, tiles: Sequence[TileRow]) -> list[Place]:
+    def places(self, tiles: Sequence[TileRow]) -> list[SampleArea]:
         """The samples of the image that has these tiles."""
-        return [Place(Window.whole([Window.of_tile(tile) for tile in tiles]))]
+        return [SampleArea(Window.whole([Window.of_tile(tile) for tile in tiles]))]
 
     def suffix_for(self, planes: Planes) -> str:
         """The ending of the picture files of a dataset that has tiles like these."""

@@ -18,10 +18,10 @@ from aoi.pipeline.geometry.boxes import Box, corners_of
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import documents, panels
 from aoi.pipeline.review.documents import LABELS, PROPOSALS, TEXT, DetectionDocument, SampleDocument
-from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownLabel, ShownTile
 from aoi.pipeline.review.layers import LayerBox, Piece, cut_into_pieces, layers_of
 from aoi.pipeline.review.review_tables import Material
-from aoi.pipeline.review.reviewing import Place
+from aoi.pipeline.review.reviewing import SampleArea
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import (
     InspectionRow,
@@ -55,7 +55,7 @@ class TileSample:
 
 def real_samples(
     material: Material, column_fields: Mapping[str, str]
-) -> Iterator[tuple[Baseline, list[TileSample]]]:
+) -> Iterator[tuple[ImageRecord, list[TileSample]]]:
     """For each image, its record and its samples. `column_fields` names the manifest's columns."""
     layers, tiles_of = layers_of(material), tables.by_image(material.tiles, TileRow)
     index = ImageIndex(material.hashes)
@@ -120,7 +120,7 @@ def synthetic_samples(material: Material) -> Iterator[TileSample]:
         yield TileSample(_document(window, {LABELS: pieces}, material.task) | about, window)
 
 
-def _is_worth_a_look(tile: Place, shown: Layers, material: Material) -> bool:
+def _is_worth_a_look(tile: SampleArea, shown: Layers, material: Material) -> bool:
     fits_poorly = tile.quality is not None and tile.quality < POOR_QUALITY
     # With no model yet, a difference is the only sign of where to look.
     differs = material.results is None and tile.differing > _NOISE
@@ -129,8 +129,8 @@ def _is_worth_a_look(tile: Place, shown: Layers, material: Material) -> bool:
 
 def _baseline(
     image: _ShownImage, labels: Sequence[LayerBox], copies: list[str], material: Material
-) -> Baseline:
-    baseline = Baseline(
+) -> ImageRecord:
+    baseline = ImageRecord(
         task=material.task.name,
         image=image["image"],
         image_hash=image["hash"],
@@ -156,7 +156,7 @@ def _baseline(
 
 
 def _tile_record(
-    baseline: Baseline,
+    baseline: ImageRecord,
     window: list[int],
     verdict: str | None,
     shown: Layers,
@@ -172,7 +172,7 @@ def _tile_record(
         for piece, detection in zip(pieces, documents.detections_of(document, layer)):
             key, box, subject = str(detection["_id"]), piece.whole.box, piece.whole.subject
             if layer == LABELS:
-                record.boxes[key] = Shown(
+                record.boxes[key] = ShownLabel(
                     subject=subject, label=box[0], corners=piece.corners, whole=box, panel=0
                 )
             else:
@@ -203,7 +203,7 @@ def _text_columns(known: str | None, answer: InspectionRow | None) -> dict[str, 
     return {TEXT: shown, documents.READ_TEXT: read, documents.REJECT_REASON: reason}
 
 
-def _tile_fields(tile: Place, shown: Layers, material: Material) -> SampleDocument:
+def _tile_fields(tile: SampleArea, shown: Layers, material: Material) -> SampleDocument:
     boxes = [piece.whole.attributes for pieces in shown.values() for piece in pieces]
     counted = [p.whole.attributes for pieces in shown.values() for p in pieces if p.counted]
     fields = {

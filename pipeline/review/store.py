@@ -23,7 +23,7 @@ from aoi.pipeline.annotations.fixes import add_fixes
 from aoi.pipeline.review import schema, setup
 from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, idle_tags
 from aoi.pipeline.review.edits import read_edits
-from aoi.pipeline.review.image_record import Baseline
+from aoi.pipeline.review.image_record import ImageRecord
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.review.notes import Notebook
 from aoi.pipeline.review.review_tables import Material
@@ -39,7 +39,7 @@ _STALE = "stale"  # its value while loading, and after a fix
 _TAGS_THAT_FIX = "Samples take clean, defective, exclude and settled; predictions take accept."
 
 
-class _Record(TypedDict):
+class _StoredRecord(TypedDict):
     """A stored Baseline."""
 
     _id: ObjectId
@@ -49,9 +49,9 @@ class _Record(TypedDict):
 
 
 @dataclass(frozen=True)
-class _StoredImage:
+class _ImageDocuments:
     record_id: ObjectId
-    baseline: Baseline
+    baseline: ImageRecord
     samples: dict[str, SampleDocument]  # by their ids
 
 
@@ -79,7 +79,7 @@ class Prepared:
 
     material: Material
     column_fields: dict[str, str]
-    images: list[tuple[Baseline, list[TileSample]]]
+    images: list[tuple[ImageRecord, list[TileSample]]]
     samples: list[SampleDocument]  # those of `images`, and then the synthetic ones
 
 
@@ -173,10 +173,10 @@ class ReviewStore:
         ]
         return Absorbed(changed, remarks[0] + others if remarks else "", redrawn)
 
-    def baselines(self, images: Collection[str]) -> list[Baseline]:
+    def baselines(self, images: Collection[str]) -> list[ImageRecord]:
         """The records of these images."""
         records = self._records.find({"dataset": self.name, "image": {"$in": list(images)}})
-        return [Baseline.model_validate_json(record["json"]) for record in records]
+        return [ImageRecord.model_validate_json(record["json"]) for record in records]
 
     def pull(self, corrections: Path, who: str) -> Pulled:
         """Write the edits since the last pull into the folder `corrections`, as fixes by `who`."""
@@ -208,16 +208,18 @@ class ReviewStore:
             pulled.remarks.append(f"Edits to synthetic samples ({count}) are not saved.")
         return pulled
 
-    def _images(self, dataset: fo.Dataset, which: Mapping[str, object]) -> Iterator[_StoredImage]:
+    def _images(
+        self, dataset: fo.Dataset, which: Mapping[str, object]
+    ) -> Iterator[_ImageDocuments]:
         """Each image whose record matches the query `which`."""
         for record in list(self._records.find({"dataset": self.name, **which})):
-            baseline = Baseline.model_validate_json(record["json"])
+            baseline = ImageRecord.model_validate_json(record["json"])
             ids = [ObjectId(key) for key in baseline.tiles]
             found = dataset._sample_collection.find({"_id": {"$in": ids}})
-            yield _StoredImage(record["_id"], baseline, {str(own["_id"]): own for own in found})
+            yield _ImageDocuments(record["_id"], baseline, {str(own["_id"]): own for own in found})
 
     def _absorb_image(
-        self, dataset: fo.Dataset, image: _StoredImage, remarks: list[str]
+        self, dataset: fo.Dataset, image: _ImageDocuments, remarks: list[str]
     ) -> list[ObjectId]:
         """Returns the ids of the samples that were brought in line. Adds refusals to `remarks`."""
         before = image.baseline.model_dump_json()
@@ -274,10 +276,10 @@ class ReviewStore:
         dataset.info[_KEY] = stamp
         dataset.save()
 
-    def _record(self, baseline: Baseline, record_id: ObjectId) -> _Record:
+    def _record(self, baseline: ImageRecord, record_id: ObjectId) -> _StoredRecord:
         text = baseline.model_dump_json()
-        return _Record(_id=record_id, dataset=self.name, image=baseline.image, json=text)
+        return _StoredRecord(_id=record_id, dataset=self.name, image=baseline.image, json=text)
 
-    def _save(self, image: _StoredImage) -> None:
+    def _save(self, image: _ImageDocuments) -> None:
         record = self._record(image.baseline, image.record_id)
         self._records.replace_one({"_id": image.record_id}, record)

@@ -15,7 +15,7 @@ from aoi.pipeline.review.documents import (
     meaning,
     meanings,
 )
-from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class TagChanges:
         return cls([tag for tag in was if tag not in now], added)
 
 
-def apply_tags(base: Baseline, tile: ShownTile, changes: TagChanges) -> None:
+def apply_tags(base: ImageRecord, tile: ShownTile, changes: TagChanges) -> None:
     """Carry out one tile's changes. `clean` speaks for that tile, the others for the image."""
     if CLEAN in changes.removed:
         _withdraw_clean(base, tile)
@@ -60,7 +60,9 @@ def apply_tags(base: Baseline, tile: ShownTile, changes: TagChanges) -> None:
         _show_verdict_as_box(base)
 
 
-def keep_verdict_and_boxes_in_step(base: Baseline, tile: ShownTile, had: Collection[str]) -> None:
+def keep_verdict_and_boxes_in_step(
+    base: ImageRecord, tile: ShownTile, had: Collection[str]
+) -> None:
     """Revise the verdict after an edit of the boxes, whose ids were `had` until then."""
     if bool(base.boxes) == bool(had):
         return
@@ -82,7 +84,7 @@ def keep_verdict_and_boxes_in_step(base: Baseline, tile: ShownTile, had: Collect
             base.set_verdict(None)  # taking back one's own box does not say that the image is good
 
 
-def _mark_clean(base: Baseline, tile: ShownTile) -> None:
+def _mark_clean(base: ImageRecord, tile: ShownTile) -> None:
     """Delete the boxes that the tile shows. The image is clean if all of it has been looked at."""
     subjects = {shown.subject for shown in tile.boxes.values()} & base.boxes.keys()
     for subject in sorted(subjects):
@@ -96,7 +98,7 @@ def _mark_clean(base: Baseline, tile: ShownTile) -> None:
         base.set_verdict("good")
 
 
-def _withdraw_clean(base: Baseline, tile: ShownTile) -> None:
+def _withdraw_clean(base: ImageRecord, tile: ShownTile) -> None:
     for subject, box in tile.cleared.items():
         base.set_box(subject, box)
     tile.tags, tile.cleared = [tag for tag in tile.tags if meaning(tag) != CLEAN], {}
@@ -104,7 +106,7 @@ def _withdraw_clean(base: Baseline, tile: ShownTile) -> None:
         base.set_verdict(None)
 
 
-def _show_verdict_as_box(base: Baseline) -> None:
+def _show_verdict_as_box(base: ImageRecord) -> None:
     """A defective image that has no box of its own gets one all around it."""
     if base.saved_boxes or base.verdict != "defective":
         base.boxes = base.saved_boxes

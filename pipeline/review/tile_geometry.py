@@ -10,7 +10,7 @@ from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.documents import DetectionDocument
-from aoi.pipeline.review.image_record import Baseline, Shown, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownLabel, ShownTile
 from aoi.pipeline.schema.task import get_task
 
 STILL = 0.02  # px; less is the App's rounding, not a move
@@ -31,7 +31,7 @@ class Drawn:
 class TileGeometry:
     """Converts between a sample's picture, its tile and the raw image. It changes no record."""
 
-    def __init__(self, baseline: Baseline, tile: ShownTile) -> None:
+    def __init__(self, baseline: ImageRecord, tile: ShownTile) -> None:
         self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
 
     @cached_property
@@ -52,7 +52,7 @@ class TileGeometry:
             corners, panel = place()
         return Drawn(detection.get("label") or "", corners, panel, detection.get("box_id") or "")
 
-    def moved(self, history: list[Shown], drawn: Drawn) -> Shown:
+    def moved(self, history: list[ShownLabel], drawn: Drawn) -> ShownLabel:
         """A box after the part of it that this tile shows has moved. `history` ends with it.
 
         An undo brings back the very state that it returns to, so it leaves no fix.
@@ -68,7 +68,7 @@ class TileGeometry:
             extent = self._resized(history[-1], corners)
         return self.shown(history[-1].subject, drawn, extent)
 
-    def _resized(self, shown: Shown, corners: np.ndarray) -> np.ndarray:
+    def _resized(self, shown: ShownLabel, corners: np.ndarray) -> np.ndarray:
         """The extent after a resizing. An edge out of sight stays until it is dragged into view."""
         extent, rim = self._extent(shown), np.array([0, 0, *self._tile.size])
         is_untouched = np.abs(corners - shown.corners) <= STILL
@@ -78,17 +78,17 @@ class TileGeometry:
             is_untouched | stays_cut & (_OUTWARD * (extent - corners) > 0), extent, corners
         )
 
-    def _extent(self, shown: Shown) -> np.ndarray:
+    def _extent(self, shown: ShownLabel) -> np.ndarray:
         """The whole box in the tile's pixels."""
         if shown.extent:
             return np.array(shown.extent)
         in_template = self._warp.boxes_to_template(np.array([shown.whole.xyxy]))[0]
         return in_template - self._tile.window[:2] * 2
 
-    def shown(self, subject: str, drawn: Drawn, extent: np.ndarray) -> Shown:
+    def shown(self, subject: str, drawn: Drawn, extent: np.ndarray) -> ShownLabel:
         """The record of a drawn box whose whole is `extent`, in the tile's pixels."""
         unseen = np.abs(self.in_tile(extent) - self.in_tile(drawn.corners)).max()
-        return Shown(
+        return ShownLabel(
             subject=subject,
             label=drawn.label,
             corners=drawn.corners.tolist(),

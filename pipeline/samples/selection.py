@@ -19,7 +19,7 @@ from aoi.pipeline.splits.assignment import SCORED_STATES
 from aoi.pipeline.tiles.windows import Window, xyxy_of
 
 
-class Placed(NamedTuple):
+class PlacedWindow(NamedTuple):
     """A window of an image, and whether it is one of the image's own tiles."""
 
     window: Window
@@ -45,21 +45,21 @@ def labelled_windows(
     boxes: Sequence[AnyBox],
     warp: Warp,
     ignored: Sequence[BoxColumns] = (),
-) -> Iterator[tuple[Placed, list[AnyBox]]]:
+) -> Iterator[tuple[PlacedWindow, list[AnyBox]]]:
     """One image's tiles with their boxes, then an extra window for each box that all tiles cut.
 
     The regions `ignored` are masked in them.
     """
     own = [Window.of_stored(tile) for tile in tiles]
     if not len(boxes) and not len(ignored):  # as in most of a line's images
-        return ((Placed(window, on_grid=True), []) for window in own)
+        return ((PlacedWindow(window, on_grid=True), []) for window in own)
     grid, corners = xyxy_of(own), warp.boxes_to_template(corners_of(boxes))
     if len(ignored):
         hidden = rectangles_to_mask(warp.boxes_to_template(corners_of(ignored)), corners)
         own = [masked(window, hidden) for window in own]
     extra = extra_windows(grid, corners)
-    placed = [Placed(window, on_grid=True) for window in own]
-    placed += [Placed(Window.stitched(xyxy, own), on_grid=False) for xyxy in extra]
+    placed = [PlacedWindow(window, on_grid=True) for window in own]
+    placed += [PlacedWindow(Window.stitched(xyxy, own), on_grid=False) for xyxy in extra]
     return zip(placed, project(boxes, warp, np.concatenate([grid, extra])))
 
 

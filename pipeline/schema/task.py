@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.schema.params import DatasetParams
     from aoi.pipeline.tiles.preparation import Preparation
     from aoi.pipeline.tiles.shards import TileStore
-    from aoi.pipeline.training.context import Method
+    from aoi.pipeline.training.context import ModelCode
 
 TASK_NAMES = ("defects", "codes", "components", "anomalies")
 
@@ -113,7 +113,7 @@ class Task(ABC, Generic[Params]):
         return Reviewing()
 
     @abstractmethod
-    def load_method(self, model: str) -> "Method[Params]":
+    def load_model(self, model: str) -> "ModelCode[Params]":
         """The code that trains and runs `model`, a value of `train.model`. KeyError if unknown."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from aoi.pipeline.inference.appearance import Appearance
-from aoi.pipeline.inference.baseline import Baseline, Range
+from aoi.pipeline.inference.baseline import DriftBaseline, Range
 from aoi.pipeline.schema.rows import Verdict
 from aoi.pipeline.station.alarms import AlarmKind
 
@@ -44,7 +44,7 @@ class _RunningMedian:
 class _RejectRate:
     """A one-sided binomial test on the latest frames. Its alarm ends at half the `_SURPRISE`."""
 
-    def __init__(self, baseline: Baseline) -> None:
+    def __init__(self, baseline: DriftBaseline) -> None:
         self._usual = baseline.rejects / baseline.images
         self._highest = _wilson_upper_bound(baseline.rejects, baseline.images)
         self._windows = [deque[bool](maxlen=length) for length in _REJECT_WINDOWS]
@@ -64,8 +64,8 @@ class _RejectRate:
 class DriftMonitor:
     """Compares the latest frames with `baseline`. With None, the first frames give the baseline."""
 
-    def __init__(self, baseline: Baseline | None) -> None:
-        self.baseline: Baseline | None = None
+    def __init__(self, baseline: DriftBaseline | None) -> None:
+        self.baseline: DriftBaseline | None = None
         self._answers: list[tuple[Verdict, float | None]] = []
         self._appearances: list[Appearance] = []
         self._medians: dict[AlarmKind, _RunningMedian] = {}
@@ -80,7 +80,7 @@ class DriftMonitor:
             self._answers.append((verdict, score))
             self._appearances += [appearance] if appearance else []
             if len(self._answers) >= LEARNING_FRAMES:
-                self._start(Baseline.measure(self._answers, self._appearances))
+                self._start(DriftBaseline.measure(self._answers, self._appearances))
             return
         values: dict[AlarmKind, float | None] = {
             "brightness": appearance.brightness if appearance else None,
@@ -101,7 +101,7 @@ class DriftMonitor:
         causes["rejects"] = self._rejects.cause if self._rejects else None
         return causes
 
-    def _start(self, baseline: Baseline) -> None:
+    def _start(self, baseline: DriftBaseline) -> None:
         self.baseline = baseline
         if usual := baseline.brightness:
             words = "brightness is {:.0f}, and {:.0f} to {:.0f} is usual; check the light"

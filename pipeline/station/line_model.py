@@ -10,7 +10,7 @@ import numpy as np
 from aoi.pipeline.catalog.cad_package import is_cad, read_package
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES, is_stray
 from aoi.pipeline.images.raster import read_raster
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.inference.inspector import Request, Templates, load_inspector
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.station.frames import Frame, printable
@@ -65,7 +65,7 @@ class LineModel:
             manifest.task.name,
             manifest.threshold,
         )
-        self.region, self.baseline = manifest.tile.region, Baseline.of_model(manifest)
+        self.region, self.baseline = manifest.tile.region, DriftBaseline.of_model(manifest)
         self.can_pass = inspector.can_pass
         self.heat_map: Callable[[Path], np.ndarray] | None = None  # draws an RGB picture
         if inspector.draws_heat_maps:

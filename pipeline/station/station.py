@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 from aoi.pipeline.catalog.sampling_columns import KeptFor
 from aoi.pipeline.images.raster import DecodedOnce
 from aoi.pipeline.inference.appearance import Appearance, measure_appearance
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.schema.rows import REJECTS, Verdict
 from aoi.pipeline.station.alarms import Alarms
@@ -37,7 +37,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no m
 
 
 @dataclass(frozen=True)
-class Rules:
+class StationConfig:
     """How a station treats its frames."""
 
     hold: float = 2.0  # seconds that a frame may wait for the model, and that a pass then stands
@@ -46,7 +46,7 @@ class Rules:
     drives_plc: bool = False
 
 
-class Judged(NamedTuple):
+class JudgedFrame(NamedTuple):
     """A frame with its number and its result."""
 
     part: int
@@ -57,7 +57,7 @@ class Judged(NamedTuple):
     is_late: bool
 
 
-class _Picture(NamedTuple):
+class _FrameHashes(NamedTuple):
     """What tells a frame from the one before it: hashes of its file and of its pixels."""
 
     file: str | None = None
@@ -68,17 +68,17 @@ class Station:
     """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
 
     def __init__(
-        self, models: LiveModel, store: VerdictStore, alarms: Alarms, rules: Rules
+        self, models: LiveModel, store: VerdictStore, alarms: Alarms, rules: StationConfig
     ) -> None:
         self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
         last = store.last()
         self.signal = PartSignal(store.last_part, rules.hold, store.is_restart)
         self.stalls = Stalls()
-        self.latest: Judged | None = None
+        self.latest: JudgedFrame | None = None
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
         self._lock = threading.Lock()
-        self._previous = _Picture(last.digest if last else None)
+        self._previous = _FrameHashes(last.digest if last else None)
         self._repeats = 0  # frames in a row that equal the one before
         self._monitored, self._drift = models.current, self._monitor_for(models.current)
 
@@ -95,7 +95,7 @@ class Station:
         begun = time.monotonic() if begun is None else begun
         return self.signal.announce(begun - self.stalls.delay_of(begun))
 
-    def judge(self, frame: Frame, ticket: Ticket) -> Judged:
+    def judge(self, frame: Frame, ticket: Ticket) -> JudgedFrame:
         """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
         model, queued = self.models.current, time.monotonic() - frame.arrived
         result, appearance = _examine(model, frame)
@@ -103,7 +103,7 @@ class Station:
         with self._lock:
             if isinstance(frame.content, Snapshot):
                 pixels = appearance.digest if appearance else None
-                if self._is_frozen(_Picture(frame.content.digest, pixels)):
+                if self._is_frozen(_FrameHashes(frame.content.digest, pixels)):
                     result = result if result.verdict in REJECTS else model.refuse(frame, _FROZEN)
                 elif model is self.models.current and not self._repeats:
                     self._follow_drift(model, result, appearance)
@@ -112,7 +112,7 @@ class Station:
             # All the time that was not the model's: in the queue, on the disk, or suspended.
             now = time.monotonic()
             waited = max(queued + now - examined, self.stalls.delay_of(frame.arrived))
-            self.latest = judged = Judged(
+            self.latest = judged = JudgedFrame(
                 part, frame, result, template, now, waited > self.rules.hold
             )
             self.counts[result.verdict] += 1
@@ -126,7 +126,7 @@ class Station:
                 self.on_delay(now - frame.arrived)
         return judged
 
-    def _is_frozen(self, picture: _Picture) -> bool:
+    def _is_frozen(self, picture: _FrameHashes) -> bool:
         """Noise makes any two real frames differ. Frozen ones may differ in their headers."""
         previous, self._previous = self._previous, picture
         is_same = picture.file == previous.file or bool(
@@ -139,7 +139,7 @@ class Station:
 
     def _monitor_for(self, model: LineModel) -> DriftMonitor:
         learnt = self.store.note(f"baseline {model.name}")
-        baseline = model.baseline or (Baseline.model_validate_json(learnt) if learnt else None)
+        baseline = model.baseline or (DriftBaseline.model_validate_json(learnt) if learnt else None)
         if baseline is None:
             self.alarms.say(
                 f"{model.name} has no baseline, so drift is measured against its first "

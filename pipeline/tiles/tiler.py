@@ -42,7 +42,7 @@ class _Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _ShardBatch:
     """The images of one shard. The keys are hashes of all that the shards' content comes from."""
 
     images: list[_Image]
@@ -56,7 +56,7 @@ class Tiled:
     """What the shards in `folder` say of the images. The tables are read a part at a time."""
 
     folder: Path
-    batches: Sequence[_Batch]
+    batches: Sequence[_ShardBatch]
     shard_names: dict[str, str]  # by key
     fresh: int  # how many images had to be tiled
     refusal_check: str
@@ -84,7 +84,7 @@ class Tiled:
             names = part.select(["image", "scan_shard", "template_shard"]).take(owners)
             yield _as_table(pc.list_flatten(part["tiles"]), names, tables.TILES)
 
-    def _notes(self, batches: Sequence[_Batch]) -> Iterator[pa.Table]:
+    def _notes(self, batches: Sequence[_ShardBatch]) -> Iterator[pa.Table]:
         """A row for each image: its notes, and the names that the shards do not know."""
         for start in range(0, len(batches), _SHARDS_AT_A_TIME):
             some = batches[start : start + _SHARDS_AT_A_TIME]
@@ -109,7 +109,7 @@ class _Job:
     params: TileParams
     raw: Path
     folder: Path
-    batch: _Batch
+    batch: _ShardBatch
     stores_template: bool  # true for one job of each template
 
 
@@ -152,9 +152,9 @@ def tile_images(
     return Tiled(folder, batches, done, fresh, task.preparation.refusal_check)
 
 
-def _missing(batches: list[_Batch], done: dict[str, str]) -> list[tuple[_Batch, bool]]:
+def _missing(batches: list[_ShardBatch], done: dict[str, str]) -> list[tuple[_ShardBatch, bool]]:
     """The batches to tile, each with whether it is to store its template too."""
-    todo: dict[str, tuple[_Batch, bool]] = {}
+    todo: dict[str, tuple[_ShardBatch, bool]] = {}
     stored = {*done, ""}
     for batch in batches:
         is_due = batch.key not in done or batch.template_key not in stored
@@ -166,7 +166,7 @@ def _missing(batches: list[_Batch], done: dict[str, str]) -> list[tuple[_Batch, 
 
 def _batches(
     images: pd.DataFrame, raw: Path, params: TileParams, task: Task, code: str
-) -> list[_Batch]:
+) -> list[_ShardBatch]:
     """Content-defined chunking: the images' own hashes say where a shard ends.
 
     So a new image changes one shard, and the shards do not depend on the order of arrival.
@@ -187,7 +187,9 @@ def _batches(
         if name and is_drawn(raw / name):
             template = files.hash_values(template, key)
         template_key = files.hash_values(template, settings, code) if template else ""
-        batches.append(_Batch(every[start:end], int(pixels[start:end].sum()), key, template_key))
+        batches.append(
+            _ShardBatch(every[start:end], int(pixels[start:end].sum()), key, template_key)
+        )
     return batches
 
 

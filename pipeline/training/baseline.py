@@ -9,7 +9,7 @@ import numpy as np
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.images.header import read_header
 from aoi.pipeline.inference.appearance import measure_appearance
-from aoi.pipeline.inference.baseline import PROVENANCE_KEY, Baseline
+from aoi.pipeline.inference.baseline import PROVENANCE_KEY, DriftBaseline
 from aoi.pipeline.inference.inspector import load_inspector
 from aoi.pipeline.samples.sample import Sample, group_by_image, in_split, whole_window
 from aoi.pipeline.schema.model_manifest import MANIFEST_FILE
@@ -50,7 +50,7 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     for own in _some_images(real):
         with suppress(InputError):  # training itself needs only the tiles
             appearances.append(measure_appearance(raw / own[0].image, manifest.tile.region))
-    manifest.provenance[PROVENANCE_KEY] = Baseline.measure(answers, appearances).model_dump()
+    manifest.provenance[PROVENANCE_KEY] = DriftBaseline.measure(answers, appearances).model_dump()
     files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
 
 

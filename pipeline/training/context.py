@@ -58,7 +58,7 @@ class TrainedModel:
 
 
 @dataclass(frozen=True)
-class Method(Generic[Params]):
+class ModelCode(Generic[Params]):
     """How one value of `train.model` is trained and run. Only `train` may import torch."""
 
     train: Callable[[TrainingContext[Params]], TrainedModel]

@@ -9,7 +9,7 @@ from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.training.network import Graph, Network
 
 
-class _Method(torch.nn.Module):
+class _GraphModule(torch.nn.Module):
     def __init__(self, network: Network, name: str) -> None:
         super().__init__()
         self.network, self._name = network, name
@@ -30,7 +30,7 @@ def export(network: Network, manifest: ModelManifest) -> dict[str, bytes]:
 def _to_onnx(network: Network, graph: Graph) -> bytes:
     any_length = {0: torch.export.Dim("n")} if graph.batched else None
     program = torch.onnx.export(
-        _Method(network, graph.method).eval(),
+        _GraphModule(network, graph.method).eval(),
         tuple(graph.examples.values()),
         input_names=list(graph.examples),
         output_names=graph.outputs,

@@ -50,7 +50,7 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
             *read_image_hashes(earlier, INHERITED_FILE),
         }
 
-    trained = task.load_method(manifest.model).train(replace(context, samples=train))
+    trained = task.load_model(manifest.model).train(replace(context, samples=train))
     folder.mkdir()
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)

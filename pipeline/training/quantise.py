@@ -43,7 +43,7 @@ def quantise(
     """
     recorders = {name: Recorder(graph) for name, graph in graphs.items()}
     sessions = {name: open_session(graph) for name, graph in ready.items()} | recorders
-    runner = manifest.task.load_method(manifest.model).runner(sessions, manifest)
+    runner = manifest.task.load_model(manifest.model).runner(sessions, manifest)
     for planes in tiles:
         runner.detect(planes)
     return {

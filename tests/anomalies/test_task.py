@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import aoi
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.networks import resnet
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.system.errors import InputError
@@ -39,7 +39,7 @@ def test_it_learns_from_good_photos_alone_and_says_what_it_vouches_for(line):
     rejected, vouched = basis["good_left_out_rejected"], basis["vouched_false_reject_rate"]
     assert basis["good_left_out"] == 20
     assert vouched == pytest.approx(stats.binomtest(rejected, 20).proportion_ci().high, abs=1e-5)
-    usual = Baseline.of_model(read_model_manifest(line.root / "models/line"))
+    usual = DriftBaseline.of_model(read_model_manifest(line.root / "models/line"))
     assert (usual.images, usual.rejects) == (20, rejected) and usual.score[0] < 0.5 < usual.score[1]
     page = (line.root / "reports/line/report.html").read_text()
     assert f"{vouched:.2%}" in page and page.count('alt="heat map"') == 2

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
 from aoi.pipeline.tasks.defects.cad.reading import read_gerber
 from aoi.pipeline.tasks.defects.cad.shapes import Artwork
@@ -46,7 +46,7 @@ SPELLINGS = {
 
 
 def picture(shapes):
-    frame = Frame((0, 0, SIDE, SIDE), PER_MM)
+    frame = Viewport((0, 0, SIDE, SIDE), PER_MM)
     return Plotter(Artwork(shapes), frame).coverage(0, 0, *frame.size) > 127
 
 

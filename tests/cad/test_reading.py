@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.excellon import read_excellon
 from aoi.pipeline.tasks.defects.cad.reading import read_gerber
 from aoi.pipeline.tasks.defects.cad.shapes import Artwork
@@ -19,7 +19,7 @@ PEN = f"%ADD10C,1*%D10*{at(0, 0)}D02*"
 def measured(shapes):
     """The area in square mm, and the box."""
     artwork = Artwork(shapes)
-    frame = Frame(tuple(artwork.extent), 1).with_pixels(200_000)
+    frame = Viewport(tuple(artwork.extent), 1).with_pixels(200_000)
     coverage = Plotter(artwork, frame).coverage(0, 0, *frame.size)
     return coverage.sum() / 255 / frame.pixels_per_mm**2, artwork.extent
 
@@ -86,7 +86,7 @@ def test_a_hole_has_its_area_and_place(text, area, box):
 def test_a_mirrored_frame_swaps_left_and_right():
     triangle = Artwork(read_gerber(gerber(f"%AMTRI*4,1,3,0,0,4,0,0,2,0,0,0*%%ADD10TRI*%{FLASH}")))
     front, back = (
-        Plotter(triangle, Frame(tuple(triangle.extent), 10, mirrored)).coverage(0, 0, 40, 20)
+        Plotter(triangle, Viewport(tuple(triangle.extent), 10, mirrored)).coverage(0, 0, 40, 20)
         for mirrored in (False, True)
     )
     assert front[-2, 1] == 255 and front[1, -2] == 0

@@ -1,5 +1,7 @@
 """Every spelling of a frame's time becomes what the station's own clock showed."""
 
+import json
+import shutil
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -7,10 +9,10 @@ import pytest
 
 import aoi
 from aoi.pipeline.catalog.local_time import local_time, time_in
-from aoi.pipeline.tasks.codes.inspector import CodeVerdicts
+from aoi.pipeline.tasks.codes import inspector
 
 pytestmark = pytest.mark.usefixtures("tokyo")
-STORED = Path(__file__).parents[1] / "stored/1"
+STORED = Path(__file__).parents[1] / "stored/2-codes"
 MORNING = datetime(2026, 1, 5, 8, 30)
 
 
@@ -56,9 +58,13 @@ def test_a_zone_in_a_path_is_converted_and_a_counter_is_no_zone(path):
     assert time_in(path) == MORNING
 
 
-def test_the_api_gives_the_model_the_local_time(monkeypatch):
-    model, judge, times = aoi.load_model(STORED / "models/codes"), CodeVerdicts.judge, []
-    monkeypatch.setattr(CodeVerdicts, "judge", lambda *a: (times.append(a[-1].time), judge(*a))[1])
-    model.inspect(STORED / "frame.jpg", time=datetime(2026, 1, 4, 23, 30, tzinfo=UTC))
-    model.inspect(STORED / "frame.jpg", name="20260104T233000Z.jpg")
+def test_the_api_gives_the_model_the_local_time(monkeypatch, tmp_path):
+    folder, times = shutil.copytree(STORED / "model", tmp_path / "model"), []
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest["settings"]["reader"]["expect"] = "{%Y%m%d}"
+    (folder / "model.json").write_text(json.dumps(manifest))
+    monkeypatch.setattr(inspector, "texts_at", lambda _, time, *__: times.append(time) or ())
+    model = aoi.load_model(folder)
+    model.inspect(STORED / "pass.jpg", time=datetime(2026, 1, 4, 23, 30, tzinfo=UTC))
+    model.inspect(STORED / "pass.jpg", name="20260104T233000Z.jpg")
     assert times == [MORNING] * 2

@@ -16,7 +16,7 @@ from aoi.pipeline.tasks.components.models import pyramid
 from aoi.pipeline.tasks.components.models.classical import preparation, substrate
 from aoi.pipeline.tasks.components.models.classical.candidates import propose
 from aoi.pipeline.tasks.components.models.classical.segmenters import SEGMENTERS, merged_boxes
-from aoi.pipeline.tasks.components.models.pyramid.network import Pyramid
+from aoi.pipeline.tasks.components.models.pyramid.network import PyramidNetwork
 from aoi.pipeline.tasks.components.models.pyramid.samples import RIM, PhotoSource
 from aoi.pipeline.tasks.components.params import PartTraining
 from aoi.pipeline.training import loop as training
@@ -120,7 +120,8 @@ def test_training_boxes_stay_on_their_parts(assembly, rng, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("line", "module", "kind"), [("assembly", pyramid, Pyramid), ("bottling", spotter, Spotter)]
+    ("line", "module", "kind"),
+    [("assembly", pyramid, PyramidNetwork), ("bottling", spotter, Spotter)],
 )
 def test_training_resumes_to_the_same_weights(request, tmp_path, line, module, kind):
     context = context_of(request.getfixturevalue(line))

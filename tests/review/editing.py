@@ -10,7 +10,7 @@ from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.documents import new_detection
 from aoi.pipeline.review.edits import read_edits
-from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
@@ -36,7 +36,7 @@ class Scan:
         self.samples, self.at_once, self.clock = samples, at_once, count()
         self.refusals = []
         boxes = {"b": raw(*box)} if box else {}
-        self.baseline = Baseline(
+        self.baseline = ImageRecord(
             **{"task": "defects", "given_verdict": None, "marked": None, "standing": {}} | record,
             image="a.png",
             image_hash="h",
@@ -67,7 +67,7 @@ class Scan:
             self.samples.bulk_write(updates)
 
     def read(self):
-        self.baseline = Baseline.model_validate_json(self.baseline.model_dump_json())
+        self.baseline = ImageRecord.model_validate_json(self.baseline.model_dump_json())
         self.refusals += read_edits(self.baseline, self.stored())
         self.show()
 

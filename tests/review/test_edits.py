@@ -11,7 +11,7 @@ from bson import json_util
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.documents import idle_tags
 from aoi.pipeline.review.edits import read_edits
-from aoi.pipeline.review.image_record import Baseline
+from aoi.pipeline.review.image_record import ImageRecord
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.review.driving import boxes_of
 from tests.review.editing import BOX, LEFT, OFFSETS, RIGHT, Scan, place, raw
@@ -160,7 +160,7 @@ def test_a_label_that_is_thin_already_can_be_moved(scan_with):
 
 def test_a_box_over_the_edge_in_an_older_database_is_no_new_edit():
     stored = Path(__file__).parents[1] / "stored/1-review"
-    baseline = Baseline.model_validate_json((stored / "record.json").read_text())
+    baseline = ImageRecord.model_validate_json((stored / "record.json").read_text())
     sample = json_util.loads((stored / "sample.json").read_text())
     assert read_edits(baseline, {str(sample["_id"]): sample}) == []
     assert baseline.take_fixes("tester", "now") == []
@@ -325,7 +325,7 @@ def test_edits_left_in_a_database_of_the_first_release_are_read(scan):
         include=dict.fromkeys([*keys, "standing"], True) | {"tiles": tile_keys}
     )
     assert "excluded" not in json.loads(old)
-    scan.baseline = Baseline.model_validate_json(old)
+    scan.baseline = ImageRecord.model_validate_json(old)
     scan.move(LEFT, (570, 90, 610, 120))
     scan.untag(LEFT, "exclude")
     assert scan.pull() == [raw(570, 90, 610, 120), False]

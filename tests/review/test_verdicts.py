@@ -13,7 +13,7 @@ from aoi.pipeline.geometry.boxes import XYXY, Box
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import panels
 from aoi.pipeline.review.documents import new_detection
-from aoi.pipeline.review.image_record import Baseline, ShownTile
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile
 from aoi.pipeline.schema.params import OneClass
 from aoi.pipeline.schema.task import get_task
 from tests.helpers import Folder
@@ -37,7 +37,7 @@ class Photo(Scan):
         if tagged:
             self.raw.tagged["a"] = tagged
         shown = {"verdict": FRAME} if "defective" in (verdict, tagged) else {}
-        self.baseline = Baseline(
+        self.baseline = ImageRecord(
             task=task,
             image="a",
             image_hash="h",

@@ -19,13 +19,13 @@ import numpy as np
 
 from aoi import Detection, Result
 from aoi.pipeline.images.raster import read_raster
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.camera.watch_loop import follow, open_journal
 from aoi.pipeline.station.frames import Frame, printable
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.modbus import Registers, serve_plc
-from aoi.pipeline.station.station import Rules, Station
+from aoi.pipeline.station.station import Station, StationConfig
 from aoi.pipeline.station.store.verdicts import open_store
 from aoi.pipeline.station.web.inspection import Intake
 from aoi.pipeline.station.web.server import build_app, listen, serving
@@ -63,7 +63,7 @@ class Darkness:
     """Fails a frame whose top left corner is dark. It waits while `running` is clear."""
 
     name, task, threshold, region, can_pass = "darkness@1", "stains", 0.5, None, True
-    baseline = Baseline(images=0, rejects=0, score=None, brightness=None, sharpness=None)
+    baseline = DriftBaseline(images=0, rejects=0, score=None, brightness=None, sharpness=None)
 
     heat_map = staticmethod(lambda image: np.zeros((20, 60, 3), "u1"))
 
@@ -115,7 +115,7 @@ def station_in(folder, model=None, budget=10**8, **rules):
     with open_store(folder, budget) as store:
         store._database.execute("PRAGMA synchronous = OFF")  # only a power cut would tell
         models = LiveModel(folder / "no model", lambda _: model or Darkness(), alarms)
-        station = Station(models, store, alarms, Rules(**rules))
+        station = Station(models, store, alarms, StationConfig(**rules))
         station.said = said
         yield station
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from aoi.pipeline.inference.appearance import Appearance, measure_appearance
-from aoi.pipeline.inference.baseline import Baseline
+from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.station.drift import LEARNING_FRAMES, DriftMonitor
 from tests.station.stations import Darkness, bad, good, judge, station_in
@@ -31,7 +31,9 @@ def alarms_while(monitor, stream):
 @pytest.fixture
 def monitor(rng):
     val = list(frames(rng, 100))
-    return DriftMonitor(Baseline.measure([each[:2] for each in val], [each[2] for each in val]))
+    return DriftMonitor(
+        DriftBaseline.measure([each[:2] for each in val], [each[2] for each in val])
+    )
 
 
 def test_a_steady_line_raises_no_alarm(monitor, rng):
@@ -85,7 +87,7 @@ def test_a_model_without_a_baseline_learns_one_that_a_restart_keeps(tmp_path):
 
 def test_training_stores_what_val_showed(bottling):
     manifest = read_model_manifest(bottling.root / "models/line")
-    baseline = Baseline.of_model(manifest)
+    baseline = DriftBaseline.of_model(manifest)
     val = bottling.table("inspections").set_index("image")
     val = val.loc[bottling.scans("val") + bottling.scans("val", "clean")]
     assert (baseline.images, baseline.rejects) == (len(val), (val["verdict"] != "pass").sum())

@@ -10,7 +10,7 @@ import pytest
 from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.plc.modbus import Registers
 from aoi.pipeline.station.plc.part_signal import PartSignal
-from aoi.pipeline.station.plc.triggers import Code, trigger_in
+from aoi.pipeline.station.plc.triggers import VerdictCode, trigger_in
 
 HOLD, PARTS, SEEDS = 2.0, 10, 2000
 PROGRAMS = "counter", "number", "number in the frame"
@@ -142,7 +142,7 @@ def test_without_faults_every_good_part_goes_through(program):
 def test_the_simulation_catches_a_station_that_only_withdraws_its_verdict():
     class Forgetful(PartSignal):
         def trigger(self, number=None):
-            self._code = Code.NONE
+            self._code = VerdictCode.NONE
 
     assert outcomes("counter", 0.15, 200, signal_type=Forgetful)["wrong"] > 10
 
@@ -150,21 +150,24 @@ def test_the_simulation_catches_a_station_that_only_withdraws_its_verdict():
 @pytest.mark.parametrize(
     ("steps", "code"),
     [
-        ("trigger a A", Code.PASS),
-        ("trigger a trigger A", Code.LATE),  # the model is slow, and the next frame is missed
-        ("trigger trigger a A", Code.LATE),  # the camera is slow, or has missed a frame
-        ("trigger wait trigger a A", Code.LATE),
-        ("trigger trigger a A trigger b B", Code.LATE),
-        ("trigger trigger a A wait trigger b B", Code.PASS),
-        ("a trigger A", Code.LATE),
-        ("a b B", Code.NONE),
-        ("a b B A", Code.LATE),
-        ("a wait b B", Code.PASS),  # an upload that is stuck holds up no later part
-        ("trigger trigger a A b B", Code.PASS),  # a PLC that has stopped triggering
-        ("restart a A", Code.LATE),
-        ("restart wait a A", Code.PASS),
-        ("restart wait trigger a A", Code.LATE),
-        ("restart wait trigger a A trigger b B", Code.PASS),
+        ("trigger a A", VerdictCode.PASS),
+        (
+            "trigger a trigger A",
+            VerdictCode.LATE,
+        ),  # the model is slow, and the next frame is missed
+        ("trigger trigger a A", VerdictCode.LATE),  # the camera is slow, or has missed a frame
+        ("trigger wait trigger a A", VerdictCode.LATE),
+        ("trigger trigger a A trigger b B", VerdictCode.LATE),
+        ("trigger trigger a A wait trigger b B", VerdictCode.PASS),
+        ("a trigger A", VerdictCode.LATE),
+        ("a b B", VerdictCode.NONE),
+        ("a b B A", VerdictCode.LATE),
+        ("a wait b B", VerdictCode.PASS),  # an upload that is stuck holds up no later part
+        ("trigger trigger a A b B", VerdictCode.PASS),  # a PLC that has stopped triggering
+        ("restart a A", VerdictCode.LATE),
+        ("restart wait a A", VerdictCode.PASS),
+        ("restart wait trigger a A", VerdictCode.LATE),
+        ("restart wait trigger a A trigger b B", VerdictCode.PASS),
     ],
 )
 def test_register_0_after(steps, code):
@@ -186,7 +189,11 @@ def test_a_number_that_a_restarted_plc_uses_again_gets_no_pass_from_its_first_pa
     signal = PartSignal(0, HOLD, False)
     signal.trigger(1), signal.trigger(2), signal.trigger(1)
     signal.give(signal.announce(), "pass", 0, False, number=1)
-    assert signal.read().triggers == [(1, Code.LATE), (2, Code.NONE), (1, Code.NONE)]
+    assert signal.read().triggers == [
+        (1, VerdictCode.LATE),
+        (2, VerdictCode.NONE),
+        (1, VerdictCode.NONE),
+    ]
 
 
 def test_the_trigger_in_a_name():

@@ -32,7 +32,7 @@ _TAG_KEYS = ("choices", "taxonomy", "text")
 
 
 @dataclass(frozen=True)
-class _Task:
+class _LabelStudioTask:
     """A task with the one annotation of it that counts."""
 
     id: object
@@ -56,7 +56,7 @@ def read(document: Document) -> Iterator[Entry]:
 
     Of several annotations, the one marked as ground truth counts, or else the latest.
     """
-    tasks: dict[int | tuple[str, str], _Task] = {}
+    tasks: dict[int | tuple[str, str], _LabelStudioTask] = {}
     for nth, record in enumerate(_records(document), 1):
         with _reporting(document, record.get("id", nth) if isinstance(record, dict) else nth):
             for task in _of_json(record) if "data" in record else _of_json_min(record):
@@ -87,7 +87,7 @@ def _records(document: Document) -> list[Any]:
     return document.content if isinstance(document.content, list) else [document.content]
 
 
-def _of_json(record: JsonObject) -> Iterator[_Task]:
+def _of_json(record: JsonObject) -> Iterator[_LabelStudioTask]:
     """The task with each submitted annotation. One that was skipped has not been looked at."""
     for annotation in record.get("annotations") or record.get("completions") or []:
         if annotation.get("was_cancelled") or annotation.get("skipped"):
@@ -105,10 +105,10 @@ def _of_json(record: JsonObject) -> Iterator[_Task]:
             else:
                 tags += _words(value)
         images, rank = _images(record["data"]), _rank(annotation, "id")
-        yield _Task(record.get("id"), images, list(regions.values()), tags, rank)
+        yield _LabelStudioTask(record.get("id"), images, list(regions.values()), tags, rank)
 
 
-def _of_json_min(record: JsonObject) -> Iterator[_Task]:
+def _of_json_min(record: JsonObject) -> Iterator[_LabelStudioTask]:
     """A record of JSON-MIN is one annotation, with each result under the name of its tag."""
     if not record.get("annotation_id"):
         return
@@ -123,7 +123,7 @@ def _of_json_min(record: JsonObject) -> Iterator[_Task]:
                 tags += _words(result)
             elif isinstance(result, str):  # a choice cannot be told from the task's own data
                 tags.append(result)
-    yield _Task(record.get("id"), images, regions, tags, _rank(record, "annotation_id"))
+    yield _LabelStudioTask(record.get("id"), images, regions, tags, _rank(record, "annotation_id"))
 
 
 def _rank(annotation: JsonObject, id_key: str) -> tuple[bool, str, int]:
@@ -153,14 +153,14 @@ def _images(data: JsonObject) -> dict[str, list[str]]:
     raise InputError("names no image in its data")
 
 
-def _scans(task: _Task, is_template: Callable[[str], bool]) -> list[str]:
+def _scans(task: _LabelStudioTask, is_template: Callable[[str], bool]) -> list[str]:
     """The keys of a task's images, without those of templates that are shown beside them."""
     if len(task.images) == 1:
         return [*task.images]
     return [key for key, paths in task.images.items() if not is_template(paths[0])]
 
 
-def _owners(task: _Task, is_template: Callable[[str], bool]) -> list[str | None]:
+def _owners(task: _LabelStudioTask, is_template: Callable[[str], bool]) -> list[str | None]:
     """For each region, the key of the image that it was drawn on; None if that does not show.
 
     `to_name` is the name of a tag in the labelling set-up, which is usually like the data's key.
@@ -177,7 +177,7 @@ def _owners(task: _Task, is_template: Callable[[str], bool]) -> list[str | None]
 
 
 def _entries(
-    task: _Task,
+    task: _LabelStudioTask,
     owners: list[str | None],
     drawn_on: set[str | None],
     is_template: Callable[[str], bool],

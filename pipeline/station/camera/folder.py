@@ -14,12 +14,12 @@ from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.camera.folder_changes import (
     MOST_NOTICES,
     NEW_LINK,
-    Change,
+    FileEvent,
     FolderChanges,
     Stamp,
     is_frame,
 )
-from aoi.pipeline.station.camera.frame_capture import SETTLED, Sighting, Versions
+from aoi.pipeline.station.camera.frame_capture import SETTLED, ReadCause, Versions
 from aoi.pipeline.station.frames import printable
 from aoi.pipeline.station.stalls import Stalls
 
@@ -38,7 +38,7 @@ _TEMPORARY = ("", ".tmp", ".temp", ".part", ".partial", ".filepart")
 
 
 @dataclass
-class _Look:
+class _PendingRead:
     """A reading of a file that is due soon."""
 
     due: float
@@ -63,7 +63,7 @@ class CameraFolder:
         self._alarms, self._has_room = alarms, has_room
         self._open: dict[str, float] = {}  # when each file that is not closed was last written to
         self._begun: dict[str, float] = {}  # when each file that is not read was first written to
-        self._looks: OrderedDict[str, _Look] = OrderedDict()
+        self._looks: OrderedDict[str, _PendingRead] = OrderedDict()
         self._absent: dict[str, float] = {}  # since when each taken file has been missing
         self._noticed = set(_TEMPORARY)
         self._stalls = Stalls()  # of this loop, as while the backlog is full
@@ -104,7 +104,7 @@ class CameraFolder:
     def _may_take_old(self) -> bool:
         return bool(self._old) and len(self._versions.held) < _OLD_AT_A_TIME and self._has_room()
 
-    def _note(self, change: Change) -> None:
+    def _note(self, change: FileEvent) -> None:
         name, kind = change.name, change.kind
         self._gets_events = True
         if kind == events.EVENT_TYPE_MODIFIED and self._changes.announces_closing:
@@ -131,7 +131,7 @@ class CameraFolder:
             look.creations += kind == events.EVENT_TYPE_CREATED
             look.touched |= kind == events.EVENT_TYPE_ATTRIB
 
-    def _note_move(self, change: Change, source: str) -> None:
+    def _note_move(self, change: FileEvent, source: str) -> None:
         self._looks.pop(source, None)
         self._old.pop(source, None)
         if source in self._begun:
@@ -144,7 +144,7 @@ class CameraFolder:
         elif is_frame(change.name) or is_frame(source):
             self._read_finished(change)
 
-    def _read_finished(self, change: Change) -> None:
+    def _read_finished(self, change: FileEvent) -> None:
         self._looks.pop(change.name, None)
         self._account_for_old(change.name)
         begun = self._begun.pop(change.name, change.received)
@@ -154,7 +154,7 @@ class CameraFolder:
         elif change.then == "rewritten":
             self._versions.skip(change.name)
         else:
-            seen = Sighting(self._earliest(change.received), closed=True, begun=begun)
+            seen = ReadCause(self._earliest(change.received), closed=True, begun=begun)
             self._versions.read(change.name, seen, lambda: self._changes.was_overtaken(change))
 
     def _read_unannounced(self) -> None:
@@ -165,14 +165,14 @@ class CameraFolder:
                 for _ in range(look.creations - 1):
                     self._versions.miss(name)
                 how = {"created": look.creations > 0, "touched": look.touched}
-                seen = Sighting(look.arrived, begun=self._begun.pop(name, look.begun), **how)
+                seen = ReadCause(look.arrived, begun=self._begun.pop(name, look.begun), **how)
                 change = self._changes.unannounced(name)
                 self._versions.read(name, seen, lambda: self._changes.was_overtaken(change))
         elif self._may_take_old():
             name = next(iter(self._old))
             self._account_for_old(name, unless_unchanged=True)
             if name not in self._open:
-                self._versions.read(name, Sighting(-math.inf, is_old=True, begun=-math.inf))
+                self._versions.read(name, ReadCause(-math.inf, is_old=True, begun=-math.inf))
 
     def _account_for_old(self, name: str, unless_unchanged: bool = False) -> None:
         """A frame from before the start is missed if its file changes before its turn."""
@@ -183,9 +183,9 @@ class CameraFolder:
         if was_finished and (now is None or now[:2] != listed[:2]):
             self._versions.miss(name)
 
-    def _look_soon(self, name: str, arrived: float) -> _Look:
+    def _look_soon(self, name: str, arrived: float) -> _PendingRead:
         now = time.monotonic()
-        look = _Look(now + _EVENTS_FIRST, self._earliest(arrived), now)
+        look = _PendingRead(now + _EVENTS_FIRST, self._earliest(arrived), now)
         return self._looks.setdefault(name, look)
 
     def _earliest(self, received: float) -> float:

@@ -48,7 +48,7 @@ class Stamp(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-class Listing(NamedTuple):
+class FolderListing(NamedTuple):
     """The files by name, and whether another folder has taken the place of a watched one."""
 
     files: dict[str, Stamp]
@@ -56,7 +56,7 @@ class Listing(NamedTuple):
 
 
 @dataclass(slots=True)
-class Change:
+class FileEvent:
     """One event. `kind` is watchdog's, and names are paths within the folder, with `/`."""
 
     kind: str
@@ -84,9 +84,9 @@ class FolderChanges:
         self._folder, self._ignored, self._say = folder, ignored.resolve(), say
         self._observer = Observer()
         self.announces_closing = type(self._observer).__name__ == "InotifyObserver"
-        self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
-        self._latest: dict[str, Change] = {}  # of those that wait, by name
-        self._current: Change | None = None  # the one that `next` gave last
+        self._changes: queue.SimpleQueue[FileEvent] = queue.SimpleQueue()
+        self._latest: dict[str, FileEvent] = {}  # of those that wait, by name
+        self._current: FileEvent | None = None  # the one that `next` gave last
         self._lock, self._has_dropped = threading.Condition(), False
         self._watches: dict[str, tuple[object, ObservedWatch | None]] = {}  # by prefix of names
         self._passed_over: set[str] = set()
@@ -96,7 +96,7 @@ class FolderChanges:
         """Stop watching."""
         self._observer.stop()
 
-    def next(self, wait: float) -> Change | None:
+    def next(self, wait: float) -> FileEvent | None:
         """The oldest change that waits; None if there is none within `wait` seconds."""
         with self._lock:
             if self._current and self._is_latest(self._current):
@@ -107,15 +107,15 @@ class FolderChanges:
             self._current = None
         return self._current
 
-    def unannounced(self, name: str) -> Change:
+    def unannounced(self, name: str) -> FileEvent:
         """A change that stands for reading a file though no closing of it has been announced."""
         with self._lock:
-            self._current = change = Change(_UNANNOUNCED, name)
+            self._current = change = FileEvent(_UNANNOUNCED, name)
             if self._latest.setdefault(name, change) is not change:
                 change.then = "rewritten"
         return change
 
-    def was_overtaken(self, change: Change) -> bool:
+    def was_overtaken(self, change: FileEvent) -> bool:
         """Whether the file that was just read for `change` had been written again by then.
 
         Events lag behind the files. But they keep their order, and the reading causes one too, so
@@ -129,7 +129,7 @@ class FolderChanges:
                 self._lock.wait_for(lambda: not self._is_latest(change), _LONGEST_LAG)
             return change.then == "rewritten"
 
-    def _is_latest(self, change: Change) -> bool:
+    def _is_latest(self, change: FileEvent) -> bool:
         return self._latest.get(change.name) is change
 
     def is_replaced(self) -> bool:
@@ -137,7 +137,7 @@ class FolderChanges:
         watched = list(self._watches.items())
         return any(_identity(self._folder / prefix) != seen for prefix, (seen, _) in watched)
 
-    def list_files(self) -> Listing:
+    def list_files(self) -> FolderListing:
         """Every file that is not hidden. It also renews the watches. Raises OSError if all is gone.
 
         A folder within that is tidied away meanwhile is passed over.
@@ -152,7 +152,7 @@ class FolderChanges:
         root = self._folder.resolve()
         self._watch("", root)
         files = dict(self._walk(root, "", [root]))
-        return Listing(files, was_replaced or self.is_replaced())
+        return FolderListing(files, was_replaced or self.is_replaced())
 
     def _walk(self, folder: Path, prefix: str, known: list[Path]) -> Iterator[tuple[str, Stamp]]:
         """`known` has the folders that are walked under another name, and gains those of links."""
@@ -215,11 +215,11 @@ class FolderChanges:
                 kind = NEW_LINK
             elif Path(os.path.realpath(path)).is_relative_to(root):
                 return  # such as `latest.jpg`, which is judged under its own name
-        change = Change(kind, name_within(path, root, prefix))
+        change = FileEvent(kind, name_within(path, root, prefix))
         change.source = name_within(source, root, prefix) if is_move else None
         if self._changes.qsize() >= _MOST_WAITING:
             if not self._has_dropped:
-                self._changes.put(Change(events.EVENT_TYPE_EVENTS_LOST, ""))
+                self._changes.put(FileEvent(events.EVENT_TYPE_EVENTS_LOST, ""))
             self._has_dropped = True
             return
         with self._lock:

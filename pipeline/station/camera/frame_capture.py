@@ -41,7 +41,7 @@ class Taken:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ReadCause:
     """Why a file is read: its writer `closed` it, it was `created`, or it was only `touched`."""
 
     arrived: float  # at the earliest, by `time.monotonic`
@@ -56,7 +56,7 @@ class Sighting:
 class _Copy:
     content: Snapshot | str  # or the reason why there is none
     stamp: Stamp | None
-    sighting: Sighting
+    sighting: ReadCause
     since: float
     may_grow: bool = False
     in_pieces: bool = False
@@ -92,7 +92,7 @@ class Versions:
         return known.stamp == (stamp if known.stamp.changed else stamp._replace(changed=0))
 
     def read(
-        self, name: str, sighting: Sighting, was_overtaken: Callable[[], bool] = lambda: False
+        self, name: str, sighting: ReadCause, was_overtaken: Callable[[], bool] = lambda: False
     ) -> None:
         """Copy a file now, and deliver it if it is a new and finished frame.
 
@@ -149,7 +149,7 @@ class Versions:
             if not is_due or is_open(name) or name not in self.held:
                 continue
             if copy.stamp and copy.stamp != self.stamp(name):
-                self.read(name, Sighting(time.monotonic()))
+                self.read(name, ReadCause(time.monotonic()))
             elif isinstance(copy.content, str):
                 if copy.stamp and waited < PATIENCE:  # on Windows, its writer may have locked it
                     self.read(name, copy.sighting)
@@ -234,7 +234,7 @@ class Versions:
         for _ in range(copy.skipped):
             self.miss(name)
 
-    def _copy(self, name: str, sighting: Sighting) -> _Copy:
+    def _copy(self, name: str, sighting: ReadCause) -> _Copy:
         content: Snapshot | str
         stamp: Stamp | None
         try:

@@ -10,7 +10,7 @@ from pyModbusTCP.server import DataBank, DataHandler, ModbusServer
 
 from aoi.pipeline.station.alarms import ALARM_KINDS, Alarms
 from aoi.pipeline.station.plc.part_signal import PartSignal
-from aoi.pipeline.station.plc.triggers import HISTORY, Code
+from aoi.pipeline.station.plc.triggers import HISTORY, VerdictCode
 from aoi.pipeline.system.errors import InputError
 
 _VERDICT_REGISTER, _TRIGGER_REGISTER = 0, 40
@@ -33,7 +33,7 @@ class Registers(DataHandler):
 
     def read_i_regs(self, address: int, count: int, srv_info: object) -> DataHandler.Return:
         now = self._signal.read()
-        triggers = now.triggers + [(0, Code.NONE)] * (HISTORY - len(now.triggers))
+        triggers = now.triggers + [(0, VerdictCode.NONE)] * (HISTORY - len(now.triggers))
         registers = [
             now.code,
             *divmod(now.part % _WORD**2, _WORD),
@@ -50,14 +50,16 @@ class Registers(DataHandler):
     read_h_regs = read_i_regs
 
     def read_d_inputs(self, address: int, count: int, srv_info: object) -> DataHandler.Return:
-        return _answer([self._signal.read().code == Code.PASS] + [0] * (_COILS - 1), address, count)
+        return _answer(
+            [self._signal.read().code == VerdictCode.PASS] + [0] * (_COILS - 1), address, count
+        )
 
     read_coils = read_d_inputs
 
     def write_h_regs(
         self, address: int, words_l: list[int], srv_info: object
     ) -> DataHandler.Return:
-        if (address, words_l) == (_VERDICT_REGISTER, [Code.NONE]):
+        if (address, words_l) == (_VERDICT_REGISTER, [VerdictCode.NONE]):
             self._signal.trigger()
         elif (address, len(words_l)) == (_TRIGGER_REGISTER, 1):
             self._signal.trigger(words_l[0])

@@ -9,21 +9,24 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aoi.pipeline.schema.rows import Verdict
-from aoi.pipeline.station.plc.triggers import HISTORY, Code, Trigger, TriggerLog
+from aoi.pipeline.station.plc.triggers import HISTORY, Trigger, TriggerLog, VerdictCode
 
-_CODES: dict[Verdict, Code] = {"pass": Code.PASS, "fail": Code.FAIL}  # any other is ERROR
+_CODES: dict[Verdict, VerdictCode] = {
+    "pass": VerdictCode.PASS,
+    "fail": VerdictCode.FAIL,
+}  # any other is ERROR
 
 
-class Reading(NamedTuple):
+class SignalState(NamedTuple):
     """The signal at one instant."""
 
     part: int
-    code: Code
+    code: VerdictCode
     score: float | None
     age: float  # seconds since the last verdict
     waiting: int  # frames that have arrived, and have no verdict yet
-    history: list[Code]  # of the part, of the one before it, and so on
-    triggers: list[tuple[int, Code]]  # each trigger number with its verdict, newest first
+    history: list[VerdictCode]  # of the part, of the one before it, and so on
+    triggers: list[tuple[int, VerdictCode]]  # each trigger number with its verdict, newest first
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,11 @@ class PartSignal:
         self.part, self._hold, self._clock, self._lock = part, hold, clock, threading.Lock()
         self._settled = clock() + hold if is_restart else -math.inf
         self._plain, self._numbered = (TriggerLog(hold, self._settled) for _ in range(2))
-        self._history = deque([Code.NONE] * HISTORY, maxlen=HISTORY)
+        self._history = deque([VerdictCode.NONE] * HISTORY, maxlen=HISTORY)
         self._waiting: dict[Ticket, None] = {}  # oldest first
         self._announced = 0
         self._newest: Ticket | None = None  # of the frames that have their verdict
-        self._code, self._given = Code.NONE, -math.inf
+        self._code, self._given = VerdictCode.NONE, -math.inf
         self._score: float | None = None
 
     def trigger(self, number: int | None = None) -> None:
@@ -66,7 +69,7 @@ class PartSignal:
                 self._numbered.add(self._clock(), number)
             else:
                 return
-            self._code = Code.NONE
+            self._code = VerdictCode.NONE
 
     def announce(self, begun: float | None = None) -> Ticket:
         """Count a frame that has arrived. `begun` is when its first byte came; by default now."""
@@ -90,7 +93,7 @@ class PartSignal:
 
         Returns False if the frame cannot be matched to any trigger for sure.
         """
-        code = _unless(is_late, _CODES.get(verdict, Code.ERROR))
+        code = _unless(is_late, _CODES.get(verdict, VerdictCode.ERROR))
         with self._lock:
             del self._waiting[ticket]
             is_named = number is not None and self._numbered.latest is not None
@@ -114,15 +117,15 @@ class PartSignal:
             self.part, self._given, self._score = self.part + 1, self._clock(), score
             return is_sure and (is_sure_plain or own is not None)
 
-    def read(self) -> Reading:
+    def read(self) -> SignalState:
         """The counter and the verdicts, all of the same instant."""
         with self._lock:
             age, code = self._clock() - self._given, self._code
-            if code == Code.PASS and (age > self._hold or self._is_contested()):
-                code = Code.NONE
+            if code == VerdictCode.PASS and (age > self._hold or self._is_contested()):
+                code = VerdictCode.NONE
             triggers = [(each.number, each.verdict) for each in self._numbered.recent]
             waiting, history = len(self._waiting), list(self._history)
-            return Reading(self.part, code, self._score, age, waiting, history, triggers)
+            return SignalState(self.part, code, self._score, age, waiting, history, triggers)
 
     def _numbered_trigger(self, ticket: Ticket, number: int | None) -> tuple[Trigger | None, bool]:
         """The trigger that a frame names, or else follows, and False if that is in doubt."""
@@ -137,5 +140,5 @@ class PartSignal:
         return bool(last and self._newest and last.at > self._newest.at - self._hold)
 
 
-def _unless(is_unsure: bool, code: Code) -> Code:
-    return Code.LATE if is_unsure and code == Code.PASS else code
+def _unless(is_unsure: bool, code: VerdictCode) -> VerdictCode:
+    return VerdictCode.LATE if is_unsure and code == VerdictCode.PASS else code

@@ -15,7 +15,7 @@ HIGHEST_NUMBER = 2**16 - 1
 _NUMBER_IN_NAME = re.compile(r"(?<![a-z])trigger-([0-9]+)[^/\\]*$")
 
 
-class Code(IntEnum):
+class VerdictCode(IntEnum):
     """A verdict as a register holds it. Every code but PASS means reject."""
 
     NONE = 0
@@ -35,23 +35,23 @@ class Trigger:
     is_reused: bool  # whether an earlier trigger of this number still lacks its verdict
     frames: int = 0  # that arrived between it and the next trigger
     has_older_frame: bool = False  # whether one of those had begun before it
-    code: Code = Code.NONE
+    code: VerdictCode = VerdictCode.NONE
     is_named: bool = False  # whether `code` is of a frame that carried `number`
 
     @property
-    def verdict(self) -> Code:
+    def verdict(self) -> VerdictCode:
         """`code`, but no pass by order while a second frame waits."""
-        is_contested = self.code == Code.PASS and self.frames > 1 and not self.is_named
-        return Code.NONE if is_contested else self.code
+        is_contested = self.code == VerdictCode.PASS and self.frames > 1 and not self.is_named
+        return VerdictCode.NONE if is_contested else self.code
 
     def owns(self, begun: float) -> bool:
         """Whether a frame that arrived after it, and began at that time, is sure to be its own."""
         # Only its first verdict is in doubt: a PLC that has stopped triggering takes the others.
         return begun >= self.at and not (self.is_out_of_step and not self.code)
 
-    def answer(self, code: Code, is_named: bool) -> None:
+    def answer(self, code: VerdictCode, is_named: bool) -> None:
         """Take a frame's verdict. A second one makes it `error`."""
-        self.code, self.is_named = Code.ERROR if self.code else code, is_named
+        self.code, self.is_named = VerdictCode.ERROR if self.code else code, is_named
 
 
 class TriggerLog:

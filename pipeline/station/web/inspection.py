@@ -47,7 +47,7 @@ class Fields(BaseModel):
     )
 
 
-class Detection(BaseModel):
+class DetectionSchema(BaseModel):
     """One defect or part."""
 
     label: str
@@ -63,7 +63,7 @@ class Line(BaseModel):
     image: str | None
     verdict: Verdict = Field(description="Reject whatever is not `pass`")
     score: float | None
-    detections: list[Detection]
+    detections: list[DetectionSchema]
     time: datetime
     model: str
     threshold: float
@@ -108,7 +108,7 @@ class _Answer(NamedTuple):
     result: Result
 
 
-class _Attempt(NamedTuple):
+class _KeyedRequest(NamedTuple):
     """A request that had a key. `request` is its file's hash and its fields."""
 
     at: float
@@ -122,7 +122,7 @@ class _Inspection:
     def __init__(self, station: Station, intake: Intake, inspectors: Executor) -> None:
         self._station, self._intake, self._inspectors = station, intake, inspectors
         self._waiting = 0
-        self._attempts: OrderedDict[str, _Attempt] = OrderedDict()  # by key, oldest first
+        self._attempts: OrderedDict[str, _KeyedRequest] = OrderedDict()  # by key, oldest first
         self._slow: set[Request] = set()
 
     async def answer(self, request: Request) -> Response:
@@ -147,7 +147,7 @@ class _Inspection:
             )
             if key and asked:
                 self._attempts.pop(key, None)
-                self._attempts[key] = _Attempt(time.monotonic(), asked, answer)
+                self._attempts[key] = _KeyedRequest(time.monotonic(), asked, answer)
             return _response(await asyncio.shield(answer))
         finally:
             self._waiting -= 1
@@ -156,7 +156,7 @@ class _Inspection:
         judged = self._station.judge(frame, ticket)
         return _Answer(judged.part, judged.result)
 
-    def _attempt_with(self, key: str, now: float) -> _Attempt | None:
+    def _attempt_with(self, key: str, now: float) -> _KeyedRequest | None:
         while self._attempts and next(iter(self._attempts.values())).at < now - _RETRY_WITHIN:
             self._attempts.popitem(last=False)
         return self._attempts.get(key)

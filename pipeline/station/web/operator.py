@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from aoi.pipeline.schema.rows import JsonObject, Verdict
 from aoi.pipeline.station.frames import Snapshot
 from aoi.pipeline.station.pictures import Viewer, as_jpeg
-from aoi.pipeline.station.station import Judged, Station
+from aoi.pipeline.station.station import JudgedFrame, Station
 from aoi.pipeline.station.store.verdicts import Mark, Record
 from aoi.pipeline.station.web.monitoring import Health, health_of
 from aoi.pipeline.system.errors import InputError
@@ -41,7 +41,7 @@ class PartSummary(BaseModel):
     mark: Mark | None
 
 
-class Part(PartSummary):
+class PartDetail(PartSummary):
     """A part with its JSON line."""
 
     line: JsonObject
@@ -78,16 +78,16 @@ class _Parts:
 
     def __init__(self, station: Station) -> None:
         self._station, self._lock = station, threading.Lock()
-        self._pinned: OrderedDict[int, Judged] = OrderedDict()
-        self._viewers: OrderedDict[int, tuple[Viewer, Judged | None]] = OrderedDict()
+        self._pinned: OrderedDict[int, JudgedFrame] = OrderedDict()
+        self._viewers: OrderedDict[int, tuple[Viewer, JudgedFrame | None]] = OrderedDict()
 
-    def pin(self, judged: Judged) -> None:
+    def pin(self, judged: JudgedFrame) -> None:
         with self._lock:
             self._pinned[judged.part] = judged
             while len(self._pinned) > _FRAMES_PINNED:
                 self._pinned.popitem(last=False)
 
-    def record(self, part: int) -> tuple[Record, Judged | None]:
+    def record(self, part: int) -> tuple[Record, JudgedFrame | None]:
         stored, judged = self._station.store.record(part), self._pinned.get(part)
         if judged and not (stored and stored.picture):
             content = judged.frame.content
@@ -145,14 +145,14 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
         )
 
     @router.get("/parts/{number}")
-    def part(number: PartNumber) -> Part:
+    def part(number: PartNumber) -> PartDetail:
         """One part's verdict."""
         record, size = parts.record(number)[0], None
         with suppress(InputError):
             size = parts.viewer(number).size
         summary = dict(_summary(number, record.line, record.mark))
         has = {"has_template": bool(record.template), "has_heat_map": bool(heat_map_of(record))}
-        return Part(**summary, **has, line=record.line, size=size)
+        return PartDetail(**summary, **has, line=record.line, size=size)
 
     @router.get("/parts/{number}/heat-map", response_class=Response)
     def heat_map(number: PartNumber) -> Response:

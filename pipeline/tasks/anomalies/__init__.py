@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.report.reporting import Evaluation, ReportSections
     from aoi.pipeline.review.reviewing import Reviewing
     from aoi.pipeline.tiles.preparation import Preparation
-    from aoi.pipeline.training.context import Method
+    from aoi.pipeline.training.context import ModelCode
 
 
 class Anomalies(Task[AnomalyParams]):
@@ -71,13 +71,13 @@ class Anomalies(Task[AnomalyParams]):
 
         return HeatReviewing()
 
-    def load_method(self, model: str) -> Method[AnomalyParams]:
+    def load_model(self, model: str) -> ModelCode[AnomalyParams]:
         match model:
             case "places":
-                from aoi.pipeline.tasks.anomalies.models.patch_knn import METHOD
+                from aoi.pipeline.tasks.anomalies.models.patch_knn import MODEL
             case _:
                 raise KeyError(model)
-        return METHOD
+        return MODEL
 
     def simulate(self, folder: Path) -> None:
         from aoi.pipeline.tasks.anomalies.simulation import ModuleLine

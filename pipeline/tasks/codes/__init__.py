@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.samples.synthesis import SyntheticSample
     from aoi.pipeline.tiles.preparation import Preparation
     from aoi.pipeline.tiles.shards import TileStore
-    from aoi.pipeline.training.context import Method
+    from aoi.pipeline.training.context import ModelCode
 
 
 class Codes(Task[CodeParams]):
@@ -75,17 +75,17 @@ class Codes(Task[CodeParams]):
 
         return FrameReviewing()
 
-    def load_method(self, model: str) -> Method[CodeParams]:
+    def load_model(self, model: str) -> ModelCode[CodeParams]:
         match model:
             case "spotter":
-                from aoi.pipeline.tasks.codes.models.spotter import METHOD
+                from aoi.pipeline.tasks.codes.models.spotter import MODEL
             case "shufflenet":
-                from aoi.pipeline.tasks.codes.models.shufflenet import METHOD
+                from aoi.pipeline.tasks.codes.models.shufflenet import MODEL
             case "ink-count":
-                from aoi.pipeline.tasks.codes.models.ink_count import METHOD
+                from aoi.pipeline.tasks.codes.models.ink_count import MODEL
             case _:
                 raise KeyError(model)
-        return METHOD
+        return MODEL
 
     def simulate(self, folder: Path) -> None:
         from aoi.pipeline.tasks.codes.simulation import BottleLine

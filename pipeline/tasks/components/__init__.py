@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.samples.synthesis import SyntheticSample
     from aoi.pipeline.tiles.preparation import Preparation
     from aoi.pipeline.tiles.shards import TileStore
-    from aoi.pipeline.training.context import Method
+    from aoi.pipeline.training.context import ModelCode
 
 
 class Components(Task[PartParams]):
@@ -61,15 +61,15 @@ class Components(Task[PartParams]):
 
         return SCORING
 
-    def load_method(self, model: str) -> Method[PartParams]:
+    def load_model(self, model: str) -> ModelCode[PartParams]:
         match model:
             case "pyramid":
-                from aoi.pipeline.tasks.components.models.pyramid import METHOD
+                from aoi.pipeline.tasks.components.models.pyramid import MODEL
             case "classical":
-                from aoi.pipeline.tasks.components.models.classical import METHOD
+                from aoi.pipeline.tasks.components.models.classical import MODEL
             case _:
                 raise KeyError(model)
-        return METHOD
+        return MODEL
 
     def simulate(self, folder: Path) -> None:
         from aoi.pipeline.tasks.components.simulation import AssemblyLine

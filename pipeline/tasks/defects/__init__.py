@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.samples.synthesis import SyntheticSample
     from aoi.pipeline.tiles.preparation import Preparation
     from aoi.pipeline.tiles.shards import TileStore
-    from aoi.pipeline.training.context import Method
+    from aoi.pipeline.training.context import ModelCode
 
 
 class Defects(Task[DefectParams]):
@@ -80,19 +80,19 @@ class Defects(Task[DefectParams]):
 
         return ScanReviewing()
 
-    def load_method(self, model: str) -> Method[DefectParams]:
+    def load_model(self, model: str) -> ModelCode[DefectParams]:
         match model:
             case "cascade":
-                from aoi.pipeline.tasks.defects.models.cascade import METHOD
+                from aoi.pipeline.tasks.defects.models.cascade import MODEL
             case "difference":
-                from aoi.pipeline.tasks.defects.models.difference import METHOD
+                from aoi.pipeline.tasks.defects.models.difference import MODEL
             case "gpp" | "gpp-ungrouped" | "ssd-fpn":
-                from aoi.pipeline.tasks.defects.models.gpp import METHOD
+                from aoi.pipeline.tasks.defects.models.gpp import MODEL
             case "image-processing":
-                from aoi.pipeline.tasks.defects.models.image_processing import METHOD
+                from aoi.pipeline.tasks.defects.models.image_processing import MODEL
             case _:
                 raise KeyError(model)
-        return METHOD
+        return MODEL
 
     def simulate(self, folder: Path) -> None:
         from aoi.pipeline.tasks.defects.simulation import BoardLine

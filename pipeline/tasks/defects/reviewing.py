@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from aoi.pipeline.review.panels import GAP
-from aoi.pipeline.review.reviewing import Place, Reviewing
+from aoi.pipeline.review.reviewing import Reviewing, SampleArea
 from aoi.pipeline.schema.rows import TileRow
 from aoi.pipeline.tiles.windows import Planes, Window
 
@@ -24,8 +24,8 @@ class ScanReviewing(Reviewing):
 
     panels, picture_suffix = 3, ".png"
 
-    def places(self, tiles: Sequence[TileRow]) -> list[Place]:
-        return [Place(Window.of_tile(t), t["quality"], t["differing"] or 0) for t in tiles]
+    def places(self, tiles: Sequence[TileRow]) -> list[SampleArea]:
+        return [SampleArea(Window.of_tile(t), t["quality"], t["differing"] or 0) for t in tiles]
 
     def suffix_for(self, planes: Planes) -> str:
         return ".jpg" if planes[0].ndim == 3 else self.picture_suffix

@@ -19,7 +19,7 @@ from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.stalls import repeating
-from aoi.pipeline.station.station import Rules, Station
+from aoi.pipeline.station.station import Station, StationConfig
 from aoi.pipeline.station.store.kept_files import RECOVERED
 from aoi.pipeline.station.store.verdicts import open_store
 
@@ -36,7 +36,9 @@ def open_station(
     folder: Path, product: Product, options: LineOptions, usual_store: Path
 ) -> Iterator[Station]:
     """A station that follows the model in `folder`, and serves the PLC if there is one."""
-    rules = Rules(options.hold, options.sample, options.allow_repeats, options.plc is not None)
+    rules = StationConfig(
+        options.hold, options.sample, options.allow_repeats, options.plc is not None
+    )
     with ExitStack() as stack:
         say = stack.enter_context(_messages())
         alarms = Alarms(say)

@@ -38,10 +38,10 @@ class Stains(Task):
 
         return SCORING
 
-    def load_method(self, model):
-        from .models.darkness import METHOD
+    def load_model(self, model):
+        from .models.darkness import MODEL
 
-        return METHOD
+        return MODEL
 
     def simulate(self, folder):
         from .simulation import SheetLine

@@ -13,7 +13,7 @@ from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_letterin
 from aoi.pipeline.tasks.codes.locator.strokes import ink_of
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tiles.windows import Planes
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 _FRAMES_COUNTED = 1000
 _BOX_GROWTH = 1.15  # of a typical code's box, within which ink is counted
@@ -51,4 +51,4 @@ def _count(region: np.ndarray, lettering: Lettering) -> tuple[int, np.ndarray]:
     return int((ink_of(lettering.normalised(region))[y1:y2, x1:x2] > 127).sum()), box
 
 
-METHOD = Method(train, InkCounter)
+MODEL = ModelCode(train, InkCounter)

@@ -11,7 +11,7 @@ import numpy as np
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.simulation import FIRST_DAY, ORIGIN
 from aoi.pipeline.system.workers import progress
-from aoi.pipeline.tasks.codes.simulation.bottles import BOTTLES, Station
+from aoi.pipeline.tasks.codes.simulation.bottles import BOTTLES, DayConditions
 from aoi.pipeline.tasks.codes.simulation.caps import PRINTER, CapStation
 from aoi.pipeline.tasks.codes.simulation.fonts import FontName
 from aoi.pipeline.tasks.codes.simulation.misprints import MISPRINTS, misprint
@@ -22,7 +22,7 @@ _SECONDS_PER_DAY = 86400
 
 
 @dataclass(frozen=True)
-class Frame:
+class SimulatedFrame:
     """One uint8 grey camera frame, with its ground truth.
 
     `fault` is None for a good code. `code` is the xyxy box of the ink, or None if there is none.
@@ -50,7 +50,7 @@ class BottleLine:
     font: FontName = "dots"
     misprints: tuple[str, ...] = ()  # faults from MISPRINTS, in place of those of the printer
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Iterator[SimulatedFrame]:
         """Yield the frames in order of time. Each day has its own light, focus and ink."""
         for day in range(self.first_day, self.first_day + self.days):
             rng = np.random.default_rng([self.seed, self.bottle, day])
@@ -75,13 +75,13 @@ class BottleLine:
                 elif fault:
                     drops = station.printer.fail(drops, fault, rng)
                 pixels, code = station.photograph(drops, rng)
-                yield Frame(taken, pixels, fault, code, "|".join(lines))
+                yield SimulatedFrame(taken, pixels, fault, code, "|".join(lines))
 
-    def _station(self, rng: np.random.Generator) -> Station | CapStation:
+    def _station(self, rng: np.random.Generator) -> DayConditions | CapStation:
         if self.caps:
             return CapStation(replace(PRINTER, font=self.font), rng)
         bottle = BOTTLES[self.bottle]
-        return Station(replace(bottle, printer=replace(bottle.printer, font=self.font)), rng)
+        return DayConditions(replace(bottle, printer=replace(bottle.printer, font=self.font)), rng)
 
     def write(self, folder: Path) -> None:
         """Write DAY/TIME.jpg, and in each day's folder a manifest.csv with the verdicts.

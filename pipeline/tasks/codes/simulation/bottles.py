@@ -48,7 +48,7 @@ BOTTLES = (
 )
 
 
-class Station:
+class DayConditions:
     """The camera, light and printer on one day. Exposure, focus, aim and ink drift between days."""
 
     def __init__(self, bottle: Bottle, rng: np.random.Generator) -> None:

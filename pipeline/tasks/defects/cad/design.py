@@ -19,7 +19,7 @@ from aoi.pipeline.catalog.cad_package import (
 from aoi.pipeline.images.raster import Raster
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.etching import Etch, etched
 from aoi.pipeline.tasks.defects.cad.shapes import Artwork
 from aoi.pipeline.tasks.defects.registration.aligned_scan import RIM
@@ -49,16 +49,16 @@ class Layer:
     hole_shift: tuple[float, float] = (0, 0)  # mm by which the holes were moved onto their pads
     left_out: tuple[str, ...] = ()  # each file of the design that was not used, with the cause
 
-    def frame(self, pixels_per_mm: float) -> Frame:
+    def frame(self, pixels_per_mm: float) -> Viewport:
         """The box around the copper at this scale, with a margin in which stray copper shows.
 
         The margin stays on the board, and within what a scan may leave uncovered.
         """
         margin = min(_EDGE_CLEARANCE, RIM / pixels_per_mm) * np.array([-1, -1, 1, 1])
-        return Frame(tuple((self.copper.extent + margin).tolist()), pixels_per_mm, self.mirrored)
+        return Viewport(tuple((self.copper.extent + margin).tolist()), pixels_per_mm, self.mirrored)
 
     @cached_property
-    def overview_frame(self) -> Frame:
+    def overview_frame(self) -> Viewport:
         """The frame in which `keypoints` are found."""
         return self.frame(1).with_pixels(OVERVIEW_PIXELS)
 
@@ -68,7 +68,7 @@ class Layer:
         overview = Raster(self.plot(self.overview_frame))
         return [find_keypoints(overview, inverted=inverted) for inverted in (False, True)]
 
-    def plot(self, frame: Frame, etch: Etch | None = None, drilled: bool = True) -> np.ndarray:
+    def plot(self, frame: Viewport, etch: Etch | None = None, drilled: bool = True) -> np.ndarray:
         """Draw the layer as (height, width) uint8, with copper black, and holes white.
 
         The picture is antialiased, or with `etch` it is black and white.
@@ -88,14 +88,14 @@ class Layer:
                 tile[:] = np.maximum(~area, drill)
         return picture
 
-    def template(self, frame: Frame, etch: Etch, drilled: bool) -> np.ndarray:
+    def template(self, frame: Viewport, etch: Etch, drilled: bool) -> np.ndarray:
         """As `plot`, but kept for the next scan."""
         bits = _packed_plot(self, frame, etch, drilled)
         return np.unpackbits(bits, axis=1, count=frame.size[0]) * np.uint8(255)
 
 
 @lru_cache(_CACHED_DRAWINGS)
-def _packed_plot(layer: Layer, frame: Frame, etch: Etch, drilled: bool) -> np.ndarray:
+def _packed_plot(layer: Layer, frame: Viewport, etch: Etch, drilled: bool) -> np.ndarray:
     return np.packbits(layer.plot(frame, etch, drilled), axis=1)
 
 

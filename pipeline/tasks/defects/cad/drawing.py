@@ -13,7 +13,7 @@ _SUBPIXELS = 4  # along each side of a pixel
 
 
 @dataclass(frozen=True)
-class Frame:
+class Viewport:
     """Where artwork lies in an image. `extent` is the least x and y, then the greatest, in mm."""
 
     extent: tuple[float, ...]
@@ -33,17 +33,17 @@ class Frame:
         origin, signs = ((right, top), (-1, -1)) if self.mirrored else ((left, top), (1, -1))
         return (points - origin) * signs * self.pixels_per_mm
 
-    def with_pixels(self, pixels: int) -> "Frame":
+    def with_pixels(self, pixels: int) -> "Viewport":
         """The same view at the scale that gives an image of about this many pixels."""
         left, bottom, right, top = self.extent
         scale = math.sqrt(pixels / ((right - left) * (top - bottom)))
-        return Frame(self.extent, scale, self.mirrored)
+        return Viewport(self.extent, scale, self.mirrored)
 
 
 class Plotter:
     """Draws any window of some artwork in one frame."""
 
-    def __init__(self, artwork: Artwork, frame: Frame) -> None:
+    def __init__(self, artwork: Artwork, frame: Viewport) -> None:
         self._shapes, self._frame = artwork.shapes, frame
         corners = frame.to_pixels(artwork.boxes.reshape(-1, 2)).reshape(-1, 2, 2)
         self._low, self._high = corners.min(1), corners.max(1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.limits import MAX_SHAPES, reporting_syntax, within_reach
-from aoi.pipeline.tasks.defects.cad.shapes import Polygon, Shape, arc, circle, stroke
+from aoi.pipeline.tasks.defects.cad.shapes import GerberShape, Polygon, arc, circle, stroke
 
 INCH = 25.4  # mm
 
@@ -87,7 +87,7 @@ def possible_formats(text: str) -> list[NumberFormat]:
     return [stated.filled_from(guess) for guess in (customary, *others)]
 
 
-def read_excellon(text: str, number_format: NumberFormat | None = None) -> list[Shape]:
+def read_excellon(text: str, number_format: NumberFormat | None = None) -> list[GerberShape]:
     """The holes and slots of a drill file, in mm. Raises InputError if it cannot be read in full.
 
     `number_format` is one of `possible_formats`, by default the first.
@@ -118,7 +118,7 @@ class _DrillMachine:
     """Runs a drill program line by line, and collects what it cuts in `shapes`."""
 
     def __init__(self, text: str, number_format: NumberFormat) -> None:
-        self.shapes: list[Shape] = []
+        self.shapes: list[GerberShape] = []
         self.has_stopped = False  # whether nothing was cut since the last M30 or M00
         self._format, self._unit = number_format, number_format.unit or INCH
         self._diameters: dict[int, float] = {}  # in mm, by the tool's number
@@ -240,7 +240,9 @@ class _DrillMachine:
             self.shapes.append(_swept(_drill_bit(diameter), path))
 
 
-def _swept(bit: list[Polygon], path: np.ndarray) -> Shape:
+def _swept(bit: list[Polygon], path: np.ndarray) -> GerberShape:
     if len(path) == 1:
-        return Shape(bit, tuple(path[0].tolist()))
-    return Shape([Polygon(stroke(bit[0].points, start, end)) for start, end in pairwise(path)])
+        return GerberShape(bit, tuple(path[0].tolist()))
+    return GerberShape(
+        [Polygon(stroke(bit[0].points, start, end)) for start, end in pairwise(path)]
+    )

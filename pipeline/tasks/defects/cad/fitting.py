@@ -13,14 +13,14 @@ from aoi.pipeline.images.raster import ImageSource, Raster, read_raster
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.tasks.defects.cad.design import Layer, read_design
-from aoi.pipeline.tasks.defects.cad.drawing import Frame, Plotter
+from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.etching import Etch, fit_etch
 from aoi.pipeline.tasks.defects.registration.aligned_scan import AlignedScan
 from aoi.pipeline.tasks.defects.registration.keypoints import (
     MIN_INLIERS,
     Keypoints,
     find_keypoints,
-    sight,
+    match_keypoints,
 )
 from aoi.pipeline.tasks.defects.registration.template import MIN_SIDE, Template, read_template
 from aoi.pipeline.tasks.defects.registration.template_ranking import clear_best, edge_agreement
@@ -92,7 +92,7 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
         raise InputError(f"its template {template.absolute().name} {error}") from None
     raster = read_raster(scan)
     keypoints = find_keypoints(raster)
-    sightings = [(layer, *sight_layer(keypoints, layer)) for layer in layers]
+    sightings = [(layer, *match_layer(keypoints, layer)) for layer in layers]
     enough = _RIVAL_INLIERS * max(inliers for _, inliers, _ in sightings)
     is_lone_layer = is_single_layer(template)
     drawings = []
@@ -111,13 +111,15 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
     return drawings[0] if len(drawings) == 1 else _best(raster, drawings)
 
 
-def sight_layer(scan: Keypoints, layer: Layer) -> tuple[int, float]:
+def match_layer(scan: Keypoints, layer: Layer) -> tuple[int, float]:
     """How many keypoints of a scan agree with a layer, and on how many px per mm."""
-    inliers, scale = max(sight(scan, keypoints) for keypoints in layer.keypoints)
+    inliers, scale = max(match_keypoints(scan, keypoints) for keypoints in layer.keypoints)
     return inliers, scale * layer.overview_frame.pixels_per_mm
 
 
-def _register(scan: Raster, layer: Layer, pixels_per_mm: float) -> tuple[AlignedScan, Frame] | None:
+def _register(
+    scan: Raster, layer: Layer, pixels_per_mm: float
+) -> tuple[AlignedScan, Viewport] | None:
     """Register a scan to the layer as it is drawn. None if it does not fit at this scale."""
     step = round(math.log2(pixels_per_mm) * _SCALES_PER_OCTAVE)
     frame = layer.frame(2 ** (step / _SCALES_PER_OCTAVE))
@@ -130,12 +132,14 @@ def _register(scan: Raster, layer: Layer, pixels_per_mm: float) -> tuple[Aligned
 
 
 @lru_cache(2)
-def _as_drawn(layer: Layer, frame: Frame) -> Template:
+def _as_drawn(layer: Layer, frame: Viewport) -> Template:
     with single_threaded_blas():
         return Template(Raster(layer.plot(frame)))
 
 
-def _etch_alike(aligned: AlignedScan, frame: Frame, layer: Layer, is_lone_layer: bool) -> Drawing:
+def _etch_alike(
+    aligned: AlignedScan, frame: Viewport, layer: Layer, is_lone_layer: bool
+) -> Drawing:
     # A drill file that merely lies beside the named layer may be meant or not, so the scan decides.
     drilled = not is_lone_layer or _shows_holes(aligned, frame, layer)
     plotters, earlier = (Plotter(layer.copper, frame), Plotter(layer.holes, frame)), Etch()
@@ -150,7 +154,7 @@ def _etch_alike(aligned: AlignedScan, frame: Frame, layer: Layer, is_lone_layer:
     return Drawing(pixels, layer, frame.pixels_per_mm, etch, drilled)
 
 
-def _shows_holes(aligned: AlignedScan, frame: Frame, layer: Layer) -> bool:
+def _shows_holes(aligned: AlignedScan, frame: Viewport, layer: Layer) -> bool:
     """Whether the scan has the substrate's tone at the centres of most holes."""
     boxes = layer.holes.boxes
     centres = frame.to_pixels((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int)

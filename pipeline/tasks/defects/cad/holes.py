@@ -11,7 +11,7 @@ from aoi.pipeline.catalog.cad_package import CadFile
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.excellon import possible_formats, read_excellon
 from aoi.pipeline.tasks.defects.cad.reading import read_gerber
-from aoi.pipeline.tasks.defects.cad.shapes import Artwork, Shape
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork, GerberShape
 
 # Set by hand.
 _TOLERANCE = 0.06  # mm from a pad's centre; coordinates may be rounded to 0.025 mm
@@ -20,7 +20,7 @@ _FEWEST_OFF_BOARD, _FEWEST_ON_BOARD = 3, 8  # holes that must meet pads for them
 _VOTERS, _CANDIDATES = 12, 30  # holes that vote for a shift, and shifts that are then tried
 _BOARD_MARGIN = 15  # mm around the copper, in which a mounting hole may lie
 
-Holes = Mapping[str, Sequence[Shape]]  # by the name of the drill file
+Holes = Mapping[str, Sequence[GerberShape]]  # by the name of the drill file
 
 
 class PlacedHoles(NamedTuple):
@@ -61,7 +61,7 @@ def place_holes(drills: Sequence[CadFile], coppers: Sequence[Artwork]) -> Placed
     return PlacedHoles(placed, shift, faults)
 
 
-def _readings(file: CadFile) -> list[Sequence[Shape]]:
+def _readings(file: CadFile) -> list[Sequence[GerberShape]]:
     """A file's holes in each of its possible formats. Equal formats give the same object."""
     if file.is_gerber:
         return [read_gerber(file.text)]

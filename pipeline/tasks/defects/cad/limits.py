@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from aoi.pipeline.system.errors import MALFORMED, InputError
-from aoi.pipeline.tasks.defects.cad.shapes import Artwork, Shape
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork, GerberShape
 
 MAX_SHAPES = 2_000_000  # in a layer, with every copy of a step-and-repeat
 MAX_DISTANCE = 10_000  # mm from the origin
 
 
-def within_reach(shapes: list[Shape]) -> list[Shape]:
+def within_reach(shapes: list[GerberShape]) -> list[GerberShape]:
     """Return `shapes`, or raise InputError if one lies too far from the origin."""
     if not (np.abs(Artwork(shapes).boxes) <= MAX_DISTANCE).all():
         raise InputError(f"draws something over {MAX_DISTANCE:,} mm from its origin")

@@ -19,13 +19,13 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.apertures import aperture_polygons
 from aoi.pipeline.tasks.defects.cad.commands import split_commands
 from aoi.pipeline.tasks.defects.cad.limits import MAX_SHAPES, reporting_syntax, within_reach
-from aoi.pipeline.tasks.defects.cad.shapes import Polygon, Shape, arc, stroke
+from aoi.pipeline.tasks.defects.cad.shapes import GerberShape, Polygon, arc, stroke
 
 _UNITS = {"MOMM": MM, "G71": MM, "MOIN": Inch, "G70": Inch}
 _IN_REGION = re.compile(r"[XYIJD]|G(0[123]|7[45]|37)")  # the commands that a region may hold
 
 
-def read_gerber(text: str) -> list[Shape]:
+def read_gerber(text: str) -> list[GerberShape]:
     """The shapes of a Gerber (RS-274X) file, in mm. Raises InputError if it cannot be drawn."""
     parser = _GerberParser()
     with reporting_syntax("Gerber"):
@@ -77,26 +77,26 @@ class _GerberParser(GerberParser):
         step_x, step_y = (MM(float(match[axis]), self.file_settings.unit) for axis in "IJ")
         self._blocks.append((len(self.target.objects), *copies, step_x, step_y))
 
-    def shapes(self) -> list[Shape]:
+    def shapes(self) -> list[GerberShape]:
         if not self.eof_found:
             raise InputError("is truncated: it does not end with M02")
         if self.file_settings.notation == "incremental":
             raise InputError("has incremental coordinates; export it with absolute ones")
-        shapes: list[Shape] = []
+        shapes: list[GerberShape] = []
         ends = [block[0] for block in self._blocks[1:]] + [None]
         for (start, columns, rows, step_x, step_y), end in zip(self._blocks, ends):
             block = list(_shapes_of(self.target.objects[start:end]))
             if len(shapes) + max(len(block), 1) * columns * rows > MAX_SHAPES:
                 raise InputError(f"has too many objects; the limit is {MAX_SHAPES:,}")
             shapes += [
-                Shape(polygons, (x + column * step_x, y + row * step_y), dark)
+                GerberShape(polygons, (x + column * step_x, y + row * step_y), dark)
                 for column, row in product(range(columns), range(rows))
                 for polygons, (x, y), dark in block
             ]
         return shapes
 
 
-def _shapes_of(drawn: Iterable[Any]) -> Iterator[Shape]:
+def _shapes_of(drawn: Iterable[Any]) -> Iterator[GerberShape]:
     """Convert gerbonara's flashes, lines, arcs and regions. Those with no width are left out."""
 
     @cache
@@ -120,7 +120,7 @@ def _shapes_of(drawn: Iterable[Any]) -> Iterator[Shape]:
                 for start, end in pairwise(path * to_mm)
             ]
         if polygons:
-            yield Shape(polygons, offset, item.polarity_dark)
+            yield GerberShape(polygons, offset, item.polarity_dark)
 
 
 def _region_outline(region: Any) -> np.ndarray:

@@ -19,7 +19,7 @@ class Polygon(NamedTuple):
     exposed: bool = True
 
 
-class Shape(NamedTuple):
+class GerberShape(NamedTuple):
     """One Gerber object, such as a pad, moved by `offset`. One that is not `dark` erases.
 
     The pads of one aperture, and the copies of a step-and-repeat, share their `polygons`.
@@ -34,7 +34,7 @@ class Shape(NamedTuple):
 class Artwork:
     """Shapes in mm, in the order in which they are drawn."""
 
-    shapes: Sequence[Shape]
+    shapes: Sequence[GerberShape]
 
     @cached_property
     def boxes(self) -> np.ndarray:

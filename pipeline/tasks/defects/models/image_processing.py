@@ -11,7 +11,7 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.kinds import classes_by_kind, learnt_classes
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tiles.windows import Planes
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 # By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
@@ -81,4 +81,4 @@ class BlobClassifier:
         return blobs
 
 
-METHOD = Method(train, BlobClassifier)
+MODEL = ModelCode(train, BlobClassifier)

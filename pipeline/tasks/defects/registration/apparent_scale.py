@@ -8,7 +8,11 @@ import numpy as np
 from aoi.pipeline.geometry.affine import scale_of
 from aoi.pipeline.images.raster import Raster
 from aoi.pipeline.tasks.defects.registration import coarse
-from aoi.pipeline.tasks.defects.registration.keypoints import MIN_INLIERS, find_keypoints, sight
+from aoi.pipeline.tasks.defects.registration.keypoints import (
+    MIN_INLIERS,
+    find_keypoints,
+    match_keypoints,
+)
 
 # Set by hand.
 _SIDE = 384  # px at which a guess is checked
@@ -22,7 +26,7 @@ def apparent_scale(scan: Raster, template: Raster) -> float | None:
     Keypoints suggest a scale, and so do the sizes of the images. Cross-correlation checks each.
     """
     wanted = find_keypoints(template)
-    seen = max(sight(find_keypoints(scan, inverted=way), wanted) for way in (False, True))
+    seen = max(match_keypoints(find_keypoints(scan, inverted=way), wanted) for way in (False, True))
     guesses = [seen.scale] if seen.inliers >= MIN_INLIERS else []
     guesses.append(math.sqrt(math.prod(scan.size) / math.prod(template.size)))
     factor = max(1, math.sqrt(math.prod(template.size)) / _SIDE)

@@ -34,7 +34,7 @@ _ENERGY_FLOOR = 0.3  # of the mean energy, so that the noise of flat areas is no
 
 
 @dataclass(frozen=True)
-class Pose:
+class CoarsePose:
     """A candidate position of the board in the scan.
 
     `affine` (2, 3) maps the template's overview to the scan's. `score` is their normalised
@@ -51,7 +51,9 @@ class Pose:
         return bool(np.linalg.det(self.affine[:, :2]) < 0)
 
 
-def find_poses(scan: np.ndarray, template: np.ndarray, search: Search = "spectral") -> list[Pose]:
+def find_poses(
+    scan: np.ndarray, template: np.ndarray, search: Search = "spectral"
+) -> list[CoarsePose]:
     """Return the likeliest poses, best first, for two grey overviews within 5% of one scale.
 
     `square` tries only the quarter turns, `spectral` the rotations that the Fourier spectra
@@ -131,7 +133,7 @@ class _Thumbnails:
         # Traces run at right angles, so the spectrum cannot be trusted to tell quarter turns.
         return sorted({(angle + turn) % 360 for angle in best for turn in (0, 90, 180, 270)} or {0})
 
-    def find_translation(self, linear: np.ndarray) -> Pose:
+    def find_translation(self, linear: np.ndarray) -> CoarsePose:
         """Find the best translation for a (2, 2) rotation and scale, by FFT cross-correlation."""
         height, width = self.template.shape
         corners = np.array([[0, 0], [width, 0], [0, height], [width, height]]) @ linear.T
@@ -151,9 +153,9 @@ class _Thumbnails:
         shift = np.array(low_at if -low > high else high_at)
         affine[:, 2] += np.where(shift >= self.scan.shape[::-1], shift - key[::-1], shift)
         norm = cv2.norm(rotated) * cv2.norm(self.scan) + 1e-9
-        return Pose(rescaled(affine, self.factor), max(high, -low) / norm, -low > high)
+        return CoarsePose(rescaled(affine, self.factor), max(high, -low) / norm, -low > high)
 
-    def refine_and_recheck(self, pose: Pose) -> Pose:
+    def refine_and_recheck(self, pose: CoarsePose) -> CoarsePose:
         """Refine a pose, search for its translation again, and refine again if that moved it."""
         pose = self.refine(pose)
         # With rotation and scale now exact, a pose one circuit off loses to the true one.
@@ -161,7 +163,7 @@ class _Thumbnails:
         has_moved = np.abs(placed.affine - pose.affine).max() > 2 * self.factor
         return self.refine(placed) if has_moved or not pose.score else pose
 
-    def refine(self, pose: Pose) -> Pose:
+    def refine(self, pose: CoarsePose) -> CoarsePose:
         """Refine a pose by ECC. Its score is 0 if that diverges or stretches the board too far."""
         start = rescaled(pose.affine, 1 / self.factor)
         scan = -self.scan if pose.inverted else self.scan
@@ -173,7 +175,9 @@ class _Thumbnails:
         resampled = sample(scan, fit.affine, self.template.shape[::-1])
         norm = cv2.norm(scan) * cv2.norm(self.template) + 1e-9
         score = np.vdot(resampled, self.template) / norm
-        return Pose(rescaled(fit.affine.astype(float), self.factor), float(score), pose.inverted)
+        return CoarsePose(
+            rescaled(fit.affine.astype(float), self.factor), float(score), pose.inverted
+        )
 
 
 def _linear_map(degrees: float, scale: float, mirrored: bool) -> np.ndarray:
@@ -181,9 +185,9 @@ def _linear_map(degrees: float, scale: float, mirrored: bool) -> np.ndarray:
     return scale * np.array([[cos, -sin], [sin, cos]]) * ([-1, 1] if mirrored else [1, 1])
 
 
-def _distinct(poses: Iterable[Pose]) -> list[Pose]:
+def _distinct(poses: Iterable[CoarsePose]) -> list[CoarsePose]:
     """Keep the best pose of each orientation, best first."""
-    kept: list[Pose] = []
+    kept: list[CoarsePose] = []
     for pose in sorted(poses, key=lambda pose: -pose.score):
         if all(
             np.abs(pose.affine[:, :2] - other.affine[:, :2]).max() > _SAME_POSE for other in kept

@@ -35,7 +35,7 @@ class Keypoints:
     factor: float
 
 
-class Sighting(NamedTuple):
+class KeypointMatch(NamedTuple):
     """How many keypoints agree on one pose, and its scan px per template px."""
 
     inliers: int
@@ -56,10 +56,10 @@ def find_keypoints(image: Raster, *, inverted: bool = False) -> Keypoints:
     return Keypoints(frames[order], descriptors[order] if found else frames, factor)
 
 
-def sight(scan: Keypoints, template: Keypoints) -> Sighting:
+def match_keypoints(scan: Keypoints, template: Keypoints) -> KeypointMatch:
     """Fit a similarity transform to the mutual nearest neighbours among the descriptors."""
     if min(len(scan.frames), len(template.frames)) < 2:
-        return Sighting(0, 1.0)
+        return KeypointMatch(0, 1.0)
     # No ratio test: on a board, and more so on a panel, most keypoints have a twin.
     matches = cv2.BFMatcher(crossCheck=True).match(template.descriptors, scan.descriptors)
     source = template.frames[[match.queryIdx for match in matches]]
@@ -67,7 +67,7 @@ def sight(scan: Keypoints, template: Keypoints) -> Sighting:
     growth, turn = np.log(target[:, 2] / source[:, 2]), target[:, 3] - source[:, 3]
     agree = np.abs(growth - growth[:, None]) < _SCALE_TOLERANCE
     agree &= np.abs((turn - turn[:, None] + 180) % 360 - 180) < _ANGLE_TOLERANCE
-    best = Sighting(0, 1.0)
+    best = KeypointMatch(0, 1.0)
     for _ in range(4):  # traces at right angles give a peak for each quarter turn
         peak = agree.sum(1).argmax()
         voters = agree[peak].copy()
@@ -81,5 +81,7 @@ def sight(scan: Keypoints, template: Keypoints) -> Sighting:
         )
         scale = 0.0 if affine is None else math.hypot(*affine[0, :2])
         if scale and abs(math.log(scale) - growth[peak]) < 2 * _SCALE_TOLERANCE:
-            best = max(best, Sighting(int(inliers.sum()), scale * scan.factor / template.factor))
+            best = max(
+                best, KeypointMatch(int(inliers.sum()), scale * scan.factor / template.factor)
+            )
     return best

@@ -51,7 +51,7 @@ _BLANK_NOISE_RATIO = 0.3
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _FittedWarp:
     """A fitted warp, and how many patches the scan shows where the warp puts them."""
 
     warp: Warp
@@ -124,21 +124,21 @@ def _mismatch(scan: Raster, template: Template, otherwise: str) -> InputError:
     )
 
 
-def _register_in_place(scan: Raster, template: Template) -> _Attempt:
+def _register_in_place(scan: Raster, template: Template) -> _FittedWarp:
     """Register from the identity, for a pair that is already aligned and may be nearly blank."""
     scan_samples = scan.at(*np.meshgrid(*template.lattice)).astype(np.float32)
     tones = [scan_samples[template.bright == tone] for tone in (False, True)]
     if min(map(len, tones)) < _MIN_TONE_FRACTION * scan_samples.size:
         template_samples = template.raster.at(*np.meshgrid(*template.lattice))
         agreement = float(np.mean(np.abs(scan_samples - template_samples) < _SAME_GREY))
-        return _Attempt(Warp.rigid(template.size), agreement**_AGREEMENT_POWER)
+        return _FittedWarp(Warp.rigid(template.size), agreement**_AGREEMENT_POWER)
     inverted = bool(tones[0].mean() > tones[1].mean())
     return _refine(
         scan, template, Warp.rigid(template.size), _IN_PLACE_RADIUS, inverted, in_place=True
     )
 
 
-def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.Pose) -> Warp:
+def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.CoarsePose) -> Warp:
     """Fit a warp on the overviews, so that full-size patches need only a short search."""
     factor = template.raster.overview_factor
     height, width = template.overview.shape
@@ -174,7 +174,7 @@ def _refine(
     search_radius: int,
     inverted: bool,
     in_place: bool = False,
-) -> _Attempt:
+) -> _FittedWarp:
     """Alternate between matching full-size patches and fitting the warp, until it converges."""
     spacing = _KNOT_SPACING if in_place else _KNOT_TO_LANDMARK_SPACING * template.spacing
     prior_weight = _STRONG_PRIOR if in_place else WEAK_PRIOR
@@ -194,7 +194,7 @@ def _refine(
             inverted=inverted,
         )
         if matches.matched_fraction < _MIN_INLIER_FRACTION / 2:
-            return _Attempt(warp, matches.matched_fraction)
+            return _FittedWarp(warp, matches.matched_fraction)
         before = warp.to_scan(matches.template)
         warp = fit_warp(
             matches,
@@ -209,17 +209,17 @@ def _refine(
             break
     residual = matches.scan - warp.to_scan(matches.template)
     inliers = matches.squared_distance(residual) < _MAX_RESIDUAL**2
-    return _Attempt(warp, float(inliers.sum()) / max(matches.tried, 1))
+    return _FittedWarp(warp, float(inliers.sum()) / max(matches.tried, 1))
 
 
 def _best(
-    scan: Raster, template: Template, attempts: list[tuple[_Attempt, coarse.Pose]]
-) -> tuple[_Attempt, coarse.Pose]:
+    scan: Raster, template: Template, attempts: list[tuple[_FittedWarp, coarse.CoarsePose]]
+) -> tuple[_FittedWarp, coarse.CoarsePose]:
     """Choose the attempt whose pixels correlate best. On a symmetric board, choose the first."""
     if len(attempts) == 1:
         return attempts[0]
 
-    def disagreement(attempt: _Attempt) -> float:
+    def disagreement(attempt: _FittedWarp) -> float:
         u, v = attempt.warp.grid(*template.lattice)
         scan_samples = coarse.normalise_contrast(scan.at(u + 0.5, v + 0.5))
         template_samples = coarse.normalise_contrast(

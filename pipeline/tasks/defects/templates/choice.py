@@ -19,14 +19,14 @@ from aoi.pipeline.schema.params import IngestParams
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted, raise_errors
 from aoi.pipeline.tasks.defects.cad.design import read_design
-from aoi.pipeline.tasks.defects.cad.fitting import sight_layer
+from aoi.pipeline.tasks.defects.cad.fitting import match_layer
 from aoi.pipeline.tasks.defects.cad.templates import as_image, check_scan_size
 from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
 from aoi.pipeline.tasks.defects.registration.keypoints import (
     MIN_INLIERS,
     Keypoints,
     find_keypoints,
-    sight,
+    match_keypoints,
 )
 from aoi.pipeline.tasks.defects.registration.template_ranking import clear_best, edge_agreement
 from aoi.pipeline.tasks.defects.templates.names import TemplateNames
@@ -138,11 +138,11 @@ def _inliers(scan: Keypoints, template: Path) -> int:
     """An unreadable template is an error, since it may be the one that the scan needs."""
     try:
         if is_cad(template):
-            return max(sight_layer(scan, layer)[0] for layer in read_design(template))
+            return max(match_layer(scan, layer)[0] for layer in read_design(template))
         own = _keypoints_of(template.absolute(), tuple(files.stamp(template)))
     except (InputError, OSError) as error:
         raise InputError(f"the template {template} {error}") from None
-    return max(sight(scan, keypoints).inliers for keypoints in own)
+    return max(match_keypoints(scan, keypoints).inliers for keypoints in own)
 
 
 @lru_cache(_CACHED_KEYPOINTS)

@@ -34,7 +34,7 @@ _COLUMNS = (
 )
 
 
-class _Batch:
+class _CollectedFolder:
     """A new folder of frames with its manifest, made to suit a dataset that has `images`."""
 
     def __init__(self, folder: Path, dataset: Dataset, images: Sequence[ImageRow]) -> None:
@@ -120,7 +120,7 @@ def collect(dataset: Dataset, store: Path, most: int | None) -> str:
     }
     lines = [f"{counted(len(records), 'frame')} kept, {len(new):,} of them new to {dataset.name}"]
     with tempfile.TemporaryDirectory(dir=dataset.local) as scratch:
-        batch, added = _Batch(Path(scratch), dataset, images), []
+        batch, added = _CollectedFolder(Path(scratch), dataset, images), []
         for record in progress(list(_at_most(new, most)), "collect"):
             try:
                 batch.add(record, marks[record.digest])

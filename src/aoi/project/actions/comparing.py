@@ -34,7 +34,7 @@ Side = Revision | PredictionFile
 
 
 @dataclass(frozen=True)
-class Baseline:
+class OldSide:
     """The side that is compared against, with the class names of the other."""
 
     results: Results
@@ -69,10 +69,10 @@ def read_file(
     return external
 
 
-def baseline(old: Side, dataset: Dataset, tables: Results, images_at: Revision) -> Baseline:
+def baseline(old: Side, dataset: Dataset, tables: Results, images_at: Revision) -> OldSide:
     """The old side, for the images of `tables`. Their files are those of `images_at`."""
     if isinstance(old, PredictionFile):
-        return Baseline(read_file(old, tables, dataset.params, dataset.raw).results)
+        return OldSide(read_file(old, tables, dataset.params, dataset.raw).results)
     name = dataset.name
     if not old.has_results(name):
         raise InputError(f"{name} has no results at {old.name}")
@@ -81,7 +81,7 @@ def baseline(old: Side, dataset: Dataset, tables: Results, images_at: Revision) 
     rename = class_renamer(old.params(name).annotate, dataset.params.annotate)
     results = old.results(name)
     results = replace(results, boxes=rename(results.boxes), predictions=rename(results.predictions))
-    return Baseline(results, partial(_run_old_model, old, images_at, name, rename))
+    return OldSide(results, partial(_run_old_model, old, images_at, name, rename))
 
 
 def assess(root: Path, name: str, old: Side, new: Side, store: DvcStore) -> Assessment:
@@ -143,7 +143,7 @@ def _note_metrics(assessment: Assessment, metrics: JsonObject, params: DatasetPa
 
 
 def _compare(
-    assessment: Assessment, old: Side, before: Baseline, after: Results, params: DatasetParams
+    assessment: Assessment, old: Side, before: OldSide, after: Results, params: DatasetParams
 ) -> None:
     if isinstance(old, Revision):
         assessment.stale["old"] = old.staleness(assessment.dataset)

@@ -31,7 +31,7 @@ from aoi.pipeline.system.workers import progress
 from aoi.project import params_file
 from aoi.project.actions.importing import refuse_returned_labels
 from aoi.project.adding.add_checks import find_undated, refuse_new_errors
-from aoi.project.adding.add_plan import View, link_together, new_files
+from aoi.project.adding.add_plan import LinkedFolder, link_together, new_files
 from aoi.project.adding.designs import settle_designs
 from aoi.project.adding.flat_folder import place_unlabelled
 from aoi.project.adding.image_reader import ImageReader, image_reader
@@ -174,7 +174,9 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
         raise InputError(str(error).replace(str(view), str(source))) from None
 
 
-def _given_split_settings(view: View, reader: ImageReader, params: DatasetParams) -> list[str]:
+def _given_split_settings(
+    view: LinkedFolder, reader: ImageReader, params: DatasetParams
+) -> list[str]:
     """The settings with which a dataset that was split in another way takes its given split."""
     contents = reader.read_view(view, params)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
@@ -183,7 +185,7 @@ def _given_split_settings(view: View, reader: ImageReader, params: DatasetParams
 
 
 def _suggest(
-    view: View, reader: ImageReader, params: DatasetParams, settings: Sequence[str]
+    view: LinkedFolder, reader: ImageReader, params: DatasetParams, settings: Sequence[str]
 ) -> DatasetParams:
     """Classes, split and the task's own settings to suit the data. What the user set stays."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}

@@ -26,7 +26,7 @@ from aoi.pipeline.splits.assignment import (
 )
 from aoi.pipeline.system.errors import Finding, InputError, raise_errors
 from aoi.pipeline.system.workers import Workers
-from aoi.project.adding.add_plan import NOTHING_ADDED, View
+from aoi.project.adding.add_plan import NOTHING_ADDED, LinkedFolder
 from aoi.project.adding.image_reader import ImageReader
 from aoi.project.dataset import Dataset
 from aoi.stages.split import likeness_memory
@@ -39,7 +39,12 @@ _ADVICE = (
 
 
 def refuse_new_errors(
-    dataset: Dataset, view: View, reader: ImageReader, source: Path, *, split_is_chosen: bool
+    dataset: Dataset,
+    view: LinkedFolder,
+    reader: ImageReader,
+    source: Path,
+    *,
+    split_is_chosen: bool,
 ) -> RawFolder:
     """Raise InputError with each error that the new files would bring into the dataset.
 

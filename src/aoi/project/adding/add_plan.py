@@ -50,21 +50,21 @@ def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, st
     return new
 
 
-class View(NamedTuple):
+class LinkedFolder(NamedTuple):
     """A folder that looks like a raw one. Some of its `paths` lead through links to folders."""
 
     folder: Path
     paths: list[str]
 
 
-def link_together(raw: Path, new: Mapping[str, str], scratch: Path) -> View:
+def link_together(raw: Path, new: Mapping[str, str], scratch: Path) -> LinkedFolder:
     """`raw` with the `new` files in it: the folder `scratch`, filled with links.
 
     A folder that gains nothing is linked whole, so that the work grows only with what is new.
     """
     present = files.walk(raw) if raw.is_dir() else []
     if raw.is_dir() and not new:
-        return View(raw, present)
+        return LinkedFolder(raw, present)
     changed = _folders_of(new)
     for folder in changed | {"."}:
         (scratch / folder).mkdir(parents=True, exist_ok=True)
@@ -73,7 +73,7 @@ def link_together(raw: Path, new: Mapping[str, str], scratch: Path) -> View:
                 os.symlink(entry.absolute(), scratch / path, entry.is_dir())
     for path, file in new.items():
         os.symlink(os.path.join(os.getcwd(), file), f"{scratch}/{path}")
-    return View(scratch, sorted([*present, *new]))
+    return LinkedFolder(scratch, sorted([*present, *new]))
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:

@@ -10,7 +10,7 @@ from aoi.pipeline.catalog.images import Describe, FileInfo, describe_file
 from aoi.pipeline.schema.params import DatasetParams
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
-from aoi.project.adding.add_plan import View
+from aoi.project.adding.add_plan import LinkedFolder
 from aoi.project.dataset import Dataset
 from aoi.stages.ingest import remembered_files
 
@@ -32,7 +32,7 @@ class ImageReader:
         return self._described[name]
 
     def read_view(
-        self, view: View, params: DatasetParams, *, open_classes: bool = False
+        self, view: LinkedFolder, params: DatasetParams, *, open_classes: bool = False
     ) -> RawFolder:
         """What `view` holds, without corrections."""
         describe = partial(self.describe, view.folder)

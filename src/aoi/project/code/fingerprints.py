@@ -109,7 +109,7 @@ def _task_members(params: DatasetParams, read: Reader) -> dict[str, list[str]]:
     members: dict[str, list[str]] = {}
     for path in ("pipeline/schema/task.py", f"pipeline/tasks/{params.task}/__init__.py"):
         members |= _outline(path, read(path) or "").member_imports
-    return members | {"load_method": members.get(f"load_method:{params.train.model}", [])}
+    return members | {"load_model": members.get(f"load_model:{params.train.model}", [])}
 
 
 def _outline(path: str, text: str) -> Outline:

@@ -20,7 +20,7 @@ from aoi.project.guards import cache_links, pointers
 Stamps = dict[str, list[int]]  # each raw file's size and modification time, by its path
 
 
-class _Memory(TypedDict, total=False):
+class _AcceptedState(TypedDict, total=False):
     """What this clone saw when it last accepted the folder."""
 
     expected: str  # the version that git named
@@ -78,7 +78,7 @@ def verify(
         cause = f"has lost {gone:,} of its {len(listing):,} files"
         refuse(dataset, cause, "dvc checkout", taken_in)
     cache_links.copy_out_labels(dataset.raw, stamps)
-    state = _Memory(expected=expected, recorded=recorded, listing=listing, stamps=stamps)
+    state = _AcceptedState(expected=expected, recorded=recorded, listing=listing, stamps=stamps)
     _store(dataset, last, state)
 
 
@@ -141,7 +141,7 @@ def _stale_files(
     listing: dict[str, str],
     here: dict[str, str],
     stamps: Stamps,
-    last: _Memory,
+    last: _AcceptedState,
     moved_by_git: bool,
 ) -> list[str]:
     """The differing files that git's move explains, and not a later change by the user."""
@@ -174,14 +174,14 @@ def _predates_pointer(dataset: Dataset, path: str) -> bool:
     return arrived < dataset.pointer.stat().st_ctime_ns
 
 
-def _recall(dataset: Dataset) -> _Memory:
+def _recall(dataset: Dataset) -> _AcceptedState:
     try:
         return json.loads((dataset.local / "raw.json").read_bytes())
     except (OSError, ValueError):
         return {}
 
 
-def _store(dataset: Dataset, last: _Memory, state: _Memory) -> None:
+def _store(dataset: Dataset, last: _AcceptedState, state: _AcceptedState) -> None:
     state = state | {
         "pointer": files.stamp(dataset.pointer),
         "on_disk": pointers.version_on_disk(dataset.pointer),

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.inference.detections import Detections
-from aoi.pipeline.training.context import Method, TrainedModel
+from aoi.pipeline.training.context import ModelCode, TrainedModel
 
 
 class Darkness:
@@ -21,4 +21,4 @@ def train(context):
     return TrainedModel({"level": int(min(sheet.min() for sheet in clean))})
 
 
-METHOD = Method(train, Darkness)
+MODEL = ModelCode(train, Darkness)

@@ -6,7 +6,7 @@ measured against how much that place varies among good parts.
 
 from aoi.pipeline.tasks.anomalies.models.patch_knn.runner import load
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
 def train(context: TrainingContext[AnomalyParams]) -> TrainedModel:
@@ -16,4 +16,4 @@ def train(context: TrainingContext[AnomalyParams]) -> TrainedModel:
     return learn(context)
 
 
-METHOD = Method(train, load)
+MODEL = ModelCode(train, load)

@@ -8,7 +8,7 @@ import numpy as np
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.models.shufflenet.config import SIDE, config_for
 from aoi.pipeline.tasks.codes.params import CodeParams
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
 def train(context: TrainingContext[CodeParams]) -> TrainedModel:
@@ -28,4 +28,4 @@ class ShuffleNetRunner(FrameRunner):
         return cv2.resize(region, (SIDE, SIDE)), np.array([0, 0, *region.shape[::-1]])
 
 
-METHOD = Method(train, ShuffleNetRunner)
+MODEL = ModelCode(train, ShuffleNetRunner)

@@ -10,7 +10,7 @@ from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED
 from aoi.pipeline.tasks.codes.reader.style import UNREADABLE, learn_style
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 # Set on the simulated bottle line.
 PRESETS = {
@@ -49,4 +49,4 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     return replace(trained, least_threshold=_THRESHOLD_FOR_FEW) if has_few else trained
 
 
-METHOD = Method(train, SpotterRunner)
+MODEL = ModelCode(train, SpotterRunner)

@@ -2,7 +2,7 @@
 
 from aoi.pipeline.tasks.components.models.classical.runner import ClassicalRunner
 from aoi.pipeline.tasks.components.params import PartParams
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
 def train(context: TrainingContext[PartParams]) -> TrainedModel:
@@ -12,4 +12,4 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     return learn(context)
 
 
-METHOD = Method(train, ClassicalRunner)
+MODEL = ModelCode(train, ClassicalRunner)

@@ -24,7 +24,7 @@ _BOX_SIZE_WEIGHT = 8  # against the histograms' intersection
 _OVERSEGMENTATION = 3  # by which selective search starts from finer regions
 
 
-class _Region(TypedDict):
+class _RegionNode(TypedDict):
     """A node of the region adjacency graph. `box` is xyxy, and `area` is in px."""
 
     area: float
@@ -93,7 +93,7 @@ def merged_boxes(image: np.ndarray, regions: np.ndarray) -> np.ndarray:
             region.label, labels=[], area=region.area, box=box, counts=histograms[region.label]
         )
 
-    def joint_box(a: _Region, b: _Region) -> np.ndarray:
+    def joint_box(a: _RegionNode, b: _RegionNode) -> np.ndarray:
         return np.append(np.minimum(a["box"], b["box"])[:2], np.maximum(a["box"], b["box"])[2:])
 
     def dissimilarity(rag: graph.RAG, _: int, first: int, second: int) -> dict[str, float]:

@@ -13,7 +13,7 @@ from aoi.pipeline.tasks.components.image_quality import fitness_settings
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 # Set on the val photos of FICS-PCB.
 _PRIOR_EXPONENT = 0.6
@@ -26,7 +26,10 @@ PRESETS = {
 def train(context: TrainingContext[PartParams]) -> TrainedModel:
     """Train both stages together, on crops from every level."""
     from aoi.pipeline.networks.resnet import read_weights
-    from aoi.pipeline.tasks.components.models.pyramid.network import PretrainedPyramid, Pyramid
+    from aoi.pipeline.tasks.components.models.pyramid.network import (
+        PretrainedPyramid,
+        PyramidNetwork,
+    )
     from aoi.pipeline.training.network_model import train_network
 
     params = context.params.train
@@ -43,9 +46,9 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     ]
     settings = {"class_odds": class_prior, **fitness_settings(context)}
     if params.preset == "quick":
-        return train_network(context, Pyramid, config, settings)
+        return train_network(context, PyramidNetwork, config, settings)
     network = partial(PretrainedPyramid, read_weights(params.weights))
     return train_network(context, network, config, settings)
 
 
-METHOD = Method(train, PyramidRunner)
+MODEL = ModelCode(train, PyramidRunner)

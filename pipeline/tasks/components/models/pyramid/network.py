@@ -40,7 +40,7 @@ _STAGES, _EXPERT_WIDTH = 3, 32  # of ResNet18, and of the head on it
 _EXPERT_EVERY = 2  # RoIs
 
 
-class Pyramid(TwoStageDetector):
+class PyramidNetwork(TwoStageDetector):
     """The RoI head learns from the proposal network's own false peaks.
 
     With no template to differ from, nothing else says where the false calls will be.
@@ -66,7 +66,7 @@ class Pyramid(TwoStageDetector):
         return self.roi_head.loss(rois)
 
 
-class PretrainedPyramid(Pyramid):
+class PretrainedPyramid(PyramidNetwork):
     """Adds the expert: a second RoI head, on ResNet18 as fine-tuned from ImageNet.
 
     It knows rare parts and strange boards better, but is too slow to be asked about every part.

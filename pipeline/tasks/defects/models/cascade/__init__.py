@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from aoi.pipeline.tasks.defects.models.cascade.runner import CascadeRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,4 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     return train_network(context, Cascade, config, settings)
 
 
-METHOD = Method(train, CascadeRunner)
+MODEL = ModelCode(train, CascadeRunner)

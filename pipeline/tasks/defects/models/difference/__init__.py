@@ -4,7 +4,7 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.training.config import TrainConfig
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 # Set on simulated photos of HRIPCB's val design.
 PRESETS = {
@@ -30,4 +30,4 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     )
 
 
-METHOD = Method(train, DifferenceRunner)
+MODEL = ModelCode(train, DifferenceRunner)

@@ -7,7 +7,7 @@ docs/papers.md lists what the paper leaves open, and our choices.
 from aoi.pipeline.tasks.defects.models.gpp.config import config_for
 from aoi.pipeline.tasks.defects.models.gpp.runner import GppRunner
 from aoi.pipeline.tasks.defects.params import DefectParams
-from aoi.pipeline.training.context import Method, TrainedModel, TrainingContext
+from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
 def train(context: TrainingContext[DefectParams]) -> TrainedModel:
@@ -20,4 +20,4 @@ def train(context: TrainingContext[DefectParams]) -> TrainedModel:
     return train_network(context, GppDetector, config, copper_settings(context))
 
 
-METHOD = Method(train, GppRunner)
+MODEL = ModelCode(train, GppRunner)
