@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.inference.result import Detection, Result
     from aoi.pipeline.system.errors import InputError
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "DatasetTables",
     "Detection",
