@@ -17,7 +17,7 @@ from aoi.pipeline.station.camera.crashes import open_crash_guard
 from aoi.pipeline.station.camera.folder_changes import name_within
 from aoi.pipeline.station.camera.journal import read_journal
 from aoi.pipeline.station.frames import Frame
-from aoi.pipeline.station.plc.part_signal import Code
+from aoi.pipeline.station.plc.part_signal import VerdictCode
 from tests.helpers import put
 from tests.station.stations import bad, good, station_in, until, watching
 
@@ -214,7 +214,7 @@ def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_p
 def test_a_restart_repeats_nothing_skips_nothing_and_gives_the_plc_no_old_pass(camera):
     with watching(camera) as first:
         put(camera, "a.bmp", good()), put(camera, "b.bmp", good())
-        assert len(first.take(2)) == 2 and first.station.signal.read().code == Code.PASS
+        assert len(first.take(2)) == 2 and first.station.signal.read().code == VerdictCode.PASS
         (camera / "b.bmp").rename(camera / "renamed.bmp")
         time.sleep(0.1)
     os.utime(camera / "a.bmp", (1e9, 1e9))
@@ -223,7 +223,7 @@ def test_a_restart_repeats_nothing_skips_nothing_and_gives_the_plc_no_old_pass(c
         file.write('["cut off by a power fail')
     with watching(camera) as second:
         assert second.take(1) == [("c.jpg", "pass")]
-        assert second.station.signal.read()[:2] == (3, Code.LATE)
+        assert second.station.signal.read()[:2] == (3, VerdictCode.LATE)
         time.sleep(0.5)
 
 
@@ -244,7 +244,7 @@ def test_a_file_that_was_begun_before_a_trigger_is_no_pass_for_it(camera, first_
         with open(camera / first_name, "wb", buffering=0) as file:
             file.write(whole[:700]), time.sleep(0.3), signal.trigger(1), file.write(whole[700:])
         (camera / first_name).rename(camera / "a.jpg")
-        assert watcher.take(1) == [("a.jpg", "pass")] and signal.read().code == Code.LATE
+        assert watcher.take(1) == [("a.jpg", "pass")] and signal.read().code == VerdictCode.LATE
         signal.trigger(2), signal.trigger(3)
         put(camera, first_name, good(".jpg")).rename(camera / "top_trigger-002.jpg")
         watcher.take(1)
@@ -260,7 +260,7 @@ def test_each_frame_that_follows_its_trigger_is_a_pass_for_it(camera, monkeypatc
         for number, name in enumerate(["a.jpg", "a.jpg", "b.bmp", "b.bmp", "a.jpg"], 1):
             watcher.station.signal.trigger(number), put(camera, name, good(name[1:]))
             assert watcher.take(1) == [(name, "pass")]
-            assert watcher.station.signal.read().code == Code.PASS
+            assert watcher.station.signal.read().code == VerdictCode.PASS
 
 
 def test_a_frames_time_is_the_one_in_its_path_but_not_the_watched_folders(camera):
@@ -316,7 +316,7 @@ def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pa
     with watching(camera, hold=60) as watcher:
         monkeypatch.setattr(folder_changes.FolderChanges, just_before, after_the_swap)
         assert watcher.take(1) == [("a.jpg", "pass")]
-        assert watcher.station.signal.read().code == Code.LATE
+        assert watcher.station.signal.read().code == VerdictCode.LATE
 
 
 def test_a_frame_that_has_crashed_the_station_twice_is_an_error_at_the_third_start(camera):

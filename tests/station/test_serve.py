@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from aoi import InputError
 from aoi.pipeline.station.line_model import LineModel, Product
-from aoi.pipeline.station.plc.part_signal import Code
+from aoi.pipeline.station.plc.part_signal import VerdictCode
 from aoi.pipeline.station.store.verdicts import kept_records
 from aoi.pipeline.station.web.access import check_token
 from aoi.pipeline.station.web.inspection import Line
@@ -83,10 +83,13 @@ START = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a.bmp"\
 def test_a_refused_request_is_a_part_with_the_verdict_error(server, status, request_):
     station, client = server
     part = int(post(client, good()).headers["Aoi-Part"])
-    assert station.signal.read().code == Code.PASS
+    assert station.signal.read().code == VerdictCode.PASS
     answer = client.post("/inspect", **request_())
     assert (answer.status_code, answer.json()["verdict"]) == (status, "error")
-    assert station.signal.read()[:2] == (part + 1, Code.ERROR) and not station.signal.read().waiting
+    assert (
+        station.signal.read()[:2] == (part + 1, VerdictCode.ERROR)
+        and not station.signal.read().waiting
+    )
 
 
 def test_a_name_that_is_no_unicode_and_a_store_that_has_gone_still_give_verdicts(tmp_path):
@@ -107,8 +110,8 @@ def test_an_upload_that_breaks_off_withdraws_the_last_pass_and_is_an_error(serve
             f"Host: localhost\r\nContent-Length: 9999\r\nContent-Type: {MULTIPART['Content-Type']}"
         )
         caller.sendall(f"POST /inspect HTTP/1.1\r\n{head}\r\n\r\n".encode() + START)
-        until(lambda: station.signal.read().code == Code.NONE)
-    until(lambda: station.signal.read().code == Code.ERROR)
+        until(lambda: station.signal.read().code == VerdictCode.NONE)
+    until(lambda: station.signal.read().code == VerdictCode.ERROR)
 
 
 def test_a_full_queue_is_refused_without_waiting_for_the_model(server):

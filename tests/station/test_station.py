@@ -14,7 +14,7 @@ from aoi import InputError
 from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.station.live_model import LiveModel
-from aoi.pipeline.station.plc.part_signal import Code
+from aoi.pipeline.station.plc.part_signal import VerdictCode
 from aoi.pipeline.station.store.verdicts import kept_records, open_store
 from tests.helpers import Project, put
 from tests.station.stations import Counting, Darkness, bad, good, judge, picture, station_in
@@ -137,8 +137,8 @@ def test_a_counted_part_is_neither_a_pass_nor_a_reject(tmp_path):
     with station_in(tmp_path, model, sample=0) as station:
         assert verdicts(station, frames := [bad() for _ in range(30)]) == ["counted"] * 30
         assert (
-            station.signal.read().code != Code.PASS
-            and Code.PASS not in station.signal.read().history
+            station.signal.read().code != VerdictCode.PASS
+            and VerdictCode.PASS not in station.signal.read().history
         )
         assert not station.alarms.on and not station.store.mark(30, "true")
         assert verdicts(station, frames[-1:]) == ["error"]  # a frozen camera counts nothing

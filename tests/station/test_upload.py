@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from aoi.pipeline.station.plc.part_signal import Code
+from aoi.pipeline.station.plc.part_signal import VerdictCode
 from aoi.pipeline.station.stalls import repeating
 from aoi.pipeline.station.web import deadline, inspection
 from tests.station.stations import bad, good, served, station_in, until
@@ -73,9 +73,9 @@ def test_the_same_file_is_a_frozen_camera_unless_its_key_says_that_it_is_a_retry
     (station, client), frame = server, good()
     assert [send(client, frame) for _ in range(2)] == [(1, "pass"), (2, "error")]
     assert [send(client, frame := good(), "a"), send(client, frame, "a")] == [(3, "pass")] * 2
-    assert station.signal.read()[:2] == (3, Code.PASS) and station.counts["pass"] == 2
+    assert station.signal.read()[:2] == (3, VerdictCode.PASS) and station.counts["pass"] == 2
     assert send(client, frame, "b") == (4, "error") and send(client, frame, "a") == (3, "pass")
-    assert station.signal.read()[:2] == (4, Code.ERROR)
+    assert station.signal.read()[:2] == (4, VerdictCode.ERROR)
     assert send(client, frame, "a", expect="other") == (5, "error")
     assert send(client, bad(), "a") == (6, "fail") and send(client, frame, "a") == (7, "pass")
     monkeypatch.setattr(inspection, "_RETRY_WITHIN", 0)
@@ -115,11 +115,14 @@ def test_an_upload_that_trickles_raises_an_alarm_holds_up_no_part_and_ends(tmp_p
     with station_in(tmp_path, hold=1) as station, served(station) as client:
         with trickling(client):
             until(lambda: "upload" in station.alarms.on)
-            assert send(client, good()) == (1, "pass") and station.signal.read().code == Code.PASS
+            assert (
+                send(client, good()) == (1, "pass")
+                and station.signal.read().code == VerdictCode.PASS
+            )
         until(lambda: station.signal.part == 2)
         monkeypatch.setattr(deadline, "PATIENCE", 0.3)
         with trickling(client) as status:
-            assert status() == 408 and station.signal.read()[:2] == (3, Code.ERROR)
+            assert status() == 408 and station.signal.read()[:2] == (3, VerdictCode.ERROR)
         assert "upload" not in station.alarms.on
 
 
