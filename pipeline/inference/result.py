@@ -28,6 +28,24 @@ def as_row(detection: Detection) -> ScoredBox:
 
 
 @dataclass(frozen=True)
+class Barcode:
+    """One decoded symbol: a Data Matrix, a QR code or a linear barcode."""
+
+    format: str
+    """Such as "Data Matrix", "QR Code", "EAN-13" or "Code 128"."""
+    text: str
+    """Its contents. GS1 data is written as "(01)09506000134352(17)280318(10)4471"."""
+    corners: tuple[tuple[float, float], ...] = ()
+    """Its four corners (x, y) in pixels of the image, clockwise from its own top left."""
+    gs1: str | None = field(default=None, repr=False)
+    """GS1 data as a scanner sends it, with group separators; None for other contents."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its entry under `barcodes` in a JSON line."""
+        return {"format": self.format, "text": self.text}
+
+
+@dataclass(frozen=True)
 class Result:
     """The answer for one image."""
 
@@ -57,6 +75,8 @@ class Result:
     """That model's threshold."""
     predictions: tuple[Detection, ...] = field(default=(), compare=False, repr=False)
     """What the table `predictions` stores: also the detections below the threshold, best first."""
+    barcodes: tuple[Barcode, ...] | None = None
+    """The barcodes that were decoded; None if none was looked for."""
 
     def to_dict(self) -> dict[str, Any]:
         """The line that `aoi inspect --json` prints."""
@@ -75,6 +95,8 @@ class Result:
         }
         if self.text is not None:
             line["text"] = list(self.text)
+        if self.barcodes is not None:
+            line["barcodes"] = [barcode.to_dict() for barcode in self.barcodes]
         if self.template:
             line["template"] = self.template
         if self.reason:

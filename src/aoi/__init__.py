@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     )
     from aoi.api.dataset import DatasetTables, open_dataset
     from aoi.api.model import Model, load_model
-    from aoi.pipeline.inference.result import Detection, Result
+    from aoi.pipeline.inference.result import Barcode, Detection, Result
     from aoi.pipeline.system.errors import InputError
 
 __version__ = "0.3.0.dev0"
 __all__ = [
+    "Barcode",
     "DatasetTables",
     "Detection",
     "InputError",
@@ -41,7 +42,7 @@ if not TYPE_CHECKING:
     _HOMES = {
         **dict.fromkeys(("DatasetTables", "open_dataset"), "aoi.api.dataset"),
         **dict.fromkeys(("Model", "load_model"), "aoi.api.model"),
-        **dict.fromkeys(("Detection", "Result"), "aoi.pipeline.inference.result"),
+        **dict.fromkeys(("Barcode", "Detection", "Result"), "aoi.pipeline.inference.result"),
         **dict.fromkeys(("export_dataset", "import_labels"), "aoi.api.curating"),
         **dict.fromkeys(("leave_out", "remove_dataset", "rename_class"), "aoi.api.curating"),
         "InputError": "aoi.pipeline.system.errors",
