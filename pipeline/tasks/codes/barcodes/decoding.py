@@ -38,7 +38,7 @@ FILTERS: dict[str, tuple[float, float, Callable[[np.ndarray], np.ndarray]]] = {
     **{f"turned {turn}": (1, turn, np.asarray) for turn in (45, 15, 30, 60, 75)},
     **{
         f"{ink} dots x{scale}": (scale, 0, partial(_dots_joined, light=ink == "light"))
-        for scale in (1, 2, 0.5)
+        for scale in (1, 2, 0.5, 0.7)
         for ink in ("dark", "light")
     },
 }
