@@ -4,10 +4,10 @@ from contextlib import AbstractContextManager
 
 import pandas as pd
 
-from aoi.pipeline.duplicates.result_cache import ResultCache, open_memory
-from aoi.pipeline.duplicates.search import find_likeness
+from aoi.pipeline.duplicates.result_cache import ResultCache, open_cache
+from aoi.pipeline.duplicates.search import find_duplicates
 from aoi.pipeline.schema import tables
-from aoi.pipeline.splits.assignment import Likeness, assign_splits, check_usable, find_leaks
+from aoi.pipeline.splits.assignment import Duplicates, assign_splits, check_usable, find_leaks
 from aoi.pipeline.system.errors import counted, raise_errors
 from aoi.project.code.fingerprints import code_hash, with_libraries
 from aoi.project.dataset import Dataset, say
@@ -32,16 +32,16 @@ def run(dataset: Dataset) -> None:
         say(f"{dataset.name}: {line}")
 
 
-def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Likeness:
+def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Duplicates:
     """The copies and designs among `images`. What was read of each is remembered in the clone."""
     with likeness_memory(dataset) as memory:
-        return find_likeness(images, dataset.raw, dataset.params.split, dataset.task, memory)
+        return find_duplicates(images, dataset.raw, dataset.params.split, dataset.task, memory)
 
 
 def likeness_memory(dataset: Dataset) -> AbstractContextManager[ResultCache]:
     """What this clone remembers of its searches for copies and designs."""
-    code = with_libraries(code_hash(find_likeness.__module__), "pyvips")
-    return open_memory(dataset.local / "likeness", code, dataset.workers("split"))
+    code = with_libraries(code_hash(find_duplicates.__module__), "pyvips")
+    return open_cache(dataset.local / "likeness", code, dataset.workers("split"))
 
 
 def describe_likeness(splits: pd.DataFrame, noun: str) -> list[str]:

@@ -5,8 +5,8 @@ import numpy as np
 
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
-from aoi.pipeline.duplicates.result_cache import open_memory
-from aoi.pipeline.duplicates.search import find_likeness
+from aoi.pipeline.duplicates.result_cache import open_cache
+from aoi.pipeline.duplicates.search import find_duplicates
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import IngestParams, SplitParams
 from aoi.pipeline.system.workers import Workers
@@ -92,8 +92,8 @@ def likeness_of(folder, task, memory, workers=None):
     """The `images` table of a folder with no labels, and the likeness that is found in it."""
     rows = catalog_images(list_folder(folder, []), IngestParams(), task).rows
     images = tables.from_rows(rows, tables.IMAGES)
-    with open_memory(memory, "code", Workers(workers)) as opened:
-        return images, find_likeness(images, folder, SplitParams(), task, opened)
+    with open_cache(memory, "code", Workers(workers)) as opened:
+        return images, find_duplicates(images, folder, SplitParams(), task, opened)
 
 
 def sets_of(images, keys):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from aoi.pipeline.audit.pixels import check_copies
-from aoi.pipeline.duplicates.pinning import pin_designs, suit_designs
+from aoi.pipeline.duplicates.pinning import balance_designs, pin_designs
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.splits import assignment
@@ -111,7 +111,7 @@ def test_an_image_that_was_left_out_of_the_groups_is_pointed_out():
     assert [(finding.check, finding.image) for finding in found] == [("no-group", "0.png")]
 
 
-COPIES = assignment.Likeness({"h1": "a", "h7": "a", "h9": "a"})  # in train, val and test by date
+COPIES = assignment.Duplicates({"h1": "a", "h7": "a", "h9": "a"})  # in train, val and test by date
 
 
 def audited(images, assigned):
@@ -120,7 +120,7 @@ def audited(images, assigned):
 
 
 def designs_of(images, size=3):
-    return assignment.Likeness(designs={h: str(int(h[1:]) // size) for h in images["hash"]})
+    return assignment.Duplicates(designs={h: str(int(h[1:]) // size) for h in images["hash"]})
 
 
 def test_copies_go_to_the_earliest_of_their_splits():
@@ -162,7 +162,7 @@ def test_designs_fill_every_split_and_later_photos_move_none(designs):
     images, labels = dataset(3 * designs)
     likeness, first = designs_of(images), images[2::3]  # the others sort before these
     params = pin_designs(first, likeness, SplitParams(keep_together="designs"), ())
-    params = suit_designs(first, labels, likeness, params)
+    params = balance_designs(first, labels, likeness, params)
     before = assignment.assign_splits(first, labels, params, likeness)["split"]
     after = assignment.assign_splits(images, labels, params, likeness)
     assert before.nunique() == 3 and after["split"].tolist() == before.repeat(3).tolist()
@@ -180,7 +180,7 @@ def test_pinning_prefers_the_photos_that_were_there():
 def test_too_few_designs_are_split_photo_by_photo_and_not_flagged(size):
     images, labels = dataset(60)
     likeness = designs_of(images, size)
-    params = suit_designs(images, labels, likeness, SplitParams(keep_together="designs"))
+    params = balance_designs(images, labels, likeness, SplitParams(keep_together="designs"))
     got = assignment.assign_splits(images, labels, params, likeness)
     assert got["split"].nunique() == 3 and not audited(images, got)
     assert not got["seen_group"][got["split"] == "test"].any()

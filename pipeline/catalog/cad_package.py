@@ -264,6 +264,6 @@ def _unzip(archive: Path | IO[bytes], budget: _Budget, depth: int) -> Iterator[t
                 data = file.read(entry.file_size + 1)
             if is_zip:
                 inner = _unzip(io.BytesIO(data), budget, depth + 1)
-                yield from ((f"{name}/{own}", content) for own, content in inner)
+                yield from ((f"{name}/{inner_name}", content) for inner_name, content in inner)
             else:
                 yield name, data

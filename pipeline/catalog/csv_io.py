@@ -40,8 +40,8 @@ class CsvTable:
 
     def number_reader(self, columns: Collection[str]) -> Callable[[str], float]:
         """`read_number` for cells of `columns`, with the decimal mark that their cells prove."""
-        own = [nth for nth, name in enumerate(self.columns) if name in columns]
-        text = "\n".join(cells[nth] for _, cells in self.rows for nth in own)
+        indices = [nth for nth, name in enumerate(self.columns) if name in columns]
+        text = "\n".join(cells[nth] for _, cells in self.rows for nth in indices)
         marks = [mark for mark, proof in _DECIMAL_PROOFS.items() if proof.search(text)]
         decimal = marks[0] if len(marks) == 1 else None
         return partial(read_number, separator=self.separator, decimal=decimal)
@@ -137,12 +137,12 @@ def read_number(cell: str, separator: str = ",", decimal: str | None = None) -> 
     semicolons suggest decimal commas.
     """
     text = cell
-    if doubtful := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}", cell):
-        if decimal is None and (doubtful[1] == "," or separator == ";"):
+    if ambiguous := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}", cell):
+        if decimal is None and (ambiguous[1] == "," or separator == ";"):
             cause = "could have a decimal or a thousands mark; write it another way"
             raise InputError(f"{cell} {cause}")
-        if decimal not in (None, doubtful[1]):
-            text = cell.replace(doubtful[1], "")
+        if decimal not in (None, ambiguous[1]):
+            text = cell.replace(ambiguous[1], "")
     grouped = re.fullmatch(r"-?\d{1,3}([.,'\s])\d{3}((?!\1)[.,]\d+)?", cell)
     if grouped and (grouped[2] or grouped[1] not in ".,"):
         text = cell.replace(grouped[1], "")

@@ -156,10 +156,10 @@ class ImageFinder:
             named = tuple(part for part in named if part in self._index.folders)
         wanted = home_place + named
 
-        def called(alias: str, images: Iterable[str]) -> list[str]:
+        def eligible(alias: str, images: Iterable[str]) -> list[str]:
             return [i for i in images if deeppcb_names or self._index.unpaired.get(i) != alias]
 
-        found = called(key, self._index.by_place.get((wanted, key), ()))
+        found = eligible(key, self._index.by_place.get((wanted, key), ()))
         if len(found) == 1:  # as nearly always
             return found[0]
 
@@ -176,39 +176,48 @@ class ImageFinder:
 
         def fits(image: str) -> bool:
             place = _place(image.rpartition("/")[0])
-            own_days = set(filter(_DAY.search, place))
-            if days and own_days and not days & own_days:
+            image_days = set(filter(_DAY.search, place))
+            if days and image_days and not days & image_days:
                 return False
             if named and place and all(a == b for a, b in zip(named[::-1], place[::-1])):
                 return within <= set(place) or set(place) <= set(wanted)
             return set(place) <= set(wanted) or set(wanted) <= set(place)
 
         def closeness(image: str) -> tuple[int, ...]:
-            own_folder, _, own_name = image.rpartition("/")
-            place = set(_place(own_folder))
-            same_name = own_name == name, _fold(own_name) == _fold(name), stem_of(own_name) == stem
+            image_folder, _, file_name = image.rpartition("/")
+            place = set(_place(image_folder))
+            same_name = (
+                file_name == name,
+                _fold(file_name) == _fold(name),
+                stem_of(file_name) == stem,
+            )
             same_path = bool(folder) and f"/{reference}".endswith(f"/{image}")
-            same_folders = len(set(own_folder.split("/")) & set(f"{home}/{folder}".split("/")))
+            same_folders = len(set(image_folder.split("/")) & set(f"{home}/{folder}".split("/")))
             return (
                 len((place | _splits_in(place)) & hints),
                 same_path,
                 *same_name,
-                own_folder == home,
+                image_folder == home,
                 same_folders,
             )
 
         def namesakes() -> list[str]:
-            own, bare = called(key, self._index.by_stem.get(key, ())), without_upload_prefix(key)
-            if own or bare == key:
-                return own or self._index.exported.get(key, [])
+            exact, bare = (
+                eligible(key, self._index.by_stem.get(key, ())),
+                without_upload_prefix(key),
+            )
+            if exact or bare == key:
+                return exact or self._index.exported.get(key, [])
             uploaded = self._index.uploaded.get(bare) or self._index.exported.get(bare, [])
-            return called(bare, self._index.by_stem.get(bare, ())) or uploaded
+            return eligible(bare, self._index.by_stem.get(bare, ())) or uploaded
 
         # Where every board's folder has a top.png, trying all namesakes would take hours.
-        sharing = [own for part in wanted if (own := self._index.by_folder.get((part, key)))]
+        sharing = [images for part in wanted if (images := self._index.by_folder.get((part, key)))]
         neighbours: list[str] = min(sharing, key=len, default=[])
         found = (
-            found or list(filter(fits, called(key, neighbours))) or list(filter(fits, namesakes()))
+            found
+            or list(filter(fits, eligible(key, neighbours)))
+            or list(filter(fits, namesakes()))
         )
         if len(found) > 1:
             best = max(map(closeness, found))

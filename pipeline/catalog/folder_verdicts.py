@@ -55,7 +55,7 @@ class FolderVerdicts:
         for depth in range(len(folder), 0, -1):
             if verdict := self.given_by(folder[:depth]):
                 below = range(depth + 1, len(folder) + 1)
-                if any(self._casts_doubt(folder[:end], verdict) for end in below):
+                if any(self._makes_ambiguous(folder[:end], verdict) for end in below):
                     return None
                 return FolderVerdict(verdict, without_splits(folder[depth:]))
         return None
@@ -64,7 +64,7 @@ class FolderVerdicts:
         word = name.removesuffix("_dir")  # as anomalib's normal_dir
         return FOLDER_WORDS[word] if word in self._words else None
 
-    def _casts_doubt(self, subfolder: Folder, verdict: str) -> bool:
+    def _makes_ambiguous(self, subfolder: Folder, verdict: str) -> bool:
         """True of good/rejected and good/masks, and of defects/monday beside defects/good."""
         name = subfolder[-1]
         if verdicts_mentioned(name) - {verdict} or MASK_FOLDER.fullmatch(name):

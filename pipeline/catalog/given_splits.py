@@ -30,24 +30,24 @@ def find_given_splits(
     It comes from the first of: a list, or a label file of many images; a folder that data.yaml
     names; the name of its folder, of its label file's folder, or of the image itself.
     """
-    own_names = label_names(listing.images if listing.others else ())
-    single = [path for path in listing.others if _name(path) in own_names]
-    shared = [path for path in listing.others if _name(path) not in own_names]
+    per_image_names = label_names(listing.images if listing.others else ())
+    single = [path for path in listing.others if _name(path) in per_image_names]
+    shared = [path for path in listing.others if _name(path) not in per_image_names]
     tables = [path for path in shared if _suffix(path) in _READERS]
     folders = {posixpath.dirname(path) for path in (*images, *single)}
-    names = _Names([*folders, *map(stem_of, (*listing.split_lists, *tables))])
-    search = _Search(listing, finder)
+    names = _PathSplits([*folders, *map(stem_of, (*listing.split_lists, *tables))])
+    listed = _ListedSplits(listing, finder)
 
     described: dict[str, str] = {}
     for path in shared:
         if path.lower().endswith(data_yaml.SUFFIXES):
-            described |= search.places_in_yaml(path)
+            described |= listed.places_in_yaml(path)
     for path in _main_lists(listing.split_lists):
-        search.read_list(path, described.get(path) or names.split_of(stem_of(path)))
+        listed.read_list(path, described.get(path) or names.split_of(stem_of(path)))
     for path in tables:
-        search.read_table(path, names)
+        listed.read_table(path, names)
 
-    splits = search.splits
+    splits = listed.splits
     by_folder = {
         folder: _nearest(folder, described) or names.split_of(folder) for folder in folders
     }
@@ -57,15 +57,15 @@ def find_given_splits(
     if not splits.keys() >= set(images):
         for path in single:
             split = by_folder[posixpath.dirname(path)]
-            if split and (labelled := search.find(Mention((_name(path),)), path)):
+            if split and (labelled := listed.find(Mention((_name(path),)), path)):
                 splits.setdefault(labelled, split)
     splits = splits or _by_file_name(images)
-    unsure = "may name a split, but nothing is named for train; give splits in manifest.csv"
-    doubts = [Finding("warning", UNUSED_SPLIT, path, unsure) for path in sorted(names.doubtful)]
-    return splits, search.findings + ([] if splits.keys() >= set(images) else doubts)
+    cause = "may name a split, but nothing is named for train; give splits in manifest.csv"
+    warnings = [Finding("warning", UNUSED_SPLIT, path, cause) for path in sorted(names.ambiguous)]
+    return splits, listed.findings + ([] if splits.keys() >= set(images) else warnings)
 
 
-class _Names:
+class _PathSplits:
     """Reads the split in a path, knowing all the other paths of the raw folder."""
 
     def __init__(self, paths: Iterable[str]) -> None:
@@ -77,7 +77,7 @@ class _Names:
         }
         has_both = {found.split in HELD_OUT for found in named.values()} == {True, False}
         self._splits = {path: n.split for path, n in named.items() if n.is_plain or has_both}
-        self.doubtful = [p for p in named.keys() - self._splits if named[p].split in HELD_OUT]
+        self.ambiguous = [p for p in named.keys() - self._splits if named[p].split in HELD_OUT]
         held_out = [path for path, split in self._splits.items() if split in HELD_OUT]
         self._divided = {above for path in held_out for above in _upwards(posixpath.dirname(path))}
         self._beside_held_out = set(map(posixpath.dirname, held_out))
@@ -99,7 +99,7 @@ class _Names:
         return named[next(held_out, innermost)]
 
 
-class _Search:
+class _ListedSplits:
     """Collects the splits that files state."""
 
     def __init__(self, listing: Listing, finder: ImageFinder) -> None:
@@ -127,8 +127,8 @@ class _Search:
                     self.findings.append(Finding("warning", UNUSED_SPLIT, path, cause))
                 else:
                     places.setdefault(place, set()).add(split)
-        self.splits |= {place: _shared(places[place]) for place in places.keys() & set(images)}
-        return {place: _shared(splits) for place, splits in places.items()}
+        self.splits |= {place: _combined(places[place]) for place in places.keys() & set(images)}
+        return {place: _combined(splits) for place, splits in places.items()}
 
     def read_list(self, path: str, split: str | None) -> None:
         """Give `split` to the images that the text file `path` lists."""
@@ -149,15 +149,17 @@ class _Search:
                 self.findings.append(Finding("error", "split-list", path, str(error), mention.line))
         return None
 
-    def read_table(self, path: str, names: _Names) -> None:
+    def read_table(self, path: str, names: _PathSplits) -> None:
         """Take splits from a JSON, XML or CSV file: from its content, or else from its name."""
-        suffix, own = _suffix(path), names.split_of(stem_of(path))
-        if suffix == "json" and not own and "split" not in _name(path).casefold():
+        suffix, by_name = _suffix(path), names.split_of(stem_of(path))
+        if suffix == "json" and not by_name and "split" not in _name(path).casefold():
             return  # so that a large COCO file is not parsed for nothing
         with suppress(InputError, OSError, *MALFORMED):  # the stage `annotate` reports it
             for mention in _READERS[suffix](parsing.load(f"{self._listing.root}/{path}", suffix)):
-                split = own if own in HELD_OUT and mention.split == "train" else mention.split
-                if (split := split or own) and (image := self.find(mention, path)):
+                split = (
+                    by_name if by_name in HELD_OUT and mention.split == "train" else mention.split
+                )
+                if (split := split or by_name) and (image := self.find(mention, path)):
                     self._record(image, split, path, mention.line)
 
     def find(self, mention: Mention, path: str) -> str | None:
@@ -192,7 +194,7 @@ class _Search:
             self.findings.append(Finding("error", "split-list", path, cause, line))
 
 
-def _shared(splits: set[str]) -> str:
+def _combined(splits: set[str]) -> str:
     """The split of a folder that data.yaml names for all of `splits`."""
     if "train" in splits:
         return "trainval" if "val" in splits else "train"
@@ -206,13 +208,13 @@ def _candidates(home: str, root: str, reference: str) -> Iterator[str]:
     """
     path = posixpath.normpath(posixpath.join(root, reference).replace("\\", "/"))
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]
-    own = posixpath.normpath(reference.replace("\\", "/")).split("/")
+    reference_parts = posixpath.normpath(reference.replace("\\", "/")).split("/")
     yield posixpath.normpath(posixpath.join(home, path))
-    if own == ["."]:
+    if reference_parts == ["."]:
         yield home
     for start, part in enumerate(parts):
         yield from (posixpath.join(above, *parts[start:]) for above in _upwards(home))
-        if part in own[-2:] and split_in(part):
+        if part in reference_parts[-2:] and split_in(part):
             return
 
 

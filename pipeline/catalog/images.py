@@ -34,7 +34,7 @@ _TIME = r"[T_ ](?:[01]\d|2[0-3])(?:[0-5]\d[0-5]\d|(?:[-:.][0-5]\d){1,2})(?!\d)"
 _DATE_IN_PATH = (
     rf"((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)(?:{_TIME})?|(?<![^/])20\d\d(?:0[1-9]|1[0-2])[0-3]\d(?=/))"
 )
-_NOTHING_SAID = ManifestRow()
+_EMPTY_ROW = ManifestRow()
 _NO_GROUP = "does not match ingest.group_pattern; change that, or give a group in manifest.csv"
 _NO_TEMPLATE = "has no template; name one in manifest.csv, or as ingest.template in params.yaml"
 
@@ -66,10 +66,7 @@ def describe_file(path: str) -> FileInfo:
 
 
 def catalog_images(
-    listing: Listing,
-    params: IngestParams,
-    task: Task,
-    describe: Describe = describe_file,
+    listing: Listing, params: IngestParams, task: Task, describe: Describe = describe_file
 ) -> Catalog:
     """Make a row for each image of `listing` that is not a template.
 
@@ -113,15 +110,15 @@ def catalog_images(
     for image in scans:
         if image not in described:
             continue
-        said = manifest.get(image, _NOTHING_SAID).over(implied[image.rpartition("/")[0]])
+        given = manifest.get(image, _EMPTY_ROW).with_defaults(implied[image.rpartition("/")[0]])
         template = pairing.template_of.get(image)
         info = described.pop(image)
         try:
-            day = said.date or _date_of(image, info.taken, params)
+            day = given.date or _date_of(image, info.taken, params)
         except InputError as error:
             findings.append(Finding.of_error("date", image, error))
             continue
-        group = said.group or _group_of(image, params)
+        group = given.group or _group_of(image, params)
         if params.group_pattern and not (group or pairing.only_templates):  # alone, it could leak
             findings.append(Finding("error", "group", image, _NO_GROUP))
         # A manifest row that failed is reported already, and took its template with it.
@@ -138,9 +135,9 @@ def catalog_images(
                 "hash": info.hash,
                 "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
-                "given_split": said.split or given_splits.get(image),
-                "given_verdict": said.verdict,
-                "columns": said.columns,
+                "given_split": given.split or given_splits.get(image),
+                "given_verdict": given.verdict,
+                "columns": given.columns,
             }
         )
     findings += [*pairing.findings, *_unify_groups(rows)]
@@ -170,7 +167,7 @@ def _stated_day(
 ) -> datetime.date | None:
     """An image's day by its manifest or its path, which is known even if the file is damaged."""
     try:
-        return manifest.get(image, _NOTHING_SAID).date or _date_of(image, None, params)
+        return manifest.get(image, _EMPTY_ROW).date or _date_of(image, None, params)
     except InputError:
         return None
 
@@ -190,13 +187,13 @@ def _unify_groups(rows: list[ImageRow]) -> list[Finding]:
     spellings: dict[str, str] = {}
     respelt = {}
     for row in sorted(grouped, key=lambda row: row["date"] or datetime.date.max):
-        own = row["group"]
-        if own not in respelt:
-            visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", own)))
-            respelt[own] = spellings.setdefault(class_key(visible), own)
-        row["group"] = respelt[own]
+        spelling = row["group"]
+        if spelling not in respelt:
+            visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", spelling)))
+            respelt[spelling] = spellings.setdefault(class_key(visible), spelling)
+        row["group"] = respelt[spelling]
     return [
-        Finding("note", "spelling", ".", f"the group {own!r} is read as {name!r}")
-        for own, name in sorted(respelt.items())
-        if own != name
+        Finding("note", "spelling", ".", f"the group {spelling!r} is read as {name!r}")
+        for spelling, name in sorted(respelt.items())
+        if spelling != name
     ]

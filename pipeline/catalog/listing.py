@@ -141,7 +141,7 @@ def list_folder(root: Path, exclude: Sequence[str] = (), paths: list[str] | None
     listing.others = [path for path in listing.others if path not in listing.cad.files]
     listing.findings += [
         Finding("warning", IDLE_EXCLUDE, pattern, "is under ingest.exclude, but matches no file")
-        for pattern in _idle(exclude, paths)
+        for pattern in _unmatched(exclude, paths)
     ]
     return listing
 
@@ -169,7 +169,7 @@ def _lists_images(root: Path, path: str, image_names: set[str]) -> bool:
     return bool(split_in(name)) and not {first, *first.split()[:1]}.isdisjoint(image_names)
 
 
-def _idle(patterns: Sequence[str], paths: list[str]) -> list[str]:
+def _unmatched(patterns: Sequence[str], paths: list[str]) -> list[str]:
     """The patterns that match no file, and so are probably misspelt."""
     named = {*paths, *(path.rpartition("/")[0] for path in paths)} if patterns else ()
     return [p for p in patterns if p not in named and not any(map(_matcher([p]), named))]

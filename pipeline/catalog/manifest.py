@@ -35,7 +35,7 @@ class ManifestRow:
         """`extra` as the table `images` has it."""
         return sorted(self.extra.items())
 
-    def over(self, implied: "ManifestRow") -> "ManifestRow":
+    def with_defaults(self, implied: "ManifestRow") -> "ManifestRow":
         """This row, with the verdict and the columns of `implied` unless it contradicts them."""
         if not implied.verdict or self.verdict not in (None, implied.verdict):
             return self

@@ -116,10 +116,10 @@ def _mirrors(folders: tuple[str, ...], twin: tuple[str, ...]) -> bool:
     if _place(folders) == _place(twin):
         return True
 
-    def kind_of_fault(names: tuple[str, ...]) -> list[str]:
+    def defect_folders(names: tuple[str, ...]) -> list[str]:
         return [n for n in _place(without_splits(names)) if verdicts_mentioned(n) != {"defective"}]
 
-    return _is_named_mask(folders) and kind_of_fault(folders) == kind_of_fault(twin)
+    return _is_named_mask(folders) and defect_folders(folders) == defect_folders(twin)
 
 
 def _place(folders: tuple[str, ...]) -> list[str]:

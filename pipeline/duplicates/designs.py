@@ -14,41 +14,41 @@ from aoi.pipeline.system.workers import progress
 
 _KEY_BYTES = 4  # of a descriptor, which make one key of the index
 _VOTES_PER_KEY = 3  # a feature votes for at most so many later ones with its key
-_SUSPECTS_PER_PHOTO = 3  # by each of the two polls
-_MOVED = 8  # px of the reduced photo
+_CANDIDATES_PER_PHOTO = 3  # by each of the two polls
+_MIN_SHIFT = 8  # px of the reduced photo
 
 
-class _Features(NamedTuple):
+class _HashKeys(NamedTuple):
     """A photo's features: their (n, 2) places, and their keys with a column for each index."""
 
     points: np.ndarray
     keys: np.ndarray
 
 
-def find_designs(photos: Sequence[ImageFile], memory: ResultCache) -> list[Pair]:
+def find_designs(photos: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
     """Enough pairs of `photos` to link those of each design. No two may have the same hash."""
-    stored = memory.map(_layout, [[photo] for photo in photos], "look for designs")
-    features = {photo: _features(data) for photo, data in zip(photos, stored) if data}
+    stored = cache.map(_extract_features, [[photo] for photo in photos], "look for designs")
+    features = {photo: _hash_keys(data) for photo, data in zip(photos, stored) if data}
     photos = list(features)
     designs, links, new = DisjointSet(photos), [], []
-    for first, second in progress(_suspects(list(features.values())), "compare designs"):
+    for first, second in progress(_candidate_pairs(list(features.values())), "compare designs"):
         pair = photos[first], photos[second]
         if designs.connected(*pair):
             continue
-        if (verdict := memory.recall(is_same_design, pair)) is None:
+        if (is_same := cache.get(is_same_design, pair)) is None:
             ours, theirs = (
-                DesignFeatures.from_bytes(memory.recall(_layout, [p]) or b"") for p in pair
+                DesignFeatures.from_bytes(cache.get(_extract_features, [p]) or b"") for p in pair
             )
-            verdict = bytes([is_same_design(ours, theirs) or is_same_design(theirs, ours)])
-            new.append((pair, verdict))
-        if verdict[0]:
+            is_same = bytes([is_same_design(ours, theirs) or is_same_design(theirs, ours)])
+            new.append((pair, is_same))
+        if is_same[0]:
             designs.merge(*pair)
             links.append(pair)
-    memory.store(is_same_design, new)
+    cache.store(is_same_design, new)
     return links
 
 
-def _suspects(features: Sequence[_Features]) -> list[tuple[int, int]]:
+def _candidate_pairs(features: Sequence[_HashKeys]) -> list[tuple[int, int]]:
     """Pair each photo with those that share most keys with it: locality-sensitive hashing.
 
     A key is a few bytes of a feature's descriptor. A second poll counts only features that have
@@ -58,31 +58,31 @@ def _suspects(features: Sequence[_Features]) -> list[tuple[int, int]]:
         return []
     owners = np.repeat(np.arange(count), [len(each.points) for each in features])
     points = np.concatenate([each.points for each in features])
-    ballots, has_moved = [], []
+    votes, has_moved = [], []
     for keys in np.concatenate([each.keys for each in features]).T:
         _, order = np.unique(keys.astype(np.int64) * count + owners, return_index=True)
         for step in range(1, _VOTES_PER_KEY + 1):
             shared = keys[order[step:]] == keys[order[:-step]]
             first, second = order[:-step][shared], order[step:][shared]
-            ballots.append(owners[first] * count + owners[second])
-            has_moved.append(np.abs(points[first] - points[second]).max(1) > _MOVED)
-    everyone = np.concatenate(ballots)
-    polls = everyone[np.concatenate(has_moved)], everyone
-    return list(dict.fromkeys(pair for poll in polls for pair in _winners(poll, count)))
+            votes.append(owners[first] * count + owners[second])
+            has_moved.append(np.abs(points[first] - points[second]).max(1) > _MIN_SHIFT)
+    all_votes = np.concatenate(votes)
+    tallies = all_votes[np.concatenate(has_moved)], all_votes
+    return list(dict.fromkeys(pair for tally in tallies for pair in _top_pairs(tally, count)))
 
 
-def _winners(ballots: np.ndarray, count: int) -> list[tuple[int, int]]:
+def _top_pairs(votes: np.ndarray, count: int) -> list[tuple[int, int]]:
     """The pairs that are among the best of either of their photos, those with most votes first."""
-    pairs, votes = np.unique(ballots, return_counts=True)
-    ranked = np.column_stack(np.divmod(pairs[np.argsort(-votes, kind="stable")], count))
-    places = rank_within(ranked.ravel()).reshape(-1, 2).min(1)
-    return [(first, second) for first, second in ranked[places < _SUSPECTS_PER_PHOTO].tolist()]
+    pairs, counts = np.unique(votes, return_counts=True)
+    ranked = np.column_stack(np.divmod(pairs[np.argsort(-counts, kind="stable")], count))
+    ranks = rank_within(ranked.ravel()).reshape(-1, 2).min(1)
+    return [(first, second) for first, second in ranked[ranks < _CANDIDATES_PER_PHOTO].tolist()]
 
 
-def _features(data: bytes) -> _Features:
-    layout = DesignFeatures.from_bytes(data)
-    return _Features(layout.points, layout.descriptors.view(f"<u{_KEY_BYTES}"))
+def _hash_keys(data: bytes) -> _HashKeys:
+    features = DesignFeatures.from_bytes(data)
+    return _HashKeys(features.points, features.descriptors.view(f"<u{_KEY_BYTES}"))
 
 
-def _layout(path: str) -> bytes:
+def _extract_features(path: str) -> bytes:
     return DesignFeatures.of(read_raster(path)).to_bytes()

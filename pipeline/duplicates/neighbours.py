@@ -25,8 +25,8 @@ def nearest_neighbours(
         distances, indices = cv2.batchDistance(points[first:], points, cv2.CV_32F, K=found)
     else:
         distances, indices = _search_cells(points, points[first:], found)
-    is_own = indices == np.arange(first, len(points))[:, None]
-    others = np.argsort(is_own, kind="stable")[
+    is_self = indices == np.arange(first, len(points))[:, None]
+    others = np.argsort(is_self, kind="stable")[
         :, :-1
     ]  # equal points can crowd out the point itself
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)

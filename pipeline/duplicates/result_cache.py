@@ -40,17 +40,17 @@ class ResultCache:
 
     database: sqlite3.Connection
     workers: Workers
-    _unread: list[Sequence[ImageFile]] = field(default_factory=list)
+    _failed_jobs: list[Sequence[ImageFile]] = field(default_factory=list)
 
     def search(self, find: Search, images: Sequence[ImageFile]) -> list[Pair]:
         """The pairs that `find` gives for `images`. It is not run again for the same images."""
-        if (stored := self.recall(find, images)) is not None:
+        if (stored := self.get(find, images)) is not None:
             return [(images[first], images[second]) for first, second in json.loads(stored)]
         pairs = find(images, self)
         paired = set(chain.from_iterable(pairs))
-        places = {image: n for n, image in enumerate(images) if image in paired}
-        if not self._unread:
-            numbers = [[places[image] for image in pair] for pair in pairs]
+        index_of = {image: n for n, image in enumerate(images) if image in paired}
+        if not self._failed_jobs:
+            numbers = [[index_of[image] for image in pair] for pair in pairs]
             self.store(find, [(images, json.dumps(numbers).encode())])
         return pairs
 
@@ -60,21 +60,21 @@ class ResultCache:
         """Yield `measure` of each job's images, or None if one of them cannot be read."""
         rest = iter(jobs)
         while batch := list(islice(rest, _JOBS_PER_SAVE)):
-            known = self._recall_each(measure, batch)
+            known = self._get_many(measure, batch)
             new = [job for job, result in zip(batch, known) if result is None]
             paths = [[image.path for image in job] for job in new]
             pixels = sum(image.pixels for job in new for image in job)
             results = self.workers.map(partial(_attempt, measure), paths, title, pixels)
             self.store(measure, zip(new, results))
-            self._unread.extend(job for job, result in zip(new, results) if result is None)
+            self._failed_jobs.extend(job for job, result in zip(new, results) if result is None)
             fresh = iter(results)
             yield from (next(fresh) if result is None else result for result in known)
 
-    def recall(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
+    def get(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
         """What is stored as the result of `measure` on these images, if anything."""
-        return self._recall_each(measure, [job])[0]
+        return self._get_many(measure, [job])[0]
 
-    def _recall_each(
+    def _get_many(
         self, measure: Callable[..., object], jobs: Sequence[Sequence[ImageFile]]
     ) -> list[bytes | None]:
         keys = [_key(measure, job) for job in jobs]
@@ -93,7 +93,7 @@ class ResultCache:
 
 
 @contextmanager
-def open_memory(folder: Path, code: str, workers: Workers) -> Iterator[ResultCache]:
+def open_cache(folder: Path, code: str, workers: Workers) -> Iterator[ResultCache]:
     """Open the store in `folder` for this version of the code, and delete those of others."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir():

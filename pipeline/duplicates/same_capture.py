@@ -50,7 +50,7 @@ class _Agreement:
     correlation: np.ndarray  # NaN where either image is blank
 
 
-def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np.ndarray]) -> bool:
+def is_same_capture(image: np.ndarray, other: np.ndarray, controls: Iterable[np.ndarray]) -> bool:
     """Whether `other` is `image` shifted, cropped, flipped, turned, resized, re-lit or re-saved.
 
     All are uint8 (height, width). `controls` are the most similar frames that are no such copy.
@@ -69,18 +69,18 @@ def is_same_exposure(image: np.ndarray, other: np.ndarray, controls: Iterable[np
     centre = _centre(ours)
     if _noise_correlation(centre, _centre(theirs)) < _SHARED_NOISE:
         return False
-    pair = _compare(*_in_same_tones(centre, _centre(theirs)))
+    pair = _compare(*_match_brightness(centre, _centre(theirs)))
     if _differs_somewhere(pair):
         return False
     if centre.shape != ours.shape and any(
-        _differs_somewhere(_compare(*_in_same_tones(ours[part], theirs[part])))
+        _differs_somewhere(_compare(*_match_brightness(ours[part], theirs[part])))
         for part in _windows(ours.shape)
     ):
         return False
     if pair.residual.max() < _NEGLIGIBLE:
         return True
     corner = start + np.subtract(ours.shape, centre.shape) // 2
-    views = (view for each in controls for view in _views_of(each, image, centre, corner, shift))
+    views = (view for each in controls for view in _alignments(each, image, centre, corner, shift))
     return not _are_as_close([_compare(centre, view) for view in views], pair)
 
 
@@ -100,8 +100,8 @@ def _noise_correlation(ours: np.ndarray, theirs: np.ndarray) -> float:
     measured = np.flatnonzero(power.min(0) > _NEGLIGIBLE**2)
     if not len(measured):
         return 0
-    loudness = power[:, measured].max(0)
-    quiet = measured[loudness <= np.quantile(loudness, _QUIET_SHARE)]
+    strongest = power[:, measured].max(0)
+    quiet = measured[strongest <= np.quantile(strongest, _QUIET_SHARE)]
     shared = (first[quiet] * second[quiet]).mean(1)
     return float(np.median(shared / np.sqrt(power[:, quiet].prod(0))))
 
@@ -159,7 +159,7 @@ def _find_shift(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray
     return correlation, (other.shape - shape) // 2 + (y, x) - (image.shape - inner) // 2
 
 
-def _views_of(
+def _alignments(
     control: np.ndarray,
     image: np.ndarray,
     centre: np.ndarray,
@@ -208,7 +208,7 @@ def _compare(ours: np.ndarray, theirs: np.ndarray) -> _Agreement:
     )
 
 
-def _in_same_tones(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _match_brightness(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both images in the tones of the one with more clipped pixels, at the contrast of `ours`."""
     if _clipped_share(theirs) <= _clipped_share(ours):
         return ours, _match_histogram(theirs, ours)

@@ -87,24 +87,22 @@ def is_same_design(ours: DesignFeatures, theirs: DesignFeatures) -> bool:
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(ours.descriptors, theirs.descriptors, 2)
     # One match for each of their features, or a repeated pattern would all match one place.
     matches = {a.trainIdx: a.queryIdx for a, b in nearest if a.distance < _MATCH_RATIO * b.distance}
-    here, there = ours.points[list(matches.values())], theirs.points[list(matches)]
+    src, dst = ours.points[list(matches.values())], theirs.points[list(matches)]
     unexplained = ours.points
     for _ in range(_ATTEMPTS):
-        if len(here) < _MIN_INLIERS:
+        if len(src) < _MIN_INLIERS:
             break
-        similarity, mask = cv2.estimateAffinePartial2D(
-            here, there, ransacReprojThreshold=_TOLERANCE
-        )
+        similarity, mask = cv2.estimateAffinePartial2D(src, dst, ransacReprojThreshold=_TOLERANCE)
         if similarity is None or mask.sum() < _MIN_INLIERS:
             break
         if not 1 / _MAX_ZOOM < np.hypot(*similarity[0, :2]) < _MAX_ZOOM:
             break
-        warp, inliers = _refine(similarity, here, there)
-        hull = _hull(here[inliers])
+        warp, inliers = _refine(similarity, src, dst)
+        hull = _hull(src[inliers])
         if _holds_the_product(hull, unexplained) and _agree(ours, theirs, warp, hull):
             return True
-        matched = np.isin(unexplained.view(np.complex64), here[inliers].view(np.complex64))
-        unexplained, here, there = unexplained[~matched.ravel()], here[~inliers], there[~inliers]
+        matched = np.isin(unexplained.view(np.complex64), src[inliers].view(np.complex64))
+        unexplained, src, dst = (unexplained[~matched.ravel()], src[~inliers], dst[~inliers])
     return False
 
 
@@ -114,24 +112,24 @@ def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.
     points = np.array([corner.pt for corner in corners]).reshape(-1, 2)
     cells = (points // _CELL) @ (1, _PHOTO_SIDE)
     off_centre = np.abs(2 * points / size - 1).max(1)
-    turns = (rank_within(cells) + 1) * _MIDDLE_WEIGHT**off_centre
-    return [corners[index] for index in np.argsort(turns, kind="stable")[:_FEATURES]]
+    priority = (rank_within(cells) + 1) * _MIDDLE_WEIGHT**off_centre
+    return [corners[index] for index in np.argsort(priority, kind="stable")[:_FEATURES]]
 
 
 def _refine(
-    similarity: np.ndarray, here: np.ndarray, there: np.ndarray
+    similarity: np.ndarray, src: np.ndarray, dst: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A homography, which allows for tilt, from the matches near a similarity; and its inliers."""
     warp = np.vstack([similarity, [0, 0, 1]])
-    near = _errors(warp, here, there) < 5 * _TOLERANCE
-    homography, _ = cv2.findHomography(here[near], there[near], cv2.RANSAC, _TOLERANCE)
+    near = _errors(warp, src, dst) < 5 * _TOLERANCE
+    homography, _ = cv2.findHomography(src[near], dst[near], cv2.RANSAC, _TOLERANCE)
     fits = [warp] if homography is None else [warp, homography]
-    inliers = [_errors(fit, here, there) < _TOLERANCE for fit in fits]
+    inliers = [_errors(fit, src, dst) < _TOLERANCE for fit in fits]
     return max(zip(fits, inliers), key=lambda fit: fit[1].sum())
 
 
-def _errors(warp: np.ndarray, here: np.ndarray, there: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(cv2.perspectiveTransform(here[None], warp)[0] - there, axis=1)
+def _errors(warp: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(cv2.perspectiveTransform(src[None], warp)[0] - dst, axis=1)
 
 
 def _hull(points: np.ndarray) -> np.ndarray:

@@ -11,21 +11,21 @@ from aoi.pipeline.duplicates.designs import find_designs
 from aoi.pipeline.duplicates.result_cache import ImageFile, Pair, ResultCache
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.schema.task import Task
-from aoi.pipeline.splits.assignment import Likeness, has_no_group
+from aoi.pipeline.splits.assignment import Duplicates, has_no_group
 
 
-def find_likeness(
-    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, memory: ResultCache
-) -> Likeness:
+def find_duplicates(
+    images: pd.DataFrame, raw: Path, params: SplitParams, task: Task, cache: ResultCache
+) -> Duplicates:
     """Which of `images`, whose files lie in `raw`, are copies, and which show one design."""
-    copies = memory.search(find_copies, files_of(images, raw, by_day=True))
-    loose = images[has_no_group(images)]
-    if params.method != "hash" or not task.cataloguing.groups_by_design or loose.empty:
-        return Likeness(_clusters(copies))
-    photos = files_of(loose, raw)
+    copies = cache.search(find_copies, files_of(images, raw, by_day=True))
+    ungrouped = images[has_no_group(images)]
+    if params.method != "hash" or not task.cataloguing.groups_by_design or ungrouped.empty:
+        return Duplicates(_clusters(copies))
+    photos = files_of(ungrouped, raw)
     alone = [(photo, photo) for photo in photos]
-    designs = memory.search(find_designs, photos)
-    return Likeness(_clusters(copies), _clusters([*alone, *copies, *designs]))
+    designs = cache.search(find_designs, photos)
+    return Duplicates(_clusters(copies), _clusters([*alone, *copies, *designs]))
 
 
 def files_of(images: pd.DataFrame, raw: Path, *, by_day: bool = False) -> list[ImageFile]:

@@ -41,7 +41,7 @@ def decode(
 ) -> Pixels:
     """`read` of the opened `image` of `source`, once that has one channel or three."""
     try:
-        return read(_plain(source, image))
+        return read(_to_grey_or_rgb(source, image))
     except pyvips.Error:
         if isinstance(source, np.ndarray) or image.get("vips-loader") != "jpegload":
             raise
@@ -49,11 +49,11 @@ def decode(
     data = jpeg.without_header_padding(Path(source).read_bytes())
     load = partial(pyvips.Image.jpegload_buffer, data, access="sequential")
     try:
-        return read(_plain(source, load(fail_on="warning")))
+        return read(_to_grey_or_rgb(source, load(fail_on="warning")))
     except pyvips.Error as error:
         if not jpeg.is_only_padded(data, error.detail):
             raise
-    return read(_plain(source, load(fail_on="error")))
+    return read(_to_grey_or_rgb(source, load(fail_on="error")))
 
 
 def decode_with_opencv(path: ImageSource, mode: int) -> np.ndarray:
@@ -72,7 +72,7 @@ def decode_with_opencv(path: ImageSource, mode: int) -> np.ndarray:
     return ~pixels if pixels.dtype == np.uint16 and read_layout(path).is_inverted else pixels
 
 
-def _plain(source: ImageSource, image: pyvips.Image) -> pyvips.Image:
+def _to_grey_or_rgb(source: ImageSource, image: pyvips.Image) -> pyvips.Image:
     """Convert CMYK and Lab to RGB, and composite a transparent image over white."""
     if image.interpretation in ("cmyk", "labq", "labs"):
         image = image.colourspace("srgb")

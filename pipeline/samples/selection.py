@@ -35,8 +35,8 @@ def project(boxes: Sequence[AnyBox], warp: Warp, windows: np.ndarray) -> list[li
     moved = geometry.intersection(warp.boxes_to_template(corners_of(boxes)), frame)
     shown: list[list[AnyBox]] = [[] for _ in windows]
     for window, box in zip(*geometry.overlapping(windows, moved)):
-        own = geometry.shifted(moved[box], *-windows[window, :2]).round(3)
-        shown[window].append(geometry.moved_to(boxes[box], own.tolist()))
+        corners = geometry.shifted(moved[box], *-windows[window, :2]).round(3)
+        shown[window].append(geometry.moved_to(boxes[box], corners.tolist()))
     return shown
 
 
@@ -50,16 +50,16 @@ def labelled_windows(
 
     The regions `ignored` are masked in them.
     """
-    own = [Window.of_stored(tile) for tile in tiles]
+    windows = [Window.of_stored(tile) for tile in tiles]
     if not len(boxes) and not len(ignored):  # as in most of a line's images
-        return ((PlacedWindow(window, on_grid=True), []) for window in own)
-    grid, corners = xyxy_of(own), warp.boxes_to_template(corners_of(boxes))
+        return ((PlacedWindow(window, on_grid=True), []) for window in windows)
+    grid, corners = xyxy_of(windows), warp.boxes_to_template(corners_of(boxes))
     if len(ignored):
         hidden = rectangles_to_mask(warp.boxes_to_template(corners_of(ignored)), corners)
-        own = [masked(window, hidden) for window in own]
+        windows = [masked(window, hidden) for window in windows]
     extra = extra_windows(grid, corners)
-    placed = [PlacedWindow(window, on_grid=True) for window in own]
-    placed += [PlacedWindow(Window.stitched(xyxy, own), on_grid=False) for xyxy in extra]
+    placed = [PlacedWindow(window, on_grid=True) for window in windows]
+    placed += [PlacedWindow(Window.stitched(xyxy, windows), on_grid=False) for xyxy in extra]
     return zip(placed, project(boxes, warp, np.concatenate([grid, extra])))
 
 
@@ -79,9 +79,9 @@ def select_trainset(
     known = known.merge(alignments[["image", "warp"]])
     chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
     has_train_boxes = False
-    for some in tables.slices_of(chosen):
-        own_tiles, own_boxes = (t[tables.is_in(t["image"], some["image"])] for t in (tiles, boxes))
-        rows = list(_rows(some, own_tiles, own_boxes))
+    for batch in tables.slices_of(chosen):
+        its_tiles, its_boxes = (t[tables.is_in(t["image"], batch["image"])] for t in (tiles, boxes))
+        rows = list(_rows(batch, its_tiles, its_boxes))
         has_train_boxes |= any(row["boxes"] for row in rows if row["split"] == "train")
         yield from tables.parts_of(rows, tables.TRAINSET)
     if not has_train_boxes:

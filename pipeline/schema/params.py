@@ -223,11 +223,11 @@ class TrainParams(Section):
         if self.preset not in (presets := ("default", "quick", *spec.presets)):
             raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
         in_use = {*TrainParams.model_fields, *spec.settings}
-        idle = self.model_dump(exclude_defaults=True, exclude=in_use)
+        unused = self.model_dump(exclude_defaults=True, exclude=in_use)
         if not spec.is_network:
-            idle |= self.model_dump(exclude_defaults=True, include=_NETWORK_SETTINGS)
-        if idle:
-            raise ValueError(f"the model {self.model} has no use for {' or '.join(idle)}")
+            unused |= self.model_dump(exclude_defaults=True, include=_NETWORK_SETTINGS)
+        if unused:
+            raise ValueError(f"the model {self.model} has no use for {' or '.join(unused)}")
         if self.preset == "transfer" and self.start_from == FROM_SCRATCH:
             raise ValueError("the preset transfer needs a model to start_from")
         return self

@@ -295,7 +295,7 @@ def by_image(frame: pd.DataFrame, kind: type[ImageOwned]) -> dict[str, list[Imag
 
 def is_in(names: pd.Series, others: Iterable[str]) -> pd.Series:
     """`names.isin(others)` for text. Pandas converts `others` one by one, 30 times as slowly."""
-    ours, theirs = (pa.array(own, pa.large_string(), from_pandas=True) for own in (names, others))
+    ours, theirs = (pa.array(each, pa.large_string(), from_pandas=True) for each in (names, others))
     return pd.Series(pc.is_in(ours, theirs).to_numpy(zero_copy_only=False), names.index)
 
 

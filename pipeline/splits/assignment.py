@@ -40,7 +40,7 @@ class SplitBasis(TypedDict):
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Duplicates:
     """Which images are alike. Each mapping gives, by an image's hash, a key that its likes share.
 
     `copies` has only the images with a copy. `designs` has every photo whose design was looked for.
@@ -54,32 +54,32 @@ def assign_splits(
     images: pd.DataFrame,
     labels: pd.DataFrame,
     params: SplitParams,
-    likeness: Likeness | None = None,
+    duplicates: Duplicates | None = None,
 ) -> pd.DataFrame:
     """The `splits` table. `split` is null where the method has nothing to go on."""
-    likeness = likeness or Likeness()
-    split = own = _by_method(images, params)
+    duplicates = duplicates or Duplicates()
+    split = by_method = _by_method(images, params)
     if params.trains_on_good_only:
-        split = own = _good_to_train(split, images, labels, params)
+        split = by_method = _train_on_good_only(split, images, labels, params)
 
-    design = design_names(images, likeness, params.design_photos)
+    design = design_names(images, duplicates, params.design_photos)
     units = design.fillna(images["group"])[scored_or_all(images, labels).index]
     if params.keep_together == "designs":
-        split = _look_up(design, images, own).fillna(own)
+        split = _look_up(design, images, by_method).fillna(by_method)
     elif not has_enough_designs(units.value_counts(normalize=True)):
         design = design.where(design.isna())
 
     # Images that a model picked out are no fair sample, so none of them may count in test.
-    is_chosen = _is_chosen(images)
+    is_picked = _is_model_picked(images)
     is_bound = ~has_no_group(images) | (design.notna() & (params.keep_together == "designs"))
-    split, own = (each.mask(is_chosen & ~is_bound, "train") for each in (split, own))
+    split, by_method = (each.mask(is_picked & ~is_bound, "train") for each in (split, by_method))
 
-    copy_of = _originals(images, split, likeness)
+    copy_of = _originals(images, split, duplicates)
     if params.keep_together != "nothing" and params.method != "given":
         earliest = _look_up(copy_of, images, split)
         split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
 
-    split = split.mask(is_chosen & (split == "test"))  # in train, it would give its group away
+    split = split.mask(is_picked & (split == "test"))  # in train, it would give its group away
     if params.trains_on_good_only:  # a copy, or being picked, may have drawn one back
         split = split.mask(_is_defective(images, labels) & (split == "train"), "val")
 
@@ -94,17 +94,17 @@ def assign_splits(
             "seen_group": seen,
             "copy_of": copy_of,
             "design": design,
-            "moved_from": own.where(own != split),
+            "moved_from": by_method.where(by_method != split),
         }
     )
 
 
-def design_names(images: pd.DataFrame, likeness: Likeness, pinned: Sequence[str]) -> pd.Series:
+def design_names(images: pd.DataFrame, duplicates: Duplicates, pinned: Sequence[str]) -> pd.Series:
     """For each image with a design and no group, the photo that names that design.
 
     That is the first of its photos in `pinned`, or else its oldest one.
     """
-    key = images["hash"].map(likeness.designs).where(has_no_group(images))
+    key = images["hash"].map(duplicates.designs).where(has_no_group(images))
     places = {photo: place for place, photo in enumerate(dict.fromkeys(pinned))}
     return _first_images(images.assign(key=key, rank=images["image"].map(places)))
 
@@ -145,7 +145,7 @@ def find_leaks(
 ) -> list[Finding]:
     """Images with no split, and groups or identical images that lie in two splits."""
     table = images[is_scored(images, labels)].merge(splits, on="image")
-    findings = find_unplaced(table[~_is_chosen(table)], params)
+    findings = find_unplaced(table[~_is_model_picked(table)], params)
     alone = has_no_group(table)
     if params.method == "hash" and not alone.all():
         cause = "has no group, though others have; it may be split from its own"
@@ -189,7 +189,7 @@ def require_every_split(table: pd.DataFrame, params: SplitParams, if_empty: str)
     if table.empty:
         raise InputError(if_empty)
     if empty := [split for split in SPLITS if not (table["split"] == split).any()]:
-        raise InputError(f"no labelled image is in {' or '.join(empty)}: {_why(table, params)}")
+        raise InputError(f"no labelled image is in {' or '.join(empty)}: {_advice(table, params)}")
 
 
 def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
@@ -261,11 +261,11 @@ def _look_up(names: pd.Series, images: pd.DataFrame, values: pd.Series) -> pd.Se
     return names.map(dict(zip(images["image"][is_named], values[is_named]))).astype("str")
 
 
-def _is_chosen(images: pd.DataFrame) -> pd.Series:
+def _is_model_picked(images: pd.DataFrame) -> pd.Series:
     return images["columns"].map(was_chosen_by_a_model, na_action="ignore").eq(True)
 
 
-def _good_to_train(
+def _train_on_good_only(
     split: pd.Series, images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams
 ) -> pd.Series:
     """`split` with no defective image in train.
@@ -276,7 +276,7 @@ def _good_to_train(
     moved = split.mask(is_defective & (split == "train"), "val")
     if params.method != "hash":
         return moved
-    draws = images["group"].map(lambda group: _draw(group, params.seed))
+    draws = images["group"].map(lambda group: _hash_fraction(group, params.seed))
     moved = moved.mask(is_defective & has_no_group(images) & (draws < _DEFECTIVE_IN_TEST), "test")
     return moved.mask(~is_defective & (split == "val"), "train")
 
@@ -285,10 +285,10 @@ def _is_defective(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
     return tables.is_in(images["image"], labels.loc[labels["verdict"] == "defective", "image"])
 
 
-def _originals(images: pd.DataFrame, split: pd.Series, likeness: Likeness) -> pd.Series:
+def _originals(images: pd.DataFrame, split: pd.Series, duplicates: Duplicates) -> pd.Series:
     """For each image with copies, the one of them that lies in the earliest split."""
     rank = split.map({name: place for place, name in enumerate(SPLITS)})
-    return _first_images(images.assign(key=images["hash"].map(likeness.copies), rank=rank))
+    return _first_images(images.assign(key=images["hash"].map(duplicates.copies), rank=rank))
 
 
 def _first_images(table: pd.DataFrame) -> pd.Series:
@@ -310,7 +310,7 @@ def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
 
 def split_by_hash(group: str, params: SplitParams) -> str:
     """The split that the method `hash` gives to a group."""
-    draw = _draw(group, params.seed)
+    draw = _hash_fraction(group, params.seed)
     if draw < params.test_share:
         return "test"
     return "val" if draw < params.test_share + params.val_share else "train"
@@ -326,7 +326,7 @@ def split_of(row: SplitBasis, params: SplitParams) -> str | None:
             return "test"
         if given == "trainval" or (given == "train" and params.val_from_train):
             unit = row["group"] if params.carve_by == "group" else row["hash"]
-            return "val" if _draw(unit, params.seed) < params.val_share else "train"
+            return "val" if _hash_fraction(unit, params.seed) < params.val_share else "train"
         return given
     if row["date"] is None:
         return None
@@ -339,12 +339,12 @@ def split_of(row: SplitBasis, params: SplitParams) -> str | None:
     return "val" if params.val_from and day >= params.val_from else "train"
 
 
-def _draw(key: str, seed: int) -> float:
+def _hash_fraction(key: str, seed: int) -> float:
     """A number from 0 to 1 that is the same on every machine and in every release."""
     return int(files.hash_bytes(f"{seed}:{key}".encode())[:12], 16) / 16**12
 
 
-def _why(table: pd.DataFrame, params: SplitParams) -> str:
+def _advice(table: pd.DataFrame, params: SplitParams) -> str:
     if params.method == "date" and table["date"].notna().any():
         days = sorted(table["date"].dropna().unique())
         span = f"the labelled images span {counted(len(days), 'day')}, {days[0]} to {days[-1]}"

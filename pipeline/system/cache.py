@@ -21,7 +21,7 @@ class FileMemo:
         self, store: Path, folder: Path, compute: Callable[[str], Any], version: str = ""
     ) -> None:
         self._store, self._compute, self._version = store, compute, version
-        self._prefix, self._has_news = f"{folder}/", False
+        self._prefix, self._has_changed = f"{folder}/", False
         # An entry is a file's stamp and its result in one string, which takes little memory.
         self._used: dict[str, str] = {}
         try:
@@ -35,13 +35,13 @@ class FileMemo:
         name, stamp = str(path).removeprefix(self._prefix), str(files.stamp(path))
         entry = self._known.pop(name, None) or self._used.get(name, "")
         if not entry.startswith(stamp):
-            entry, self._has_news = stamp + json.dumps(self._compute(str(path))), True
+            entry, self._has_changed = stamp + json.dumps(self._compute(str(path))), True
         self._used[name] = entry
         return json.loads(entry[len(stamp) :])
 
     def save(self, *, prune: bool = True) -> None:
         """Store the results. With `prune`, forget those that nobody has asked for."""
-        if self._has_news or (prune and self._known):
+        if self._has_changed or (prune and self._known):
             entries = self._used if prune else self._known | self._used
             files.write_text(
                 self._store, json.dumps({"version": self._version, "entries": entries})

@@ -27,7 +27,7 @@ def prefetch_map(
         yield from map(make, items)
         return
     use_one_thread()  # a forked process would wait for threads that it does not have
-    with process_pool(helpers, multiprocessing.get_context("fork"), _adopt, make) as pool:
+    with process_pool(helpers, multiprocessing.get_context("fork"), _init_helper, make) as pool:
         waiting: deque[Future[Made]] = deque()
         for item in items:
             waiting.append(pool.submit(_make_one, item))
@@ -36,7 +36,7 @@ def prefetch_map(
         yield from (future.result() for future in waiting)
 
 
-def _adopt(make: Callable[[Any], Any]) -> None:
+def _init_helper(make: Callable[[Any], Any]) -> None:
     global _make
     _make = make
     gc.freeze()  # the parent's garbage may hold CUDA memory, which a helper must not free

@@ -25,8 +25,8 @@ _WORTH_PROCESSES = 40_000_000
 # Small jobs go to a process in batches of about this many pixels, and at most this many jobs.
 _BATCH_PIXELS = 10_000_000
 _BATCH_JOBS = 32
-_SCHEDULER_PATIENCE = 15  # seconds to wait for a Dask scheduler to answer
-_WORKER_PATIENCE = 120  # seconds to wait while a Dask cluster has no worker
+_SCHEDULER_TIMEOUT = 15  # seconds to wait for a Dask scheduler to answer
+_WORKER_TIMEOUT = 120  # seconds to wait while a Dask cluster has no worker
 
 
 def progress(items: Iterable[Any], title: str, total: int | None = None, initial: int = 0) -> Any:
@@ -85,12 +85,12 @@ class Workers:
         # Dask logs a traceback for each lost connection; the error below says it in one line.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
-            client = distributed.Client(self.scheduler, timeout=_SCHEDULER_PATIENCE)
+            client = distributed.Client(self.scheduler, timeout=_SCHEDULER_TIMEOUT)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {self.scheduler}: {error}") from None
         try:
             with client:
-                client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+                client.wait_for_workers(1, timeout=_WORKER_TIMEOUT)
                 self._refuse_other_code(client)
                 for future in client.map(checked, jobs, pure=False):
                     yield self._result(client, future)
@@ -105,9 +105,9 @@ class Workers:
         """Wait for one job, for as long as the cluster has a worker."""
         while not future.done():
             try:
-                future.exception(timeout=_SCHEDULER_PATIENCE)
+                future.exception(timeout=_SCHEDULER_TIMEOUT)
             except TimeoutError:
-                client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+                client.wait_for_workers(1, timeout=_WORKER_TIMEOUT)
         if future.status == "error":
             self._refuse_other_code(client)  # a worker may have joined since the start
         return future.result()

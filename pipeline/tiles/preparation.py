@@ -85,9 +85,9 @@ def describe_tiles(
             "quality": None,
             "uncovered": 0,
             "differing": None,
-            **own,
+            **pixels,
         }
-        for own, (x, y, right, bottom) in zip(stored, grid.tolist())
+        for pixels, (x, y, right, bottom) in zip(stored, grid.tolist())
     ]
     brightness, contrast = (value.item() for value in cv2.meanStdDev(grey))
     alignment = AlignmentNotes(

@@ -20,7 +20,7 @@ from aoi.pipeline.schema.rows import Rectangle, StoredPixels, StoredTile
 from aoi.pipeline.system import cache, files
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tiles.jpeg_tiles import decode_jpeg, encode_jpeg
-from aoi.pipeline.tiles.spool import Spool
+from aoi.pipeline.tiles.pixel_cache import PixelCache
 from aoi.pipeline.tiles.windows import Planes, Window
 
 _HEAD = struct.Struct("<HHB")  # height, width, kind
@@ -29,7 +29,7 @@ _GREY, _BILEVEL, _COLOUR, _JPEG, _IN_RAW_FILE, _PATCHED = range(6)
 _CODEC = pa.Codec("zstd", 1)
 _BATCH = 64
 _MASK_GREY = 128
-_KEPT_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
+_CACHE_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
 def encode_tile(pixels: np.ndarray, encoding: TileEncoding) -> bytes:
@@ -125,13 +125,13 @@ class _ShardReader:
         self._last: tuple[tuple[Path, str, int], pa.Array] | None = None
 
     def read(self, folder: Path, shard: str, row: int, expected_hash: str) -> bytes:
-        place, last = (folder, shard, row // _BATCH), self._last
+        location, last = (folder, shard, row // _BATCH), self._last
         try:
-            if last is None or last[0] != place:
+            if last is None or last[0] != location:
                 with pa.memory_map(str(folder / shard)) as source:
                     batch = pa.ipc.open_file(source).get_batch(row // _BATCH)
                 batch.validate(full=True)
-                self._last = last = place, batch[0]
+                self._last = last = location, batch[0]
             data = last[1][row % _BATCH].as_py()
         except (OSError, pa.ArrowException, IndexError, ValueError):
             data = None
@@ -162,33 +162,33 @@ class TileStore:
     """
 
     def __init__(self, raw: Path) -> None:
-        self._raw, self._decoded, self._reader = raw, Spool(), _ShardReader()
-        self._places: dict[str, tuple[Path, str, int, object]] = {}  # shard, row and image
-        self._kept: dict[str, bytes] = {}
-        self._room = _KEPT_BYTES
+        self._raw, self._decoded, self._reader = raw, PixelCache(), _ShardReader()
+        self._locations: dict[str, tuple[Path, str, int, object]] = {}  # shard, row and image
+        self._cached: dict[str, bytes] = {}
+        self._bytes_left = _CACHE_BYTES
 
     def index(self, folder: Path, rows: Iterable[StoredTile]) -> "TileStore":
         """Learn the tiles of rows from the `tiles` or `synthetic` table."""
         for row in rows:
-            self._places[row["scan"]] = (
+            self._locations[row["scan"]] = (
                 folder,
                 intern(row["scan_shard"]),
                 row["row"],
                 row.get("image"),
             )
             if row["template"] and row["template_shard"]:
-                self._places[row["template"]] = folder, row["template_shard"], row["row"], None
+                self._locations[row["template"]] = folder, row["template_shard"], row["row"], None
         return self
 
     def read(self, pixel_hash: str) -> np.ndarray:
         """The pixels of one tile."""
-        if pixel_hash not in self._places:
+        if pixel_hash not in self._locations:
             raise InputError("the stored tiles are out of date; run `dvc repro`")
-        folder, shard, row, image = self._places[pixel_hash]
-        data = self._kept.get(pixel_hash) or self._reader.read(folder, shard, row, pixel_hash)
-        if pixel_hash not in self._kept and len(data) < self._room:
-            self._kept[pixel_hash] = data
-            self._room -= len(data)
+        folder, shard, row, image = self._locations[pixel_hash]
+        data = self._cached.get(pixel_hash) or self._reader.read(folder, shard, row, pixel_hash)
+        if pixel_hash not in self._cached and len(data) < self._bytes_left:
+            self._cached[pixel_hash] = data
+            self._bytes_left -= len(data)
         height, width, kind = _HEAD.unpack_from(data)
         if kind not in (_IN_RAW_FILE, _PATCHED):
             return decode_tile(data)

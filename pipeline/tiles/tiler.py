@@ -227,6 +227,6 @@ def _decode(shard: Path) -> pa.RecordBatch:
 
 def _as_table(notes: pa.ChunkedArray, names: pa.Table, schema: pa.Schema) -> pa.Table:
     """The schema's columns: from the fields of `notes` where it has them, and else from `names`."""
-    own = pa.Table.from_struct_array(notes.combine_chunks())
-    columns = [(own if name in own.column_names else names)[name] for name in schema.names]
+    fields = pa.Table.from_struct_array(notes.combine_chunks())
+    columns = [(fields if name in fields.column_names else names)[name] for name in schema.names]
     return pa.Table.from_arrays(columns, schema=schema)

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from aoi.pipeline.duplicates import copies, neighbours
 from aoi.pipeline.duplicates.neighbours import nearest_neighbours
-from aoi.pipeline.duplicates.same_capture import is_same_exposure
+from aoi.pipeline.duplicates.same_capture import is_same_capture
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.codes import TASK as CODES
 from aoi.pipeline.tasks.codes.simulation import BottleLine
@@ -60,8 +60,8 @@ def test_a_copy_is_found_among_frames_that_look_alike(tmp_path):
 def test_a_defect_anywhere_tells_two_noise_free_boards_apart(layout, place):
     board = layout * np.uint8(255)
     other = cv2.circle(board.copy(), place[::-1], 4, 255 - int(board[place]), -1)
-    assert is_same_exposure(board, np.roll(board, 3, 1), [])
-    assert not is_same_exposure(board, np.roll(other, 3, 1), [])
+    assert is_same_capture(board, np.roll(board, 3, 1), [])
+    assert not is_same_capture(board, np.roll(other, 3, 1), [])
 
 
 def test_blank_tiny_and_damaged_images_are_no_copies(tmp_path, bottles, rng):

@@ -23,7 +23,7 @@ from aoi.pipeline.schema.model_manifest import (
     read_model_manifest,
 )
 from aoi.pipeline.schema.rows import ImageRow, TileRow
-from aoi.pipeline.splits.assignment import Likeness, assign_splits, check_usable
+from aoi.pipeline.splits.assignment import Duplicates, assign_splits, check_usable
 from aoi.pipeline.system.errors import Finding, InputError
 from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.tiles.tiler import pair_keys, tile_images
@@ -68,7 +68,7 @@ class Current:
         return tables.records(self.images, ImageRow)
 
     @cached_property
-    def likeness(self) -> Likeness:
+    def likeness(self) -> Duplicates:
         """The copies and designs among the images."""
         return likeness_in(self.dataset, self.images)
 

@@ -17,7 +17,7 @@ from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.splits.assignment import (
-    Likeness,
+    Duplicates,
     assign_splits,
     find_leaks,
     find_unplaced,
@@ -82,7 +82,9 @@ def _split_errors(read: RawFolder, params: SplitParams) -> list[Finding]:
     images, labels = read.images, read.annotations.labels
     # The search for copies takes long. It would at least keep identical files together.
     identical = images["hash"][images["hash"].duplicated()]
-    splits = assign_splits(images, labels, params, Likeness(copies={key: key for key in identical}))
+    splits = assign_splits(
+        images, labels, params, Duplicates(copies={key: key for key in identical})
+    )
     findings = [*find_leaks(images, labels, splits, params), *find_undated(splits, params)]
     scored = is_scored(images, labels)
     given, used = images["given_split"][scored], splits["split"][scored]

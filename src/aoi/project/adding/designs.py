@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from aoi.pipeline.duplicates.pinning import pin_designs, suit_designs
+from aoi.pipeline.duplicates.pinning import balance_designs, pin_designs
 from aoi.pipeline.splits.assignment import has_no_group
 from aoi.project import params_file
 from aoi.project.current import Current
@@ -23,7 +23,7 @@ def settle_designs(now: Current, earlier: pd.Series, *, keep_seed: bool) -> Data
     # Another seed would move the images that have had their splits by their groups.
     grouped = now.images["image"][~has_no_group(now.images)]
     if not before.design_photos and not grouped.isin(earlier).any():
-        split = suit_designs(now.images, now.labels, now.likeness, split)
+        split = balance_designs(now.images, now.labels, now.likeness, split)
     changes = split.model_dump(include={"design_photos", "keep_together", "seed"})
     if split.keep_together != "designs":
         say(f"{dataset.name}: too few designs for three splits, so it is split photo by photo")

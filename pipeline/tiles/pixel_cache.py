@@ -10,15 +10,15 @@ from typing import IO
 import numpy as np
 
 _MOST_BYTES = 1_000_000_000
-_FILE_LOCK = threading.Lock()  # threads share a file's position; not in Spool, which is pickled
+_FILE_LOCK = threading.Lock()  # threads share a file's position; global, as a cache is pickled
 
 
-class Spool:
+class PixelCache:
     """Pixels by key. They are kept from their second use on, since most are used only once."""
 
     def __init__(self) -> None:
         self._used: set[str] = set()
-        self._places: dict[str, tuple[int, tuple[int, ...]]] = {}  # offset and shape
+        self._index: dict[str, tuple[int, tuple[int, ...]]] = {}  # offset and shape
         self._files: dict[int, IO[bytes]] = {}  # by process, since forked ones share a position
 
     def get(self, key: str, decode: Callable[[], np.ndarray]) -> np.ndarray:
@@ -27,9 +27,9 @@ class Spool:
             self._used.add(key)
             return decode()
         with _FILE_LOCK:
-            file = self._own_file()
-            if key in self._places:
-                offset, shape = self._places[key]
+            file = self._process_file()
+            if key in self._index:
+                offset, shape = self._index[key]
                 file.seek(offset)
                 return np.frombuffer(file.read(int(np.prod(shape))), np.uint8).reshape(shape)
         pixels = decode()
@@ -38,12 +38,12 @@ class Spool:
             if end + pixels.size <= _MOST_BYTES:
                 file.write(pixels.tobytes())
                 file.flush()
-                self._places[key] = end, pixels.shape
+                self._index[key] = end, pixels.shape
         return pixels
 
-    def _own_file(self) -> IO[bytes]:
+    def _process_file(self) -> IO[bytes]:
         if os.getpid() not in self._files:
-            self._places.clear()
+            self._index.clear()
             self._files[os.getpid()] = file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, file.close)
         return self._files[os.getpid()]
