@@ -9,6 +9,7 @@ from aoi.pipeline.duplicates.pinning import balance_designs, pin_designs
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.splits import assignment
+from aoi.pipeline.splits.suggestion import suggest_params
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
 from tests.helpers import box_table
@@ -93,7 +94,7 @@ def test_an_unusable_split_says_why(data, params, message):
 @pytest.mark.parametrize("days", range(3, 12))
 def test_suggested_cut_offs_fill_every_split(days):
     data = dataset(days=days)
-    params = assignment.suggest_params(*data)
+    params = suggest_params(*data)
     assert params.method == "date"
     assert assignment.assign_splits(*data, params)["split"].nunique() == 3
 

@@ -14,14 +14,8 @@ SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _DATASET_KEY = re.compile(r"\b(names|train|val)[\"']?\s*:")
-_NO_VALUES = (
-    "",
-    "~",
-    "null",
-    "none",
-    "true",
-    "false",
-)  # a training run's args.yaml has `val: true`
+# A training run's args.yaml has `val: true`.
+_NO_VALUES = ("", "~", "null", "none", "true", "false")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from aoi.pipeline.catalog import data_yaml, parsing, split_sources
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing, label_names, stem_of
-from aoi.pipeline.catalog.split_names import HELD_OUT, split_in
+from aoi.pipeline.catalog.split_names import HELD_OUT, split_in, split_name
 from aoi.pipeline.catalog.split_sources import Mention
 from aoi.pipeline.system.errors import MALFORMED, Finding, InputError
 
@@ -232,11 +232,7 @@ def _main_lists(lists: Sequence[str]) -> list[str]:
 def _by_file_name(images: Sequence[str]) -> dict[str, str]:
     """The splits with which the images' names start, if there is train and another."""
     starts = {image: _NAME_PREFIX.match(posixpath.basename(image)) for image in images}
-    splits = {
-        image: named.split
-        for image, start in starts.items()
-        if start and (named := split_in(start[1]))
-    }
+    splits = {image: split for image, m in starts.items() if m and (split := split_name(m[1]))}
     return splits if {"train"} < set(splits.values()) else {}
 
 

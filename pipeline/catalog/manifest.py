@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from aoi.pipeline.catalog import csv_io, dates
 from aoi.pipeline.catalog.finder import ImageFinder
 from aoi.pipeline.catalog.listing import Listing
-from aoi.pipeline.catalog.split_names import split_in
+from aoi.pipeline.catalog.split_names import split_in, split_name
 from aoi.pipeline.catalog.split_sources import split_column
 from aoi.pipeline.catalog.verdict_words import VERDICT_WORDS
 from aoi.pipeline.schema.classes import class_key
@@ -114,16 +114,14 @@ def _read_row(
     listing: Listing,
     read_day: Callable[[str], datetime.date],
 ) -> ManifestRow:
-    template = day = None
+    template = None
     if name := row.get("template"):
         template = finder.find(name, path) or finder.find(name, "") or listing.cad.find(name, path)
         if template is None:
             raise InputError(f"template {name} is not in the folder")
-    if text := row.get("date"):
-        day = read_day(text)
     return ManifestRow(
         template=template,
-        date=day,
+        date=read_day(row["date"]) if row.get("date") else None,
         group=row.get("group") or None,
         split=_split(row.get("split")),
         verdict=_verdict(row.get("verdict")),
@@ -134,7 +132,7 @@ def _read_row(
 def _split(text: str | None) -> str | None:
     if text and not split_in(text):
         raise InputError(f"split {text!r} is none of train, val, test, trainval")
-    return named.split if text and (named := split_in(text)) else None
+    return split_name(text) if text else None
 
 
 def _verdict(text: str | None) -> str | None:

@@ -42,3 +42,8 @@ def split_in(name: str) -> SplitName | None:
         return None
     is_plain = bool(sure) and all(token in words or _IS_FILLER(token) for token in tokens)
     return SplitName(splits.pop(), is_plain)
+
+
+def split_name(name: str) -> str | None:
+    """`split_in(name).split`, or None if the name has no split."""
+    return named.split if (named := split_in(name)) else None

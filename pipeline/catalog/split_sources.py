@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from aoi.pipeline.catalog import csv_io
 from aoi.pipeline.catalog.finder import path_in_url
 from aoi.pipeline.catalog.listing import IMAGE_REFERENCE
-from aoi.pipeline.catalog.split_names import split_in
+from aoi.pipeline.catalog.split_names import split_in, split_name
 from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.system.errors import LineError
 
@@ -54,10 +54,10 @@ def in_json(content: Any) -> Iterator[Mention]:
             yield from (Mention((path,)) for path in map(path_in_url, data.values()) if path)
     elif "images" in content:
         for image in content["images"]:
-            yield Mention((image["file_name"],), _split(str(image.get("split", ""))))
+            yield Mention((image["file_name"],), split_name(str(image.get("split", ""))))
     else:
         for key, names in content.items():
-            if (split := _split(key)) and isinstance(names, list):
+            if (split := split_name(key)) and isinstance(names, list):
                 yield from (Mention((str(name),), split) for name in names)
 
 
@@ -65,7 +65,7 @@ def in_cvat(root: Any) -> Iterator[Mention]:
     """The images of CVAT's XML. An export of a project states each one's subset."""
     for image in root.findall("image"):
         name, subset = image.attrib["name"], image.get("subset", ".")
-        yield Mention((f"{subset}/{name}", name), _split(subset))
+        yield Mention((f"{subset}/{name}", name), split_name(subset))
 
 
 def in_csv(text: str) -> Iterator[Mention]:
@@ -77,7 +77,7 @@ def in_csv(text: str) -> Iterator[Mention]:
     column = split_column(table)
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
-        yield Mention((row["image"],), _split(row[column]) if column else None, line)
+        yield Mention((row["image"],), split_name(row[column]) if column else None, line)
 
 
 def split_column(table: csv_io.CsvTable) -> str | None:
@@ -88,7 +88,3 @@ def split_column(table: csv_io.CsvTable) -> str | None:
             if values and all(map(split_in, values)):
                 return column
     return None
-
-
-def _split(name: str) -> str | None:
-    return named.split if (named := split_in(name)) else None

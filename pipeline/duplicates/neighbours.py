@@ -26,9 +26,8 @@ def nearest_neighbours(
     else:
         distances, indices = _search_cells(points, points[first:], found)
     is_self = indices == np.arange(first, len(points))[:, None]
-    others = np.argsort(is_self, kind="stable")[
-        :, :-1
-    ]  # equal points can crowd out the point itself
+    # Drop the point itself, or the farthest if equal points have crowded it out.
+    others = np.argsort(is_self, kind="stable")[:, :-1]
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
 
 

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.workers import Workers
 
-_HASH = attrgetter("hash")
 _JOBS_PER_SAVE = 5_000
 _LOCK_TIMEOUT = 600  # s
 
@@ -110,7 +108,7 @@ def open_cache(folder: Path, code: str, workers: Workers) -> Iterator[ResultCach
 
 
 def _key(measure: Callable[..., object], job: Sequence[ImageFile]) -> str:
-    return files.hash_bytes(" ".join([measure.__name__, *map(_HASH, job)]).encode())
+    return files.hash_bytes(" ".join([measure.__name__, *[image.hash for image in job]]).encode())
 
 
 def _attempt(measure: Measure, paths: Sequence[str]) -> bytes | None:

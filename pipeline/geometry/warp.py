@@ -20,7 +20,6 @@ from aoi.pipeline.geometry.spline import Basis, basis_weights
 if TYPE_CHECKING:
     from aoi.pipeline.images.raster import Raster
 
-_CACHED_MATRICES = 256
 _INVERSE_ITERATIONS = 5  # the spline is nearly flat, so each gains about two digits
 
 
@@ -151,7 +150,7 @@ def _design_matrix(at: np.ndarray, length: float, controls: int) -> tuple[np.nda
     return _design_matrix_of(at.astype(float).tobytes(), length, controls)
 
 
-@lru_cache(_CACHED_MATRICES)  # the tiles of one row or column share theirs
+@lru_cache(maxsize=256)  # the tiles of one row or column share theirs
 def _design_matrix_of(positions: bytes, length: float, controls: int) -> tuple[np.ndarray, slice]:
     at = np.frombuffer(positions)
     indices, weights = basis_weights(at, length, controls)

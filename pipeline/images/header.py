@@ -84,9 +84,8 @@ def _open(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | None]:
     if layout.has_second_page:
         raise InputError(_SEVERAL_PAGES)
     if layout.needs_opencv:
-        return within_limits(
-            _as_displayed(layout.size, layout.orientation), MAX_OPENCV_PIXELS
-        ), None
+        header = _as_displayed(layout.size, layout.orientation)
+        return within_limits(header, MAX_OPENCV_PIXELS), None
     # Without `revalidate`, libvips may serve a replaced file's old pixels from its cache.
     load = partial(
         pyvips.Operation.call, loader, os.fspath(path), access="sequential", revalidate=True

@@ -24,6 +24,7 @@ ImageOwned = TypeVar("ImageOwned", bound=OfImage)
 _text, _int, _float = pa.string(), pa.int32(), pa.float64()
 _corners = {"x1": _float, "y1": _float, "x2": _float, "y2": _float}
 _window = {"x": _int, "y": _int, "width": _int, "height": _int}
+_pixels = dict.fromkeys(("scan", "scan_shard", "template", "template_shard"), _text) | {"row": _int}
 _rectangles = pa.list_(pa.list_(_int))
 _parts = pa.list_(
     pa.struct({"x": _int, "y": _int, "scan": _text, "template": _text, "masked": _rectangles})
@@ -55,17 +56,7 @@ IMAGES = _schema(
 )
 OTHER_FILES = _schema("other_files", file=_text, hash=_text)
 TILES = _schema(
-    "tiles",
-    image=_text,
-    **_window,
-    quality=_float,
-    uncovered=_float,
-    differing=_int,
-    scan=_text,
-    scan_shard=_text,
-    template=_text,
-    template_shard=_text,
-    row=_int,
+    "tiles", image=_text, **_window, quality=_float, uncovered=_float, differing=_int, **_pixels
 )
 ALIGNMENTS = _schema(
     "alignments",
@@ -122,11 +113,7 @@ SYNTHETIC = _schema(
     split=_text,
     method=_text,
     **_window,
-    scan=_text,
-    scan_shard=_text,
-    template=_text,
-    template_shard=_text,
-    row=_int,
+    **_pixels,
     boxes=_tile_boxes,
 )
 PREDICTIONS = _schema("predictions", image=_text, label=_text, score=_float, **_corners)
@@ -167,28 +154,22 @@ def from_columns(columns: Mapping[str, Sequence[object]], schema: pa.Schema) -> 
     return pa.Table.from_pydict(columns, schema).to_pandas()
 
 
-def in_parts(items: Iterable[Row]) -> Iterator[list[Row]]:
-    """`items` in lists that are short enough to work on in memory."""
-    rest = iter(items)
-    while part := list(islice(rest, _PART_ROWS)):
-        yield part
-
-
 def slices_of(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """As `in_parts`, for the rows of a frame."""
+    """A frame in slices that are short enough to work on in memory."""
     return (frame.iloc[start : start + _PART_ROWS] for start in range(0, len(frame), _PART_ROWS))
 
 
 def parts_of(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> Iterator[pa.Table]:
     """`rows` as Arrow tables, a part at a time."""
-    return (pa.Table.from_pylist(part, schema) for part in in_parts(rows))
+    rest = iter(rows)
+    while part := list(islice(rest, _PART_ROWS)):
+        yield pa.Table.from_pylist(part, schema)
 
 
 def joined(parts: Iterable[pa.Table], schema: pa.Schema) -> pd.DataFrame:
     """A frame of all the rows in `parts`."""
-    return pd.concat(
-        [*map(_as_frame, parts)] or [_as_frame(schema.empty_table())], ignore_index=True
-    )
+    frames = [*map(_as_frame, parts)] or [_as_frame(schema.empty_table())]
+    return pd.concat(frames, ignore_index=True)
 
 
 def _as_frame(part: pa.Table) -> pd.DataFrame:

@@ -13,18 +13,16 @@ import numpy as np
 import pandas as pd
 
 from aoi.pipeline.catalog.sampling_columns import was_chosen_by_a_model
-from aoi.pipeline.catalog.split_names import HELD_OUT
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import SplitParams
 from aoi.pipeline.schema.rows import SplitRow
 from aoi.pipeline.schema.task import Task
 from aoi.pipeline.system import files
-from aoi.pipeline.system.errors import Finding, InputError, counted
+from aoi.pipeline.system.errors import Finding, InputError, Severity, counted
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
 SEEDS = range(200)  # those that `aoi add` tries
-_FEW_GROUPS = 20
 _DEFECTIVE_IN_TEST = 0.5  # their share, where train takes none
 # The shares of the photos that must lie outside the largest design, and outside the two largest.
 _BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
@@ -163,11 +161,8 @@ def find_leaks(
             relation = "is identical to" if column == "hash" else f"shares group {key} with"
             cause = f"in {first['split']} {relation} {elsewhere}"
             # A given split is someone else's benchmark: it is reported and scored apart.
-            image = first["image"]
-            if params.method == "given":
-                findings.append(Finding("warning", check, image, cause, image=image))
-            else:
-                findings.append(Finding("error", check, image, cause, image=image))
+            severity: Severity = "warning" if params.method == "given" else "error"
+            findings.append(Finding(severity, check, first["image"], cause, image=first["image"]))
     return findings
 
 
@@ -200,50 +195,6 @@ def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
             f"train has no box of {', '.join(map(repr, lacking))}, which val or test has; move the "
             "split, label some, or list the class under annotate.ignore"
         )
-
-
-def suggest_params(
-    images: pd.DataFrame, labels: pd.DataFrame, method: str | None = None
-) -> SplitParams:
-    """What `aoi add` writes: as given, else by date, else by a hash of the group.
-
-    With `method`, only its settings are suggested.
-    """
-    everything, images = images, scored_or_all(images, labels)
-    if method == "given" or (has_own_split(images) and not method):
-        return _as_given(images, set(everything["given_split"].dropna()))
-    if method == "date" or (images["date"].notna().mean() > 0.5 and not method):
-        val_from, test_from = _cut_offs(images["date"].dropna().tolist())
-        return SplitParams(method="date", val_from=val_from, test_from=test_from)
-    groups = images["group"].unique()
-    # With few groups, chance can leave a split empty: take the first seed that does not.
-    for seed in SEEDS:
-        params = SplitParams(seed=seed)
-        if len({split_by_hash(group, params) for group in groups[:1000]}) == len(SPLITS):
-            return params
-    return SplitParams()
-
-
-def has_own_split(images: pd.DataFrame) -> bool:
-    """Whether the data sets some of its images aside for val or test, and not all of them."""
-    is_held_out = images["given_split"].isin(HELD_OUT)
-    return bool(is_held_out.any() and not is_held_out.all())
-
-
-def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
-    """The settings that make three splits of those that the data has `named`.
-
-    No image that the data holds out is ever trained on.
-    """
-    scored = set(labelled["given_split"].dropna())
-    val_is_test = "val" in scored and "test" not in scored
-    return SplitParams(
-        method="given",
-        val_from_train="trainval" not in scored and (val_is_test or "val" not in named),
-        val_is_test=val_is_test,
-        rest_is_train=bool(named) and named <= set(HELD_OUT),
-        carve_by="group" if labelled["group"].nunique() >= _FEW_GROUPS else "image",
-    )
 
 
 def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:
@@ -298,7 +249,7 @@ def _first_images(table: pd.DataFrame) -> pd.Series:
     return table["key"].map(dict(zip(first["key"], first["image"]))).astype("str")
 
 
-def _cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
+def date_cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
     """The last days hold about a fifth of the images for test, and those before them val."""
     days, ordered = sorted(set(dates)), sorted(dates)
     if len(days) < len(SPLITS):
@@ -348,7 +299,7 @@ def _advice(table: pd.DataFrame, params: SplitParams) -> str:
     if params.method == "date" and table["date"].notna().any():
         days = sorted(table["date"].dropna().unique())
         span = f"the labelled images span {counted(len(days), 'day')}, {days[0]} to {days[-1]}"
-        val_from, test_from = _cut_offs(table["date"].dropna().tolist())
+        val_from, test_from = date_cut_offs(table["date"].dropna().tolist())
         if val_from:
             return f"{span}. Set split.val_from: '{val_from}' and split.test_from: '{test_from}'"
         return f"{span}, and a date split needs 3. Add more days, or set split.method: hash"

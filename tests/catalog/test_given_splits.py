@@ -6,7 +6,8 @@ from aoi.pipeline.catalog.images import FileInfo, catalog_images
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import IngestParams
-from aoi.pipeline.splits.assignment import assign_splits, find_leaks, suggest_params
+from aoi.pipeline.splits.assignment import assign_splits, find_leaks
+from aoi.pipeline.splits.suggestion import suggest_params
 from aoi.pipeline.tasks.components import TASK as COMPONENTS
 from tests.helpers import Folder, put
 

@@ -24,7 +24,8 @@ from aoi.pipeline.schema import deeppcb, tables
 from aoi.pipeline.schema.classes import class_key
 from aoi.pipeline.schema.params import DatasetParams, SplitParams
 from aoi.pipeline.schema.task import get_task
-from aoi.pipeline.splits.assignment import check_usable, find_leaks, suggest_params
+from aoi.pipeline.splits.assignment import check_usable, find_leaks
+from aoi.pipeline.splits.suggestion import suggest_params
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.system.workers import progress

@@ -21,9 +21,9 @@ from aoi.pipeline.splits.assignment import (
     assign_splits,
     find_leaks,
     find_unplaced,
-    has_own_split,
     is_scored,
 )
+from aoi.pipeline.splits.suggestion import has_own_split
 from aoi.pipeline.system.errors import Finding, InputError, raise_errors
 from aoi.pipeline.system.workers import Workers
 from aoi.project.adding.add_plan import NOTHING_ADDED, LinkedFolder
