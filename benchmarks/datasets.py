@@ -11,7 +11,7 @@ from pathlib import Path
 from common import report, run, sized
 from plant import SETTINGS, write_day
 
-from aoi.pipeline.annotations import fixes
+from aoi.pipeline.annotations import corrections
 from aoi.project import params_file
 from aoi.project.dataset import Dataset
 
@@ -25,7 +25,7 @@ def make(project: Path, frames: Path, count: int) -> None:
     for dataset in (Dataset(project, f"line-{n}", first.params) for n in range(1, count)):
         params_file.write_dataset(project, dataset.name, first.params)
         shutil.copytree(first.raw, dataset.raw)
-        fixes.make_folder(dataset.corrections)
+        corrections.make_folder(dataset.corrections)
     run("dvc", "add", *(f"data/raw/line-{number}" for number in range(count)), cwd=project)
 
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from common import peer, report, run, sized
 
-from aoi.pipeline.annotations.corrections import annotate
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
+from aoi.pipeline.annotations.label_tables import annotate
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.annotations.reading import read_labels
 from aoi.pipeline.catalog.listing import list_folder

@@ -1,6 +1,6 @@
 """The stage `annotate`."""
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.annotations.raw_folder import label_images
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.schema import tables
@@ -14,11 +14,11 @@ def run(dataset: Dataset) -> None:
     """Read the label files, and apply the corrections."""
     rows = tables.records(dataset.read(tables.IMAGES), ImageRow)
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude)
-    fixes, unread = read_fixes(dataset.corrections)
-    folder = label_images(listing, rows, dataset.params, fixes)
+    corrections, unread = read_corrections(dataset.corrections)
+    folder = label_images(listing, rows, dataset.params, corrections)
     done, findings = folder.annotations, folder.findings
     dataset.stop_on_errors(findings)
-    stop_on_bad_fixes(dataset, unread, done.conflicts)
+    stop_on_bad_corrections(dataset, unread, done.conflicts)
     for remark in done.conflicts:
         say(f"{dataset.corrections / remark.place} {remark.cause}")
     tables.write_findings(dataset.derived / "annotate_findings.parquet", findings + done.conflicts)
@@ -32,7 +32,9 @@ def run(dataset: Dataset) -> None:
     )
 
 
-def stop_on_bad_fixes(dataset: Dataset, unread: list[Finding], conflicts: list[Finding]) -> None:
+def stop_on_bad_corrections(
+    dataset: Dataset, unread: list[Finding], conflicts: list[Finding]
+) -> None:
     """Fail with every line of the corrections that is unreadable or in conflict."""
     advice = ["Mend or delete each line that cannot be read."] if unread else []
     if any(conflict.severity == "error" for conflict in conflicts):

@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from aoi.commands.cli import main
-from aoi.pipeline.annotations.corrections import annotate
+from aoi.pipeline.annotations.label_tables import annotate
 from aoi.pipeline.catalog.images import catalog_images
 from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.samples.sample import Sample, in_split
@@ -95,7 +95,7 @@ def zipped(contents, method=zipfile.ZIP_DEFLATED):
 class Folder:
     """A raw folder, read as the ingest and annotate stages read it."""
 
-    def __init__(self, root, contents=(), fixes=None, ingest=None, task=DEFECTS, **params):
+    def __init__(self, root, contents=(), corrections=None, ingest=None, task=DEFECTS, **params):
         for name, content in dict(contents).items():
             put(root, name, content)
         if task is DEFECTS and not any(root.rglob("templates")) and not any(root.rglob("*_temp.*")):
@@ -104,7 +104,7 @@ class Folder:
         listing = list_folder(root, ingest.exclude)
         catalog = catalog_images(listing, ingest, task)
         self.raw = task.labelling.read(listing, catalog.rows, params)
-        self.done = done = annotate(catalog.rows, self.raw, fixes or {}, params, task)
+        self.done = done = annotate(catalog.rows, self.raw, corrections or {}, params, task)
         self.images = {row["image"]: row for row in catalog.rows}
         self.findings = [*catalog.findings, *self.raw.findings, *done.findings, *done.conflicts]
         self.errors = [f"{f.place} {f.cause}" for f in self.findings if f.severity == "error"]

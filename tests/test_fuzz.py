@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.annotations.formats import EXPORT_FORMATS
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.geometry.boxes import Box
@@ -142,10 +142,10 @@ def test_an_endless_line_takes_time_in_proportion(tmp_path, name, start):
     assert time.process_time() - begun < 10  # quadratic time would take minutes
 
 
-def checked_fixes(root):
-    fixes, findings = read_fixes(root)
+def checked_corrections(root):
+    corrections, findings = read_corrections(root)
     raise_errors(findings, root)
-    return fixes
+    return corrections
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def checked_fixes(root):
             lambda: (STORED / "models/codes/model.json").read_text(),
             read_model_manifest,
         ),
-        ("a.jsonl", lambda: next(STORED.rglob("*.jsonl")).read_text(), checked_fixes),
+        ("a.jsonl", lambda: next(STORED.rglob("*.jsonl")).read_text(), checked_corrections),
         (
             "journal",
             lambda: '["a.bmp", [3, 17]]\n["b.bmp", null]\n',

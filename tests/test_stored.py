@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import aoi
-from aoi.pipeline.annotations.fixes import read_fixes, standing
+from aoi.pipeline.annotations.corrections import read_corrections, standing
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.model_manifest import LEARNT_FILE, read_image_hashes
@@ -44,9 +44,9 @@ def test_every_parameter_keeps_its_value():
 
 
 def test_corrections():
-    fixes, problems = read_fixes(STORED / "corrections")
+    corrections, problems = read_corrections(STORED / "corrections")
     assert not problems
-    assert {subject: own[-1].now for subject, own in standing(fixes["scan.png"]).items()} == {
+    assert {subject: own[-1].now for subject, own in standing(corrections["scan.png"]).items()} == {
         "b1": ("spur", 12, 10, 40.5, 38),
         "b2": None,
         "new-1": ("open", 50, 60, 70, 90),

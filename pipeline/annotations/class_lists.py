@@ -17,7 +17,7 @@ class ClassList:
     """Class names by number. It has none if its file could not be read."""
 
     names: dict[str, str] = field(default_factory=dict)
-    doubts: dict[str, str] = field(default_factory=dict)  # why a number could mean two classes
+    ambiguous: dict[str, str] = field(default_factory=dict)  # why a number could mean two classes
     keypoint_values: int = 0  # how many numbers follow each box in a pose dataset
     from_label_studio: bool = False
     from_cvat: bool = False
@@ -36,7 +36,7 @@ def read_class_list(path: Path) -> ClassList | None:
         raise InputError("is too large to be a class list")
     else:
         found = _of_label_studio(path.with_name("notes.json")) or _of_lines(path)
-    return found if found.names or found.doubts else None
+    return found if found.names or found.ambiguous else None
 
 
 def _has_list_of_cvat(folder: Path) -> bool:
@@ -72,18 +72,18 @@ def _of_lines(path: Path) -> ClassList:
     lines = [line.strip() for line in files.read_text(path).strip().split("\n")]
     listed = [line for line in lines if line and not line.startswith("# ")]
     _check_count(path.with_suffix(".data"), len(listed))
-    names, doubts, known = {}, {}, set(listed)
+    names, ambiguous, known = {}, {}, set(listed)
     for number, line in enumerate(lines):
         readings = sorted({line, *listed[number : number + 1]} & known)
         if len(readings) == 1:
             names[str(number)] = readings[0]
         elif readings:
-            doubts[str(number)] = (
+            ambiguous[str(number)] = (
                 f"class number {number} could be {' or '.join(map(repr, readings))}, as tools "
                 f"count the blank lines in {path.name} differently; delete those lines, or put a "
                 "name on each"
             )
-    return ClassList(names, doubts)
+    return ClassList(names, ambiguous)
 
 
 def _check_count(darknet_data: Path, count: int) -> None:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aoi.pipeline.annotations.fixes import (
+from aoi.pipeline.annotations.corrections import (
     EXCLUDED,
     SUFFIX,
     TEXT,
     VERDICT,
-    Fix,
+    Correction,
     Value,
     describe,
     standing,
@@ -41,7 +41,7 @@ class Conflict:
     """
 
     subject: str
-    rivals: tuple[Fix, ...]
+    rivals: tuple[Correction, ...]
     finding: Finding
 
 
@@ -74,140 +74,162 @@ class CorrectedImage:
         self,
         row: ImageRow,
         raw: dict[str, Box] | None,
-        fixes: Sequence[Fix],
+        corrections: Sequence[Correction],
         params: AnnotateParams,
     ) -> None:
-        self._row, self._labels, self._standing = row, raw or {}, standing(fixes)
+        self._row, self._labels, self._standing = row, raw or {}, standing(corrections)
         self._name_of = class_namer(params, open_classes=False)
         self._boxes, self._aliases = dict(self._labels), params.aliases
         self._is_one_class = isinstance(params, OneClass)
         self.raw = dict(self._labels)
-        self.fix_ids = {subject: [f.id for f in own] for subject, own in self._standing.items()}
+        self.correction_ids = {
+            subject: [f.id for f in rivals] for subject, rivals in self._standing.items()
+        }
         self.conflicts: list[Conflict] = []
-        self._holding = {subject: self._choose(own) for subject, own in self._standing.items()}
-        about_boxes = [f for f in self._holding.values() if f.is_about_a_box and self._is_valid(f)]
-        for fix in about_boxes:
-            if isinstance(fix.was, tuple):
-                self._change(fix, Box(self._name_of(fix.was.label) or fix.was.label, *fix.was.xyxy))
+        self._applied = {
+            subject: self._choose(rivals) for subject, rivals in self._standing.items()
+        }
+        about_boxes = [f for f in self._applied.values() if f.is_about_a_box and self._is_valid(f)]
+        for correction in about_boxes:
+            if isinstance(correction.was, tuple):
+                self._change(
+                    correction,
+                    Box(
+                        self._name_of(correction.was.label) or correction.was.label,
+                        *correction.was.xyxy,
+                    ),
+                )
         # Additions come last, so that they meet the other boxes where those have moved to.
-        for fix in sorted(about_boxes, key=_order):
-            if fix.was is None and (box := self._new_box(fix)):
-                self._add(fix, box)
+        for correction in sorted(about_boxes, key=_order):
+            if correction.was is None and (box := self._new_box(correction)):
+                self._add(correction, box)
         self.marked = self._marked_verdict()
         self.verdict = self.marked or row["given_verdict"]
         self.text = self._corrected_text()
-        self.excluded = EXCLUDED in self._holding and bool(self._holding[EXCLUDED].now)
+        self.excluded = EXCLUDED in self._applied and bool(self._applied[EXCLUDED].now)
         self.boxes = self._boxes if self._boxes or raw is not None else None
 
-    def _choose(self, rivals: list[Fix]) -> Fix:
+    def _choose(self, rivals: list[Correction]) -> Correction:
         """The fix that holds among the standing fixes of one subject."""
         rivals = sorted(rivals, key=_order)
-        last, final_word = rivals[-1], {fix.who: fix for fix in rivals}
-        for fix in rivals[:-1]:
-            if fix is final_word[fix.who] or (fix.who, fix.when) == (last.who, last.when):
-                self._compare(last.subject, fix, last)
+        last, latest_by_author = rivals[-1], {correction.who: correction for correction in rivals}
+        for correction in rivals[:-1]:
+            if correction is latest_by_author[correction.who] or (
+                correction.who,
+                correction.when,
+            ) == (last.who, last.when):
+                self._compare(last.subject, correction, last)
         if not self._row["hash"].startswith(last.image_hash):
-            self._dispute(last.subject, [last], "the image was replaced after this fix")
+            self._add_conflict(last.subject, [last], "the image was replaced after this fix")
         return last
 
-    def _compare(self, subject: str, earlier: Fix, later: Fix) -> None:
+    def _compare(self, subject: str, earlier: Correction, later: Correction) -> None:
         """Note a conflict, unless the two agree or `later` is the same person's second thought."""
         if agree(earlier.now, later.now) or _overrules(later, earlier):
             return
         ours, theirs = describe(later.now), describe(earlier.now)
         if earlier.who == later.who:
             cause = f"{later.who} set both {theirs} and {ours} at once; the latter is applied"
-            self._dispute(subject, [earlier, later], cause, "warning")
+            self._add_conflict(subject, [earlier, later], cause, "warning")
         else:
             cause = f"{later.who} set {ours}, but {earlier.who} set {theirs}"
-            self._dispute(subject, [earlier, later], cause)
+            self._add_conflict(subject, [earlier, later], cause)
 
-    def _is_valid(self, fix: Fix) -> bool:
-        if not isinstance(fix.now, tuple):
+    def _is_valid(self, correction: Correction) -> bool:
+        if not isinstance(correction.now, tuple):
             return True
-        label, x1, y1, x2, y2 = fix.now
+        label, x1, y1, x2, y2 = correction.now
         if self._name_of(label) is None:
             cause = f"class {label!r} is not in annotate.classes"
         elif not (0 <= x1 < x2 <= self._row["width"] and 0 <= y1 < y2 <= self._row["height"]):
-            cause = f"{describe(fix.now)} has no area, or is outside the image"
+            cause = f"{describe(correction.now)} has no area, or is outside the image"
         else:
             return True
-        self._dispute(fix.subject, [fix], cause)
+        self._add_conflict(correction.subject, [correction], cause)
         return False
 
-    def _change(self, fix: Fix, was: Box) -> None:
-        now = self._new_box(fix)
+    def _change(self, correction: Correction, was: Box) -> None:
+        now = self._new_box(correction)
         # By its id; failing that by its value, which outlives a re-export or a renamed class.
-        box_id = fix.subject if fix.subject in self._labels else self._raw_twin(was)
+        box_id = correction.subject if correction.subject in self._labels else self._raw_twin(was)
         if box_id:
-            self.raw[fix.subject] = self.raw.pop(box_id)
+            self.raw[correction.subject] = self.raw.pop(box_id)
             del self._boxes[box_id]
             if now:
-                self._boxes[fix.subject] = now
+                self._boxes[correction.subject] = now
         elif not self._raw_has_caught_up(was, now):
             cause = f"the raw label changed under this fix ({describe(was)} became {describe(now)})"
-            self._dispute(fix.subject, [fix], cause)
+            self._add_conflict(correction.subject, [correction], cause)
 
-    def _add(self, fix: Fix, box: Box) -> None:
+    def _add(self, correction: Correction, box: Box) -> None:
         """Add a box, or merge it with one in its place that its author had not seen."""
         for box_id, other in self._boxes.items():
-            if overlap(box, other) <= SAME_PLACE or self._known_apart(fix, box_id):
+            if overlap(box, other) <= SAME_PLACE or self._known_apart(correction, box_id):
                 continue
-            self.fix_ids.setdefault(box_id, []).extend(self.fix_ids[fix.subject])
-            if rival := self._holding.get(box_id):
-                earlier, later = sorted((fix, rival), key=_order)
+            self.correction_ids.setdefault(box_id, []).extend(
+                self.correction_ids[correction.subject]
+            )
+            if rival := self._applied.get(box_id):
+                earlier, later = sorted((correction, rival), key=_order)
                 self._compare(box_id, earlier, later)
-                if later is fix and not agree(box, other):
+                if later is correction and not agree(box, other):
                     self._boxes[box_id] = box
             elif not agree(box, other):
-                cause = f"{fix.who} added {describe(box)} where the labels have {describe(other)}"
-                self._dispute(box_id, [fix], cause)
+                added = f"{correction.who} added {describe(box)}"
+                cause = f"{added} where the labels have {describe(other)}"
+                self._add_conflict(box_id, [correction], cause)
             return
-        self._boxes[fix.subject] = box
+        self._boxes[correction.subject] = box
 
     def _corrected_text(self) -> str | None:
-        fix = self._holding.get(TEXT)
-        if fix is None or not isinstance(fix.now, str):
+        correction = self._applied.get(TEXT)
+        if correction is None or not isinstance(correction.now, str):
             return text_column(self._row)
-        if text_column(self._row) not in (fix.was, fix.now):
-            self._dispute(TEXT, [fix], "the manifest's text changed under this fix")
-        return fix.now
+        if text_column(self._row) not in (correction.was, correction.now):
+            self._add_conflict(TEXT, [correction], "the manifest's text changed under this fix")
+        return correction.now
 
     def _marked_verdict(self) -> str | None:
-        fix = self._holding.get(VERDICT)
-        if fix is None or not isinstance(fix.now, str):
+        correction = self._applied.get(VERDICT)
+        if correction is None or not isinstance(correction.now, str):
             return None
-        if self._row["given_verdict"] not in (fix.was, fix.now):
-            self._dispute(VERDICT, [fix], "the manifest's verdict changed under this fix")
-        if fix.now == "good":
-            self._weigh_boxes_against_clean(fix)
-        return None if fix.now == "good" and self._boxes else fix.now
+        if self._row["given_verdict"] not in (correction.was, correction.now):
+            self._add_conflict(
+                VERDICT, [correction], "the manifest's verdict changed under this fix"
+            )
+        if correction.now == "good":
+            self._weigh_boxes_against_clean(correction)
+        return None if correction.now == "good" and self._boxes else correction.now
 
-    def _weigh_boxes_against_clean(self, clean: Fix) -> None:
+    def _weigh_boxes_against_clean(self, clean: Correction) -> None:
         """Drop the boxes that the same person drew before marking the image clean.
 
         Where a part is just good or defective, overruling its verdict overrules its mask too.
         """
-        doubts: set[Severity] = set()
+        severities: set[Severity] = set()
         for box_id in list(self._boxes):
-            drawn = self._holding.get(box_id)
+            drawn = self._applied.get(box_id)
             if drawn is None and self._is_one_class and clean.was == "defective":
                 del self._boxes[box_id]
             elif drawn is None or drawn.who != clean.who:
-                doubts.add("error")
+                severities.add("error")
             elif _overrules(clean, drawn):
                 del self._boxes[box_id]
-                self.fix_ids[VERDICT] += self.fix_ids[box_id]  # or it returns with the next verdict
+                self.correction_ids[VERDICT] += self.correction_ids[
+                    box_id
+                ]  # or it returns with the next verdict
             elif drawn.when == clean.when:
-                doubts.add("warning")
-        if doubts:
+                severities.add("warning")
+        if severities:
             cause = f"{clean.who} marked the image clean, but it has gained a box"
-            self._dispute(VERDICT, [clean], cause, "error" if "error" in doubts else "warning")
+            self._add_conflict(
+                VERDICT, [clean], cause, "error" if "error" in severities else "warning"
+            )
 
-    def _known_apart(self, fix: Fix, box_id: str) -> bool:
+    def _known_apart(self, correction: Correction, box_id: str) -> bool:
         theirs = self._standing.get(box_id, ())
-        is_beside = not {box_id, *self._former_ids(box_id)}.isdisjoint(fix.beside)
-        return is_beside or any(fix.subject in other.beside for other in theirs)
+        is_beside = not {box_id, *self._former_ids(box_id)}.isdisjoint(correction.beside)
+        return is_beside or any(correction.subject in other.beside for other in theirs)
 
     def _former_ids(self, box_id: str) -> list[str]:
         """The ids that a raw label had before its class was renamed."""
@@ -215,10 +237,10 @@ class CorrectedImage:
         names = [alias for alias in self._aliases if box and self._name_of(alias) == box.label]
         return list(identify([box._replace(label=name) for name in names])) if box else []
 
-    def _new_box(self, fix: Fix) -> Box | None:
+    def _new_box(self, correction: Correction) -> Box | None:
         """The fix's box under its class's present name; None if deleted or of an ignored class."""
-        if isinstance(fix.now, tuple) and (label := self._name_of(fix.now[0])):
-            return Box(label, *fix.now.xyxy)
+        if isinstance(correction.now, tuple) and (label := self._name_of(correction.now[0])):
+            return Box(label, *correction.now.xyxy)
         return None
 
     def _raw_twin(self, was: Box) -> str | None:
@@ -233,8 +255,8 @@ class CorrectedImage:
             return any(agree(now, box) for box in self._labels.values())
         return all(overlap(was, box) < _CLEARED for box in self._labels.values())
 
-    def _dispute(
-        self, subject: str, rivals: list[Fix], cause: str, severity: Severity = "error"
+    def _add_conflict(
+        self, subject: str, rivals: list[Correction], cause: str, severity: Severity = "error"
     ) -> None:
         image, last = self._row["image"], rivals[-1]
         file = last.file or image + SUFFIX
@@ -242,15 +264,15 @@ class CorrectedImage:
         self.conflicts.append(Conflict(subject, tuple(rivals), finding))
 
 
-def _overrules(later: Fix, earlier: Fix) -> bool:
+def _overrules(later: Correction, earlier: Correction) -> bool:
     return later.who == earlier.who and later.when > earlier.when
 
 
-def _order(fix: Fix) -> tuple[str, bool, bool, str]:
+def _order(correction: Correction) -> tuple[str, bool, bool, str]:
     """Sorts fixes from first to last.
 
     Of two saved in the same second, one that restores the raw value is taken as the second
     thought. Failing that, the one that keeps a defect comes last.
     """
-    restores = fix.was is not None and fix.now == fix.was
-    return fix.when, restores, fix.now not in (None, "good"), fix.id
+    restores = correction.was is not None and correction.now == correction.was
+    return correction.when, restores, correction.now not in (None, "good"), correction.id

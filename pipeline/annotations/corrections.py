@@ -1,86 +1,151 @@
-"""Makes the `labels` and `boxes` tables from the raw labels and the annotators' fixes."""
+"""Corrections on disk: for each image a sorted text file with one fix a line.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Lines are only ever added. A fix names the fixes that it `replaces`, so git can merge two
+branches by keeping every line, and two fixes that knew nothing of each other still show.
+"""
 
-import pandas as pd
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self, get_args
 
-from aoi.pipeline.annotations.corrected_image import CorrectedImage
-from aoi.pipeline.annotations.fixes import Fix
-from aoi.pipeline.annotations.labelling import ImageLabels
-from aoi.pipeline.annotations.moves import follow_moves
-from aoi.pipeline.annotations.reading import RawLabels
-from aoi.pipeline.geometry import boxes as geometry
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+
+from aoi.pipeline.catalog.listing import is_stray
 from aoi.pipeline.geometry.boxes import Box
-from aoi.pipeline.schema import tables
-from aoi.pipeline.schema.params import AnnotateParams
-from aoi.pipeline.schema.rows import ImageRow, LabelRow, text_column
-from aoi.pipeline.schema.task import Task
-from aoi.pipeline.system.errors import Finding
+from aoi.pipeline.system import files
+from aoi.pipeline.system.errors import Finding, InputError
+
+SUFFIX = ".jsonl"
+HASH_DIGITS = 12  # how much of the image's hash a fix keeps
+VERDICT, EXCLUDED, TEXT = "verdict", "excluded", "text"  # the subjects that are not boxes
+Verdict = Literal["good", "defective"]
+Value = Box | str | bool | None
+GIT_ATTRIBUTES = (
+    "# Fixes are only ever added, so a merge keeps both sides' lines.\n*.jsonl merge=union\n"
+)
 
 
-@dataclass(frozen=True)
-class Annotations:
-    """The two tables, and what was met in making them.
+class Correction(BaseModel):
+    """One change to a box (`subject` is its id), or to `verdict`, `excluded` or `text`.
 
-    `findings` name files of the raw folder, and `conflicts` files of the corrections folder.
-    `corrected` has an entry for each image that has fixes.
+    `was` is what the raw labels said (None for an added box), `now` what holds instead (None
+    for a deleted box). `beside` lists what the fix is known to be distinct from: the boxes that
+    its box overlapped, and the identical copies of its image.
     """
 
-    labels: pd.DataFrame
-    boxes: pd.DataFrame
-    findings: list[Finding]
-    conflicts: list[Finding]
-    corrected: dict[str, CorrectedImage]
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    subject: str
+    was: Box | str | None
+    now: Value
+    who: str
+    when: str
+    image_hash: str
+    replaces: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()
+    id: str
+    format: int = Field(1, ge=1, le=1)
+    _file: str | None = PrivateAttr(None)
+    _line: int | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _value_suits_subject(self) -> Self:
+        kind = {VERDICT: str, TEXT: str, EXCLUDED: bool}.get(self.subject, tuple)
+        values = [value for value in (self.was, self.now) if value is not None]
+        is_no_verdict = self.subject == VERDICT and any(v not in get_args(Verdict) for v in values)
+        if is_no_verdict or not all(isinstance(value, kind) for value in values):
+            raise ValueError(f"was or now does not suit the subject {self.subject}")
+        return self
+
+    @property
+    def file(self) -> str | None:
+        """The file that this fix was read from, within the corrections folder."""
+        return self._file
+
+    @property
+    def line(self) -> int | None:
+        """Its line in that file, from 1."""
+        return self._line
+
+    @property
+    def is_about_a_box(self) -> bool:
+        """Whether the subject is a box, and not the whole image."""
+        return self.subject not in (VERDICT, EXCLUDED, TEXT)
 
 
-def settle(
-    task: Task, row: ImageRow, boxes: dict[str, Box] | None, verdict: str | None, tagged: str | None
-) -> ImageLabels:
-    """An image's state, verdict and boxes. `tagged` is the verdict in its label file, if any."""
-    if verdict is None and tagged:  # as if a manifest gave it
-        return task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
-    return task.labelling.settle(row, boxes, verdict)
+def make_folder(folder: Path) -> None:
+    """Create a corrections folder with its .gitattributes, which also makes git keep it."""
+    if not (folder / ".gitattributes").exists():
+        files.write_text(folder / ".gitattributes", GIT_ATTRIBUTES)
 
 
-def annotate(
-    images: Sequence[ImageRow],
-    raw: RawLabels,
-    fixes: Mapping[str, list[Fix]],
-    params: AnnotateParams,
-    task: Task,
-) -> Annotations:
-    """Apply `fixes`, as `read_fixes` gives them, and decide each image's state and verdict."""
-    fixes, conflicts = follow_moves(fixes, {row["image"]: row["hash"] for row in images if fixes})
-    findings, corrected = [], {}
-    labels: dict[str, list[object]] = {name: [] for name in tables.LABELS.names}
-    columns: dict[str, list[object]] = {name: [] for name in tables.BOXES.names}
-    for row in images:
-        image, verdict, excluded = row["image"], row["given_verdict"], False
-        boxes = raw.boxes.get(image)
-        source = raw.sources.get(image)
-        if image in fixes:
-            fixed = corrected[image] = CorrectedImage(row, boxes, fixes[image], params)
-            boxes, verdict, excluded = fixed.boxes, fixed.verdict, fixed.excluded
-            conflicts += [conflict.finding for conflict in fixed.conflicts]
-        settled = settle(task, row, boxes, verdict, raw.tagged.get(image))
-        boxes, is_said_good = settled.boxes, verdict == row["given_verdict"] == "good"
-        if is_said_good and settled.verdict and boxes.keys() & raw.boxes.get(image, {}).keys():
-            cause = f"has boxes, but the verdict of {image} is good"
-            findings.append(Finding("error", "verdict", raw.sources[image], cause, image=image))
-        state = "excluded" if excluded else settled.state
-        label = LabelRow(image=image, state=state, verdict=settled.verdict, source=source)
-        label["text"] = (corrected[image].text if image in fixes else text_column(row)) or None
-        if image in raw.ignored:
-            label["ignored"] = [region.columns for region in raw.ignored[image]]
-        for name, column in labels.items():
-            column.append(label.get(name))
-        if boxes:
-            values = [[image] * len(boxes), boxes, *zip(*boxes.values())]
-            for column, own in zip(columns.values(), values):
-                column.extend(own)
-    table = tables.from_columns(columns, tables.BOXES)
-    table[geometry.XYXY] = table[geometry.XYXY].round(4)  # 99.99999999 from a share is 100
-    return Annotations(
-        tables.from_columns(labels, tables.LABELS), table, findings, conflicts, corrected
-    )
+def read_corrections(folder: Path) -> tuple[dict[str, list[Correction]], list[Finding]]:
+    """The fixes by the image name that they are filed under, and an error for each bad line."""
+    corrections: dict[str, list[Correction]] = defaultdict(list)
+    findings = []
+    for path in files.walk(folder) if folder.is_dir() else ():
+        if is_stray(path):
+            continue
+        try:
+            if not path.endswith(SUFFIX):
+                raise InputError(f"is not a corrections file; those end in {SUFFIX}")
+            lines = files.read_text(folder / path).split("\n")
+        except InputError as error:
+            findings.append(Finding.of_error("correction", path, error))
+            continue
+        for number, text in enumerate(lines, 1):
+            try:
+                if text.strip():
+                    correction = Correction.model_validate_json(text)
+                    correction._file, correction._line = path, number
+                    corrections[path.removesuffix(SUFFIX)].append(correction)
+            except ValidationError as error:
+                findings.append(Finding("error", "correction", path, _explain(text, error), number))
+    return dict(corrections), findings
+
+
+def add_corrections(folder: Path, image: str, corrections: Iterable[Correction]) -> int:
+    """Add those of `corrections` whose id the image's file lacks, and return how many."""
+    path = folder / (image + SUFFIX)
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{image} is not a path within the dataset")
+    # Lines are kept as text, so even one that a hand has damaged is not lost.
+    text = files.read_text(path) if path.exists() else ""
+    new = {
+        correction.id: correction.model_dump_json()
+        for correction in corrections
+        if f'"id":"{correction.id}"' not in text
+    }
+    if new:
+        make_folder(folder)
+        lines = sorted({*filter(str.strip, text.split("\n")), *new.values()})
+        files.write_text(path, "".join(f"{line}\n" for line in lines))
+    return len(new)
+
+
+def standing(corrections: Iterable[Correction]) -> dict[str, list[Correction]]:
+    """By subject, the fixes that no other replaces, oldest first."""
+    corrections = sorted(corrections, key=lambda correction: (correction.when, correction.id))
+    replaced = {earlier for correction in corrections for earlier in correction.replaces}
+    by_subject: dict[str, list[Correction]] = defaultdict(list)
+    for correction in corrections:
+        if correction.id not in replaced:
+            by_subject[correction.subject].append(correction)
+    return dict(by_subject)
+
+
+def describe(value: Value) -> str:
+    """A fix's value in words, such as `open at 20 10 60 40`."""
+    if isinstance(value, tuple):
+        return f"{value[0]} at {' '.join(f'{edge:g}' for edge in value[1:])}"
+    return "nothing" if value is None else str(value)
+
+
+def _explain(text: str, error: ValidationError) -> str:
+    if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        return "is a git conflict marker; delete it, and keep the lines of both sides"
+    first = error.errors()[0]
+    if any(each["loc"] == ("format",) for each in error.errors()):
+        return "was written by a newer aoi; upgrade aoi-pipeline"
+    return f"is not a valid fix: {'.'.join(map(str, first['loc'][:1]))} {first['msg']}"

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     tags: Sequence[str] = ()  # the words that were chosen for the whole image
     deeppcb_names: bool = False  # whether `names` follow DeepPCB's conventions
     as_displayed: bool = False  # whether the shapes are known to follow the image's EXIF turn
-    doubt: str | None = None  # why an image with no shapes may not have been looked at
+    maybe_unopened: str | None = None  # why an image with no shapes may not have been looked at
 
 
 @dataclass

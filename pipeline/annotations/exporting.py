@@ -69,8 +69,12 @@ def whole_image(
         verdict=image["verdict"],
         extra=dict(image["columns"]),
     )
-    golden = image["template"]
-    template = ExportedTemplate(_template_name(golden, raw), raw / golden) if golden else None
+    template_file = image["template"]
+    template = (
+        ExportedTemplate(_template_name(template_file, raw), raw / template_file)
+        if template_file
+        else None
+    )
     labelled = predicted or image["state"] != "unlabelled"
     return Item(picture, labelled, raw / image["image"], template, manifest)
 
@@ -103,9 +107,9 @@ def image_tiles(
             group=whole.manifest.group or whole.picture.name,
             verdict=whole.manifest.verdict if kept else verdict_if_empty,
         )
-        scan, *golden = store.read_window(window)
+        scan, *others = store.read_window(window)
         template = whole.template and ExportedTemplate(
-            stem_of(whole.template.name) + suffix, golden[0]
+            stem_of(whole.template.name) + suffix, others[0]
         )
         yield Item(picture, whole.labelled, scan, template, manifest)
 

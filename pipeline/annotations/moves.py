@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import takewhile
 
-from aoi.pipeline.annotations.fixes import HASH_DIGITS, SUFFIX, Fix
+from aoi.pipeline.annotations.corrections import HASH_DIGITS, SUFFIX, Correction
 from aoi.pipeline.system.errors import Finding
 
 
@@ -29,37 +29,39 @@ class ImageIndex:
         """
         if name in self._hashes and self._hashes[name].startswith(image_hash):
             return [name]
-        likeness = {
+        similarity = {
             other: (_shared_parts(name, other, -1), _shared_parts(name, other, 1))
             for other in self._names.get(image_hash[:HASH_DIGITS], ())
             if other not in known_copies
         }
-        best = max(likeness.values(), default=None)
-        return [other for other, own in likeness.items() if own == best]
+        best = max(similarity.values(), default=None)
+        return [other for other, score in similarity.items() if score == best]
 
 
 def follow_moves(
-    filed: Mapping[str, list[Fix]], hashes: Mapping[str, str]
-) -> tuple[dict[str, list[Fix]], list[Finding]]:
+    filed: Mapping[str, list[Correction]], hashes: Mapping[str, str]
+) -> tuple[dict[str, list[Correction]], list[Finding]]:
     """The fixes by the present name of their image, and a remark on each file whose image left.
 
     A fix whose image is gone stays with whatever has that name now, where it is a conflict.
     """
     index = ImageIndex(hashes)
-    fixes: dict[str, list[Fix]] = defaultdict(list)
+    corrections: dict[str, list[Correction]] = defaultdict(list)
     remarks = []
     for name in sorted(filed):
-        for fix in filed[name]:
-            homes = index.find(name, fix.image_hash, fix.beside) or {name} & hashes.keys()
-            for home in homes:
-                fixes[home].append(fix)
-                if home != name:
-                    cause = f"is applied to {home}, where its image is now"
+        for correction in filed[name]:
+            names = (
+                index.find(name, correction.image_hash, correction.beside) or {name} & hashes.keys()
+            )
+            for present_name in names:
+                corrections[present_name].append(correction)
+                if present_name != name:
+                    cause = f"is applied to {present_name}, where its image is now"
                     remarks.append(Finding("note", "correction", name + SUFFIX, cause))
-            if not homes:
+            if not names:
                 cause = "is kept but not applied: its image is not in the dataset"
                 remarks.append(Finding("warning", "correction", name + SUFFIX, cause))
-    return dict(fixes), list(dict.fromkeys(remarks))
+    return dict(corrections), list(dict.fromkeys(remarks))
 
 
 def _shared_parts(a: str, b: str, direction: int) -> int:

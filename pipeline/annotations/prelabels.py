@@ -21,4 +21,4 @@ def without_markers(entry: Entry) -> Entry | None:
     if any(shape.label == UNCHECKED for shape in entry.shapes):
         return None
     shapes = [shape for shape in entry.shapes if shape.label != CHECKED]
-    return entry._replace(shapes=shapes, doubt=None) if shapes != entry.shapes else entry
+    return entry._replace(shapes=shapes, maybe_unopened=None) if shapes != entry.shapes else entry

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline.annotations.corrections import Annotations, annotate
-from aoi.pipeline.annotations.fixes import Fix
+from aoi.pipeline.annotations.corrections import Correction
+from aoi.pipeline.annotations.label_tables import Annotations, annotate
 from aoi.pipeline.annotations.operator_marks import MARKS_FILE, with_marks
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.catalog.images import Describe, catalog_images, describe_file
@@ -35,7 +35,7 @@ class RawFolder:
 def read_raw_folder(
     folder: Path,
     params: DatasetParams,
-    fixes: Mapping[str, list[Fix]],
+    corrections: Mapping[str, list[Correction]],
     *,
     describe: Describe = describe_file,
     open_classes: bool = False,
@@ -45,7 +45,7 @@ def read_raw_folder(
     listing = list_folder(folder, params.ingest.exclude, paths)
     catalog = catalog_images(listing, params.ingest, get_task(params.task), describe)
     catalog = with_marks(catalog, listing)
-    read = label_images(listing, catalog.rows, params, fixes, open_classes=open_classes)
+    read = label_images(listing, catalog.rows, params, corrections, open_classes=open_classes)
     return replace(read, findings=[*catalog.findings, *read.findings])
 
 
@@ -53,11 +53,14 @@ def label_images(
     listing: Listing,
     rows: Sequence[ImageRow],
     params: DatasetParams,
-    fixes: Mapping[str, list[Fix]],
+    corrections: Mapping[str, list[Correction]],
     *,
     open_classes: bool = False,
 ) -> RawFolder:
-    """Read the labels of catalogued images, and apply `fixes`. `open_classes` admits any class."""
+    """Read the labels of catalogued images, and apply `corrections`.
+
+    With `open_classes`, any class name is accepted.
+    """
     task = get_task(params.task)
     listing = replace(listing, others=list(filterfalse(MARKS_FILE.search, listing.others)))
     if params.ingest.exclude_days:  # the labels of those days' images are no strays
@@ -65,7 +68,7 @@ def label_images(
         is_excluded = listing.is_excluded
         listing = replace(listing, is_excluded=lambda path: path in absent or is_excluded(path))
     raw = task.labelling.read(listing, rows, params.annotate, open_classes=open_classes)
-    done = annotate(rows, raw, fixes, params.annotate, task)
+    done = annotate(rows, raw, corrections, params.annotate, task)
     images = tables.from_rows(rows, tables.IMAGES)
     oversized = () if params.tile.takes_scans else _oversized_photos(rows)
     findings = [*oversized, *raw.findings, *done.findings]

@@ -39,7 +39,9 @@ class RawLabels:
     ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.PlacedBoxes`
     tagged: dict[str, str] = field(default_factory=dict)  # the verdicts that tags give
     sources: dict[str, str] = field(default_factory=dict)
-    unopened: dict[str, Finding] = field(default_factory=dict)  # by image; see `Entry.doubt`
+    unopened: dict[str, Finding] = field(
+        default_factory=dict
+    )  # by image; see `Entry.maybe_unopened`
     formats: Counter[str] = field(default_factory=Counter)
     respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
     findings: list[Finding] = field(default_factory=list)
@@ -131,9 +133,9 @@ class _Reader:
         try:
             for entry in FORMATS[name].read(document):
                 if is_finished:
-                    entry = entry._replace(doubt=None)
+                    entry = entry._replace(maybe_unopened=None)
                 elif suffix == "txt" and not entry.shapes and self._is_yolo_of_cvat(path):
-                    entry = entry._replace(doubt=cvat.MAYBE_UNOPENED)
+                    entry = entry._replace(maybe_unopened=cvat.MAYBE_UNOPENED)
                 self._add_entry(entry, path)
         except MALFORMED as error:
             raise InputError(f"is not valid {name}: {describe_malformed(error)}") from None
@@ -232,8 +234,8 @@ class _Reader:
             labels.tagged[image] = "defective" if earlier == "defective" else verdict
         if not boxes and (ignored or entry.tags):  # it is not known to be free of objects
             labels.sources.setdefault(image, path)
-        elif not entry.shapes and entry.doubt:
-            labels.unopened[image] = finding("warning", UNOPENED, entry.doubt, entry.line)
+        elif not entry.shapes and entry.maybe_unopened:
+            labels.unopened[image] = finding("warning", UNOPENED, entry.maybe_unopened, entry.line)
         elif image not in labels.boxes:
             labels.boxes[image], labels.sources[image] = identify(boxes), path
         elif not _agree(boxes, list(labels.boxes[image].values())):
@@ -243,17 +245,17 @@ class _Reader:
 
     def _image_of(self, entry: Entry, path: str) -> tuple[str | None, bool]:
         """The image that an entry labels, and whether the entry's first name fits it."""
-        doubt = None
+        ambiguity = None
         for nth, name in enumerate(entry.names):
             try:
                 image = name and self._finder.find(name, path, deeppcb_names=entry.deeppcb_names)
             except InputError as error:  # a later name may settle it, as with its extension
-                doubt = doubt or error
+                ambiguity = ambiguity or error
                 continue
-            if image and (doubt is None or _share_a_name(image, path)):
-                return image, nth == 0 or doubt is not None
-        if doubt:
-            raise doubt
+            if image and (ambiguity is None or _share_a_name(image, path)):
+                return image, nth == 0 or ambiguity is not None
+        if ambiguity:
+            raise ambiguity
         return None, False
 
     def _read_class_list(self, path: str) -> None:
@@ -264,7 +266,7 @@ class _Reader:
             other = self._numberings.setdefault(folder, listed)
             if any(other.names.get(n, name) != name for n, name in listed.names.items()):
                 raise InputError("numbers the classes differently from another list beside it")
-            if other.names or other.doubts:  # unless it is malformed
+            if other.names or other.ambiguous:  # unless it is malformed
                 self._numberings[folder] = max(other, listed, key=_detail)
         except (InputError, OSError) as error:
             self.labels.findings.append(Finding.of_error("class-list", path, error))
@@ -293,8 +295,8 @@ def _is_named_by(path: str, pattern: str) -> bool:
 
 def _share_a_name(image: str, path: str) -> bool:
     """Whether a label file is named after its image, so that a message need not name both."""
-    name, own = image.rpartition("/")[2].casefold(), stem_of(path.rpartition("/")[2]).casefold()
-    return own in (name, stem_of(name), deeppcb.pair_name(stem_of(name)))
+    name, stem = image.rpartition("/")[2].casefold(), stem_of(path.rpartition("/")[2]).casefold()
+    return stem in (name, stem_of(name), deeppcb.pair_name(stem_of(name)))
 
 
 def _detail(listed: ClassList) -> tuple[bool, int, int]:

@@ -29,10 +29,10 @@ class Contents:
 
         A selection has every column of the whole dataset, even if it has no value there.
         """
-        own = pd.DataFrame([dict(pairs) for pairs in self.images["columns"]], self.images.index)
+        cells = pd.DataFrame([dict(pairs) for pairs in self.images["columns"]], self.images.index)
         others = () if self.all_cells is None else self.all_cells
-        names = {*own, *(name for pairs in others for name, _ in pairs)}
-        return own.reindex(columns=sorted(names)).astype("str")
+        names = {*cells, *(name for pairs in others for name, _ in pairs)}
+        return cells.reindex(columns=sorted(names)).astype("str")
 
     @cached_property
     def best_predictions(self) -> pd.DataFrame:

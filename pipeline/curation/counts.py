@@ -62,7 +62,7 @@ def counts_by(contents: Contents, name: str) -> list[ValueCounts]:
     choices = [c for c in field.choices if c in present or field.name == "class"]
     order = [str(value) for value in choices or present]
     counts = _count(contents, values.astype("str"), order, own_boxes_only=field.name == "class")
-    rows: list[ValueCounts] = [{"value": value, **own} for value, own in zip(order, counts)]
+    rows: list[ValueCounts] = [{"value": value, **row} for value, row in zip(order, counts)]
     names = contents.images["image"]
     lacking = names[~tables.is_in(names, values.index)]
     if len(lacking):

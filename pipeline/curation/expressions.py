@@ -63,10 +63,10 @@ def parse_filter(text: str) -> Filter:
 def _tokens(text: str) -> Iterator[_Token]:
     for match in _TOKEN.finditer(text.rstrip()):
         kind = str(match.lastgroup)
-        own = match[kind]
+        value = match[kind]
         if kind == "quoted":
-            own = own[1:-1].replace(own[0] * 2, own[0])
-        yield _Token(kind, own, match.start(kind))
+            value = value[1:-1].replace(value[0] * 2, value[0])
+        yield _Token(kind, value, match.start(kind))
     yield _Token("end", "", len(text))
 
 

@@ -50,10 +50,12 @@ def field_of(contents: Contents, spelling: str) -> Field:
         best = contents.predictions.groupby("image")["score"].max()
         scores = best.reindex(images.index, fill_value=0)[images["predicted"]]
         return Field(name, "number", scores, needs_predictions=True)
-    own = {OWN_COLUMN + column: column for column in contents.manifest}
-    own |= {column: column for column in contents.manifest}
+    column_of = {OWN_COLUMN + column: column for column in contents.manifest}
+    column_of |= {column: column for column in contents.manifest}
     try:
-        column = own[choose(spelling, own, "field", [*BUILT_IN, *manifest_fields(contents)])]
+        column = column_of[
+            choose(spelling, column_of, "field", [*BUILT_IN, *manifest_fields(contents)])
+        ]
     except InputError as error:
         rule = "A manifest's column is a field only if some image has a value in it"
         raise InputError(f"{error}\n{rule}") from None

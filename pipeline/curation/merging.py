@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
-from aoi.pipeline.annotations.fixes import Fix, Verdict
+from aoi.pipeline.annotations.corrections import Correction, Verdict
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.annotations.prelabels import CHECKED, UNCHECKED
 from aoi.pipeline.curation.handoff import Handoff, SentImage
@@ -33,7 +33,7 @@ _MOVED = 0.1  # IoU above which a box is one that was moved, and no new one
 class Outcome:
     """What becomes of one returned image. With `left_because`, an annotator's work is not taken."""
 
-    fixes: list[Fix] = field(default_factory=list)
+    corrections: list[Correction] = field(default_factory=list)
     is_waiting: bool = False  # nobody has checked or edited it yet
     left_because: str | None = None
 
@@ -43,10 +43,10 @@ def merge_image(
     sent: SentImage,
     returned: ReturnedImage,
     row: ImageRow,
-    fixes: Sequence[Fix],
+    corrections: Sequence[Correction],
     params: DatasetParams,
 ) -> Outcome:
-    """The new fixes for the image that is now `row`, and that has `fixes` so far."""
+    """The new fixes for the image that is now `row`, and that has `corrections` so far."""
     if returned.fault:
         return Outcome(left_because=returned.fault)
     if returned.is_unchecked:
@@ -57,27 +57,36 @@ def merge_image(
     if strays := {box.label for box in returned.boxes} - set(params.annotate.classes):
         return Outcome(left_because=f"has a box {min(strays)!r}, which is no class; relabel it")
     # What this hand-off has brought back before is part of the ancestor, so a repeat adds nothing.
-    own = [fix for fix in fixes if fix.who == handoff.who]
-    at_sending = [fix for fix in fixes if fix.id in sent.fixes and fix.who != handoff.who]
+    imported = [correction for correction in corrections if correction.who == handoff.who]
+    at_sending = [
+        correction
+        for correction in corrections
+        if correction.id in sent.fixes and correction.who != handoff.who
+    ]
     when = returned.when or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
-    def fixes_after(known: Sequence[Fix]) -> list[Fix]:
-        baseline = _baseline(sent, row, known, params)
-        _apply(baseline, returned.boxes, seed=(handoff.id, len(known)))
-        return baseline.take_fixes(handoff.who, when)
+    def corrections_after(known: Sequence[Correction]) -> list[Correction]:
+        record = _image_record(sent, row, known, params)
+        _apply(record, returned.boxes, seed=(handoff.id, len(known)))
+        return record.take_corrections(handoff.who, when)
 
-    new = fixes_after(at_sending + own)
+    new = corrections_after(at_sending + imported)
     # CVAT lists every image of a task, also one that nobody opened and that never got its boxes.
     is_cvats = handoff.tool == "cvat" or returned.may_be_unopened
     if new and is_cvats and not returned.boxes and not returned.is_checked:
         return Outcome(left_because=f"has no box at all; if it is clean, give it one of {CHECKED}")
-    if new and any(fix.when > when for fix in own):
+    if new and any(correction.when > when for correction in imported):
         return Outcome(left_because="has come back before, in a newer export")
-    if new and own and not returned.when and not fixes_after(at_sending):
+    if new and imported and not returned.when and not corrections_after(at_sending):
         return Outcome(left_because="is as it was sent, and would undo what has come back since")
     # Someone else may have made the same fix and withdrawn it, and this one must still count.
-    ids = (files.hash_values(handoff.id, fix.id)[: len(fix.id)] for fix in new)
-    return Outcome([fix.model_copy(update={"id": fix_id}) for fix, fix_id in zip(new, ids)])
+    ids = (files.hash_values(handoff.id, correction.id)[: len(correction.id)] for correction in new)
+    return Outcome(
+        [
+            correction.model_copy(update={"id": correction_id})
+            for correction, correction_id in zip(new, ids)
+        ]
+    )
 
 
 def _renamed(boxes: Mapping[Key, Box], params: DatasetParams) -> dict[Key, Box]:
@@ -90,12 +99,12 @@ def _renamed(boxes: Mapping[Key, Box], params: DatasetParams) -> dict[Key, Box]:
     }
 
 
-def _baseline(
-    sent: SentImage, row: ImageRow, fixes: Sequence[Fix], params: DatasetParams
+def _image_record(
+    sent: SentImage, row: ImageRow, corrections: Sequence[Correction], params: DatasetParams
 ) -> ImageRecord:
     """The labels that the annotator started from."""
     raw = None if sent.raw is None else _renamed(sent.raw, params)
-    before = CorrectedImage(row, raw, fixes, params.annotate)
+    before = CorrectedImage(row, raw, corrections, params.annotate)
     return ImageRecord(
         task=params.task,
         image=row["image"],
@@ -109,31 +118,31 @@ def _baseline(
         boxes=before.boxes or {},
         marked=cast(Verdict | None, before.marked),
         excluded=before.excluded,
-        standing=before.fix_ids,
+        standing=before.correction_ids,
     )
 
 
-def _apply(baseline: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
-    """Edit `baseline` until it has just `boxes`, and the verdict that goes with them."""
-    verdict = baseline.marked or baseline.given_verdict
-    if baseline.box_is_verdict:
+def _apply(record: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
+    """Edit `record` until it has just `boxes`, and the verdict that goes with them."""
+    verdict = record.marked or record.given_verdict
+    if record.box_is_verdict:
         wanted: Verdict = "defective" if boxes else "good"
         # A photo was sent with its boxes merged into one.
-        if baseline.reviewing.keeps_boxes and any(_changes(baseline.labels().boxes, boxes)):
-            _set_boxes(baseline, [box for box in boxes if _rounded(box) != baseline.frame], seed)
+        if record.reviewing.keeps_boxes and any(_changes(record.labels().boxes, boxes)):
+            _set_boxes(record, [box for box in boxes if _rounded(box) != record.frame], seed)
         if wanted != verdict:
-            baseline.set_verdict(wanted)
+            record.set_verdict(wanted)
         return
-    _set_boxes(baseline, boxes, seed)
-    if boxes and baseline.marked == "good":
-        baseline.set_verdict(None)
-    elif not boxes and (verdict == "defective" or (verdict is None and baseline.unlabelled)):
-        baseline.set_verdict("good")
+    _set_boxes(record, boxes, seed)
+    if boxes and record.marked == "good":
+        record.set_verdict(None)
+    elif not boxes and (verdict == "defective" or (verdict is None and record.unlabelled)):
+        record.set_verdict("good")
 
 
-def _set_boxes(baseline: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
-    for number, (subject, box) in enumerate(list(_changes(baseline.boxes, boxes))):
-        baseline.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
+def _set_boxes(record: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
+    for number, (subject, box) in enumerate(list(_changes(record.boxes, boxes))):
+        record.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
 
 
 def _changes(
@@ -144,7 +153,7 @@ def _changes(
     Boxes are paired greedily: the unchanged ones first, and then by falling IoU.
     """
     keys = list(before)
-    old, new = (np.reshape([b.xyxy for b in own], (-1, 4)) for own in (before.values(), after))
+    old, new = (np.reshape([b.xyxy for b in side], (-1, 4)) for side in (before.values(), after))
     rows, columns = geometry.overlapping(old, new)
     overlaps = geometry.iou(old[rows], new[columns])
     is_still = (np.abs(old[rows] - new[columns]) < _STILL).all(1)

@@ -44,15 +44,19 @@ def pick_uncertain(contents: Contents, count: int, thumbnails: Mapping[str, byte
     if images.empty:
         return images
     boxes = contents.best_predictions
-    boxes = boxes.assign(doubt=uncertainty(boxes["score"].to_numpy(), contents.threshold or 0))
-    by_class = boxes.groupby(["image", "label"])["doubt"].sum().unstack(fill_value=0)
-    doubts = by_class.reindex(images["image"], fill_value=0).to_numpy(np.float32)
-    weights = doubts.sum(1) + _LEAST_UNCERTAINTY
+    boxes = boxes.assign(
+        uncertainty=uncertainty(boxes["score"].to_numpy(), contents.threshold or 0)
+    )
+    by_class = boxes.groupby(["image", "label"])["uncertainty"].sum().unstack(fill_value=0)
+    uncertainties = by_class.reindex(images["image"], fill_value=0).to_numpy(np.float32)
+    weights = uncertainties.sum(1) + _LEAST_UNCERTAINTY
     # Ties go by hash, so that the candidates of a model without doubts are not just the first days.
     candidates = np.lexsort((images["hash"], -weights))[: count * _CANDIDATES_PER_PICK]
     images, weights = images.iloc[candidates], weights[candidates]
-    looks = np.array([np.frombuffer(thumbnails[i], np.float16) for i in images["image"]], "f4")
-    features = np.hstack([_unit_rows(looks - looks.mean(0)), _unit_rows(doubts[candidates])])
+    pixels = np.array([np.frombuffer(thumbnails[i], np.float16) for i in images["image"]], "f4")
+    features = np.hstack(
+        [_unit_rows(pixels - pixels.mean(0)), _unit_rows(uncertainties[candidates])]
+    )
     return images.iloc[_farthest_first(features, weights, count)]
 
 

@@ -43,13 +43,13 @@ def read_returned(
     listing = replace(list_folder(folder), images=list(sent))
     rows = [_row(name, image) for name, image in sent.items()]
     # Aliases hold, so a class that was renamed since is no error. Both tools count VOC from 0.
-    own = AnnotateParams(
+    with_markers = AnnotateParams(
         classes=[*params.classes, *others, *MARKERS],
         aliases=params.aliases,
         ignore=params.ignore,
         voc_origin=0,
     )
-    labels = read_labels(listing, rows, own)
+    labels = read_labels(listing, rows, with_markers)
     empty = {n: f for n, f in labels.unopened.items() if f.cause.endswith(cvat.MAYBE_UNOPENED)}
     sources = {*labels.sources.values(), *(finding.file for finding in empty.values())}
     times = {source: _time_of(folder / source) for source in sources}

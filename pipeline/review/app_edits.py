@@ -102,7 +102,9 @@ def _update_patches(edit: Edit, label: dict[str, Any]) -> None:
 
 
 def _stored_label(dataset: fo.Dataset, path: str, label: dict[str, Any]) -> dict[str, Any]:
-    values = {name: _stored_value(dataset, f"{path}.{name}", own) for name, own in label.items()}
+    values = {
+        name: _stored_value(dataset, f"{path}.{name}", value) for name, value in label.items()
+    }
     return values | {"_id": ObjectId(label["_id"])}
 
 

@@ -22,7 +22,7 @@ from aoi.pipeline.system.errors import InputError
 
 URI_VARIABLE = "FIFTYONE_DATABASE_URI"
 _URI = "mongodb://127.0.0.1:{}"
-_PATIENCE = 90  # seconds
+_TIMEOUT = 90  # seconds
 _HOW_TO_GET_ONE = (
     f"the review needs MongoDB. Put mongod on PATH, or set {URI_VARIABLE}. To install one:\n"
     f"micromamba create -y -p {Path(sys.prefix) / 'mongodb'} -c conda-forge mongodb"
@@ -42,17 +42,17 @@ def find_mongod() -> str | None:
 
 
 @contextmanager
-def database(folder: Path, *, own: bool) -> Iterator[str]:
+def database(folder: Path, *, manage: bool) -> Iterator[str]:
     """The URI in FIFTYONE_DATABASE_URI, or else that of a server with its files in `folder`.
 
-    With `own`, that server is started (or adopted after a crash) and stopped again afterwards.
+    With `manage`, that server is started (or adopted after a crash) and stopped again afterwards.
     Without, it must be running already.
     """
     if uri := os.environ.get(URI_VARIABLE):
         yield uri
         return
     folder = folder.resolve()
-    running = _running(folder) or (_start(folder) if own else None)
+    running = _running(folder) or (_start(folder) if manage else None)
     if running is None:
         raise InputError("the review is just starting or ending; try again in a moment")
     server, port = running
@@ -60,9 +60,9 @@ def database(folder: Path, *, own: bool) -> Iterator[str]:
         _wait_for(server, port, folder)
         yield _URI.format(port)
     finally:
-        if own and _is_up(server):
+        if manage and _is_up(server):
             server.terminate()
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + _TIMEOUT
             while _is_up(server) and time.monotonic() < deadline:
                 time.sleep(0.05)
 
@@ -115,7 +115,7 @@ def _start(folder: Path) -> tuple[psutil.Process, int]:
 
 
 def _wait_for(server: psutil.Process, port: int, folder: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while time.monotonic() < deadline and _is_up(server):
         try:
             socket.create_connection(("127.0.0.1", port), timeout=1).close()

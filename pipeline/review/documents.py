@@ -99,7 +99,7 @@ def meanings(tags: Iterable[str] | None) -> list[str]:
     return [meaning(tag) for tag in tags or ()]
 
 
-def idle_tags(sample: SampleDocument) -> list[str]:
+def ineffective_tags(sample: SampleDocument) -> list[str]:
     """Each tag that makes no fix where it is: the annotator's own, a misspelt or misplaced one."""
     idle = [
         f"{tag!r} on a sample" for tag in meanings(sample.get("tags")) if tag not in SAMPLE_TAGS

@@ -19,7 +19,7 @@ from aoi.pipeline.review.documents import (
     detections_of,
     meanings,
 )
-from aoi.pipeline.review.image_record import ImageRecord, ShownTile, mark_one_thing
+from aoi.pipeline.review.image_record import ImageRecord, ShownTile, is_same_object
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_still
 from aoi.pipeline.schema.task import get_task
@@ -29,42 +29,42 @@ _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
 
 
-def read_edits(baseline: ImageRecord, samples: Mapping[str, SampleDocument]) -> list[str]:
-    """Bring `baseline` up to date with `samples`, its tiles' stored documents by their ids.
+def read_edits(record: ImageRecord, samples: Mapping[str, SampleDocument]) -> list[str]:
+    """Bring `record` up to date with `samples`, its tiles' stored documents by their ids.
 
     Returns a message for each edit that is not saved.
     """
     refusals: list[str] = []
     keys = sorted(
-        (key for key in baseline.tiles if key in samples),
+        (key for key in record.tiles if key in samples),
         key=lambda key: samples[key].get("last_modified_at") or datetime.min,
     )
     # Taken first, because a tag on one tile changes the record of the others.
-    tag_changes = [TagChanges.of(baseline.tiles[key], samples[key]) for key in keys]
+    tag_changes = [TagChanges.of(record.tiles[key], samples[key]) for key in keys]
     for key, changes in zip(keys, tag_changes):
-        tile, before = baseline.tiles[key], set(baseline.boxes)
-        refusals += _BoxReader(baseline, tile).read(samples[key])
-        keep_verdict_and_boxes_in_step(baseline, tile, before)
-        apply_tags(baseline, tile, changes)
+        tile, before = record.tiles[key], set(record.boxes)
+        refusals += _BoxReader(record, tile).read(samples[key])
+        keep_verdict_and_boxes_in_step(record, tile, before)
+        apply_tags(record, tile, changes)
         tile.verdict = samples[key].get("verdict")
-        if baseline.text_field and (text := samples[key].get(baseline.text_field)) != tile.text:
+        if record.text_field and (text := samples[key].get(record.text_field)) != tile.text:
             tile.text = text
-            _read_text(baseline, (text or "").strip())
+            _read_text(record, (text or "").strip())
     return refusals
 
 
-def _read_text(base: ImageRecord, text: str) -> None:
+def _read_text(record: ImageRecord, text: str) -> None:
     """Going back to the manifest's text, or to the reading that was offered, is no correction."""
-    offered = base.given_text or base.reading
-    base.set_text(base.given_text if offered is not None and text == offered.strip() else text)
+    offered = record.given_text or record.reading
+    record.set_text(record.given_text if offered is not None and text == offered.strip() else text)
 
 
 class _BoxReader:
     """Reads the boxes that were changed, deleted, drawn and accepted in one tile."""
 
-    def __init__(self, baseline: ImageRecord, tile: ShownTile) -> None:
-        self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
-        self._geometry = TileGeometry(baseline, tile)
+    def __init__(self, record: ImageRecord, tile: ShownTile) -> None:
+        self._record, self._tile, self._task = record, tile, get_task(record.task)
+        self._geometry = TileGeometry(record, tile)
         self._refusals: list[str] = []
 
     def read(self, sample: SampleDocument) -> list[str]:
@@ -96,33 +96,33 @@ class _BoxReader:
                 shown[key] = gone.pop(box.box_id)[1]
         for subject, (key, last) in gone.items():
             self._tile.history.setdefault(key, []).append(last)
-            self._base.set_box(subject, None)
+            self._record.set_box(subject, None)
 
     def _read_undeleted(self, key: str, drawn: Drawn) -> None:
         last = self._tile.boxes[key] = self._tile.history[key][-1]
-        self._base.set_box(last.subject, last.whole)
+        self._record.set_box(last.subject, last.whole)
         self._read_changed(key, drawn)
 
     def _read_changed(self, key: str, drawn: Drawn) -> None:
-        base, shown = self._base, self._tile.boxes[key]
+        record, shown = self._record, self._tile.boxes[key]
         moved = not is_still(drawn.corners, shown.corners)
         if not moved and drawn.label == shown.label:
             return
         history = self._tile.history.setdefault(key, [])
         history.append(shown)
         # What was left alone in this tile stays as another tile may have set it.
-        present = base.boxes.get(shown.subject, shown.whole)
+        present = record.boxes.get(shown.subject, shown.whole)
         label = present.label if drawn.label == shown.label else drawn.label
         now = self._geometry.moved(history, drawn) if moved else shown.model_copy()
-        box = base.as_label((now.whole if moved else present)._replace(label=label))
+        box = record.as_label((now.whole if moved else present)._replace(label=label))
         if moved and not self._is_usable(drawn, box, [earlier.whole for earlier in history]):
             self._tile.boxes[key] = shown.model_copy(update={"is_outdated": True})
             return
-        if now.subject == VERDICT_BOX and box != base.frame:
+        if now.subject == VERDICT_BOX and box != record.frame:
             now.subject = _new_subject(key)  # the frame was pulled in around the fault
         if now.subject != shown.subject:
-            base.set_box(shown.subject, None)
-        base.set_box(now.subject, box)
+            record.set_box(shown.subject, None)
+        record.set_box(now.subject, box)
         now.label, now.whole = drawn.label, now.whole._replace(label=drawn.label)
         now.is_outdated |= present != shown.whole
         self._tile.boxes[key] = now
@@ -139,33 +139,33 @@ class _BoxReader:
         return False
 
     def _read_new(self, key: str, drawn: Drawn) -> None:
-        base = self._base
+        record = self._record
         shown = self._geometry.shown(_new_subject(key), drawn, drawn.corners)
-        # A box that is refused has no entry in `base`, so it is taken off the sample.
+        # A box that is refused has no entry in `record`, so it is taken off the sample.
         if self._is_usable(drawn, shown.whole):
-            box = base.as_label(shown.whole)
+            box = record.as_label(shown.whole)
             twin = self._twin_of(box)
             shown.subject = twin or self._restored(drawn.box_id) or shown.subject
-            if twin is None or _area(box) > _CUT_PIECE * _area(base.boxes[twin]):
-                base.set_box(shown.subject, box)
+            if twin is None or _area(box) > _CUT_PIECE * _area(record.boxes[twin]):
+                record.set_box(shown.subject, box)
         self._tile.boxes[key] = shown
 
     def _restored(self, box_id: str) -> str | None:
         """`box_id`, if it is that of a deleted box, as when a script puts one back."""
-        was_known = box_id in self._base.raw or box_id in self._base.unsaved
-        return box_id if was_known and box_id not in self._base.boxes else None
+        was_known = box_id in self._record.raw or box_id in self._record.unsaved
+        return box_id if was_known and box_id not in self._record.boxes else None
 
     def _twin_of(self, box: Box) -> str | None:
         """The same defect, if it was drawn in an overlapping tile and this one does not show it."""
         here = {shown.subject for shown in self._tile.boxes.values()}
-        for subject in sorted(self._base.saved_boxes.keys() - self._base.raw.keys() - here):
-            other = self._base.boxes[subject]
-            if other.label == box.label and mark_one_thing(box, other):
+        for subject in sorted(self._record.saved_boxes.keys() - self._record.raw.keys() - here):
+            other = self._record.boxes[subject]
+            if other.label == box.label and is_same_object(box, other):
                 return subject
         return None
 
     def _read_accepted(self, sample: SampleDocument) -> None:
-        base, tile = self._base, self._tile
+        record, tile = self._record, self._tile
         offers = (detection for layer in OFFERS for detection in detections_of(sample, layer))
         tagged = {
             str(offer["_id"]): offer.get("confidence") or 0
@@ -175,28 +175,30 @@ class _BoxReader:
         # The latest first, since one may have replaced another.
         for key in [key for key in reversed(tile.accepted) if key not in tagged]:
             subject, earlier = tile.accepted.pop(key)
-            if base.boxes.get(subject) == base.as_label(tile.predictions[key]):  # else edited since
-                base.set_box(subject, earlier)
+            if record.boxes.get(subject) == record.as_label(
+                tile.predictions[key]
+            ):  # else edited since
+                record.set_box(subject, earlier)
         fresh = tagged.keys() & tile.predictions.keys() - tile.accepted.keys()
         for key in sorted(fresh, key=lambda key: (tagged[key], key)):  # so the highest score holds
             tile.accepted[key] = self._replaced_by(key)
             if disputed := tile.proposed_for.get(key):
-                base.touch(disputed)
-            base.set_box(tile.accepted[key][0], base.as_label(tile.predictions[key]))
+                record.touch(disputed)
+            record.set_box(tile.accepted[key][0], record.as_label(tile.predictions[key]))
 
     def _replaced_by(self, key: str) -> tuple[str, Box | None]:
         """The subject that the accepted box `key` becomes, and that subject's box until now."""
-        base, box = self._base, self._tile.predictions[key]
-        for tile in base.tiles.values():
+        record, box = self._record, self._tile.predictions[key]
+        for tile in record.tiles.values():
             for other, replaced in tile.accepted.items():
                 if tile.predictions[other] == box:  # accepted in an overlapping tile already
                     return replaced
         subject = self._tile.proposed_for.get(key)
-        if subject is None or subject not in base.boxes | base.raw:
-            overlaps = {other: overlap(box, label) for other, label in base.saved_boxes.items()}
+        if subject is None or subject not in record.boxes | record.raw:
+            overlaps = {other: overlap(box, label) for other, label in record.saved_boxes.items()}
             rivals = (other for other in overlaps if overlaps[other] > self._task.scoring.match.iou)
             subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
-        return subject, base.boxes.get(subject)
+        return subject, record.boxes.get(subject)
 
 
 def _area(box: Box) -> float:

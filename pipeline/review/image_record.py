@@ -12,8 +12,16 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from aoi.pipeline.annotations.corrected_image import SAME_PLACE, overlap
-from aoi.pipeline.annotations.corrections import settle
-from aoi.pipeline.annotations.fixes import EXCLUDED, HASH_DIGITS, TEXT, VERDICT, Fix, Value, Verdict
+from aoi.pipeline.annotations.corrections import (
+    EXCLUDED,
+    HASH_DIGITS,
+    TEXT,
+    VERDICT,
+    Correction,
+    Value,
+    Verdict,
+)
+from aoi.pipeline.annotations.label_tables import settle
 from aoi.pipeline.annotations.labelling import ImageLabels
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
@@ -27,7 +35,7 @@ _ID_DIGITS = 10
 _SAME_SHARE = 0.6  # of the smaller box, which two drawings of one defect have in common
 
 
-def mark_one_thing(a: Box, b: Box) -> bool:
+def is_same_object(a: Box, b: Box) -> bool:
     """Whether most of the smaller of two boxes lies in the other."""
     corners = np.array([a.xyxy, b.xyxy])
     shared = geometry.areas(geometry.intersection(*corners))
@@ -143,9 +151,9 @@ class ImageRecord(BaseModel):
         taken: dict[str, Box] = {}
         for key in sorted(offers.keys() & scores.keys(), key=lambda key: (-scores[key], key)):
             box = offers[key]
-            others = [*self.boxes.values(), *(own for own in taken.values() if own != box)]
+            others = [*self.boxes.values(), *(other for other in taken.values() if other != box)]
             is_free = not any(
-                overlap(box, own) > limit or mark_one_thing(box, own) for own in others
+                overlap(box, other) > limit or is_same_object(box, other) for other in others
             )
             if is_free and self.as_label(box).label in classes:
                 taken[key] = box
@@ -198,16 +206,16 @@ class ImageRecord(BaseModel):
         if self.conflicts.pop(subject, None):
             self.settled.append(subject)
 
-    def take_fixes(self, who: str, when: str) -> list[Fix]:
+    def take_corrections(self, who: str, when: str) -> list[Correction]:
         """One fix for each subject that has changed or been settled since the last call."""
-        fixes = [
-            self._fix(subject, who, when)
+        corrections = [
+            self._correction(subject, who, when)
             for subject, saved in self.unsaved.items()
             if subject in self.settled or self._value(subject) != saved
         ]
-        self.standing |= {fix.subject: [fix.id] for fix in fixes}
+        self.standing |= {correction.subject: [correction.id] for correction in corrections}
         self.unsaved, self.settled = {}, []
-        return fixes
+        return corrections
 
     def why_not_clean(self) -> str | None:
         """Explains why an unlabelled image is still so, although some of its tiles are clean."""
@@ -225,7 +233,7 @@ class ImageRecord(BaseModel):
         marks: dict[str, Value] = {VERDICT: self.marked, EXCLUDED: self.excluded, TEXT: self.text}
         return marks.get(subject, self.boxes.get(subject))
 
-    def _fix(self, subject: str, who: str, when: str) -> Fix:
+    def _correction(self, subject: str, who: str, when: str) -> Correction:
         now, replaces = self._value(subject), tuple(self.standing.get(subject, ()))
         given = {VERDICT: self.given_verdict, TEXT: self.given_text}
         was = given.get(subject, self.raw.get(subject))
@@ -235,8 +243,8 @@ class ImageRecord(BaseModel):
             if isinstance(now, tuple) and other != subject and overlap(now, box) > SAME_PLACE
         ]
         # Not from the time, so a pull that is repeated after a crash adds nothing.
-        fix_id = files.hash_values(self.image_hash, subject, was, now, replaces)[:_ID_DIGITS]
-        return Fix(
+        correction_id = files.hash_values(self.image_hash, subject, was, now, replaces)[:_ID_DIGITS]
+        return Correction(
             subject=subject,
             was=was,
             now=now,
@@ -245,5 +253,5 @@ class ImageRecord(BaseModel):
             image_hash=self.image_hash[:HASH_DIGITS],
             replaces=replaces,
             beside=(*neighbours, *self.copies),
-            id=fix_id,
+            id=correction_id,
         )

@@ -14,7 +14,7 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.boxes import XYXY, Box, corners_of
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.review import documents
-from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.review.review_tables import ReviewTables
 from aoi.pipeline.samples.selection import project
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import BoxColumns
@@ -46,13 +46,13 @@ class _Numbered(BoxColumns):
     number: int
 
 
-def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
+def layers_of(inputs: ReviewTables) -> dict[str, dict[str, list[LayerBox]]]:
     """The boxes by layer and image."""
-    keys = zip(material.boxes["image"], material.boxes["box_id"])
-    changes = [material.changes.get(key) for key in keys]
-    frames = {documents.LABELS: material.boxes.assign(change=changes, outcome=documents.LABEL)}
-    if material.results:
-        frames = _with_outcomes(material, frames[documents.LABELS], material.results)
+    keys = zip(inputs.boxes["image"], inputs.boxes["box_id"])
+    changes = [inputs.changes.get(key) for key in keys]
+    frames = {documents.LABELS: inputs.boxes.assign(change=changes, outcome=documents.LABEL)}
+    if inputs.results:
+        frames = _with_outcomes(inputs, frames[documents.LABELS], inputs.results)
     layers: dict[str, dict[str, list[LayerBox]]] = {
         layer: defaultdict(list) for layer in documents.LAYERS
     }
@@ -65,15 +65,19 @@ def layers_of(material: Material) -> dict[str, dict[str, list[LayerBox]]]:
             attributes = {name: value for name, value in zip(names, values) if value is not None}
             box = LayerBox(Box(label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
             layers[layer][image].append(box)
-    if material.task.reviewing.box_is_verdict and material.task.reviewing.keeps_boxes:
+    if inputs.task.reviewing.box_is_verdict and inputs.task.reviewing.keeps_boxes:
         for image, labels in layers[documents.LABELS].items():
-            labels[:] = _marked_places(material, image, labels[0]) or labels
-    for image, corrected in material.corrected.items():
+            labels[:] = _marked_places(inputs, image, labels[0]) or labels
+    for image, corrected in inputs.corrected.items():
         layers[documents.PROPOSALS][image] = [
-            LayerBox(fix.now, {"who": fix.who, "outcome": documents.DISPUTED}, conflict.subject)
+            LayerBox(
+                correction.now,
+                {"who": correction.who, "outcome": documents.DISPUTED},
+                conflict.subject,
+            )
             for conflict in corrected.conflicts
-            for fix in conflict.rivals
-            if isinstance(fix.now, tuple)
+            for correction in conflict.rivals
+            if isinstance(correction.now, tuple)
         ]
     return layers
 
@@ -85,21 +89,21 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
         return pieces
     rows: list[_Numbered] = [{**each.box.columns, "number": n} for n, each in enumerate(boxes)]
     largest: dict[int, tuple[float, Piece]] = {}
-    for window, visible, own in zip(grid, project(rows, warp, grid), pieces):
+    for window, visible, tile_pieces in zip(grid, project(rows, warp, grid), pieces):
         clipped = np.clip(corners_of(visible), 0, np.tile(geometry.sizes(window), 2))
         for row, corners, area in zip(visible, clipped.tolist(), geometry.areas(clipped).tolist()):
-            own.append(Piece(boxes[row["number"]], corners))
+            tile_pieces.append(Piece(boxes[row["number"]], corners))
             if area > largest.get(row["number"], (0,))[0]:
-                largest[row["number"]] = area, own[-1]
+                largest[row["number"]] = area, tile_pieces[-1]
     for _, piece in largest.values():
         piece.counted = piece.whole.counts
     return pieces
 
 
-def _marked_places(material: Material, image: str, scored: LayerBox) -> list[LayerBox]:
+def _marked_places(inputs: ReviewTables, image: str, scored: LayerBox) -> list[LayerBox]:
     """A photo's own boxes, which the table `boxes` has merged into the one that is `scored`."""
-    corrected = material.corrected.get(image)
-    boxes = corrected.boxes if corrected else material.raw_boxes.get(image)
+    corrected = inputs.corrected.get(image)
+    boxes = corrected.boxes if corrected else inputs.raw_boxes.get(image)
     return [
         replace(
             scored,
@@ -113,21 +117,21 @@ def _marked_places(material: Material, image: str, scored: LayerBox) -> list[Lay
 
 
 def _with_outcomes(
-    material: Material, labels: pd.DataFrame, results: Results
+    inputs: ReviewTables, labels: pd.DataFrame, results: Results
 ) -> dict[str, pd.DataFrame]:
     """Labels, calls and weak predictions, marked by the matching behind metrics.json."""
     predictions, threshold = results.scored_predictions, results.threshold
-    scored = material.images.loc[material.images["state"].isin(SCORED_STATES), "image"]
+    scored = inputs.images.loc[inputs.images["state"].isin(SCORED_STATES), "image"]
     scored = scored[scored.isin(results.images["image"])]
-    calls, labels = outcomes(predictions, labels, threshold, material.task.scoring.match)
+    calls, labels = outcomes(predictions, labels, threshold, inputs.task.scoring.match)
     for table, right, wrong in ((calls, "correct", "fp"), (labels, "found", "fn")):
         marks = np.where(table[right], "tp", wrong)
         table["eval"] = np.where(tables.is_in(table["image"], scored), marks, "unscored")
     calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
-    classed = calls[calls["label"].isin(material.classes)]  # a call such as `no part` names none
+    classed = calls[calls["label"].isin(inputs.classes)]  # a call such as `no part` names none
     labels["outcome"] = np.select(
         [
-            _has_wrong_class(labels, classed, material.task.scoring.match.iou),
+            _has_wrong_class(labels, classed, inputs.task.scoring.match.iou),
             labels["eval"] == "fn",
         ],
         [documents.WRONG_CLASS, documents.MISSED],

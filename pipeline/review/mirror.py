@@ -35,23 +35,23 @@ _BOXES = f"{LABELS}.detections"
 
 
 def mirror(
-    baseline: ImageRecord, samples: Mapping[str, SampleDocument]
+    record: ImageRecord, samples: Mapping[str, SampleDocument]
 ) -> dict[str, list[UpdateOne]]:
     """By sample id, the updates that bring it in line. The tiles' records are changed alike."""
-    keys = [key for key in baseline.tiles if key in samples]
-    windows = np.array([baseline.tiles[key].window for key in keys]).reshape(-1, 4)
+    keys = [key for key in record.tiles if key in samples]
+    windows = np.array([record.tiles[key].window for key in keys]).reshape(-1, 4)
     rows: list[BoxRow] = [
-        {**box.columns, "image": baseline.image, "box_id": subject}
-        for subject, box in baseline.boxes.items()
+        {**box.columns, "image": record.image, "box_id": subject}
+        for subject, box in record.boxes.items()
     ]
-    by_sample, labels = {}, baseline.labels()
-    for key, visible in zip(keys, project(rows, Warp.from_bytes(baseline.warp), windows)):
-        tile, sample = baseline.tiles[key], samples[key]
+    by_sample, labels = {}, record.labels()
+    for key, visible in zip(keys, project(rows, Warp.from_bytes(record.warp), windows)):
+        tile, sample = record.tiles[key], samples[key]
         pieces = np.clip(corners_of(visible), 0, tile.size * 2).tolist()
         corners = {row["box_id"]: piece for row, piece in zip(visible, pieces)}
-        updates = list(_mirror_boxes(baseline, tile, sample, corners))
-        updates += _mirror_tags(baseline, tile, sample)
-        causes = [cause for s in tile.disputes for cause in baseline.conflicts.get(s, ())]
+        updates = list(_mirror_boxes(record, tile, sample, corners))
+        updates += _mirror_tags(record, tile, sample)
+        causes = [cause for s in tile.disputes for cause in record.conflicts.get(s, ())]
         fields = {"conflicts": causes, "state": labels.state, "verdict": labels.verdict}
         tile.verdict = labels.verdict
         if stale := {k: v for k, v in fields.items() if (v or None) != (sample.get(k) or None)}:
@@ -62,27 +62,27 @@ def mirror(
 
 
 def _mirror_boxes(
-    base: ImageRecord, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
+    record: ImageRecord, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
 ) -> Iterator[UpdateOne]:
     """`corners` has, by subject, the part of each box that lies in this tile."""
     this, (width, height) = {"_id": sample["_id"]}, tile.size
 
     def show(key: str, subject: str) -> tuple[str, list[float]]:
-        box = base.boxes[subject]
+        box = record.boxes[subject]
         tile.boxes[key] = ShownLabel(
             subject=subject, label=box[0], corners=corners[subject], whole=box, panel=0
         )
-        return box[0], panels.to_relative(corners[subject], width, height, get_task(base.task))
+        return box[0], panels.to_relative(corners[subject], width, height, get_task(record.task))
 
     latest = {shown.subject: key for key, shown in tile.boxes.items()}  # an undo may bring a double
     for key, shown in list(tile.boxes.items()):
         is_wanted = latest[shown.subject] == key
-        if is_wanted and shown.whole == base.boxes.get(shown.subject) and not shown.is_outdated:
+        if is_wanted and shown.whole == record.boxes.get(shown.subject) and not shown.is_outdated:
             continue
         if is_wanted and shown.subject in corners:
             label, place = show(key, shown.subject)
             values = {f"{_BOXES}.$.label": label, f"{_BOXES}.$.bounding_box": place}
-            if base.box_is_verdict:  # a box that was just drawn has no colour of its own yet
+            if record.box_is_verdict:  # a box that was just drawn has no colour of its own yet
                 values[f"{_BOXES}.$.outcome"] = LABEL
             yield UpdateOne(this | {f"{_BOXES}._id": ObjectId(key)}, {"$set": values})
         else:
@@ -96,11 +96,13 @@ def _mirror_boxes(
         yield UpdateOne(this, {"$push": {_BOXES: detection}})
 
 
-def _mirror_tags(base: ImageRecord, tile: ShownTile, sample: SampleDocument) -> Iterator[UpdateOne]:
+def _mirror_tags(
+    record: ImageRecord, tile: ShownTile, sample: SampleDocument
+) -> Iterator[UpdateOne]:
     wanted = {
         CLEAN: CLEAN in meanings(tile.tags) and not tile.boxes,
-        DEFECTIVE: base.marked == "defective",
-        EXCLUDE: base.excluded,
+        DEFECTIVE: record.marked == "defective",
+        EXCLUDE: record.excluded,
     }
     if not wanted[CLEAN]:
         tile.cleared = {}

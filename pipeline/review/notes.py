@@ -54,24 +54,24 @@ class Notebook:
         self.pages = {(page["image"], page["image_hash"]): page for page in stored}
         self._own_fields = own_fields
 
-    def take(self, baseline: ImageRecord, samples: Mapping[str, SampleDocument]) -> None:
+    def take(self, record: ImageRecord, samples: Mapping[str, SampleDocument]) -> None:
         """Note what an image's samples hold, before they are replaced."""
         blank = ImageNotes(
             _id=ObjectId(),
-            image=baseline.image,
-            image_hash=baseline.image_hash,
+            image=record.image,
+            image_hash=record.image_hash,
             copies=[],
             tiles={},
         )
-        page = self.pages.setdefault((baseline.image, baseline.image_hash), blank)
-        page["copies"] = baseline.copies
+        page = self.pages.setdefault((record.image, record.image_hash), blank)
+        page["copies"] = record.copies
         # Until the whole image is clean, a tile's `clean` is work in progress that no fix holds.
-        fixed = {*SAMPLE_TAGS} if baseline.marked == "good" else {*SAMPLE_TAGS} - {CLEAN}
+        saved_tags = {*SAMPLE_TAGS} if record.marked == "good" else {*SAMPLE_TAGS} - {CLEAN}
         for key, sample in samples.items():
-            tile = baseline.tiles[key]
+            tile = record.tiles[key]
             page["tiles"][tile_key(tile.window)] = CarriedNotes(
                 id=sample["_id"],
-                tags=[tag for tag in sample.get("tags") or () if meaning(tag) not in fixed],
+                tags=[tag for tag in sample.get("tags") or () if meaning(tag) not in saved_tags],
                 fields={name: sample[name] for name in self._own_fields if name in sample},
                 boxes={name: _box_notes(box) for name, box in _boxes_by_key(tile, sample)},
             )
@@ -85,14 +85,14 @@ class Notebook:
                 page["image"] = homes[0]
                 self.pages[homes[0], image_hash] = self.pages.pop((name, image_hash))
 
-    def restore(self, baseline: ImageRecord, sample: SampleDocument) -> None:
+    def restore(self, record: ImageRecord, sample: SampleDocument) -> None:
         """Put a tile's notes into its new sample, and its former ids into both arguments."""
-        page, key = self.pages.get((baseline.image, baseline.image_hash)), str(sample["_id"])
-        tile = baseline.tiles[key]
+        page, key = self.pages.get((record.image, record.image_hash)), str(sample["_id"])
+        tile = record.tiles[key]
         if not (notes := page and page["tiles"].get(tile_key(tile.window))):
             return
         sample["_id"] = notes["id"]
-        baseline.tiles[str(notes["id"])] = baseline.tiles.pop(key)
+        record.tiles[str(notes["id"])] = record.tiles.pop(key)
         sample |= {
             name: notes["fields"][name] for name in notes["fields"].keys() & self._own_fields
         }

@@ -18,7 +18,7 @@ _UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
 
 
 @dataclass(frozen=True)
-class Material:
+class ReviewTables:
     """What goes into the FiftyOne dataset."""
 
     task: Task
@@ -40,13 +40,18 @@ class Material:
     @property
     def columns(self) -> list[str]:
         """The names of the manifest's own columns, after those for text if the task has any."""
-        own = sorted({name for pairs in self.images["columns"] for name, _ in pairs})
-        return list(dict.fromkeys([*TEXT_COLUMNS, *own])) if self.task.reviewing.has_text else own
+        names = sorted({name for pairs in self.images["columns"] for name, _ in pairs})
+        return (
+            list(dict.fromkeys([*TEXT_COLUMNS, *names])) if self.task.reviewing.has_text else names
+        )
 
     def digest(self) -> str:
         """A hash that changes whenever the review would show something else."""
-        fixes = {image: (own.fix_ids, own.conflicts) for image, own in self.corrected.items()}
-        return files.hash_values(*map(_hash_of, (vars(self) | {"corrected": fixes}).values()))
+        corrections = {
+            image: (labels.correction_ids, labels.conflicts)
+            for image, labels in self.corrected.items()
+        }
+        return files.hash_values(*map(_hash_of, (vars(self) | {"corrected": corrections}).values()))
 
 
 def _hash_of(value: object) -> str:

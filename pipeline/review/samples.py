@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from bson import ObjectId
 
-from aoi.pipeline.annotations.fixes import Verdict
+from aoi.pipeline.annotations.corrections import Verdict
 from aoi.pipeline.annotations.moves import ImageIndex
 from aoi.pipeline.audit.pixels import POOR_QUALITY
 from aoi.pipeline.evaluation.thresholds import uncertainty
@@ -20,7 +20,7 @@ from aoi.pipeline.review import documents, panels
 from aoi.pipeline.review.documents import LABELS, PROPOSALS, TEXT, DetectionDocument, SampleDocument
 from aoi.pipeline.review.image_record import ImageRecord, ShownLabel, ShownTile
 from aoi.pipeline.review.layers import LayerBox, Piece, cut_into_pieces, layers_of
-from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.review.review_tables import ReviewTables
 from aoi.pipeline.review.reviewing import SampleArea
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import (
@@ -54,56 +54,58 @@ class TileSample:
 
 
 def real_samples(
-    material: Material, column_fields: Mapping[str, str]
+    inputs: ReviewTables, column_fields: Mapping[str, str]
 ) -> Iterator[tuple[ImageRecord, list[TileSample]]]:
     """For each image, its record and its samples. `column_fields` names the manifest's columns."""
-    layers, tiles_of = layers_of(material), tables.by_image(material.tiles, TileRow)
-    index = ImageIndex(material.hashes)
-    inspections = material.results and material.results.inspections
+    layers, tiles_of = layers_of(inputs), tables.by_image(inputs.tiles, TileRow)
+    index = ImageIndex(inputs.hashes)
+    inspections = inputs.results and inputs.results.inspections
     rows = [] if inspections is None else tables.records(inspections, InspectionRow)
     answers = {row["image"]: row for row in rows}
     findings = defaultdict(list)
-    for finding in material.findings:
+    for finding in inputs.findings:
         findings[finding.image].append(finding)
-    for image in tables.records(material.images, _ShownImage):
+    for image in tables.records(inputs.images, _ShownImage):
         name = image["image"]
-        baseline = _baseline(image, layers[LABELS][name], index.copies_of(name), material)
-        tiles = material.task.reviewing.places(tiles_of[name])
+        record = _image_record(image, layers[LABELS][name], index.copies_of(name), inputs)
+        tiles = inputs.task.reviewing.places(tiles_of[name])
         warp, grid = Warp.from_bytes(image["warp"]), xyxy_of([tile.window for tile in tiles])
-        pieces = {layer: cut_into_pieces(own[name], warp, grid) for layer, own in layers.items()}
+        pieces = {
+            layer: cut_into_pieces(boxes[name], warp, grid) for layer, boxes in layers.items()
+        }
         shared = _image_fields(image, findings[name], column_fields)
-        if material.task.reviewing.has_text:
-            baseline.text_field, baseline.given_text = column_fields[TEXT], text_column(image)
-            corrected = material.corrected.get(name)
-            baseline.text = corrected.text if corrected else baseline.given_text
-            texts = _text_columns(baseline.text, answers.get(name))
-            baseline.reading = (texts[TEXT] or "") if baseline.text is None else None
+        if inputs.task.reviewing.has_text:
+            record.text_field, record.given_text = column_fields[TEXT], text_column(image)
+            corrected = inputs.corrected.get(name)
+            record.text = corrected.text if corrected else record.given_text
+            texts = _text_columns(record.text, answers.get(name))
+            record.reading = (texts[TEXT] or "") if record.text is None else None
             shared |= {column_fields[column]: value for column, value in texts.items()}
         # A conflict is listed on the tiles that show its proposals, or else on all.
-        placed = {piece.whole.subject for own in pieces[PROPOSALS] for piece in own}
-        show_all, samples = material.all_tiles or len(tiles) <= _ALL_TILES_UP_TO, []
+        placed = {piece.whole.subject for on_tile in pieces[PROPOSALS] for piece in on_tile}
+        show_all, samples = inputs.all_tiles or len(tiles) <= _ALL_TILES_UP_TO, []
         for number, tile in enumerate(tiles):
-            shown = {layer: own[number] for layer, own in pieces.items()}
-            if not (show_all or number == 0 or _is_worth_a_look(tile, shown, material)):
-                baseline.hidden_tiles += 1
+            shown = {layer: by_tile[number] for layer, by_tile in pieces.items()}
+            if not (show_all or number == 0 or _is_worth_a_look(tile, shown, inputs)):
+                record.hidden_tiles += 1
                 continue
-            document = _document(tile.window, shown, material.task)
-            record = _tile_record(
-                baseline, grid[number].tolist(), image["verdict"], shown, document
+            document = _document(tile.window, shown, inputs.task)
+            tile_record = _tile_record(
+                record, grid[number].tolist(), image["verdict"], shown, document
             )
-            record.text = shared[baseline.text_field] if baseline.text_field else None
-            here = record.proposed_for.values()
-            record.disputes = [s for s in baseline.conflicts if s in here or s not in placed]
-            baseline.tiles[str(document["_id"])] = record
-            document |= shared | _tile_fields(tile, shown, material) | {"tags": record.tags}
-            document["conflicts"] = [c for s in record.disputes for c in baseline.conflicts[s]]
+            tile_record.text = shared[record.text_field] if record.text_field else None
+            here = tile_record.proposed_for.values()
+            tile_record.disputes = [s for s in record.conflicts if s in here or s not in placed]
+            record.tiles[str(document["_id"])] = tile_record
+            document |= shared | _tile_fields(tile, shown, inputs) | {"tags": tile_record.tags}
+            document["conflicts"] = [c for s in tile_record.disputes for c in record.conflicts[s]]
             samples.append(TileSample(document, tile.window))
-        yield baseline, samples
+        yield record, samples
 
 
-def synthetic_samples(material: Material) -> Iterator[TileSample]:
+def synthetic_samples(inputs: ReviewTables) -> Iterator[TileSample]:
     """A sample for each synthetic tile. They have no record, since they cannot be edited."""
-    for row in tables.records(material.synthetic, SyntheticRow):
+    for row in tables.records(inputs.synthetic, SyntheticRow):
         frame = np.array([0, 0, row["width"], row["height"]])
         clipped = geometry.intersection(corners_of(row["boxes"]), frame).tolist()
         pieces = [
@@ -117,69 +119,69 @@ def synthetic_samples(material: Material) -> Iterator[TileSample]:
             "source": row["source"],
         }
         about |= {"image": row["sample"], "synthetic": True, "tags": []}
-        yield TileSample(_document(window, {LABELS: pieces}, material.task) | about, window)
+        yield TileSample(_document(window, {LABELS: pieces}, inputs.task) | about, window)
 
 
-def _is_worth_a_look(tile: SampleArea, shown: Layers, material: Material) -> bool:
+def _is_worth_a_look(tile: SampleArea, shown: Layers, inputs: ReviewTables) -> bool:
     fits_poorly = tile.quality is not None and tile.quality < POOR_QUALITY
     # With no model yet, a difference is the only sign of where to look.
-    differs = material.results is None and tile.differing > _NOISE
+    differs = inputs.results is None and tile.differing > _NOISE
     return bool(any(shown.values()) or tile.window.uncovered or fits_poorly or differs)
 
 
-def _baseline(
-    image: _ShownImage, labels: Sequence[LayerBox], copies: list[str], material: Material
+def _image_record(
+    image: _ShownImage, labels: Sequence[LayerBox], copies: list[str], inputs: ReviewTables
 ) -> ImageRecord:
-    baseline = ImageRecord(
-        task=material.task.name,
+    record = ImageRecord(
+        task=inputs.task.name,
         image=image["image"],
         image_hash=image["hash"],
         copies=copies,
         size=(image["width"], image["height"]),
         warp=image["warp"],
         given_verdict=cast(Verdict | None, image["given_verdict"]),
-        tagged=material.tagged.get(image["image"]),
-        has_label_file=image["image"] in material.raw_boxes,
+        tagged=inputs.tagged.get(image["image"]),
+        has_label_file=image["image"] in inputs.raw_boxes,
         unlabelled=image["state"] == "unlabelled",
-        raw=material.raw_boxes.get(image["image"], {}),
+        raw=inputs.raw_boxes.get(image["image"], {}),
         boxes={label.subject: label.box for label in labels},
         marked=None,
         excluded=image["state"] == "excluded",
         standing={},
     )
-    if corrected := material.corrected.get(image["image"]):
-        baseline.raw, baseline.standing = corrected.raw, corrected.fix_ids
-        baseline.marked = cast(Verdict | None, corrected.marked)
+    if corrected := inputs.corrected.get(image["image"]):
+        record.raw, record.standing = corrected.raw, corrected.correction_ids
+        record.marked = cast(Verdict | None, corrected.marked)
         for conflict in corrected.conflicts:
-            baseline.conflicts.setdefault(conflict.subject, []).append(conflict.finding.cause)
-    return baseline
+            record.conflicts.setdefault(conflict.subject, []).append(conflict.finding.cause)
+    return record
 
 
 def _tile_record(
-    baseline: ImageRecord,
+    record: ImageRecord,
     window: list[int],
     verdict: str | None,
     shown: Layers,
     document: SampleDocument,
 ) -> ShownTile:
     tags = {
-        documents.CLEAN: baseline.marked == "good",
-        documents.DEFECTIVE: baseline.marked == "defective",
-        documents.EXCLUDE: baseline.excluded,
+        documents.CLEAN: record.marked == "good",
+        documents.DEFECTIVE: record.marked == "defective",
+        documents.EXCLUDE: record.excluded,
     }
-    record = ShownTile(window=window, verdict=verdict, tags=[tag for tag in tags if tags[tag]])
+    tile_record = ShownTile(window=window, verdict=verdict, tags=[tag for tag in tags if tags[tag]])
     for layer, pieces in shown.items():
         for piece, detection in zip(pieces, documents.detections_of(document, layer)):
             key, box, subject = str(detection["_id"]), piece.whole.box, piece.whole.subject
             if layer == LABELS:
-                record.boxes[key] = ShownLabel(
+                tile_record.boxes[key] = ShownLabel(
                     subject=subject, label=box[0], corners=piece.corners, whole=box, panel=0
                 )
             else:
-                record.predictions[key] = box
+                tile_record.predictions[key] = box
                 if subject:
-                    record.proposed_for[key] = subject
-    return record
+                    tile_record.proposed_for[key] = subject
+    return tile_record
 
 
 def _image_fields(
@@ -203,7 +205,7 @@ def _text_columns(known: str | None, answer: InspectionRow | None) -> dict[str, 
     return {TEXT: shown, documents.READ_TEXT: read, documents.REJECT_REASON: reason}
 
 
-def _tile_fields(tile: SampleArea, shown: Layers, material: Material) -> SampleDocument:
+def _tile_fields(tile: SampleArea, shown: Layers, inputs: ReviewTables) -> SampleDocument:
     boxes = [piece.whole.attributes for pieces in shown.values() for piece in pieces]
     counted = [p.whole.attributes for pieces in shown.values() for p in pieces if p.counted]
     fields = {
@@ -213,11 +215,9 @@ def _tile_fields(tile: SampleArea, shown: Layers, material: Material) -> SampleD
         "wrong_classes": sum(box["outcome"] == documents.WRONG_CLASS for box in counted),
         "change": sorted({box["change"] for box in boxes if "change" in box}),
     }
-    if material.results:
+    if inputs.results:
         scores = [0, *(box["confidence"] for box in boxes if "confidence" in box)]
-        fields["uncertainty"] = float(
-            uncertainty(np.array(scores), material.results.threshold).max()
-        )
+        fields["uncertainty"] = float(uncertainty(np.array(scores), inputs.results.threshold).max())
     return fields
 
 

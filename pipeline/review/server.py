@@ -64,7 +64,7 @@ def serve_app(store: ReviewStore, listener: socket.socket, ended: threading.Even
 
 def _application(store: ReviewStore, tabs: Tabs) -> ASGIFramework:
     routes = [
-        WebSocketRoute("/aoi/edits", tabs.attend),
+        WebSocketRoute("/aoi/edits", tabs.serve),
         Mount("/aoi", StaticFiles(directory=Path(__file__).with_name("app"))),
         Route("/", _page),
         Route("/datasets/{name}", _page),

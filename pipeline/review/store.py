@@ -19,14 +19,14 @@ from fiftyone.core import odm
 from filelock import FileLock
 from pymongo import ReplaceOne
 
-from aoi.pipeline.annotations.fixes import add_fixes
+from aoi.pipeline.annotations.corrections import add_corrections
 from aoi.pipeline.review import schema, setup
-from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, idle_tags
+from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, ineffective_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.image_record import ImageRecord
 from aoi.pipeline.review.mirror import mirror
 from aoi.pipeline.review.notes import Notebook
-from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.review.review_tables import ReviewTables
 from aoi.pipeline.review.reviewing import Reviewing
 from aoi.pipeline.review.samples import TileSample, real_samples, synthetic_samples
 from aoi.pipeline.system import cache, files
@@ -36,7 +36,7 @@ from aoi.pipeline.tiles.shards import TileStore
 
 _KEY = "aoi_key"  # in `dataset.info`: what the dataset was loaded from
 _STALE = "stale"  # its value while loading, and after a fix
-_TAGS_THAT_FIX = "Samples take clean, defective, exclude and settled; predictions take accept."
+_WORKING_TAGS = "Samples take clean, defective, exclude and settled; predictions take accept."
 
 
 class _StoredRecord(TypedDict):
@@ -51,7 +51,7 @@ class _StoredRecord(TypedDict):
 @dataclass(frozen=True)
 class _ImageDocuments:
     record_id: ObjectId
-    baseline: ImageRecord
+    record: ImageRecord
     samples: dict[str, SampleDocument]  # by their ids
 
 
@@ -68,7 +68,7 @@ class Absorbed:
 class Pulled:
     """How many fixes a pull wrote on how many images, and what it could not make a fix of."""
 
-    fixes: int = 0
+    corrections: int = 0
     images: int = 0
     remarks: list[str] = field(default_factory=list)
 
@@ -77,7 +77,7 @@ class Pulled:
 class Prepared:
     """A dataset's new content, with its pictures drawn, ready to replace the old."""
 
-    material: Material
+    inputs: ReviewTables
     column_fields: dict[str, str]
     images: list[tuple[ImageRecord, list[TileSample]]]
     samples: list[SampleDocument]  # those of `images`, and then the synthetic ones
@@ -99,7 +99,7 @@ class ReviewStore:
         """Whether the dataset is loaded from what `key` stands for, and has had no fix since."""
         return fo.dataset_exists(self.name) and self.open().info.get(_KEY) == self._stamp(key)
 
-    def prepare(self, material: Material, pixels: TileStore) -> Prepared:
+    def prepare(self, inputs: ReviewTables, pixels: TileStore) -> Prepared:
         """Do the slow part of loading, which touches no sample."""
         if not fo.dataset_exists(self.name):
             dataset = fo.Dataset(self.name, persistent=True)
@@ -108,21 +108,21 @@ class ReviewStore:
         dataset = self.open()
         if _KEY not in dataset.info and not self._records.find_one({"dataset": self.name}):
             raise InputError(f"FiftyOne has a dataset {self.name} that aoi did not make; rename it")
-        column_fields = schema.column_fields(dataset, material.columns)
-        images = list(real_samples(material, column_fields))
-        samples = [*(sample for _, own in images for sample in own), *synthetic_samples(material)]
-        reviewing, model = material.task.reviewing, material.model
+        column_fields = schema.column_fields(dataset, inputs.columns)
+        images = list(real_samples(inputs, column_fields))
+        samples = [*(sample for _, tiles in images for sample in tiles), *synthetic_samples(inputs)]
+        reviewing, model = inputs.task.reviewing, inputs.model
         self._draw(samples, pixels, reviewing.with_model(model) if model else reviewing)
-        return Prepared(material, column_fields, images, [sample.document for sample in samples])
+        return Prepared(inputs, column_fields, images, [sample.document for sample in samples])
 
     def replace(self, key: str, prepared: Prepared) -> None:
         """Swap the samples for new ones. Pull first, under the same hold of the lock.
 
         The dataset itself stays, and with it the annotator's views, fields and settings.
         """
-        dataset, material = self.open(), prepared.material
+        dataset, inputs = self.open(), prepared.inputs
         if schema.COLUMN_FIELDS not in dataset.info:
-            setup.set_default_look(dataset, material.task)
+            setup.set_default_look(dataset, inputs.task)
             dataset.save()
         schema.declare_fields(dataset, prepared.column_fields.values())
         self._set_key(dataset, _STALE)
@@ -132,18 +132,18 @@ class ReviewStore:
         common |= {"created_at": now, "last_modified_at": now}
         for sample in prepared.samples:
             sample |= common | {"_rand": 0.999 + rng.random() / 1000}  # as FiftyOne draws it
-        records = [self._record(baseline, ObjectId()) for baseline, _ in prepared.images]
+        stored = [self._to_stored(record, ObjectId()) for record, _ in prepared.images]
         # Records go first and come last: a sample without one is never taken for an edit.
         self._records.delete_many({"dataset": self.name})
         dataset._sample_collection.delete_many({"synthetic": {"$in": [True, False]}})
         if prepared.samples:
             dataset._sample_collection.insert_many(prepared.samples)
-        if records:
-            self._records.insert_many(records)
-        setup.set_classes(dataset, material.classes)
-        if material.task.reviewing.has_text:
+        if stored:
+            self._records.insert_many(stored)
+        setup.set_classes(dataset, inputs.classes)
+        if inputs.task.reviewing.has_text:
             setup.offer_text(dataset, prepared.column_fields[TEXT])
-        setup.save_queues(dataset, compared=bool(material.changes))
+        setup.save_queues(dataset, compared=bool(inputs.changes))
         cache.prune(self._media, {Path(sample["filepath"]).name for sample in prepared.samples})
         self._set_key(dataset, self._stamp(key))
 
@@ -163,23 +163,23 @@ class ReviewStore:
             ):
                 mirrored += self._absorb_image(dataset, image, remarks)
                 left |= image.samples
-                remarks += filter(None, [image.baseline.why_not_clean()])
+                remarks += filter(None, [image.record.why_not_clean()])
             changed = list(samples.find({"$or": [edited, {"_id": {"$in": mirrored}}]}))
         others = f" There are {len(remarks) - 1} more like it." if len(remarks) > 1 else ""
         redrawn = [
-            str(own["_id"])
-            for own in changed
-            if own.get(LABELS) != left.get(str(own["_id"]), own).get(LABELS)
+            str(sample["_id"])
+            for sample in changed
+            if sample.get(LABELS) != left.get(str(sample["_id"]), sample).get(LABELS)
         ]
         return Absorbed(changed, remarks[0] + others if remarks else "", redrawn)
 
-    def baselines(self, images: Collection[str]) -> list[ImageRecord]:
+    def records_of(self, images: Collection[str]) -> list[ImageRecord]:
         """The records of these images."""
-        records = self._records.find({"dataset": self.name, "image": {"$in": list(images)}})
-        return [ImageRecord.model_validate_json(record["json"]) for record in records]
+        stored = self._records.find({"dataset": self.name, "image": {"$in": list(images)}})
+        return [ImageRecord.model_validate_json(stored["json"]) for stored in stored]
 
-    def pull(self, corrections: Path, who: str) -> Pulled:
-        """Write the edits since the last pull into the folder `corrections`, as fixes by `who`."""
+    def pull(self, folder: Path, who: str) -> Pulled:
+        """Write the edits since the last pull into `folder`, as fixes by `who`."""
         pulled = Pulled()
         if not fo.dataset_exists(self.name):
             return pulled
@@ -191,18 +191,18 @@ class ReviewStore:
             dataset.persistent = True
             for image in self._images(dataset, {}):
                 self._absorb_image(dataset, image, pulled.remarks)
-                baseline, samples = image.baseline, image.samples.values()
-                idle.update(tag for sample in samples for tag in idle_tags(sample))
-                pulled.remarks += filter(None, [baseline.why_not_clean()])
-                if fixes := baseline.take_fixes(who, when):
+                record, samples = image.record, image.samples.values()
+                idle.update(tag for sample in samples for tag in ineffective_tags(sample))
+                pulled.remarks += filter(None, [record.why_not_clean()])
+                if corrections := record.take_corrections(who, when):
                     # In this order, a crash between two steps loses nothing and doubles nothing.
                     self._set_key(dataset, _STALE)
-                    pulled.fixes += add_fixes(corrections, baseline.image, fixes)
+                    pulled.corrections += add_corrections(folder, record.image, corrections)
                     pulled.images += 1
                     self._save(image)
         pulled.remarks += [f"The tag {tag} ({count}) is no fix." for tag, count in idle.items()]
         if idle:
-            pulled.remarks.append(_TAGS_THAT_FIX)
+            pulled.remarks.append(_WORKING_TAGS)
         edited = {"synthetic": True, "$expr": {"$gt": ["$last_modified_at", "$created_at"]}}
         if count := dataset._sample_collection.count_documents(edited):
             pulled.remarks.append(f"Edits to synthetic samples ({count}) are not saved.")
@@ -212,43 +212,43 @@ class ReviewStore:
         self, dataset: fo.Dataset, which: Mapping[str, object]
     ) -> Iterator[_ImageDocuments]:
         """Each image whose record matches the query `which`."""
-        for record in list(self._records.find({"dataset": self.name, **which})):
-            baseline = ImageRecord.model_validate_json(record["json"])
-            ids = [ObjectId(key) for key in baseline.tiles]
+        for stored in list(self._records.find({"dataset": self.name, **which})):
+            record = ImageRecord.model_validate_json(stored["json"])
+            ids = [ObjectId(key) for key in record.tiles]
             found = dataset._sample_collection.find({"_id": {"$in": ids}})
-            yield _ImageDocuments(record["_id"], baseline, {str(own["_id"]): own for own in found})
+            yield _ImageDocuments(stored["_id"], record, {str(doc["_id"]): doc for doc in found})
 
     def _absorb_image(
         self, dataset: fo.Dataset, image: _ImageDocuments, remarks: list[str]
     ) -> list[ObjectId]:
         """Returns the ids of the samples that were brought in line. Adds refusals to `remarks`."""
-        before = image.baseline.model_dump_json()
-        refusals = read_edits(image.baseline, image.samples)
-        remarks += [f"Not saved on {image.baseline.image}: {cause}." for cause in refusals]
-        if image.baseline.model_dump_json() == before:
+        before = image.record.model_dump_json()
+        refusals = read_edits(image.record, image.samples)
+        remarks += [f"Not saved on {image.record.image}: {cause}." for cause in refusals]
+        if image.record.model_dump_json() == before:
             return []
-        updates = mirror(image.baseline, image.samples)
-        for own in updates.values():
-            dataset._sample_collection.bulk_write(own)
+        updates = mirror(image.record, image.samples)
+        for sample_updates in updates.values():
+            dataset._sample_collection.bulk_write(sample_updates)
         self._save(image)
         return [ObjectId(key) for key in updates]
 
     def _carry_notes(self, dataset: fo.Dataset, prepared: Prepared) -> None:
         notebook = Notebook(self._notes.find({"dataset": self.name}), schema.own_fields(dataset))
         for image in self._images(dataset, {}):
-            notebook.take(image.baseline, image.samples)
+            notebook.take(image.record, image.samples)
         if not notebook.pages:
             return
-        notebook.follow_moves(prepared.material.hashes)
+        notebook.follow_moves(prepared.inputs.hashes)
         self._notes.bulk_write(
             [
                 ReplaceOne({"_id": page["_id"]}, {**page, "dataset": self.name}, upsert=True)
                 for page in notebook.pages.values()
             ]
         )
-        for baseline, new_samples in prepared.images:
+        for record, new_samples in prepared.images:
             for sample in new_samples:
-                notebook.restore(baseline, sample.document)
+                notebook.restore(record, sample.document)
 
     def _draw(self, samples: Sequence[TileSample], pixels: TileStore, reviewing: Reviewing) -> None:
         """Give each sample its `filepath`, named by content, and draw the pictures that are new."""
@@ -276,10 +276,10 @@ class ReviewStore:
         dataset.info[_KEY] = stamp
         dataset.save()
 
-    def _record(self, baseline: ImageRecord, record_id: ObjectId) -> _StoredRecord:
-        text = baseline.model_dump_json()
-        return _StoredRecord(_id=record_id, dataset=self.name, image=baseline.image, json=text)
+    def _to_stored(self, record: ImageRecord, record_id: ObjectId) -> _StoredRecord:
+        text = record.model_dump_json()
+        return _StoredRecord(_id=record_id, dataset=self.name, image=record.image, json=text)
 
     def _save(self, image: _ImageDocuments) -> None:
-        record = self._record(image.baseline, image.record_id)
-        self._records.replace_one({"_id": image.record_id}, record)
+        stored = self._to_stored(image.record, image.record_id)
+        self._records.replace_one({"_id": image.record_id}, stored)

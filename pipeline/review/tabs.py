@@ -17,7 +17,7 @@ from aoi.pipeline.review.documents import SampleDocument
 from aoi.pipeline.review.refusals import RefusedError
 from aoi.pipeline.review.store import Absorbed, ReviewStore
 
-_LAST_EDITS_PATIENCE = 10  # seconds that a busy tab gets to answer the call to end
+_LAST_EDITS_TIMEOUT = 10  # seconds that a busy tab gets to answer the call to end
 _POLL = 0.05  # seconds
 
 
@@ -39,7 +39,7 @@ class Tabs:
         self._store = store
         self._open: set[WebSocket] = set()
 
-    async def attend(self, tab: WebSocket) -> None:
+    async def serve(self, tab: WebSocket) -> None:
         """Store one tab's edits, in their order, until it hangs up."""
         # Browsers let any site open a WebSocket to any other.
         if urlsplit(tab.headers.get("origin", "")).netloc != tab.headers["host"]:
@@ -64,7 +64,7 @@ class Tabs:
         for tab in list(self._open):
             await _send(tab, Message(end=True))
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LAST_EDITS_PATIENCE):
+            async with asyncio.timeout(_LAST_EDITS_TIMEOUT):
                 while self._open:
                     await asyncio.sleep(_POLL)
 

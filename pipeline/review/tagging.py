@@ -80,11 +80,11 @@ class Tagging:
         return not self.on_labels and CLEAN in meanings(self._added)
 
     def _ask(self) -> None:
-        fixing = (ACCEPT,) if self.on_labels else SAMPLE_TAGS
+        correcting = (ACCEPT,) if self.on_labels else SAMPLE_TAGS
         steps = [
             f"add {tag} to" if is_added else f"remove {tag} from"
             for tag, is_added in self.changes.items()
-            if meaning(tag) in fixing
+            if meaning(tag) in correcting
         ]
         if steps:
             samples = counted(self._samples.count(), "sample")
@@ -97,9 +97,9 @@ class Tagging:
         """A call such as `unexplained` is of no class, so it cannot become a label."""
         classes = self.view._root_dataset.default_classes
         keys = {key for layer in OFFERS for key in _values(self.view, layer)}
-        for base in store.baselines(self._samples.distinct("image")):
-            for key, box in base.offers.items():
-                if key in keys and (label := base.as_label(box).label) not in classes:
+        for record in store.records_of(self._samples.distinct("image")):
+            for key, box in record.offers.items():
+                if key in keys and (label := record.as_label(box).label) not in classes:
                     raise RefusedError(
                         f"{label!r} is not one of annotate.classes; draw a box there"
                     )
@@ -110,8 +110,8 @@ class Tagging:
         keys = _values(self.view, PREDICTIONS) if PREDICTIONS in shown else []
         scores = dict(zip(keys, _values(self.view, PREDICTIONS, "confidence")))
         classes = self.view._root_dataset.default_classes
-        bases = store.baselines(self._samples.distinct("image"))
-        taken = [key for base in bases for key in base.unlabelled_offers(scores, classes)]
+        records = store.records_of(self._samples.distinct("image"))
+        taken = [key for record in records for key in record.unlabelled_offers(scores, classes)]
         if taken:
             self.view.select_labels(ids=taken, fields=PREDICTIONS).tag_labels(tags, PREDICTIONS)
         if not (left := sum(len(_values(self.view, layer)) for layer in shown) - len(taken)):

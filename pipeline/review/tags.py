@@ -36,79 +36,83 @@ class TagChanges:
         return cls([tag for tag in was if tag not in now], added)
 
 
-def apply_tags(base: ImageRecord, tile: ShownTile, changes: TagChanges) -> None:
+def apply_tags(record: ImageRecord, tile: ShownTile, changes: TagChanges) -> None:
     """Carry out one tile's changes. `clean` speaks for that tile, the others for the image."""
     if CLEAN in changes.removed:
-        _withdraw_clean(base, tile)
-    if DEFECTIVE in changes.removed and base.marked == "defective":
-        base.set_verdict(None)
+        _withdraw_clean(record, tile)
+    if DEFECTIVE in changes.removed and record.marked == "defective":
+        record.set_verdict(None)
     if EXCLUDE in changes.removed:
-        base.set_excluded(False)
+        record.set_excluded(False)
     for tag in changes.added:
         if tag == CLEAN:
-            _mark_clean(base, tile)
+            _mark_clean(record, tile)
         elif tag == DEFECTIVE:
-            for each in base.tiles.values():
-                _withdraw_clean(base, each)
-            base.set_verdict("defective")
+            for each in record.tiles.values():
+                _withdraw_clean(record, each)
+            record.set_verdict("defective")
         elif tag == EXCLUDE:
-            base.set_excluded(True)
+            record.set_excluded(True)
         elif tag == SETTLED:
             for subject in tile.disputes:
-                base.touch(subject)
-    if base.box_is_verdict:
-        _show_verdict_as_box(base)
+                record.touch(subject)
+    if record.box_is_verdict:
+        _show_verdict_as_box(record)
 
 
 def keep_verdict_and_boxes_in_step(
-    base: ImageRecord, tile: ShownTile, had: Collection[str]
+    record: ImageRecord, tile: ShownTile, had: Collection[str]
 ) -> None:
     """Revise the verdict after an edit of the boxes, whose ids were `had` until then."""
-    if bool(base.boxes) == bool(had):
+    if bool(record.boxes) == bool(had):
         return
-    if base.boxes:
-        was_clean = base.marked == "good"
-        if not base.saved_boxes and (base.given_verdict or base.tagged) != "defective":
-            base.set_verdict("defective")
+    if record.boxes:
+        was_clean = record.marked == "good"
+        if not record.saved_boxes and (record.given_verdict or record.tagged) != "defective":
+            record.set_verdict("defective")
         elif was_clean:
-            base.set_verdict(None)
-        base.was_clean = was_clean
-    elif base.was_clean:
-        for each in base.tiles.values():
-            _mark_clean(base, each)
-        base.set_verdict("good")
-    elif base.box_is_verdict:
-        if VERDICT_BOX in had or base.raw:
-            _mark_clean(base, tile)
-        elif not base.reviewing.keeps_boxes:
-            base.set_verdict(None)  # taking back one's own box does not say that the image is good
+            record.set_verdict(None)
+        record.was_clean = was_clean
+    elif record.was_clean:
+        for each in record.tiles.values():
+            _mark_clean(record, each)
+        record.set_verdict("good")
+    elif record.box_is_verdict:
+        if VERDICT_BOX in had or record.raw:
+            _mark_clean(record, tile)
+        elif not record.reviewing.keeps_boxes:
+            record.set_verdict(
+                None
+            )  # taking back one's own box does not say that the image is good
 
 
-def _mark_clean(base: ImageRecord, tile: ShownTile) -> None:
+def _mark_clean(record: ImageRecord, tile: ShownTile) -> None:
     """Delete the boxes that the tile shows. The image is clean if all of it has been looked at."""
-    subjects = {shown.subject for shown in tile.boxes.values()} & base.boxes.keys()
+    subjects = {shown.subject for shown in tile.boxes.values()} & record.boxes.keys()
     for subject in sorted(subjects):
-        tile.cleared[subject] = base.boxes[subject]
-        base.set_box(subject, None)
+        tile.cleared[subject] = record.boxes[subject]
+        record.set_box(subject, None)
     tile.tags = sorted({*tile.tags, CLEAN})
-    every_tile = not base.hidden_tiles and all(CLEAN in each.tags for each in base.tiles.values())
+    every_tile = not record.hidden_tiles and all(
+        CLEAN in each.tags for each in record.tiles.values()
+    )
     # Whoever wrote the label file looked at the other tiles.
-    last_labels_deleted = bool(subjects and base.raw)
-    if not base.boxes and (every_tile or last_labels_deleted):
-        base.set_verdict("good")
+    last_labels_deleted = bool(subjects and record.raw)
+    if not record.boxes and (every_tile or last_labels_deleted):
+        record.set_verdict("good")
 
 
-def _withdraw_clean(base: ImageRecord, tile: ShownTile) -> None:
+def _withdraw_clean(record: ImageRecord, tile: ShownTile) -> None:
     for subject, box in tile.cleared.items():
-        base.set_box(subject, box)
+        record.set_box(subject, box)
     tile.tags, tile.cleared = [tag for tag in tile.tags if meaning(tag) != CLEAN], {}
-    if base.marked == "good":
-        base.set_verdict(None)
+    if record.marked == "good":
+        record.set_verdict(None)
 
 
-def _show_verdict_as_box(base: ImageRecord) -> None:
+def _show_verdict_as_box(record: ImageRecord) -> None:
     """A defective image that has no box of its own gets one all around it."""
-    if base.saved_boxes or base.verdict != "defective":
-        base.boxes = base.saved_boxes
+    if record.saved_boxes or record.verdict != "defective":
+        record.boxes = record.saved_boxes
     else:
-        base.boxes = {next(iter(base.boxes), VERDICT_BOX): base.frame}
+        record.boxes = {next(iter(record.boxes), VERDICT_BOX): record.frame}

@@ -31,12 +31,12 @@ class Drawn:
 class TileGeometry:
     """Converts between a sample's picture, its tile and the raw image. It changes no record."""
 
-    def __init__(self, baseline: ImageRecord, tile: ShownTile) -> None:
-        self._base, self._tile, self._task = baseline, tile, get_task(baseline.task)
+    def __init__(self, record: ImageRecord, tile: ShownTile) -> None:
+        self._record, self._tile, self._task = record, tile, get_task(record.task)
 
     @cached_property
     def _warp(self) -> Warp:
-        return Warp.from_bytes(self._base.warp)
+        return Warp.from_bytes(self._record.warp)
 
     def drawn(self, detection: DetectionDocument) -> Drawn:
         """Where a stored label lies in the tile."""
@@ -105,7 +105,7 @@ class TileGeometry:
     def _to_raw(self, label: str, corners: np.ndarray) -> Box:
         in_template = geometry.shifted(corners, *self._tile.window[:2])
         raw = self._warp.boxes_to_scan(in_template[None])[0]
-        x1, y1, x2, y2 = np.clip(raw, 0, self._base.size * 2).round(2).tolist()
+        x1, y1, x2, y2 = np.clip(raw, 0, self._record.size * 2).round(2).tolist()
         return Box(label, x1, y1, x2, y2)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from aoi.pipeline.annotations.fixes import Fix, add_fixes, read_fixes
+from aoi.pipeline.annotations.corrections import Correction, add_corrections, read_corrections
 from aoi.pipeline.system import files
 from tests.helpers import Folder, put
 
@@ -23,8 +23,10 @@ def case(tmp_path):
 
     def apply(*changes, text="20 10 60 40 1"):
         own = {"subject": box_id, "was": RAW}
-        fixes = [Fix(**common | own | {"id": str(n)} | change) for n, change in enumerate(changes)]
-        return Folder(tmp_path / "raw", {"a.txt": text}, {"a.png": fixes})
+        corrections = [
+            Correction(**common | own | {"id": str(n)} | change) for n, change in enumerate(changes)
+        ]
+        return Folder(tmp_path / "raw", {"a.txt": text}, {"a.png": corrections})
 
     return apply
 
@@ -101,12 +103,20 @@ def test_conflicts_are_reported(case, changes, text, message):
 
 
 def test_the_file_is_sorted_grows_only_and_names_bad_lines(tmp_path):
-    fixes = [Fix(**added(MOVED, s), who="é", when="", image_hash="", id=s) for s in ("z", "a")]
-    assert [add_fixes(tmp_path, "x/a.png", own) for own in (fixes[:1], fixes, fixes)] == [1, 1, 0]
-    assert [fix.subject for fix in read_fixes(tmp_path)[0]["x/a.png"]] == ["a", "z"]
+    corrections = [
+        Correction(**added(MOVED, s), who="é", when="", image_hash="", id=s) for s in ("z", "a")
+    ]
+    assert [
+        add_corrections(tmp_path, "x/a.png", own)
+        for own in (corrections[:1], corrections, corrections)
+    ] == [1, 1, 0]
+    assert [correction.subject for correction in read_corrections(tmp_path)[0]["x/a.png"]] == [
+        "a",
+        "z",
+    ]
     text = files.read_text(tmp_path / "x/a.png.jsonl")
     put(tmp_path, "x/a.png.jsonl", "<<<<<<< HEAD\n" + text.replace('"format":1', '"format":2', 1))
-    marker, newer = read_fixes(tmp_path)[1]
+    marker, newer = read_corrections(tmp_path)[1]
     assert (
         (marker.line, newer.line) == (1, 2)
         and "marker" in marker.cause
@@ -118,7 +128,7 @@ def test_deleting_a_box_that_two_branches_added_deletes_both(case):
     twice = added(ELSEWHERE), added(ELSEWHERE, "new-2")
     image = case(*twice, text="").done.corrected["a.png"]
     (shown,) = image.boxes
-    deletion = added(None, shown) | {"replaces": image.fix_ids[shown]}
+    deletion = added(None, shown) | {"replaces": image.correction_ids[shown]}
     assert case(*twice, deletion, text="").boxes == []
 
 
@@ -147,12 +157,12 @@ def test_one_persons_fixes_of_one_moment_keep_the_defect_and_stop_nothing(case, 
 def test_fixes_follow_their_image(tmp_path, layout, beside, fixed):
     pixels = {name: put(tmp_path, f"{name}.png", (200, 100)) for name in ("same", "other")}
     about = {"who": "", "when": "", "image_hash": files.hash_file(pixels["same"])[:12]}
-    fixes = [
-        Fix(**added(MOVED), **about, beside=beside, id="1"),
-        Fix(**added(True, "excluded"), **about, beside=beside, id="2"),
+    corrections = [
+        Correction(**added(MOVED), **about, beside=beside, id="1"),
+        Correction(**added(True, "excluded"), **about, beside=beside, id="2"),
     ]
     contents = {name: pixels[which].read_bytes() for name, which in layout.items()}
-    folder = Folder(tmp_path / "raw", contents, {"day-1/a.png": fixes})
+    folder = Folder(tmp_path / "raw", contents, {"day-1/a.png": corrections})
     assert folder.errors == [] and folder.boxes == [(image, *MOVED) for image in fixed]
     assert [image for image, state in folder.states.items() if state == "excluded"] == fixed
 
@@ -163,12 +173,12 @@ def test_a_fix_made_after_a_move_replaces_one_made_before_it(tmp_path):
         "when": "",
         "image_hash": files.hash_file(put(tmp_path, "c.png", (200, 100))),
     }
-    fixes = {
-        "a.png": [Fix(**added(MOVED), **about, id="1")],
-        "b.png": [Fix(**added(ELSEWHERE), **about, id="2", replaces=("1",))],
+    corrections = {
+        "a.png": [Correction(**added(MOVED), **about, id="1")],
+        "b.png": [Correction(**added(ELSEWHERE), **about, id="2", replaces=("1",))],
     }
-    folder = Folder(tmp_path, {}, fixes)
+    folder = Folder(tmp_path, {}, corrections)
     assert folder.boxes == [("c.png", *ELSEWHERE)]
     assert [f"{f.file} {f.cause}" for f in folder.done.conflicts] == [
-        f"{name}.jsonl is applied to c.png, where its image is now" for name in fixes
+        f"{name}.jsonl is applied to c.png, where its image is now" for name in corrections
     ]

@@ -4,7 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import aoi
-from aoi.pipeline.annotations.fixes import Fix, add_fixes
+from aoi.pipeline.annotations.corrections import Correction, add_corrections
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.schema.task import get_task
@@ -90,7 +90,7 @@ class Plant(Project):
         dataset.write(box_table(rows), tables.PREDICTIONS)
         return self
 
-    def fix(self, image, was, now, subject="new-1", **more):
+    def correction(self, image, was, now, subject="new-1", **more):
         """Ann's edit in the review."""
         tables = self.open()
         if was:
@@ -98,8 +98,10 @@ class Plant(Project):
             subject = subject["box_id"].item()
         image_hash = tables.images.set_index("image")["hash"][image][:12]
         more = {"id": files.hash_values(subject, now)[:10], "when": "2026-03-09T10:00:00Z", **more}
-        fix = Fix(subject=subject, was=was, now=now, who="Ann", image_hash=image_hash, **more)
-        add_fixes(self.dataset.corrections, image, [fix])
+        correction = Correction(
+            subject=subject, was=was, now=now, who="Ann", image_hash=image_hash, **more
+        )
+        add_corrections(self.dataset.corrections, image, [correction])
 
     def send(self, tool, *options):
         out = self.root / f"out{len(list(self.root.glob('out*')))}"

@@ -19,9 +19,9 @@ from tests.helpers import box_table, put
 def test_corrections_synthesis_and_comparison_outlive_renames_and_merges(plant):
     first = plant.dataset.params.annotate
     twin_of = plant.open().boxes.query("image == 'b.png'")["box_id"].item()
-    plant.fix("a.png", ("open", 20, 10, 60, 40), None)
-    plant.fix("a.png", ("short", 100, 50, 140, 90), ("open", 100, 50, 150, 90))
-    plant.fix("b.png", None, ("spur", 22, 10, 62, 40), beside=(twin_of,))
+    plant.correction("a.png", ("open", 20, 10, 60, 40), None)
+    plant.correction("a.png", ("short", 100, 50, 140, 90), ("open", 100, 50, 150, 90))
+    plant.correction("b.png", None, ("spur", 22, 10, 62, 40), beside=(twin_of,))
     corners = [box[1:] for image in ("a.png", "b.png") for box in plant.boxes(image)]
 
     def labels_after(*names):
@@ -66,7 +66,7 @@ def test_a_rename_that_would_change_what_labels_mean_is_refused(plant, tmp_path)
 
 
 def test_a_day_is_left_out_with_its_damaged_and_later_images_and_comes_back_whole(plant):
-    plant.fix("a.png", ("open", 20, 10, 60, 40), None)
+    plant.correction("a.png", ("open", 20, 10, 60, 40), None)
     before = plant.boxes("a.png")
     damaged = put(plant.raw, "2026-03-02/damaged.png", b"")
     assert aoi.leave_out("line", datetime.date(2026, 3, 2), project=plant.root).images == 2
@@ -85,7 +85,7 @@ def test_a_day_is_left_out_with_its_damaged_and_later_images_and_comes_back_whol
 
 def test_a_removed_dataset_loses_no_file_and_leaves_the_others(plant):
     root, params = plant.root, plant.dataset.params
-    plant.fix("a.png", None, ("spur", 1, 1, 9, 9))
+    plant.correction("a.png", None, ("spur", 1, 1, 9, 9))
     put(root, "reports/line/notes.txt", "mine")
     put(root, "dvc.lock", "stages:\n  tile@line: {cmd: a}\n  tile@line-2: {cmd: b}\n")
     other = params_file.with_settings(params, ["train.start_from=models/line"])

@@ -60,10 +60,10 @@ def test_every_kind_of_edit_comes_back_and_so_do_second_thoughts(plant, tool):
 
 
 def test_a_fix_made_meanwhile_stays_and_a_rival_one_is_a_conflict(plant):
-    plant.fix("a.png", A[2], None)
+    plant.correction("a.png", A[2], None)
     task = plant.send("cvat")
-    plant.fix("a.png", A[0], ("spur", *A[0][1:]))
-    plant.fix("b.png", None, NEW)
+    plant.correction("a.png", A[0], ("spur", *A[0][1:]))
+    plant.correction("b.png", None, NEW)
     task.shown["a"].pop()
     task.back()
     assert plant.boxes("a.png") == [("spur", *A[0][1:])] and NEW in plant.boxes("b.png")

@@ -4,18 +4,18 @@ import shutil
 
 import pytest
 
-from aoi.pipeline.annotations.fixes import Fix, add_fixes
+from aoi.pipeline.annotations.corrections import Correction, add_corrections
 from aoi.pipeline.system.files import hash_file
 from aoi.project.dvc_store import DvcStore
 from aoi.project.guards import pointers
 from tests.helpers import put
 from tests.project.team import LABELS, Clone, put_photos
 
-FIX = "data/corrections/line/mon/0.png.jsonl"
+CORRECTION = "data/corrections/line/mon/0.png.jsonl"
 
 
 def exclude_first_photo(clone):
-    fix = Fix(
+    correction = Correction(
         subject="excluded",
         was=None,
         now=True,
@@ -24,7 +24,7 @@ def exclude_first_photo(clone):
         image_hash=hash_file(clone.raw / "mon/0.png")[:12],
         id="a",
     )
-    add_fixes(clone.root / "data/corrections/line", "mon/0.png", [fix])
+    add_corrections(clone.root / "data/corrections/line", "mon/0.png", [correction])
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ def exclude_first_photo(clone):
     [
         (".dvcignore", "tue/", "data/raw/line/tue/0.png"),
         ("data/.dvcignore", "*.csv", "data/raw/line/mon/3.csv"),
-        (".dvcignore", "*.jsonl", FIX),
-        (".gitignore", "*.jsonl", FIX),
+        (".dvcignore", "*.jsonl", CORRECTION),
+        (".gitignore", "*.jsonl", CORRECTION),
     ],
 )
 def test_input_that_is_ignored_stops_the_run(clone, file, pattern, named):
@@ -59,7 +59,7 @@ def test_a_temporary_experiment_has_new_corrections_and_new_photos(clone):
     printed = clone.sh("dvc", "exp", "run", "--temp", "-n", "trial", "annotate@line")
     assert "1 excluded, 11 labelled" in printed
     commit = DvcStore(clone.root).resolve("trial")
-    assert FIX in clone.git("ls-tree", "-r", "--name-only", commit)
+    assert CORRECTION in clone.git("ls-tree", "-r", "--name-only", commit)
     clone.check()
 
 

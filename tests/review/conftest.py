@@ -28,7 +28,7 @@ def mongodb(tmp_path_factory):
     needs(database.find_mongod(), "MongoDB")
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv(database.URI_VARIABLE, raising=False)
-        with database.database(tmp_path_factory.mktemp("mongodb"), own=True) as uri:
+        with database.database(tmp_path_factory.mktemp("mongodb"), manage=True) as uri:
             yield uri
 
 

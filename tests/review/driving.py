@@ -12,7 +12,7 @@ import numpy as np
 import pymongo
 from playwright.sync_api import TimeoutError as PageTimeout
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.review import database
 from tests.helpers import ENVIRONMENT, browser, needs
 
@@ -39,9 +39,11 @@ def launch(project, *options, **variables):
     )
 
 
-def fixes_of(project):
+def corrections_of(project):
     return [
-        fix for own in read_fixes(project.root / "data/corrections/line")[0].values() for fix in own
+        correction
+        for own in read_corrections(project.root / "data/corrections/line")[0].values()
+        for correction in own
     ]
 
 

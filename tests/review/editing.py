@@ -109,7 +109,7 @@ class Scan:
 
     def pull(self):
         self.read()
-        self.fixes = self.baseline.take_fixes("tester", "now")
+        self.corrections = self.baseline.take_corrections("tester", "now")
         self.read()
-        assert self.baseline.take_fixes("tester", "later") == []
-        return [fix.now for fix in self.fixes]
+        assert self.baseline.take_corrections("tester", "later") == []
+        return [correction.now for correction in self.corrections]

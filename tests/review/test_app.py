@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
-from aoi.pipeline.annotations.fixes import Fix, add_fixes
+from aoi.pipeline.annotations.corrections import Correction, add_corrections
 from aoi.pipeline.geometry.boxes import XYXY
 from tests.helpers import put
-from tests.review.driving import Annotator, Review, annotator, boxes_of, fixes_of
+from tests.review.driving import Annotator, Review, annotator, boxes_of, corrections_of
 
 
 def labels_by_id(sample):
@@ -158,12 +158,12 @@ def test_a_part_of_the_wrong_class_is_queued_and_its_prediction_can_be_clicked(
             app.click_box(photo, box)
             app.back()
         assert "Saved 1 fix" in review.end(page=page)
-    assert max(fixes_of(project), key=lambda fix: fix.when).now[0] == "ICs"
+    assert max(corrections_of(project), key=lambda correction: correction.when).now[0] == "ICs"
 
 
 def plant(project, image, subject, was, now, who):
     image_hash = project.table("images").set_index("image")["hash"][image][:12]
-    fix = Fix(
+    correction = Correction(
         subject=subject,
         was=was,
         now=now,
@@ -172,7 +172,7 @@ def plant(project, image, subject, was, now, who):
         image_hash=image_hash,
         id=who,
     )
-    add_fixes(project.root / "data/corrections/line", image, [fix])
+    add_corrections(project.root / "data/corrections/line", image, [correction])
 
 
 @pytest.mark.slow

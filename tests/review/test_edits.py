@@ -9,7 +9,7 @@ import pytest
 from bson import json_util
 
 from aoi.pipeline.review import panels
-from aoi.pipeline.review.documents import idle_tags
+from aoi.pipeline.review.documents import ineffective_tags
 from aoi.pipeline.review.edits import read_edits
 from aoi.pipeline.review.image_record import ImageRecord
 from aoi.pipeline.tasks.defects import TASK as DEFECTS
@@ -44,10 +44,10 @@ def test_a_box_in_two_tiles_stays_one_box(scan):
         (box,) = boxes_of(scan.stored()[str(tile)])
         assert box["label"] == "short"
         assert box["bounding_box"] == pytest.approx(place((585 - x, 110, 625 - x, 140)))
-    (first,) = scan.fixes
+    (first,) = scan.corrections
     scan.delete(LEFT)
     assert scan.pull() == [None] and boxes_of(scan.stored()[str(RIGHT)]) == []
-    assert scan.fixes[0].replaces == (first.id,) and first.was == raw(*BOX)
+    assert scan.corrections[0].replaces == (first.id,) and first.was == raw(*BOX)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -163,7 +163,7 @@ def test_a_box_over_the_edge_in_an_older_database_is_no_new_edit():
     baseline = ImageRecord.model_validate_json((stored / "record.json").read_text())
     sample = json_util.loads((stored / "sample.json").read_text())
     assert read_edits(baseline, {str(sample["_id"]): sample}) == []
-    assert baseline.take_fixes("tester", "now") == []
+    assert baseline.take_corrections("tester", "now") == []
 
 
 def test_of_predictions_that_are_accepted_together_the_highest_score_holds(scan_with):
@@ -221,10 +221,10 @@ def test_one_defect_drawn_in_both_tiles_or_on_the_difference_panel_is_one_box(sa
 
 
 def test_accepting_a_prediction_twice_adds_it_once_and_can_be_undone(scan):
-    for tags, fixes in ((["Accept"], [raw(570, 300, 600, 330, "spur")]), ([], [None])):
+    for tags, corrections in ((["Accept"], [raw(570, 300, 600, 330, "spur")]), ([], [None])):
         scan.accept(LEFT, tags)
         scan.accept(RIGHT, tags)
-        assert scan.pull() == fixes
+        assert scan.pull() == corrections
 
 
 def test_taking_back_several_accepted_predictions_restores_the_label_that_they_replaced(scan_with):
@@ -271,13 +271,13 @@ def test_clean_after_defective_and_after_a_new_box_holds(scan):
     assert scan.tags() == [["clean"], []]
 
 
-@pytest.mark.parametrize(("hidden", "fixes"), [(0, ["good"]), (30, [])])
-def test_an_unlabelled_scan_is_clean_only_when_every_tile_is(scan_with, hidden, fixes):
+@pytest.mark.parametrize(("hidden", "corrections"), [(0, ["good"]), (30, [])])
+def test_an_unlabelled_scan_is_clean_only_when_every_tile_is(scan_with, hidden, corrections):
     scan = scan_with(None, hidden_tiles=hidden)
     scan.tag(LEFT, "clean")
     assert scan.pull() == [] and f"all {2 + hidden} tiles" in scan.baseline.why_not_clean()
     scan.tag(RIGHT, "Good")
-    assert scan.pull() == fixes
+    assert scan.pull() == corrections
 
 
 def test_a_clean_tile_leaves_alone_the_boxes_that_it_does_not_show(scan_with):
@@ -294,7 +294,7 @@ def test_settled_keeps_what_is_shown_and_replaces_both_sides(scan_with):
     scan.show()
     assert scan.stored()[str(LEFT)]["conflicts"] == ["they disagree"]
     scan.tag(LEFT, "settled")
-    assert scan.pull() == [raw(*BOX)] and scan.fixes[0].replaces == ("ann", "bob")
+    assert scan.pull() == [raw(*BOX)] and scan.corrections[0].replaces == ("ann", "bob")
     assert scan.stored()[str(LEFT)]["conflicts"] == []
 
 
@@ -303,7 +303,9 @@ def test_a_pull_repeated_after_a_crash_gives_the_same_ids(scan):
     before = deepcopy(scan.baseline)
     scan.pull()
     read_edits(before, scan.stored())
-    assert [fix.id for fix in before.take_fixes("someone else", "later")] == [scan.fixes[0].id]
+    assert [correction.id for correction in before.take_corrections("someone else", "later")] == [
+        scan.corrections[0].id
+    ]
 
 
 def test_edits_left_in_a_database_of_the_first_release_are_read(scan):
@@ -336,7 +338,7 @@ def test_a_tag_in_the_wrong_place_is_pointed_out():
         "tags": ["accept", "clean", "claen"],
         "predictions": {"detections": [{"tags": ["accept", "exclude"]}]},
     }
-    assert idle_tags(sample) == [
+    assert ineffective_tags(sample) == [
         "'accept' on a sample",
         "'claen' on a sample",
         "'exclude' in predictions",

@@ -9,7 +9,7 @@ import pytest
 from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.simulation.layout import draw_layout
 from tests.helpers import put
-from tests.review.driving import GRID, Review, annotator, boxes_of, fixes_of
+from tests.review.driving import GRID, Review, annotator, boxes_of, corrections_of
 
 HEADER = "image,label,x1,y1,x2,y2"
 
@@ -82,7 +82,7 @@ def test_accept_takes_a_weak_prediction_or_replaces_a_label_only_if_its_box_is_s
     assert labels() == ["mousebite", "open", "spur", "spur"]
     assert accept("short", 0.2) == ""
     boards.end()
-    assert sorted(fix.now for fix in fixes_of(empty)) == [
+    assert sorted(correction.now for correction in corrections_of(empty)) == [
         MOUSEBITE,
         ("open", 400, 200, 460, 260),
         ("short", 101, 300, 160, 360),
@@ -125,9 +125,13 @@ def test_boxes_at_a_tiles_edge_and_tags_in_the_grid(boards, empty):
         app.until(lambda: app.thumbnail("excluded").count() == 4)
         boards.end(page=app.page)
 
-    fixes = {fix.was: fix.now for fix in fixes_of(empty) if fix.is_about_a_box}
-    assert fixes.pop(None) == MOUSEBITE and len(fixes) == 2
-    for was, now in fixes.items():
+    corrections = {
+        correction.was: correction.now
+        for correction in corrections_of(empty)
+        if correction.is_about_a_box
+    }
+    assert corrections.pop(None) == MOUSEBITE and len(corrections) == 2
+    for was, now in corrections.items():
         step = np.subtract(now.xyxy, was.xyxy)
         assert step[:2] == pytest.approx(step[2:], abs=0.02) and step[0] > 30
 
@@ -191,7 +195,7 @@ def test_a_text_is_typed_undone_emptied_and_shown(empty, start, tmp_path):
         app.close()
         app.thumbnail("CD34").wait_for()
         review.end(page=app.page)
-    assert {fix.file: fix.now for fix in fixes_of(empty)} == {
+    assert {correction.file: correction.now for correction in corrections_of(empty)} == {
         "b.png.jsonl": "",
         "c.png.jsonl": "CD34",
     }

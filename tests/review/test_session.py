@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from aoi.pipeline.annotations.fixes import Fix, add_fixes
+from aoi.pipeline.annotations.corrections import Correction, add_corrections
 from aoi.pipeline.review import database
 from aoi.pipeline.system import files
 from tests.helpers import put
-from tests.review.driving import PATIENCE, Review, boxes_of, fixes_of
+from tests.review.driving import PATIENCE, Review, boxes_of, corrections_of
 
 
 def corrections(project):
@@ -120,7 +120,7 @@ def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small
     script = Path(__file__).with_name("annotator_script.py")
     said = small.sh("env", f"{database.URI_VARIABLE}={mongodb}", sys.executable, script)
     assert "The tag 'clean' in ground_truth (1) is no fix" in said
-    assert sorted((fix.file, fix.now[0]) for fix in fixes_of(small)) == [
+    assert sorted((correction.file, correction.now[0]) for correction in corrections_of(small)) == [
         ("a.png.jsonl", "diode"),
         ("b.png.jsonl", "diode"),  # made while the dataset was loading
     ]
@@ -140,7 +140,7 @@ def test_fixes_whose_labels_or_image_have_changed_are_settled_in_the_review(smal
     }
     for image, change in stale.items():
         own = about | {"image_hash": files.hash_file(small.raw / image)[:12]} | change
-        add_fixes(small.root / "data/corrections/line", image, [Fix(**own, id=image)])
+        add_corrections(small.root / "data/corrections/line", image, [Correction(**own, id=image)])
     app = Review(start(small))
     assert "3 conflicts to settle" in app.said
     first, *others = app.samples.find({"conflicts.0": {"$exists": True}})
@@ -177,10 +177,10 @@ def test_another_tools_predictions_are_shown_and_compared_with_no_model(small, s
 
 def test_dvc_repro_applies_a_fix_to_its_image_after_two_images_swap_names(small):
     image_hash = files.hash_file(small.raw / "a.png")[:12]
-    fix = Fix(
+    correction = Correction(
         subject="excluded", was=None, now=True, who="", when="", image_hash=image_hash, id="1"
     )
-    add_fixes(small.root / "data/corrections/line", "a.png", [fix])
+    add_corrections(small.root / "data/corrections/line", "a.png", [correction])
     for old, new in ("ax", "ba", "xb"):
         (small.raw / f"{old}.png").rename(small.raw / f"{new}.png")
     small.repro("annotate@line")

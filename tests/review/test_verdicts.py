@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from aoi.pipeline.annotations.corrections import annotate
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
+from aoi.pipeline.annotations.label_tables import annotate
 from aoi.pipeline.annotations.reading import RawLabels
 from aoi.pipeline.geometry.boxes import XYXY, Box
 from aoi.pipeline.geometry.warp import Warp
@@ -27,7 +27,7 @@ class Photo(Scan):
 
     def __init__(self, samples, verdict, mask=None, task="anomalies", tagged=None, **record):
         self.samples, self.at_once, self.clock, self.refusals = samples, True, count(), []
-        self.task, self.all_fixes = get_task(task), []
+        self.task, self.all_corrections = get_task(task), []
         text = [("text", record["given_text"])] if record.get("given_text") else []
         self.row = {"image": "a", "hash": "h", "width": 200, "height": 100, "columns": text}
         self.row["given_verdict"] = verdict
@@ -76,8 +76,8 @@ class Photo(Scan):
     def saved(self):
         """The verdict and the box in the tables, which must be those that the sample shows."""
         self.pull()
-        self.all_fixes += self.fixes
-        done = annotate([self.row], self.raw, {"a": self.all_fixes}, OneClass(), self.task)
+        self.all_corrections += self.corrections
+        done = annotate([self.row], self.raw, {"a": self.all_corrections}, OneClass(), self.task)
         assert done.conflicts == done.findings == []
         (self.label,) = done.labels.to_dict("records")
         verdict = self.label["verdict"] if isinstance(self.label["verdict"], str) else None
@@ -100,10 +100,10 @@ def test_a_photo_with_a_mask_can_be_marked_clean_and_back(samples, verdict):
 
 def test_a_stored_clean_on_a_photo_with_a_mask_is_no_conflict():
     stored = Path(__file__).parents[1] / "stored/1-review"
-    fixes, _ = read_fixes(stored / "corrections")
+    corrections, _ = read_corrections(stored / "corrections")
     task = get_task("anomalies")
     folder = Folder(stored / "raw", task=task)
-    labels = annotate([*folder.images.values()], folder.raw, fixes, OneClass(), task)
+    labels = annotate([*folder.images.values()], folder.raw, corrections, OneClass(), task)
     assert labels.conflicts == [] and labels.labels["state"].tolist() == ["clean"]
 
 
@@ -173,7 +173,7 @@ def test_a_box_on_a_code_is_shown_as_the_verdict_that_it_is_saved_as(samples):
 
 
 @pytest.mark.parametrize(
-    ("start", "typed", "fixes", "known"),
+    ("start", "typed", "corrections", "known"),
     [
         ({"reading": "A1"}, ["A1x", "", "A1"], [], None),
         ({"reading": ""}, ["x", None], [], None),
@@ -183,10 +183,10 @@ def test_a_box_on_a_code_is_shown_as_the_verdict_that_it_is_saved_as(samples):
         ({"given_text": "B2"}, [None], [""], None),
     ],
 )
-def test_a_text_is_corrected_only_if_it_is_left_changed(samples, start, typed, fixes, known):
+def test_a_text_is_corrected_only_if_it_is_left_changed(samples, start, typed, corrections, known):
     frame = Photo(samples, "good", task="codes", **start)
     for text in typed:
         frame.edit(LEFT, {"$set": {"text": text}})
     frame.saved()
-    assert [fix.now for fix in frame.fixes] == fixes
+    assert [correction.now for correction in frame.corrections] == corrections
     assert (frame.label["text"] if isinstance(frame.label["text"], str) else None) == known

@@ -60,15 +60,22 @@ def read(document: Document) -> Iterator[Entry]:
         if from_label_studio:
             shape = _of_label_studio(shape, annotation, images[image])
         shapes[image].append(shape)
-    seen, doubt = set(), cvat.MAYBE_UNOPENED if content.get("licenses") == _CVAT_LICENSES else None
+    seen, maybe_unopened = (
+        set(),
+        cvat.MAYBE_UNOPENED if content.get("licenses") == _CVAT_LICENSES else None,
+    )
     for key, image in images.items():
         name, size = image["file_name"], stated_size(image.get("width"), image.get("height"))
         if not from_label_studio:
-            yield Entry([name], shapes[key], size, doubt=doubt)
+            yield Entry([name], shapes[key], size, maybe_unopened=maybe_unopened)
         elif name not in seen:  # it lists an image again for each older annotation
             seen.add(name)
             yield Entry(
-                [name], shapes[key], size, as_displayed=True, doubt=label_studio.MAYBE_UNOPENED
+                [name],
+                shapes[key],
+                size,
+                as_displayed=True,
+                maybe_unopened=label_studio.MAYBE_UNOPENED,
             )
 
 

@@ -42,7 +42,7 @@ def read(document: Document) -> Iterator[Entry]:
         name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
         tags = [word for tag in image.findall("tag") for word in _words(tag)]
         names = [f"{image.get('subset', '.')}/{name}", name]
-        yield Entry(names, shapes, size, tags=tags, doubt=MAYBE_UNOPENED)
+        yield Entry(names, shapes, size, tags=tags, maybe_unopened=MAYBE_UNOPENED)
 
 
 def _group(part: Element) -> str | None:

@@ -66,7 +66,7 @@ def read(document: Document) -> Iterator[Entry]:
                     document.problem(None, cause + "unless one is ground truth", "warning")
                 tasks[key] = max(task, tasks.get(key, task), key=lambda each: each.rank)
     owners = {key: _owners(task, document.is_template) for key, task in tasks.items()}
-    drawn_on = {owner for own in owners.values() for owner in own}
+    drawn_on = {owner for task_owners in owners.values() for owner in task_owners}
     for key, task in tasks.items():
         with _reporting(document, task.id or key):
             yield from _entries(task, owners[key], drawn_on, document.is_template)
@@ -148,7 +148,7 @@ def _as_list(value: object) -> list[Any]:
 
 def _images(data: JsonObject) -> dict[str, list[str]]:
     paths = {key: [path_in_url(item) for item in _as_list(value)] for key, value in data.items()}
-    if images := {key: own for key, own in paths.items() if own and all(own)}:
+    if images := {key: found for key, found in paths.items() if found and all(found)}:
         return images
     raise InputError("names no image in its data")
 

@@ -47,7 +47,9 @@ def read(document: Document) -> Iterator[Entry]:
     # The file's own name comes first: <filename> goes stale when images are renamed.
     name, folder = root.findtext("filename") or "", root.findtext("folder")
     names = [document.stem, name, f"../{folder}/{name}" if folder else ""]
-    yield Entry(names, shapes, stated, doubt=MAYBE_UNOPENED if _is_from_cvat(root) else None)
+    yield Entry(
+        names, shapes, stated, maybe_unopened=MAYBE_UNOPENED if _is_from_cvat(root) else None
+    )
 
 
 def _is_from_cvat(root: ElementTree.Element) -> bool:

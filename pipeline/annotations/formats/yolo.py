@@ -60,7 +60,7 @@ def recognises(document: Document) -> bool:
 def read(document: Document) -> Iterator[Entry]:
     """Yield the file's one entry. A malformed line is noted in `document.findings`."""
     listed = document.class_list()
-    if listed and not (listed.names or listed.doubts):
+    if listed and not (listed.names or listed.ambiguous):
         return  # the list is malformed, and has been reported
     classes, lines = listed or ClassList(document.params.aliases), document.lines()
     if lines and not (listed or classes.names):
@@ -81,7 +81,7 @@ def read(document: Document) -> Iterator[Entry]:
             document.problem(line, _IN_PIXELS)
         elif not shape.label:
             unknown = f"class number {number} is not in the export's class list"
-            document.problem(line, classes.doubts.get(number, unknown))
+            document.problem(line, classes.ambiguous.get(number, unknown))
         else:
             shapes.append(shape)
     # Even with yolo-pixels, a file that stays within 0 to 1 holds shares.
@@ -91,7 +91,7 @@ def read(document: Document) -> Iterator[Entry]:
         yield Entry([document.stem], shapes)
     else:  # it writes a turned box as the box around it, which may reach over the edge
         shapes = [shape._replace(may_overhang=True) for shape in shapes]
-        yield Entry([document.stem], shapes, doubt=None if lines else MAYBE_UNOPENED)
+        yield Entry([document.stem], shapes, maybe_unopened=None if lines else MAYBE_UNOPENED)
 
 
 def _fields(text: str) -> list[str]:

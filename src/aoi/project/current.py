@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.evaluation.results import Results
@@ -30,7 +30,7 @@ from aoi.pipeline.tiles.tiler import pair_keys, tile_images
 from aoi.project.dataset import Dataset
 from aoi.project.guards import raw_guard
 from aoi.stages import ingest
-from aoi.stages.annotate import stop_on_bad_fixes
+from aoi.stages.annotate import stop_on_bad_corrections
 from aoi.stages.split import likeness_in
 
 
@@ -45,17 +45,17 @@ class Tiling(NamedTuple):
 class Current:
     """The tables that the stages up to `split` would write now, worked out in memory.
 
-    Bad files do not raise: they are listed in `findings`, `unread_fixes` and `conflicts`. Stored
+    Bad files do not raise: they are in `findings`, `unread_corrections` and `conflicts`. Stored
     tiles and predictions are used where they still hold.
     """
 
     def __init__(self, dataset: Dataset, scratch: Path, folder: RawFolder | None = None) -> None:
         self.dataset, self._scratch, params = dataset, scratch, dataset.params
-        self.fixes, self.unread_fixes = read_fixes(dataset.corrections)
+        self.corrections, self.unread_corrections = read_corrections(dataset.corrections)
         if folder is None:
             raw_guard.verify(dataset)
             with ingest.remembered_files(dataset) as describe:
-                folder = read_raw_folder(dataset.raw, params, self.fixes, describe=describe)
+                folder = read_raw_folder(dataset.raw, params, self.corrections, describe=describe)
         self.folder = folder
         self.images, self.findings = folder.images, folder.findings
         done = self.folder.annotations
@@ -80,8 +80,8 @@ class Current:
     def stop_on_errors(self, *, allow_conflicts: bool = False) -> None:
         """Fail with every bad file, as `dvc repro` would."""
         self.dataset.stop_on_errors([f for f in self.findings if f.severity == "error"])
-        stop_on_bad_fixes(
-            self.dataset, self.unread_fixes, [] if allow_conflicts else self.conflicts
+        stop_on_bad_corrections(
+            self.dataset, self.unread_corrections, [] if allow_conflicts else self.conflicts
         )
 
     @cached_property
@@ -171,7 +171,10 @@ class Current:
         earlier = [
             *self.findings,
             *refused,
-            *(replace(f, file=within_raw + f.file) for f in self.unread_fixes + self.conflicts),
+            *(
+                replace(f, file=within_raw + f.file)
+                for f in self.unread_corrections + self.conflicts
+            ),
         ]
         try:
             check_usable(

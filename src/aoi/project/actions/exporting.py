@@ -112,7 +112,7 @@ def _hand_off(
     calls = calls[tables.is_in(calls["image"], to_check["image"])]
     labels_of, calls_of = (tables.by_image(own, ImageBox) for own in (contents.boxes, calls))
     hashes = dict(zip(now.images["image"], now.images["hash"]))
-    index, fixes_of = ImageIndex(hashes), follow_moves(now.fixes, hashes)[0]
+    index, corrections_of = ImageIndex(hashes), follow_moves(now.corrections, hashes)[0]
 
     def items() -> Iterator[Item]:
         for image in tables.records(images, LabelledImage):
@@ -130,7 +130,7 @@ def _hand_off(
                 state=image["state"],
                 copies=index.copies_of(name),
                 raw=now.folder.raw_labels.boxes.get(name),
-                fixes=[fix.id for fix in fixes_of.get(name, ())],
+                fixes=[each.id for each in corrections_of.get(name, ())],
                 prelabels=item.picture.boxes if is_to_check else None,
             )
             yield item

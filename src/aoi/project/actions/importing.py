@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
-from aoi.pipeline.annotations.fixes import add_fixes
+from aoi.pipeline.annotations.corrections import add_corrections
 from aoi.pipeline.annotations.moves import ImageIndex, follow_moves
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.catalog.archives import Unpacker
@@ -66,22 +66,24 @@ def import_labels(dataset: Dataset, source: Path) -> Imported:
         now.stop_on_errors(allow_conflicts=True)
         rows = {row["image"]: row for row in now.rows}
         hashes = {image: row["hash"] for image, row in rows.items()}
-        index, fixes_of = ImageIndex(hashes), follow_moves(now.fixes, hashes)[0]
+        index, corrections_of = ImageIndex(hashes), follow_moves(now.corrections, hashes)[0]
         for name, answer in returned.items():
             was = sent[name]
             homes = index.find(was.image, was.image_hash, was.copies)
             if homes:
-                row, fixes = rows[homes[0]], fixes_of.setdefault(homes[0], [])
-                outcome = merge_image(handoff_of[name], was, answer, row, fixes, params)
+                row, corrections = rows[homes[0]], corrections_of.setdefault(homes[0], [])
+                outcome = merge_image(handoff_of[name], was, answer, row, corrections, params)
             else:
                 outcome = Outcome(left_because=f"was {was.image}, which is replaced or left out")
-            if outcome.fixes:
-                imported.fixes += add_fixes(dataset.corrections, row["image"], outcome.fixes)
+            if outcome.corrections:
+                imported.fixes += add_corrections(
+                    dataset.corrections, row["image"], outcome.corrections
+                )
                 imported.changed += 1
-                fixes += outcome.fixes
+                corrections += outcome.corrections
                 raw = now.folder.raw_labels.boxes.get(row["image"])
                 imported.conflicts += len(
-                    CorrectedImage(row, raw, fixes, params.annotate).conflicts
+                    CorrectedImage(row, raw, corrections, params.annotate).conflicts
                 )
             elif outcome.left_because:
                 imported.left[name] = outcome.left_because

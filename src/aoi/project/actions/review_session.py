@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted
@@ -37,12 +37,13 @@ class ReviewSession:
     def pull(self) -> int:
         """Save the edits as corrections, and return how many there were."""
         pulled = self.store.pull(self.dataset.corrections, self._who)
-        if pulled.fixes:
-            saved = f"{counted(pulled.fixes, 'fix', 'fixes')} on {counted(pulled.images, 'image')}"
+        if pulled.corrections:
+            count = counted(pulled.corrections, "fix", "fixes")
+            saved = f"{count} on {counted(pulled.images, 'image')}"
             say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
-        self._saved += pulled.fixes
+        self._saved += pulled.corrections
         self._remarks = pulled.remarks
-        return pulled.fixes
+        return pulled.corrections
 
     def report(self) -> None:
         """Say at the end what was not saved, and which conflicts are left after the new fixes."""
@@ -67,7 +68,10 @@ class ReviewSession:
                 prepared = self.store.prepare(material, pixels)
             with self.store.lock:
                 # A script may have edited the old samples meanwhile. Then the material is stale.
-                if not self.pull() and read_fixes(self.dataset.corrections)[0] == now.fixes:
+                if (
+                    not self.pull()
+                    and read_corrections(self.dataset.corrections)[0] == now.corrections
+                ):
                     self.store.replace(key, prepared)
                     return True
 
@@ -102,7 +106,7 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
     until_exit = ExitStack()
     atexit.register(until_exit.close)
     until_exit.callback(lock.release)
-    uri = until_exit.enter_context(database(dataset.local / "review", own=lock.is_locked))
+    uri = until_exit.enter_context(database(dataset.local / "review", manage=lock.is_locked))
     os.environ[URI_VARIABLE] = uri
     try:
         from aoi.pipeline.review.store import ReviewStore

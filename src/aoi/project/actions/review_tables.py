@@ -6,7 +6,7 @@ from pathlib import Path
 from aoi.pipeline.evaluation.comparison import flipped, pair_up
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.external.results import PredictionFile
-from aoi.pipeline.review.review_tables import Material
+from aoi.pipeline.review.review_tables import ReviewTables
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import SyntheticRow
 from aoi.pipeline.system.errors import InputError
@@ -31,7 +31,7 @@ class Choice:
     selection: Selection = field(default_factory=Selection)
 
 
-def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
+def material_of(now: Current, choice: Choice) -> tuple[ReviewTables, TileStore]:
     """What the review shows, and where its pixels are."""
     dataset = now.dataset
     tiles, alignments, refused = now.tiled
@@ -52,7 +52,7 @@ def material_of(now: Current, choice: Choice) -> tuple[Material, TileStore]:
         if images.empty:
             raise InputError(f"no {'unlabelled ' if choice.selection.top else ''}image is selected")
         synthetic = synthetic[:0]
-    material = Material(
+    material = ReviewTables(
         task=dataset.task,
         classes=dataset.params.annotate.classes,
         images=images.merge(alignments[["image", "warp"]], on="image"),

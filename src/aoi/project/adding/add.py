@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 from filelock import FileLock
 
-from aoi.pipeline.annotations import fixes
+from aoi.pipeline.annotations import corrections
 from aoi.pipeline.annotations.raw_folder import RawFolder
 from aoi.pipeline.annotations.reading import UNOPENED
 from aoi.pipeline.catalog.folder_verdicts import IDLE_FOLDER
@@ -144,7 +144,7 @@ def _add(
                 files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
             _copy(new, dataset.raw)
         pointers.record_folder(dataset)
-    fixes.make_folder(dataset.corrections)
+    corrections.make_folder(dataset.corrections)
     outputs.ignore_in_git(root, name)
     if known:  # read again, since the user may have edited params.yaml during the copy
         known = params_file.read_datasets(root).get(name, known)

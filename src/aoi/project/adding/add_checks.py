@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from aoi.pipeline.annotations.fixes import read_fixes
+from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.annotations.raw_folder import RawFolder, read_raw_folder
 from aoi.pipeline.catalog.listing import IMAGE_SUFFIXES
 from aoi.pipeline.duplicates.copies import unreadable
@@ -51,11 +51,11 @@ def refuse_new_errors(
     `view` looks like the raw folder with them in it, and what it holds is returned. Having too
     little data so far is no error.
     """
-    fixes, _ = read_fixes(dataset.corrections)
+    corrections, _ = read_corrections(dataset.corrections)
 
     def errors_in(folder: Path, paths: list[str] | None) -> tuple[RawFolder, set[Finding]]:
         describe = partial(reader.describe, folder)
-        read = read_raw_folder(folder, dataset.params, fixes, describe=describe, paths=paths)
+        read = read_raw_folder(folder, dataset.params, corrections, describe=describe, paths=paths)
         found = [*read.findings, *_split_errors(read, dataset.params.split)]
         return read, {
             finding
