@@ -29,7 +29,7 @@ class Unpacker:
         self._packed_bytes = 0
 
     def unpack(self, archive: Path) -> dict[str, Path]:
-        """The unpacked file for each path within the zip, but for stray files.
+        """Unpack a zip, skipping stray files. Returns each unpacked file by its path in the zip.
 
         The files get numbers for names, so no path in a zip can reach outside the scratch folder.
         Raises InputError with the cause; the caller names the zip.

@@ -96,7 +96,7 @@ def is_single_layer(template: Path) -> bool:
 
 
 def holds_gerber(archive: Path) -> bool:
-    """Whether a zip names a Gerber file or another zip."""
+    """Whether a zip holds a Gerber file or another zip, judging by the names."""
     try:
         with open_zip(archive) as opened:
             names = opened.namelist()
@@ -106,7 +106,10 @@ def holds_gerber(archive: Path) -> bool:
 
 
 def member_files(template: Path) -> list[Path]:
-    """The files that make up a template: itself, and a layer's drill files; or a folder's."""
+    """The files of a template: a folder's layers and drill files, or a layer and its drill files.
+
+    Any other template, such as an image or a zip, is its own only file.
+    """
     if template.is_dir():
         return list(roles_in(template))
     if not is_gerber_name(template.name):
@@ -145,10 +148,10 @@ def read_package(template: Path) -> list[CadFile]:
 
 
 def drills_of(layer: str, layers: Sequence[tuple[str, Role]], drills: Sequence[str]) -> list[str]:
-    """Those of `drills` that belong to `layer`, which is among `layers`, each with its role.
+    """The drill files among `drills` that belong to `layer`. `layers` has every name and role.
 
-    Where several designs lie together, a drill file goes with the layers whose names start most
-    like its own.
+    If the layers are of several designs, a drill file belongs to those whose names share the most
+    leading words with its own.
     """
     if not has_several_designs([role for _, role in layers]):
         return [drill for drill in drills if drill != layer]
@@ -175,6 +178,7 @@ def _words(name: str) -> list[str]:
 
 
 def _role(name: str, head: str) -> Role:
+    """A file's role, from its first bytes: by its X2 file function if it has one, else its name."""
     if not _GERBER_HEAD.search(head):
         return "drill" if _DRILL_HEAD.search(head) else "other"
     if function := _FILE_FUNCTION.search(head):
@@ -204,7 +208,7 @@ def _is_zip(path: Path) -> bool:
 
 
 def _head(path: Path) -> bytes:
-    """A file's first bytes. Whoever reads an unreadable file in full reports it."""
+    """A file's first bytes, or none if it cannot be read. The later full read reports that."""
     try:
         with path.open("rb") as file:
             return file.read(_HEAD_BYTES)
@@ -218,7 +222,11 @@ def _may_be_cad(name: str) -> bool:
 
 
 def roles_in(folder: Path) -> dict[Path, Role]:
-    """A folder's copper layers and drill files. Some programs put the latter in a folder apart."""
+    """The role of each copper layer and drill file in a folder.
+
+    If it has no drill file, subfolders named like `drill` are searched, and so are such siblings of
+    a folder named like `gerber`.
+    """
 
     def roles(where: Path) -> dict[Path, Role]:
         paths = [where / name for name in sorted(os.listdir(where)) if _may_be_cad(name)]
@@ -234,7 +242,7 @@ def roles_in(folder: Path) -> dict[Path, Role]:
 
 
 class _Budget:
-    """What a design may still take. Sizes are counted before the bytes are read."""
+    """The bytes and zip entries that a design may still use. Spend them before reading."""
 
     def __init__(self) -> None:
         self.bytes, self.entries = MAX_BYTES, MAX_ZIP_ENTRIES

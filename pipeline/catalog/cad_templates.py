@@ -11,7 +11,7 @@ from aoi.pipeline.catalog import cad_package
 
 @dataclass
 class CadTemplates:
-    """Paths within a raw folder, which is itself "."."""
+    """The CAD templates in a raw folder, as paths within it. The raw folder itself is "."."""
 
     designs: list[str] = field(default_factory=list)  # zips, and folders with copper layers
     layers: list[str] = field(default_factory=list)  # those folders' copper layers

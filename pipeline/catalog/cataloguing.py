@@ -1,4 +1,4 @@
-"""What the images and folders of a raw folder mean to a task."""
+"""The rules by which a task reads a raw folder: its templates, masks and verdict folders."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ from aoi.pipeline.system.errors import Finding
 
 @dataclass(frozen=True)
 class Pairing:
-    """Which images are templates, and of which other images."""
+    """The result of matching each image with its template."""
 
     # By image. None means that it needs a template, and none was found.
     template_of: Mapping[str, str | None] = field(default_factory=dict)
     templates: Collection[str] = ()  # images that only serve as templates
     findings: Collection[Finding] = ()
-    only_templates: bool = False  # whether each image is a golden board, paired with itself
+    only_templates: bool = False  # whether each image is a template, paired with itself
 
 
 class Cataloguing:
-    """The default: no image is a template."""
+    """The base class of a task's rules for a raw folder. By default no image is a template."""
 
     # Beside label files, a folder such as `clean` or `defects` too often means something else.
     verdict_folders: Collection[str] = ("good", "defective")
@@ -45,7 +45,7 @@ class Cataloguing:
         return ()
 
     def implied_by_folders(self, listing: Listing, params: IngestParams) -> dict[str, ManifestRow]:
-        """By folder, a verdict and further columns that hold where no manifest gives them."""
+        """For each folder of images, the default verdict and columns that its path implies."""
         images = chain(listing.images, listing.excluded_images)
         folders = {path: folder_parts(path) for path in {i.rpartition("/")[0] for i in images}}
         present = set(folders.values())
@@ -58,6 +58,6 @@ class Cataloguing:
     def implied_by_folder(
         self, folder: Folder, verdicts: FolderVerdicts, folders: Collection[Folder]
     ) -> ManifestRow:
-        """What `folder`, which is one of the dataset's `folders`, says of its images."""
+        """The default verdict and columns for the images in `folder`, one of all `folders`."""
         given = verdicts.of(folder)
         return ManifestRow(verdict=given.verdict if given else None)

@@ -17,7 +17,7 @@ IMAGE_COLUMN = dict.fromkeys(
 )
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
-# A mark is no thousands mark if other than three digits follow it, or 0 or four come before it.
+# A mark is decimal if it is not followed by exactly three digits, or comes after 0 or four digits.
 _DECIMAL_PROOFS = {
     mark: re.compile(rf"[{mark}](\d\d?|\d{{4,}})$|(^-?0|\d{{4}})[{mark}]\d+$", re.MULTILINE)
     for mark in ".,"
@@ -39,7 +39,7 @@ class CsvTable:
     separator: str
 
     def number_reader(self, columns: Collection[str]) -> Callable[[str], float]:
-        """`read_number` for cells of `columns`, with the decimal mark that their cells prove."""
+        """A `read_number` for `columns`, with the decimal mark inferred from all their cells."""
         indices = [nth for nth, name in enumerate(self.columns) if name in columns]
         text = "\n".join(cells[nth] for _, cells in self.rows for nth in indices)
         marks = [mark for mark, proof in _DECIMAL_PROOFS.items() if proof.search(text)]
@@ -50,10 +50,11 @@ class CsvTable:
 def read_csv(
     text: str, needs: Collection[str], known: Collection[str], aliases: Mapping[str, str]
 ) -> CsvTable | None:
-    """The table under the first row that has the columns `needs`, or None if no row has.
+    """Parse CSV, detecting its separator and its header: the first row with the columns `needs`.
 
-    Headers in `known` or `aliases` are matched whatever their case and spacing. White space around
-    a cell is dropped. Within a quoted cell, only the file's own line end becomes a line feed.
+    Returns None if there is no such row. Headers in `known` or `aliases` match whatever their case
+    and spacing. White space around a cell is dropped. Within a quoted cell, only the file's own
+    line end becomes a line feed.
     """
     if line_end := _LINE_END.search(text):
         text = text.replace(line_end[0], "\n")
@@ -96,7 +97,7 @@ def read_csv(
 def _records(
     text: str, separator: str, after: int = 0, width: int | None = None
 ) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each record after the line `after`, with its line number, and no comments.
+    """Yield the line number and cells of each record after line `after`, skipping comments.
 
     `width` is the number of columns, once the header has been found.
     """
@@ -131,10 +132,10 @@ def _is_comment(line: str, separator: str, width: int | None) -> bool:
 
 
 def read_number(cell: str, separator: str = ",", decimal: str | None = None) -> float:
-    """A number with a decimal point or comma, and perhaps thousands marks.
+    """Parse a number with a decimal point or comma, and perhaps a thousands separator.
 
-    1,234 could be either, and is refused unless the mark `decimal` is known. So is 1.234 where
-    semicolons suggest decimal commas.
+    1,234 is ambiguous, and raises InputError unless the decimal mark `decimal` is given. So does
+    1.234 in a file whose `separator` is a semicolon, which suggests decimal commas.
     """
     text = cell
     if ambiguous := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}", cell):
@@ -169,10 +170,12 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _guard(cell: str, starts_the_row: bool) -> str:
+    """Escape with apostrophes whatever in a cell would be read as a formula or a comment."""
     text = cell.strip()
     prefix = "'" if starts_the_row and _LIKE_A_COMMENT.match(text) else ""
     return cell.replace(text, prefix + _UNGUARDED.sub("'", text), 1)
 
 
 def _unguard(cell: str) -> str:
+    """Strip a cell, and remove the apostrophes that `_guard` put before formulas."""
     return _GUARD.sub("", cell.strip()) if "'" in cell else cell.strip()

@@ -20,7 +20,7 @@ _NO_VALUES = ("", "~", "null", "none", "true", "false")
 
 @dataclass(frozen=True)
 class DataYaml:
-    """What the file says. Each part is empty if it says nothing of it."""
+    """The content of a data.yaml. A field is empty if the file does not give it."""
 
     names: dict[str, str] = field(default_factory=dict)  # of the classes, by number
     keypoint_values: int = 0  # how many numbers follow each box in a pose dataset

@@ -1,4 +1,4 @@
-"""Dates as people and spreadsheets spell them. Day and month are never guessed."""
+"""Parses dates in the forms that people and spreadsheets write. Ambiguous ones are refused."""
 
 import calendar
 import re
@@ -30,10 +30,10 @@ _ADVICE = "write it as 2026-04-03, or set ingest.date_format in params.yaml, suc
 
 
 def day_comes_first(column: Iterable[str]) -> bool | None:
-    """Whether a column's dates put the day before the month; None if it does not show.
+    """Whether a column's dates put the day before the month; None if that cannot be told.
 
-    13/04/2026 proves that they do, and 04/13/2026 that they do not. 26/03/15 proves nothing, as it
-    may start with the year, unless that number varies as no year would.
+    13/04/2026 proves that they do, and 04/13/2026 that they do not. 26/03/15 may start with the
+    year, so such dates count only if their first number takes more than two values.
     """
     found = [m for text in set(column) if (m := _YEAR_LAST.fullmatch(_without_time(text)))]
     if len({m[1] for m in found}) <= 2 and all(map(_may_start_with_year, found)):
@@ -44,7 +44,7 @@ def day_comes_first(column: Iterable[str]) -> bool | None:
 
 
 def has_times(column: Iterable[str]) -> bool:
-    """False if every date is at midnight, which is how spreadsheets and pandas write a bare day."""
+    """Whether a column has times of day. Spreadsheets and pandas write a bare day as midnight."""
     midnight = re.compile(r"[T\s](0?0:00(:00(\.0+)?)?(Z|[-+]\d\d:?\d\d)?|12:00(:00)?\s?AM)$")
     return not all(midnight.search(text) for text in column if text)
 

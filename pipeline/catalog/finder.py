@@ -1,4 +1,8 @@
-"""Finds the image that a label file, a list or a manifest means. It never touches the disk."""
+"""Resolves the image names in label files, lists and manifests, without reading the disk.
+
+A path is compared by its *place*: its folders in lower case, without generic ones such as `images`
+or `labels`. So labels/day1/7.txt finds images/day1/7.png.
+"""
 
 import posixpath
 import re
@@ -41,7 +45,7 @@ def _place(folder: str) -> tuple[str, ...]:
 
 
 def _folder_name_key(name: str) -> str:
-    """What the folders of images and of their labels share: `lot1_labels` gives `lot1`.
+    """A folder's name without an affix for the kind of file: `lot1_labels` gives `lot1`.
 
     Spellings of one split are alike too: `valid` and `anns_val` both give `val`.
     """
@@ -75,7 +79,7 @@ def path_in_url(text: object) -> str:
 
 
 class _Index:
-    """Image paths by file name and by folder."""
+    """Look-up tables of image paths, by lower-case stem and by the folders of their place."""
 
     def __init__(self, images: Iterable[str]) -> None:
         self.by_stem: dict[str, list[str]] = defaultdict(list)
@@ -122,10 +126,11 @@ class ImageFinder:
         return _Index(self._images)
 
     def find(self, reference: str, source: str, *, deeppcb_names: bool = False) -> str | None:
-        """The image that the file `source` calls `reference`, which may lack its extension.
+        """Resolve `reference`, an image's name or path in the file `source`, to an image's path.
 
-        None if there is none. An image of that name in an unrelated folder is none: it is
-        another day's image, not this one's. Raises InputError if several fit equally.
+        The extension may be missing. Returns None if nothing matches. An image of that name in an
+        unrelated folder, such as another day's, is no match. Raises InputError if several fit
+        equally.
 
         With `deeppcb_names`, X may mean X_test, and the folder 1_not the folder 1. Without it, that
         holds only for a DeepPCB pair: an X_test that has its X_temp.
@@ -157,13 +162,14 @@ class ImageFinder:
         wanted = home_place + named
 
         def eligible(alias: str, images: Iterable[str]) -> list[str]:
+            """Drop each X_test that has no X_temp and matched as X, unless `deeppcb_names`."""
             return [i for i in images if deeppcb_names or self._index.unpaired.get(i) != alias]
 
         found = eligible(key, self._index.by_place.get((wanted, key), ()))
         if len(found) == 1:  # as nearly always
             return found[0]
 
-        # A file that lies in a day's or a lot's folder speaks of that one, unless it says not.
+        # A file that lies in a day's or a lot's folder refers to it, unless it names another.
         within = {
             part for part in home_place if part in self._index.folders or _DAY.fullmatch(part)
         }
@@ -175,6 +181,7 @@ class ImageFinder:
         hints |= _splits_in([stem_of(source.rpartition("/")[2])])
 
         def fits(image: str) -> bool:
+            """Whether the image's folders agree with those of the reference and its source."""
             place = _place(image.rpartition("/")[0])
             image_days = set(filter(_DAY.search, place))
             if days and image_days and not days & image_days:
@@ -184,6 +191,7 @@ class ImageFinder:
             return set(place) <= set(wanted) or set(wanted) <= set(place)
 
         def closeness(image: str) -> tuple[int, ...]:
+            """A sort key that breaks ties between images that fit; the greatest wins."""
             image_folder, _, file_name = image.rpartition("/")
             place = set(_place(image_folder))
             same_name = (
@@ -202,6 +210,7 @@ class ImageFinder:
             )
 
         def namesakes() -> list[str]:
+            """The images with this stem in any folder, allowing for Label Studio's renaming."""
             exact, bare = (
                 eligible(key, self._index.by_stem.get(key, ())),
                 without_upload_prefix(key),
@@ -229,13 +238,13 @@ class ImageFinder:
         return found[0] if found else None
 
     def _place_meant(self, folder: str, key: str, deeppcb_names: bool) -> tuple[str, ...]:
-        """The place of the image `key` for a label file in `folder`: for DeepPCB's 1_not, 1."""
+        """The place of `folder`, with DeepPCB's label folder 1_not read as its image folder 1."""
         place = _place(folder)
         for nth, part in enumerate(place):
             twin = deeppcb.image_folder(part)
             if twin == part or (part, key) in self._index.by_folder:
                 continue
-            # Unless there are pairs, a folder with images of its own merely has such a name.
+            # A folder X_not that holds images is a label folder only if X holds DeepPCB pairs.
             if twin in self._index.pair_folders or (
                 deeppcb_names and part not in self._index.folders
             ):

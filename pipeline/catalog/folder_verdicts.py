@@ -42,16 +42,16 @@ class FolderVerdicts:
         }
 
     def given_by(self, folder: Folder) -> str | None:
-        """The verdict of this very folder, whatever the folders above it say."""
+        """The verdict that this folder itself gives, ignoring those of the folders above it."""
         return self.listed(folder) or self._word(folder[-1])
 
     def listed(self, folder: Folder) -> str | None:
-        """The verdict that the parameters give to this folder's path, or else to an end of it."""
+        """The verdict from `good_folders` or `defective_folders`, by the longest suffix listed."""
         tails = (folder[start:] for start in range(len(folder)))
         return next((self._listed[tail] for tail in tails if tail in self._listed), None)
 
     def of(self, folder: Folder) -> FolderVerdict | None:
-        """The verdict of the images in `folder`. None if there is none, or it is in doubt."""
+        """The verdict of the images in `folder`, or None if there is none or it is ambiguous."""
         for depth in range(len(folder), 0, -1):
             if verdict := self.given_by(folder[:depth]):
                 below = range(depth + 1, len(folder) + 1)
@@ -65,7 +65,10 @@ class FolderVerdicts:
         return FOLDER_WORDS[word] if word in self._words else None
 
     def _makes_ambiguous(self, subfolder: Folder, verdict: str) -> bool:
-        """True of good/rejected and good/masks, and of defects/monday beside defects/good."""
+        """Whether `subfolder` may not share the `verdict` of a folder above it.
+
+        That is so for good/rejected and good/masks, and for defects/monday beside defects/good.
+        """
         name = subfolder[-1]
         if verdicts_mentioned(name) - {verdict} or MASK_FOLDER.fullmatch(name):
             return True
@@ -73,7 +76,7 @@ class FolderVerdicts:
 
 
 def find_idle_folders(folders: Iterable[str], params: IngestParams) -> list[Finding]:
-    """A warning for each folder that `params` give a verdict, but that is not among `folders`."""
+    """A warning for each of `good_folders` and `defective_folders` that matches no folder."""
     paths = ["/".join(("", *folder_parts(folder), "")) for folder in folders]
     return [
         Finding("warning", IDLE_FOLDER, name, f"is under ingest.{key}, but is no folder of images")

@@ -1,4 +1,4 @@
-"""Finds the split that a raw folder brings along: in data.yaml, lists, label files and folders."""
+"""Finds a dataset's existing split: in data.yaml, image lists, label files and folder names."""
 
 import posixpath
 import re
@@ -66,7 +66,11 @@ def find_given_splits(
 
 
 class _PathSplits:
-    """Reads the split in a path, knowing all the other paths of the raw folder."""
+    """Reads splits from the names in paths.
+
+    A name such as `final_test` counts only if `paths` name both a training and a held-out split.
+    Otherwise a held-out one is listed in `ambiguous`.
+    """
 
     def __init__(self, paths: Iterable[str]) -> None:
         named = {
@@ -83,10 +87,11 @@ class _PathSplits:
         self._beside_held_out = set(map(posixpath.dirname, held_out))
 
     def split_of(self, path: str) -> str | None:
-        """The innermost split in a path, which has no extension. There are two exceptions.
+        """The split of a path without extension: that of the innermost name, with two exceptions.
 
-        CVAT calls every export `train`, so a folder `test` that holds only that has the last word.
-        And where `train` lies beside `test`, its subfolder `test` holds the boards under test.
+        test/train is test if `test` holds no held-out split, since CVAT calls every export `train`.
+        And train/test is train if `train` has a held-out sibling, since `test` then means the
+        boards under test.
         """
         named = {above: self._splits[above] for above in _upwards(path) if above in self._splits}
         if not named:
@@ -100,7 +105,7 @@ class _PathSplits:
 
 
 class _ListedSplits:
-    """Collects the splits that files state."""
+    """Collects the splits that data.yaml, lists and label files give, by image, with findings."""
 
     def __init__(self, listing: Listing, finder: ImageFinder) -> None:
         self._listing, self._finder = listing, finder
@@ -202,7 +207,7 @@ def _combined(splits: set[str]) -> str:
 
 
 def _candidates(home: str, root: str, reference: str) -> Iterator[str]:
-    """Where a path from a data.yaml in `home` may lie now that the dataset has been moved.
+    """The paths that a data.yaml in `home` may mean by `reference`, if the dataset was moved.
 
     Its leading folders are dropped one by one, but none that names a split.
     """
@@ -219,7 +224,7 @@ def _candidates(home: str, root: str, reference: str) -> Iterator[str]:
 
 
 def _main_lists(lists: Sequence[str]) -> list[str]:
-    """Without VOC's lists for other tasks and for single classes, where it has the main ones."""
+    """`lists` without VOC's per-class and per-task lists, if ImageSets/Main has plain ones."""
 
     def is_main(path: str) -> bool:
         named = split_in(_name(path))
@@ -230,7 +235,7 @@ def _main_lists(lists: Sequence[str]) -> list[str]:
 
 
 def _by_file_name(images: Sequence[str]) -> dict[str, str]:
-    """The splits with which the images' names start, if there is train and another."""
+    """Splits from prefixes, as in train_001.png. Empty unless train and another split occur."""
     starts = {image: _NAME_PREFIX.match(posixpath.basename(image)) for image in images}
     splits = {image: split for image, m in starts.items() if m and (split := split_name(m[1]))}
     return splits if {"train"} < set(splits.values()) else {}

@@ -74,7 +74,7 @@ def catalog_images(
     """
     finder = ImageFinder([*listing.images, *listing.excluded_images], listing.masks)
     manifest, manifest_findings = read_manifests(listing, finder, params)
-    if listed := manifest.keys() & set(listing.masks):  # they only have the names of masks
+    if listed := manifest.keys() & set(listing.masks):  # real images that are named like masks
         listing = replace(listing, images=sorted([*listing.images, *listed]))
     findings = [*listing.findings, *manifest_findings]
     rules = task.cataloguing
@@ -119,7 +119,7 @@ def catalog_images(
             findings.append(Finding.of_error("date", image, error))
             continue
         group = given.group or _group_of(image, params)
-        if params.group_pattern and not (group or pairing.only_templates):  # alone, it could leak
+        if params.group_pattern and not (group or pairing.only_templates):  # it could leak
             findings.append(Finding("error", "group", image, _NO_GROUP))
         # A manifest row that failed is reported already, and took its template with it.
         if image in pairing.template_of and template is None and not manifest_findings:
@@ -181,7 +181,8 @@ def _group_of(image: str, params: IngestParams) -> str | None:
 def _unify_groups(rows: list[ImageRow]) -> list[Finding]:
     """Give one spelling to groups that differ only in case or spacing, and note each change.
 
-    It is that of the oldest image, so that new data does not move the group to another split.
+    It changes `rows` in place. The oldest image's spelling wins, so that new data does not move the
+    group to another split.
     """
     grouped = [row for row in rows if row["group"] != row["image"]]
     spellings: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Sorts the files of a raw folder by what they are."""
+"""Classifies the files of a raw folder: images, masks, manifests, split lists, CAD and others."""
 
 import fnmatch
 import posixpath
@@ -44,7 +44,7 @@ _LIST_START = 4096  # characters that are read to tell a list of images from oth
 
 @dataclass
 class Listing:
-    """Paths within `root`. Files that systems and editors leave behind are in none of the lists."""
+    """The files of a raw folder by kind, as paths within `root`. Stray files are left out."""
 
     root: Path
     is_excluded: Callable[[str], bool]
@@ -79,7 +79,7 @@ def label_names(images: Iterable[str]) -> set[str]:
 
 
 def unpacked_folders(archive: str) -> tuple[str, str]:
-    """The folder into which `aoi add` unpacks a zip: if it has images, and if it has only labels.
+    """The folders for a zip in `aoi add`: X if it holds images, and X.labels if only labels.
 
     The label files in a folder X.labels are read as if they lay beside it.
     """
@@ -95,9 +95,9 @@ def check_name(path: str) -> Finding | None:
 
 
 def list_folder(root: Path, exclude: Sequence[str] = (), paths: list[str] | None = None) -> Listing:
-    """Sort every file under `root` by its name. `exclude` holds paths, folders and globs.
+    """Classify every file under `root`. `exclude` holds paths, folders and globs.
 
-    `paths` are its files, sorted, if they are known already.
+    `paths` is the sorted result of `files.walk(root)`, if the caller has it already.
     """
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
@@ -176,7 +176,7 @@ def _unmatched(patterns: Sequence[str], paths: list[str]) -> list[str]:
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a path is named by a pattern, matches it as a glob, or lies in a folder that does."""
+    """A test of whether a path, or a folder above it, equals a pattern or matches it as a glob."""
     cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
     exact = set(cleaned)
     globs = [fnmatch.translate(pattern) for pattern in cleaned if re.search(r"[*?\[]", pattern)]

@@ -1,4 +1,4 @@
-"""When a frame was taken, by this machine's clock, which is the one that a printer's must match."""
+"""A frame's capture time in this machine's time zone, against which printed dates are checked."""
 
 import re
 from contextlib import suppress
@@ -27,9 +27,10 @@ def frame_time(given: date | str | None, path: str | None = None) -> datetime | 
 
 
 def local_time(given: date | str) -> datetime:
-    """A time, or its text in ISO 8601, as this machine's clock shows it and without a zone.
+    """Convert a date, a time or ISO 8601 text to a naive datetime in this machine's time zone.
 
-    One that has no zone is local already. A bare date is now if it is today, and else its noon.
+    A time without a zone is taken as local. A bare date gives the present time if it is today, and
+    else its noon.
     """
     try:
         moment = _from_iso(given.strip().upper()) if isinstance(given, str) else given
@@ -46,7 +47,7 @@ def local_time(given: date | str) -> datetime:
 
 
 def time_in(path: str) -> datetime | None:
-    """The last day with a time of day that a path spells, as in 2026-03-27/134501.bmp."""
+    """The last date and time in a path, as in 2026-03-27/134501.bmp, or None."""
     for found in reversed(list(_IN_PATH.finditer(path))):
         clock = "{year}{month}{day}T{hour}{minute}{second}".format_map(found.groupdict())
         zone = found["zone"] or ""
@@ -56,7 +57,7 @@ def time_in(path: str) -> datetime | None:
 
 
 def _from_iso(text: str) -> date:
-    """Python alone takes any character for the T, and so reads some counts of seconds as times."""
+    """Parse ISO 8601 strictly. `fromisoformat` alone would read some Unix timestamps as dates."""
     if not (found := _ISO.fullmatch(text)):
         raise ValueError(text)
     return datetime.fromisoformat(text) if found["clock"] else date.fromisoformat(text)

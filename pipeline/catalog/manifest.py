@@ -1,4 +1,4 @@
-"""What manifests say about each image."""
+"""Reads manifest.csv files, which give each image's template, date, group, split and verdict."""
 
 import datetime
 from collections.abc import Callable
@@ -36,7 +36,10 @@ class ManifestRow:
         return sorted(self.extra.items())
 
     def with_defaults(self, implied: "ManifestRow") -> "ManifestRow":
-        """This row, with the verdict and the columns of `implied` unless it contradicts them."""
+        """This row, filled in with the verdict and extra columns of `implied`.
+
+        It is unchanged if `implied` has no verdict, or one that contradicts this row's.
+        """
         if not implied.verdict or self.verdict not in (None, implied.verdict):
             return self
         return replace(self, verdict=implied.verdict, extra=implied.extra | self.extra)
@@ -95,7 +98,7 @@ def read_manifests(
 
 
 def _find(reference: str, source: str, finder: ImageFinder, listing: Listing) -> str | None:
-    """None for an excluded image, whether it exists or not, and for a row commented out."""
+    """Resolve a row's image. None if it is excluded, or if the row is commented out."""
     if not reference:
         raise InputError("the image cell is empty")
     image = finder.find(reference, source)

@@ -66,7 +66,7 @@ def find_masks(images: Sequence[str]) -> set[str]:
 
 
 def original_stem(stem: str) -> str:
-    """A mask's lower-case stem without an ending such as `_mask`, which is that of its image."""
+    """The stem of a mask's image: the mask's lower-case stem without an ending such as `_mask`."""
     return _ENDING.sub("", stem)
 
 
@@ -102,6 +102,7 @@ def _has_ending(image: str) -> bool:
 
 
 def _kind(folders: tuple[str, ...]) -> str:
+    """Classify a path's folders: `derived` if one holds masks, `loose` if one may, else `plain`."""
     if any(map(_FOLDER.fullmatch, folders)):
         return "derived"
     return "loose" if any(map(_LOOSE_FOLDER.fullmatch, folders)) else "plain"

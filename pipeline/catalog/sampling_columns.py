@@ -1,4 +1,4 @@
-"""The manifest's columns for frames that a line kept, and which of those are no fair sample."""
+"""The manifest columns that say why a station kept a frame."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,5 +9,5 @@ KeptFor = Literal["sample", "reject", "near miss"]
 
 
 def was_chosen_by_a_model(columns: Iterable[tuple[str, str]]) -> bool:
-    """Whether an image with these manifest cells is in the dataset because of its score."""
+    """Whether a frame was kept as a reject or a near miss, and so is no random sample."""
     return dict(columns).get(KEPT_FOR) in ("reject", "near miss")

@@ -22,7 +22,7 @@ _WORD = re.compile(rf"(?:{_FILLER})?({'|'.join(_WORDS | _LOOSE_WORDS)})(?:{_FILL
 
 
 class SplitName(NamedTuple):
-    """The split that a name speaks of."""
+    """The split in a name, and whether the name means nothing else."""
 
     split: str
     is_plain: bool  # true of `test_imgs`, and false of `final_test`, which may be a station

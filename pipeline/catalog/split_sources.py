@@ -20,7 +20,7 @@ _VOC_PRESENCE = re.compile(r"\s-?[01]$")  # ends each line of VOC's lists for on
 
 
 class Mention(NamedTuple):
-    """A file's reference to an image."""
+    """A reference to an image in a list or a label file."""
 
     names: tuple[str, ...]  # ways to find the image, best first
     split: str | None = None  # if the file gives one for this image; else the file's name does
@@ -29,7 +29,7 @@ class Mention(NamedTuple):
 
 
 def in_list(text: str) -> Iterator[Mention]:
-    """The image on each line. It may be in quotes, and its label file or class may follow it.
+    """Yield the image on each line of a list. It may be quoted, and followed by a label or class.
 
     Raises LineError at a line that has boxes, which would otherwise be lost.
     """

@@ -18,7 +18,7 @@ FOLDER_WORDS = {
     "normal": "good",
     **dict.fromkeys(("anomaly", "anomalous", "abnormal", "faulty"), "defective"),
 }
-# These never give a verdict, but they cast doubt on the opposite one.
+# These never give a verdict, but they make the opposite one ambiguous.
 _HINTS = {
     **VERDICT_WORDS,
     **FOLDER_WORDS,

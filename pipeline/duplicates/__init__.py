@@ -1,1 +1,1 @@
-"""Finds images that would leak between splits: copies of one exposure, and photos of one design."""
+"""Finds images that would leak between splits: copies of one capture, and photos of one design."""

@@ -1,4 +1,7 @@
-"""Finds copies: one exposure that was shifted, cropped, flipped, resized, re-lit or saved again."""
+"""Finds copies: one capture that was shifted, cropped, flipped, resized, re-lit or saved again.
+
+Nearest neighbours among the images' spectra give candidates, which `is_same_capture` verifies.
+"""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,20 +17,21 @@ from aoi.pipeline.duplicates.same_capture import is_same_capture
 from aoi.pipeline.duplicates.spectrum import SIGNATURE_SHAPE, signatures_of
 from aoi.pipeline.images.raster import read_raster
 
-_NEIGHBOURS = 16  # more images than this that are all equally alike are a line's usual frames
-_DISTANCE_RATIO = 0.75  # between one neighbour and the next, at which they count as far apart
+_NEIGHBOURS = 16  # a larger cluster of equally similar images is taken for a line's usual frames
+_DISTANCE_RATIO = 0.75  # of a neighbour's distance to the next one's, below which there is a gap
 _MAX_DISTANCE = 0.3 * SIGNATURE_SHAPE[1] ** 0.5  # unrelated images are about twice as far apart
 _CANDIDATES_PER_IMAGE = 3
 _CONTROLS = 3
-_GENERATION, _BATCH = 4096, 256  # images
+_GENERATION, _BATCH = 4096, 256  # images; see `find_copies`
 
 
 def find_copies(images: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
-    """The pairs of `images`, which are in the order of their days, that are one exposure.
+    """Return the pairs of `images` that are copies of one capture.
 
-    No two may have the same hash. The older images are searched as a whole, and the newest a batch
-    at a time among all before them. Each of these searches is remembered, so most new days cost
-    only their own.
+    `images` must be sorted by date, with distinct hashes. The oldest, up to a multiple of 4,096,
+    are searched together, and so are all of a smaller dataset. The rest are searched in batches,
+    each against all images up to its end. Every search is cached, so a new day usually costs only
+    its own batches.
     """
     settled = len(images) // _GENERATION * _GENERATION or len(images)
     with closing(_CopySearch(images, cache)) as search:
@@ -38,12 +42,15 @@ def find_copies(images: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
 
 
 def unreadable(images: Sequence[ImageFile], cache: ResultCache) -> list[ImageFile]:
-    """Those of `images` that cannot be decoded. The others need not be read again for a search."""
+    """The images that cannot be decoded. This also caches the signatures of all the others."""
     return [image for image, data in zip(images, _signatures_of(images, cache)) if data is None]
 
 
 class _CopySearch:
-    """Searches among the first so many of `images`. Their signatures wait in temporary files."""
+    """Searches for copies within a prefix of `images`, with the signatures in temporary files.
+
+    `among_all` and `of_last_batch` take the prefix, so that `ResultCache.search` can key on it.
+    """
 
     def __init__(self, images: Sequence[ImageFile], cache: ResultCache) -> None:
         self._images, self._cache = images, cache
@@ -60,7 +67,7 @@ class _CopySearch:
             spool.close()
 
     def _copies(self, start: int, end: int) -> list[Pair]:
-        """The copies that the images from `start` to `end` have among all up to `end`."""
+        """The pairs of copies between `images[start:end]` and `images[:end]`."""
         first, count = np.searchsorted(self._readable, [start, end]).tolist()
         candidates: dict[tuple[int, int], list[int]] = {}
         for spool in self._spools if count >= 3 and count > first else ():
@@ -73,7 +80,7 @@ class _CopySearch:
 
     @cached_property
     def _readable(self) -> np.ndarray:
-        """The numbers of the images that have signatures. Asking for it fills the files."""
+        """The indices of the readable images. Its first use adds their signatures to the files."""
         readable = np.zeros(len(self._images), bool)
         for number, data in enumerate(_signatures_of(self._images, self._cache)):
             if data:
@@ -93,9 +100,10 @@ def _signatures_of(images: Sequence[ImageFile], cache: ResultCache) -> Iterator[
 
 
 def _candidates(signatures: np.ndarray, first: int) -> Iterator[list[int]]:
-    """Lowe's ratio test: the neighbours of an image that are much nearer than its next ones.
+    """Candidate copies by Lowe's ratio test: neighbours that are much nearer than the next ones.
 
-    Yields an image from the number `first` on, such a neighbour, and those next ones as controls.
+    Yields the indices [image, neighbour, *controls] for each image from `first` on. The controls
+    are those next neighbours.
     """
     neighbours, distances = nearest_neighbours(signatures, _NEIGHBOURS, first)
     near = distances[:, :-1]

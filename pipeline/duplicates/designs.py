@@ -12,21 +12,24 @@ from aoi.pipeline.duplicates.same_design import DesignFeatures, is_same_design
 from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.system.workers import progress
 
-_KEY_BYTES = 4  # of a descriptor, which make one key of the index
+_KEY_BYTES = 4  # a descriptor is cut into hash keys of this length
 _VOTES_PER_KEY = 3  # a feature votes for at most so many later ones with its key
-_CANDIDATES_PER_PHOTO = 3  # by each of the two polls
-_MIN_SHIFT = 8  # px of the reduced photo
+_CANDIDATES_PER_PHOTO = 3  # in each of the two tallies
+_MIN_SHIFT = 8  # px of the reduced photo, beyond which a feature has moved
 
 
 class _HashKeys(NamedTuple):
-    """A photo's features: their (n, 2) places, and their keys with a column for each index."""
+    """A photo's ORB features: (n, 2) positions, and descriptors cut into (n, 8) hash keys."""
 
     points: np.ndarray
     keys: np.ndarray
 
 
 def find_designs(photos: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
-    """Enough pairs of `photos` to link those of each design. No two may have the same hash."""
+    """Pairs of `photos` that show one design: a spanning tree for each design, not all pairs.
+
+    The photos' hashes must be distinct.
+    """
     stored = cache.map(_extract_features, [[photo] for photo in photos], "look for designs")
     features = {photo: _hash_keys(data) for photo, data in zip(photos, stored) if data}
     photos = list(features)
@@ -51,8 +54,8 @@ def find_designs(photos: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
 def _candidate_pairs(features: Sequence[_HashKeys]) -> list[tuple[int, int]]:
     """Pair each photo with those that share most keys with it: locality-sensitive hashing.
 
-    A key is a few bytes of a feature's descriptor. A second poll counts only features that have
-    moved, since those of a fixed backdrop can outvote the product's.
+    Each shared key is a vote for a pair. Votes are tallied twice: once for features that have
+    moved, since a fixed backdrop can outvote the product, and once for all features.
     """
     if (count := len(features)) < 2:
         return []
@@ -72,7 +75,10 @@ def _candidate_pairs(features: Sequence[_HashKeys]) -> list[tuple[int, int]]:
 
 
 def _top_pairs(votes: np.ndarray, count: int) -> list[tuple[int, int]]:
-    """The pairs that are among the best of either of their photos, those with most votes first."""
+    """The pairs that are among the top three of either of their photos, most votes first.
+
+    A vote for the photos (i, j) is the number i * count + j.
+    """
     pairs, counts = np.unique(votes, return_counts=True)
     ranked = np.column_stack(np.divmod(pairs[np.argsort(-counts, kind="stable")], count))
     ranks = rank_within(ranked.ravel()).reshape(-1, 2).min(1)

@@ -13,7 +13,7 @@ _MOST_COMPARED = 8192  # points for each query, since equal ones, such as blank 
 def nearest_neighbours(
     points: np.ndarray, count: int, first: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the (n, d) `points` from `first` on, the `count` nearest others, at most n - 1.
+    """The `count` nearest other points to each of `points[first:]`, where `points` is (n, d).
 
     Returns their indices and distances, nearest first. Many queries are answered approximately, in
     about linear time, and a row may then end in the index -1 at a huge distance. The same points
@@ -34,7 +34,7 @@ def nearest_neighbours(
 def _search_cells(
     points: np.ndarray, queries: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Distances and indices from an inverted file, whose cells are found through an HNSW graph."""
+    """Approximate distances and indices from a Faiss IVF index with an HNSW quantiser."""
     import faiss  # only large datasets need it
 
     with threadpool_limits(1):  # the graph depends on the order in which threads build it

@@ -1,4 +1,4 @@
-"""What `aoi add` writes so that each design has one split, now and after more photos arrive."""
+"""Chooses the split settings with which `aoi add` keeps each design in one split for good."""
 
 from collections.abc import Collection
 
@@ -15,15 +15,16 @@ from aoi.pipeline.splits.assignment import (
     split_by_hash,
 )
 
-_ENOUGH = 0.5  # of the share that a split is meant to have
+_ENOUGH = 0.5  # of a split's target share
 
 
 def pin_designs(
     images: pd.DataFrame, duplicates: Duplicates, params: SplitParams, earlier: Collection[str]
 ) -> SplitParams:
-    """`params` with a photo of each new design in `design_photos`.
+    """Return `params` with one photo of each new design added to `design_photos`.
 
-    The photos in `earlier` were there before the others, and so they keep their splits.
+    That photo's name decides the design's split. Designs are first named among the `earlier`
+    photos, so that those keep their splits.
     """
     pinned = params.design_photos
     for photos in images[images["image"].isin(earlier)], images:
@@ -37,9 +38,10 @@ def pin_designs(
 def balance_designs(
     images: pd.DataFrame, labels: pd.DataFrame, duplicates: Duplicates, params: SplitParams
 ) -> SplitParams:
-    """`params` with a seed that gives each split a fair share of the labelled photos.
+    """Return `params` with a seed that gives each split half its target share of labelled photos.
 
-    With too few designs for that, only copies are kept together.
+    If no seed does, the closest is taken. With too few designs for three splits, it sets
+    `keep_together` to `copies` instead.
     """
     units = design_names(images, duplicates, params.design_photos).fillna(images["group"])
     sizes = units[scored_or_all(images, labels).index].value_counts(normalize=True)

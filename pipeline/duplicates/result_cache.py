@@ -1,4 +1,4 @@
-"""Does work on image files once: its results are remembered by the hashes of those files."""
+"""Caches the results of functions of image files, keyed by the hashes of those files."""
 
 import json
 import sqlite3
@@ -34,14 +34,17 @@ Search = Callable[[Sequence[ImageFile], "ResultCache"], list[Pair]]
 
 @dataclass(frozen=True)
 class ResultCache:
-    """A store of results in SQLite, and the workers that compute those which it lacks."""
+    """A cache of results in SQLite, and the workers that compute the missing ones.
+
+    A key is the function's name and the hashes of its images.
+    """
 
     database: sqlite3.Connection
     workers: Workers
     _failed_jobs: list[Sequence[ImageFile]] = field(default_factory=list)
 
     def search(self, find: Search, images: Sequence[ImageFile]) -> list[Pair]:
-        """The pairs that `find` gives for `images`. It is not run again for the same images."""
+        """Return `find(images, self)`, cached unless an image could not be read."""
         if (stored := self.get(find, images)) is not None:
             return [(images[first], images[second]) for first, second in json.loads(stored)]
         pairs = find(images, self)
@@ -69,7 +72,7 @@ class ResultCache:
             yield from (next(fresh) if result is None else result for result in known)
 
     def get(self, measure: Callable[..., object], job: Sequence[ImageFile]) -> bytes | None:
-        """What is stored as the result of `measure` on these images, if anything."""
+        """The cached result of `measure` for the images `job`, or None."""
         return self._get_many(measure, [job])[0]
 
     def _get_many(
@@ -92,7 +95,7 @@ class ResultCache:
 
 @contextmanager
 def open_cache(folder: Path, code: str, workers: Workers) -> Iterator[ResultCache]:
-    """Open the store in `folder` for this version of the code, and delete those of others."""
+    """Open the cache in `folder` for the code hash `code`, and delete those of other versions."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir():
         if not stale.name.startswith(code):

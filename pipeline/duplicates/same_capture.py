@@ -1,7 +1,7 @@
-"""Decides from the pixels whether two images are one exposure, or two of products that look alike.
+"""Decides from the pixels whether two images are one capture, or two of similar products.
 
-A copy differs from its original nowhere, and shares its sensor noise. Where a fixed grain hides
-the noise, other frames of the line show how well two separate exposures agree.
+A copy matches its original everywhere, and shares its sensor noise. A fixed texture can pass for
+shared noise, so the pair must also agree clearly better than other frames of the line do.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from aoi.pipeline.geometry.affine import refine_by_ecc, sample, scaling
 
 # Lengths are in px, and brightness in grey levels. benchmarks/leaks.py measures these settings.
 _FINE_SIGMA, _COARSE_SIGMA = 1.0, 3.0  # of the band-pass filter
-_RIM = 10  # which the filter and a shift's padding disturb
+_RIM = 10  # the border that is ignored, since the filter and a shift's padding disturb it
 _BLOCK = 32
 _WINDOW_SIDE = 768
 _MAX_SHIFT = 64
@@ -24,13 +24,13 @@ _FLIPS = (1, 1), (1, -1), (-1, 1), (-1, -1)
 _SAME_SHAPE = 0.02  # the relative difference in aspect ratio that resizing can cause
 _SIMILAR_SHAPE = 0.15  # and that a crop can
 _MIN_CORRELATION = 0.7
-_PREVIEW_SIDE = 160  # the least of a thumbnail on which poses are tried
+_PREVIEW_SIDE = 160  # the least side of the thumbnails on which poses are tried
 _PREVIEW_MARGIN = 0.15  # of correlation, by which a pose may lag there and still be the best
 
 _SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # a copy's residual: absolute, and per unit of detail
 _MAX_UNEVENNESS = 4  # a block's residual over the usual one
 _USUAL_QUANTILE = 0.75
-_ALWAYS_ALLOWED = 0.3  # of a copy's greatest residual
+_ALWAYS_ALLOWED = 0.3  # of that allowance, which a block may use however even the others are
 _NEGLIGIBLE = 0.1  # detail or residual that rounding alone can cause
 _NOISE_SIGMAS, _NOISE_BLOCK = (0.8, 1.6), 8
 _QUIET_SHARE = 0.1  # of the blocks, in which noise is looked for
@@ -43,7 +43,7 @@ _WORTH_FITTING = 0.3  # correlation
 
 @dataclass(frozen=True)
 class _Agreement:
-    """How well one image explains another's fine detail. Each array has a value for each block."""
+    """Per-block statistics of a least-squares fit of one image's fine detail to another's."""
 
     detail: np.ndarray  # standard deviation
     residual: np.ndarray  # standard deviation of what is left unexplained
@@ -92,7 +92,7 @@ def _differs_somewhere(pair: _Agreement) -> bool:
 
 
 def _noise_correlation(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The correlation in the quietest small blocks, where two exposures hold independent noise."""
+    """The median correlation of the flattest small blocks, which hold mostly sensor noise."""
     first, second = (
         _blocks(band_pass(grey, *_NOISE_SIGMAS), _NOISE_BLOCK) for grey in (ours, theirs)
     )
@@ -107,7 +107,7 @@ def _noise_correlation(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def _are_as_close(controls: Sequence[_Agreement], pair: _Agreement) -> bool:
-    """Whether separate exposures agree nearly as well as the pair, in a fair part of the scene."""
+    """Whether the `controls` fit nearly as well as the pair, in a fifth of its matching blocks."""
     shared = pair.correlation > _SHARED_DETAIL
     as_close = np.zeros_like(shared)
     for control in controls:
@@ -117,7 +117,10 @@ def _are_as_close(controls: Sequence[_Agreement], pair: _Agreement) -> bool:
 
 
 def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The best correlation, `other` in the size and turn that gives it, and the shift."""
+    """Find the flip, quarter turn and resizing of `other` that best matches `image`.
+
+    Returns the correlation, `other` so transformed, and the (y, x) of `image` within it.
+    """
     sizes = []
     for turned in other, other.T:
         stretch = np.divide(turned.shape, image.shape)
@@ -133,7 +136,7 @@ def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray,
 
 
 def _likely_poses(image: np.ndarray, sizes: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The flips of `sizes` that fit `image` best, or nearly so, in a quick trial on thumbnails."""
+    """Those flips of the images `sizes` whose thumbnails match that of `image` nearly best."""
     factor = max(min(*image.shape, _WINDOW_SIDE) // _PREVIEW_SIDE, 1)
 
     def shrunk(grey: np.ndarray) -> np.ndarray:
@@ -166,10 +169,10 @@ def _alignments(
     corner: np.ndarray,
     shift: np.ndarray,
 ) -> Iterator[np.ndarray]:
-    """`control` laid in several ways on `centre`, which lies at (y, x) `corner` in `image`.
+    """Yield `control` aligned in several ways to `centre`, which is at (y, x) `corner` in `image`.
 
-    A fixed backdrop fits unmoved, or by the pair's own `shift` if `image` is the copy. The product
-    fits by the best shift, or by an affine fit (ECC) that starts there.
+    A fixed backdrop matches unmoved, or under the pair's `shift` if `image` is the copy. The
+    product matches under the best shift, or under an affine fit (ECC) that starts there.
     """
     correlation, control, shifted = _find_pose(image, control)
     # Only a window's surroundings are warped, since a scan may be very large.
@@ -209,7 +212,10 @@ def _compare(ours: np.ndarray, theirs: np.ndarray) -> _Agreement:
 
 
 def _match_brightness(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both images in the tones of the one with more clipped pixels, at the contrast of `ours`."""
+    """Match the histogram of one image to that of the more clipped one, and return both.
+
+    They keep the contrast of `ours`.
+    """
     if _clipped_share(theirs) <= _clipped_share(ours):
         return ours, _match_histogram(theirs, ours)
     gain = np.float32(ours.std() / max(theirs.std(), 1))
@@ -221,7 +227,7 @@ def _clipped_share(grey: np.ndarray) -> float:
 
 
 def _match_histogram(grey: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Give `grey` the tones of `reference`, which undoes a change of gain or gamma."""
+    """Map the grey levels of `grey` to those of `reference`, which undoes gain and gamma."""
     ours, theirs = (np.bincount(each.ravel(), minlength=256) for each in (grey, reference))
     # Each level takes the mean of the reference's pixels of the same ranks.
     totals = np.interp(
@@ -233,12 +239,12 @@ def _match_histogram(grey: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def _band_pass(grey: np.ndarray) -> np.ndarray:
-    """The detail that is left without the light, and without JPEG's finest errors."""
+    """The fine detail, without the lighting and without the finest JPEG artefacts."""
     return band_pass(grey, _FINE_SIGMA, _COARSE_SIGMA)
 
 
 def _blocks(plane: np.ndarray, side: int = _BLOCK) -> np.ndarray:
-    """The whole blocks within the rim, as rows of pixels."""
+    """Cut an image, less its rim, into square blocks: (n, side * side)."""
     rows, columns = counts = (np.array(plane.shape) - 2 * _RIM) // side
     grid = _centre(plane, counts * side).reshape(rows, side, columns, side)
     return grid.swapaxes(1, 2).reshape(rows * columns, -1)

@@ -40,9 +40,7 @@ _MIN_AGREEMENT, _MIN_REGION_AGREEMENT = 0.6, 0.2  # shares of the patches with d
 
 @dataclass(frozen=True)
 class DesignFeatures:
-    """What is kept of a photo: the (n, 2) places and (n, 32) descriptors of its features, and a
-    grey thumbnail as JPEG.
-    """
+    """A photo's ORB features, as (n, 2) points and (n, 32) descriptors, and a JPEG thumbnail."""
 
     points: np.ndarray
     descriptors: np.ndarray
@@ -81,7 +79,7 @@ class DesignFeatures:
 
 
 def is_same_design(ours: DesignFeatures, theirs: DesignFeatures) -> bool:
-    """Whether a turn, a zoom and a slight tilt lay most of one photo's product on the other's."""
+    """Whether a rotation, a zoom and a slight tilt map most of one product onto the other."""
     if min(len(ours.points), len(theirs.points)) < _MIN_INLIERS:
         return False
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(ours.descriptors, theirs.descriptors, 2)
@@ -107,7 +105,7 @@ def is_same_design(ours: DesignFeatures, theirs: DesignFeatures) -> bool:
 
 
 def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.KeyPoint]:
-    """The strongest corners of each cell of a grid, so that a bold backdrop cannot take all."""
+    """Choose corners evenly over a grid, favouring the middle, so that no backdrop takes all."""
     corners = sorted(corners, key=lambda corner: (-corner.response, corner.pt, corner.octave))
     points = np.array([corner.pt for corner in corners]).reshape(-1, 2)
     cells = (points // _CELL) @ (1, _PHOTO_SIDE)
@@ -119,7 +117,7 @@ def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.
 def _refine(
     similarity: np.ndarray, src: np.ndarray, dst: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A homography, which allows for tilt, from the matches near a similarity; and its inliers."""
+    """The similarity or a homography near it, whichever has more inliers, and the inlier mask."""
     warp = np.vstack([similarity, [0, 0, 1]])
     near = _errors(warp, src, dst) < 5 * _TOLERANCE
     homography, _ = cv2.findHomography(src[near], dst[near], cv2.RANSAC, _TOLERANCE)
@@ -140,7 +138,7 @@ def _hull(points: np.ndarray) -> np.ndarray:
 
 
 def _holds_the_product(hull: np.ndarray, features: np.ndarray) -> bool:
-    """Whether the matches surround the middle of the features, and a fair share of them."""
+    """Whether the matches' `hull` holds the median point of `features`, and a quarter of them."""
     x, y = (features * _THUMBNAIL_SCALE).astype(int).T
     return bool(hull[int(np.median(y)), int(np.median(x))] and hull[y, x].mean() > _MIN_COVERED)
 
@@ -148,7 +146,7 @@ def _holds_the_product(hull: np.ndarray, features: np.ndarray) -> bool:
 def _agree(
     ours: DesignFeatures, theirs: DesignFeatures, warp: np.ndarray, hull: np.ndarray
 ) -> bool:
-    """Whether the detail within `hull` correlates patch by patch, with no large exception."""
+    """Whether most patches within `hull` correlate under `warp`, and no large region fails to."""
     first, second = (cv2.imdecode(each.thumbnail, cv2.IMREAD_GRAYSCALE) for each in (ours, theirs))
     scale = np.diag([_THUMBNAIL_SCALE, _THUMBNAIL_SCALE, 1])
     second = cv2.warpPerspective(

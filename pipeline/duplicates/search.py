@@ -1,4 +1,4 @@
-"""Looks through a dataset's images for every kind of likeness that its task knows."""
+"""Runs the searches for copies and for photos of one design on a dataset's images."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,9 +29,9 @@ def find_duplicates(
 
 
 def files_of(images: pd.DataFrame, raw: Path, *, by_day: bool = False) -> list[ImageFile]:
-    """One file for each hash, in the order of the days or not, and then of the hashes.
+    """One file for each distinct hash, sorted by hash, or with `by_day` by date and then hash.
 
-    So names decide nothing.
+    The order does not depend on file names, so renaming a file changes no result.
     """
     order = ["date", "hash"] if by_day else ["hash"]
     distinct = images[["image", "date", "hash", "width", "height"]]
@@ -45,7 +45,7 @@ def files_of(images: pd.DataFrame, raw: Path, *, by_day: bool = False) -> list[I
 
 
 def _clusters(pairs: Iterable[Pair]) -> dict[str, str]:
-    """For each hash in `pairs`, one hash that stands for all those that are linked to it."""
+    """The connected components of `pairs`: for each hash, the one that represents its component."""
     linked = DisjointSet()
     for first, second in pairs:
         linked.add(first.hash)

@@ -31,7 +31,7 @@ def angle_of(affine: np.ndarray) -> float:
 
 
 def scale_of(affine: np.ndarray) -> float:
-    """Px of the image for each px of the reference."""
+    """A map's mean scale, in image px per reference px."""
     return math.sqrt(abs(np.linalg.det(affine[:, :2])))
 
 

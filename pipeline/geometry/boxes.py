@@ -17,7 +17,7 @@ AnyBox = TypeVar("AnyBox", bound=BoxColumns)
 
 
 class Box(NamedTuple):
-    """A class name and a place."""
+    """A class name and the corners of a box, in px."""
 
     label: str
     x1: float
@@ -37,7 +37,7 @@ class Box(NamedTuple):
 
     @property
     def xyxy(self) -> tuple[float, float, float, float]:
-        """The corners alone."""
+        """The corners (x1, y1, x2, y2)."""
         return self[1:]
 
     def scored(self, score: float) -> ScoredBox:
@@ -63,9 +63,10 @@ def moved_to(row: AnyBox, xyxy: Sequence[float]) -> AnyBox:
 
 
 def is_top_class(boxes: np.ndarray, scores: np.ndarray, images: np.ndarray | int = 0) -> np.ndarray:
-    """Which predictions to keep so that each box counts once, under its best class.
+    """A boolean mask, (n,), of the best-scoring prediction among those with identical corners.
 
-    A model gives a box a second row for its runner-up class. `images` numbers the image of each.
+    A model may repeat a box for its runner-up class. `images` is each box's image number, and boxes
+    of different images are not compared.
     """
     places = np.column_stack([boxes, np.broadcast_to(images, len(boxes))])
     order = np.lexsort((-scores, *places.T))
@@ -85,7 +86,7 @@ def centres(boxes: np.ndarray) -> np.ndarray:
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    """In square pixels."""
+    """The area of each box, in square px."""
     return sizes(boxes).prod(axis=-1)
 
 
@@ -130,8 +131,8 @@ def overlapping(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Indices (i, j), sorted, of all boxes a[i] and b[j] that overlap and are in one group.
 
-    Groups are integers, such as the number of the image. Boxes meet through the cells of a
-    grid, so the cost follows the number of boxes and not its square.
+    Groups are integers, such as the number of the image. Candidates come from a spatial hash grid,
+    so the cost grows with the number of boxes and not with its square.
     """
     if not len(a) or not len(b):
         return np.empty(0, int), np.empty(0, int)

@@ -22,7 +22,7 @@ def tile_grid(size: tuple[int, int], side: int, overlap: int) -> np.ndarray:
 
 
 def extra_windows(grid: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return tile-size windows centred on the boxes that fit a tile, but that every tile cuts.
+    """Return a tile-size window around each box that fits in a tile but lies wholly in none.
 
     The arguments and the result are (n, 4) xyxy in px.
     """

@@ -51,7 +51,7 @@ class Warp:
         return scale_of(self.affine)
 
     def onto_larger(self, scale: float) -> "Warp":
-        """The same map, onto the scan at `scale` times its size."""
+        """The same warp for a copy of the scan that is resized by the factor `scale`."""
         affine = self.affine * scale
         affine[:, 2] += (scale - 1) / 2
         return Warp(self.size, affine, self.control_points * scale)

@@ -21,8 +21,8 @@ SHARP = 0.9  # px of blur, below which two tones are not measured closely
 _LEAST_EDGE = 100  # px of edge between two tones, for their blur to be measured
 _BLOCKS = 8  # along each side of an image that is compared with a reference
 _LEAST_CURVATURE = 0.5  # mean square of the Laplacian, for such a block to count
-_OVERVIEW_SIDE = 400  # px of its longer side, at least
-_PATCH, _PATCHES = 96, 12  # px of the places in which a photo's edges are measured, and how many
+_OVERVIEW_SIDE = 400  # the least px of a subsampled photo's longer side
+_PATCH, _PATCHES = 96, 12  # the side in px, and the number, of the patches for `edge_blur`
 _REBLUR = 2.0  # px
 _STEEPEST = 0.98  # quantile of the slopes
 _DIRECTIONS = np.radians([0, 45, 90, 135], dtype=np.float32)
@@ -31,11 +31,13 @@ _LEAST_ENERGY = 1e-3  # grey levels squared, so that a blank image has the sharp
 
 
 def added_variance(photo: np.ndarray, reference: np.ndarray) -> float:
-    """The squared blur that turns a BGR `reference` into `photo`; negative if `photo` is sharper.
+    """The variance, in px squared, of the Gaussian blur that turns `reference` into `photo`.
 
-    By the heat equation, a blur adds half its variance times the Laplacian. So it is the slope of a
-    regression, which noise and misalignment do not bias. Each block of the image gives a slope, and
-    counts as far as both images show the same edges in it, so that lost copper is not blur.
+    Both are BGR. It is negative if `photo` is sharper. By the heat equation, a blur adds half its
+    variance times the Laplacian, so the variance is a regression slope, which noise and
+    misalignment do not bias. The result is the weighted median of the slopes of 8 x 8 blocks. A
+    block weighs more if both images show the same edges in it, so that missing copper is not taken
+    for blur.
     """
     seen, drawn = (cv2.pyrDown(_grey(pixels)).astype(np.float32) for pixels in (photo, reference))
     first, second = cv2.Laplacian(seen, -1), cv2.Laplacian(drawn, -1)
@@ -66,8 +68,8 @@ def two_tone_blur(binary: np.ndarray, midtones: np.ndarray) -> float:
 def edge_blur(photo: np.ndarray) -> float:
     """The blur of a BGR photo, from how much a further blur flattens its steepest edges.
 
-    The method is Zhuo and Sim's (2011). Only the most detailed places count, so that a backdrop
-    does no harm, and only the softest direction, so that motion shows.
+    The method is Zhuo and Sim's (2011). It uses the most detailed patches, so that a plain backdrop
+    has no effect, and the most blurred of four directions, so that motion blur shows.
     """
     grid = np.maximum(np.array(photo.shape[1::-1]) // _PATCH, 1)
     # Corners, since a straight edge shows the blur of one direction only.
@@ -113,6 +115,6 @@ def _grey(photo: np.ndarray) -> np.ndarray:
 
 
 def _slopes(grey: np.ndarray, smoothing: float) -> np.ndarray:
-    """Along x and along y, (2, height, width), after a Gaussian blur of `smoothing` px."""
+    """The Sobel gradients in x and y, (2, height, width), after a blur of `smoothing` px."""
     smooth = cv2.GaussianBlur(grey, (0, 0), smoothing)
     return np.stack([cv2.Sobel(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))])

@@ -1,4 +1,4 @@
-"""The plain grey BMP of an industrial camera needs no decoding: its bytes are its pixels."""
+"""Reads an uncompressed grey BMP, as industrial cameras write it, without copying its pixels."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Gets plain grey or RGB pixels out of a file or an array, however they are stored there."""
+"""Decodes a file or an array to plain grey or RGB pixels, with libvips or else OpenCV."""
 
 import os
 from collections.abc import Callable
@@ -39,7 +39,10 @@ def open_source(
 def decode(
     source: ImageSource, image: pyvips.Image, read: Callable[[pyvips.Image], Pixels]
 ) -> Pixels:
-    """`read` of the opened `image` of `source`, once that has one channel or three."""
+    """Convert `image`, opened from `source`, to grey or RGB, and return `read` of it.
+
+    A JPEG that libjpeg refuses only for a camera's padding bytes is read again without that check.
+    """
     try:
         return read(_to_grey_or_rgb(source, image))
     except pyvips.Error:
@@ -57,7 +60,7 @@ def decode(
 
 
 def decode_with_opencv(path: ImageSource, mode: int) -> np.ndarray:
-    """The pixels, as displayed, of a file that libvips cannot read. `mode` is OpenCV's."""
+    """Decode a file that libvips cannot read, as displayed. `mode` is an `IMREAD_` flag."""
     assert not isinstance(path, np.ndarray)
     with open(path, "rb", buffering=0) as file:
         data = file.read()
@@ -85,7 +88,7 @@ def _to_grey_or_rgb(source: ImageSource, image: pyvips.Image) -> pyvips.Image:
 
 
 def _has_an_opaque_pixel(source: ImageSource) -> bool:
-    """If it has none, its last channel is no transparency, but padding or further data."""
+    """Whether the last channel reaches its maximum. If not, it is padding or data, not alpha."""
     image = open_source(source)[1]  # anew, since a file is read only once from top to bottom
     assert image is not None
     region = pyvips.Region.new(image[image.bands - 1])

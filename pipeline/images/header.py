@@ -30,7 +30,7 @@ _LOADERS = {
 
 
 class TooLargeError(InputError):
-    """An image has more pixels than its use allows. None of them has been decoded."""
+    """An image is over the size limit. It is raised before any pixel is decoded."""
 
 
 class Header(NamedTuple):

@@ -24,9 +24,10 @@ def without_header_padding(data: bytes) -> bytes:
 
 
 def is_only_padded(data: bytes, warning: str) -> bool:
-    """Whether libjpeg's `warning` about the compressed pixels is explained by padding.
+    """Whether libjpeg's `warning` of extraneous bytes is explained by a camera's padding.
 
-    Damage can also leave bytes over, so they must be zeros, or a few between restart intervals.
+    Damage can cause the same warning. So the file must be complete, and the extra bytes must be
+    zeros, or few and in a file with restart markers.
     """
     is_complete = data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
     if not (is_complete and (match := _SPARE_BYTES.search(warning))):

@@ -103,9 +103,10 @@ class Raster:
 
 
 class DecodedOnce(os.PathLike[str]):
-    """The path of a file that does not change. `read_raster` decodes it only the first time.
+    """A path that caches its pixels, so that `read_raster` decodes the file only once.
 
-    Once it has been refused for its size, it is refused whatever the next reader's limit.
+    The file must not change. If one reader refuses it as too large, so do all later ones, whatever
+    their limit.
     """
 
     def __init__(self, path: str) -> None:
@@ -178,7 +179,7 @@ def thumbnail_of(grey: np.ndarray) -> bytes:
 
 
 def _as_array(image: pyvips.Image) -> np.ndarray:
-    """(height, width) or (height, width, 3). pyvips alone gives a single pixel as a scalar."""
+    """The pixels as (height, width) or (height, width, 3), even for an image of one pixel."""
     shape = image.height, image.width
     return image.numpy().reshape(shape if image.bands == 1 else (*shape, image.bands))
 
@@ -254,7 +255,10 @@ def _as_grey(image: pyvips.Image) -> tuple[np.ndarray, mmap.mmap | None]:
 def spooled(
     bands: Iterable[memoryview], shape: tuple[int, int], dtype: type
 ) -> tuple[np.ndarray, mmap.mmap | None]:
-    """Join bands of rows in memory or, if they are many, in a memory-mapped temporary file."""
+    """Join bands of rows into an array: in memory or, if it is large, in a temporary file.
+
+    Returns the array, and the file's memory map or None.
+    """
     if math.prod(shape) <= _IN_MEMORY_PIXELS:
         return np.frombuffer(b"".join(bands), dtype).reshape(shape), None
     with tempfile.TemporaryFile() as spool:  # has no name, so a kill leaves nothing behind

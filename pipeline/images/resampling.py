@@ -33,7 +33,7 @@ def resampled(image: Raster, scale: float, *, bilevel: bool = False) -> Raster:
 
 
 def _band(image: Raster, scale: float, top: int, size: tuple[int, int]) -> np.ndarray:
-    """The rows of the result from `top` on. `size` is their width and their number."""
+    """The resampled rows from `top` on. `size` is the band's (width, height)."""
     margin = math.ceil(scale) + 3  # for the filter and the interpolation
     first = math.floor(top * scale) - margin
     source = image.window(0, first, image.width, math.ceil(size[1] * scale) + 2 * margin)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aoi.pipeline.system.errors import MALFORMED, InputError
 
 _YCBCR, _WHITE_IS_ZERO = 6, 0  # values of the tag PhotometricInterpretation
-_JPEG = (6, 7)  # values of the tag Compression, as are these
+_JPEG = (6, 7)  # values of the tag Compression, as are the keys below
 _NOT_READ = {
     34712: "JPEG 2000",
     33003: "JPEG 2000",
@@ -28,7 +28,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffLayout(NamedTuple):
-    """What matters of a TIFF's first page."""
+    """The properties of a TIFF's first page that decide how it is decoded."""
 
     size: tuple[int, int] = (0, 0)  # width and height in px, as stored
     orientation: int = 1
@@ -41,7 +41,10 @@ class TiffLayout(NamedTuple):
 
 
 def read_layout(path: str | os.PathLike[str]) -> TiffLayout:
-    """Read the tags. Raises InputError, with the true reason, for a kind that cannot be decoded."""
+    """Read a TIFF's layout. Raises InputError for a known kind that cannot be decoded.
+
+    If the tags cannot be parsed it returns the default layout, and leaves the file to libvips.
+    """
     import tifffile
 
     try:

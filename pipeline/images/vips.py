@@ -1,4 +1,4 @@
-"""Uses libvips without leaving anything behind in the caller's process."""
+"""Wraps reads with libvips, so that they raise InputError and keep no memory or files open."""
 
 import threading
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""What training may see: windows of stored tiles with their labels, real or synthetic."""
+"""Training samples, real or synthetic: windows of stored tiles with their labels."""

@@ -27,7 +27,7 @@ def rectangles_to_mask(regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def masked(tile: Window, rectangles: np.ndarray) -> Window:
-    """The window of one stored tile, with those of `rectangles`, (n, 4), that touch it."""
+    """A copy of `tile` whose parts note the `rectangles`, (n, 4) xyxy, that overlap it."""
     touching = rectangles[geometry.areas(geometry.intersection(rectangles, tile.xyxy)) > 0]
     if not len(touching):
         return tile

@@ -14,7 +14,7 @@ TEMPLATE_STATE = "template"  # in `trainset`, of a template that stands in for a
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """A row of `trainset` or of `synthetic`."""
+    """A window of an image with its labels and split: a row of `trainset` or of `synthetic`."""
 
     image: str
     split: str
@@ -54,7 +54,7 @@ class Sample:
 
 
 def in_split(samples: Iterable[Sample], split: str) -> list[Sample]:
-    """Those of one split."""
+    """The samples of one split."""
     return [sample for sample in samples if sample.split == split]
 
 
@@ -72,7 +72,7 @@ def whole_window(samples: Sequence[Sample]) -> Window:
 
 
 def boxes_within(samples: Sequence[Sample]) -> list[TileBox]:
-    """Each box in the samples of one image once, in the pixels of the whole prepared image."""
+    """The distinct boxes of one image's samples, in the coordinates of the whole prepared image."""
     found: dict[object, TileBox] = {}
     for sample in samples:
         xyxy = geometry.shifted(geometry.corners_of(sample.boxes), sample.window.x, sample.window.y)

@@ -1,4 +1,4 @@
-"""Projects an image's labels onto its tiles, and lists all that training may see."""
+"""Projects an image's labels onto its tiles, and builds the table `trainset`."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -20,14 +20,14 @@ from aoi.pipeline.tiles.windows import Window, xyxy_of
 
 
 class PlacedWindow(NamedTuple):
-    """A window of an image, and whether it is one of the image's own tiles."""
+    """A window of an image, and whether it is a tile of the grid or an extra window."""
 
     window: Window
     on_grid: bool
 
 
 def project(boxes: Sequence[AnyBox], warp: Warp, windows: np.ndarray) -> list[list[AnyBox]]:
-    """For each of `windows`, (n, 4), the raw-image `boxes` that it shows, in its own pixels.
+    """For each of `windows`, (n, 4), the raw-image `boxes` that overlap it, in its coordinates.
 
     A cut box keeps its full extent, so that whoever uses it can tell how much is missing.
     """
@@ -46,7 +46,7 @@ def labelled_windows(
     warp: Warp,
     ignored: Sequence[BoxColumns] = (),
 ) -> Iterator[tuple[PlacedWindow, list[AnyBox]]]:
-    """One image's tiles with their boxes, then an extra window for each box that all tiles cut.
+    """Yield an image's windows with their boxes: its tiles, and then its `extra_windows`.
 
     The regions `ignored` are masked in them.
     """

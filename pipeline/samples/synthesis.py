@@ -1,4 +1,4 @@
-"""Further training samples, made from real ones."""
+"""Generates synthetic training samples in parallel, and stores them in shards."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from aoi.pipeline.tiles.windows import Planes
 
 @dataclass(frozen=True)
 class SyntheticSample:
-    """An edited copy of `source`. It has the place and the split of that sample."""
+    """An edited copy of the sample `source`, whose rectangle and split it keeps."""
 
     source: Sample
     method: str
     boxes: Sequence[TileBox]
     planes: Planes
-    changed: Rectangle | None = None  # if given, the rest is as in the source's only tile
+    changed: Rectangle | None = None  # if given, only this part differs from the source's one tile
 
 
 def painted(label: str, xyxy: Sequence[float]) -> TileBox:
@@ -33,7 +33,10 @@ def painted(label: str, xyxy: Sequence[float]) -> TileBox:
 def generate(
     total: int, make: Callable[[int], SyntheticSample | None], cores: int
 ) -> Iterator[SyntheticSample]:
-    """Call `make` with each number below `total`, on all cores. It must seed itself by that."""
+    """Yield `make(n)` for each n below `total`, computed on `cores` processes, skipping None.
+
+    `make` must seed its random numbers with n, so that the result does not depend on `cores`.
+    """
     return filter(None, progress(prefetch_map(make, range(total), cores), "synthesize", total))
 
 

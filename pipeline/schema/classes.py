@@ -1,4 +1,4 @@
-"""When two spellings name the same class."""
+"""Normalises class names, so that different spellings of one name compare equal."""
 
 import re
 
@@ -7,8 +7,8 @@ _BETWEEN_WORDS = re.compile(r"(?<=\D)-(?=.)|(?<=.)-(?=\D)")
 
 
 def class_key(name: str) -> str:
-    """What two spellings of one name share, such as `Pin Hole`, `pin_hole` and `pin-hole`.
+    """The normalised name, which is the same for `Pin Hole`, `pin_hole` and `pin-hole`.
 
-    A gap counts at either end and between digits: `C-` is not `C`, and `1-10` is not `11-0`.
+    A separator is kept at either end and between digits: `C-` is not `C`, nor `1-10` `11-0`.
     """
     return _BETWEEN_WORDS.sub("", _GAP.sub("-", name.strip().casefold()))

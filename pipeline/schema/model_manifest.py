@@ -60,12 +60,12 @@ class ModelManifest(BaseModel):
 
     @property
     def name(self) -> str:
-        """What a verdict calls this model: its dataset's name, and the start of `behaviour`."""
+        """The name in verdicts, DATASET@HASH, where HASH is the first 12 digits of `behaviour`."""
         return f"{self.provenance.get('dataset', self.task.name)}@{self.behaviour[:_NAME_DIGITS]}"
 
     @property
     def behaviour(self) -> str:
-        """A hash of all that decides this model's answers."""
+        """A hash of every field but `provenance`. It covers the ONNX files through `graphs`."""
         fields = self.model_dump(exclude={"provenance"})
         return files.hash_values(fields | {"tile": self.tile.identity})
 
@@ -98,7 +98,10 @@ def read_graphs(folder: Path, manifest: ModelManifest) -> dict[str, bytes]:
 
 
 def read_image_hashes(folder: Path, name: str) -> frozenset[str]:
-    """The content of LEARNT_FILE or INHERITED_FILE. Earlier releases kept both in model.json."""
+    """The image hashes in the file `name`, which is LEARNT_FILE or INHERITED_FILE.
+
+    If it is absent they come from model.json, where earlier releases kept them.
+    """
     if (folder / name).is_file():
         return frozenset((folder / name).read_text().split())
     return frozenset(json.loads((folder / MANIFEST_FILE).read_bytes()).get(Path(name).stem, ()))

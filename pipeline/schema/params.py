@@ -15,13 +15,13 @@ from aoi.pipeline.schema.classes import class_key
 from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.schema.task import ModelSpec, get_task
 
-DEFECTIVE = "defective"  # the only class of a task that tells no faults apart
+DEFECTIVE = "defective"  # the only class of a task that has no kinds of defect
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
 _NETWORK_SETTINGS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 
 
 def check_day(text: str) -> str:
-    """A day in ISO form. Raises ValueError if `text` is none."""
+    """Return the date `text` in ISO form. Raises ValueError if it is not a date."""
     try:
         return datetime.date.fromisoformat(text).isoformat()
     except ValueError:
@@ -39,7 +39,7 @@ def _check_path_pattern(text: str) -> str:
 
 
 def folder_parts(path: str) -> tuple[str, ...]:
-    """The names in a path, spelt so that case and the kind of slash do not count."""
+    """The parts of a path, normalised so that case and the kind of slash do not matter."""
     names = unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/")
     return tuple(name for name in names if name not in ("", "."))
 
@@ -50,7 +50,7 @@ PathPattern = Annotated[str, AfterValidator(_check_path_pattern)]
 
 
 class Section(BaseModel):
-    """A section of an entry. It allows no unknown key."""
+    """The base of each section of the parameters. It is frozen, and refuses unknown keys."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -108,7 +108,7 @@ class TileParams(Section):
 
     @property
     def identity(self) -> JsonObject:
-        """The settings as they are hashed into the names of tiles and predictions."""
+        """The settings that go into the cache keys of tiles and predictions."""
         return self.model_dump()
 
     @property
@@ -118,7 +118,7 @@ class TileParams(Section):
 
 
 class GridParams(TileParams):
-    """Square tiles that overlap. Both lengths are in pixels."""
+    """The section `tile` for a grid of overlapping square tiles. Both lengths are in px."""
 
     size: int = Field(640, ge=128, le=4096, multiple_of=32)
     overlap: int = Field(64, ge=32)
@@ -203,7 +203,7 @@ class TrainParams(Section):
     """The section `train`. A setting left at None takes the preset's value."""
 
     models: ClassVar[Mapping[str, ModelSpec]]
-    after_training: ClassVar[set[str]] = {"required_recall"}  # keys that shape no weight
+    after_training: ClassVar[set[str]] = {"required_recall"}  # keys that do not affect weights
 
     model: str
     preset: str = "default"
@@ -267,5 +267,5 @@ class _NamesATask(BaseModel):
 
 
 def params_class(entry: object) -> type[DatasetParams]:
-    """The schema that an entry of params.yaml asks for. Raises ValidationError if it names none."""
+    """The parameter class of an entry's task. Raises ValidationError if it names no known task."""
     return get_task(_NamesATask.model_validate(entry).task).params

@@ -92,7 +92,7 @@ class PredictionRow(OfImage, ScoredBox):
 
 
 class TileBox(BoxColumns):
-    """A label in a window's own pixels. A box that the window cuts keeps its full extent."""
+    """A label in a window's coordinates. A box that the window cuts keeps its full extent."""
 
     painted: bool | None  # true if synthesis made it
     box_id: NotRequired[str | None]  # as in `boxes`; a painted box has none
@@ -110,7 +110,7 @@ class InspectionRow(OfImage):
 
 
 class Rectangle(TypedDict):
-    """A place in the prepared image, in pixels. For a board that is the template's frame."""
+    """A rectangle in the prepared image, in px. For a board it is in template coordinates."""
 
     x: int
     y: int
@@ -126,7 +126,7 @@ class PixelHashes(TypedDict):
 
 
 class Part(PixelHashes):
-    """A stored tile and its top-left corner. Windows are stitched from these."""
+    """One of the stored tiles from which a window is stitched, with its top-left corner."""
 
     x: int
     y: int
@@ -134,7 +134,7 @@ class Part(PixelHashes):
 
 
 class StoredPixels(PixelHashes):
-    """A tile's pixels, and their row within the shard."""
+    """The hashes of a tile's pixels, and their row within the shard."""
 
     row: int
 
@@ -147,7 +147,7 @@ class StoredTile(Rectangle, StoredPixels):
 
 
 class TileFit(Rectangle):
-    """How well a tile of a scan lies on its template."""
+    """A tile's rectangle, and measures of how well the scan is registered to its template there."""
 
     quality: float | None
     uncovered: float
@@ -155,7 +155,7 @@ class TileFit(Rectangle):
 
 
 class TileNotes(TileFit, StoredPixels):
-    """What is known of a tile before its shard has a name."""
+    """A row of `tiles` without the names of the image and the shards, which are added later."""
 
 
 class TileRow(OfImage, TileFit, StoredTile):
@@ -163,7 +163,7 @@ class TileRow(OfImage, TileFit, StoredTile):
 
 
 class AlignmentNotes(TypedDict):
-    """What preparing an image finds out about it. The optional keys need a template."""
+    """A row of `alignments` without `image` and `pair`. The optional keys need a template."""
 
     warp: bytes
     uncovered: float

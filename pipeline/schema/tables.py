@@ -160,7 +160,7 @@ def slices_of(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def parts_of(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> Iterator[pa.Table]:
-    """`rows` as Arrow tables, a part at a time."""
+    """`rows` as Arrow tables that are short enough to work on in memory."""
     rest = iter(rows)
     while part := list(islice(rest, _PART_ROWS)):
         yield pa.Table.from_pylist(part, schema)
@@ -215,7 +215,7 @@ def read_rows(path: Path, schema: pa.Schema, kind: type[Row]) -> Iterator[Row]:
 def read_parts(
     path: Path, schema: pa.Schema, only: Collection[str] | None = None
 ) -> Iterator[pa.Table]:
-    """A stored table in one part or more. Raises InputError if it is damaged or too new."""
+    """Yield a stored table by Parquet row group. Raises InputError if it is damaged or too new."""
     if not path.is_file():
         raise InputError(f"{path} is missing; run `dvc repro`, or `dvc pull`")
     names = [name for name in schema.names if only is None or name in only]
@@ -249,7 +249,7 @@ def records(frame: pd.DataFrame, kind: type[Row]) -> list[Row]:
 
 
 def each_record(frame: pd.DataFrame, kind: type[Row]) -> Iterator[Row]:
-    """As `records`, without holding all of them, and without the columns that `kind` lacks."""
+    """Like `records`, but lazy, and only with the columns that `kind` has."""
     for part in slices_of(frame[_keys_of(kind, frame.columns)]):
         yield from _plain_rows(part)
 
@@ -267,7 +267,7 @@ def _keys_of(kind: type, columns: Iterable[str]) -> list[str]:
 
 
 def by_image(frame: pd.DataFrame, kind: type[ImageOwned]) -> dict[str, list[ImageOwned]]:
-    """The `records` of each image. An image with none gives an empty list."""
+    """The `records` of `frame`, grouped by image. Any other image gives an empty list."""
     rows = defaultdict(list)
     for row in records(frame, kind):
         rows[row["image"]].append(row)

@@ -1,7 +1,7 @@
-"""Assigns each image to train, val or test by a rule that looks at that image alone.
+"""Assigns each image to train, val or test, by a rule that looks at that image alone.
 
-So adding data moves no image that is already there, but for one that would otherwise leak: copies
-and the photos of one design can be kept in one split.
+So new data moves no existing image, except to prevent a leak: copies, and the photos of one design,
+can be kept in one split.
 """
 
 import datetime
@@ -23,7 +23,7 @@ from aoi.pipeline.system.errors import Finding, InputError, Severity, counted
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
 SEEDS = range(200)  # those that `aoi add` tries
-_DEFECTIVE_IN_TEST = 0.5  # their share, where train takes none
+_DEFECTIVE_IN_TEST = 0.5  # the share of defective images in test, if train takes only good ones
 # The shares of the photos that must lie outside the largest design, and outside the two largest.
 _BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
 
@@ -39,7 +39,7 @@ class SplitBasis(TypedDict):
 
 @dataclass(frozen=True)
 class Duplicates:
-    """Which images are alike. Each mapping gives, by an image's hash, a key that its likes share.
+    """The clusters of duplicate images. Each mapping goes from an image's hash to its cluster.
 
     `copies` has only the images with a copy. `designs` has every photo whose design was looked for.
     """
@@ -54,7 +54,7 @@ def assign_splits(
     params: SplitParams,
     duplicates: Duplicates | None = None,
 ) -> pd.DataFrame:
-    """The `splits` table. `split` is null where the method has nothing to go on."""
+    """Build the `splits` table. `split` is null for an image that cannot be placed."""
     duplicates = duplicates or Duplicates()
     split = by_method = _by_method(images, params)
     if params.trains_on_good_only:
@@ -77,8 +77,8 @@ def assign_splits(
         earliest = _look_up(copy_of, images, split)
         split = split.mask(has_no_group(images) & split.notna() & earliest.notna(), earliest)
 
-    split = split.mask(is_picked & (split == "test"))  # in train, it would give its group away
-    if params.trains_on_good_only:  # a copy, or being picked, may have drawn one back
+    split = split.mask(is_picked & (split == "test"))  # no split: in train it would leak its group
+    if params.trains_on_good_only:  # the steps above may have moved a defective image to train
         split = split.mask(_is_defective(images, labels) & (split == "train"), "val")
 
     is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
@@ -119,7 +119,7 @@ def has_no_group(images: pd.DataFrame) -> pd.Series:
 
 
 def scored_or_all(images: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
-    """The images that a split should be made to suit: all of them, until some are labelled."""
+    """The labelled or clean images, or all images if there are none yet."""
     scored = images[is_scored(images, labels)]
     return images if scored.empty else scored
 
@@ -141,7 +141,7 @@ def find_unplaced(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:
 def find_leaks(
     images: pd.DataFrame, labels: pd.DataFrame, splits: pd.DataFrame, params: SplitParams
 ) -> list[Finding]:
-    """Images with no split, and groups or identical images that lie in two splits."""
+    """Findings for images with no split, and for groups or identical images in two splits."""
     table = images[is_scored(images, labels)].merge(splits, on="image")
     findings = find_unplaced(table[~_is_model_picked(table)], params)
     alone = has_no_group(table)
@@ -198,7 +198,7 @@ def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
 
 
 def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:
-    """`split_of` each image. It is asked only once for each day, if only days count."""
+    """`split_of` for each image. With the method `date`, it is computed once for each day."""
     kinds = images["date"] if params.method == "date" else images.index
     _, firsts, places = np.unique(pd.factorize(kinds)[0], return_index=True, return_inverse=True)
     rows = tables.each_record(images.iloc[firsts], SplitBasis)
@@ -207,7 +207,7 @@ def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:
 
 
 def _look_up(names: pd.Series, images: pd.DataFrame, values: pd.Series) -> pd.Series:
-    """For each of `names`, the value that the image of that name has."""
+    """For each image name in `names`, the entry of `values` in that image's row."""
     is_named = tables.is_in(images["image"], names.dropna())
     return names.map(dict(zip(images["image"][is_named], values[is_named]))).astype("str")
 
@@ -219,9 +219,10 @@ def _is_model_picked(images: pd.DataFrame) -> pd.Series:
 def _train_on_good_only(
     split: pd.Series, images: pd.DataFrame, labels: pd.DataFrame, params: SplitParams
 ) -> pd.Series:
-    """`split` with no defective image in train.
+    """Return `split` with the defective images of train moved to val.
 
-    By hash, good images need no val, and half of the defective ones that have no group go to test.
+    With the method `hash`, the other images of val also move to train, and half of the ungrouped
+    defective images go to test.
     """
     is_defective = _is_defective(images, labels)
     moved = split.mask(is_defective & (split == "train"), "val")
@@ -250,7 +251,10 @@ def _first_images(table: pd.DataFrame) -> pd.Series:
 
 
 def date_cut_offs(dates: Sequence[datetime.date]) -> tuple[str | None, str | None]:
-    """The last days hold about a fifth of the images for test, and those before them val."""
+    """The days `val_from` and `test_from` that give about 15% of the images to val, 20% to test.
+
+    `dates` has one entry for each image. Both are None if there are fewer than three days.
+    """
     days, ordered = sorted(set(dates)), sorted(dates)
     if len(days) < len(SPLITS):
         return None, None
@@ -268,7 +272,7 @@ def split_by_hash(group: str, params: SplitParams) -> str:
 
 
 def split_of(row: SplitBasis, params: SplitParams) -> str | None:
-    """An image's split by the method alone; None if that has nothing to go on."""
+    """An image's split by `params.method` alone. None if it lacks the date or the given split."""
     if params.method == "hash":
         return split_by_hash(row["group"], params)
     if params.method == "given":
@@ -291,11 +295,12 @@ def split_of(row: SplitBasis, params: SplitParams) -> str | None:
 
 
 def _hash_fraction(key: str, seed: int) -> float:
-    """A number from 0 to 1 that is the same on every machine and in every release."""
+    """Hash `key` to a number from 0 to 1 that is the same on every machine and in every release."""
     return int(files.hash_bytes(f"{seed}:{key}".encode())[:12], 16) / 16**12
 
 
 def _advice(table: pd.DataFrame, params: SplitParams) -> str:
+    """Why a split has no labelled image, and which parameter to change."""
     if params.method == "date" and table["date"].notna().any():
         days = sorted(table["date"].dropna().unique())
         span = f"the labelled images span {counted(len(days), 'day')}, {days[0]} to {days[-1]}"

@@ -17,7 +17,7 @@ def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task, describ
     excluded = {f"{raw}/{image}" for image in listing.excluded_images}
 
     def describe_or_guess(path: str) -> FileInfo:
-        """A damaged image has a split too."""
+        """`describe`, with a placeholder for a damaged image, which has a split too."""
         try:
             return describe(path)
         except (InputError, OSError):

@@ -18,9 +18,9 @@ _FEW_GROUPS = 20  # with fewer, val is carved out of train image by image
 def suggest_params(
     images: pd.DataFrame, labels: pd.DataFrame, method: str | None = None
 ) -> SplitParams:
-    """What `aoi add` writes: as given, else by date, else by a hash of the group.
+    """The split settings for `aoi add`: the data's own split, else by date, else by hash.
 
-    With `method`, only its settings are suggested.
+    If `method` is given, the settings are for that method.
     """
     everything, images = images, scored_or_all(images, labels)
     if method == "given" or (has_own_split(images) and not method):
@@ -44,7 +44,7 @@ def has_own_split(images: pd.DataFrame) -> bool:
 
 
 def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
-    """The settings that make three splits of those that the data has `named`.
+    """Settings that complete the splits that the data has `named` to train, val and test.
 
     No image that the data holds out is ever trained on.
     """

@@ -1,1 +1,1 @@
-"""What all else stands on: errors, whole writes, zips, caches, processes and threads."""
+"""The lowest layer: errors, atomic writes, zips, caches, processes and threads."""

@@ -1,4 +1,4 @@
-"""What makes reruns incremental: remembered file facts, and results named by their inputs."""
+"""Caches that make reruns incremental: results per file, and files named by their inputs."""
 
 import json
 import os
@@ -12,7 +12,7 @@ _NAME_DIGITS = 16  # of the content's hash, in a result's name
 
 
 class FileMemo:
-    """Remembers `compute` of each file in `folder` for as long as that is untouched.
+    """Caches `compute(path)` for the files in `folder`, until a file's size or times change.
 
     The results are kept in the file `store`, which is safe to delete.
     """
@@ -31,7 +31,7 @@ class FileMemo:
             self._known = {}
 
     def __call__(self, path: str | Path) -> Any:
-        """`compute(path)`, from memory if the file's size and times are unchanged."""
+        """Return `compute(path)`, from the cache if the file is unchanged. It is stored as JSON."""
         name, stamp = str(path).removeprefix(self._prefix), str(files.stamp(path))
         entry = self._known.pop(name, None) or self._used.get(name, "")
         if not entry.startswith(stamp):
@@ -40,7 +40,7 @@ class FileMemo:
         return json.loads(entry[len(stamp) :])
 
     def save(self, *, prune: bool = True) -> None:
-        """Store the results. With `prune`, forget those that nobody has asked for."""
+        """Write the cache. With `prune`, drop the entries that this run has not asked for."""
         if self._has_changed or (prune and self._known):
             entries = self._used if prune else self._known | self._used
             files.write_text(
@@ -49,14 +49,17 @@ class FileMemo:
 
 
 def publish(scratch: Path, folder: Path, key: str) -> str:
-    """Move a finished result into `folder`, named by its inputs and by its own content."""
+    """Move `scratch` into `folder` as KEY-HASH.arrow, and return that name.
+
+    `key` is a hash of the inputs. HASH is that of the content, so that damage can be detected.
+    """
     name = f"{key}-{files.hash_file(scratch)[:_NAME_DIGITS]}.arrow"
     os.replace(scratch, folder / name)
     return name
 
 
 def intact_results(folder: Path, hash_of: Callable[[Path], str]) -> dict[str, str]:
-    """The published results by key. A damaged one is left out, and so is made again."""
+    """The names of the files that `publish` wrote, by key. Damaged files are left out."""
     found = {}
     for path in folder.glob("*-*.arrow"):
         key, _, digest = path.stem.partition("-")

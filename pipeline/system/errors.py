@@ -1,4 +1,4 @@
-"""Errors that the user can mend, and findings that they should know of."""
+"""Errors in the user's input, and the findings that report problems in files."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -53,9 +53,9 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def raise_errors(findings: Iterable[Finding], where: object, advice: str = "") -> None:
-    """Fail with every error among `findings` at once, so that one pass mends them all.
+    """Raise one InputError that lists all the errors among `findings`, if there are any.
 
-    A cause that many files share is listed for the first of them, and counted for the rest.
+    A cause that many files share is listed for the first 20 of them, and counted for the rest.
     """
     errors = sorted(
         (finding for finding in findings if finding.severity == "error"),

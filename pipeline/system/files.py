@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and naming things by their content."""
+"""Atomic writes, text files, content hashes and directory listings."""
 
 import glob
 import hashlib
@@ -19,7 +19,7 @@ _DIGITS = 32  # hexadecimal digits kept of a SHA-256 hash
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, for a file or a folder, that becomes `path` if the block ends well."""
+    """Yield a temporary path, for a file or a folder, and rename it to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex}{UNFINISHED}")
     try:
@@ -38,7 +38,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder, whose contents appear in `path` if the block ends well.
+    """Yield a temporary folder, and move its contents into `path` on success.
 
     `path` must be new or empty, and may be a link or a mount point. The scratch folder is on the
     same disk, and visible. If the process is killed, the next call for `path` deletes it.
@@ -71,7 +71,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def leftovers(path: Path) -> list[Path]:
-    """The scratch that a killed `atomic` left beside `path`, whose name may be a glob."""
+    """The temporary files that a killed `atomic` left beside `path`, whose name may be a glob."""
     return list(path.parent.glob(f".{path.name[:50]}.*{UNFINISHED}"))
 
 
@@ -84,18 +84,18 @@ def remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write UTF-8 text, whole or not at all. Line ends are not translated."""
+    """Write UTF-8 text atomically. Line ends are not translated."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def read_for_editing(path: Path) -> str:
-    """A user's text file, such that `write_edited` gives the same bytes. Empty if it is absent."""
+    """Read a user's text file so that `write_edited` restores its bytes. "" if it is absent."""
     return path.read_bytes().decode("utf-8", "surrogateescape") if path.exists() else ""
 
 
 def write_edited(path: Path, text: str) -> None:
-    """Write a user's text file whole. A link stays a link, and the permissions are kept."""
+    """Write a user's text file atomically. A link stays a link, and the permissions are kept."""
     target = path.resolve()
     with atomic(target) as scratch:
         scratch.write_bytes(text.encode("utf-8", "surrogateescape"))
@@ -114,7 +114,7 @@ def add_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Write indented JSON, whole or not at all."""
+    """Write indented JSON atomically."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
@@ -150,7 +150,7 @@ def hash_values(*values: object) -> str:
 
 
 def hash_each(firsts: Iterable[str], *rest: object) -> list[str]:
-    """`hash_values(first, *rest)` for each of `firsts`. It writes `rest` as JSON only once."""
+    """`hash_values(first, *rest)` for each of `firsts`, but faster: `rest` is serialised once."""
     tail = _as_json((None, *rest)).removeprefix("[null")
     return [hash_bytes(f"[{json.dumps(first)}{tail}".encode()) for first in firsts]
 

@@ -1,4 +1,4 @@
-"""Does work in helper processes, a few items ahead of whoever takes the results."""
+"""A parallel `map` that computes a few items ahead of its consumer."""
 
 import gc
 import multiprocessing
@@ -21,7 +21,8 @@ def prefetch_map(
 ) -> Iterator[Made]:
     """Like `map`, in order, on `helpers` processes. They are forked, so `make` is not pickled.
 
-    With fewer than `fewest`, none is started. One is of use only if the caller is busy too.
+    If `helpers` is below `fewest`, it runs in this process. A single helper only pays off if the
+    caller is busy too.
     """
     if helpers < fewest or sys.platform != "linux":  # elsewhere forking is missing or unsafe
         yield from map(make, items)

@@ -43,10 +43,11 @@ def cores() -> int:
 
 @dataclass(frozen=True)
 class Workers:
-    """Where per-scan work runs. Results never depend on it.
+    """Runs jobs on local processes or on a Dask cluster. The results are the same on either.
 
     `count` is the number of local processes, and `scheduler` the address of a Dask cluster.
-    `identify` is called here, and on the cluster before each job, and must give the same answer.
+    `identify` returns a fingerprint of the code. A Dask worker whose answer differs from this
+    machine's is refused.
     """
 
     count: int | None = None
@@ -135,7 +136,7 @@ def _on_processes(
 def process_pool(
     count: int, context: BaseContext, prepare: Callable[..., None], *arguments: object
 ) -> Iterator[ProcessPoolExecutor]:
-    """Processes that each call `prepare` first, and that never outlive this one."""
+    """A process pool whose workers call `prepare(*arguments)` first, and exit with their parent."""
     pool = ProcessPoolExecutor(count, context, _start, (prepare, arguments))
     try:
         yield pool

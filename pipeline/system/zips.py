@@ -37,7 +37,7 @@ def member_name(entry: zipfile.ZipInfo) -> str:
 
 
 def check_readable(entry: zipfile.ZipInfo) -> None:
-    """Raise InputError unless reading the entry gives at most its stated size, piece by piece."""
+    """Raise InputError if the entry is encrypted, or cannot be unpacked in bounded memory."""
     if entry.flag_bits & _ENCRYPTED_FLAG:
         raise InputError(f"needs a password; {UNPACK_IT}")
     # The other methods unpack a whole block at once, however large it is.

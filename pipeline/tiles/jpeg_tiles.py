@@ -1,4 +1,4 @@
-"""The lossy form in which the tiles of colour photos are stored, at an eighth of their size."""
+"""JPEG coding for the tiles of colour photos, which stores them at an eighth of their size."""
 
 import cv2
 import numpy as np
@@ -16,5 +16,5 @@ def encode_jpeg(pixels: np.ndarray) -> bytes:
 
 
 def decode_jpeg(data: bytes) -> np.ndarray:
-    """The BGR tile in what `encode_jpeg` gave."""
+    """Decode the result of `encode_jpeg` to a BGR tile."""
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))

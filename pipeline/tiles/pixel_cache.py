@@ -1,4 +1,4 @@
-"""Keeps decoded pixels that are asked for again and again in a temporary file."""
+"""A cache of decoded pixels in a temporary file."""
 
 import os
 import tempfile
@@ -14,7 +14,7 @@ _FILE_LOCK = threading.Lock()  # threads share a file's position; global, as a c
 
 
 class PixelCache:
-    """Pixels by key. They are kept from their second use on, since most are used only once."""
+    """Caches arrays by key, up to 1 GB. Most are used once, so each is kept at its second use."""
 
     def __init__(self) -> None:
         self._used: set[str] = set()
@@ -22,7 +22,7 @@ class PixelCache:
         self._files: dict[int, IO[bytes]] = {}  # by process, since forked ones share a position
 
     def get(self, key: str, decode: Callable[[], np.ndarray]) -> np.ndarray:
-        """The uint8 pixels of `key`, from `decode` unless they are kept."""
+        """The uint8 pixels of `key`: from the cache, or else from `decode()`."""
         if key not in self._used:
             self._used.add(key)
             return decode()

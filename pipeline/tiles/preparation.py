@@ -23,14 +23,18 @@ Params = TypeVar("Params", bound=TileParams)
 
 @dataclass(frozen=True)
 class StoredImage:
-    """What the tables `alignments` and `tiles` will say of an image whose pixels are stored."""
+    """The rows that one tiled image adds to the tables `alignments` and `tiles`."""
 
     alignment: AlignmentNotes
     tiles: list[TileNotes]
 
 
 class Preparation(ABC, Generic[Params]):
-    """`prepare` and `store` give the same pixels, and raise InputError for an image they refuse."""
+    """A task's way of turning a raw image into a model's input, such as by cropping or tiling.
+
+    `prepare` serves inspection and `store` the stage `tile`. They give the same pixels, and raise
+    InputError for an image that they refuse.
+    """
 
     images_per_shard = 1  # on average; small images are too many to have a file each
     refusal_check = "unreadable-image"  # the audit's name for an image that is refused
@@ -40,7 +44,7 @@ class Preparation(ABC, Generic[Params]):
         return
 
     def is_drawn_for_each_image(self, template: Path) -> bool:
-        """Whether a template's pixels differ from image to image, so that each stores its own."""
+        """Whether a template is rendered anew for each image, so that its tiles are not shared."""
         return False
 
     @abstractmethod
@@ -56,7 +60,7 @@ class Preparation(ABC, Generic[Params]):
         """Prepare an image, and write its tiles to `shards`."""
 
     def stored_views(self, tiles: Sequence[Window], store: "TileStore") -> Iterator[View]:
-        """The views that `prepare` would give, for training, which has only the stored tiles."""
+        """Rebuild the views of `prepare` from an image's stored tiles, for training."""
         whole = Window.whole(tiles)
         yield View(whole.xyxy, store.read_window(whole))
 
@@ -64,7 +68,7 @@ class Preparation(ABC, Generic[Params]):
 def store_tiles(
     pixels: np.ndarray, grid: np.ndarray, warp: Warp, grey: np.ndarray, shards: "PairWriter"
 ) -> StoredImage:
-    """Store the boxes `grid`, (n, 4), of an image with no template.
+    """Cut the tiles `grid`, (n, 4) xyxy, from an image with no template, and store them.
 
     `grey` is the same image at any size, from which the audit's measures are taken.
     """
@@ -75,7 +79,7 @@ def store_tiles(
 def describe_tiles(
     stored: Sequence[StoredPixels], grid: np.ndarray, warp: Warp, grey: np.ndarray
 ) -> StoredImage:
-    """As `store_tiles`, for tiles that are `stored` already."""
+    """The table rows of an image with no template, whose tiles are `stored` already."""
     tiles: list[TileNotes] = [
         {
             "x": x,

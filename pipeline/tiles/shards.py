@@ -33,7 +33,7 @@ _CACHE_BYTES = 200_000_000  # of compressed tiles; all of a usual training set
 
 
 def encode_tile(pixels: np.ndarray, encoding: TileEncoding) -> bytes:
-    """A grey or colour tile as JPEG, or else with Zstandard. A bilevel one takes a bit a pixel."""
+    """Encode a tile: as JPEG, or losslessly with Zstandard, at one bit a pixel if bilevel."""
     if encoding == "jpeg":
         return _HEAD.pack(*pixels.shape[:2], _JPEG) + encode_jpeg(pixels)
     bilevel = encoding == "bilevel"
@@ -43,20 +43,20 @@ def encode_tile(pixels: np.ndarray, encoding: TileEncoding) -> bytes:
 
 
 def refer_to_raw(path: Path, window: Rectangle) -> bytes:
-    """A tile that is a `window` of a raw image, in grey."""
+    """Encode a tile as a reference to a `window` of a raw image, which is read as grey."""
     source = _SOURCE.pack(files.hash_file(path).encode(), window["x"], window["y"])
     return _HEAD.pack(window["height"], window["width"], _IN_RAW_FILE) + source
 
 
 def encode_patched(pixels: np.ndarray, base: str, changed: Rectangle) -> bytes:
-    """A tile that differs from the stored one with the hash `base` only within `changed`."""
+    """Encode a tile as the stored tile with the hash `base`, plus the pixels within `changed`."""
     x, y = changed["x"], changed["y"]
     patch = encode_tile(pixels[y : y + changed["height"], x : x + changed["width"]], "exact")
     return _HEAD.pack(*pixels.shape[:2], _PATCHED) + _SOURCE.pack(base.encode(), x, y) + patch
 
 
 def decode_tile(data: bytes) -> np.ndarray:
-    """The pixels that `encode_tile` was given."""
+    """Decode the result of `encode_tile` to uint8 (height, width) or (height, width, 3)."""
     height, width, kind = _HEAD.unpack_from(data)
     if kind == _JPEG:
         return decode_jpeg(data[_HEAD.size :])
@@ -68,7 +68,7 @@ def decode_tile(data: bytes) -> np.ndarray:
 
 
 class ShardWriter:
-    """Streams tiles to disk. Nothing appears under a final name before `publish`."""
+    """Writes tiles to a temporary file, which `publish` turns into a shard."""
 
     _SCHEMA = pa.schema({"pixels": pa.binary()}, {"aoi.format_version": "1"})
 
@@ -118,10 +118,10 @@ def read_notes(path: Path) -> bytes:
 
 
 class _ShardReader:
-    """Reads encoded tiles. It keeps its place, since the next tile is often the one beside."""
+    """Reads encoded tiles and checks their hashes. It caches the last Arrow batch that it read."""
 
     def __init__(self) -> None:
-        # One value, so that no thread sees another's batch under its own place.
+        # Location and batch are one tuple, so that threads replace both at once.
         self._last: tuple[tuple[Path, str, int], pa.Array] | None = None
 
     def read(self, folder: Path, shard: str, row: int, expected_hash: str) -> bytes:
@@ -156,7 +156,7 @@ def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
 
 
 class TileStore:
-    """Finds pixels by their hash, so that tables need not say in which shard they lie.
+    """Reads stored tiles by the hash of their pixels, and stitches windows from them.
 
     `raw` is the dataset's raw folder, to which tiles may refer. Threads may share one store.
     """
@@ -168,7 +168,7 @@ class TileStore:
         self._bytes_left = _CACHE_BYTES
 
     def index(self, folder: Path, rows: Iterable[StoredTile]) -> "TileStore":
-        """Learn the tiles of rows from the `tiles` or `synthetic` table."""
+        """Note where the tiles of `rows`, from `tiles` or `synthetic`, lie. Returns the store."""
         for row in rows:
             self._locations[row["scan"]] = (
                 folder,
@@ -227,7 +227,7 @@ class TileStore:
 class PairWriter:
     """Writes two shards with matching rows: one of tiles, and one of their templates.
 
-    Templates lose nothing, since each is stored only once.
+    Templates are never stored as JPEG, since each is stored only once.
     """
 
     def __init__(self, scans: ShardWriter, templates: ShardWriter, encoding: TileEncoding) -> None:

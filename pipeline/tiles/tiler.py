@@ -22,7 +22,7 @@ from aoi.pipeline.system.errors import Finding, InputError
 from aoi.pipeline.system.workers import Workers
 from aoi.pipeline.tiles import shards
 
-IMAGE_COLUMNS = "image", "template", "hash", "template_hash", "width", "height"  # that are used
+IMAGE_COLUMNS = "image", "template", "hash", "template_hash", "width", "height"  # read here
 _REFUSED = "refused"
 _SHARDS_AT_A_TIME = 256
 # What a shard notes of each of its images: the rows of both tables, or why it was refused.
@@ -43,7 +43,7 @@ class _Image(NamedTuple):
 
 @dataclass(frozen=True)
 class _ShardBatch:
-    """The images of one shard. The keys are hashes of all that the shards' content comes from."""
+    """The images of one shard. Each key is a hash of the inputs of a shard, and names its file."""
 
     images: list[_Image]
     pixels: int
@@ -53,7 +53,7 @@ class _ShardBatch:
 
 @dataclass(frozen=True)
 class Tiled:
-    """What the shards in `folder` say of the images. The tables are read a part at a time."""
+    """The result of `tile_images`. It reads the tables from the shards' notes, a part at a time."""
 
     folder: Path
     batches: Sequence[_ShardBatch]
@@ -85,7 +85,7 @@ class Tiled:
             yield _as_table(pc.list_flatten(part["tiles"]), names, tables.TILES)
 
     def _notes(self, batches: Sequence[_ShardBatch]) -> Iterator[pa.Table]:
-        """A row for each image: its notes, and the names that the shards do not know."""
+        """Yield tables with a row for each image: its notes, name, pair key and shards."""
         for start in range(0, len(batches), _SHARDS_AT_A_TIME):
             some = batches[start : start + _SHARDS_AT_A_TIME]
             scans = [self.shard_names[batch.key] for batch in some]
@@ -114,7 +114,7 @@ class _Job:
 
 
 def pair_keys(images: pd.DataFrame, tile_settings: JsonObject) -> pd.Series:
-    """For each of `images`, a hash of all the data that its tiles come from."""
+    """For each of `images`, a hash of its content, its template's content and the tile settings."""
     keys, hashes = np.empty(len(images), object), images["hash"].to_numpy(object)
     for template, places in images.groupby(images["template_hash"].fillna("")).indices.items():
         keys[places] = files.hash_each(hashes[places], template or None, tile_settings)
@@ -140,7 +140,7 @@ def tile_images(
     batches = _batches(images, raw, params, task, code)
     done, fresh = cache.intact_results(folder, hash_of), 0
     by_template = sorted(batches, key=lambda batch: batch.template_key)
-    # A refused scan stores no template, so another of that template does in a further round.
+    # A refused scan does not store its template, so a further round gives that to another scan.
     while todo := _missing(by_template, done):
         jobs = [_Job(task, params, raw.absolute(), folder.absolute(), *each) for each in todo]
         pixels = sum(job.batch.pixels for job in jobs)
@@ -167,7 +167,7 @@ def _missing(batches: list[_ShardBatch], done: dict[str, str]) -> list[tuple[_Sh
 def _batches(
     images: pd.DataFrame, raw: Path, params: TileParams, task: Task, code: str
 ) -> list[_ShardBatch]:
-    """Content-defined chunking: the images' own hashes say where a shard ends.
+    """Group the images into shards by content-defined chunking: their hashes say where one ends.
 
     So a new image changes one shard, and the shards do not depend on the order of arrival.
     """

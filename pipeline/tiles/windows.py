@@ -11,7 +11,7 @@ from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.schema.rows import Part, Rectangle, StoredTile, TileRow
 
-# Images of one size, in bytes: a frame, a photo, or a scan followed by its template.
+# uint8 images of one size: a frame, a photo, or a scan followed by its template.
 Planes = Sequence[np.ndarray]
 
 
@@ -34,12 +34,12 @@ class Window:
 
     @classmethod
     def of_tile(cls, tile: TileRow) -> Self:
-        """As `of_stored`, and with whether the scan covers it."""
+        """Like `of_stored`, and also sets `uncovered`."""
         return replace(cls.of_stored(tile), uncovered=bool(tile["uncovered"]))
 
     @classmethod
     def stitched(cls, xyxy: np.ndarray, tiles: Sequence["Window"]) -> Self:
-        """Any rectangle, in whole pixels, of the image that `tiles` cover."""
+        """The window for the integer rectangle `xyxy`, made of those `tiles` that overlap it."""
         x, y, right, bottom = xyxy.tolist()
         under = np.flatnonzero(geometry.areas(geometry.intersection(xyxy_of(tiles), xyxy)))
         parts = {(p["x"], p["y"]): p for number in under.tolist() for p in tiles[number].parts}
@@ -60,7 +60,7 @@ class Window:
 
     @property
     def rectangle(self) -> Rectangle:
-        """The place, as tables store it."""
+        """The position and size, as tables store them."""
         return Rectangle(x=self.x, y=self.y, width=self.width, height=self.height)
 
 
@@ -75,7 +75,7 @@ class View:
 
 @dataclass(frozen=True)
 class PreparedImage:
-    """All that a model sees of one image. `views` may be read only once."""
+    """An image as a model's input: views, and their map to the raw image. Iterate `views` once."""
 
     views: Iterable[View]
     warp: Warp  # from the pixels of the views to those of the raw image
