@@ -211,10 +211,8 @@ class ImageFinder:
 
         def namesakes() -> list[str]:
             """The images with this stem in any folder, allowing for Label Studio's renaming."""
-            exact, bare = (
-                eligible(key, self._index.by_stem.get(key, ())),
-                without_upload_prefix(key),
-            )
+            exact = eligible(key, self._index.by_stem.get(key, ()))
+            bare = without_upload_prefix(key)
             if exact or bare == key:
                 return exact or self._index.exported.get(key, [])
             uploaded = self._index.uploaded.get(bare) or self._index.exported.get(bare, [])
