@@ -352,7 +352,7 @@ def test_private_tiff_tags_do_not_reach_stderr(tmp_path):
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, GREY, extratags=[(65000, "s", 0, "scanner 7", True)])
     script = (
-        "import logging, sys; from aoi.pipeline.scans import raster; logging.basicConfig();"
+        "import logging, sys; from aoi.pipeline.images import raster; logging.basicConfig();"
         "raster.read_raster(sys.argv[1]); raster.read_colour(sys.argv[1])"
     )
     environment = {name: value for name, value in os.environ.items() if name != "VIPS_WARNING"}
