@@ -196,6 +196,20 @@ def test_a_number_that_a_restarted_plc_uses_again_gets_no_pass_from_its_first_pa
     ]
 
 
+@pytest.mark.parametrize("passes_first", [True, False])
+def test_a_number_that_is_used_again_does_not_show_its_earlier_pass(passes_first):
+    signal = PartSignal(0, HOLD, False)
+    signal.trigger(1)
+    ticket = signal.announce()
+    if passes_first:
+        signal.give(ticket, "pass", 0, False)
+    signal.trigger(2), signal.trigger(1)
+    if not passes_first:
+        signal.give(ticket, "pass", 0, False)
+    codes = [code for number, code in signal.read().triggers if number == 1]
+    assert codes == [VerdictCode.NONE, VerdictCode.LATE]
+
+
 def test_the_trigger_in_a_name():
     names = "trigger-7.jpg", "a/b_trigger-007_2.bmp", "trigger-7/1.jpg", "retrigger-7.jpg", "7.jpg"
     assert list(map(trigger_in, names)) == [7, 7, None, None, None]

@@ -37,12 +37,16 @@ class Trigger:
     has_older_frame: bool = False  # whether one of those had begun before it
     code: VerdictCode = VerdictCode.NONE
     is_named: bool = False  # whether `code` is of a frame that carried `number`
+    is_superseded: bool = False  # whether the PLC has since given its number to another part
 
     @property
     def verdict(self) -> VerdictCode:
-        """`code`, but no pass by order while a second frame waits."""
-        is_contested = self.code == VerdictCode.PASS and self.frames > 1 and not self.is_named
-        return VerdictCode.NONE if is_contested else self.code
+        """What the PLC reads: `code`, unless that is a pass which may be another part's."""
+        if self.code != VerdictCode.PASS:
+            return self.code
+        if self.is_superseded:
+            return VerdictCode.LATE
+        return VerdictCode.NONE if self.frames > 1 and not self.is_named else self.code
 
     def owns(self, begun: float) -> bool:
         """Whether a frame that arrived after it, and began at that time, is sure to be its own."""
@@ -74,7 +78,10 @@ class TriggerLog:
         if self.latest and (self.latest.frames != 1 or self.latest.has_older_frame):
             self._unsure_until = now + self._hold
         is_out_of_step = now < self._unsure_until if self.latest else self._unsure_until > -math.inf
-        is_reused = any(each.number == number and not each.code for each in self.recent)
+        same_number = [each for each in self.recent if each.number == number]
+        for earlier in same_number:
+            earlier.is_superseded = True
+        is_reused = any(not each.code for each in same_number)
         self.recent.appendleft(Trigger(number, now, is_out_of_step, is_reused))
 
     def count_frame(self, begun: float) -> Trigger | None:
