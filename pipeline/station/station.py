@@ -57,13 +57,6 @@ class JudgedFrame(NamedTuple):
     is_late: bool
 
 
-class _FrameHashes(NamedTuple):
-    """What tells a frame from the one before it: hashes of its file and of its pixels."""
-
-    file: str | None = None
-    pixels: str | None = None
-
-
 class Station:
     """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
 
@@ -71,14 +64,14 @@ class Station:
         self, models: LiveModel, store: VerdictStore, alarms: Alarms, rules: StationConfig
     ) -> None:
         self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
-        last = store.last()
         self.signal = PartSignal(store.last_part, rules.hold, store.is_restart)
         self.stalls = Stalls()
         self.latest: JudgedFrame | None = None
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
         self._lock = threading.Lock()
-        self._previous = _FrameHashes(last.digest if last else None)
+        # Hashes of the last frame that could be decoded, and of an unreadable one after it.
+        self._previous = self._last_readable = store.last_digests()
         self._repeats = 0  # frames in a row that equal the one before
         self._monitored, self._drift = models.current, self._monitor_for(models.current)
 
@@ -102,8 +95,7 @@ class Station:
         examined = time.monotonic()
         with self._lock:
             if isinstance(frame.content, Snapshot):
-                pixels = appearance.digest if appearance else None
-                if self._is_frozen(_FrameHashes(frame.content.digest, pixels)):
+                if self._is_frozen(frame.content, appearance):
                     result = result if result.verdict in REJECTS else model.refuse(frame, _FROZEN)
                 elif model is self.models.current and not self._repeats:
                     self._follow_drift(model, result, appearance)
@@ -126,12 +118,16 @@ class Station:
                 self.on_delay(now - frame.arrived)
         return judged
 
-    def _is_frozen(self, picture: _FrameHashes) -> bool:
-        """Noise makes any two real frames differ. Frozen ones may differ in their headers."""
-        previous, self._previous = self._previous, picture
-        is_same = picture.file == previous.file or bool(
-            picture.pixels and picture.pixels == previous.pixels
-        )
+    def _is_frozen(self, snapshot: Snapshot, appearance: Appearance | None) -> bool:
+        """Whether a frame has the file or the pixels of the one before it. Sets the alarm.
+
+        Noise makes any two real frames differ. Frozen ones may differ in their headers.
+        """
+        hashes = {snapshot.digest, appearance.digest} if appearance else {snapshot.digest}
+        is_same = not hashes.isdisjoint(self._previous)
+        if appearance:
+            self._last_readable = hashes
+        self._previous = hashes | self._last_readable
         self._repeats = self._repeats + 1 if is_same and not self.rules.allow_repeats else 0
         cause = f"the last {self._repeats + 1:,} frames are the same picture; check the camera"
         self.alarms.set("frozen", cause if self._repeats >= _FROZEN_ALARM_FROM else None)

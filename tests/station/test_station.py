@@ -12,6 +12,7 @@ import pytest
 
 from aoi import InputError
 from aoi.pipeline.station.alarms import Alarms
+from aoi.pipeline.station.frames import Frame
 from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.part_signal import VerdictCode
@@ -41,6 +42,16 @@ def test_a_frozen_camera_gets_one_pass_also_with_new_headers_and_across_a_restar
         assert "frozen" in judge(station, frame).result.reason
     with station_in(tmp_path, allow_repeats=True) as station:
         assert verdicts(station, [frame, frame]) == ["pass"] * 2
+
+
+def test_a_damaged_or_missing_frame_does_not_let_a_frozen_camera_pass_again(tmp_path):
+    frame = good(".png")
+    with station_in(tmp_path) as station:
+        frames = [frame, frame[:60], frame, frame[:60]]
+        assert verdicts(station, frames) == ["pass", "error", "error", "error"]
+        station.judge(Frame(None, "was refused: the station ended"), station.announce())
+    with station_in(tmp_path) as station:
+        assert verdicts(station, [frame, good()]) == ["error", "pass"]
 
 
 def test_a_model_that_crashes_on_a_frame_gives_error_and_the_line_goes_on(tmp_path):

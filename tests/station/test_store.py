@@ -53,6 +53,15 @@ def test_verdicts_have_room_of_their_own_and_wait_in_memory_beyond_it(tmp_path):
     assert stored_parts(tmp_path) == list(range(1, part + 2))
 
 
+def test_waiting_verdicts_are_written_also_if_the_station_ends_with_an_error(tmp_path):
+    with pytest.raises(BrokenPipeError), station_in(tmp_path) as station:
+        station.store._database.execute("PRAGMA query_only = 1")
+        judge(station, good())
+        station.store._database.execute("PRAGMA query_only = 0")
+        raise BrokenPipeError
+    assert stored_parts(tmp_path) == [1]
+
+
 def test_no_number_is_used_again_though_its_verdict_was_never_stored(tmp_path, monkeypatch):
     with station_in(store := tmp_path / "store") as station:
         judge(station, good())

@@ -128,6 +128,12 @@ class VerdictStore:
         """The latest verdict."""
         return next(iter(self._records("ORDER BY part DESC LIMIT 1")), None)
 
+    def last_digests(self) -> set[str]:
+        """The hashes of the latest frame's file, and of the latest one that was no `error`."""
+        query = "SELECT digest FROM verdicts WHERE {} ORDER BY part DESC LIMIT 1"
+        conditions = "digest IS NOT NULL", "verdict != 'error'"
+        return {row[0] for each in conditions for row in self._query(query.format(each))}
+
     def rejects(self, count: int) -> list[Record]:
         """The latest verdicts that are `fail` or `error`, newest first."""
         return self._records(f"WHERE {IS_REJECT} ORDER BY part DESC LIMIT ?", count)
@@ -275,9 +281,11 @@ def open_store(folder: Path, budget: int) -> Iterator[VerdictStore]:
         with open_counter(folder) as counter:
             with sql.reading(folder):
                 store = VerdictStore(folder, database, counter, budget)
-            yield store
-            with suppress(sqlite3.Error):  # the alarm `disk` has said so
-                store.flush()
+            try:
+                yield store
+            finally:
+                with suppress(sqlite3.Error):  # the alarm `disk` has said so
+                    store.flush()
 
 
 def kept_records(folder: Path) -> list[Record]:
