@@ -124,25 +124,13 @@ def _image_record(
 
 def _apply(record: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
     """Edit `record` until it has just `boxes`, and the verdict that goes with them."""
-    verdict = record.marked or record.given_verdict
-    if record.box_is_verdict:
-        wanted: Verdict = "defective" if boxes else "good"
-        # A photo was sent with its boxes merged into one.
-        if record.reviewing.keeps_boxes and any(_changes(record.labels().boxes, boxes)):
-            _set_boxes(record, [box for box in boxes if _rounded(box) != record.frame], seed)
-        if wanted != verdict:
-            record.set_verdict(wanted)
-        return
-    _set_boxes(record, boxes, seed)
-    if boxes and record.marked == "good":
-        record.set_verdict(None)
-    elif not boxes and (verdict == "defective" or (verdict is None and record.unlabelled)):
-        record.set_verdict("good")
-
-
-def _set_boxes(record: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
-    for number, (subject, box) in enumerate(list(_changes(record.boxes, boxes))):
-        record.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
+    reviewing = record.reviewing
+    # Compared with the labels as they were sent, in which the task may have merged boxes.
+    if any(_changes(record.labels().boxes, boxes)):
+        kept = [box for box in boxes if reviewing.locates_defect(record, _rounded(box))]
+        for number, (subject, box) in enumerate(list(_changes(record.boxes, kept))):
+            record.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
+    reviewing.set_imported_verdict(record, bool(boxes))
 
 
 def _changes(

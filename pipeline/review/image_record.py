@@ -24,7 +24,7 @@ from aoi.pipeline.annotations.corrections import (
 from aoi.pipeline.annotations.label_tables import settle
 from aoi.pipeline.annotations.labelling import ImageLabels
 from aoi.pipeline.geometry import boxes as geometry
-from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
+from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.review.documents import CLEAN, DEFECTIVE, EXCLUDE
 from aoi.pipeline.review.reviewing import Reviewing
 from aoi.pipeline.schema.rows import ImageRow
@@ -118,11 +118,6 @@ class ImageRecord(BaseModel):
         return get_task(self.task).reviewing
 
     @property
-    def box_is_verdict(self) -> bool:
-        """Whether the image has a box exactly when it is defective."""
-        return self.reviewing.box_is_verdict
-
-    @property
     def verdict(self) -> str | None:
         """The verdict that holds, leaving the boxes aside."""
         return self.marked or self.given_verdict or self.tagged
@@ -135,7 +130,8 @@ class ImageRecord(BaseModel):
     @property
     def saved_boxes(self) -> dict[str, Box]:
         """The boxes that are labels of their own, and do not just stand for the verdict."""
-        return {subject: box for subject, box in self.boxes.items() if self._is_saved(subject)}
+        is_saved = self.reviewing.is_saved
+        return {subject: box for subject, box in self.boxes.items() if is_saved(subject)}
 
     @property
     def offers(self) -> dict[str, Box]:
@@ -161,9 +157,7 @@ class ImageRecord(BaseModel):
 
     def as_label(self, box: Box) -> Box:
         """What a drawn or accepted box becomes in this task."""
-        if not self.reviewing.keeps_boxes:
-            return self.frame
-        return box._replace(label=DEFECTIVE) if self.box_is_verdict else box
+        return self.reviewing.as_label(self, box)
 
     def labels(self) -> ImageLabels:
         """What the tables `labels` and `boxes` will have once the edits are saved."""
@@ -175,7 +169,7 @@ class ImageRecord(BaseModel):
 
     def set_box(self, subject: str, box: Box | None) -> None:
         """Add, change or (with None) delete a box."""
-        if self._is_saved(subject):
+        if self.reviewing.is_saved(subject):
             self.touch(subject)
         if box:
             self.boxes[subject] = box
@@ -225,9 +219,6 @@ class ImageRecord(BaseModel):
         total = len(self.tiles) + self.hidden_tiles
         advice = " `aoi review --all-tiles` shows them all." if self.hidden_tiles else ""
         return f"{self.image} stays unlabelled until all {total} tiles are tagged clean.{advice}"
-
-    def _is_saved(self, subject: str) -> bool:
-        return subject != VERDICT_BOX and self.reviewing.keeps_boxes
 
     def _value(self, subject: str) -> Value:
         marks: dict[str, Value] = {VERDICT: self.marked, EXCLUDED: self.excluded, TEXT: self.text}

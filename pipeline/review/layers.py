@@ -65,9 +65,8 @@ def layers_of(inputs: ReviewTables) -> dict[str, dict[str, list[LayerBox]]]:
             attributes = {name: value for name, value in zip(names, values) if value is not None}
             box = LayerBox(Box(label, x1, y1, x2, y2), attributes, attributes.get("box_id"))
             layers[layer][image].append(box)
-    if inputs.task.reviewing.box_is_verdict and inputs.task.reviewing.keeps_boxes:
-        for image, labels in layers[documents.LABELS].items():
-            labels[:] = _marked_places(inputs, image, labels[0]) or labels
+    for image, labels in layers[documents.LABELS].items():
+        labels[:] = _unmerged(inputs, image, labels[0]) or labels
     for image, corrected in inputs.corrected.items():
         layers[documents.PROPOSALS][image] = [
             LayerBox(
@@ -100,10 +99,11 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
     return pieces
 
 
-def _marked_places(inputs: ReviewTables, image: str, scored: LayerBox) -> list[LayerBox]:
-    """A photo's own boxes, which the table `boxes` has merged into the one that is `scored`."""
+def _unmerged(inputs: ReviewTables, image: str, scored: LayerBox) -> list[LayerBox]:
+    """The boxes that the task merged into the one that is `scored`; empty if it merges none."""
     corrected = inputs.corrected.get(image)
     boxes = corrected.boxes if corrected else inputs.raw_boxes.get(image)
+    merged = inputs.task.reviewing.merged_boxes(boxes or {})
     return [
         replace(
             scored,
@@ -112,7 +112,7 @@ def _marked_places(inputs: ReviewTables, image: str, scored: LayerBox) -> list[L
             subject=subject,
             counts=number == 0,
         )
-        for number, (subject, box) in enumerate((boxes or {}).items())
+        for number, (subject, box) in enumerate(merged.items())
     ]
 
 

@@ -81,9 +81,9 @@ def _mirror_boxes(
             continue
         if is_wanted and shown.subject in corners:
             label, place = show(key, shown.subject)
-            values = {f"{_BOXES}.$.label": label, f"{_BOXES}.$.bounding_box": place}
-            if record.box_is_verdict:  # a box that was just drawn has no colour of its own yet
-                values[f"{_BOXES}.$.outcome"] = LABEL
+            changed: dict[str, object] = {"label": label, "bounding_box": place}
+            changed |= record.reviewing.redrawn_attributes()
+            values = {f"{_BOXES}.$.{name}": value for name, value in changed.items()}
             yield UpdateOne(this | {f"{_BOXES}._id": ObjectId(key)}, {"$set": values})
         else:
             del tile.boxes[key]

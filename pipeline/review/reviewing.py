@@ -1,13 +1,20 @@
 """How an image is shown in the review, and what an edit there means."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 
+from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
 from aoi.pipeline.schema.rows import TileRow
 from aoi.pipeline.tiles.windows import Planes, Window
+
+if TYPE_CHECKING:
+    from aoi.pipeline.review.image_record import ImageRecord, ShownTile
+
+CYAN, RED = "#00b4e6", "#f5222d"
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,7 @@ class Reviewing:
 
     panels = 1  # pictures of the same place, side by side; a box may be drawn on any
     picture_suffix = ".jpg"
-    box_is_verdict = False  # whether a defective image always shows a box, if need be all around it
-    keeps_boxes = True  # whether a box is saved; if not, it only sets the verdict
+    label_colour = CYAN
     has_text = False  # whether a sample shows what is printed in it, for the annotator to correct
     drawn_by = ""  # a hash of the model, if the pictures show its work
 
@@ -44,3 +50,42 @@ class Reviewing:
     def picture(self, planes: Planes) -> bytes:
         """The content of a sample's picture file."""
         return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()
+
+    def merged_boxes(self, boxes: Mapping[str, Box]) -> Mapping[str, Box]:
+        """Those of an image's `boxes` that the table `boxes` has merged into one, by their ids.
+
+        The review shows them in place of the merged box.
+        """
+        return {}
+
+    def is_saved(self, subject: str) -> bool:
+        """Whether an edit of the box with this id becomes a correction of that box."""
+        return subject != VERDICT_BOX
+
+    def as_label(self, record: "ImageRecord", box: Box) -> Box:
+        """The label that a drawn or accepted box becomes."""
+        return box
+
+    def redrawn_attributes(self) -> dict[str, str]:
+        """The attributes to set on a box when the review changes its class or place."""
+        return {}
+
+    def on_last_box_deleted(
+        self, record: "ImageRecord", tile: "ShownTile", deleted: Collection[str]
+    ) -> None:
+        """Revise the verdict after the image's last boxes, with the ids `deleted`, have gone."""
+
+    def show_verdict(self, record: "ImageRecord") -> None:
+        """Make the image's boxes agree with its verdict, after each edit."""
+
+    def locates_defect(self, record: "ImageRecord", box: Box) -> bool:
+        """Whether a box from an annotation tool says more than the verdict, and so is kept."""
+        return True
+
+    def set_imported_verdict(self, record: "ImageRecord", has_boxes: bool) -> None:
+        """Set the verdict of an image that came back from an annotation tool."""
+        verdict = record.marked or record.given_verdict
+        if has_boxes and record.marked == "good":
+            record.set_verdict(None)
+        elif not has_boxes and (verdict == "defective" or (verdict is None and record.unlabelled)):
+            record.set_verdict("good")

@@ -11,6 +11,7 @@ from aoi.pipeline.audit.pixels import POOR_QUALITY
 from aoi.pipeline.catalog.sampling_columns import KEPT_FOR
 from aoi.pipeline.review import documents
 from aoi.pipeline.review.documents import LABELS, LAYERS
+from aoi.pipeline.review.reviewing import CYAN, RED
 from aoi.pipeline.review.schema import TEXT_FIELD
 from aoi.pipeline.schema.task import Task
 
@@ -18,21 +19,19 @@ ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
 COLLECTED = "from the line"
 _QUEUE = "A work queue of aoi"  # the description that tells a queue from an annotator's own view
 # No green: it is lost on a green board, and it reads as "good".
-_CYAN, _RED = "#00b4e6", "#f5222d"
 _COLOURS = {
     documents.MISSED: "#ff8000",
     documents.WRONG_CLASS: "#e6c700",
     documents.CALL: "#8a5cff",
     documents.FALSE_CALL: "#ff2bc2",
     documents.WEAK: "#8a8a8a",
-    documents.DISPUTED: _RED,
+    documents.DISPUTED: RED,
 }
 
 
 def set_default_look(dataset: fo.Dataset, task: Task) -> None:
     """Colour each box by its outcome, and put the image's name on it in the grid."""
-    label_colour = _RED if task.reviewing.box_is_verdict else _CYAN
-    colours = _COLOURS | {documents.LABEL: label_colour}
+    colours = _COLOURS | {documents.LABEL: task.reviewing.label_colour}
     by_outcome = [{"value": outcome, "color": colour} for outcome, colour in colours.items()]
     fields = [
         {"path": layer, "colorByAttribute": "outcome", "valueColors": by_outcome}
@@ -43,7 +42,7 @@ def set_default_look(dataset: fo.Dataset, task: Task) -> None:
     ]
     # A newly drawn box has no outcome yet, and takes the pool's one colour.
     dataset.app_config.color_scheme = fo.ColorScheme(
-        color_by="value", color_pool=[_CYAN], opacity=0.9, fields=fields
+        color_by="value", color_pool=[CYAN], opacity=0.9, fields=fields
     )
     shown = [*LAYERS, "image", "state", "conflicts"]
     if task.reviewing.has_text:

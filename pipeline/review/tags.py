@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from aoi.pipeline.geometry.boxes import VERDICT_BOX
 from aoi.pipeline.review.documents import (
     CLEAN,
     DEFECTIVE,
@@ -46,7 +45,7 @@ def apply_tags(record: ImageRecord, tile: ShownTile, changes: TagChanges) -> Non
         record.set_excluded(False)
     for tag in changes.added:
         if tag == CLEAN:
-            _mark_clean(record, tile)
+            mark_clean(record, tile)
         elif tag == DEFECTIVE:
             for each in record.tiles.values():
                 _withdraw_clean(record, each)
@@ -56,8 +55,7 @@ def apply_tags(record: ImageRecord, tile: ShownTile, changes: TagChanges) -> Non
         elif tag == SETTLED:
             for subject in tile.disputes:
                 record.touch(subject)
-    if record.box_is_verdict:
-        _show_verdict_as_box(record)
+    record.reviewing.show_verdict(record)
 
 
 def keep_verdict_and_boxes_in_step(
@@ -75,18 +73,13 @@ def keep_verdict_and_boxes_in_step(
         record.was_clean = was_clean
     elif record.was_clean:
         for each in record.tiles.values():
-            _mark_clean(record, each)
+            mark_clean(record, each)
         record.set_verdict("good")
-    elif record.box_is_verdict:
-        if VERDICT_BOX in had or record.raw:
-            _mark_clean(record, tile)
-        elif not record.reviewing.keeps_boxes:
-            record.set_verdict(
-                None
-            )  # taking back one's own box does not say that the image is good
+    else:
+        record.reviewing.on_last_box_deleted(record, tile, had)
 
 
-def _mark_clean(record: ImageRecord, tile: ShownTile) -> None:
+def mark_clean(record: ImageRecord, tile: ShownTile) -> None:
     """Delete the boxes that the tile shows. The image is clean if all of it has been looked at."""
     subjects = {shown.subject for shown in tile.boxes.values()} & record.boxes.keys()
     for subject in sorted(subjects):
@@ -108,11 +101,3 @@ def _withdraw_clean(record: ImageRecord, tile: ShownTile) -> None:
     tile.tags, tile.cleared = [tag for tag in tile.tags if meaning(tag) != CLEAN], {}
     if record.marked == "good":
         record.set_verdict(None)
-
-
-def _show_verdict_as_box(record: ImageRecord) -> None:
-    """A defective image that has no box of its own gets one all around it."""
-    if record.saved_boxes or record.verdict != "defective":
-        record.boxes = record.saved_boxes
-    else:
-        record.boxes = {next(iter(record.boxes), VERDICT_BOX): record.frame}

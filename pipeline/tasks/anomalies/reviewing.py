@@ -1,20 +1,23 @@
 """The review shows a photo, its heat map and the golden picture. Boxes mark its faults."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.inference.heat_maps import MapsHeat, side_by_side
 from aoi.pipeline.inference.inspector import Inspector, load_inspector
 from aoi.pipeline.review.panels import GAP
 from aoi.pipeline.review.reviewing import Reviewing
+from aoi.pipeline.review.verdict_reviewing import VerdictReviewing
 from aoi.pipeline.tiles.windows import Planes
 
 
-class HeatReviewing(Reviewing):
+class HeatReviewing(VerdictReviewing):
     """A photo with a box is defective, and one whose given boxes are all deleted is good."""
 
-    panels, box_is_verdict = 3, True
+    panels = 3
 
     def __init__(self, inspector: Inspector | None = None) -> None:
         self._inspector = inspector
@@ -22,6 +25,9 @@ class HeatReviewing(Reviewing):
 
     def with_model(self, folder: Path) -> Reviewing:
         return HeatReviewing(load_inspector(folder))
+
+    def merged_boxes(self, boxes: Mapping[str, Box]) -> Mapping[str, Box]:
+        return boxes
 
     def picture(self, planes: Planes) -> bytes:
         photo, inspector = planes[0], self._inspector
