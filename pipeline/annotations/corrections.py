@@ -6,6 +6,7 @@ branches by keeping every line, and two fixes that knew nothing of each other st
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -72,6 +73,16 @@ class Correction(BaseModel):
     def is_about_a_box(self) -> bool:
         """Whether the subject is a box, and not the whole image."""
         return self.subject not in (VERDICT, EXCLUDED, TEXT)
+
+
+def timestamp() -> str:
+    """The present time in UTC, in the form of a correction's `when`."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def new_box_id(*seed: object) -> str:
+    """The id of a box that an annotator added. The same `seed` gives the same id."""
+    return f"new-{files.hash_values(*seed)[:8]}"
 
 
 def make_folder(folder: Path) -> None:

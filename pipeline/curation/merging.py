@@ -6,13 +6,12 @@ the same box since, both fixes stand, and the review shows the conflict.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import TypeVar, cast
 
 import numpy as np
 
 from aoi.pipeline.annotations.corrected_image import CorrectedImage
-from aoi.pipeline.annotations.corrections import Correction, Verdict
+from aoi.pipeline.annotations.corrections import Correction, Verdict, new_box_id, timestamp
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.annotations.prelabels import CHECKED, UNCHECKED
 from aoi.pipeline.curation.handoff import Handoff, SentImage
@@ -58,12 +57,8 @@ def merge_image(
         return Outcome(left_because=f"has a box {min(strays)!r}, which is no class; relabel it")
     # What this hand-off has brought back before is part of the ancestor, so a repeat adds nothing.
     imported = [correction for correction in corrections if correction.who == handoff.who]
-    at_sending = [
-        correction
-        for correction in corrections
-        if correction.id in sent.fixes and correction.who != handoff.who
-    ]
-    when = returned.when or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    at_sending = [each for each in corrections if each.id in sent.fixes and each.who != handoff.who]
+    when = returned.when or timestamp()
 
     def corrections_after(known: Sequence[Correction]) -> list[Correction]:
         record = _image_record(sent, row, known, params)
@@ -80,13 +75,8 @@ def merge_image(
     if new and imported and not returned.when and not corrections_after(at_sending):
         return Outcome(left_because="is as it was sent, and would undo what has come back since")
     # Someone else may have made the same fix and withdrawn it, and this one must still count.
-    ids = (files.hash_values(handoff.id, correction.id)[: len(correction.id)] for correction in new)
-    return Outcome(
-        [
-            correction.model_copy(update={"id": correction_id})
-            for correction, correction_id in zip(new, ids)
-        ]
-    )
+    ids = (files.hash_values(handoff.id, each.id)[: len(each.id)] for each in new)
+    return Outcome([each.model_copy(update={"id": new_id}) for each, new_id in zip(new, ids)])
 
 
 def _renamed(boxes: Mapping[Key, Box], params: DatasetParams) -> dict[Key, Box]:
@@ -129,7 +119,7 @@ def _apply(record: ImageRecord, boxes: Sequence[Box], seed: object) -> None:
     if any(_changes(record.labels().boxes, boxes)):
         kept = [box for box in boxes if reviewing.locates_defect(record, _rounded(box))]
         for number, (subject, box) in enumerate(list(_changes(record.boxes, kept))):
-            record.set_box(subject or f"new-{files.hash_values(seed, number)[:8]}", box)
+            record.set_box(subject or new_box_id(seed, number), box)
     reviewing.set_imported_verdict(record, bool(boxes))
 
 

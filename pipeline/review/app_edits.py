@@ -112,12 +112,9 @@ def _stored_value(dataset: fo.Dataset, path: str, value: Any) -> Any:
     """JSON has no dates and no arrays of pixels, so the field's type says how to read the text."""
     field = dataset.get_field(path)
     if value and isinstance(field, fo.DateField | fo.DateTimeField):
-        is_stamp = isinstance(value, dict)  # as the App shows a stored date: in milliseconds
-        return (
-            datetime.fromtimestamp(value["datetime"] / 1000, UTC)
-            if is_stamp
-            else deserialize(value)
-        )
+        if isinstance(value, dict):  # as the App shows a stored date: in milliseconds
+            return datetime.fromtimestamp(value["datetime"] / 1000, UTC)
+        return deserialize(value)
     if value and isinstance(field, fo.ArrayField):
         return field.to_mongo(fo.core.utils.deserialize_numpy_array(value, ascii=True))
     return value

@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from aoi.pipeline.annotations.corrected_image import overlap
+from aoi.pipeline.annotations.corrections import new_box_id
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.boxes import VERDICT_BOX, Box
 from aoi.pipeline.review.documents import (
@@ -23,7 +24,6 @@ from aoi.pipeline.review.image_record import ImageRecord, ShownTile, is_same_obj
 from aoi.pipeline.review.tags import TagChanges, apply_tags, keep_verdict_and_boxes_in_step
 from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_still
 from aoi.pipeline.schema.task import get_task
-from aoi.pipeline.system import files
 
 _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
 _CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
@@ -119,7 +119,7 @@ class _BoxReader:
             self._tile.boxes[key] = shown.model_copy(update={"is_outdated": True})
             return
         if now.subject == VERDICT_BOX and box != record.frame:
-            now.subject = _new_subject(key)  # the frame was pulled in around the fault
+            now.subject = new_box_id(key)  # the frame was pulled in around the fault
         if now.subject != shown.subject:
             record.set_box(shown.subject, None)
         record.set_box(now.subject, box)
@@ -140,7 +140,7 @@ class _BoxReader:
 
     def _read_new(self, key: str, drawn: Drawn) -> None:
         record = self._record
-        shown = self._geometry.shown(_new_subject(key), drawn, drawn.corners)
+        shown = self._geometry.shown(new_box_id(key), drawn, drawn.corners)
         # A box that is refused has no entry in `record`, so it is taken off the sample.
         if self._is_usable(drawn, shown.whole):
             box = record.as_label(shown.whole)
@@ -197,7 +197,7 @@ class _BoxReader:
         if subject is None or subject not in record.boxes | record.raw:
             overlaps = {other: overlap(box, label) for other, label in record.saved_boxes.items()}
             rivals = (other for other in overlaps if overlaps[other] > self._task.scoring.match.iou)
-            subject = max(rivals, key=overlaps.__getitem__, default=subject or _new_subject(key))
+            subject = max(rivals, key=overlaps.__getitem__, default=subject or new_box_id(key))
         return subject, record.boxes.get(subject)
 
 
@@ -207,7 +207,3 @@ def _area(box: Box) -> float:
 
 def _thickness(box: Box) -> float:
     return float(geometry.sizes(np.array(box[1:])).min())
-
-
-def _new_subject(key: str) -> str:
-    return f"new-{files.hash_values(key)[:8]}"

@@ -130,10 +130,7 @@ def _with_outcomes(
     calls["outcome"] = np.where(calls["eval"] == "fp", documents.FALSE_CALL, documents.CALL)
     classed = calls[calls["label"].isin(inputs.classes)]  # a call such as `no part` names none
     labels["outcome"] = np.select(
-        [
-            _has_wrong_class(labels, classed, inputs.task.scoring.match.iou),
-            labels["eval"] == "fn",
-        ],
+        [_has_wrong_class(labels, classed, inputs.task.scoring.match.iou), labels["eval"] == "fn"],
         [documents.WRONG_CLASS, documents.MISSED],
         documents.LABEL,
     )

@@ -57,11 +57,7 @@ class Notebook:
     def take(self, record: ImageRecord, samples: Mapping[str, SampleDocument]) -> None:
         """Note what an image's samples hold, before they are replaced."""
         blank = ImageNotes(
-            _id=ObjectId(),
-            image=record.image,
-            image_hash=record.image_hash,
-            copies=[],
-            tiles={},
+            _id=ObjectId(), image=record.image, image_hash=record.image_hash, copies=[], tiles={}
         )
         page = self.pages.setdefault((record.image, record.image_hash), blank)
         page["copies"] = record.copies

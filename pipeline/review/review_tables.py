@@ -56,17 +56,9 @@ class ReviewTables:
 
 def _hash_of(value: object) -> str:
     if isinstance(value, Results):
-        return "".join(
-            map(
-                _hash_of,
-                (
-                    value.images["image"].tolist(),
-                    value.predictions,
-                    value.inspections,
-                    value.threshold,
-                ),
-            )
-        )
+        names = value.images["image"].tolist()
+        parts = names, value.predictions, value.inspections, value.threshold
+        return "".join(map(_hash_of, parts))
     if isinstance(value, pd.DataFrame):
         value = value.drop(columns=_UNSHOWN_COLUMNS, errors="ignore").to_csv()
     return files.hash_bytes(repr(value).encode())

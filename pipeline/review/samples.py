@@ -113,13 +113,10 @@ def synthetic_samples(inputs: ReviewTables) -> Iterator[TileSample]:
             for box, corners in zip(row["boxes"], clipped)
         ]
         window = Window.of_stored(row)
-        about: SampleDocument = {
-            "split": row["split"],
-            "method": row["method"],
-            "source": row["source"],
-        }
-        about |= {"image": row["sample"], "synthetic": True, "tags": []}
-        yield TileSample(_document(window, {LABELS: pieces}, inputs.task) | about, window)
+        document = _document(window, {LABELS: pieces}, inputs.task)
+        document.update(split=row["split"], method=row["method"], source=row["source"])
+        document.update(image=row["sample"], synthetic=True, tags=[])
+        yield TileSample(document, window)
 
 
 def _is_worth_a_look(tile: SampleArea, shown: Layers, inputs: ReviewTables) -> bool:

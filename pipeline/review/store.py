@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypedDict
 
 import fiftyone as fo
 from bson import ObjectId
@@ -19,7 +18,7 @@ from fiftyone.core import odm
 from filelock import FileLock
 from pymongo import ReplaceOne
 
-from aoi.pipeline.annotations.corrections import add_corrections
+from aoi.pipeline.annotations.corrections import add_corrections, timestamp
 from aoi.pipeline.review import schema, setup
 from aoi.pipeline.review.documents import LABELS, TEXT, SampleDocument, ineffective_tags
 from aoi.pipeline.review.edits import read_edits
@@ -37,15 +36,6 @@ from aoi.pipeline.tiles.shards import TileStore
 _KEY = "aoi_key"  # in `dataset.info`: what the dataset was loaded from
 _STALE = "stale"  # its value while loading, and after a fix
 _WORKING_TAGS = "Samples take clean, defective, exclude and settled; predictions take accept."
-
-
-class _StoredRecord(TypedDict):
-    """A stored Baseline."""
-
-    _id: ObjectId
-    dataset: str
-    image: str
-    json: str
 
 
 @dataclass(frozen=True)
@@ -158,9 +148,8 @@ class ReviewStore:
             mirrored: list[ObjectId] = []
             left: dict[str, SampleDocument] = {}
             remarks: list[str] = []
-            for image in self._images(
-                dataset, {"image": {"$in": samples.distinct("image", edited)}}
-            ):
+            names = samples.distinct("image", edited)
+            for image in self._images(dataset, {"image": {"$in": names}}):
                 mirrored += self._absorb_image(dataset, image, remarks)
                 left |= image.samples
                 remarks += filter(None, [image.record.why_not_clean()])
@@ -185,7 +174,7 @@ class ReviewStore:
             return pulled
         idle: Counter[str] = Counter()
         with self.lock:
-            dataset, when = self.open(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            dataset, when = self.open(), timestamp()
             # Deleting a saved view that has "_state" anywhere in it makes FiftyOne unset this, and
             # then drop the dataset on exit.
             dataset.persistent = True
@@ -276,9 +265,9 @@ class ReviewStore:
         dataset.info[_KEY] = stamp
         dataset.save()
 
-    def _to_stored(self, record: ImageRecord, record_id: ObjectId) -> _StoredRecord:
+    def _to_stored(self, record: ImageRecord, record_id: ObjectId) -> dict[str, object]:
         text = record.model_dump_json()
-        return _StoredRecord(_id=record_id, dataset=self.name, image=record.image, json=text)
+        return {"_id": record_id, "dataset": self.name, "image": record.image, "json": text}
 
     def _save(self, image: _ImageDocuments) -> None:
         stored = self._to_stored(image.record, image.record_id)
