@@ -15,7 +15,7 @@ from common import report
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.project.actions.review_session import review_session
-from aoi.project.actions.review_tables import Choice
+from aoi.project.actions.review_tables import ReviewOptions
 from aoi.project.dataset import Dataset
 
 
@@ -75,7 +75,7 @@ def main() -> None:
         for _ in range(2):
             start = time.perf_counter()
             session.pull()
-            loaded = session.load(Choice())
+            loaded = session.load(ReviewOptions())
             times.append(time.perf_counter() - start)
         theirs = plain(dataset)
     report(

@@ -6,7 +6,7 @@ from pathlib import Path
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.project import params_file
-from aoi.project.code.ast_digest import remembered_in
+from aoi.project.code.ast_digest import outline_cache
 from aoi.project.code.fingerprints import STAGES, fingerprint
 from aoi.project.dataset import OUTLINES, Dataset
 from aoi.project.guards import experiments, outputs, safety
@@ -19,7 +19,7 @@ def run_all(root: Path) -> None:
     """
     datasets, done = params_file.read_datasets(root), root / outputs.CHECKED
     os.environ.pop("DVC_STAGE", None)  # so that only the stage that fails undoes DVC's record
-    with remembered_in(root / OUTLINES):
+    with outline_cache(root / OUTLINES):
         for dataset in (Dataset(root, *entry) for entry in datasets.items()):
             try:
                 run(dataset)

@@ -16,7 +16,7 @@ from aoi.pipeline.schema.rows import TileRow
 from aoi.pipeline.splits.exclusions import count_excluded_in_test
 from aoi.project import git
 from aoi.project.dataset import Dataset, say
-from aoi.stages.ingest import remembered_files
+from aoi.stages.ingest import file_info_cache
 
 
 def run(dataset: Dataset) -> None:
@@ -76,5 +76,5 @@ def count_left_out(dataset: Dataset) -> int:
     """How many test images the section `ingest` keeps out of the tables."""
     if not dataset.params.ingest.exclude and not dataset.params.ingest.exclude_days:
         return 0
-    with remembered_files(dataset, prune=False) as describe:
+    with file_info_cache(dataset, prune=False) as describe:
         return count_excluded_in_test(dataset.raw, dataset.params, dataset.task, describe)

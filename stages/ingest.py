@@ -25,7 +25,7 @@ def run(dataset: Dataset) -> None:
     raw_guard.verify(dataset)
     paths = files.walk(dataset.raw)
     listing = list_folder(dataset.raw, dataset.params.ingest.exclude, paths)
-    with remembered_files(dataset) as describe:
+    with file_info_cache(dataset) as describe:
         found = catalog_images(listing, dataset.params.ingest, dataset.task, describe)
     found = with_marks(found, listing)
     dataset.stop_on_errors(found.findings)
@@ -40,7 +40,7 @@ def run(dataset: Dataset) -> None:
 
 
 @contextmanager
-def remembered_files(
+def file_info_cache(
     dataset: Dataset, describe: Describe = describe_file, *, prune: bool = True
 ) -> Iterator[Describe]:
     """`describe`, with its answers kept in this clone for as long as a file is untouched.

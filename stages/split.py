@@ -17,7 +17,7 @@ def run(dataset: Dataset) -> None:
     """Assign every image to train, val or test, and prove that nothing leaks."""
     images, labels, boxes = map(dataset.read, (tables.IMAGES, tables.LABELS, tables.BOXES))
     params = dataset.params.split
-    splits = assign_splits(images, labels, params, likeness_in(dataset, images))
+    splits = assign_splits(images, labels, params, duplicates_in(dataset, images))
     leaks = find_leaks(images, labels, splits, params)
     advice = (
         "Give such images one day and one group, move the split, or list one under ingest.exclude."
@@ -26,25 +26,25 @@ def run(dataset: Dataset) -> None:
     check_usable(images, labels, boxes, splits, params, dataset.task)
     dataset.write(splits, tables.SPLITS)
     sizes = ", ".join(f"{n:,} {split}" for split, n in splits["split"].value_counts().items())
-    doubts = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" if leaks else ""
-    say(f"{dataset.name}: {sizes}{doubts}")
-    for line in describe_likeness(splits, dataset.task.image_noun):
+    warnings = f"; {counted(len(leaks), 'possible leak')}, which `aoi audit` lists" if leaks else ""
+    say(f"{dataset.name}: {sizes}{warnings}")
+    for line in describe_duplicates(splits, dataset.task.image_noun):
         say(f"{dataset.name}: {line}")
 
 
-def likeness_in(dataset: Dataset, images: pd.DataFrame) -> Duplicates:
+def duplicates_in(dataset: Dataset, images: pd.DataFrame) -> Duplicates:
     """The copies and designs among `images`. What was read of each is remembered in the clone."""
-    with likeness_memory(dataset) as memory:
-        return find_duplicates(images, dataset.raw, dataset.params.split, dataset.task, memory)
+    with duplicates_cache(dataset) as cache:
+        return find_duplicates(images, dataset.raw, dataset.params.split, dataset.task, cache)
 
 
-def likeness_memory(dataset: Dataset) -> AbstractContextManager[ResultCache]:
+def duplicates_cache(dataset: Dataset) -> AbstractContextManager[ResultCache]:
     """What this clone remembers of its searches for copies and designs."""
     code = with_libraries(code_hash(find_duplicates.__module__), "pyvips")
     return open_cache(dataset.local / "likeness", code, dataset.workers("split"))
 
 
-def describe_likeness(splits: pd.DataFrame, noun: str) -> list[str]:
+def describe_duplicates(splits: pd.DataFrame, noun: str) -> list[str]:
     """A line on the images that were moved to their likes, and one on those that lie apart."""
     lines = []
     if moved := splits["moved_from"].count():

@@ -8,7 +8,7 @@ import pytest
 
 from aoi.pipeline.schema.task import get_task
 from aoi.project.code import fingerprints
-from aoi.project.code.ast_digest import outline_of, remembered_in
+from aoi.project.code.ast_digest import outline_cache, outline_of
 
 
 def rerun_after(task, edit):
@@ -113,7 +113,7 @@ def test_the_least_change_of_behaviour_changes_the_digest(old, new):
 def test_a_damaged_memory_of_outlines_is_made_anew(tmp_path, stored):
     path = tmp_path / "outlines.json"
     path.write_bytes(stored)
-    with remembered_in(path):
+    with outline_cache(path):
         digest = outline_of("import a", "p").digest
     assert digest in path.read_text()
 

@@ -15,7 +15,7 @@ _MEDIAN_OF = 25  # frames
 # How far a running median may leave its baseline's range. Set on simulated days of bottles.
 _BRIGHTNESS_FACTOR, _SHARPNESS_FACTOR, _SCORE_MARGIN = 1.25, 1.12, 0.1
 _REJECT_WINDOWS = 25, 250  # frames: one for a sudden change, and one for a slow one
-_SURPRISE = 16  # minus the log of the Chernoff bound on a window's chance: 1 in 9 million
+_ALARM_LOG_RATIO = 16  # minus the log of the Chernoff bound on a window's chance: 1 in 9 million
 _WILSON_Z = 2  # standard errors by which the line's true reject rate may exceed the baseline's
 
 
@@ -23,7 +23,7 @@ _WILSON_Z = 2  # standard errors by which the line's true reject rate may exceed
 class _RunningMedian:
     """Raises its alarm beyond `limits`, and ends it halfway back to the range `usual`."""
 
-    words: str  # with places for the median and both ends of the usual range
+    message: str  # with places for the median and both ends of the usual range
     usual: Range
     limits: Range
 
@@ -38,11 +38,11 @@ class _RunningMedian:
             low, high = (low + self.usual[0]) / 2, (high + self.usual[1]) / 2
         median = statistics.median(self._values)
         is_usual = len(self._values) < _MEDIAN_OF or low <= median <= high
-        self.cause = None if is_usual else self.words.format(median, *self.usual)
+        self.cause = None if is_usual else self.message.format(median, *self.usual)
 
 
 class _RejectRate:
-    """A one-sided binomial test on the latest frames. Its alarm ends at half the `_SURPRISE`."""
+    """A one-sided binomial test on the latest frames. Its alarm ends at half the `_ALARM_LOG_RATIO`."""
 
     def __init__(self, baseline: DriftBaseline) -> None:
         self._usual = baseline.rejects / baseline.images
@@ -51,11 +51,11 @@ class _RejectRate:
         self.cause: str | None = None
 
     def add(self, is_reject: bool) -> None:
-        limit, self.cause = _SURPRISE / 2 if self.cause else _SURPRISE, None
+        limit, self.cause = _ALARM_LOG_RATIO / 2 if self.cause else _ALARM_LOG_RATIO, None
         for window in self._windows:
             window.append(is_reject)
             count, length = window.count(True), len(window)
-            if _surprise(count, length, self._highest) > limit:
+            if _log_likelihood_ratio(count, length, self._highest) > limit:
                 self.cause = (
                     f"{count} of the last {length} parts were rejected; {self._usual:.0%} is usual"
                 )
@@ -104,19 +104,19 @@ class DriftMonitor:
     def _start(self, baseline: DriftBaseline) -> None:
         self.baseline = baseline
         if usual := baseline.brightness:
-            words = "brightness is {:.0f}, and {:.0f} to {:.0f} is usual; check the light"
+            message = "brightness is {:.0f}, and {:.0f} to {:.0f} is usual; check the light"
             self._medians["brightness"] = _RunningMedian(
-                words, usual, _widened(usual, _BRIGHTNESS_FACTOR)
+                message, usual, _widened(usual, _BRIGHTNESS_FACTOR)
             )
         if usual := baseline.sharpness:
-            words = "sharpness is {:.2f}, and {:.2f} to {:.2f} is usual; check the focus and lens"
+            message = "sharpness is {:.2f}, and {:.2f} to {:.2f} is usual; check the focus and lens"
             self._medians["sharpness"] = _RunningMedian(
-                words, usual, _widened(usual, _SHARPNESS_FACTOR)
+                message, usual, _widened(usual, _SHARPNESS_FACTOR)
             )
         if usual := baseline.score:
-            words = "parts that pass score {:.2f}, and {:.2f} to {:.2f} is usual"
+            message = "parts that pass score {:.2f}, and {:.2f} to {:.2f} is usual"
             limits = usual[0] - _SCORE_MARGIN, usual[1] + _SCORE_MARGIN
-            self._medians["score"] = _RunningMedian(words, usual, limits)
+            self._medians["score"] = _RunningMedian(message, usual, limits)
         if baseline.images:
             self._rejects = _RejectRate(baseline)
 
@@ -130,7 +130,7 @@ def _wilson_upper_bound(count: int, total: int) -> float:
     return (count + _WILSON_Z**2 / 2 + spread) / (total + _WILSON_Z**2)
 
 
-def _surprise(count: int, total: int, rate: float) -> float:
+def _log_likelihood_ratio(count: int, total: int, rate: float) -> float:
     """The log-likelihood ratio of `count` in `total` against `rate`; 0 if that is no excess."""
     if count <= rate * total or rate >= 1:
         return 0

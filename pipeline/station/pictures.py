@@ -39,13 +39,13 @@ class Viewer:
         """A JPEG of what the template shows there, turned and scaled to lie as the frame does."""
         x, y, width, height = _within(self.size, window)
         with self._lock:
-            golden, size, warp = self._registered
+            template_pixels, size, warp = self._registered
         # Within one window, the warp is close to the affine map of three of its corners.
         corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
         in_frame = corners * (width, height) + (x, y)
         edges = (warp.to_template(in_frame - 0.5) + 0.5) * size / warp.size
         cut = _within(size, [*edges.min(0) - _MARGIN, *edges.max(0) + _MARGIN])
-        source = _cut(golden, *cut)
+        source = _cut(template_pixels, *cut)
         shrink = min(_LONGEST_SIDE / max(width, height), 1)
         shown = [max(round(side * shrink), 1) for side in (width, height)]
         in_source = (edges - cut[:2]) * source.shape[1::-1] / cut[2:]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 _STALL = 1.0  # seconds without a beat; also how long the frames that piled up take to come in
 
 
-class Stalls:
+class StallDetector:
     """One thread calls `beat` several times a second. A longer gap is a stall."""
 
     def __init__(self) -> None:

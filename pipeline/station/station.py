@@ -23,7 +23,7 @@ from aoi.pipeline.station.frames import Frame, Snapshot
 from aoi.pipeline.station.line_model import LineModel
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.part_signal import PartSignal, Ticket
-from aoi.pipeline.station.stalls import Stalls
+from aoi.pipeline.station.stalls import StallDetector
 from aoi.pipeline.station.store.verdicts import VerdictStore
 from aoi.pipeline.system.errors import InputError
 
@@ -61,11 +61,11 @@ class Station:
     """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
 
     def __init__(
-        self, models: LiveModel, store: VerdictStore, alarms: Alarms, rules: StationConfig
+        self, models: LiveModel, store: VerdictStore, alarms: Alarms, config: StationConfig
     ) -> None:
-        self.models, self.store, self.alarms, self.rules = models, store, alarms, rules
-        self.signal = PartSignal(store.last_part, rules.hold, store.is_restart)
-        self.stalls = Stalls()
+        self.models, self.store, self.alarms, self.config = models, store, alarms, config
+        self.signal = PartSignal(store.last_part, config.hold, store.is_restart)
+        self.stalls = StallDetector()
         self.latest: JudgedFrame | None = None
         self.counts = Counter[Verdict]()  # since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
@@ -105,7 +105,7 @@ class Station:
             now = time.monotonic()
             waited = max(queued + now - examined, self.stalls.delay_of(frame.arrived))
             self.latest = judged = JudgedFrame(
-                part, frame, result, template, now, waited > self.rules.hold
+                part, frame, result, template, now, waited > self.config.hold
             )
             self.counts[result.verdict] += 1
             is_matched = self.signal.give(
@@ -128,7 +128,7 @@ class Station:
         if appearance:
             self._last_readable = hashes
         self._previous = hashes | self._last_readable
-        self._repeats = self._repeats + 1 if is_same and not self.rules.allow_repeats else 0
+        self._repeats = self._repeats + 1 if is_same and not self.config.allow_repeats else 0
         cause = f"the last {self._repeats + 1:,} frames are the same picture; check the camera"
         self.alarms.set("frozen", cause if self._repeats >= _FROZEN_ALARM_FROM else None)
         return self._repeats > 0
@@ -175,7 +175,7 @@ class Station:
         self.alarms.set("disk", f"the store in {self.store.folder} cannot keep all: {error}")
 
     def _reason_to_keep(self, part: int, result: Result, model: LineModel) -> KeptFor | None:
-        if (part - 1) * _GOLDEN_RATIO % 1 < self.rules.sample:
+        if (part - 1) * _GOLDEN_RATIO % 1 < self.config.sample:
             return "sample"
         if result.verdict in REJECTS:
             return "reject"

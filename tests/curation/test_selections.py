@@ -14,7 +14,7 @@ from aoi.pipeline.curation.filtering import filtered
 from aoi.pipeline.curation.picking import pick_at_random, pick_flagged, pick_uncertain
 from aoi.pipeline.review.samples import real_samples
 from aoi.pipeline.system.errors import InputError
-from aoi.project.actions.review_tables import Choice, material_of
+from aoi.project.actions.review_tables import ReviewOptions, material_of
 from aoi.project.actions.selecting import Selection, contents_of
 from aoi.project.current import current
 from tests.curation.plant import Plant
@@ -201,7 +201,7 @@ def test_a_review_shows_the_selection_and_knows_the_copies_outside_it(tmp_path, 
     plant = Plant(tmp_path, "components", photos).predict([("a.png", "part", 1, 1, 9, 9, 0.5)])
     selection = Selection("image != copy.png", top=1, pick="uncertain")
     with current(plant.dataset) as now:
-        material, _ = material_of(now, Choice(selection=selection))
+        material, _ = material_of(now, ReviewOptions(selection=selection))
     ((baseline, _),) = real_samples(material, {})
     assert (baseline.image, baseline.copies) == ("a.png", ["copy.png"])
 

@@ -7,7 +7,7 @@ import fiftyone as fo
 from fiftyone import ViewField as F
 
 from aoi.project.actions.review_session import review_session
-from aoi.project.actions.review_tables import Choice
+from aoi.project.actions.review_tables import ReviewOptions
 from aoi.project.dataset import Dataset
 from aoi.project.guards import raw_guard
 
@@ -42,7 +42,7 @@ with review_session(project, may_join=False) as session:
     (project.raw / "a.png").unlink()
     for path, text in texts.items():
         path.write_text("\n".join(line for line in text.split("\n") if "a.png" not in line))
-    assert session.load(Choice()) and len(session.store.open()) == 3
+    assert session.load(ReviewOptions()) and len(session.store.open()) == 3
     (project.raw / "moved").mkdir()
     (project.raw / "moved/a.png").write_bytes(pixels)
     for path, text in texts.items():
@@ -57,7 +57,7 @@ with review_session(project, may_join=False) as session:
         return prepare(*arguments)
 
     session.store.prepare = prepare_while_someone_edits
-    assert session.load(Choice())
+    assert session.load(ReviewOptions())
 
     dataset = session.store.open()
     kept = dataset.load_saved_view("mine").first()

@@ -27,7 +27,7 @@ from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.modbus import Registers, serve_plc
 from aoi.pipeline.station.station import Station, StationConfig
 from aoi.pipeline.station.store.verdicts import open_store
-from aoi.pipeline.station.web.inspection import Intake
+from aoi.pipeline.station.web.inspection import UploadRules
 from aoi.pipeline.station.web.server import build_app, listen, serving
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.preparation import ScanPreparation
@@ -174,7 +174,7 @@ def served(
     station, port=0, token=None, resolve=lambda fields: None, most_waiting=8, most_bytes=10**5
 ):
     """A client of the station's server, which is on loopback."""
-    intake = Intake(most_bytes, most_waiting, resolve)
+    intake = UploadRules(most_bytes, most_waiting, resolve)
     with (
         ThreadPoolExecutor(2) as inspectors,
         listen("127.0.0.1", port, token) as listener,

@@ -89,7 +89,7 @@ class FolderChanges:
         self._current: FileEvent | None = None  # the one that `next` gave last
         self._lock, self._has_dropped = threading.Condition(), False
         self._watches: dict[str, tuple[object, ObservedWatch | None]] = {}  # by prefix of names
-        self._passed_over: set[str] = set()
+        self._skipped: set[str] = set()
         self._observer.start()
 
     def close(self) -> None:
@@ -135,7 +135,9 @@ class FolderChanges:
     def is_replaced(self) -> bool:
         """Whether the folder, or one that it links to, is no longer the one that is watched."""
         watched = list(self._watches.items())
-        return any(_identity(self._folder / prefix) != seen for prefix, (seen, _) in watched)
+        return any(
+            _identity(self._folder / prefix) != identity for prefix, (identity, _) in watched
+        )
 
     def list_files(self) -> FolderListing:
         """Every file that is not hidden. It also renews the watches. Raises OSError if all is gone.
@@ -143,8 +145,8 @@ class FolderChanges:
         A folder within that is tidied away meanwhile is passed over.
         """
         was_replaced = False
-        for prefix, (seen, watch) in list(self._watches.items()):
-            if _identity(self._folder / prefix) != seen:
+        for prefix, (identity, watch) in list(self._watches.items()):
+            if _identity(self._folder / prefix) != identity:
                 was_replaced = True
                 del self._watches[prefix]
                 if watch:
@@ -167,7 +169,7 @@ class FolderChanges:
                 if not entry.is_dir():
                     yield name, Stamp.of(os.stat(entry.path))
                 elif target and any(other.is_relative_to(target) for other in known):
-                    self._pass_over(name, "it leads to a folder that holds a watched one")
+                    self._skip(name, "it leads to a folder that holds a watched one")
                 elif (inner := target or Path(entry.path)) != self._ignored:
                     if target:
                         known.append(target)
@@ -175,11 +177,11 @@ class FolderChanges:
                     yield from self._walk(inner, f"{name}/", known)
             except OSError as error:
                 if target or not isinstance(error, FileNotFoundError):
-                    self._pass_over(name, str(error.strerror))
+                    self._skip(name, str(error.strerror))
 
-    def _pass_over(self, name: str, cause: str) -> None:
-        if name not in self._passed_over and len(self._passed_over) < MOST_NOTICES:
-            self._passed_over.add(name)
+    def _skip(self, name: str, cause: str) -> None:
+        if name not in self._skipped and len(self._skipped) < MOST_NOTICES:
+            self._skipped.add(name)
             self._say(f"{printable(name)} is not watched: {cause}.")
 
     def _watch(self, prefix: str, root: Path) -> None:

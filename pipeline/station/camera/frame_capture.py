@@ -30,7 +30,7 @@ _COPY_ATTEMPTS = 3
 
 
 @dataclass(slots=True)
-class Taken:
+class CapturedVersion:
     """The version of a file that last became a frame."""
 
     stamp: Stamp
@@ -56,65 +56,71 @@ class ReadCause:
 class _Copy:
     content: Snapshot | str  # or the reason why there is none
     stamp: Stamp | None
-    sighting: ReadCause
+    cause: ReadCause
     since: float
     may_grow: bool = False
     in_pieces: bool = False
     skipped: int = 0  # later closings whose versions were not read
 
 
-Deliver = Callable[[str, Frame, Taken | None], None]
+Deliver = Callable[[str, Frame, CapturedVersion | None], None]
 
 
-class Versions:
-    """`take` copies a file. `deliver` gets each frame, with its name and what to remember of it.
+class FrameCapture:
+    """Copies the files of `folder` with `copy_file`, and delivers each new version as a frame.
 
+    `deliver` gets the file's name, the frame, and its new entry in `captured`, if it has one.
     With `in_order`, no frame overtakes an unfinished one, and a closed file counts as finished.
     """
 
     def __init__(
         self,
         folder: Path,
-        take: Callable[[BinaryIO], Snapshot],
-        taken: dict[str, Taken],
+        copy_file: Callable[[BinaryIO], Snapshot],
+        captured: dict[str, CapturedVersion],
         deliver: Deliver,
         in_order: bool,
     ) -> None:
-        self.taken, self.held = taken, dict[str, _Copy]()
-        self._folder, self._take, self._deliver, self._in_order = folder, take, deliver, in_order
+        self.captured, self.held = captured, dict[str, _Copy]()
+        self._folder, self._copy_file, self._deliver, self._in_order = (
+            folder,
+            copy_file,
+            deliver,
+            in_order,
+        )
 
     def is_known(self, name: str, stamp: Stamp) -> bool:
         """Whether this version of a file has been read."""
-        known = self.held.get(name) or self.taken.get(name)
+        known = self.held.get(name) or self.captured.get(name)
         if known is None or known.stamp is None:
             return False
         # A journal does not have the time of change, which a backup or a restore alters.
         return known.stamp == (stamp if known.stamp.changed else stamp._replace(changed=0))
 
     def read(
-        self, name: str, sighting: ReadCause, was_overtaken: Callable[[], bool] = lambda: False
+        self, name: str, cause: ReadCause, was_overtaken: Callable[[], bool] = lambda: False
     ) -> None:
         """Copy a file now, and deliver it if it is a new and finished frame.
 
         `was_overtaken` says whether the copy is of a later version than the one that was sighted.
         """
-        copy = self._copy(name, sighting)
+        copy = self._copy(name, cause)
         if isinstance(copy.content, Snapshot) and was_overtaken():
-            if sighting.closed:  # else no version is missed: each one's closing is yet to be told
+            if cause.closed:  # else no version is missed: each one's closing is yet to be told
                 self.skip(name)
             return
         if earlier := self.held.pop(name, None):
             self._supersede(name, earlier, copy)
         if isinstance(copy.content, str):
-            if copy.stamp or sighting.closed or sighting.created:
+            if copy.stamp or cause.closed or cause.created:
                 self.held[name] = copy
-        elif not self._is_taken(name, copy):
+        elif not self._is_captured(name, copy):
             is_whole = has_end_marker(copy.content)
-            if is_whole or (sighting.closed and (self._in_order or decodes(copy.content))):
+            if is_whole or (cause.closed and (self._in_order or decodes(copy.content))):
                 self._release(name, copy)
             else:
                 # Under a name that is used again, this may be the start of the next frame.
-                copy.may_grow = name not in self.taken or copy.in_pieces
+                copy.may_grow = name not in self.captured or copy.in_pieces
                 self.held[name] = copy
 
     def miss(self, name: str, reason: str = OVERWRITTEN) -> None:
@@ -136,9 +142,9 @@ class Versions:
     def rename(self, source: str, name: str) -> bool:
         """Follow a file to its new name. Returns whether it has been a frame under the old one."""
         is_unread = self.held.pop(source, None) is not None
-        if (taken := self.taken.pop(source, None)) is None or is_unread:
+        if (captured := self.captured.pop(source, None)) is None or is_unread:
             return False
-        self.taken[name] = taken
+        self.captured[name] = captured
         return True
 
     def release_due(self, is_open: Callable[[str], bool]) -> None:
@@ -152,7 +158,7 @@ class Versions:
                 self.read(name, ReadCause(time.monotonic()))
             elif isinstance(copy.content, str):
                 if copy.stamp and waited < PATIENCE:  # on Windows, its writer may have locked it
-                    self.read(name, copy.sighting)
+                    self.read(name, copy.cause)
                 else:
                     self._release(name, self.held.pop(name))
             elif waited >= PATIENCE or (waited < 2 * SETTLED and decodes(copy.content)):
@@ -168,11 +174,11 @@ class Versions:
     def _supersede(self, name: str, earlier: _Copy, copy: _Copy) -> None:
         """Drop `earlier` if `copy` is the same frame, and else deliver it."""
         old, new = earlier.content, copy.content
-        was_closed = earlier.sighting.closed
-        if copy.stamp and copy.stamp == earlier.stamp and not (was_closed and copy.sighting.closed):
+        was_closed = earlier.cause.closed
+        if copy.stamp and copy.stamp == earlier.stamp and not (was_closed and copy.cause.closed):
             copy.since, copy.skipped = earlier.since, earlier.skipped
-            copy.sighting = earlier.sighting if was_closed else copy.sighting
-            copy.sighting = replace(copy.sighting, begun=earlier.sighting.begun)
+            copy.cause = earlier.cause if was_closed else copy.cause
+            copy.cause = replace(copy.cause, begun=earlier.cause.begun)
             return
         if isinstance(old, str):  # unless it was closed, it was only locked or being written
             is_same = not was_closed and earlier.stamp is not None
@@ -184,27 +190,27 @@ class Versions:
                 earlier.content = OVERWRITTEN
             self._release(name, earlier)
             return
-        copy.sighting = replace(copy.sighting, begun=earlier.sighting.begun)
+        copy.cause = replace(copy.cause, begun=earlier.cause.begun)
         if was_closed:
             copy.in_pieces = True
         else:
             self._miss_skipped(name, earlier)
 
-    def _is_taken(self, name: str, copy: _Copy) -> bool:
+    def _is_captured(self, name: str, copy: _Copy) -> bool:
         """Whether a copy is of the frame that the file held before."""
         assert isinstance(copy.content, Snapshot) and copy.stamp
-        last, seen = self.taken.get(name), copy.sighting
+        last, cause = self.captured.get(name), copy.cause
         if last is None or last.digest != copy.content.digest:
             return False
         if copy.stamp == last.stamp:
-            if seen.closed and last.closed and not last.in_pieces:
+            if cause.closed and last.closed and not last.in_pieces:
                 self.miss(name)  # it was closed twice, and both readings gave the later version
-            last.closed |= seen.closed
+            last.closed |= cause.closed
             return True
         # Writing a file gives it two equal times, and setting its date does not.
-        is_rewritten = copy.stamp.written == copy.stamp.changed and not seen.touched
+        is_rewritten = copy.stamp.written == copy.stamp.changed and not cause.touched
         is_later = copy.stamp.written - last.stamp.written > SETTLED * 1e9
-        if seen.closed or seen.created or (is_rewritten and is_later):
+        if cause.closed or cause.created or (is_rewritten and is_later):
             return False
         last.stamp = copy.stamp
         return True
@@ -212,29 +218,29 @@ class Versions:
     def _release(self, name: str, copy: _Copy) -> None:
         if self._in_order:
             for other in [other for other, held in self.held.items() if held.since < copy.since]:
-                self._hand_over(other, self.held.pop(other))
-        self._hand_over(name, copy)
+                self._deliver_copy(other, self.held.pop(other))
+        self._deliver_copy(name, copy)
 
-    def _hand_over(self, name: str, copy: _Copy) -> None:
-        taken, moment = None, datetime.now()
+    def _deliver_copy(self, name: str, copy: _Copy) -> None:
+        captured, moment = None, datetime.now()
         if copy.stamp:
             digest = None if isinstance(copy.content, str) else copy.content.digest
-            taken = Taken(copy.stamp, digest, copy.sighting.closed, copy.in_pieces)
-            self.taken[name] = taken
-            if copy.sighting.is_old and 0 < copy.stamp.written < time.time_ns():
+            captured = CapturedVersion(copy.stamp, digest, copy.cause.closed, copy.in_pieces)
+            self.captured[name] = captured
+            if copy.cause.is_old and 0 < copy.stamp.written < time.time_ns():
                 moment = datetime.fromtimestamp(copy.stamp.written / 1e9)
-        path, seen = self._path(name), copy.sighting
+        path, cause = self._path(name), copy.cause
         if (named := time_in(path)) and named != time_in(str(self._folder)):
             moment = named  # a time in the watched folder's own name is not each frame's
-        frame = Frame(path, copy.content, seen.arrived, moment)
-        self._deliver(name, replace(frame, trigger=trigger_in(name), begun=seen.begun), taken)
+        frame = Frame(path, copy.content, cause.arrived, moment)
+        self._deliver(name, replace(frame, trigger=trigger_in(name), begun=cause.begun), captured)
         self._miss_skipped(name, copy)
 
     def _miss_skipped(self, name: str, copy: _Copy) -> None:
         for _ in range(copy.skipped):
             self.miss(name)
 
-    def _copy(self, name: str, sighting: ReadCause) -> _Copy:
+    def _copy(self, name: str, cause: ReadCause) -> _Copy:
         content: Snapshot | str
         stamp: Stamp | None
         try:
@@ -242,7 +248,7 @@ class Versions:
         except OSError as error:
             stamp = self.stamp(name)
             content = f"cannot be copied to the store: {error.strerror}" if stamp else _GONE
-        return _Copy(content, stamp, sighting, time.monotonic())
+        return _Copy(content, stamp, cause, time.monotonic())
 
     def _snapshot(self, path: str) -> tuple[Snapshot | str, Stamp]:
         """A copy during which the file did not change, so that it is no mix of two frames."""
@@ -251,7 +257,7 @@ class Versions:
         for _ in range(_COPY_ATTEMPTS):
             with open(path, "rb") as file:
                 stamp = Stamp.of(os.fstat(file.fileno()))
-                snapshot = self._take(file)
+                snapshot = self._copy_file(file)
                 if stamp == Stamp.of(os.fstat(file.fileno())):
                     return snapshot, stamp
         return "changed while it was read", stamp

@@ -18,7 +18,7 @@ from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.station.camera.crashes import open_crash_guard
 from aoi.pipeline.station.camera.folder import CameraFolder
 from aoi.pipeline.station.camera.folder_changes import FolderChanges
-from aoi.pipeline.station.camera.frame_capture import Taken, Versions
+from aoi.pipeline.station.camera.frame_capture import CapturedVersion, FrameCapture
 from aoi.pipeline.station.camera.journal import Journal
 from aoi.pipeline.station.frames import Frame, Snapshot
 from aoi.pipeline.station.plc.part_signal import Ticket
@@ -35,7 +35,7 @@ _WAKE_EVERY = 0.2  # seconds; on Windows, Ctrl-C does not interrupt a wait
 class _Arrival(NamedTuple):
     name: str
     frame: Frame
-    taken: Taken | None
+    captured: CapturedVersion | None
     ticket: Ticket
 
     @property
@@ -107,10 +107,12 @@ def follow(
     with the number of its images that the journal lists.
     """
     backlog = _Backlog()
-    judged: queue.Queue[tuple[str, Taken | None, JsonObject]] = queue.Queue(_UNPRINTED_LINES)
+    judged: queue.Queue[tuple[str, CapturedVersion | None, JsonObject]] = queue.Queue(
+        _UNPRINTED_LINES
+    )
 
-    def deliver(name: str, frame: Frame, taken: Taken | None) -> None:
-        backlog.put(_Arrival(name, frame, taken, station.announce(frame.begun)))
+    def deliver(name: str, frame: Frame, captured: CapturedVersion | None) -> None:
+        backlog.put(_Arrival(name, frame, captured, station.announce(frame.begun)))
 
     def take() -> None:
         with closing(backlog):
@@ -118,24 +120,26 @@ def follow(
 
     def judge() -> None:
         with closing(backlog), open_crash_guard(station.store.folder / "inspecting") as guard:
-            for name, frame, taken, ticket in backlog:
+            for name, frame, captured, ticket in backlog:
                 with guard.trying(frame) as tried:
                     line = station.judge(tried, ticket).result.to_dict()
-                judged.put((name, taken, line))
+                judged.put((name, captured, line))
 
-    versions = Versions(folder, station.copy, journal.taken, deliver, station.rules.drives_plc)
+    capture = FrameCapture(
+        folder, station.copy, journal.captured, deliver, station.config.drives_plc
+    )
     changes = FolderChanges(folder, station.store.folder, station.alarms.say)
     with closing(changes), ThreadPoolExecutor(2) as threads:
         camera = CameraFolder(
-            folder, changes, versions, station.alarms, lambda: len(backlog.waiting) < _SHORT_BACKLOG
+            folder, changes, capture, station.alarms, lambda: len(backlog.waiting) < _SHORT_BACKLOG
         )
         ready(camera.skipped)
         taking, judging = threads.submit(take), threads.submit(judge)
         lines = _until_done(judged, judging.done)
         try:
-            for name, taken, line in lines:
+            for name, captured, line in lines:
                 report(line)
-                _note(journal, name, taken, station)
+                _note(journal, name, captured, station)
         finally:
             stop.set()
             deque(lines, maxlen=0)  # if the output has broken, the store still gets each verdict
@@ -144,8 +148,9 @@ def follow(
 
 
 def _until_done(
-    judged: "queue.Queue[tuple[str, Taken | None, JsonObject]]", is_done: Callable[[], bool]
-) -> Iterator[tuple[str, Taken | None, JsonObject]]:
+    judged: "queue.Queue[tuple[str, CapturedVersion | None, JsonObject]]",
+    is_done: Callable[[], bool],
+) -> Iterator[tuple[str, CapturedVersion | None, JsonObject]]:
     while not (is_done() and judged.empty()):
         try:
             yield judged.get(timeout=_WAKE_EVERY)
@@ -153,9 +158,9 @@ def _until_done(
             continue
 
 
-def _note(journal: Journal, name: str, taken: Taken | None, station: Station) -> None:
+def _note(journal: Journal, name: str, captured: CapturedVersion | None, station: Station) -> None:
     try:
-        if taken:
-            journal.note(name, taken)
+        if captured:
+            journal.note(name, captured)
     except OSError as error:
         station.alarms.set("disk", f"{journal.path} cannot be written: {error.strerror}")

@@ -93,14 +93,14 @@ class PartSignal:
 
         Returns False if the frame cannot be matched to any trigger for sure.
         """
-        code = _unless(is_late, _CODES.get(verdict, VerdictCode.ERROR))
+        code = _late_if(is_late, _CODES.get(verdict, VerdictCode.ERROR))
         with self._lock:
             del self._waiting[ticket]
             is_named = number is not None and self._numbered.latest is not None
-            own, is_sure = self._numbered_trigger(ticket, number if is_named else None)
+            numbered, is_sure = self._numbered_trigger(ticket, number if is_named else None)
             is_sure_plain = ticket.plain is None or ticket.plain.owns(ticket.begun)
-            if own:
-                own.answer(_unless(not is_sure, code), is_named)
+            if numbered:
+                numbered.answer(_late_if(not is_sure, code), is_named)
             if ticket.plain:
                 ticket.plain.answer(code, False)
             if self._newest is None or ticket.order > self._newest.order:
@@ -108,14 +108,14 @@ class PartSignal:
             is_at_hand = (
                 ticket is self._newest
                 and (ticket.plain is self._plain.latest and is_sure_plain)
-                and (own is self._numbered.latest and is_sure)
+                and (numbered is self._numbered.latest and is_sure)
                 # Else the PLC sends no triggers, or sent this frame's before the restart.
-                and bool(own or ticket.plain or ticket.begun >= self._settled)
+                and bool(numbered or ticket.plain or ticket.begun >= self._settled)
             )
-            self._code = _unless(not is_at_hand, code)
+            self._code = _late_if(not is_at_hand, code)
             self._history.appendleft(code)
             self.part, self._given, self._score = self.part + 1, self._clock(), score
-            return is_sure and (is_sure_plain or own is not None)
+            return is_sure and (is_sure_plain or numbered is not None)
 
     def read(self) -> SignalState:
         """The counter and the verdicts, all of the same instant."""
@@ -131,8 +131,11 @@ class PartSignal:
         """The trigger that a frame names, or else follows, and False if that is in doubt."""
         if number is None:
             return ticket.numbered, ticket.numbered is None or ticket.numbered.owns(ticket.begun)
-        own = self._numbered.find(number)
-        return own, own is not None and ticket.begun >= own.at and not own.is_reused
+        numbered = self._numbered.find(number)
+        return (
+            numbered,
+            numbered is not None and ticket.begun >= numbered.at and not numbered.is_reused,
+        )
 
     def _is_contested(self) -> bool:
         """Whether a frame waits that may be of the part at hand. One that got stuck is not."""
@@ -140,5 +143,5 @@ class PartSignal:
         return bool(last and self._newest and last.at > self._newest.at - self._hold)
 
 
-def _unless(is_unsure: bool, code: VerdictCode) -> VerdictCode:
+def _late_if(is_unsure: bool, code: VerdictCode) -> VerdictCode:
     return VerdictCode.LATE if is_unsure and code == VerdictCode.PASS else code

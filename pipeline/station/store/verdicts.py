@@ -266,8 +266,10 @@ class VerdictStore:
 def open_store(folder: Path, budget: int) -> Iterator[VerdictStore]:
     """Open or make the store in `folder`, for this process alone. `budget` is in bytes."""
     folder.mkdir(parents=True, exist_ok=True)
-    own = "lock", "lost+found"
-    if not (folder / DATABASE).exists() and any(path.name not in own for path in folder.iterdir()):
+    harmless = "lock", "lost+found"
+    if not (folder / DATABASE).exists() and any(
+        path.name not in harmless for path in folder.iterdir()
+    ):
         raise InputError(
             f"{folder} holds other files but no {DATABASE}; name a new or empty folder with --store"
         )

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 PATIENCE = 10.0  # seconds by which a body may fall behind `_SLOWEST`, or stand still
 _SLOWEST = 100_000  # bytes a second
-_LAST_CALL = 2.0  # seconds that a body has left when the station ends
+_SHUTDOWN_GRACE = 2.0  # seconds that a body has left when the station ends
 _CHECK_EVERY = 0.1  # seconds
 
 
@@ -22,15 +22,15 @@ class UploadDeadline:
         self._app, self._ending = app, ending
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        due, last_call, is_whole = time.monotonic() + PATIENCE, math.inf, False
+        due, shutdown_due, is_whole = time.monotonic() + PATIENCE, math.inf, False
 
         async def receive_in_time() -> Message:
-            nonlocal due, last_call, is_whole
+            nonlocal due, shutdown_due, is_whole
             while not is_whole:
                 now = time.monotonic()
                 if self._ending.is_set():
-                    last_call = min(last_call, now + _LAST_CALL)
-                if now > last_call:
+                    shutdown_due = min(shutdown_due, now + _SHUTDOWN_GRACE)
+                if now > shutdown_due:
                     raise HTTPException(408, "the station ended before its upload did")
                 if now > due:
                     slowest = f"{_SLOWEST / 1000:g} kB/s"

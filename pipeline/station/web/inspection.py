@@ -73,7 +73,7 @@ class Line(BaseModel):
 
 
 @dataclass(frozen=True)
-class Intake:
+class UploadRules:
     """What a server accepts. `resolve` checks the fields, and gives the template that they name."""
 
     most_bytes: int  # of a request
@@ -119,8 +119,8 @@ class _KeyedRequest(NamedTuple):
 class _Inspection:
     """Answers the requests. All but `_judge` runs in the server's one thread."""
 
-    def __init__(self, station: Station, intake: Intake, inspectors: Executor) -> None:
-        self._station, self._intake, self._inspectors = station, intake, inspectors
+    def __init__(self, station: Station, uploads: UploadRules, inspectors: Executor) -> None:
+        self._station, self._uploads, self._inspectors = station, uploads, inspectors
         self._waiting = 0
         self._attempts: OrderedDict[str, _KeyedRequest] = OrderedDict()  # by key, oldest first
         self._slow: set[Request] = set()
@@ -162,16 +162,16 @@ class _Inspection:
         return self._attempts.get(key)
 
     async def _receive(self, request: Request, begun: float) -> tuple[Frame, Fields]:
-        if self._waiting > self._intake.most_waiting:
+        if self._waiting > self._uploads.most_waiting:
             raise HTTPException(503, f"{self._intake.most_waiting} images are waiting already")
         async with AsyncExitStack() as files:
             with self._alarm_if_slow(request):
-                upload = await read_upload(request, self._intake.most_bytes, files)
+                upload = await read_upload(request, self._uploads.most_bytes, files)
             fields = _fields_of(upload)
             path = fields.name or upload.name
             name = re.split(r"[/\\]", path)[-1][:_LONGEST_NAME]
             taken = frame_time(fields.time, path) or datetime.now()
-            template = self._intake.resolve(fields)
+            template = self._uploads.resolve(fields)
             content: Snapshot | str
             try:
                 content = await asyncio.to_thread(self._station.copy, upload.file)
@@ -182,7 +182,7 @@ class _Inspection:
 
     @contextmanager
     def _alarm_if_slow(self, request: Request) -> Iterator[None]:
-        alarms, hold = self._station.alarms, self._station.rules.hold
+        alarms, hold = self._station.alarms, self._station.config.hold
 
         def raise_alarm() -> None:
             self._slow.add(request)
@@ -199,9 +199,9 @@ class _Inspection:
                 alarms.set("upload", None)
 
 
-def inspection_routes(station: Station, intake: Intake, inspectors: Executor) -> APIRouter:
+def inspection_routes(station: Station, uploads: UploadRules, inspectors: Executor) -> APIRouter:
     """The route. Images are inspected on `inspectors`, so that a refusal never waits for one."""
-    router, inspection = APIRouter(), _Inspection(station, intake, inspectors)
+    router, inspection = APIRouter(), _Inspection(station, uploads, inspectors)
 
     @router.post(
         "/inspect",

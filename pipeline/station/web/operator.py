@@ -129,7 +129,7 @@ def operator_routes(station: Station, line_name: str) -> APIRouter:
         latest, shift = station.latest, store.shift()
         if latest:
             parts.pin(latest)
-        stale_after = max(station.rules.hold, _LEAST_STALE_AFTER)
+        stale_after = max(station.config.hold, _LEAST_STALE_AFTER)
         return State(
             **dict(health_of(station)),
             line=line_name,

@@ -15,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from aoi.pipeline.station.station import Station
 from aoi.pipeline.station.web.access import Access, check_token
 from aoi.pipeline.station.web.deadline import UploadDeadline
-from aoi.pipeline.station.web.inspection import Intake, inspection_routes
+from aoi.pipeline.station.web.inspection import UploadRules, inspection_routes
 from aoi.pipeline.station.web.monitoring import monitoring_routes
 from aoi.pipeline.station.web.operator import operator_routes
 from aoi.pipeline.system.errors import InputError
@@ -26,16 +26,19 @@ _KEEP_ALIVE = 3600  # seconds, so that a caller's connection outlasts a pause of
 
 
 def build_app(
-    station: Station, line_name: str, token: str | None, intake: tuple[Intake, Executor] | None
+    station: Station,
+    line_name: str,
+    token: str | None,
+    uploads: tuple[UploadRules, Executor] | None,
 ) -> FastAPI:
-    """The application. Without `intake`, frames come from elsewhere, and none is taken here."""
+    """The application. Without `uploads`, frames come from elsewhere, and none is taken here."""
     # FastAPI's own pages for the description load their scripts from the internet.
     app = FastAPI(title="aoi", version="1", docs_url=None, redoc_url=None)
     app.state.ending = threading.Event()
     app.add_middleware(UploadDeadline, ending=app.state.ending)
     app.add_middleware(Access, token=token)
-    if intake:
-        app.include_router(inspection_routes(station, *intake))
+    if uploads:
+        app.include_router(inspection_routes(station, *uploads))
     app.include_router(monitoring_routes(station))
     app.include_router(operator_routes(station, line_name))
     app.mount("/page", StaticFiles(directory=_PAGE))

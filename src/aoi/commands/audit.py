@@ -30,12 +30,12 @@ def command(name: str, as_json: bool, show_all: bool) -> None:
         )
     else:
         for (severity, check), same in groupby(findings, lambda f: (f.severity, f.check)):
-            own = list(same)
-            click.echo(f"{severity}: {check} ({len(own):,})")
-            shown = own if show_all or severity == "error" else own[:_SHOWN]
+            of_check = list(same)
+            click.echo(f"{severity}: {check} ({len(of_check):,})")
+            shown = of_check if show_all or severity == "error" else of_check[:_SHOWN]
             for finding in shown:
                 click.echo(f"  {finding.place}  {finding.cause}")
-            if len(shown) < len(own):
-                click.echo(f"  and {len(own) - len(shown):,} more; --all shows them")
+            if len(shown) < len(of_check):
+                click.echo(f"  and {len(of_check) - len(shown):,} more; --all shows them")
         click.echo(f"{name}: " + ", ".join(counted(n, severity) for severity, n in counts.items()))
     raise SystemExit(1 if counts["error"] else 0)

@@ -99,13 +99,13 @@ def _watch(
 ) -> int:
     from aoi.commands.line_setup import open_station, open_web
     from aoi.commands.signals import asked_to_end
-    from aoi.pipeline.station.camera.journal import usual_journal
+    from aoi.pipeline.station.camera.journal import default_journal
     from aoi.pipeline.station.camera.watch_loop import follow, open_journal
 
     with ExitStack() as stack:
-        journal = stack.enter_context(open_journal(journal_path or usual_journal(camera), camera))
-        usual_store = Path(f"{journal.path}.store")
-        station = stack.enter_context(open_station(model, product, options, usual_store))
+        journal = stack.enter_context(open_journal(journal_path or default_journal(camera), camera))
+        default_store = Path(f"{journal.path}.store")
+        station = stack.enter_context(open_station(model, product, options, default_store))
         say = station.alarms.say
         if screen:
             stack.enter_context(open_web(station, options))

@@ -24,19 +24,19 @@ from aoi.pipeline.station.store.kept_files import RECOVERED
 from aoi.pipeline.station.store.verdicts import open_store
 
 if TYPE_CHECKING:  # a watcher without the page does not load the web framework
-    from aoi.pipeline.station.web.inspection import Intake
+    pass
 
 _CHECK_EVERY = 0.2  # seconds
 _UNREAD_MESSAGES = 1000  # beyond these, messages that nobody reads are dropped
-_LAST_WORDS = 2.0  # seconds that the end waits for messages to be read
+_FLUSH_TIMEOUT = 2.0  # seconds that the end waits for messages to be read
 
 
 @contextmanager
 def open_station(
-    folder: Path, product: Product, options: LineOptions, usual_store: Path
+    folder: Path, product: Product, options: LineOptions, default_store: Path
 ) -> Iterator[Station]:
     """A station that follows the model in `folder`, and serves the PLC if there is one."""
-    rules = StationConfig(
+    config = StationConfig(
         options.hold, options.sample, options.allow_repeats, options.plc is not None
     )
     with ExitStack() as stack:
@@ -44,16 +44,16 @@ def open_station(
         alarms = Alarms(say)
         with needing_full_install(f"the model in {folder}"):
             models = LiveModel(
-                folder, partial(LineModel, product=product), alarms, rules.drives_plc
+                folder, partial(LineModel, product=product), alarms, config.drives_plc
             )
         store = stack.enter_context(
-            open_store(options.store or usual_store, options.budget * 10**6)
+            open_store(options.store or default_store, options.budget * 10**6)
         )
         say(f"{models.current.name} is live.")
         say(f"Verdicts and pictures are kept in {store.folder}, within {options.budget:,} MB.")
         if store.recovered:
             say(f"{store.recovered:,} pictures have lost their verdicts, and are in {RECOVERED}/.")
-        station = Station(models, store, alarms, rules)
+        station = Station(models, store, alarms, config)
         station.stalls.beat()
         for action in (models.check, station.stalls.beat):
             stack.enter_context(repeating(action, _CHECK_EVERY))
@@ -67,14 +67,14 @@ def open_station(
 
 @contextmanager
 def open_web(
-    station: Station, options: LineOptions, intake: "tuple[Intake, Executor] | None" = None
+    station: Station, options: LineOptions, uploads: "tuple[UploadRules, Executor] | None" = None
 ) -> Iterator[str]:
-    """Serve the operator's page and, with `intake`, inspection. Yields the URL."""
+    """Serve the operator's page and, with `uploads`, inspection. Yields the URL."""
     from aoi.pipeline.station.web.access import TOKEN_VARIABLE
     from aoi.pipeline.station.web.server import build_app, listen, serving
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    app = build_app(station, options.name or socket.gethostname(), token, intake)
+    app = build_app(station, options.name or socket.gethostname(), token, uploads)
     with listen(options.host, options.port, token) as listener, serving(app, listener) as url:
         station.alarms.say(f"The operator's screen is at {url}")
         yield url
@@ -100,4 +100,4 @@ def _messages() -> Iterator[Callable[[str], None]]:
         yield say
     finally:
         say(None)
-        printer.join(_LAST_WORDS)
+        printer.join(_FLUSH_TIMEOUT)

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from aoi.pipeline.curation.picking import Method
     from aoi.project.actions.review_session import ReviewSession
 
-_USUAL_PORT = 5151
+_DEFAULT_PORT = 5151
 
 
 @click.command("review")
 @click.argument("name", required=False)
 @click.option(
-    "--port", type=click.IntRange(1, 65535), help=f"By default {_USUAL_PORT}, or any free one."
+    "--port", type=click.IntRange(1, 65535), help=f"By default {_DEFAULT_PORT}, or any free one."
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option("--pull", is_flag=True, help="Save the edits so far, and open nothing.")
@@ -59,14 +59,16 @@ def command(
     """Browse labels and predictions in FiftyOne. Edits are saved as corrections."""
     ended = asked_to_end()  # before the imports, which take seconds
     from aoi.project.actions.review_session import has_been_reviewed, review_session
-    from aoi.project.actions.review_tables import Choice
+    from aoi.project.actions.review_tables import ReviewOptions
     from aoi.project.actions.selecting import Selection
     from aoi.project.dataset import Dataset, say
 
     has_file = predictions or (against and Path(against).exists())
     if (names or threshold is not None) and not has_file:
         raise click.UsageError("--names and --threshold are for a file of predictions")
-    choice = Choice(predictions, against, names, threshold, all_tiles, Selection(where, top, pick))
+    options = ReviewOptions(
+        predictions, against, names, threshold, all_tiles, Selection(where, top, pick)
+    )
     dataset = Dataset.named(name)
     if pull and not has_been_reviewed(dataset):
         say("No new edits.")
@@ -76,7 +78,7 @@ def command(
         session.pull()  # also before opening: a crash may have left edits unsaved
         if listener and not ended.is_set():
             with interruptible(ended):
-                loaded = session.load(choice)
+                loaded = session.load(options)
                 say(f"{'Loaded' if loaded else 'Reopened, unchanged:'} {session.store.name}")
         if listener and not ended.is_set():
             try:
@@ -90,7 +92,7 @@ def command(
 def _listen(port: int | None) -> socket.socket:
     """A socket that listens on loopback: on `port`, else on the usual one, else on any."""
     try:
-        return socket.create_server(("127.0.0.1", port or _USUAL_PORT))
+        return socket.create_server(("127.0.0.1", port or _DEFAULT_PORT))
     except OSError:
         if port:
             raise InputError(f"port {port} is in use; choose another with --port") from None

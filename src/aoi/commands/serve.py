@@ -54,7 +54,7 @@ def command(
 
     from aoi.commands.line_setup import open_station, open_web
     from aoi.pipeline.station.line_model import Product
-    from aoi.pipeline.station.web.inspection import Fields, Intake
+    from aoi.pipeline.station.web.inspection import Fields, UploadRules
     from aoi.pipeline.system import files
     from aoi.pipeline.system.workers import cores
 
@@ -68,13 +68,13 @@ def command(
         station.models.current.check_expect(fields.expect)
         return product.template_named(fields.template) if fields.template else None
 
-    intake = Intake(round(max_size * 10**6), max_queue, resolve)
+    uploads = UploadRules(round(max_size * 10**6), max_queue, resolve)
     with (
         open_station(
             folder, product, options, platformdirs.user_state_path("aoi") / place
         ) as station,
         ThreadPoolExecutor(workers or cores()) as inspectors,
-        open_web(station, options, (intake, inspectors)) as url,
+        open_web(station, options, (uploads, inspectors)) as url,
     ):
         ended = asked_to_end()
         station.alarms.say(f"Send images to {url}/inspect. Press Ctrl-C to end.")

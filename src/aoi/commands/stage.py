@@ -31,7 +31,7 @@ def command(stage: str, name: str | None, workers: int | None, scheduler: str | 
     With no NAME, `check` notes which datasets need their own check.
     """
     from aoi.pipeline.system.errors import InputError
-    from aoi.project.code.ast_digest import remembered_in
+    from aoi.project.code.ast_digest import outline_cache
     from aoi.project.code.fingerprints import STAGES
     from aoi.project.dataset import OUTLINES, Dataset, find_root
     from aoi.project.guards.outputs import stage_lock
@@ -44,5 +44,5 @@ def command(stage: str, name: str | None, workers: int | None, scheduler: str | 
     dataset = Dataset.named(name, count=workers, scheduler=scheduler)
     # `check` is all that an idle run waits for, and two of it write the same.
     alone = nullcontext() if stage == "check" else stage_lock(dataset)
-    with alone, remembered_in(dataset.root / OUTLINES):
+    with alone, outline_cache(dataset.root / OUTLINES):
         importlib.import_module(f"aoi.stages.{stage}").run(dataset)

@@ -31,7 +31,7 @@ from aoi.project.dataset import Dataset
 from aoi.project.guards import raw_guard
 from aoi.stages import ingest
 from aoi.stages.annotate import stop_on_bad_corrections
-from aoi.stages.split import likeness_in
+from aoi.stages.split import duplicates_in
 
 
 class Tiling(NamedTuple):
@@ -54,7 +54,7 @@ class Current:
         self.corrections, self.unread_corrections = read_corrections(dataset.corrections)
         if folder is None:
             raw_guard.verify(dataset)
-            with ingest.remembered_files(dataset) as describe:
+            with ingest.file_info_cache(dataset) as describe:
                 folder = read_raw_folder(dataset.raw, params, self.corrections, describe=describe)
         self.folder = folder
         self.images, self.findings = folder.images, folder.findings
@@ -68,14 +68,14 @@ class Current:
         return tables.records(self.images, ImageRow)
 
     @cached_property
-    def likeness(self) -> Duplicates:
+    def duplicates(self) -> Duplicates:
         """The copies and designs among the images."""
-        return likeness_in(self.dataset, self.images)
+        return duplicates_in(self.dataset, self.images)
 
     @cached_property
     def splits(self) -> pd.DataFrame:
         """The table `splits`."""
-        return assign_splits(self.images, self.labels, self.dataset.params.split, self.likeness)
+        return assign_splits(self.images, self.labels, self.dataset.params.split, self.duplicates)
 
     def stop_on_errors(self, *, allow_conflicts: bool = False) -> None:
         """Fail with every bad file, as `dvc repro` would."""
@@ -97,7 +97,7 @@ class Current:
     def tile_store(self, tiles: pd.DataFrame) -> TileStore:
         """The pixels of some rows of `tiled.tiles`."""
         is_new = tables.is_in(tiles["scan_shard"], os.listdir(self._scratch))
-        stored, new = (tables.each_record(tiles[own], TileRow) for own in (~is_new, is_new))
+        stored, new = (tables.each_record(tiles[mask], TileRow) for mask in (~is_new, is_new))
         return self.dataset.tile_store(stored).index(self._scratch, new)
 
     def _tile(self, read_alignments: Callable[[], pd.DataFrame]) -> Tiling:

@@ -61,8 +61,10 @@ def _entries(node: Node | None) -> dict[str, Node]:
     if isinstance(node, SequenceNode):
         return {key: value for each in node.value[::-1] for key, value in _entries(each).items()}
     pairs = node.value if isinstance(node, MappingNode) else ()
-    own = {key.value: _placed(key, value) for key, value in pairs if isinstance(key, ScalarNode)}
-    return _entries(own.pop("<<")) | own if "<<" in own else own
+    entries = {
+        key.value: _placed(key, value) for key, value in pairs if isinstance(key, ScalarNode)
+    }
+    return _entries(entries.pop("<<")) | entries if "<<" in entries else entries
 
 
 def _placed(key: Node, value: Node) -> Node:

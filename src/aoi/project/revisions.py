@@ -92,9 +92,9 @@ class Revision:
     def model(self, dataset: str) -> Iterator[Path]:
         """A temporary copy of the dataset's model folder at this revision."""
         folder = f"models/{dataset}"
-        own = self._files_in(folder, self._outputs.get(folder), None, f"{dataset}'s model")
+        paths = self._files_in(folder, self._outputs.get(folder), None, f"{dataset}'s model")
         with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
-            for name, path in own.items():
+            for name, path in paths.items():
                 shutil.copyfile(path, Path(scratch, Path(name).name))
             yield Path(scratch)
 
@@ -197,8 +197,8 @@ class Revision:
         self._fetch([version] if version else [])
         listing = self._store.listing(version) if version else None
         if listing is None:
-            here, own = self._store.folder(self.root / folder)
-            listing = own if here == version else {}
+            here, on_disk = self._store.folder(self.root / folder)
+            listing = on_disk if here == version else {}
         names = listing.keys() if names is None else names
         found = self._locate({f"{folder}/{name}": listing.get(name) for name in names})
         if not found or len(found) < len(names):

@@ -163,9 +163,9 @@ def _unknown(records: Sequence[Record], known: set[str | None]) -> list[Record]:
 def _at_most(records: Sequence[Record], most: int | None) -> Iterator[Record]:
     """Of each kind, up to `most`. A mark gives a sample no priority, or it would not be fair."""
     for kind in dict.fromkeys(record.kept_for for record in records):
-        own = [record for record in records if record.kept_for == kind]
-        first = [record for record in own if record.mark and kind != "sample"][:most]
-        rest = [record for record in own if not record.mark or kind == "sample"]
-        count = min(len(rest), (most or len(own)) - len(first))
+        of_kind = [record for record in records if record.kept_for == kind]
+        first = [record for record in of_kind if record.mark and kind != "sample"][:most]
+        rest = [record for record in of_kind if not record.mark or kind == "sample"]
+        count = min(len(rest), (most or len(of_kind)) - len(first))
         yield from first
         yield from (rest[index] for index in np.linspace(0, len(rest) - 1, count).astype(int))

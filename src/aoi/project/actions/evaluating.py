@@ -22,11 +22,9 @@ def evaluate_file(
 ) -> tuple[JsonObject, Path]:
     """Score `file` against the labels as they are now. Returns the metrics, and the report."""
     source = f"{file.path.resolve().name} {_content_hash(file.path)}\n"
-    folder = out or _usual_folder(dataset, file.path, source)
-    if any(
-        folder.resolve().is_relative_to((dataset.root / own).resolve())
-        for own in ("data", "models")
-    ):
+    folder = out or _default_folder(dataset, file.path, source)
+    reserved = [(dataset.root / name).resolve() for name in ("data", "models")]
+    if any(map(folder.resolve().is_relative_to, reserved)):
         raise InputError(
             f"--out {folder} is among the project's data or models; name another folder"
         )
@@ -57,7 +55,7 @@ def evaluate_file(
         return write_report(folder, evaluation, findings, left_out), folder / "report.html"
 
 
-def _usual_folder(dataset: Dataset, path: Path, source: str) -> Path:
+def _default_folder(dataset: Dataset, path: Path, source: str) -> Path:
     """Named like the file. Tools all call theirs the same, so another's report is not replaced."""
     folder = dataset.root / "evaluations" / dataset.name / path.resolve().stem
     if (folder / _SOURCE).exists() and files.read_text(folder / _SOURCE) != source:
@@ -68,5 +66,5 @@ def _usual_folder(dataset: Dataset, path: Path, source: str) -> Path:
 def _content_hash(path: Path) -> str:
     if not path.is_dir():
         return files.hash_file(path)
-    own = [name for name in files.walk(path) if name.lower().endswith((".txt", ".json", ".csv"))]
-    return files.hash_values([(name, files.hash_file(path / name)) for name in own])
+    names = [name for name in files.walk(path) if name.lower().endswith((".txt", ".json", ".csv"))]
+    return files.hash_values([(name, files.hash_file(path / name)) for name in names])

@@ -110,7 +110,7 @@ def _hand_off(
         calls = contents.best_predictions[contents.best_predictions["score"] >= options.min_score]
     to_check = images[(images["state"] == "unlabelled") | options.predictions]
     calls = calls[tables.is_in(calls["image"], to_check["image"])]
-    labels_of, calls_of = (tables.by_image(own, ImageBox) for own in (contents.boxes, calls))
+    labels_of, calls_of = (tables.by_image(table, ImageBox) for table in (contents.boxes, calls))
     hashes = dict(zip(now.images["image"], now.images["hash"]))
     index, corrections_of = ImageIndex(hashes), follow_moves(now.corrections, hashes)[0]
 

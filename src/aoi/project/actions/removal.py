@@ -77,9 +77,11 @@ def _drop_stages(root: Path, name: str) -> None:
     """Delete the dataset's stages from dvc.lock, where DVC would keep them for ever."""
     yaml = params_file.editing_yaml()
     lock = yaml.load(files.read_for_editing(root / _LOCK_FILE)) or {}
-    own = {f"{stage}@{name}" for stage in pipeline_file.stage_names()} & {*lock.get("stages", ())}
-    for stage in own:
+    recorded = {f"{stage}@{name}" for stage in pipeline_file.stage_names()} & {
+        *lock.get("stages", ())
+    }
+    for stage in recorded:
         del lock["stages"][stage]
-    if own:
+    if recorded:
         yaml.dump(lock, text := io.StringIO())
         files.write_edited(root / _LOCK_FILE, text.getvalue())

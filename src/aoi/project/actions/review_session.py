@@ -16,7 +16,7 @@ from aoi.pipeline.review.database import URI_VARIABLE, database, running_uri
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.project import git
-from aoi.project.actions.review_tables import Choice, material_of
+from aoi.project.actions.review_tables import ReviewOptions, material_of
 from aoi.project.code.fingerprints import code_hash
 from aoi.project.current import Current, current
 from aoi.project.dataset import Dataset, say
@@ -55,12 +55,12 @@ class ReviewSession:
         with current(self.dataset) as now:
             self._check(now)
 
-    def load(self, choice: Choice) -> bool:
+    def load(self, options: ReviewOptions) -> bool:
         """Bring the FiftyOne dataset up to date. False if it already was."""
         while True:
             with current(self.dataset) as now:
                 self._check(now)
-                material, pixels = material_of(now, choice)
+                material, pixels = material_of(now, options)
                 code = code_hash("aoi.pipeline.review.store", self.dataset.params)
                 key = files.hash_values(material.digest(), self.dataset.local.resolve(), code)
                 if self.store.holds(key):

@@ -20,7 +20,7 @@ from aoi.project.revisions import WORKSPACE, Revision
 
 
 @dataclass(frozen=True)
-class Choice:
+class ReviewOptions:
     """The options of `aoi review` that say what to show."""
 
     predictions: Path | None = None  # another tool's, in place of the model's
@@ -31,7 +31,7 @@ class Choice:
     selection: Selection = field(default_factory=Selection)
 
 
-def material_of(now: Current, choice: Choice) -> tuple[ReviewTables, TileStore]:
+def material_of(now: Current, options: ReviewOptions) -> tuple[ReviewTables, TileStore]:
     """What the review shows, and where its pixels are."""
     dataset = now.dataset
     tiles, alignments, refused = now.tiled
@@ -43,14 +43,16 @@ def material_of(now: Current, choice: Choice) -> tuple[ReviewTables, TileStore]:
         synthetic = dataset.read(tables.SYNTHETIC)
         pixels.index(dataset.derived / "synthetic", tables.records(synthetic, SyntheticRow))
     results = now.results
-    if choice.predictions:
-        file = PredictionFile(choice.predictions, choice.names, choice.threshold)
+    if options.predictions:
+        file = PredictionFile(options.predictions, options.names, options.threshold)
         results = read_file(file, now.without_predictions, dataset.params, dataset.raw).results
     contents = contents_of(now, results)
-    images = select(now, choice.selection, contents).images.drop(columns="predicted")
-    if not choice.selection.is_everything:
+    images = select(now, options.selection, contents).images.drop(columns="predicted")
+    if not options.selection.is_everything:
         if images.empty:
-            raise InputError(f"no {'unlabelled ' if choice.selection.top else ''}image is selected")
+            raise InputError(
+                f"no {'unlabelled ' if options.selection.top else ''}image is selected"
+            )
         synthetic = synthetic[:0]
     material = ReviewTables(
         task=dataset.task,
@@ -65,25 +67,27 @@ def material_of(now: Current, choice: Choice) -> tuple[ReviewTables, TileStore]:
         corrected=now.corrected,
         findings=now.audit(results),
         results=results,
-        changes=_changes(now, results, choice),
-        all_tiles=choice.all_tiles,
-        model=dataset.model if results and not choice.predictions else None,
+        changes=_changes(now, results, options),
+        all_tiles=options.all_tiles,
+        model=dataset.model if results and not options.predictions else None,
     )
     return material, pixels
 
 
-def _changes(now: Current, results: Results | None, choice: Choice) -> dict[tuple[str, str], str]:
+def _changes(
+    now: Current, results: Results | None, options: ReviewOptions
+) -> dict[tuple[str, str], str]:
     """By image and box id, the labels that are newly missed or found against the other side."""
-    if not choice.against:
+    if not options.against:
         return {}
     if results is None:
         raise InputError(f"--against needs predictions for {now.dataset.name}; run `dvc repro`")
     root = now.dataset.root
     store = DvcStore(root)
-    side = side_named(root, store, choice.against, choice.names, choice.threshold)
+    side = side_named(root, store, options.against, options.names, options.threshold)
     old = baseline(side, now.dataset, now.without_predictions, Revision(root, store, WORKSPACE))
     missed, found = flipped(pair_up(old.results, results, old.run))
-    say(f"Against {choice.against}: {len(missed):,} newly missed, {len(found):,} newly found.")
+    say(f"Against {options.against}: {len(missed):,} newly missed, {len(found):,} newly found.")
     return {
         key: change
         for change, boxes in (("newly missed", missed), ("newly found", found))

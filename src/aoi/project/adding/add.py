@@ -33,16 +33,16 @@ from aoi.project import params_file
 from aoi.project.actions.importing import refuse_returned_labels
 from aoi.project.adding.add_checks import find_undated, refuse_new_errors
 from aoi.project.adding.add_plan import LinkedFolder, link_together, new_files
-from aoi.project.adding.designs import settle_designs
+from aoi.project.adding.designs import pin_new_designs
 from aoi.project.adding.flat_folder import place_unlabelled
 from aoi.project.adding.image_reader import ImageReader, image_reader
 from aoi.project.adding.unknown_folders import report_unknown_folders
-from aoi.project.code.ast_digest import remembered_in
+from aoi.project.code.ast_digest import outline_cache
 from aoi.project.current import Current, current
 from aoi.project.dataset import LOCAL, OUTLINES, Dataset, say
 from aoi.project.guards import git_setup, outputs, pointers, raw_guard
 from aoi.project.guards.ignored_files import refuse_ignored_files
-from aoi.stages.split import describe_likeness
+from aoi.stages.split import describe_duplicates
 
 _WORTH_SAYING = (UNUSED_SPLIT, MASK, IDLE_FOLDER)  # findings about what was set aside
 
@@ -78,12 +78,12 @@ def add_data(
     params_file.check_name(name)
     git_setup.renew_if_outdated(root)
     # A second `aoi add` waits its turn.
-    with FileLock(root / LOCAL / "add.lock"), remembered_in(root / OUTLINES):
+    with FileLock(root / LOCAL / "add.lock"), outline_cache(root / OUTLINES):
         dataset, earlier, contents = _add(root, name, source, task, settings, into, force)
         raw_guard.verify(dataset, just_recorded=True)
         keep_seed = any(setting.strip().startswith("split.seed") for setting in settings)
         with current(dataset, contents) as now:
-            now.dataset = dataset = settle_designs(now, earlier, keep_seed=keep_seed)
+            now.dataset = dataset = pin_new_designs(now, earlier, keep_seed=keep_seed)
             return Added(_describe(dataset, now, earlier), _report_obstacles(dataset, now))
 
 
@@ -267,7 +267,9 @@ def _describe(dataset: Dataset, found: Current, earlier: pd.Series) -> str:
     facts |= {"dates": f"{days.min()} to {days.max()}" if len(days) else "none", "split": rule}
     lines = [f"{dataset.name}: {held} in {dataset.raw}"]
     lines += [f"  {heading:<7} {text}" for heading, text in facts.items()]
-    lines += [f"  {'alike':<7} {text}" for text in describe_likeness(found.splits, task.image_noun)]
+    lines += [
+        f"  {'alike':<7} {text}" for text in describe_duplicates(found.splits, task.image_noun)
+    ]
     return "\n".join(lines)
 
 

@@ -29,7 +29,7 @@ from aoi.pipeline.system.workers import Workers
 from aoi.project.adding.add_plan import NOTHING_ADDED, LinkedFolder
 from aoi.project.adding.image_reader import ImageReader
 from aoi.project.dataset import Dataset
-from aoi.stages.split import likeness_memory
+from aoi.stages.split import duplicates_cache
 
 _OWN_SPLIT = "own-split"
 _ADVICE = (
@@ -114,12 +114,12 @@ def _too_large_for_templates(
 def _undecodable(dataset: Dataset, read: RawFolder, new: Collection[str]) -> list[Finding]:
     """The new images whose headers are whole, but whose pixels are not."""
     images = read.images[tables.is_in(read.images["image"], list(new))]
-    with likeness_memory(dataset) as memory:  # the search for copies decodes them anyway
-        doubtful = [
-            file.hash for file in unreadable(files_of(images, read.path, by_day=True), memory)
+    with duplicates_cache(dataset) as cache:  # the search for copies decodes them anyway
+        suspects = [
+            file.hash for file in unreadable(files_of(images, read.path, by_day=True), cache)
         ]
     templates = [name for name in read.images["template"].dropna().unique() if name in new]
-    names = images["image"][tables.is_in(images["hash"], doubtful)].tolist()
+    names = images["image"][tables.is_in(images["hash"], suspects)].tolist()
     names += sorted(name for name in templates if name.lower().endswith(IMAGE_SUFFIXES))
     pixels = int(images["width"].astype(int) @ images["height"]) * len(names) // max(len(images), 1)
     causes = Workers().map(_decoding_error, [read.path / name for name in names], "check", pixels)

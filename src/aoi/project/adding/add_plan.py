@@ -106,7 +106,7 @@ def _unpack_exports(
     unpacked: dict[str, str] = {}
     problems = []
     for path, file in found.items():
-        own = {path: file}
+        contained = {path: file}
         try:
             if misnamed := check_name(path):
                 problems.append(misnamed)
@@ -116,10 +116,10 @@ def _unpack_exports(
                 members = _unpack(unpacker, Path(file))
                 with_images, without = unpacked_folders(path)
                 has_images = any(name.lower().endswith(IMAGE_SUFFIXES) for name in members)
-                own = {
+                contained = {
                     f"{with_images if has_images else without}/{n}": m for n, m in members.items()
                 }
-            for name, member in own.items():
+            for name, member in contained.items():
                 if any(len(os.fsencode(part)) > _MAX_NAME_BYTES for part in name.split("/")):
                     raise InputError(f"holds a name of over {_MAX_NAME_BYTES} bytes")
                 if not is_same(unpacked.setdefault(name, member), member):

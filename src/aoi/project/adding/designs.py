@@ -11,19 +11,19 @@ from aoi.project.current import Current
 from aoi.project.dataset import Dataset, say
 
 
-def settle_designs(now: Current, earlier: pd.Series, *, keep_seed: bool) -> Dataset:
+def pin_new_designs(now: Current, earlier: pd.Series, *, keep_seed: bool) -> Dataset:
     """Pin each new design, and the first time choose a seed. Returns the dataset as it then is.
 
     `earlier` names the files that the dataset held before.
     """
     dataset, before = now.dataset, now.dataset.params.split
-    if before.keep_together != "designs" or not now.likeness.designs:
+    if before.keep_together != "designs" or not now.duplicates.designs:
         return dataset
-    split = pin_designs(now.images, now.likeness, before, set(earlier))
+    split = pin_designs(now.images, now.duplicates, before, set(earlier))
     # Another seed would move the images that have had their splits by their groups.
     grouped = now.images["image"][~has_no_group(now.images)]
     if not before.design_photos and not grouped.isin(earlier).any():
-        split = balance_designs(now.images, now.labels, now.likeness, split)
+        split = balance_designs(now.images, now.labels, now.duplicates, split)
     changes = split.model_dump(include={"design_photos", "keep_together", "seed"})
     if split.keep_together != "designs":
         say(f"{dataset.name}: too few designs for three splits, so it is split photo by photo")

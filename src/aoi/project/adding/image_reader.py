@@ -12,21 +12,21 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.project.adding.add_plan import LinkedFolder
 from aoi.project.dataset import Dataset
-from aoi.stages.ingest import remembered_files
+from aoi.stages.ingest import file_info_cache
 
 
 class ImageReader:
     """Describes the images of a raw folder, and the `new` ones that are to join them."""
 
-    def __init__(self, raw: Path, remembered: Describe, described: dict[str, FileInfo]) -> None:
+    def __init__(self, raw: Path, cached: Describe, described: dict[str, FileInfo]) -> None:
         self.new: Collection[str] = ()
-        self._raw, self._remembered, self._described = raw, remembered, described
+        self._raw, self._cached, self._described = raw, cached, described
 
     def describe(self, folder: Path, path: str) -> FileInfo:
         """`describe_file` for a `path` in `folder`, which is the raw folder or a view of it."""
         name = path.removeprefix(f"{folder}/")
         if name not in self.new:
-            return self._remembered(f"{self._raw}/{name}")
+            return self._cached(f"{self._raw}/{name}")
         if name not in self._described:
             self._described[name] = describe_file(path)
         return self._described[name]
@@ -51,9 +51,9 @@ def image_reader(dataset: Dataset) -> Iterator[ImageReader]:
         known = described.get(path.removeprefix(prefix))
         return known if known and known.hash == files.hash_file(path) else describe_file(path)
 
-    with remembered_files(dataset, describe_copy, prune=False) as remembered:
-        yield ImageReader(dataset.raw, remembered, described)
+    with file_info_cache(dataset, describe_copy, prune=False) as cached:
+        yield ImageReader(dataset.raw, cached, described)
         for name in list(described):
             with suppress(InputError, OSError):  # the stage `ingest` reports it
-                remembered(prefix + name)
+                cached(prefix + name)
             del described[name]

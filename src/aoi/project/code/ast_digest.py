@@ -12,10 +12,10 @@ from aoi.pipeline.system import files
 
 _DATA_SUFFIXES = (".j2", ".html", ".js", ".onnx")
 _ABSENT: tuple[object, ...] = ([], "None")  # newer versions of Python add fields with these values
-_known: dict[str, "Outline"] = {}  # by a hash of the source and its package
+_known: dict[str, "ModuleOutline"] = {}  # by a hash of the source and its package
 
 
-class Outline(NamedTuple):
+class ModuleOutline(NamedTuple):
     """Comments, docstrings, layout and `if TYPE_CHECKING:` blocks have no effect on any field."""
 
     digest: str
@@ -26,7 +26,7 @@ class Outline(NamedTuple):
     data_files: list[str]  # strings that look like the name of a file beside it
 
 
-def outline_of(source: str, package: str) -> Outline:
+def outline_of(source: str, package: str) -> ModuleOutline:
     """The outline of a module of `package`, from which its relative imports start."""
     key = files.hash_values(source, package)
     if key not in _known:
@@ -35,18 +35,21 @@ def outline_of(source: str, package: str) -> Outline:
 
 
 @contextmanager
-def remembered_in(path: Path) -> Iterator[None]:
+def outline_cache(path: Path) -> Iterator[None]:
     """Keep outlines in a file between runs, since parsing is most of an idle `dvc repro`."""
     version, stored = files.hash_file(__file__), {}
     with suppress(OSError, ValueError, KeyError, TypeError):
-        stored = {key: Outline(*own) for key, own in json.loads(path.read_bytes())[version].items()}
+        stored = {
+            key: ModuleOutline(*fields)
+            for key, fields in json.loads(path.read_bytes())[version].items()
+        }
     _known.update(stored)
     yield
     if len(_known) > len(stored):
         files.write_text(path, json.dumps({version: _known}))
 
 
-def _read(source: str, package: str) -> Outline:
+def _read(source: str, package: str) -> ModuleOutline:
     tree, member_of = ast.parse(source), dict[ast.AST, list[str]]()
     for task in filter(_is_task, tree.body):
         for method in task.body:
@@ -90,7 +93,7 @@ def _read(source: str, package: str) -> Outline:
 
     digest = files.hash_values(canonical(tree))
     always, by_member = sorted(imports.pop("", ())), {k: sorted(v) for k, v in imports.items()}
-    return Outline(digest, always, by_member, sorted(attributes), sorted(data_files))
+    return ModuleOutline(digest, always, by_member, sorted(attributes), sorted(data_files))
 
 
 def _is_task(node: ast.AST) -> TypeGuard[ast.ClassDef]:

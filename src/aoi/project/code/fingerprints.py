@@ -9,7 +9,7 @@ from pathlib import Path
 from aoi.pipeline.schema.params import DatasetParams
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
-from aoi.project.code.ast_digest import Outline, outline_of
+from aoi.project.code.ast_digest import ModuleOutline, outline_of
 
 STAGES = (
     "ingest",
@@ -112,7 +112,7 @@ def _task_members(params: DatasetParams, read: Reader) -> dict[str, list[str]]:
     return members | {"load_model": members.get(f"load_model:{params.train.model}", [])}
 
 
-def _outline(path: str, text: str) -> Outline:
+def _outline(path: str, text: str) -> ModuleOutline:
     try:
         return outline_of(text, "aoi." + posixpath.dirname(path).replace("/", "."))
     except SyntaxError as error:

@@ -73,7 +73,7 @@ def _follow_outputs(store: "DvcStore", name: str) -> None:
     lock = params_file.parse(files.read_for_editing(Path("dvc.lock")), "dvc.lock") or {}
     stages = [f"{stage}@{name}" for stage in pipeline_file.stage_names()]
     stages = [stage for stage in stages if stage in lock.get("stages", {})]
-    if own := outputs.own_files(Path(), name):
-        say(f"The results of {name} did not follow, since that would delete {own[0]}.")
+    if of_user := outputs.user_files(Path(), name):
+        say(f"The results of {name} did not follow, since that would delete {of_user[0]}.")
     elif stages:
         store.checkout(stages)

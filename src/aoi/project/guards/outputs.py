@@ -38,11 +38,11 @@ def ignore_in_git(root: Path, name: str) -> None:
 def tracked(root: Path, name: str) -> list[str]:
     """The outputs that were added to git by mistake, as paths within `root`."""
     in_git = git.paths(root, "--", *(pattern.format(name) for pattern in (*IN_DVC, CHECKED)))
-    own = set(own_files(root, name)) if in_git else set()
+    of_user = set(user_files(root, name)) if in_git else set()
     return [
         path
         for path in in_git
-        if path == CHECKED or (path not in own and _may_be_output(path, name))
+        if path == CHECKED or (path not in of_user and _may_be_output(path, name))
     ]
 
 
@@ -55,7 +55,7 @@ def refuse_tracked(dataset: Dataset) -> None:
         )
 
 
-def own_files(root: Path, name: str) -> list[str]:
+def user_files(root: Path, name: str) -> list[str]:
     """The files that no stage wrote, in the folders that a run replaces whole."""
 
     def within(folder: str) -> list[str]:
@@ -75,11 +75,11 @@ def own_files(root: Path, name: str) -> list[str]:
     ]
 
 
-def refuse_own_files(dataset: Dataset) -> None:
+def refuse_user_files(dataset: Dataset) -> None:
     """Raise InputError for each file of the user's that a run would delete."""
     findings = [
         Finding("error", "own-file", path, "was not written by aoi, and a run would delete it")
-        for path in own_files(dataset.root, dataset.name)
+        for path in user_files(dataset.root, dataset.name)
     ]
     advice = f"Move them elsewhere, such as to {dataset.reports}, where other files are kept."
     raise_errors(findings, "the stages' folders", advice)
@@ -88,7 +88,7 @@ def refuse_own_files(dataset: Dataset) -> None:
 @contextmanager
 def stage_lock(dataset: Dataset) -> Iterator[None]:
     """Get ready to write outputs: keep other stages out, and clear what a killed one left."""
-    refuse_own_files(dataset)
+    refuse_user_files(dataset)
     reports = dataset.reports
     written = dataset.derived / "*", dataset.model, reports / "*", reports / "plots/*"
     try:
@@ -105,7 +105,7 @@ def stage_lock(dataset: Dataset) -> Iterator[None]:
 def refuse_taken_name(dataset: Dataset) -> None:
     """Raise InputError if a new dataset's outputs would replace something of the user's."""
     root, name = dataset.root, dataset.name
-    taken = own_files(root, name)
+    taken = user_files(root, name)
     if not (dataset.derived / "code").is_dir():  # or they are left from an earlier run
         places = (pattern.format(name) for pattern in (*IN_DVC, *RESULTS))
         taken += [place for place in places if (root / place).exists()]

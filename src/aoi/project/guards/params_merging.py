@@ -27,11 +27,11 @@ def merge_params(base: str, ours: str, theirs: str) -> str | None:
         return None
     splits, is_contested = [_splits(version) for version in versions], False
     for name in splits[0].keys() & splits[1].keys() & splits[2].keys():
-        before, our, their = (list(own[name][_KEY]) for own in splits)
+        before, our, their = (list(split[name][_KEY]) for split in splits)
         if before != our != their != before:
             removed = set(before) - (set(our) & set(their))
-            for own in splits:
-                own[name][_KEY] = [p for p in dict.fromkeys(our + their) if p not in removed]
+            for split in splits:
+                split[name][_KEY] = [p for p in dict.fromkeys(our + their) if p not in removed]
             is_contested = True
     if not is_contested:
         return None
@@ -46,6 +46,8 @@ def _splits(content: Any) -> dict[str, Any]:
     """By dataset, each section `split` that lists design photos."""
     try:
         sections = {name: entry["split"] for name, entry in content["datasets"].items()}
-        return {name: own for name, own in sections.items() if isinstance(own.get(_KEY), list)}
+        return {
+            name: split for name, split in sections.items() if isinstance(split.get(_KEY), list)
+        }
     except (AttributeError, KeyError, TypeError):  # `aoi status` explains what is wrong with it
         return {}

@@ -40,8 +40,10 @@ def renewed(root: Path) -> str:
         return _template()
     present, current = _stages(text), _stages(_template())
     is_aois = _OLD_HEADING in text or _HEADING in text
-    own = [name for name, stage in present.items() if not is_aois and _COMMAND not in str(stage)]
-    if clashes := [name for name in own if name in current]:
+    of_user = [
+        name for name, stage in present.items() if not is_aois and _COMMAND not in str(stage)
+    ]
+    if clashes := [name for name in of_user if name in current]:
         raise InputError(
             f"{root / FILE} has a stage of its own named {', '.join(clashes)}, as aoi does. "
             f"Rename it, or give aoi a subfolder: aoi init {root / 'inspection'}"

@@ -51,10 +51,10 @@ def verify(
                 f"{dataset.raw} does not exist; bring it in with `aoi add {dataset.name} PATH`"
             )
         return
-    on_disk, last, stamps = _version_on_disk(dataset), _recall(dataset), _stamps(dataset)
+    on_disk, last, stamps = _version_on_disk(dataset), _read_state(dataset), _stamps(dataset)
     # Git's copy counts, because DVC may already have rewritten the one on disk.
     expected = pointers.version_at(dataset.pointer, revision) or on_disk
-    taken_in = on_disk != expected
+    dvc_recorded = on_disk != expected
     seen = last.get("stamps", {})
     touched = [path for path, stamp in stamps.items() if stamp != seen.get(path)]
     recorded = None if touched or len(stamps) != len(seen) else last.get("recorded")
@@ -64,33 +64,33 @@ def verify(
         rewritten = on_disk != last.get("on_disk")
     else:
         rewritten = files.stamp(dataset.pointer) != last.get("pointer")
-    moved_by_git = (rewritten and not taken_in) or last.get("refused") == expected
+    moved_by_git = (rewritten and not dvc_recorded) or last.get("refused") == expected
     # DVC may record the folder before this runs, which hides that git has rewritten the file.
-    moved_by_git = moved_by_git or (taken_in and _is_another_branchs(dataset, on_disk))
+    moved_by_git = moved_by_git or (dvc_recorded and _is_another_branchs(dataset, on_disk))
     listing = last.get("listing", {})
     if moved_by_git or expected != last.get("expected"):
-        listing, here = _listings(dataset, expected, recorded, taken_in)
+        listing, here = _listings(dataset, expected, recorded, dvc_recorded)
         if stale := _stale_files(dataset, listing, here, stamps, last, moved_by_git):
             files.write_json(dataset.local / "raw.json", {**last, "refused": expected})
             cause = f"differs from this commit's in {counted(len(stale), 'file')}"
-            refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", taken_in)
+            refuse(dataset, f"{cause}, such as {stale[0]}", "dvc pull", dvc_recorded)
     if 2 * (gone := sum(path not in stamps for path in listing)) > len(listing):
         cause = f"has lost {gone:,} of its {len(listing):,} files"
-        refuse(dataset, cause, "dvc checkout", taken_in)
+        refuse(dataset, cause, "dvc checkout", dvc_recorded)
     cache_links.copy_out_labels(dataset.raw, stamps)
     state = _AcceptedState(expected=expected, recorded=recorded, listing=listing, stamps=stamps)
-    _store(dataset, last, state)
+    _write_state(dataset, last, state)
 
 
-def refuse(dataset: Dataset, cause: str, command: str, taken_in: bool) -> NoReturn:
+def refuse(dataset: Dataset, cause: str, command: str, dvc_recorded: bool) -> NoReturn:
     """Raise InputError with the `command` that gets the data, and the one that confirms it.
 
-    `taken_in` says that DVC has already written the wrong folder into the .dvc file.
+    `dvc_recorded` says that DVC has already written the wrong folder into the .dvc file.
     """
-    if taken_in and "DVC_STAGE" in os.environ:
+    if dvc_recorded and "DVC_STAGE" in os.environ:
         # Undo what this run recorded, or committing after the failed run would confirm it.
         git.git(dataset.pointer.parent, "checkout-index", "--force", "--", dataset.pointer.name)
-    restore = f"git checkout -- {dataset.pointer} && " if taken_in else ""
+    restore = f"git checkout -- {dataset.pointer} && " if dvc_recorded else ""
     raise InputError(
         f"{dataset.raw} {cause}, and would pass for another dataset.\n"
         f"To get the data, move any new files aside and run: {restore}{command} {dataset.pointer}\n"
@@ -119,7 +119,7 @@ def _is_another_branchs(dataset: Dataset, version: str) -> bool:
 
 
 def _listings(
-    dataset: Dataset, expected: str, recorded: str | None, taken_in: bool
+    dataset: Dataset, expected: str, recorded: str | None, dvc_recorded: bool
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Each file's md5 in the expected version, and in the folder.
 
@@ -132,7 +132,7 @@ def _listings(
     version, here = store.folder(dataset.raw) if here is None else (recorded, here)
     listing = here if version == expected else store.listing(expected)
     if listing is None:
-        refuse(dataset, "has not been pulled", "dvc pull", taken_in)
+        refuse(dataset, "has not been pulled", "dvc pull", dvc_recorded)
     return listing, here
 
 
@@ -174,14 +174,14 @@ def _predates_pointer(dataset: Dataset, path: str) -> bool:
     return arrived < dataset.pointer.stat().st_ctime_ns
 
 
-def _recall(dataset: Dataset) -> _AcceptedState:
+def _read_state(dataset: Dataset) -> _AcceptedState:
     try:
         return json.loads((dataset.local / "raw.json").read_bytes())
     except (OSError, ValueError):
         return {}
 
 
-def _store(dataset: Dataset, last: _AcceptedState, state: _AcceptedState) -> None:
+def _write_state(dataset: Dataset, last: _AcceptedState, state: _AcceptedState) -> None:
     state = state | {
         "pointer": files.stamp(dataset.pointer),
         "on_disk": pointers.version_on_disk(dataset.pointer),

@@ -15,7 +15,7 @@ def verify(dataset: Dataset) -> None:
         raise_errors(filter(None, map(check_name, files.walk(dataset.raw))), dataset.raw)
     raw_guard.verify(dataset)
     refuse_ignored_files(dataset)
-    outputs.refuse_own_files(dataset)
+    outputs.refuse_user_files(dataset)
     outputs.refuse_tracked(dataset)
     if merging.kept_one_side(dataset.pointer):
         say(
