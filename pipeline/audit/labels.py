@@ -65,9 +65,8 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
             where = f"{way} {counts.columns[part]} ({seen[row, part]} of {totals[part]})"
             add(f"{counts.index[row]} is {own} in {where}, but {share[row, 0]:.0%} overall")
         if way == "split":
-            for (split, label), count in (
-                counts.reindex(columns=SPLITS, fill_value=0).unstack().items()
-            ):
+            by_split = counts.reindex(columns=SPLITS, fill_value=0).unstack()
+            for (split, label), count in by_split.items():
                 if count < _FEW:
                     add(f"{split} has {count} of class {label}, too few to rely on")
     return findings
@@ -84,10 +83,8 @@ def likely_label_errors(results: Results) -> list[Finding]:
     touching = min(task.scoring.match.iou, _TOUCHING_IOU)
     calls, truth = outcomes(predictions, boxes, threshold, task.scoring.match)
     wrong, missed = calls[~calls["correct"]], truth[~truth["found"]]
-    rivals, missed_rows = (
-        match(wrong, missed, [touching], by=["image"])[0],
-        tables.records(missed, BoxRow),
-    )
+    rivals = match(wrong, missed, [touching], by=["image"])[0]
+    missed_rows = tables.records(missed, BoxRow)
     suspects = []
     for call, rival in zip(tables.records(wrong, PredictionRow), rivals):
         under = None if rival == UNMATCHED else Box.of_row(missed_rows[rival])

@@ -17,6 +17,8 @@ _FAR = 6  # robust standard deviations
 _NEIGHBOURS = 16  # scans with the most similar marks, among which a twin is looked for
 _LOOK_WEIGHT = 0.3  # of the thumbnail beside the marks, so that it mostly decides ties
 _ENOUGH_FOR_USUAL = 8  # scans
+# Floors on the standard deviations, so that a very uniform line's small drifts are no outliers.
+_LEAST_SPREADS = {"brightness": 6, "contrast": 8, "midtones": 0.0003, "scale": 0.003}
 
 
 def check_copies(scans: pd.DataFrame) -> list[Finding]:
@@ -25,7 +27,7 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
     `scans` joins images, splits and alignments.
     """
     findings = [
-        Finding("warning", "duplicate", image, f"is identical to {names.iloc[0]}", image=image)
+        _finding("duplicate", image, f"is identical to {names.iloc[0]}")
         for _, same in scans[scans.duplicated("hash", keep=False)].groupby("hash")
         for _, names in same.groupby(same["split"].fillna(""))["image"]
         for image in names.iloc[1:]
@@ -42,11 +44,11 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
     ):
         for ours, theirs in sorted(pairs.items()):
             cause = f"in {split[ours]} {relation} {theirs} in {split[theirs]}"
-            findings.append(Finding("warning", check, ours, cause, image=ours))
+            findings.append(_finding(check, ours, cause))
     moved = scans.dropna(subset=["copy_of", "moved_from"]).query("image != copy_of")
     for image, original, now, own in moved[["image", "copy_of", "split", "moved_from"]].to_numpy():
         cause = f"is nearly the same as {original}, so it is in {now} and not in {own}"
-        findings.append(Finding("warning", "near-duplicate", image, cause, image=image))
+        findings.append(_finding("near-duplicate", image, cause))
     return findings
 
 
@@ -111,30 +113,16 @@ def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
     )
     findings = []
     for scan in scans.merge(worst, on="image").itertuples():
-        causes = {}
         of_one_size = (scan.width, scan.height) == (scan.right, scan.bottom)
         if of_one_size and scan.shift > _OUT_OF_LINE:
-            causes["out-of-line"] = (
-                f"lies {scan.shift:.1f} px off its template; registration corrects that"
-            )
+            cause = f"lies {scan.shift:.1f} px off its template; registration corrects that"
+            findings.append(Finding("note", "out-of-line", scan.image, cause, image=scan.image))
         if scan.worst < POOR_QUALITY:
-            causes["poor-alignment"] = (
-                f"only {scan.worst:.0%} of a tile's edges meet the template's"
-            )
+            cause = f"only {scan.worst:.0%} of a tile's edges meet the template's"
+            findings.append(_finding("poor-alignment", scan.image, cause))
         if scan.uncovered:
-            causes["uncovered"] = (
-                f"does not cover {scan.uncovered:.2%} of its template, so it cannot pass"
-            )
-        findings += [
-            Finding(
-                "note" if check == "out-of-line" else "warning",
-                check,
-                scan.image,
-                cause,
-                image=scan.image,
-            )
-            for check, cause in causes.items()
-        ]
+            cause = f"does not cover {scan.uncovered:.2%} of its template, so it cannot pass"
+            findings.append(_finding("uncovered", scan.image, cause))
     return findings
 
 
@@ -144,28 +132,20 @@ def check_outliers(scans: pd.DataFrame) -> list[Finding]:
     if len(scans) < _ENOUGH_FOR_USUAL:
         return []
     findings = []
-    # The floors keep a very uniform line from calling every small drift an outlier.
-    for measure, floor in (
-        ("brightness", 6),
-        ("contrast", 8),
-        ("midtones", 0.0003),
-        ("scale", 0.003),
-    ):
+    for measure, floor in _LEAST_SPREADS.items():
         values = scans[measure]
         usual = values.median()
         spread = max(1.48 * (values - usual).abs().median(), floor)
         odd = scans[(values - usual).abs() > _FAR * spread]
         findings += [
-            Finding(
-                "warning",
-                "outlier",
-                image,
-                f"has {measure} {value:.3g}, where {usual:.3g} is usual",
-                image=image,
-            )
+            _finding("outlier", image, f"has {measure} {value:.3g}, where {usual:.3g} is usual")
             for image, value in zip(odd["image"], odd[measure])
         ]
     return findings
+
+
+def _finding(check: str, image: str, cause: str) -> Finding:
+    return Finding("warning", check, image, cause, image=image)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

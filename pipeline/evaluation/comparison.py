@@ -242,10 +242,8 @@ def _error_shifts(paired: Paired) -> list[ErrorShift]:
         sums = moved[["escapes", "false_calls"]].groupby(values).sum()
         weight = sums.abs().sum(axis=1).to_numpy()
         for n in np.argsort(-weight, kind="stable")[:_VALUES_NAMED]:
-            escapes, false_calls = map(int, sums.iloc[n])
+            escapes, false = map(int, sums.iloc[n])
             if weight[n]:
                 value = str(sums.index[n])
-                shifts.append(
-                    ErrorShift(by=way, value=value, escapes=escapes, false_calls=false_calls)
-                )
+                shifts.append({"by": way, "value": value, "escapes": escapes, "false_calls": false})
     return shifts

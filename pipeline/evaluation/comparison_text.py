@@ -8,6 +8,7 @@ from aoi.pipeline.evaluation.comparison import MORE_ESCAPES, Comparison, Count
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED
 from aoi.pipeline.evaluation.uncertainty import ENOUGH_GROUPS
 from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.schema.rows import BoxRow
 from aoi.pipeline.schema.task import get_task
 from aoi.pipeline.system.errors import counted
 
@@ -103,10 +104,8 @@ def _mistakes(assessment: Assessment, comparison: Comparison) -> list[str]:
                 return f"{step:,} {'more' if sign > 0 else 'fewer'} {_MISTAKES[key]}"
         return None
 
-    lost, gained = (
-        net("bad_passed", "escapes", sign=1),
-        net("good_rejected", "false_calls", sign=-1),
-    )
+    lost = net("bad_passed", "escapes", sign=1)
+    gained = net("good_rejected", "false_calls", sign=-1)
     trade = f"Traded {lost} for {gained}." if gained else f"There are {lost}."
     if assessment.allowed_by:
         return [*lines, f"{trade} That is within limits.{assessment.allowed_by[0]}."]
@@ -166,17 +165,19 @@ def _sections(assessment: Assessment, old: str, new: str) -> Iterator[tuple[str,
             f"{row['false_calls']:+} false calls"
             for row in comparison.accounted_for_by
         ]
-        lists = {"Bad parts that newly pass": comparison.newly_passed} | {
-            heading: [f"{box['image']}: {Box.of_row(box).describe()}" for box in boxes]
-            for heading, boxes in (
-                ("Newly missed", comparison.newly_missed),
-                ("Newly found", comparison.newly_found),
-            )
+        lists = {
+            "Bad parts that newly pass": comparison.newly_passed,
+            "Newly missed": _described(comparison.newly_missed),
+            "Newly found": _described(comparison.newly_found),
         }
         for heading, items in lists.items():
             more = [f"and {len(items) - _LISTED:,} more"] if len(items) > _LISTED else []
             sections[f"{heading} ({len(items):,})"] = items[:_LISTED] + more
     return ((heading, items) for heading, items in sections.items() if items)
+
+
+def _described(boxes: list[BoxRow]) -> list[str]:
+    return [f"{box['image']}: {Box.of_row(box).describe()}" for box in boxes]
 
 
 def _printable(text: str) -> str:

@@ -125,9 +125,6 @@ def confusions(
     names = np.append(missed["label"].to_numpy(object), [None])
     right = labels.loc[labels["found"], "label"].tolist()
     unseen = np.delete(names[:-1], other[other != UNMATCHED]).tolist()
-    return pd.DataFrame(
-        {
-            "actual": [*right, *names[other], *unseen],
-            "predicted": [*right, *wrong["label"], *[None] * len(unseen)],
-        }
-    )
+    actual = [*right, *names[other], *unseen]
+    predicted = [*right, *wrong["label"], *[None] * len(unseen)]
+    return pd.DataFrame({"actual": actual, "predicted": predicted})

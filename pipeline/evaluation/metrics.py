@@ -86,9 +86,7 @@ class Scoring:
     class_ap: str | None = None  # ap33 or ap50, by which a class is compared; None for no classes
     has_verdicts: bool = True  # whether an image is good or bad, and not merely counted
     aliases: Mapping[str, str] = field(default_factory=dict)  # its own names for keys of a summary
-    escape_limits: tuple[
-        str, ...
-    ] = ()  # the keys of `limits`, beside max_escapes, that bound those
+    escape_limits: tuple[str, ...] = ()  # keys of `limits` that bound escapes, beside max_escapes
 
     def metric(self, key: str) -> Metric:
         """A headline metric, or one class's average precision, whose key is like ap33/spur."""

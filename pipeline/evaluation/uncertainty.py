@@ -128,27 +128,22 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[MetricChange]:
     any metric in 95% of resamples. So more classes widen the intervals, not the false alarms.
     """
     before, after = (scorer.measure(np.ones((1, len(units.of_image)))) for scorer in (old, new))
-    names = [
-        *new.scoring.headline,
-        *(name for name in after if name.startswith(f"{new.scoring.class_ap}/")),
-    ]
+    class_aps = [name for name in after if name.startswith(f"{new.scoring.class_ap}/")]
+    names = [*new.scoring.headline, *class_aps]
     observed = np.array([after[name][0] - before[name][0] for name in names])
     reach = np.full(len(names), np.nan)
     if units.count >= FEWEST_UNITS:
         old_draws, new_draws = _resample([old, new], units)
-        deviations = (
-            np.array([new_draws[name] - old_draws[name] for name in names]) - observed[:, None]
-        )
+        differences = np.array([new_draws[name] - old_draws[name] for name in names])
+        deviations = differences - observed[:, None]
         defined = np.isfinite(deviations)
         deviations = np.where(defined, deviations, 0)
         errors = np.sqrt((deviations**2).sum(1) / np.maximum(defined.sum(1), 1))
         largest = (np.abs(deviations) / np.maximum(errors, 1e-6)[:, None]).max(0)
         q = max(np.quantile(largest, CONFIDENCE), special.ndtri(_TAILS[1]))
         # The errors are estimates themselves, which matters with few units: Student's correction.
-        q = (
-            special.stdtrit(units.count - 1, special.ndtr(q))
-            * (units.count / (units.count - 1)) ** 0.5
-        )
+        freedom = units.count - 1
+        q = special.stdtrit(freedom, special.ndtr(q)) * (units.count / freedom) ** 0.5
         # A figure that rests on a few units resamples to the same value again and again.
         support = [
             len(set(units.of_image[old.bears_on(name) | new.bears_on(name)])) for name in names

@@ -44,10 +44,8 @@ class ParsedPredictions:
 
 def parse(path: Path, numbering: Numbering) -> ParsedPredictions:
     """Parse one file of predictions, or a folder: of YOLO text, or made by `aoi export`."""
-    exported = [
-        path / name for name in ("annotations.json", "boxes.csv") if (path / name).is_file()
-    ]
-    path, parsed = next(iter(exported), path), ParsedPredictions()
+    exported = (path / name for name in ("annotations.json", "boxes.csv"))
+    path, parsed = next(filter(Path.is_file, exported), path), ParsedPredictions()
     suffix = path.suffix.lower().removeprefix(".")
     if path.is_dir() or suffix == "txt":
         _parse_yolo(path, numbering, parsed)
@@ -145,9 +143,7 @@ def _parse_csv(text: str, file: str, parsed: ParsedPredictions) -> None:
             if has_boxes and not any(row[name] for name in ("label", "score", *XYXY)):
                 parsed.stated.append(Stated(row["image"], file, line))
                 continue
-            box = None
-            if has_boxes:
-                box = Box(row["label"], *(number(row[n]) for n in XYXY))
+            box = Box(row["label"], *(number(row[n]) for n in XYXY)) if has_boxes else None
             score = float(row["score"].replace(",", "."))  # at most 1, so never with thousands
             parsed.stated.append(Stated(row["image"], file, line, score, box))
         except InputError as error:

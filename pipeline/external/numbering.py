@@ -51,19 +51,17 @@ class Numbering:
             return own
         if self.given and self.given.suffix.lower() == ".json":
             return self._given_coco()
-        used = {str(each.get("image_id")) for each in results if "file_name" not in each}
+        image_ids = [each.get("image_id") for each in results if "file_name" not in each]
+        used = set(map(str, image_ids))
         exported = {str(coco.image_id(image)): image for image in self.images}
-        if used and used & exported.keys():
+        if used & exported.keys():
             return CocoIds(exported, {str(n): name for n, name in enumerate(self.classes, 1)})
-        if any(
-            isinstance(each.get("image_id"), int) and "file_name" not in each for each in results
-        ):
+        if any(isinstance(image_id, int) for image_id in image_ids):
             fitting = [ids for ids in self._coco_files() if used <= ids.images.keys()]
             if fitting:
-                images = _agreed(
-                    [{n: ids.images[n] for n in used} for ids in fitting], "COCO files"
-                )
-                return CocoIds(images, _agreed([ids.classes for ids in fitting], "COCO files"))
+                images = [{n: ids.images[n] for n in used} for ids in fitting]
+                classes = [ids.classes for ids in fitting]
+                return CocoIds(_agreed(images, "COCO files"), _agreed(classes, "COCO files"))
             if not used <= {Path(image).stem.lstrip("0") for image in self.images}:
                 raise InputError(f"gives its images by number; {_ASK}")
         return CocoIds({}, self._classes_of_named_images(results))
@@ -105,9 +103,7 @@ class Numbering:
         )
 
     def _coco_files(self) -> Iterator[CocoIds]:
-        in_raw = (
-            self.raw / name for name in files.walk(self.raw) if name.lower().endswith(".json")
-        )
+        in_raw = (self.raw / n for n in files.walk(self.raw) if n.lower().endswith(".json"))
         for path in (*sorted(self.beside.glob("*.json")), *in_raw):
             with suppress(InputError):  # not every JSON file is meant to be COCO
                 if ids := _coco_ids(parsing.load(str(path), "json")):

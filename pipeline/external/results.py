@@ -68,10 +68,8 @@ def read_results(
         val, threshold, source = results.val, DEFAULT_THRESHOLD, "default"
         if len(val.labels) and len(val.predictions):
             recall, rule = params.train.required_recall, val.scoring.match
-            threshold, source = (
-                choose_threshold(val.predictions, val.labels, recall, rule),
-                "labelled",
-            )
+            threshold = choose_threshold(val.predictions, val.labels, recall, rule)
+            source = "labelled"
     return ExternalResults(
         replace(results, threshold=threshold),
         ModelFacts(f"Predictions from {file.path.name}", "unknown", source),

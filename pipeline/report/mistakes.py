@@ -76,15 +76,12 @@ class Galleries:
         unboxed = self._gallery(self._unboxed_passed(), pictures.MISSED)
         uncalled = self._gallery(self._rejected_with_no_call(), pictures.FALSE_CALL)
         no_image = f"Not measured: the test split has no labelled {task.image_noun}."
+        if_no_miss = "None." if len(test.labels) else nothing
+        if_no_false_call = "None." if test.per_image.images.any() else no_image
         galleries = [
-            Gallery("Misses", *misses, "None." if len(test.labels) else nothing, "misses"),
+            Gallery("Misses", *misses, if_no_miss, "misses"),
             Gallery("Bad parts with no box that passed", *unboxed),
-            Gallery(
-                "False calls",
-                *false_calls,
-                "None." if test.per_image.images.any() else no_image,
-                "false calls",
-            ),
+            Gallery("False calls", *false_calls, if_no_false_call, "false calls"),
             Gallery("Good parts that were rejected with no call", *uncalled),
         ]
         return [gallery for gallery in galleries if gallery.total or gallery.queue]
@@ -136,12 +133,9 @@ class Galleries:
         tiles = tables.records(self.tiles[self.tiles["image"] == image], TileRow)
         if not tiles:  # another tool may have predictions for a scan that we cannot register
             return None
-        warp = Warp.from_bytes(
-            self.alignments.loc[self.alignments["image"] == image, "warp"].iloc[0]
-        )
-        return pictures.error_picture(
-            box, colour, list(map(Window.of_tile, tiles)), warp, self.store
-        )
+        warp = self.alignments.loc[self.alignments["image"] == image, "warp"].iloc[0]
+        windows = list(map(Window.of_tile, tiles))
+        return pictures.error_picture(box, colour, windows, Warp.from_bytes(warp), self.store)
 
 
 def _misses(scorer: Scorer) -> pd.DataFrame:

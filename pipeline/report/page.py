@@ -154,9 +154,8 @@ def _operating_points(results: Results, units: Units) -> list[_OperatingPoint]:
 def _split_sizes(results: Results) -> dict[str, list[int]]:
     """By day: the labelled images of each split, then all others."""
     table = results.table
-    part = (
-        table["split"].where(table["state"].isin(SCORED_STATES) | table["unboxed"]).fillna("other")
-    )
+    is_labelled = table["state"].isin(SCORED_STATES) | table["unboxed"]
+    part = table["split"].where(is_labelled).fillna("other")
     days = table["date"].map(str, na_action="ignore").astype(object).fillna("no date")
     sizes = pd.crosstab(days, part).reindex(columns=[*SPLITS, "other"], fill_value=0)
     return {day: row.tolist() for day, row in sizes.iterrows()}

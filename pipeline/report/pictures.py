@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
+from aoi.pipeline.geometry.affine import sample
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.tiles.windows import Planes, Window
@@ -39,11 +40,7 @@ def error_picture(
     to_window = cv2.getAffineTransform(
         np.float32(points[:3] - corner), np.float32(sources[:3] - (window.x, window.y))
     )
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    planes = [
-        cv2.warpAffine(plane, to_window, size.astype(int), flags=flags, borderValue=(_GREY,) * 3)
-        for plane in store.read_window(window)
-    ]
+    planes = [sample(plane, to_window, size, fill=_GREY) for plane in store.read_window(window)]
     return panels_picture(planes, geometry.shifted(box, *-corner), colour)
 
 

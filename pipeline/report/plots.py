@@ -13,14 +13,11 @@ _CURVE_POINTS = 120
 def plot_tables(test: Scorer, provenance: JsonObject) -> dict[str, pd.DataFrame]:
     """By file name without .csv. `provenance` is the model's."""
     rule, predictions = test.scoring.match, test.predictions
-    curves = [
-        _thin(
-            operating_points(
-                predictions[(predictions["label"] == name) | rule.whole_image], own, rule
-            )
-        ).assign(label=name)
-        for name, own in test.labels.groupby("label")
-    ] or [pd.DataFrame(columns=["label", "recall", "precision"])]
+    curves = []
+    for name, labels in test.labels.groupby("label"):
+        of_class = predictions[(predictions["label"] == name) | rule.whole_image]
+        curves.append(_thin(operating_points(of_class, labels, rule)).assign(label=name))
+    curves = curves or [pd.DataFrame(columns=["label", "recall", "precision"])]
     return {
         "precision_recall": pd.concat(curves)[["label", "recall", "precision"]],
         "operating_points": _thin(operating_points(predictions, test.labels, rule)),

@@ -34,7 +34,5 @@ class TrainConfig:
 
     def changed_by(self, params: TrainParams) -> Self:
         """This preset, with each setting that `params` gives under the same name."""
-        chosen = params.model_dump(
-            include={field.name for field in fields(self)}, exclude_none=True
-        )
-        return replace(self, **chosen)
+        names = {field.name for field in fields(self)}
+        return replace(self, **params.model_dump(include=names, exclude_none=True))

@@ -67,9 +67,8 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     manifest = manifest.model_copy(update=facts)
 
     rule = task.scoring.match
-    predictions, truth = predict_samples(
-        make_inspector(manifest, trained.graphs), val, context.store
-    )
+    inspector = make_inspector(manifest, trained.graphs)
+    predictions, truth = predict_samples(inspector, val, context.store)
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
     provenance = manifest.provenance | trained.provenance

@@ -113,9 +113,8 @@ def _draw_part(pixels: np.ndarray, name: str, rng: np.random.Generator) -> np.nd
         pixels[lead:-lead, side : width - side] = body
     else:
         margin = height // 4 if name == "diodes" else 0
-        pixels[margin : height - margin, :terminal] = pixels[
-            margin : height - margin, -terminal:
-        ] = _TIN
+        ends = pixels[margin : height - margin]
+        ends[:, :terminal] = ends[:, -terminal:] = _TIN
         if name != _EMPTY:
             tan = rng.normal(_CERAMIC, 10)
             pixels[1:-1, terminal:-terminal] = tan if name == "capacitors" else body
@@ -123,14 +122,8 @@ def _draw_part(pixels: np.ndarray, name: str, rng: np.random.Generator) -> np.nd
             pixels[1:-1, terminal + 3 : terminal + 8] = 140
     if name in ("ICs", "resistors") and height > 20:
         text_origin, tone = (round(0.26 * width), round(0.6 * height)), (rng.uniform(110, 200),) * 3
-        cv2.putText(
-            pixels,
-            str(rng.integers(100, 999)),
-            text_origin,
-            cv2.FONT_HERSHEY_PLAIN,
-            width / 65,
-            tone,
-        )
+        marking = str(rng.integers(100, 999))
+        cv2.putText(pixels, marking, text_origin, cv2.FONT_HERSHEY_PLAIN, width / 65, tone)
     return pixels
 
 
@@ -145,9 +138,8 @@ def _photograph(
     if upside_down:
         board = board[::-1, ::-1]
         parts = [(name, [width, height] * 2 - box[[2, 3, 0, 1]]) for name, box in parts]
-    illumination = cv2.resize(
-        rng.uniform(0.75, 1.2, (2, 3, 1)) * rng.normal(1, 0.04, 3), (width, height)
-    )
+    gains = rng.uniform(0.75, 1.2, (2, 3, 1)) * rng.normal(1, 0.04, 3)
+    illumination = cv2.resize(gains, (width, height))
     photo = cv2.GaussianBlur(board * illumination, (0, 0), rng.uniform(0.7, 1.2))
     photo += rng.normal(0, 3, photo.shape)
     boxes = [Box(name, *box.astype(float).tolist()) for name, box in parts]

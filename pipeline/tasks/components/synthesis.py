@@ -24,10 +24,7 @@ def synthesize(
     tiles = [sample for sample in in_split(trainset, "train") if sample.boxes]
     donors = defaultdict(list)
     for tile in tiles:
-        inner = (
-            np.array([0, 0, tile.window.width, tile.window.height])
-            + np.array([1, 1, -1, -1]) * _FEATHER
-        )
+        inner = geometry.grown(np.array([0, 0, tile.window.width, tile.window.height]), -_FEATHER)
         for box, corners in zip(tile.boxes, corners_of(tile.boxes).round().astype(int)):
             if geometry.contains(inner, corners) and geometry.sizes(corners).min() > 0:
                 donors[box["label"]].append((tile.window, corners))
@@ -40,7 +37,7 @@ def synthesize(
         pixels, boxes = store.read_window(source.window)[0], list(source.boxes)
         for name in rng.choice(names, settings.parts_per_tile, p=shares / shares.sum()).tolist():
             window, corners = donors[name][rng.integers(len(donors[name]))]
-            x1, y1, x2, y2 = corners + np.array([-1, -1, 1, 1]) * _FEATHER
+            x1, y1, x2, y2 = geometry.grown(corners, _FEATHER)
             part = np.rot90(store.read_window(window)[0][y1:y2, x1:x2], int(rng.integers(4)))
             if (box := _paste(part, pixels, corners_of(boxes), rng)) is not None:
                 boxes.append(painted(name, box))
@@ -70,4 +67,4 @@ def _paste(
     inside = np.ones(size[::-1] - 2 * _FEATHER, np.float32)
     weight = np.pad(inside, _FEATHER, "linear_ramp")
     ground[:] = cv2.blendLinear(np.ascontiguousarray(part), ground, weight, 1 - weight)
-    return (place + np.array([1.0, 1, -1, -1]) * _FEATHER).tolist()
+    return geometry.grown(place.astype(float), -_FEATHER).tolist()

@@ -61,11 +61,8 @@ class ScanInspector(Inspector):
     def templates_for(self, request: Request) -> ImageSource | list[Path]:
         image, given = request.image, request.template
         # In a dataset, a folder is the Gerber files of the scan's own design.
-        if (
-            isinstance(given, str | os.PathLike)
-            and os.path.isdir(given)
-            and not request.is_in_dataset
-        ):
+        is_folder = isinstance(given, str | os.PathLike) and os.path.isdir(given)
+        if is_folder and not request.is_in_dataset:
             given = [given]
         if isinstance(given, list | tuple):
             from aoi.pipeline.tasks.defects.templates.choice import check_templates
@@ -150,9 +147,8 @@ class ScanInspector(Inspector):
             flaws = colour_flaws(pair)
         else:
             calls = found.boxes[found.best_scores >= self.threshold]
-            flaws = check_tile(
-                pair, self._params.bilevel, calls, view.xyxy != (0, 0, *template_size)
-            )
+            seams = view.xyxy != (0, 0, *template_size)
+            flaws = check_tile(pair, self._params.bilevel, calls, seams)
         size = np.array(pair[0].shape[1::-1])
         return as_findings(flaws, size, self._model_tone, self.manifest) if flaws else self._nothing
 

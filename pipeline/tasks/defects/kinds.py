@@ -18,7 +18,7 @@ KINDS: dict[str, tuple[Shape, bool]] = {
     "pin-hole": ("clear", True),
     "copper": ("clear", False),
 }
-EATS_COPPER = {kind: removes_copper for kind, (_, removes_copper) in KINDS.items()}
+
 _OTHER_NAMES = {
     "open": ("open circuit",),
     "short": ("short circuit", "bridge"),

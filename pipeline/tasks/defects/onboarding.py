@@ -36,9 +36,8 @@ class ScanOnboarding(Onboarding[DefectParams]):
         if not {"tile.colour", "tile.binarise"} & {*chosen} and _are_colour_photos(contents):
             tile = tile.model_copy(update={"colour": True})
         if tile.colour and "train.model" not in chosen and params.train.preset != "accurate":
-            params = params.model_copy(
-                update={"train": params.train.model_copy(update={"model": "difference"})}
-            )
+            train = params.train.model_copy(update={"model": "difference"})
+            params = params.model_copy(update={"train": train})
         if "tile.copper" not in chosen and tile.bilevel:
             stated = params.synthesize.copper
             if tone := _usual_tone(contents, tile) if stated == "auto" else stated:
@@ -50,9 +49,8 @@ class ScanOnboarding(Onboarding[DefectParams]):
         layers = "; ".join(_layers(contents, name) for name in designs[:_DESIGNS_LISTED])
         more = "; and others" if len(designs) > _DESIGNS_LISTED else ""
         kind = {"boards": "colour photos" if params.tile.colour else "two tones"}
-        return (
-            super().describe(contents, params) | kind | ({"cad": layers + more} if designs else {})
-        )
+        cad = {"cad": layers + more} if designs else {}
+        return super().describe(contents, params) | kind | cad
 
 
 def _are_colour_photos(contents: RawFolder) -> bool:

@@ -45,9 +45,8 @@ class ScanPreparation(Preparation[ScanTiling]):
         self, image: ImageSource, template: ImageSource | None, params: ScanTiling
     ) -> PreparedImage:
         working = WorkingTemplate.read(template, image, params)
-        return prepare_scan(
-            image, working, working.differs_from(params.tone, params.copper), params
-        )
+        inverted = working.differs_from(params.tone, params.copper)
+        return prepare_scan(image, working, inverted, params)
 
     def store(
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
@@ -77,16 +76,13 @@ def prepare_scan(
 ) -> PreparedImage:
     """Register and tile a scan at the working scale. `inverted` swaps the tiles' two tones."""
     aligned, size = _align(image, working, params)
-    views = (
-        View(
-            tile.box,
-            _as_stored(_planes(tile, inverted), params)
-            if cv2.hasNonZero(tile.difference)
-            else None,
-            bool(tile.uncovered),
-        )
-        for tile in _sharp_tiles(aligned, working.scale, params, rate=False)
-    )
+
+    def view(tile: TilePair) -> View:
+        differs = cv2.hasNonZero(tile.difference)
+        planes = _as_stored(_planes(tile, inverted), params) if differs else None
+        return View(tile.box, planes, bool(tile.uncovered))
+
+    views = map(view, _sharp_tiles(aligned, working.scale, params, rate=False))
     return PreparedImage(views, aligned.warp.onto_larger(working.scale), size, working.picture)
 
 

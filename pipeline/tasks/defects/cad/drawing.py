@@ -54,21 +54,16 @@ class Plotter:
         touching = (self._high >= (x, y)) & (self._low <= (x + width, y + height))
         for index in np.flatnonzero(touching.all(1)).tolist():
             polygons, offset, dark = self._shapes[index]
-            outlines = [
-                np.floor((self._frame.to_pixels(points + offset) - (x, y)) * _SUBPIXELS).astype(
-                    np.int32
-                )
-                for points, _ in polygons
-            ]
+            pixels = (self._frame.to_pixels(points + offset) - (x, y) for points, _ in polygons)
+            outlines = [np.floor(points * _SUBPIXELS).astype(np.int32) for points in pixels]
             if all(polygon.exposed for polygon in polygons):
                 for outline in outlines:
                     cv2.fillPoly(canvas, [outline], 255 if dark else 0)
                 continue
             # A hole in an aperture shows what lies beneath, so the shape is made up apart.
             points = np.vstack(outlines)
-            (left, top), (right, bottom) = np.maximum(
-                [points.min(0), points.max(0) + 1], 0
-            ).tolist()
+            left, top = np.maximum(points.min(0), 0).tolist()
+            right, bottom = np.maximum(points.max(0) + 1, 0).tolist()
             if (beneath := canvas[top:bottom, left:right]).size:
                 stencil = np.zeros_like(beneath)
                 for outline, polygon in zip(outlines, polygons):

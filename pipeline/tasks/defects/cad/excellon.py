@@ -243,6 +243,4 @@ class _DrillMachine:
 def _swept(bit: list[Polygon], path: np.ndarray) -> GerberShape:
     if len(path) == 1:
         return GerberShape(bit, tuple(path[0].tolist()))
-    return GerberShape(
-        [Polygon(stroke(bit[0].points, start, end)) for start, end in pairwise(path)]
-    )
+    return GerberShape([Polygon(stroke(bit[0].points, *ends)) for ends in pairwise(path)])

@@ -53,10 +53,8 @@ def _suspect(seen: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarra
     near = cv2.dilate(seen, square(5))
     closed = cv2.erode(near, square(5))
     suspect = cv2.erode(drawn, square(2)) & ~seen & (closed | ~near)
-    deep, wide = (
-        cv2.erode(closed, square(3)),
-        cv2.morphologyEx(closed & drawn, cv2.MORPH_OPEN, square(5)),
-    )
+    deep = cv2.erode(closed, square(3))
+    wide = cv2.morphologyEx(closed & drawn, cv2.MORPH_OPEN, square(5))
     return suspect, suspect & (deep | ~wide)
 
 

@@ -72,7 +72,7 @@ def _binarised(pair: Planes) -> Planes:
 def _one_for_each_fault(flaws: list[Flaw]) -> list[Flaw]:
     """Drop each flaw that is only part of another, or a consequence of it."""
     boxes = np.array([flaw.box for flaw in flaws], float)
-    reach = geometry.around(geometry.centres(boxes), geometry.sizes(boxes) + 2 * _NEAR)
+    reach = geometry.grown(boxes, _NEAR)
     inner, outer = geometry.overlapping(boxes, reach)
     within = (inner != outer) & geometry.contains(reach[outer], boxes[inner])
     flaws, dropped = list(flaws), set()

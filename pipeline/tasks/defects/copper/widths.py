@@ -26,9 +26,8 @@ def width_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> l
     called = cv2.resize(called, scan.shape[::-1], interpolation=cv2.INTER_NEAREST)
     flaws = []
     for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
-        planes = cv2.morphologyEx(
-            cv2.compare(drawn, 255, cv2.CMP_EQ), cv2.MORPH_OPEN, square(_WIDEST)
-        )
+        solid = cv2.compare(drawn, 255, cv2.CMP_EQ)
+        planes = cv2.morphologyEx(solid, cv2.MORPH_OPEN, square(_WIDEST))
         away = ~cv2.dilate(planes | called, square(5))
         # A feature that is gone altogether is another fault.
         is_there = cv2.dilate(cv2.compare(seen & drawn, 0, cv2.CMP_GT), square(3))

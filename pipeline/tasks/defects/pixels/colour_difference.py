@@ -116,10 +116,8 @@ def largest_channel(pixels: np.ndarray) -> np.ndarray:
 
 def _fine_excess(photo: np.ndarray, template: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """How far hairlines exceed a tolerance of their own, which need not allow for the light."""
-    change = cv2.subtract(
-        *(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) for pixels in (photo, template)),
-        dtype=cv2.CV_16S,
-    )
+    greys = (cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) for pixels in (photo, template))
+    change = cv2.subtract(*greys, dtype=cv2.CV_16S)
     detail = cv2.convertScaleAbs(change - cv2.blur(change, (_FINE_WINDOW, _FINE_WINDOW)))
     noise = max(_FINE_NOISE_FACTOR * cv2.mean(detail)[0], _LEAST_FINE_NOISE)
     tolerance = cv2.convertScaleAbs(spread, alpha=_SHARE_OF_RANGE * _GREY_SHARE, beta=noise)

@@ -79,9 +79,8 @@ def _straight_line(
     mean_x, mean_y = _sums(x * weight) / total, _sums(y * weight) / total
     centred = (x - mean_x) * weight
     # A channel of one level has no slope of its own, and is then taken to pass through zero.
-    slope = (_sums(centred * y) / total + mean_y / (mean_x + 1e-3)) / (
-        _sums(centred * x) / total + 1
-    )
+    covariance, variance = (_sums(centred * values) / total for values in (y, x))
+    slope = (covariance + mean_y / (mean_x + 1e-3)) / (variance + 1)
     intercept = np.clip(mean_y - slope * mean_x, -_MOST_BLACK_LEVEL, _MOST_BLACK_LEVEL)
     return (mean_y - intercept + 1e-3) / (mean_x + 1e-3), intercept
 

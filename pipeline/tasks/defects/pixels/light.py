@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.tasks.defects.pixels.grids import over_window
 from aoi.pipeline.tasks.defects.pixels.midtones import Tones
 
@@ -56,10 +57,8 @@ class Levels:
 
     def split(self, grey: np.ndarray, x: int, y: int) -> Tones:
         """`binarise`, and a mask of the pixels in the middle half between the two tones."""
-        middle, reach = (
-            self._at(grid, x, y, grey)
-            for grid in (self._middle, np.abs(self.bright - self.dark) / 4)
-        )
+        middle = self._at(self._middle, x, y, grey)
+        reach = self._at(np.abs(self.bright - self.dark) / 4, x, y, grey)
         midtones = cv2.compare(cv2.absdiff(grey, middle), reach, cv2.CMP_LT)
         return Tones(self._beyond(grey, middle), midtones)
 
@@ -134,9 +133,7 @@ def guess_bright(samples: np.ndarray) -> np.ndarray:
     # Copper never fades into substrate, so an area with no edge is of one tone, however the
     # light falls across it.
     median = cells[..., cells.shape[-1] // 2]
-    step = cv2.morphologyEx(median, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) / (
-        2 * median + _DARK_OFFSET
-    )
+    step = cv2.morphologyEx(median, cv2.MORPH_GRADIENT, square(2)) / (2 * median + _DARK_OFFSET)
     featureless = np.maximum(contrast, step) < _FEATURELESS_CONTRAST * np.quantile(contrast, 0.95)
     _, areas = cv2.connectedComponents(featureless.astype(np.uint8), connectivity=4)
     votes = np.bincount(areas.ravel(), np.sign(median - middle).ravel()) > 0
@@ -182,9 +179,8 @@ def _tone_levels(
     ]
     brightness = sum(w * u * mean for w, u, mean in zip(weights, tone_means, means))
     brightness = brightness / np.maximum(sum(w * u * u for w, u in zip(weights, tone_means)), 1e-9)
-    illumination = np.maximum(
-        _polynomial(100 * brightness, np.maximum(*weights)) / 100, _MIN_ILLUMINATION
-    )
+    illumination = _polynomial(100 * brightness, np.maximum(*weights)) / 100
+    illumination = np.maximum(illumination, _MIN_ILLUMINATION)
     levels = [
         illumination * _polynomial(mean / illumination, w, ridge=1)
         for mean, w in zip(means, weights)
@@ -218,10 +214,8 @@ def _polynomial(values: np.ndarray, weights: np.ndarray, ridge: float = _RIDGE) 
         weighted = design.T * robust_weights
         surface = design @ np.linalg.solve(weighted @ design + cost, weighted @ target)
         residual = np.abs(target - surface)
-        median_residual = np.median(residual[weights.ravel() > 0]) + 0.5
-        robust_weights = (
-            weights.ravel() / (1 + (residual / (_OUTLIER_SCALE * median_residual)) ** 2) ** 2
-        )
+        scale = _OUTLIER_SCALE * (np.median(residual[weights.ravel() > 0]) + 0.5)
+        robust_weights = weights.ravel() / (1 + (residual / scale) ** 2) ** 2
     return surface.reshape(values.shape).astype(np.float32)
 
 

@@ -50,13 +50,6 @@ class TilePair:
     blur: float  # px of Gaussian sigma by which the scan is softer than the template
 
 
-def template_tile(template: Template, box: np.ndarray, binarise: bool) -> np.ndarray:
-    """Cut an xyxy box from the template, binarised or else flat-field corrected."""
-    x, y, right, bottom = box.tolist()
-    grey = template.raster.window(x, y, right - x, bottom - y)
-    return _normalise(grey, x, y, template.levels, template, binarise)
-
-
 def _is_plain(template: np.ndarray) -> np.ndarray:
     """A boolean mask of the pixels of a grey or BGR tile that have no edge nearby."""
     spread = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(2 * _PLAIN_REACH + 1))
@@ -88,10 +81,9 @@ class Aligned(ABC):
         # OpenCV releases the GIL. A worker process is set to one thread, and stays there.
         with ThreadPoolExecutor(min(cv2.getNumThreads(), _BATCH)) as threads:
             map_tiles = threads.map if cv2.getNumThreads() > 1 and len(grid) > _BATCH else map
+            cut = partial(self._tile, binarise, rate)
             for start in range(0, len(grid), _BATCH):
-                yield from map_tiles(
-                    partial(self._tile, binarise, rate), grid[start : start + _BATCH]
-                )
+                yield from map_tiles(cut, grid[start : start + _BATCH])
                 if start % (4 * _BATCH) == 0:
                     self._release()
 
@@ -156,13 +148,16 @@ class AlignedScan(Aligned):
         x, y, right, bottom = box.tolist()
         with single_threaded_blas():
             grey, outside = self.warp.sample(self.scan, x, y, right - x, bottom - y)
-        drawn = template_tile(self.template, box, True)
+        raw_template = self.template.raster.window(x, y, right - x, bottom - y)
+        drawn = self.template.levels.binarise(raw_template, x, y)
         uncovered, unseen = self._unseen_in(box, outside, drawn)
         seen, blur = self._binarise(grey, drawn, x, y, unseen)
         scan, golden = seen, drawn
         if not binarise:
-            scan = _normalise(grey, x, y, self.levels, self.template, binarise)
-            golden = template_tile(self.template, box, binarise)
+            levels = self.template.levels
+            tones = float(levels.dark.mean()), float(levels.bright.mean())
+            scan = self.levels.flat_field(grey, x, y, *tones)
+            golden = levels.flat_field(raw_template, x, y, *tones)
         if unseen is not None:
             np.copyto(scan, golden, where=unseen)
             np.copyto(seen, drawn, where=unseen)
@@ -179,9 +174,8 @@ class AlignedScan(Aligned):
 
         @cache
         def template() -> Tones:
-            return self.template.levels.split(
-                self.template.raster.window(x, y, *grey.shape[::-1]), x, y
-            )
+            window = self.template.raster.window(x, y, *grey.shape[::-1])
+            return self.template.levels.split(window, x, y)
 
         seen = self.levels.split(grey, x, y)
         if unseen is not None:
@@ -203,16 +197,6 @@ def template_of_scan(template: ImageSource) -> Template:
     except InputError as error:
         name = f" {Path(template).name}" if isinstance(template, str | os.PathLike) else ""
         raise InputError(f"its template{name} {error}") from None
-
-
-def _normalise(
-    grey: np.ndarray, x: int, y: int, levels: light.Levels, template: Template, binarise: bool
-) -> np.ndarray:
-    """Binarise the window at (x, y), or correct its illumination to the template's mean levels."""
-    if binarise:
-        return levels.binarise(grey, x, y)
-    tones = float(template.levels.dark.mean()), float(template.levels.bright.mean())
-    return levels.flat_field(grey, x, y, *tones)
 
 
 def edge_agreement_of(

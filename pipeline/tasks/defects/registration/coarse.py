@@ -140,11 +140,11 @@ class _Thumbnails:
         span = np.ceil(np.ptp(corners, axis=0)).astype(int)
         affine = np.column_stack([linear, -corners.min(0)])
         rotated = cv2.warpAffine(self.template, affine, span.tolist())
-        shape = tuple(
+        rows, columns = (
             cv2.getOptimalDFTSize(-(-(a + b) // 32) * 32)
             for a, b in zip(rotated.shape, self.scan.shape)
         )
-        key = (shape[0], shape[1])
+        key = rows, columns
         if key not in self._spectra:
             self._spectra[key] = _spectrum(self.scan, key)
         product = cv2.mulSpectrums(self._spectra[key], _spectrum(rotated, key), 0, conjB=True)
@@ -175,9 +175,8 @@ class _Thumbnails:
         resampled = sample(scan, fit.affine, self.template.shape[::-1])
         norm = cv2.norm(scan) * cv2.norm(self.template) + 1e-9
         score = np.vdot(resampled, self.template) / norm
-        return CoarsePose(
-            rescaled(fit.affine.astype(float), self.factor), float(score), pose.inverted
-        )
+        affine = rescaled(fit.affine.astype(float), self.factor)
+        return CoarsePose(affine, float(score), pose.inverted)
 
 
 def _linear_map(degrees: float, scale: float, mirrored: bool) -> np.ndarray:
@@ -189,9 +188,8 @@ def _distinct(poses: Iterable[CoarsePose]) -> list[CoarsePose]:
     """Keep the best pose of each orientation, best first."""
     kept: list[CoarsePose] = []
     for pose in sorted(poses, key=lambda pose: -pose.score):
-        if all(
-            np.abs(pose.affine[:, :2] - other.affine[:, :2]).max() > _SAME_POSE for other in kept
-        ):
+        gaps = (np.abs(pose.affine - other.affine)[:, :2].max() for other in kept)
+        if all(gap > _SAME_POSE for gap in gaps):
             kept.append(pose)
     return kept
 

@@ -65,9 +65,8 @@ def _fit_affine(matches: Matches, start: Warp, prior_weight: float) -> np.ndarra
         right_side = np.einsum("nab,nb,ni->ai", weights, displacement, design).ravel()
         update = np.linalg.solve(normal + prior, right_side).reshape(2, 3)
         residual = displacement - design @ update.T
-    return start.affine + np.column_stack(
-        [update[:, :2] / half, update[:, 2] - update[:, :2].sum(1)]
-    )
+    shift = update[:, 2] - update[:, :2].sum(1)
+    return start.affine + np.column_stack([update[:, :2] / half, shift])
 
 
 def _reweighted(matches: Matches, residual: np.ndarray) -> np.ndarray:

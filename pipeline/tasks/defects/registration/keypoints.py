@@ -81,7 +81,6 @@ def match_keypoints(scan: Keypoints, template: Keypoints) -> KeypointMatch:
         )
         scale = 0.0 if affine is None else math.hypot(*affine[0, :2])
         if scale and abs(math.log(scale) - growth[peak]) < 2 * _SCALE_TOLERANCE:
-            best = max(
-                best, KeypointMatch(int(inliers.sum()), scale * scan.factor / template.factor)
-            )
+            scale = scale * scan.factor / template.factor
+            best = max(best, KeypointMatch(int(inliers.sum()), scale))
     return best

@@ -38,9 +38,8 @@ class Overlay:
         """Draw one tile, downsampled so that the whole image is at most 4,096 px a side."""
         x1, y1, x2, y2 = (tile.box // self._factor).tolist()
         image = cv2.merge([tile.scan, tile.scan, tile.template])
-        self._canvas[y1:y2, x1:x2] = cv2.resize(
-            image, (x2 - x1, y2 - y1), interpolation=cv2.INTER_AREA
-        )
+        size = x2 - x1, y2 - y1
+        self._canvas[y1:y2, x1:x2] = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
         if tile.uncovered:
             self._uncovered.append([x1, y1, x2, y2])
 

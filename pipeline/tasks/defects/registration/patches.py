@@ -75,9 +75,8 @@ def match_patches(
     to_window = np.dstack([np.broadcast_to(linear, (len(offsets), 2, 2)), offsets])  # (n, 2, 3)
     # Among equally good places, as along a straight trace, take the nearest.
     steps = np.arange(-search_radius, search_radius + 1) / max(search_radius, 1)
-    distance_penalty = (-_DISTANCE_PENALTY * np.hypot(*np.meshgrid(steps, steps))).astype(
-        np.float32
-    )
+    distances = np.hypot(*np.meshgrid(steps, steps))
+    distance_penalty = (-_DISTANCE_PENALTY * distances).astype(np.float32)
 
     shifts, information_matrix = np.zeros((len(corners), 2)), np.zeros((len(corners), 2, 2))
     correlation, contrast = np.zeros(len(corners)), np.zeros(len(corners))
@@ -105,11 +104,8 @@ def match_patches(
             scan.release()
             template.release()
 
-    textured = (
-        contrast > max(_MIN_CONTRAST, _MIN_RELATIVE_CONTRAST * np.quantile(contrast, 0.9))
-        if len(corners)
-        else inside[:0]
-    )
+    high_contrast = np.quantile(contrast, 0.9) if len(corners) else 0
+    textured = contrast > max(_MIN_CONTRAST, _MIN_RELATIVE_CONTRAST * high_contrast)
     matched = textured & (correlation > _MIN_CORRELATION)
     inverse = np.linalg.inv(linear)
     return Matches(
@@ -147,9 +143,7 @@ def _lucas_kanade_step(
     stack -= stack.mean(axis=2, keepdims=True)
     moments = (stack @ stack.transpose(0, 2, 1)).astype(float) / stack.shape[2]
     template_std, scan_std = np.sqrt(moments[:, 4, 4]) + 1e-6, np.sqrt(moments[:, 5, 5]) + 1e-6
-    scale = np.column_stack(
-        [template_std, template_std, scan_std, scan_std, template_std, scan_std]
-    )
+    scale = np.column_stack([template_std, scan_std])[:, [0, 0, 1, 1, 0, 1]]
     moments /= scale[:, :, None] * scale[:, None, :]
     # Its rows take the mean gradient of both patches in x and in y, and their difference.
     mix = np.array([[0.5, 0, 0.5, 0, 0, 0], [0, 0.5, 0, 0.5, 0, 0], [0, 0, 0, 0, 1, -1]])
@@ -159,9 +153,8 @@ def _lucas_kanade_step(
     shift = np.linalg.solve(hessian, mixed[:, :2, 2:])[..., 0]
     # Only the template's structure tensor counts: the scan's noise has gradients in all directions.
     structure_tensor = moments[:, :2, :2]
-    information_matrix = structure_tensor / (
-        np.trace(structure_tensor, axis1=1, axis2=2)[:, None, None] + 1e-9
-    )
+    energy = np.trace(structure_tensor, axis1=1, axis2=2)[:, None, None] + 1e-9
+    information_matrix = structure_tensor / energy
     correlation = moments[:, 4, 5]
     information_matrix *= correlation[:, None, None] ** _CORRELATION_POWER
     return np.clip(shift, -_MAX_STEP, _MAX_STEP), information_matrix, correlation, template_std

@@ -129,13 +129,11 @@ def _register_in_place(scan: Raster, template: Template) -> _FittedWarp:
     scan_samples = scan.at(*np.meshgrid(*template.lattice)).astype(np.float32)
     tones = [scan_samples[template.bright == tone] for tone in (False, True)]
     if min(map(len, tones)) < _MIN_TONE_FRACTION * scan_samples.size:
-        template_samples = template.raster.at(*np.meshgrid(*template.lattice))
-        agreement = float(np.mean(np.abs(scan_samples - template_samples) < _SAME_GREY))
+        agreement = float(np.mean(np.abs(scan_samples - template.samples) < _SAME_GREY))
         return _FittedWarp(Warp.rigid(template.size), agreement**_AGREEMENT_POWER)
     inverted = bool(tones[0].mean() > tones[1].mean())
-    return _refine(
-        scan, template, Warp.rigid(template.size), _IN_PLACE_RADIUS, inverted, in_place=True
-    )
+    identity = Warp.rigid(template.size)
+    return _refine(scan, template, identity, _IN_PLACE_RADIUS, inverted, in_place=True)
 
 
 def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.CoarsePose) -> Warp:
@@ -222,12 +220,9 @@ def _best(
     def disagreement(attempt: _FittedWarp) -> float:
         u, v = attempt.warp.grid(*template.lattice)
         scan_samples = coarse.normalise_contrast(scan.at(u + 0.5, v + 0.5))
-        template_samples = coarse.normalise_contrast(
-            template.raster.at(*np.meshgrid(*template.lattice))
-        )
-        return 1 - abs(np.vdot(scan_samples, template_samples)) / (
-            cv2.norm(scan_samples) * cv2.norm(template_samples) + 1e-9
-        )
+        template_samples = coarse.normalise_contrast(template.samples)
+        norm = cv2.norm(scan_samples) * cv2.norm(template_samples) + 1e-9
+        return 1 - abs(np.vdot(scan_samples, template_samples)) / norm
 
     scores = [
         disagreement(attempt) if attempt.inlier_fraction else math.inf for attempt, _ in attempts

@@ -48,7 +48,7 @@ class Template:
         )
         self.lattice = xs, ys = light.lattice(self.size)
         x, y = np.meshgrid(xs, ys)
-        samples = raster.at(x, y)
+        self.samples = samples = raster.at(x, y)
         self.bright = samples > 127
         self.levels = light.Levels.constant(self.size, 0, 255)
         if not light.is_bilevel(samples):
@@ -59,10 +59,7 @@ class Template:
         neighbours = [raster.at(x + dx, y + dy) for dx, dy in ((2, 2), (-2, 2), (2, -2), (-2, -2))]
         contrast = float(np.abs(self.levels.bright - self.levels.dark).mean())
         self.flat = np.ptp([samples, *neighbours], axis=0) < contrast / 2
-        if (
-            min(np.sum(self.flat & self.bright), np.sum(self.flat & ~self.bright))
-            < _MIN_FLAT_SAMPLES
-        ):
+        if min(np.sum(self.flat & t) for t in (self.bright, ~self.bright)) < _MIN_FLAT_SAMPLES:
             self.flat[:] = True
         if self.levels.dark.size > 1:
             self.levels = light.fit_levels(self.size, samples, self.bright, self.flat)

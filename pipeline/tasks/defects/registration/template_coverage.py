@@ -23,14 +23,11 @@ def check_nothing_outside(aligned: Aligned) -> None:
     if not _is_outside(corners, warp.size).any():
         return
     # Jittered, or the samples could keep step with a regular pattern and miss all its edges.
-    cells = np.mgrid[:_SAMPLES, :_SAMPLES] + np.random.default_rng(0).random(
-        (2, _SAMPLES, _SAMPLES)
-    )
+    jitter = np.random.default_rng(0).random((2, _SAMPLES, _SAMPLES))
+    cells = np.mgrid[:_SAMPLES, :_SAMPLES] + jitter
     y, x = cells * (np.reshape(scan.size[::-1], (2, 1, 1)) - _PROBE) / _SAMPLES
-    here, step = (
-        scan.at(x, y).astype(int),
-        np.abs(aligned.levels.bright - aligned.levels.dark).mean(),
-    )
+    here = scan.at(x, y).astype(int)
+    step = np.abs(aligned.levels.bright - aligned.levels.dark).mean()
     edges = sum(
         np.abs(scan.at(x + dx, y + dy) - here) > step / 2 for dx, dy in ((_PROBE, 0), (0, _PROBE))
     )

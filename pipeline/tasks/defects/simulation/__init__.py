@@ -35,11 +35,9 @@ class BoardLine:
 
     def write(self, folder: Path) -> None:
         """Write templates/DESIGN.png, scans/DAY/DESIGN_N.png and .txt, and manifest.csv."""
+        rngs = (np.random.default_rng([self.seed, n]) for n in range(self.designs))
         layouts = {
-            f"design-{chr(ord('a') + n)}": draw_layout(
-                self.size, np.random.default_rng([self.seed, n])
-            )
-            for n in range(self.designs)
+            f"design-{chr(ord('a') + n)}": draw_layout(self.size, rng) for n, rng in enumerate(rngs)
         }
         (folder / "templates").mkdir(parents=True)
         for design, copper in layouts.items():
@@ -50,9 +48,8 @@ class BoardLine:
             day = FIRST_DAY + timedelta(number // self.scans_per_day)
             design = list(layouts)[number % self.designs]
             image = f"scans/{day}/{design}_{number + 1:04}.png"
-            scan, labels = scan_board(
-                layouts[design], rng, defective=rng.random() < _DEFECTIVE_PROBABILITY
-            )
+            defective = rng.random() < _DEFECTIVE_PROBABILITY
+            scan, labels = scan_board(layouts[design], rng, defective)
             (folder / image).parent.mkdir(parents=True, exist_ok=True)
             _save(folder / image, scan)
             (folder / image).with_suffix(".txt").write_text(labels)
@@ -79,9 +76,8 @@ def scan_board(
         falloff=rng.uniform(0.2, 0.45),
     )
     copper = hard_clean(layout * np.uint8(255), rng) > 0
-    avoid = np.pad(
-        np.zeros(np.subtract(copper.shape, 2 * _CLEARANCE), bool), _CLEARANCE, constant_values=True
-    )
+    avoid = np.ones_like(copper)
+    avoid[_CLEARANCE:-_CLEARANCE, _CLEARANCE:-_CLEARANCE] = False
     lines = []
     classes = rng.permutation(2 * len(deeppcb.CLASSES)) % len(deeppcb.CLASSES)  # each at most twice
     count = rng.integers(3, 9)
@@ -90,9 +86,8 @@ def scan_board(
             x1, y1, x2, y2 = tight_box + np.array([-1, -1, 1, 1]) * _BOX_MARGIN
             left, top = max(x1 - _CLEARANCE, 0), max(y1 - _CLEARANCE, 0)
             avoid[top : y2 + _CLEARANCE, left : x2 + _CLEARANCE] = True
-            corners = scanner.to_scan(
-                np.array([[x1, y1], [x2, y1], [x1, y2], [x2, y2]]) - 0.5, size
-            )
+            corners = np.array([[x1, y1], [x2, y1], [x1, y2], [x2, y2]])
+            corners = scanner.to_scan(corners - 0.5, size)
             box = (np.concatenate([corners.min(0), corners.max(0)]) + 0.5).round().astype(int)
             lines.append(" ".join(map(str, [*box, class_index + 1])) + "\n")
     return scanner.photograph(copper, rng), "".join(lines)

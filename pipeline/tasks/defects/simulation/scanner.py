@@ -48,12 +48,10 @@ class Scanner:
             a * (u - du - centre_u) + b * (v - dv - centre_v) + side / 2
             for (a, b), side in zip(np.linalg.inv(self._linear).tolist(), size)
         )
-        coverage = cv2.GaussianBlur(
-            cv2.remap(copper.astype(np.float32), x, y, cv2.INTER_LINEAR), (0, 0), _BLUR_SIGMA
-        )
-        illumination = (1 - 4 * self.falloff * (u / width - 0.5) ** 2) * (
-            1 - self.falloff / 3 * v / height
-        )
+        coverage = cv2.remap(copper.astype(np.float32), x, y, cv2.INTER_LINEAR)
+        coverage = cv2.GaussianBlur(coverage, (0, 0), _BLUR_SIGMA)
+        across = 1 - 4 * self.falloff * (u / width - 0.5) ** 2
+        illumination = across * (1 - self.falloff / 3 * v / height)
         grey = (self.substrate + (self.copper - self.substrate) * coverage) * illumination
         grey += self.noise * rng.standard_normal(grey.shape, np.float32)
         return grey.clip(0, 255).astype(np.uint8)

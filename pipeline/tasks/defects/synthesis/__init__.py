@@ -101,9 +101,8 @@ def _paint(
     for kind in kinds:
         broad = is_photo and rng.random() < _BROAD_SHARE
         if (tight := add_defect(copper, kind, avoid, rng, broad)) is not None:
-            box = geometry.intersection(
-                geometry.grown(tight, margin), np.array([0, 0, *scan.shape[1::-1]])
-            )
+            tile = np.array([0, 0, *scan.shape[1::-1]])
+            box = geometry.intersection(geometry.grown(tight, margin), tile)
             reserve(box)
             fitted.append((kind, box.tolist()))
     if is_photo:

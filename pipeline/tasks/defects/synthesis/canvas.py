@@ -81,11 +81,10 @@ class Canvas:
 
 def _local_mean(level: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean of the pixels in `mask` around each pixel; far from them, the mean of them all."""
-    total, count = (
-        cv2.GaussianBlur(
-            cv2.resize(part, None, None, 1 / 8, 1 / 8, cv2.INTER_AREA), (0, 0), _LIGHT_SIGMA
-        )
-        for part in (level * mask.astype(np.float32), mask.astype(np.float32))
+    weight = mask.astype(np.float32)
+    small = (
+        cv2.resize(a, None, None, 1 / 8, 1 / 8, cv2.INTER_AREA) for a in (level * weight, weight)
     )
+    total, count = (cv2.GaussianBlur(part, (0, 0), _LIGHT_SIGMA) for part in small)
     overall = total.sum() / (count.sum() + 1e-6)
     return cv2.resize((total + 0.02 * overall) / (count + 0.02), level.shape[::-1])

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.geometry.boxes import Box
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.samples.sample import Sample
-from aoi.pipeline.tasks.defects.kinds import EATS_COPPER
+from aoi.pipeline.tasks.defects.kinds import KINDS
 from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference, in_grey
 from aoi.pipeline.tasks.defects.pixels.difference import difference
 from aoi.pipeline.tiles.shards import TileStore
@@ -33,7 +34,7 @@ def learn_conventions(
     The margin is the median gap between a label and the largest difference within it.
     `classes` names the class of each kind of defect.
     """
-    effects = {(name, EATS_COPPER[kind]) for kind, name in classes.items()}
+    effects = {(name, KINDS[kind][1]) for kind, name in classes.items()}
     # A class that merges a gain of copper with a loss says nothing of its tone.
     eats = {name: effect for name, effect in effects if (name, not effect) not in effects}
     labelled = [sample for sample in samples if sample.boxes]
@@ -44,9 +45,7 @@ def learn_conventions(
             differs = ColourDifference(scan, template).mask
             scan, template = in_grey((scan, template))
         else:
-            differs = cv2.dilate(
-                difference(scan, template), np.ones((2, 2), np.uint8), anchor=(0, 0)
-            )
+            differs = cv2.dilate(difference(scan, template), square(2), anchor=(0, 0))
         for box in sample.boxes:
             x1, y1, x2, y2 = map(round, Box.of_row(box).xyxy)
             inside = np.s_[y1:y2, x1:x2]

@@ -27,13 +27,8 @@ def hard_clean(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
     y, x = np.indices(template.shape, np.float32)
     drift = rng.uniform(0.1, 0.9)
-    deformed = cv2.remap(
-        template,
-        x + drift * noise(_DRIFT_SCALE),
-        y + drift * noise(_DRIFT_SCALE),
-        cv2.INTER_LINEAR,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    x, y = (axis + drift * noise(_DRIFT_SCALE) for axis in (x, y))
+    deformed = cv2.remap(template, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     blurred = cv2.GaussianBlur(deformed.astype(np.float32), (0, 0), rng.uniform(0.8, 1.6))
     # A bias in the threshold moves a blurred edge. Its constant part etches, and its noise frays.
     bias = (
@@ -46,14 +41,9 @@ def hard_clean(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.clip(deformed + bias * edges + 2 * noise(1), 0, 255).astype(np.uint8)
     # Etching that joins or cuts a net would be a defect, so it is eased until it does not.
     original_counts = _component_counts(template)
-    for grey, strength in (
-        (blurred, 1),
-        (blurred, _REDUCED_STRENGTH),
-        (deformed, _REDUCED_STRENGTH),
-    ):
-        scan = (grey > 255 * (0.5 + strength * np.clip(bias, -_MAX_BIAS, _MAX_BIAS))) * np.uint8(
-            255
-        )
+    bias = np.clip(bias, -_MAX_BIAS, _MAX_BIAS)
+    for grey, strength in (blurred, 1), (blurred, _REDUCED_STRENGTH), (deformed, _REDUCED_STRENGTH):
+        scan = (grey > 255 * (0.5 + strength * bias)) * np.uint8(255)
         if _component_counts(scan) == original_counts:
             return scan
     return template.copy()
@@ -62,9 +52,8 @@ def hard_clean(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _photographed_again(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A BGR template a fraction of a pixel out of line, softer, and with new noise."""
     size = np.array(template.shape[1::-1])
-    moved = cv2.getRectSubPix(
-        template, size.tolist(), ((size - 1) / 2 + rng.normal(0, 0.3, 2)).tolist()
-    )
+    centre = (size - 1) / 2 + rng.normal(0, 0.3, 2)
+    moved = cv2.getRectSubPix(template, size.tolist(), centre.tolist())
     noise = rng.standard_normal(template.shape, np.float32) * rng.uniform(1, 3)
     return cv2.add(cv2.GaussianBlur(moved, (0, 0), rng.uniform(0.3, 1)), noise, dtype=cv2.CV_8U)
 

@@ -11,6 +11,7 @@ Three shapes, each of which either removes copper or adds it:
 import cv2
 import numpy as np
 
+from aoi.pipeline.images.kernels import square
 from aoi.pipeline.tasks.defects.kinds import KINDS, Shape
 
 # Set by hand, as are the ranges of the random shapes. Lengths are in px.
@@ -39,9 +40,8 @@ def add_defect(
         y, x = divmod(int(candidate), host.shape[1])
         left, top = max(x - _WINDOW_RADIUS, 0), max(y - _WINDOW_RADIUS, 0)
         window = np.s_[top : y + _WINDOW_RADIUS, left : x + _WINDOW_RADIUS]
-        drawn = (_draw_broad if broad else _draw)(
-            shape, host[window], np.array([x - left, y - top]), rng
-        )
+        draw = _draw_broad if broad else _draw
+        drawn = draw(shape, host[window], np.array([x - left, y - top]), rng)
         changed = drawn & host[window]
         if changed.sum() < _MIN_AREA or (avoid[window] & changed.view(bool)).any():
             continue
@@ -88,10 +88,8 @@ def _draw_broad(
         else:
             depth = max(rng.uniform(0.2, 0.75) * min(width, rng.uniform(14, 36)), 3)
             centre, size = start, (2 * depth, min(rng.uniform(1.2, 7) * depth, 90))
-    canvas, outline = (
-        np.zeros_like(host),
-        (centre.tolist(), np.array(size).tolist(), np.degrees(heading)),
-    )
+    canvas = np.zeros_like(host)
+    outline = centre.tolist(), np.array(size).tolist(), np.degrees(heading)
     if shape != "across" and rng.random() < 0.4:
         return cv2.ellipse(canvas, outline, 1, cv2.FILLED)
     cv2.fillConvexPoly(canvas, cv2.boxPoints(outline).round().astype(np.int32), 1)
@@ -140,7 +138,7 @@ def _stroke(
 
 def _joins_two_edges(changed: np.ndarray, host: np.ndarray) -> bool:
     """The test of an open or a short on a photo, where lettering hides which nets there are."""
-    touched = cv2.dilate(changed, np.ones((5, 5), np.uint8)) & (1 - host)
+    touched = cv2.dilate(changed, square(5)) & (1 - host)
     return _count_components(touched) == 2 and max(cv2.boundingRect(changed)[2:]) < _BROAD_CROSSING
 
 
@@ -154,27 +152,20 @@ def _has_right_topology(
     """Tell whether flipping the pixels `changed` alters the connected components as it should."""
     before = copper[window].astype(np.uint8)
     after = before ^ changed
-    dilated = cv2.dilate(changed, np.ones((5, 5), np.uint8))
+    dilated = cv2.dilate(changed, square(5))
     touches = bool((dilated & (1 - before if removes_copper else before)).any())
     if shape == "clear":
-        return not touches and _count_components(after) == _count_components(before) + (
-            0 if removes_copper else 1
-        )
+        gained = 0 if removes_copper else 1
+        return not touches and _count_components(after) == _count_components(before) + gained
     if shape == "edge":
         # Components are counted locally, since a cut in a ring leaves one net and is no mousebite.
         # They are counted after an erosion too, so that a one-pixel bridge is not a connection.
         x, y, width, height = cv2.boundingRect(changed)
         left, top = max(x - _TOPOLOGY_MARGIN, 0), max(y - _TOPOLOGY_MARGIN, 0)
-        neighbourhood = np.s_[
-            top : y + height + _TOPOLOGY_MARGIN, left : x + width + _TOPOLOGY_MARGIN
-        ]
+        near = np.s_[top : y + height + _TOPOLOGY_MARGIN, left : x + width + _TOPOLOGY_MARGIN]
         views = [
-            (
-                tone,
-                1 - tone,
-                cv2.erode(tone if removes_copper else 1 - tone, np.ones((3, 3), np.uint8)),
-            )
-            for tone in (before[neighbourhood], after[neighbourhood])
+            (tone, 1 - tone, cv2.erode(tone if removes_copper else 1 - tone, square(3)))
+            for tone in (before[near], after[near])
         ]
         return touches and all(_count_components(a) == _count_components(b) for a, b in zip(*views))
     step = 1 if removes_copper else -1
@@ -183,9 +174,8 @@ def _has_right_topology(
     whole = copper.astype(np.uint8)
     nets = _count_components(whole)
     whole[window] = after
-    return _count_components(whole) == nets + step and _smallest_component_area(after) >= min(
-        _MIN_FRAGMENT_AREA, _smallest_component_area(before)
-    )
+    least_area = min(_MIN_FRAGMENT_AREA, _smallest_component_area(before))
+    return _count_components(whole) == nets + step and _smallest_component_area(after) >= least_area
 
 
 def _count_components(mask: np.ndarray) -> int:

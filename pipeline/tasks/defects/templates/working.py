@@ -69,9 +69,8 @@ class WorkingTemplate:
             self._check_size()
             is_bilevel = self.raw.levels.dark.size == 1
             with single_threaded_blas():
-                known[self.scale] = Template(
-                    resampled(self.raw.raster, self.scale, bilevel=is_bilevel)
-                )
+                raster = resampled(self.raw.raster, self.scale, bilevel=is_bilevel)
+                known[self.scale] = Template(raster)
         return known[self.scale]
 
     @property

@@ -65,7 +65,6 @@ def boxes_of(regions: np.ndarray) -> np.ndarray:
 def distinct(boxes: np.ndarray) -> np.ndarray:
     """Those of a size and shape that a middle or large part may have, each once."""
     narrow, long = np.sort(geometry.sizes(boxes), 1).T
-    boxes = boxes[
-        (narrow >= _NARROWEST) & (long <= np.minimum(_LONGEST, _MOST_SLENDER * narrow))
-    ].astype(float)
+    plausible = (narrow >= _NARROWEST) & (long <= np.minimum(_LONGEST, _MOST_SLENDER * narrow))
+    boxes = boxes[plausible].astype(float)
     return boxes[nms(boxes, geometry.areas(boxes), _SAME)]

@@ -45,23 +45,19 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
         )
 
     if params.remove_background:
-        examples = (
-            _regions(photo, boxes, params, rng) for photo, boxes, _ in _photos(context, "substrate")
-        )
+        photos = _photos(context, "substrate")
+        examples = (_regions(photo, boxes, params, rng) for photo, boxes, _ in photos)
         features, is_substrate = map(np.concatenate, zip(*examples))
         _need_both(is_substrate)
-        graphs["substrate"] = _graph(
-            forest(n_estimators=60, min_samples_leaf=10).fit(features, is_substrate)
-        )
+        classifier = forest(n_estimators=60, min_samples_leaf=10)
+        graphs["substrate"] = _graph(classifier.fit(features, is_substrate))
 
     runner = ClassicalRunner(
         {name: open_session(graph) for name, graph in graphs.items()},
         context.manifest.model_copy(update={"settings": settings}),
     )
-    pictures, classes = map(
-        np.concatenate,
-        zip(*(_candidates(runner, *photo, rng) for photo in _photos(context, "candidates"))),
-    )
+    candidates = (_candidates(runner, *photo, rng) for photo in _photos(context, "candidates"))
+    pictures, classes = map(np.concatenate, zip(*candidates))
     is_part = classes != _NO_PART
     _need_both(is_part)
     sample = words.descriptors_of(rng.choice(pictures, 1700), params.descriptor)
@@ -69,22 +65,17 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
     bags = words.bags_of(pictures, params.descriptor, vocabulary.transform)
     graphs["vocabulary"] = _graph(vocabulary)
     if params.validator != "none":
-        svm = CalibratedClassifierCV(
-            LinearSVC(C=0.3, class_weight="balanced", random_state=params.seed),
-            cv=3,
-            ensemble=False,
-        )
+        svm = LinearSVC(C=0.3, class_weight="balanced", random_state=params.seed)
         validator = (
-            svm
+            CalibratedClassifierCV(svm, cv=3, ensemble=False)
             if params.validator == "svm"
             else forest(n_estimators=120, min_samples_leaf=2, max_samples=0.5)
         )
         graphs["validator"] = _graph(validator.fit(bags, is_part.astype(int)))
     settings["named"] = np.unique(classes[is_part]).tolist()
     if len(settings["named"]) > 1:
-        graphs["namer"] = _graph(
-            forest(n_estimators=40, min_samples_leaf=3).fit(bags[is_part], classes[is_part])
-        )
+        namer = forest(n_estimators=40, min_samples_leaf=3)
+        graphs["namer"] = _graph(namer.fit(bags[is_part], classes[is_part]))
     settings |= fitness_settings(context) | {"fewest_parts": 1}  # it finds only the large ones
     return TrainedModel(settings, graphs, smallest_box=LARGE_PART)
 
@@ -94,9 +85,8 @@ def _photos(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Some of the training photos, each with its boxes and their class numbers."""
     images = list(group_by_image(context.real_samples).values())
-    for tiles in progress(
-        images[:: -(-len(images) // _MOST_PHOTOS[context.params.train.preset])], title
-    ):
+    step = -(-len(images) // _MOST_PHOTOS[context.params.train.preset])
+    for tiles in progress(images[::step], title):
         boxes = boxes_within(tiles)
         numbers = np.array([context.manifest.classes.index(box["label"]) for box in boxes], int)
         yield context.store.read_window(whole_window(tiles))[0], corners_of(boxes), numbers
@@ -112,9 +102,8 @@ def _regions(
         on_parts[y1:y2, x1:x2] = 1
     area = np.bincount(regions.ravel())
     chosen = rng.choice(len(area), _REGIONS_PER_PHOTO, p=area**0.8 / (area**0.8).sum())
-    return features[chosen], (np.bincount(regions.ravel(), on_parts.ravel()) < area / 2)[
-        chosen
-    ].astype(int)
+    is_substrate = np.bincount(regions.ravel(), on_parts.ravel()) < area / 2
+    return features[chosen], is_substrate[chosen].astype(int)
 
 
 def _candidates(
@@ -131,13 +120,9 @@ def _candidates(
     classes, fit = np.append(numbers, _NO_PART)[overlap.argmax(1)], overlap.max(1)
     wrong, right = rng.permutation(np.flatnonzero(fit < 0.35))[:_WRONG_PER_PHOTO], fit > 0.55
     parts = words.pictures_of(photo, boxes[right])
-    pictures = [
-        words.pictures_of(photo, boxes[wrong]),
-        *(np.rot90(parts, n, (1, 2)) for n in range(4)),
-    ]
-    return np.concatenate(pictures), np.concatenate(
-        [np.full(len(wrong), _NO_PART), np.tile(classes[right], 4)]
-    )
+    turned = [np.rot90(parts, n, (1, 2)) for n in range(4)]
+    pictures = np.concatenate([words.pictures_of(photo, boxes[wrong]), *turned])
+    return pictures, np.concatenate([np.full(len(wrong), _NO_PART), np.tile(classes[right], 4)])
 
 
 def _need_both(answers: np.ndarray) -> None:

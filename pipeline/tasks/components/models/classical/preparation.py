@@ -30,12 +30,10 @@ def prepare(photo: np.ndarray, denoise: str, normalise_colour: bool) -> np.ndarr
     """
     size = [max(side // SHRINK, 8) for side in photo.shape[1::-1]]
     small = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
-    if denoise != "none":
-        small = (
-            cv2.medianBlur(small, 3)
-            if denoise == "median"
-            else cv2.GaussianBlur(small, (0, 0), _DENOISE_SIGMA)
-        )
+    if denoise == "median":
+        small = cv2.medianBlur(small, 3)
+    elif denoise == "gaussian":
+        small = cv2.GaussianBlur(small, (0, 0), _DENOISE_SIGMA)
     return comprehensive_normalisation(small) if normalise_colour else small
 
 
@@ -102,9 +100,8 @@ def feature_image(image: np.ndarray, feature: str) -> np.ndarray:
         response = _EDGE_GAIN * _gradient_magnitude(image.astype(np.float32))
     else:
         mean = cv2.boxFilter(grey, cv2.CV_32F, _TEXTURE_WINDOW)
-        response = _TEXTURE_GAIN * np.sqrt(
-            np.abs(cv2.sqrBoxFilter(grey, cv2.CV_32F, _TEXTURE_WINDOW) - mean**2)
-        )
+        variance = cv2.sqrBoxFilter(grey, cv2.CV_32F, _TEXTURE_WINDOW) - mean**2
+        response = _TEXTURE_GAIN * np.sqrt(np.abs(variance))
     return cv2.merge([grey, *[cv2.convertScaleAbs(response)] * 2])
 
 

@@ -22,10 +22,8 @@ class ClassicalRunner:
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._sessions, self._classes = sessions, len(manifest.classes)
-        self.params, self._named = (
-            PartTraining(**manifest.settings["switches"]),
-            manifest.settings["named"],
-        )
+        self.params = PartTraining(**manifest.settings["switches"])
+        self._named = manifest.settings["named"]
 
     def substrate(self, image: np.ndarray) -> np.ndarray | None:
         """A mask of the bare board in a prepared photo; None if that step is switched off."""

@@ -34,23 +34,16 @@ class _RegionNode(TypedDict):
 
 def felzenszwalb(image: np.ndarray, coarseness: float) -> np.ndarray:
     """Segment by Felzenszwalb and Huttenlocher's graph-based method."""
-    return (
-        segmentation.felzenszwalb(
-            image, scale=_FELZENSZWALB_SCALE * coarseness, sigma=0.5, min_size=_MIN_REGION_AREA
-        )
-        + 1
-    )
+    scale = _FELZENSZWALB_SCALE * coarseness
+    return segmentation.felzenszwalb(image, scale, sigma=0.5, min_size=_MIN_REGION_AREA) + 1
 
 
 def mean_shift(image: np.ndarray, coarseness: float) -> np.ndarray:
     """Segment by mean-shift filtering in position and colour, then group equal neighbours."""
-    modes = cv2.pyrMeanShiftFiltering(
-        image, _SPATIAL_RADIUS, _COLOUR_RADIUS * coarseness, maxLevel=0
-    )
+    colour_radius = _COLOUR_RADIUS * coarseness
+    modes = cv2.pyrMeanShiftFiltering(image, _SPATIAL_RADIUS, colour_radius, maxLevel=0)
     # Pixels that climbed to one mode differ by a little rounding, which a small scale joins.
-    return (
-        segmentation.felzenszwalb(modes, scale=_MODE_SCALE, sigma=0, min_size=_MIN_REGION_AREA) + 1
-    )
+    return segmentation.felzenszwalb(modes, _MODE_SCALE, sigma=0, min_size=_MIN_REGION_AREA) + 1
 
 
 def graph_cut(image: np.ndarray, coarseness: float) -> np.ndarray:
@@ -107,12 +100,9 @@ def merged_boxes(image: np.ndarray, regions: np.ndarray) -> np.ndarray:
         b.update(box=joint_box(a, b), area=a["area"] + b["area"], counts=a["counts"] + b["counts"])
         boxes.append(b["box"])
 
-    pairs = np.concatenate(
-        [np.stack([r[:-1].ravel(), r[1:].ravel()], 1) for r in (regions, regions.T)]
-    )
-    for first, second in np.unique(
-        pairs[(pairs[:, 0] != pairs[:, 1]) & pairs.all(1)], axis=0
-    ).tolist():
+    pairs = np.vstack([np.stack([r[:-1].ravel(), r[1:].ravel()], 1) for r in (regions, regions.T)])
+    touching = pairs[(pairs[:, 0] != pairs[:, 1]) & pairs.all(1)]
+    for first, second in np.unique(touching, axis=0).tolist():
         adjacency.add_edge(first, second, dissimilarity(adjacency, 0, first, second))
     graph.merge_hierarchical(regions, adjacency, np.inf, False, True, join, dissimilarity)
     return np.reshape(boxes, (-1, 4))

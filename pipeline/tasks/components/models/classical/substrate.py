@@ -33,21 +33,15 @@ def colour_clusters(image: np.ndarray) -> np.ndarray:
     positions = np.array(np.unravel_index(occupied_bins, shape), float)
     for _ in range(_MEAN_SHIFT_ITERATIONS):
         weight = ndimage.map_coordinates(density, positions, order=1, mode="nearest")
-        positions = (
-            np.array(
-                [ndimage.map_coordinates(m, positions, order=1, mode="nearest") for m in moments]
-            )
-            / weight
-        )
+        sums = [ndimage.map_coordinates(m, positions, order=1, mode="nearest") for m in moments]
+        positions = np.array(sums) / weight
 
     modes, mode_bins = np.zeros(shape, bool), tuple(positions.round().astype(int))
     modes[mode_bins] = True
     clusters = ndimage.label(modes, np.ones((3, 3, 3)))[0][mode_bins] - 1  # touching modes are one
     sizes = np.bincount(clusters, counts)
-    colours = (
-        np.column_stack([np.bincount(clusters, axis * counts) for axis in positions])
-        / sizes[:, None]
-    )
+    colours = np.column_stack([np.bincount(clusters, axis * counts) for axis in positions])
+    colours /= sizes[:, None]
     large = np.flatnonzero(sizes >= min(_MIN_CLUSTER_FRACTION * len(bins), sizes.max()))
     nearest = np.linalg.norm(colours[:, None] - colours[large], axis=2).argmin(1)
     return nearest[clusters][pixel_bins].reshape(image.shape[:2])
@@ -70,12 +64,9 @@ def describe_regions(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     area = np.bincount(flat)
     dominance = region_sums(np.bincount(clusters.ravel())[clusters]) / area / flat.size
-    perimeter = region_sums(
-        ndimage.maximum_filter(regions, 3) != ndimage.minimum_filter(regions, 3)
-    )
-    box_sizes = np.array(
-        [[s.stop - s.start for s in box] for box in ndimage.find_objects(regions + 1)]
-    )
+    is_border = ndimage.maximum_filter(regions, 3) != ndimage.minimum_filter(regions, 3)
+    perimeter, boxes = region_sums(is_border), ndimage.find_objects(regions + 1)
+    box_sizes = np.array([[s.stop - s.start for s in box] for box in boxes])
     # Parts have edges along the axes; traces also run at 45 degrees.
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32)
     magnitude, angle = cv2.cartToPolar(cv2.Scharr(grey, -1, 1, 0), cv2.Scharr(grey, -1, 0, 1))
@@ -84,10 +75,7 @@ def describe_regions(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         *(dominance, area / flat.size),
         *(perimeter / np.sqrt(area), perimeter / area),
         *(area / box_sizes.prod(1), box_sizes.max(1), box_sizes.min(1)),
-        *(
-            region_sums(magnitude * np.cos(4 * angle)) / energy,
-            region_sums(magnitude * np.cos(8 * angle)) / energy,
-            energy / area,
-        ),
+        *(region_sums(magnitude * np.cos(fold * angle)) / energy for fold in (4, 8)),
+        energy / area,
     ]
     return regions, np.column_stack(features).astype(np.float32)

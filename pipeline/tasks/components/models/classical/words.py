@@ -23,9 +23,8 @@ def pictures_of(photo: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     grey = cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)
     crops = np.empty((len(boxes), _CROP_SIDE, _CROP_SIDE), np.uint8)
     for crop, centre, size in zip(crops, geometry.centres(boxes), geometry.sizes(boxes)):
-        window = cv2.getRectSubPix(
-            grey, (size * _CONTEXT + 1).astype(int).tolist(), centre.tolist()
-        )
+        extent = (size * _CONTEXT + 1).astype(int).tolist()
+        window = cv2.getRectSubPix(grey, extent, centre.tolist())
         cv2.resize(window, (_CROP_SIDE, _CROP_SIDE), crop, interpolation=cv2.INTER_AREA)
     return crops
 

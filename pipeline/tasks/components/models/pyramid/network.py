@@ -104,10 +104,8 @@ def _mine_rois(batch: Batch, peaks: np.ndarray, owners: np.ndarray) -> Batch:
     rng, count = np.random.default_rng(batch["seed"]), len(batch["pixels"])
     iou = geometry.iou(peaks[:, None], batch["all_boxes"][owners]).max(1)
     lengths = geometry.sizes(peaks).max(1)
-    wrong = np.flatnonzero(
-        (iou < _FALSE_IOU) & (lengths > SHORTEST * (batch["levels"][owners] > 0))
-    )
-    wrong = wrong[: round(_FALSE_PER_CROP * count)]
+    belongs = lengths > SHORTEST * (batch["levels"][owners] > 0)
+    wrong = np.flatnonzero((iou < _FALSE_IOU) & belongs)[: round(_FALSE_PER_CROP * count)]
     # Crowded crops must not dominate. The total is fixed, so that every batch has one shape.
     crops, slots = np.nonzero(batch["labels"] >= 0)
     if not len(crops):
@@ -118,23 +116,14 @@ def _mine_rois(batch: Batch, peaks: np.ndarray, owners: np.ndarray) -> Batch:
     parts = jitter(batch["boxes"][crops[picks], slots[picks]] + RIM, rng)
     proposals = np.concatenate([peaks[wrong], parts])
     crop_of = np.concatenate([owners[wrong], crops[picks]])
-    proposals = geometry.around(
-        np.clip(geometry.centres(proposals), RIM, RIM + CROP),
-        np.maximum(geometry.sizes(proposals), 2),
-    )
+    centres = np.clip(geometry.centres(proposals), RIM, RIM + CROP)
+    proposals = geometry.around(centres, np.maximum(geometry.sizes(proposals), 2))
 
     each = []
     for crop in np.unique(crop_of).tolist():
-        sample = unpadded(
-            batch["all_boxes"][crop], batch["all_labels"][crop], batch["pixels"][crop]
-        )
-        own = roi_targets(sample, proposals[crop_of == crop])
+        sample = unpadded(*(batch[key][crop] for key in ("all_boxes", "all_labels", "pixels")))
+        rois = roi_targets(sample, proposals[crop_of == crop])
         # In the photo's pixels: a part's true size says much about what it is.
-        each.append(
-            own
-            | {
-                key: own[key] * np.float32(2 ** batch["levels"][crop])
-                for key in ("extents", "targets")
-            }
-        )
+        factor = np.float32(2 ** batch["levels"][crop])
+        each.append(rois | {key: rois[key] * factor for key in ("extents", "targets")})
     return batches.concatenate(each)

@@ -91,9 +91,8 @@ def _refine(head: Session, levels: list[np.ndarray], boxes: np.ndarray) -> list[
         for start in range(0, len(chosen), _BATCH):
             pixels, windows = roi_crops(levels[level], chosen[start : start + _BATCH])
             windows = windows * 2**level
-            edges, *rest = head(
-                close_ups=pixels, extents=geometry.sizes(windows).astype(np.float32)
-            )
+            extents = geometry.sizes(windows).astype(np.float32)
+            edges, *rest = head(close_ups=pixels, extents=extents)
             answers.append([edges + np.tile(geometry.centres(windows), 2), *rest])
     return [np.concatenate(column)[np.argsort(order)] for column in zip(*answers)]
 

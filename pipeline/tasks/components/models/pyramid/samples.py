@@ -56,9 +56,8 @@ class PhotoSource:
             levels = [np.ndarray(shape, np.uint8, mapped, start) for start, shape in own]
             corners = geometry.shifted(corners_of(boxes), -whole.x, -whole.y)
             corners = corners.clip(0, [whole.width, whole.height] * 2)
-            self._photos.append(
-                _Photo(levels, corners, np.array([numbers[b["label"]] for b in boxes], int))
-            )
+            labels = np.array([numbers[box["label"]] for box in boxes], int)
+            self._photos.append(_Photo(levels, corners, labels))
         self._parts = [(photo, n) for photo in self._photos for n in range(len(photo.boxes))]
         # Rare classes and sizes, and the parts of sparse boards, would otherwise hardly be seen.
         kinds = [
@@ -77,16 +76,15 @@ class PhotoSource:
         """One batch of `size` crops, at full size with their rim and at half size without."""
         pixels, levels, contents, seen = zip(*(self._crop(rng) for _ in range(size)))
         everything = batches.stack_boxes(contents)
-        return [
-            {
-                "pixels": np.stack(pixels),
-                "crops": np.stack([halve(own[RIM:-RIM, RIM:-RIM]) for own in pixels]),
-                "levels": np.array(levels),
-                "seed": rng.integers(2**31, size=1),
-            }
-            | {"all_boxes": everything["boxes"], "all_labels": everything["labels"]}
-            | batches.stack_boxes(seen)
-        ]
+        batch = {
+            "pixels": np.stack(pixels),
+            "crops": np.stack([halve(crop[RIM:-RIM, RIM:-RIM]) for crop in pixels]),
+            "levels": np.array(levels),
+            "seed": rng.integers(2**31, size=1),
+            "all_boxes": everything["boxes"],
+            "all_labels": everything["labels"],
+        }
+        return [batch | batches.stack_boxes(seen)]
 
     def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, int, _Labels, _Labels]:
         """Pixels, their level, all boxes on them, and those that the proposal network learns."""
@@ -110,12 +108,8 @@ class PhotoSource:
         sample = AugmentedImage(
             pixels, boxes[known], for_proposals[known], np.ones(known.sum()), known
         )
-        return (
-            _tint(pixels, rng),
-            level,
-            (boxes, labels),
-            batches.boxes_in_crop(sample, RIM, RIM, CROP),
-        )
+        in_crop = batches.boxes_in_crop(sample, RIM, RIM, CROP)
+        return _tint(pixels, rng), level, (boxes, labels), in_crop
 
     def _at_a_part(self, zoom: float, rng: np.random.Generator) -> tuple[_Photo, int, np.ndarray]:
         photo, number = self._parts[np.searchsorted(self._part_cdf[:-1], rng.random())]
@@ -131,12 +125,8 @@ class PhotoSource:
             level = min(int(rng.geometric(0.42)) - 1, len(photo.levels) - 2)
             centre = rng.random(2) * photo.levels[0].shape[1::-1]
             x, y = (centre / 2**level).astype(int)
-            if (
-                photo.levels[level][
-                    max(y - 60, 0) : y + 60 : 8, max(x - 60, 0) : x + 60 : 8, 1
-                ].std()
-                > 8
-            ):
+            near = np.s_[max(y - 60, 0) : y + 60 : 8, max(x - 60, 0) : x + 60 : 8, 1]
+            if photo.levels[level][near].std() > 8:
                 break
         return photo, level, centre
 
@@ -150,12 +140,9 @@ def _repaint(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     colour = colour if rng.random() < 0.85 else np.ones(3) * rng.uniform(0.2, 1)  # black or grey
     gain = rng.uniform(0.7, max(min(230 / (cv2.mean(cool)[0] + 1), 3.5), 1))
     # What the mask lets through takes the new colour; the grey that it reflects stays.
-    tinted = np.column_stack(
-        [colour * gain, np.maximum(1 - colour * gain, 0) * rng.uniform(0.3, 1)]
-    )
-    return cv2.blendLinear(
-        cv2.transform(cv2.merge([cool, red]), tinted), pixels, weight, 1 - weight
-    )
+    reflected = np.maximum(1 - colour * gain, 0) * rng.uniform(0.3, 1)
+    tinted = cv2.transform(cv2.merge([cool, red]), np.column_stack([colour * gain, reflected]))
+    return cv2.blendLinear(tinted, pixels, weight, 1 - weight)
 
 
 def _tint(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

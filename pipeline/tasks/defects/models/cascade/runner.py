@@ -60,9 +60,8 @@ class CascadeRunner:
                 second = self._refine(*again, _SYMMETRIES[0])[1][0]
                 objectness[doubtful] = min(objectness[doubtful], second)
         scores = detection_score(proposal[keep], objectness, quality)
-        found = Detections(
-            np.clip(boxes, 0, frame), scores.astype(float), class_probs.astype(float)
-        )
+        boxes = np.clip(boxes, 0, frame)
+        found = Detections(boxes, scores.astype(float), class_probs.astype(float))
         return found.only(geometry.areas(found.boxes) > 0)
 
     def _refine(

@@ -35,9 +35,8 @@ def draw_pool(tiles: TileSource, size: int, rng: np.random.Generator) -> list[Ba
         small = cv2.merge([halve(plane) for plane in cv2.split(tile.pixels)])
         frame = np.array(small.shape[1::-1]) * 2
         repeats = np.clip(geometry.sizes(tile.boxes).max(1) / _LARGE_DEFECT, 1, 3) ** 1.5
-        chosen = np.repeat(
-            np.arange(len(repeats)), (repeats + rng.random(len(repeats))).astype(int)
-        )
+        counts = (repeats + rng.random(len(repeats))).astype(int)
+        chosen = np.repeat(np.arange(len(counts)), counts)
         defects = tile.boxes[rng.permutation(chosen)[:_MOST_DEFECTS_PER_TILE]]
         spots = np.concatenate([_differing_spots(small, rng, 3), rng.random((1, 2)) * frame])
 

@@ -102,10 +102,8 @@ def draw_batch(examples: Examples, size: int, rng: np.random.Generator) -> list[
     keys = sorted(examples.groups)
     weights = np.sqrt([min(len(examples.groups[key]), _FULL_WEIGHT) for key in keys])
     chosen = [keys[index] for index in rng.choice(len(keys), size, p=weights / weights.sum())]
-    drawn = [
-        _augmented(own[rng.integers(len(own))], rng)
-        for own in map(examples.groups.__getitem__, chosen)
-    ]
+    groups = [examples.groups[key] for key in chosen]
+    drawn = [_augmented(group[rng.integers(len(group))], rng) for group in groups]
     batch = {
         "crops": np.stack([example.crop for example in drawn]),
         "extents": np.array([example.extent for example in drawn], np.float32),

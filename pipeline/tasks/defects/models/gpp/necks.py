@@ -30,12 +30,8 @@ class GroupPyramidPooling(nn.Module):
 
     def forward(self, features: Tensor) -> list[Tensor]:
         pooled = {int(size): branch(features) for size, branch in self.branches.items()}
-        return [
-            join(
-                torch.cat([_enlarge(pooled[n], n // group[0], pooled[group[0]]) for n in group], 1)
-            )
-            for group, join in zip(self._groups, self.joins)
-        ]
+        maps = [[_enlarge(pooled[n], n // g[0], pooled[g[0]]) for n in g] for g in self._groups]
+        return [join(torch.cat(group, 1)) for group, join in zip(maps, self.joins)]
 
 
 class FeaturePyramid(nn.Module):

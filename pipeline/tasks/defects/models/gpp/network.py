@@ -117,12 +117,8 @@ def _draw_pool(tiles: TileSource, config: GppConfig, rng: np.random.Generator) -
             aims += rng.uniform(-0.85, -0.15, aims.shape) * side
             corners = np.concatenate([corners, np.clip(aims, 0, room).astype(int)])
         for x, y in corners.tolist():
-            crops.append(
-                (
-                    sample.pixels[y : y + side, x : x + side],
-                    batches.boxes_in_crop(sample, x, y, side),
-                )
-            )
+            pixels = sample.pixels[y : y + side, x : x + side]
+            crops.append((pixels, batches.boxes_in_crop(sample, x, y, side)))
     order = rng.permutation(len(crops))[: _POOL * config.batch_size].reshape(_POOL, -1)
     most_boxes = config.batch_size * 5 * (side // backbones.STRIDE) ** 2
     return [
