@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from aoi.pipeline.evaluation.headline import lead
 from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.model_manifest import WEIGHTS_FILE, ModelManifest
@@ -55,7 +54,9 @@ def run(dataset: Dataset) -> None:
     lines = [f"{dataset.name}: threshold {manifest.threshold:.3f}"]
     for key, samples_are in (("val", "labelled images"), ("val_synthetic", "synthetic samples")):
         if manifest.provenance.get(key, {}).get(f"{dataset.task.image_noun}s"):
-            lines.append(f"on val's {samples_are}: {lead(manifest.provenance[key], dataset.task)}")
+            lines.append(
+                f"on val's {samples_are}: {mistake_counts(manifest.provenance[key], dataset.task)}"
+            )
     say("\n  ".join(lines))
 
 

@@ -36,7 +36,7 @@ def audit(
         *label_checks.check_balance(boxes, images, splits),
     ]
     if results:
-        findings += label_doubts(results)
+        findings += suspect_labels(results)
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.check))
 
 
@@ -52,6 +52,6 @@ def _check_scans(
     ]
 
 
-def label_doubts(results: Results) -> list[Finding]:
+def suspect_labels(results: Results) -> list[Finding]:
     """Where the model contradicts the labels, unless it is no better than a guess."""
     return [] if beats_chance(results) is False else label_checks.likely_label_errors(results)

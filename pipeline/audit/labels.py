@@ -61,9 +61,9 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
         share = seen.sum(1, keepdims=True) / seen.sum()
         tail = np.minimum(special.bdtr(seen, totals, share), special.bdtrc(seen - 1, totals, share))
         for row, part in zip(*np.nonzero(tail * seen.size < _SKEW_P)):
-            own = f"{seen[row, part] / totals[part]:.0%} of the boxes"
+            percentage = f"{seen[row, part] / totals[part]:.0%} of the boxes"
             where = f"{way} {counts.columns[part]} ({seen[row, part]} of {totals[part]})"
-            add(f"{counts.index[row]} is {own} in {where}, but {share[row, 0]:.0%} overall")
+            add(f"{counts.index[row]} is {percentage} in {where}, but {share[row, 0]:.0%} overall")
         if way == "split":
             by_split = counts.reindex(columns=SPLITS, fill_value=0).unstack()
             for (split, label), count in by_split.items():
@@ -94,10 +94,10 @@ def likely_label_errors(results: Results) -> list[Finding]:
     support = dict(zip(faint.tolist(), predictions["score"]))
     contested = set(rivals.tolist())
     for number, label in enumerate(missed_rows):
-        doubt = 1 - support.get(number, 0) / threshold if threshold else 0
-        if number not in contested and doubt > 0.5:
+        suspicion = 1 - support.get(number, 0) / threshold if threshold else 0
+        if number not in contested and suspicion > 0.5:
             cause = task.labelling.explain_miss(Box.of_row(label))
-            suspects.append((0.9 * doubt, label["image"], cause))
+            suspects.append((0.9 * suspicion, label["image"], cause))
     source = _label_files(looked_at, [image for _, image, _ in suspects])
     return [
         Finding("warning", "likely-label-error", source[image], cause, None, image, round(score, 3))

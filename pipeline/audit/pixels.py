@@ -46,8 +46,8 @@ def check_copies(scans: pd.DataFrame) -> list[Finding]:
             cause = f"in {split[ours]} {relation} {theirs} in {split[theirs]}"
             findings.append(_finding(check, ours, cause))
     moved = scans.dropna(subset=["copy_of", "moved_from"]).query("image != copy_of")
-    for image, original, now, own in moved[["image", "copy_of", "split", "moved_from"]].to_numpy():
-        cause = f"is nearly the same as {original}, so it is in {now} and not in {own}"
+    for image, original, now, was in moved[["image", "copy_of", "split", "moved_from"]].to_numpy():
+        cause = f"is nearly the same as {original}, so it is in {now} and not in {was}"
         findings.append(_finding("near-duplicate", image, cause))
     return findings
 
@@ -71,14 +71,14 @@ def _rescanned(scans: pd.DataFrame) -> dict[str, str]:
     look = np.array([np.frombuffer(data, np.float16) for data in scans["look"]], np.float32)
     look = _unit(look - look.mean(1, keepdims=True))
     split, template = (pd.factorize(scans[column])[0] for column in ("split", "template_hash"))
-    marks = _own_marks(scans["marks"], template)
+    marks = _distinctive_marks(scans["marks"], template)
     marked = np.flatnonzero(np.linalg.norm(marks, axis=1) > 3)
     pairs = _same_marks(_unit(marks[marked]), look[marked], split[marked], template[marked])
     names = scans["image"].to_numpy()[marked]
     return {names[ours]: names[theirs] for ours, theirs in pairs}
 
 
-def _own_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
+def _distinctive_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
     """Without what most scans of a template share, such as a speck on the template itself."""
     marks = pd.DataFrame(np.array([np.frombuffer(data, np.float32) for data in stored]))
     enough = np.bincount(template)[template] >= _ENOUGH_FOR_USUAL

@@ -21,11 +21,11 @@ def beats_chance(results: Results) -> bool | None:
 
 def _beats_chance(scorer: Scorer) -> bool | None:
     """False if either the verdicts or the boxes are as good as a guess."""
-    own = scorer.per_image
-    labels, calls, found = (int(counts.sum()) for counts in (own.labels, own.calls, own.found))
+    tally = scorer.per_image
+    labels, calls, found = (int(n.sum()) for n in (tally.labels, tally.calls, tally.found))
     by_boxes = 2 * found > _NO_F_SCORE * (labels + calls) if labels >= _FEWEST else None
     bad, passed, good, rejected = (
-        int(counts.sum()) for counts in (own.bad, own.bad_passed, own.good, own.good_rejected)
+        int(n.sum()) for n in (tally.bad, tally.bad_passed, tally.good, tally.good_rejected)
     )
     if by_boxes is False or not scorer.scoring.has_verdicts or bad + good < _FEWEST:
         return by_boxes

@@ -10,7 +10,14 @@ import pandas as pd
 from aoi.pipeline.annotations.placing import class_namer
 from aoi.pipeline.evaluation.results import Results, slices
 from aoi.pipeline.evaluation.scoring import Scorer
-from aoi.pipeline.evaluation.uncertainty import SAME, UNTOLD, MetricChange, Units, changes, is_gain
+from aoi.pipeline.evaluation.uncertainty import (
+    INCONCLUSIVE,
+    SAME,
+    MetricChange,
+    Units,
+    changes,
+    is_gain,
+)
 from aoi.pipeline.geometry.boxes import XYXY
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.params import AnnotateParams, Limits
@@ -200,7 +207,7 @@ def overall_verdict(metrics: list[MetricChange], counts: dict[str, Count], task:
     verdicts = {
         change.verdict
         for change in metrics
-        if change.verdict != UNTOLD
+        if change.verdict != INCONCLUSIVE
         or (
             change.metric in task.scoring.headline
             and not is_gain(task.scoring.metric(change.metric), change.difference or 0)
@@ -212,7 +219,7 @@ def overall_verdict(metrics: list[MetricChange], counts: dict[str, Count], task:
         rise["escapes"] > 0 and (is_material or "better" in verdicts)
     ):
         verdicts.add(MORE_ESCAPES)
-    gravest_first = ("worse", MORE_ESCAPES, UNTOLD, "better")
+    gravest_first = ("worse", MORE_ESCAPES, INCONCLUSIVE, "better")
     return next((verdict for verdict in gravest_first if verdict in verdicts), SAME)
 
 

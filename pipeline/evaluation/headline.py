@@ -15,7 +15,7 @@ def out_of(part: int | None, whole: int) -> str:
     return f"{part:,} of {whole:,}" if whole and part is not None else NOT_MEASURED
 
 
-def lead(summary: JsonObject, task: Task) -> str:
+def mistake_counts(summary: JsonObject, task: Task) -> str:
     """The two kinds of mistake in a scorer's summary."""
     if "bad_images" not in summary:
         return _box_mistakes(summary, task)
@@ -59,7 +59,7 @@ def headline(name: str, metrics: JsonObject, report: Path) -> str:
     kind = "simulated test" if metrics["data"] == "simulated" else "test"
     objects = counted(metrics[f"{task.object_noun}s"], f"labelled {task.object_noun}")
     lines = [
-        f"{name}: {lead(metrics, task)}",
+        f"{name}: {mistake_counts(metrics, task)}",
         f"on {counted(images, f'{kind} {noun}')} with {objects}",
     ]
     if unlabelled := metrics.get("unlabelled"):

@@ -94,12 +94,12 @@ def only_large(
     A matched prediction goes with its label. An unmatched one stays if it is large itself.
     """
     predictions = as_counted(predictions, rule)
-    large, own = (
+    large, keep = (
         geometry.sizes(t[XYXY].to_numpy(float)).min(1) >= side for t in (truth, predictions)
     )
     matches = headline_match(predictions, truth, rule)
-    own[matches != UNMATCHED] = large[matches[matches != UNMATCHED]]
-    return predictions[own], truth[large]
+    keep[matches != UNMATCHED] = large[matches[matches != UNMATCHED]]
+    return predictions[keep], truth[large]
 
 
 def outcomes(

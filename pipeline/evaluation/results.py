@@ -59,8 +59,8 @@ class Results:
         marked = self.labels.dropna(subset="ignored")
         regions = [
             {"image": image, **region}
-            for image, own in zip(marked["image"], marked["ignored"])
-            for region in own
+            for image, ignored in zip(marked["image"], marked["ignored"])
+            for region in ignored
         ]
         if not regions:
             return self.predictions
@@ -108,8 +108,8 @@ class Results:
 
 def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, pd.Series]:
     """Ways to divide `images`: by day, by group, and by each of the manifest's own columns."""
-    own = pd.DataFrame([dict(pairs) for pairs in images["columns"]], images.index)
-    ways = {name: own[name] for name in sorted(own)}
+    columns = pd.DataFrame([dict(pairs) for pairs in images["columns"]], images.index)
+    ways = {name: columns[name] for name in sorted(columns)}
     ways = {"day": images["date"].dropna().astype(str).reindex(images.index)} | ways
     if (images["group"] != images["image"]).any():
         ways["group"] = images["group"]

@@ -51,7 +51,7 @@ class Scorer:
         if rejected is None:
             rejected = predictions.loc[predictions["score"] >= threshold, "image"]
         names = pd.Series(self.images)
-        boxed, passed = (~tables.is_in(names, own).to_numpy() for own in (unboxed, rejected))
+        boxed, passed = (~tables.is_in(names, subset).to_numpy() for subset in (unboxed, rejected))
         predictions = predictions[tables.is_in(predictions["image"], names)]
         best = predictions.groupby("image")["score"].max().reindex(self.images, fill_value=0)
         self.image_scores = np.where(passed | (best >= threshold), best, 1.0)
@@ -81,7 +81,7 @@ class Scorer:
     def measure(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric for each row of `weights`, (sets, images). NaN where it has no meaning."""
         by_image = np.ascontiguousarray(weights.T, np.float32)
-        per_class = {name: _average_precision(own, by_image) for name, own in self._classes.items()}
+        per_class = {name: _average_precision(c, by_image) for name, c in self._classes.items()}
         stacked = np.array([*per_class.values()]).reshape(-1, len(IOUS), len(weights))
         mean_ap = ratio(np.nansum(stacked, 0), np.isfinite(stacked).sum(0))
         auroc = _auroc(self.image_scores, self.per_image.bad > 0, weights)
@@ -137,10 +137,10 @@ class Scorer:
         hits = match(predictions, truth, IOUS) != UNMATCHED
         owners, classes = self.images.get_indexer(predictions["image"]), {}
         for name, boxes in truth.groupby("label"):
-            own = np.flatnonzero((predictions["label"] == name).to_numpy())
+            rows = np.flatnonzero((predictions["label"] == name).to_numpy())
             # Predictions below the last hit cannot change an average precision.
-            own = own[: np.max(np.flatnonzero(hits[:, own].any(0)), initial=-1) + 1]
-            classes[str(name)] = _RankedClass(owners[own], hits[:, own], self._count(boxes))
+            rows = rows[: np.max(np.flatnonzero(hits[:, rows].any(0)), initial=-1) + 1]
+            classes[str(name)] = _RankedClass(owners[rows], hits[:, rows], self._count(boxes))
         return classes
 
 

@@ -44,11 +44,11 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
             f"the model of train.start_from has learnt from {counted(len(learnt), 'image')} now in "
             f"test, such as {learnt.iloc[0]}; move the split back, or start from another model"
         )
-    own, objects = results.test.per_image, f"{task.object_noun}s"
+    tally, objects = results.test.per_image, f"{task.object_noun}s"
     unlabelled = table[(table["state"] == "unlabelled") & ~table["unboxed"]]
     excluded = (table["state"] == "excluded") & (table["split"] == "test")
     val = without_classes(results.val.summary())
-    _, most_escapes = Units.of(images).rate_limits(own.escapes, own.labels)
+    _, most_escapes = Units.of(images).rate_limits(tally.escapes, tally.labels)
     metrics: JsonObject = {
         "task": task.name,
         "data": "simulated" if is_simulated(results.images) else "real",
@@ -68,7 +68,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
     if task.scoring.has_verdicts:
         metrics |= {
             "unboxed_in_test": int(images["unboxed"].sum()),
-            "unboxed_passed": int(own.bad_passed[images["unboxed"]].sum()),
+            "unboxed_passed": int(tally.bad_passed[images["unboxed"]].sum()),
             "unlabelled": len(unlabelled),
             "unlabelled_failed": int(tables.is_in(unlabelled["image"], results.rejected).sum()),
         }

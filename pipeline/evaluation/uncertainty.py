@@ -14,7 +14,7 @@ from aoi.pipeline.evaluation.scoring import Scorer
 CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20
 FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
-SAME, UNTOLD = "no detectable change", "cannot tell"
+SAME, INCONCLUSIVE = "no detectable change", "cannot tell"
 _TAILS = ((1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
 _DRAWS = 1000
 _MOST_DRAWS, _MOST_WEIGHTS = 200, 2_000_000  # that are worked on at a time
@@ -43,7 +43,7 @@ class Units:
         by the design effect, and lowered further if the units are few (Korn and Graubard, 1998).
         With one trial in each unit, this is `exact_limits`.
         """
-        events, trials = (np.bincount(self.of_image, own) for own in (events, trials))
+        events, trials = (np.bincount(self.of_image, counts) for counts in (events, trials))
         total, units = trials.sum(), np.count_nonzero(trials)
         if total == units:
             return exact_limits(events.sum(), total)
@@ -60,7 +60,7 @@ class Units:
 
         It is the exact Poisson one, for a count that is divided by its overdispersion.
         """
-        events, images = (np.bincount(self.of_image, own) for own in (events, images))
+        events, images = (np.bincount(self.of_image, counts) for counts in (events, images))
         count, total = events.sum(), images.sum()
         dispersion = max(np.square(events - count / total * images).sum() / max(count, 1), 1)
         low = special.gammaincinv(count / dispersion, _TAILS[0]) if count else 0
@@ -103,14 +103,16 @@ def intervals(scorer: Scorer, units: Units) -> dict[str, tuple[float, float]]:
 
     A figure that counts events gets limits for that count. Any other gets a percentile bootstrap.
     """
-    own, bounds, others = scorer.per_image, {}, []
+    tally, bounds, others = scorer.per_image, {}, []
     total = scorer.tally(np.ones((1, len(scorer.images))))
     for name, metric in scorer.scoring.headline.items():
         if metric.trials is None or metric.events is None:
             others.append(name)
         elif np.isfinite(metric.measure(total)[0]):
             limits = units.rate_limits if metric.is_share else units.count_limits
-            bounds[name] = [*map(metric.from_rate, limits(metric.events(own), metric.trials(own)))]
+            bounds[name] = [
+                *map(metric.from_rate, limits(metric.events(tally), metric.trials(tally)))
+            ]
     if others and units.count >= FEWEST_UNITS:
         (draws,) = _resample([scorer], units)
         bounds |= {
@@ -131,7 +133,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[MetricChange]:
     class_aps = [name for name in after if name.startswith(f"{new.scoring.class_ap}/")]
     names = [*new.scoring.headline, *class_aps]
     observed = np.array([after[name][0] - before[name][0] for name in names])
-    reach = np.full(len(names), np.nan)
+    half_widths = np.full(len(names), np.nan)
     if units.count >= FEWEST_UNITS:
         old_draws, new_draws = _resample([old, new], units)
         differences = np.array([new_draws[name] - old_draws[name] for name in names])
@@ -148,15 +150,15 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[MetricChange]:
         support = [
             len(set(units.of_image[old.bears_on(name) | new.bears_on(name)])) for name in names
         ]
-        reach = np.where(np.array(support) >= FEWEST_UNITS, q * errors, np.nan)
+        half_widths = np.where(np.array(support) >= FEWEST_UNITS, q * errors, np.nan)
 
     result = []
-    for name, difference, half in zip(names, observed, reach):
+    for name, difference, half in zip(names, observed, half_widths):
         verdict = NOT_MEASURED if np.isnan(difference) else SAME
         if abs(difference) > half + 1e-6:
             verdict = "better" if is_gain(new.scoring.metric(name), difference) else "worse"
         elif np.isnan(half) and abs(difference) > 1e-6:
-            verdict = UNTOLD
+            verdict = INCONCLUSIVE
         values = before[name][0], after[name][0], difference, difference - half, difference + half
         old_value, new_value, gap, low, high = map(rounded, values)
         result.append(MetricChange(name, old_value, new_value, gap, low, high, verdict))
@@ -172,6 +174,6 @@ def _resample(scorers: Sequence[Scorer], units: Units) -> list[dict[str, np.ndar
         weights = counts[:, units.of_image].astype(float)
         parts.append([scorer.measure(weights) for scorer in scorers])
     return [
-        {name: np.concatenate([chunk[name] for chunk in own]) for name in own[0]}
-        for own in zip(*parts)
+        {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        for chunks in zip(*parts)
     ]

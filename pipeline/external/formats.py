@@ -19,7 +19,7 @@ _SPLIT_LISTS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
-class Stated:
+class RawPrediction:
     """One prediction as a file states it, not yet checked. With no score it only names an image."""
 
     image: str
@@ -34,7 +34,7 @@ class Stated:
 class ParsedPredictions:
     """What a file or folder states, and its lines that could not be parsed."""
 
-    stated: list[Stated] = field(default_factory=list)
+    stated: list[RawPrediction] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def refuse(self, file: str, line: int | None, cause: str) -> None:
@@ -67,7 +67,7 @@ def _parse_coco(
         raise InputError("is not a list of COCO results, each with image_id, bbox and score")
     ids = numbering.coco_ids(content, results)
     if isinstance(content, dict):
-        parsed.stated += [Stated(name, file) for name in ids.images.values()]
+        parsed.stated += [RawPrediction(name, file) for name in ids.images.values()]
     for number, result in enumerate(results, 1):
         try:
             parsed.stated.append(_coco_result(result, file, ids.images, ids.classes))
@@ -79,14 +79,14 @@ def _parse_coco(
 
 def _coco_result(
     result: JsonObject, file: str, images: Mapping[str, str], classes: Mapping[str, str]
-) -> Stated:
+) -> RawPrediction:
     image = str(result.get("file_name") or result["image_id"])
     label = result.get("category_name") or classes.get(str(result["category_id"]))
     if label is None:
         raise InputError(f"no class has the id {result['category_id']}")
     x, y, width, height = map(float, result["bbox"])
     box = Box(str(label), x, y, x + width, y + height)
-    return Stated(images.get(image, image), file, None, float(result["score"]), box)
+    return RawPrediction(images.get(image, image), file, None, float(result["score"]), box)
 
 
 def _parse_yolo(path: Path, numbering: Numbering, parsed: ParsedPredictions) -> None:
@@ -94,7 +94,7 @@ def _parse_yolo(path: Path, numbering: Numbering, parsed: ParsedPredictions) -> 
     names = numbering.yolo_names(folder)
     for file in _yolo_files(path) if path.is_dir() else [path.name]:
         image = stem_of(file)
-        parsed.stated.append(Stated(image, file))
+        parsed.stated.append(RawPrediction(image, file))
         try:
             lines = parsing.load(str(folder / file), "txt").split("\n")
         except InputError as error:
@@ -113,7 +113,7 @@ def _parse_yolo(path: Path, numbering: Numbering, parsed: ParsedPredictions) -> 
                 parsed.refuse(file, line, f"class number {index:g} is not in the class list")
                 continue
             box = Box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-            parsed.stated.append(Stated(image, file, line, score, box, relative=True))
+            parsed.stated.append(RawPrediction(image, file, line, score, box, relative=True))
 
 
 def _yolo_files(folder: Path) -> Iterator[str]:
@@ -141,11 +141,11 @@ def _parse_csv(text: str, file: str, parsed: ParsedPredictions) -> None:
         row = dict(zip(table.columns, cells))
         try:
             if has_boxes and not any(row[name] for name in ("label", "score", *XYXY)):
-                parsed.stated.append(Stated(row["image"], file, line))
+                parsed.stated.append(RawPrediction(row["image"], file, line))
                 continue
             box = Box(row["label"], *(number(row[n]) for n in XYXY)) if has_boxes else None
             score = float(row["score"].replace(",", "."))  # at most 1, so never with thousands
-            parsed.stated.append(Stated(row["image"], file, line, score, box))
+            parsed.stated.append(RawPrediction(row["image"], file, line, score, box))
         except InputError as error:
             parsed.refuse(file, line, str(error))
         except ValueError:

@@ -43,12 +43,12 @@ class Numbering:
         for place in (folder, folder.parent):
             if lists := _class_lists(place, [path.name for path in place.iterdir()]):
                 return _agreed(lists, f"the class lists in {place}")
-        return self._own_numbering()
+        return self._dataset_numbering()
 
     def coco_ids(self, content: object, results: Sequence[JsonObject]) -> CocoIds:
         """The ids of `results`, which the JSON value `content` holds."""
-        if own := _coco_ids(content):
-            return own
+        if declared := _coco_ids(content):
+            return declared
         if self.given and self.given.suffix.lower() == ".json":
             return self._given_coco()
         image_ids = [each.get("image_id") for each in results if "file_name" not in each]
@@ -71,7 +71,7 @@ class Numbering:
         used = {str(each.get("category_id")) for each in results if "category_name" not in each}
         if not used:
             return {}
-        from_zero = self._given_classes() if self.given else self._own_numbering()
+        from_zero = self._given_classes() if self.given else self._dataset_numbering()
         from_one = {str(int(n) + 1): name for n, name in from_zero.items() if n.isdigit()}
         readings = [names for names in (from_zero, from_one) if used <= names.keys()]
         if len(readings) == 2:
@@ -81,7 +81,7 @@ class Numbering:
             )
         return readings[0] if readings else from_zero
 
-    def _own_numbering(self) -> dict[str, str]:
+    def _dataset_numbering(self) -> dict[str, str]:
         """The tool was trained on the raw folder or on an export of it, and they must agree."""
         exported = {str(number): name for number, name in enumerate(self.classes)}
         lists = [exported, *_class_lists(self.raw, files.walk(self.raw))]

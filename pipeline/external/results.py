@@ -15,7 +15,7 @@ from aoi.pipeline.catalog.listing import list_folder
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.summary import ModelFacts
 from aoi.pipeline.evaluation.thresholds import DEFAULT_THRESHOLD, choose_threshold
-from aoi.pipeline.external.formats import ParsedPredictions, Stated, parse
+from aoi.pipeline.external.formats import ParsedPredictions, RawPrediction, parse
 from aoi.pipeline.external.numbering import Numbering
 from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.schema import tables
@@ -145,7 +145,7 @@ def _image_finder(finder: ImageFinder, parsed: ParsedPredictions) -> Callable[[s
     return find
 
 
-def _in_pixels(stated: Stated, only_class: str, width: int, height: int) -> Box:
+def _in_pixels(stated: RawPrediction, only_class: str, width: int, height: int) -> Box:
     """The stated box, clipped to its image."""
     if stated.score is None or not 0 <= stated.score <= 1:
         raise InputError(f"the score {stated.score} is not from 0 to 1")

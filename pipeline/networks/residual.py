@@ -43,11 +43,11 @@ def pretrained_layers(weights: Weights, stages: int) -> nn.Sequential:
     sources = {"0.0": "conv1", "0.1": "bn1"}
     for index in range(BLOCKS_PER_STAGE * stages):
         stage, block = divmod(index, BLOCKS_PER_STAGE)
-        own, theirs = STEM_LAYERS + index, f"layer{stage + 1}.{block}"
+        ours, theirs = STEM_LAYERS + index, f"layer{stage + 1}.{block}"
         for n in 0, 1:
-            sources[f"{own}.body.{n}.0"] = f"{theirs}.conv{n + 1}"
-            sources[f"{own}.body.{n}.1"] = f"{theirs}.bn{n + 1}"
-            sources[f"{own}.skip.{n}"] = f"{theirs}.downsample.{n}"
+            sources[f"{ours}.body.{n}.0"] = f"{theirs}.conv{n + 1}"
+            sources[f"{ours}.body.{n}.1"] = f"{theirs}.bn{n + 1}"
+            sources[f"{ours}.skip.{n}"] = f"{theirs}.downsample.{n}"
     state = {}
     for name in layers.state_dict():
         module, _, key = name.rpartition(".")

@@ -81,11 +81,13 @@ class ResNetGraph:
     def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Add a node, whose inputs are names or constants, and return the name of its output."""
         name = f"{operator}_{len(self._nodes)}"
-        names = [own if isinstance(own, str) else f"{name}_{n}" for n, own in enumerate(inputs)]
+        names = [
+            value if isinstance(value, str) else f"{name}_{n}" for n, value in enumerate(inputs)
+        ]
         self._constants += [
-            numpy_helper.from_array(own.astype(np.float32), own_name)
-            for own, own_name in zip(inputs, names)
-            if not isinstance(own, str)
+            numpy_helper.from_array(value.astype(np.float32), value_name)
+            for value, value_name in zip(inputs, names)
+            if not isinstance(value, str)
         ]
         self._nodes.append(helper.make_node(operator, names, [name], name, **attributes))
         return name

@@ -99,8 +99,8 @@ class Galleries:
         return passed.assign(label="defective", cause="passed").sort_values("score", kind="stable")
 
     def _rejected_with_no_call(self) -> pd.DataFrame:
-        own = self.results.test.per_image
-        images = self.results.scored("test")[(own.good_rejected > 0) & (own.calls == 0)]
+        tally = self.results.test.per_image
+        images = self.results.scored("test")[(tally.good_rejected > 0) & (tally.calls == 0)]
         return self._whole(images).assign(label="good", cause=self._reasons(images, "rejected"))
 
     def _whole(self, images: pd.DataFrame) -> pd.DataFrame:

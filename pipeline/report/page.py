@@ -132,7 +132,7 @@ def _render(
         galleries=[*galleries.all(), *sections.galleries],
         sizes=_split_sizes(results),
         findings=[
-            (key, list(own)) for key, own in groupby(findings, lambda f: (f.severity, f.check))
+            (key, list(group)) for key, group in groupby(findings, lambda f: (f.severity, f.check))
         ],
     )
 

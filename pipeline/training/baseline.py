@@ -38,18 +38,18 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
         ("pass" if score < manifest.threshold else "fail", score) for score in left_out
     ]
     appearances = []
-    for own in () if left_out else _some_images(in_split(real, "val")):
-        whole = whole_window(own)
+    for tiles in () if left_out else _some_images(in_split(real, "val")):
+        whole = whole_window(tiles)
         size = prepared = whole.width, whole.height
         with suppress(InputError):  # a verdict may rest on the raw image's size
-            size = read_header(raw / own[0].image)[:2]
+            size = read_header(raw / tiles[0].image)[:2]
         warp = Warp.rigid(prepared, np.eye(2, 3) * np.divide(size, prepared)[:, None])
-        views = manifest.task.preparation.stored_views([sample.window for sample in own], store)
+        views = manifest.task.preparation.stored_views([sample.window for sample in tiles], store)
         result = inspector.judge(PreparedImage(views, warp, size))
         answers.append((result.verdict, result.score))
-    for own in _some_images(real):
+    for tiles in _some_images(real):
         with suppress(InputError):  # training itself needs only the tiles
-            appearances.append(measure_appearance(raw / own[0].image, manifest.tile.region))
+            appearances.append(measure_appearance(raw / tiles[0].image, manifest.tile.region))
     manifest.provenance[PROVENANCE_KEY] = DriftBaseline.measure(answers, appearances).model_dump()
     files.write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
 

@@ -71,6 +71,7 @@ def stack_boxes(crops: Sequence[tuple[np.ndarray, np.ndarray]]) -> Batch:
     slots = _SLOTS * math.ceil(max(1, *(len(labels) for _, labels in crops)) / _SLOTS)
     boxes = np.zeros((len(crops), slots, 4), np.float32)
     labels = np.full((len(crops), slots), PADDING)
-    for index, (own_boxes, own_labels) in enumerate(crops):
-        boxes[index, : len(own_labels)], labels[index, : len(own_labels)] = own_boxes, own_labels
+    for index, (crop_boxes, crop_labels) in enumerate(crops):
+        count = len(crop_labels)
+        boxes[index, :count], labels[index, :count] = crop_boxes, crop_labels
     return {"boxes": boxes, "labels": labels}

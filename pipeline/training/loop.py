@@ -49,7 +49,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     for step, batch in zip(progress(steps, "train", config.steps, steps.start), batches):
         for group in optimiser.param_groups:
             group["lr"] = config.learning_rate_at(step) * group["share"]
-        tensors = {name: _sent(array, device) for name, array in batch.items()}
+        tensors = {name: _to_device(array, device) for name, array in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16):
             loss = network.loss(tensors)
         optimiser.zero_grad()
@@ -75,7 +75,7 @@ def fit(network: Network, context: TrainingContext[Any], config: TrainConfig) ->
     return losses
 
 
-def _sent(array: np.ndarray, device: torch.device) -> torch.Tensor:
+def _to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """The array on `device`. A copy from pinned memory does not wait for the GPU's earlier work."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

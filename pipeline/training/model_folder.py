@@ -86,8 +86,8 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
         if not recall and threshold < trained.least_threshold:
             threshold, provenance["threshold_on_val"] = trained.least_threshold, threshold
 
-    def summary_of(own: Sequence[Sample]) -> JsonObject:
-        return Scorer(sorted(group_by_image(own)), predictions, truth, threshold, task).summary()
+    def summary_of(subset: Sequence[Sample]) -> JsonObject:
+        return Scorer(sorted(group_by_image(subset)), predictions, truth, threshold, task).summary()
 
     synthetic = sum(sample.is_synthetic for sample in train)
     provenance |= {
@@ -105,10 +105,10 @@ def predict_samples(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tables `predictions` and `boxes` of whole images, in the prepared images' pixels."""
     predictions, truth, preparation = [], [], inspector.manifest.task.preparation
-    for image, own in progress(group_by_image(samples).items(), "validate"):
-        views = preparation.stored_views([sample.window for sample in own], store)
+    for image, tiles in progress(group_by_image(samples).items(), "validate"):
+        views = preparation.stored_views([sample.window for sample in tiles], store)
         predictions += [{**box, "image": image} for box in inspector.predict(views)]
-        truth += [{**box, "image": image} for box in boxes_within(own)]
+        truth += [{**box, "image": image} for box in boxes_within(tiles)]
     return tables.from_rows(predictions, tables.PREDICTIONS), tables.from_rows(truth, tables.BOXES)
 
 

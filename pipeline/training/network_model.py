@@ -76,18 +76,18 @@ def _save_weights(network: Network) -> bytes:
 
 
 def _load_weights(network: Network, folder: Path, *, same_classes: bool) -> None:
-    own = network.state_dict()
-    names = {_stored_name(network, name): name for name in own}
+    state = network.state_dict()
+    names = {_stored_name(network, name): name for name in state}
     try:
         with np.load(folder / WEIGHTS_FILE) as archive:
             weights = {names.get(key, key): torch.from_numpy(archive[key]) for key in archive.files}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged") from None
-    optional = {name: own[name] for name in own if name.startswith(network.optional_layers)}
+    optional = {name: state[name] for name in state if name.startswith(network.optional_layers)}
     weights = optional | weights
     if not same_classes:  # the layers that tell the classes apart start afresh
-        weights |= {name: own[name] for name in own if name.startswith(network.class_layers)}
-    if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in own.items()}:
+        weights |= {name: state[name] for name in state if name.startswith(network.class_layers)}
+    if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in state.items()}:
         raise InputError(
             f"train.start_from: {folder} is another network; give train the same model and "
             f"size as its {MANIFEST_FILE} shows"

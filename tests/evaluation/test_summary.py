@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from aoi.pipeline.audit.checks import label_doubts
+from aoi.pipeline.audit.checks import suspect_labels
 from aoi.pipeline.evaluation.chance import _fisher_p, beats_chance
 from aoi.pipeline.evaluation.headline import headline
 from aoi.pipeline.evaluation.metrics import percent, rounded
@@ -110,9 +110,9 @@ def test_chance(counts, expected):
 
 
 def test_a_guess_casts_no_doubt_on_labels():
-    assert len(label_doubts(planted(found=18, missed=2, good=19, rejected=1))) == 3
-    assert label_doubts(planted(found=10, missed=10, good=10, rejected=10)) == []
-    assert label_doubts(planted("components", missed=30)) == []
+    assert len(suspect_labels(planted(found=18, missed=2, good=19, rejected=1))) == 3
+    assert suspect_labels(planted(found=10, missed=10, good=10, rejected=10)) == []
+    assert suspect_labels(planted("components", missed=30)) == []
 
 
 @pytest.mark.parametrize(

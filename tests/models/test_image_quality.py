@@ -8,7 +8,7 @@ import pytest
 
 import aoi
 from aoi.pipeline.images.blur import edge_blur
-from aoi.pipeline.tasks.components.image_quality import find_flaw
+from aoi.pipeline.tasks.components.image_quality import quality_problem
 
 STORED = Path(__file__).parents[1] / "stored/1"
 PHOTO = cv2.imread(str(STORED / "photo.jpg"))
@@ -46,5 +46,7 @@ def test_a_dim_noisy_or_small_board_still_passes(model):
 def test_blur_is_measured_in_pixels_against_the_models_own_limit():
     soft = cv2.GaussianBlur(PHOTO, (0, 0), 4)
     assert edge_blur(soft) == pytest.approx(4, abs=0.7)
-    assert find_flaw(soft, 9, {}) and not find_flaw(soft, 9, {"blur_limit": 6})
-    assert "no board" in find_flaw(PHOTO, 2, {"fewest_parts": 3}) and not find_flaw(PHOTO, 2, {})
+    assert quality_problem(soft, 9, {}) and not quality_problem(soft, 9, {"blur_limit": 6})
+    assert "no board" in quality_problem(PHOTO, 2, {"fewest_parts": 3}) and not quality_problem(
+        PHOTO, 2, {}
+    )

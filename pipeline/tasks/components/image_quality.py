@@ -18,7 +18,7 @@ _DARK, _BLANK = 60, 24  # grey levels: of the brightest tone, and of the range o
 _TONES = 0.001, 0.999  # the quantiles that count as the darkest and the brightest
 
 
-def find_flaw(photo: np.ndarray, parts: int, settings: JsonObject) -> str | None:
+def quality_problem(photo: np.ndarray, parts: int, settings: JsonObject) -> str | None:
     """Why a BGR photo is unfit, if a model with these `settings` found so many `parts` on it."""
     blur_limit = settings.get("blur_limit", _USUAL_BLUR_LIMIT)
     darkest, brightest = np.quantile(np.maximum.reduce(cv2.split(subsampled(photo))), _TONES)
@@ -33,11 +33,11 @@ def find_flaw(photo: np.ndarray, parts: int, settings: JsonObject) -> str | None
     return None
 
 
-def fitness_settings(context: TrainingContext[PartParams]) -> JsonObject:
-    """A model's settings for `find_flaw`, from its softest and its emptiest training photo."""
+def quality_limits(context: TrainingContext[PartParams]) -> JsonObject:
+    """A model's settings for `quality_problem`, from its softest and its emptiest training photo."""
     photos = group_by_image(context.real_samples).values()
-    softest = max(edge_blur(context.store.read_window(whole_window(own))[0]) for own in photos)
-    emptiest = min(len(boxes_within(own)) for own in photos)
+    softest = max(edge_blur(context.store.read_window(whole_window(tiles))[0]) for tiles in photos)
+    emptiest = min(len(boxes_within(tiles)) for tiles in photos)
     return {
         "blur_limit": round(max(_LEAST_BLUR_LIMIT, _BLUR_ROOM * softest), 2),
         "fewest_parts": min(max(emptiest // _PARTS_ROOM, 1), _SURELY_A_BOARD),

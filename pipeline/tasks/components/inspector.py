@@ -9,7 +9,7 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.inspector import Inspector
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.schema.rows import Verdict
-from aoi.pipeline.tasks.components.image_quality import find_flaw
+from aoi.pipeline.tasks.components.image_quality import quality_problem
 from aoi.pipeline.tiles.windows import PreparedImage
 
 
@@ -31,10 +31,10 @@ class PartInspector(Inspector):
         for part, area in zip(parts, geometry.areas(boxes[is_part]).tolist()):
             totals[part.label]["count"] += 1
             totals[part.label]["area"] += round(area)
-        flaw = find_flaw(view.planes[0], len(parts), self.manifest.settings)
-        verdict: Verdict = "error" if flaw else "counted"
+        problem = quality_problem(view.planes[0], len(parts), self.manifest.settings)
+        verdict: Verdict = "error" if problem else "counted"
         return replace(
-            result, verdict=verdict, detections=parts, reason=flaw, extras={"components": totals}
+            result, verdict=verdict, detections=parts, reason=problem, extras={"components": totals}
         )
 
     def _describe_calls(self, result: Result) -> list[str]:

@@ -100,7 +100,7 @@ class ScanInspector(Inspector):
             tuple(min(round(e * working.scale), side) for e, side in zip(box, working.raw.size * 2))
             for box in result.uncovered
         )
-        return self._noting_doubt(replace(result, uncovered=uncovered), working)
+        return self._with_tone_warning(replace(result, uncovered=uncovered), working)
 
     def prepare(self, request: Request) -> PreparedImage:
         """`request.template` must be one template, and no folder of them."""
@@ -152,9 +152,9 @@ class ScanInspector(Inspector):
         size = np.array(pair[0].shape[1::-1])
         return as_findings(flaws, size, self._model_tone, self.manifest) if flaws else self._nothing
 
-    def _noting_doubt(self, result: Result, working: WorkingTemplate) -> Result:
+    def _with_tone_warning(self, result: Result, working: WorkingTemplate) -> Result:
         """Say so if the template's tone is unsure. The verdict holds either way, but no class."""
-        if result.verdict != "fail" or not working.is_in_doubt(self._tone_rule):
+        if result.verdict != "fail" or not working.has_uncertain_tone(self._tone_rule):
             return result
         note = f"the classes take it to be {self._model_tone}"
         if self._tone_rule == "auto":  # with the tones swapped, an open would be a short
@@ -164,8 +164,8 @@ class ScanInspector(Inspector):
             calls = tuple(each for each in unnamed.values() if each.score >= self.threshold)
             result = replace(result, detections=calls, predictions=tuple(unnamed.values()))
             note = "no class is named"
-        doubt = (
+        warning = (
             f"the template does not show clearly whether copper is dark or bright, so {note}; "
             "state it with --copper"
         )
-        return replace(result, reason="; ".join(filter(None, (result.reason, doubt))))
+        return replace(result, reason="; ".join(filter(None, (result.reason, warning))))

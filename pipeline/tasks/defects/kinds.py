@@ -42,9 +42,10 @@ def classes_by_kind(params: AnnotateParams) -> dict[str, str]:
 
     So a class that was renamed or merged through `annotate.aliases` keeps its kinds.
     """
-    own = {class_key(name): name for name in params.classes}
-    known = own | {class_key(alias): own[class_key(name)] for alias, name in params.aliases.items()}
+    by_key = {class_key(name): name for name in params.classes}
+    aliases = {class_key(alias): by_key[class_key(name)] for alias, name in params.aliases.items()}
     ignored = set(map(class_key, params.ignore))
+    known = by_key | aliases
     by_kind = {kind_of(key): name for key, name in known.items() if key not in ignored}
     return {kind: by_kind[kind] for kind in deeppcb.CLASSES if kind in by_kind}
 

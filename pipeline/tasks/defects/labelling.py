@@ -25,11 +25,11 @@ class ScanLabelling(Labelling):
         usable = images[images["split"].isin(["train", "val"])]
         splits = (images if usable.empty else usable)[["image", "split", "seen_group"]]
         distinct = tiles.merge(splits, on="image").drop_duplicates("template")
-        own = tables.records(distinct, _SplitTile)
-        if {tile["split"] for tile in own} == {"train", "val"}:
-            return [_stand_in(tile, str(tile["split"])) for tile in own]
+        rows = tables.records(distinct, _SplitTile)
+        if {tile["split"] for tile in rows} == {"train", "val"}:
+            return [_stand_in(tile, str(tile["split"])) for tile in rows]
         # One design serves every split. Val's synthetic defects still differ from train's.
-        return [_stand_in(tile, split) for split in ("train", "val") for tile in own]
+        return [_stand_in(tile, split) for split in ("train", "val") for tile in rows]
 
 
 def _stand_in(tile: TileRow, split: str) -> TrainsetRow:

@@ -17,7 +17,7 @@ from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
 from aoi.pipeline.tasks.defects.pixels.difference import difference
 from aoi.pipeline.tasks.defects.registration.aligned_scan import Aligned, TilePair
-from aoi.pipeline.tasks.defects.registration.survey import Survey
+from aoi.pipeline.tasks.defects.registration.alignment_summary import AlignmentSummary
 from aoi.pipeline.tasks.defects.registration.template_coverage import check_nothing_outside
 from aoi.pipeline.tasks.defects.templates.working import WorkingTemplate
 from aoi.pipeline.tiles.jpeg_tiles import decode_jpeg, encode_jpeg
@@ -53,12 +53,13 @@ class ScanPreparation(Preparation[ScanTiling]):
     ) -> StoredImage:
         working = WorkingTemplate.read(template, image, params)
         aligned, _ = _align(image, working, params)
-        survey, inverted = Survey(aligned), working.differs_from(params.tone, params.copper)
+        summary = AlignmentSummary(aligned)
+        inverted = working.differs_from(params.tone, params.copper)
         tiles: list[TileNotes] = [
-            {**survey.add(tile), **shards.add(_planes(tile, inverted))}
+            {**summary.add(tile), **shards.add(_planes(tile, inverted))}
             for tile in _sharp_tiles(aligned, working.scale, params, rate=True)
         ]
-        alignment = survey.alignment()
+        alignment = summary.alignment()
         alignment["warp"] = aligned.warp.onto_larger(working.scale).to_bytes()
         return StoredImage(alignment, tiles)
 

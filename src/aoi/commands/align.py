@@ -40,8 +40,8 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
     from aoi.pipeline.tasks.defects.params import ScanTiling
     from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
+    from aoi.pipeline.tasks.defects.registration.alignment_summary import AlignmentSummary
     from aoi.pipeline.tasks.defects.registration.overlay import Overlay, is_overlay
-    from aoi.pipeline.tasks.defects.registration.survey import Survey
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")
@@ -53,7 +53,7 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
         aligned = align_files(scan, drawing.pixels if drawing else template)
     except InputError as error:
         raise InputError(f"{scan}: {error}") from None
-    survey, picture, cut = Survey(aligned), Overlay(aligned.warp.size), ScanTiling()
+    survey, picture, cut = AlignmentSummary(aligned), Overlay(aligned.warp.size), ScanTiling()
     for tile in aligned.tiles(cut.size, cut.overlap, binarise=True):
         survey.add(tile)
         if overlay:

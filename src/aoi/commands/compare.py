@@ -42,7 +42,7 @@ def command(
     compared, or that the second one's metrics are stale.
     """
     from aoi.pipeline.evaluation import comparison_text
-    from aoi.pipeline.evaluation.uncertainty import UNTOLD
+    from aoi.pipeline.evaluation.uncertainty import INCONCLUSIVE
     from aoi.pipeline.system.errors import InputError
     from aoi.project.actions.comparing import assess, side_named
     from aoi.project.dataset import Dataset, find_root
@@ -80,7 +80,7 @@ def command(
         raise SystemExit(1)
     if any(each.stale["new"] for each in assessments):
         raise InputError(f"the metrics at {new} are stale; run `dvc repro`")
-    if untold := [each.dataset for each in assessments if each.verdict == UNTOLD]:
+    if untold := [each.dataset for each in assessments if each.verdict == INCONCLUSIVE]:
         raise InputError(f"a figure of {untold[0]} fell, but test has too few images to tell")
 
 

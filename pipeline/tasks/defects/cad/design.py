@@ -133,8 +133,8 @@ def _read_design(template: Path, _stamps: object) -> list[Layer]:
         if faults and not is_single_layer(template):
             raise InputError(f"has the file {faults[0]}")
         for file in members:
-            reaching = [own for name, own in placed.holes.items() if _reaches(drills[name], file)]
-            holes = Artwork([hole for own in reaching for hole in own])
+            reaching = [name for name in placed.holes if _reaches(drills[name], file)]
+            holes = Artwork([hole for name in reaching for hole in placed.holes[name]])
             layers += [
                 Layer(file.name, coppers[file], holes, mirrored, placed.shift, (*unread, *faults))
                 for mirrored in {"top": [False], "bottom": [True]}.get(file.role, [False, True])

@@ -92,11 +92,11 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
         raise InputError(f"its template {template.absolute().name} {error}") from None
     raster = read_raster(scan)
     keypoints = find_keypoints(raster)
-    sightings = [(layer, *match_layer(keypoints, layer)) for layer in layers]
-    enough = _RIVAL_INLIERS * max(inliers for _, inliers, _ in sightings)
+    matches = [(layer, *match_layer(keypoints, layer)) for layer in layers]
+    enough = _RIVAL_INLIERS * max(inliers for _, inliers, _ in matches)
     is_lone_layer = is_single_layer(template)
     drawings = []
-    for layer, inliers, pixels_per_mm in sightings:
+    for layer, inliers, pixels_per_mm in matches:
         scales = [pixels_per_mm] if inliers >= enough else []
         if enough < _RIVAL_INLIERS * MIN_INLIERS:  # too plain a board: it may fill the scan
             scales.append(layer.frame(1).with_pixels(math.prod(raster.size)).pixels_per_mm)

@@ -39,12 +39,12 @@ class Artwork:
     @cached_property
     def boxes(self) -> np.ndarray:
         """The (n, 4) least x, least y, greatest x and greatest y of each shape."""
-        own: dict[int, np.ndarray] = {}
+        bounds: dict[int, np.ndarray] = {}
         for shape in self.shapes:
-            if id(shape.polygons) not in own:
+            if id(shape.polygons) not in bounds:
                 points = np.vstack([polygon.points for polygon in shape.polygons])
-                own[id(shape.polygons)] = np.concatenate([points.min(0), points.max(0)])
-        boxes = [own[id(shape.polygons)] + shape.offset * 2 for shape in self.shapes]
+                bounds[id(shape.polygons)] = np.concatenate([points.min(0), points.max(0)])
+        boxes = [bounds[id(shape.polygons)] + shape.offset * 2 for shape in self.shapes]
         return np.array(boxes).reshape(-1, 4)
 
     @cached_property

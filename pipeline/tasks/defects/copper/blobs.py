@@ -22,14 +22,14 @@ def blob_flaws(scan: np.ndarray, template: np.ndarray, calls: np.ndarray) -> lis
     Small ones that lie within one of the boxes `calls` are left out.
     """
     flaws = []
-    for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
-        beyond = seen & ~cv2.dilate(drawn, square(2 * _TOLERANCE + 1))
+    for bright, actual, expected in ((True, scan, template), (False, ~scan, ~template)):
+        beyond = actual & ~cv2.dilate(expected, square(2 * _TOLERANCE + 1))
         flaws += [
-            _whole_region(flaw, seen, drawn) or flaw
+            _whole_region(flaw, actual, expected) or flaw
             for flaw in flaws_of(beyond, "other", bright)
             if flaw.area >= _LEAST_AREA or geometry.sizes(flaw.box).max() >= _LEAST_LENGTH
             if flaw.area >= _LEAST_IN_A_CALL or not geometry.contains(calls, flaw.box).any()
-            if not _is_sliver(flaw, seen, drawn)
+            if not _is_sliver(flaw, actual, expected)
         ]
     return flaws
 
@@ -40,22 +40,22 @@ def _window(blob: Flaw, tile: np.ndarray) -> np.ndarray:
     return geometry.intersection(geometry.grown(blob.box, _CONTEXT), whole)
 
 
-def _is_sliver(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> bool:
+def _is_sliver(blob: Flaw, actual: np.ndarray, expected: np.ndarray) -> bool:
     """Whether all of `blob` lies close between an edge of the template and that of the scan."""
-    x1, y1, x2, y2 = _window(blob, drawn).tolist()
-    seen, drawn, reach = seen[y1:y2, x1:x2], drawn[y1:y2, x1:x2], square(2 * _SLIVER + 1)
-    deep = seen & ~drawn & ~(cv2.dilate(drawn, reach) & cv2.dilate(~seen, reach))
+    x1, y1, x2, y2 = _window(blob, expected).tolist()
+    actual, expected, reach = actual[y1:y2, x1:x2], expected[y1:y2, x1:x2], square(2 * _SLIVER + 1)
+    deep = actual & ~expected & ~(cv2.dilate(expected, reach) & cv2.dilate(~actual, reach))
     left, top, right, bottom = (blob.box - [x1, y1] * 2).tolist()
     return not deep[top:bottom, left:right].any()
 
 
-def _whole_region(blob: Flaw, seen: np.ndarray, drawn: np.ndarray) -> Flaw | None:
+def _whole_region(blob: Flaw, actual: np.ndarray, expected: np.ndarray) -> Flaw | None:
     """The region of the template that `blob` wipes out, if it does. The masks are of its tone."""
-    tile, window = np.array([0, 0, *drawn.shape[::-1]]), _window(blob, drawn)
+    tile, window = np.array([0, 0, *expected.shape[::-1]]), _window(blob, expected)
     x1, y1, x2, y2 = window.tolist()
-    seen, drawn = seen[y1:y2, x1:x2], drawn[y1:y2, x1:x2]
-    _, regions, stats, _ = cv2.connectedComponentsWithStats(~drawn)
-    lost = np.bincount(regions[seen > drawn], minlength=len(stats))
+    actual, expected = actual[y1:y2, x1:x2], expected[y1:y2, x1:x2]
+    _, regions, stats, _ = cv2.connectedComponentsWithStats(~expected)
+    lost = np.bincount(regions[actual > expected], minlength=len(stats))
     x, y, width, height, area = stats[lost.argmax()].tolist()
     box = np.array([x1 + x, y1 + y, x1 + x + width, y1 + y + height])
     goes_on = ((box == window) & (box != tile)).any()

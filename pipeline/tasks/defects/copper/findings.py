@@ -41,7 +41,7 @@ def as_findings(
 
     Each score reaches the threshold, and grows with the flaw's area.
     """
-    own = {class_key(name): name for name in manifest.classes} | learnt_classes(manifest)
+    class_names = {class_key(name): name for name in manifest.classes} | learnt_classes(manifest)
     names = [
         _NAMES[flaw.change][flaw.brighter == (tone == "bright")] if tone else UNEXPLAINED
         for flaw in flaws
@@ -55,7 +55,7 @@ def as_findings(
         np.clip(geometry.around(geometry.centres(boxes), sizes), 0, np.tile(size, 2)),
         np.ceil((least + (1 - least) * certainty).round(9) * 1e6) / 1e6,  # as scores are stored
         np.zeros((len(flaws), len(manifest.classes))),
-        np.array([own.get(class_key(name), name) for name in names], object),
+        np.array([class_names.get(class_key(name), name) for name in names], object),
     )
 
 
@@ -76,14 +76,14 @@ def with_findings(found: Detections, findings: Detections, threshold: float) -> 
     class_probs = findings.class_probs.copy()
     agrees = covers & is_new[finding] & (scores >= _CREDIBLE * threshold) & (scores < threshold)
     for pair in sorted(np.flatnonzero(agrees), key=lambda pair: -scores[pair]):
-        own, weak = finding[pair], detection[pair]
+        row, weak = finding[pair], detection[pair]
         if not is_kept[weak]:
-            is_new[own] = class_probs[own].any()  # it is part of a finding that has this box
-        elif not class_probs[own].any():
-            is_kept[weak], boxes[own] = False, found.boxes[weak]
-            class_probs[own, found.class_probs[weak].argmax()] = 1
-            if names[own] in (MISSING_COPPER, UNEXPLAINED):
-                names[own] = found.own_names[weak]
+            is_new[row] = class_probs[row].any()  # it is part of a finding that has this box
+        elif not class_probs[row].any():
+            is_kept[weak], boxes[row] = False, found.boxes[weak]
+            class_probs[row, found.class_probs[weak].argmax()] = 1
+            if names[row] in (MISSING_COPPER, UNEXPLAINED):
+                names[row] = found.own_names[weak]
 
     is_within = shared >= _EXPLAINED * geometry.areas(found.boxes[detection])
     is_kept[detection[is_within & (findings.scores[finding] == 1)]] = False

@@ -44,17 +44,17 @@ def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> lis
     return flaws
 
 
-def _suspect(seen: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _suspect(actual: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the inside of a drawn feature is not seen, and not because its edge has only moved.
 
     The seen feature then lies either on both sides of the place, or nowhere near it. The second
     mask leaves out the shallow notches in the ragged edge of a wide feature, which cut nothing.
     """
-    near = cv2.dilate(seen, square(5))
+    near = cv2.dilate(actual, square(5))
     closed = cv2.erode(near, square(5))
-    suspect = cv2.erode(drawn, square(2)) & ~seen & (closed | ~near)
+    suspect = cv2.erode(expected, square(2)) & ~actual & (closed | ~near)
     deep = cv2.erode(closed, square(3))
-    wide = cv2.morphologyEx(closed & drawn, cv2.MORPH_OPEN, square(5))
+    wide = cv2.morphologyEx(closed & expected, cv2.MORPH_OPEN, square(5))
     return suspect, suspect & (deep | ~wide)
 
 
@@ -62,17 +62,19 @@ def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> lis
     noise = _noise(scan, suspect)
     scan, near = _without_crossings(scan ^ noise, template), cv2.dilate(suspect ^ noise, square(5))
     flaws = []
-    for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
+    for bright, actual, expected in ((True, scan, template), (False, ~scan, ~template)):
         # A neck or a crack of one pixel in the template may go either way.
         apart, together = (
             cv2.connectedComponents(mask)[1]
-            for mask in (~without_hairlines(~drawn), without_hairlines(drawn))
+            for mask in (~without_hairlines(~expected), without_hairlines(expected))
         )
-        regions = cv2.connectedComponents(seen)[1]
+        regions = cv2.connectedComponents(actual)[1]
         flaws += flaws_of(_bridges(apart, regions) & near, "connection", bright)
         flaws += flaws_of(_bridges(regions, together) & near, "connection", not bright)
-        if cv2.countNonZero(suspect & drawn) >= _LEAST_GONE / 5:  # about the inside of the smallest
-            flaws += flaws_of(_gone(together, seen, suspect), "gone", not bright)
+        if (
+            cv2.countNonZero(suspect & expected) >= _LEAST_GONE / 5
+        ):  # about the inside of the smallest
+            flaws += flaws_of(_gone(together, actual, suspect), "gone", not bright)
     return flaws
 
 
@@ -109,11 +111,11 @@ def _without_crossings(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     return scan
 
 
-def _gone(regions: np.ndarray, seen: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """A mask of the template's suspect `regions` of which next to nothing is `seen`."""
+def _gone(regions: np.ndarray, actual: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """A mask of the template's suspect `regions` of which next to nothing is `actual`."""
     size = np.bincount(regions.ravel())
-    left, doubted = (np.bincount(regions[m > 0], minlength=len(size)) for m in (seen, suspect))
-    is_gone = (size >= _LEAST_GONE) & (left <= LEFT_OF_GONE * size) & (doubted > 0)
+    left, suspected = (np.bincount(regions[m > 0], minlength=len(size)) for m in (actual, suspect))
+    is_gone = (size >= _LEAST_GONE) & (left <= LEFT_OF_GONE * size) & (suspected > 0)
     is_gone[0] = False
     return is_gone[regions].view(np.uint8)
 

@@ -25,13 +25,13 @@ def width_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> l
     scan, template = (halve(halve(pixels)) for pixels in (scan, template))
     called = cv2.resize(called, scan.shape[::-1], interpolation=cv2.INTER_NEAREST)
     flaws = []
-    for bright, seen, drawn in ((True, scan, template), (False, ~scan, ~template)):
-        solid = cv2.compare(drawn, 255, cv2.CMP_EQ)
+    for bright, actual, expected in ((True, scan, template), (False, ~scan, ~template)):
+        solid = cv2.compare(expected, 255, cv2.CMP_EQ)
         planes = cv2.morphologyEx(solid, cv2.MORPH_OPEN, square(_WIDEST))
         away = ~cv2.dilate(planes | called, square(5))
         # A feature that is gone altogether is another fault.
-        is_there = cv2.dilate(cv2.compare(seen & drawn, 0, cv2.CMP_GT), square(3))
-        due, kept = _area_in_windows(drawn & away & is_there), _area_in_windows(seen & away)
+        is_there = cv2.dilate(cv2.compare(actual & expected, 0, cv2.CMP_GT), square(3))
+        due, kept = _area_in_windows(expected & away & is_there), _area_in_windows(actual & away)
         is_thin = (due >= _LEAST_AREA) & (kept < _LEAST_KEPT * due)
         if is_thin.any():
             boxes, areas = boxes_of(is_thin.view(np.uint8))

@@ -85,11 +85,11 @@ class ColourDifference:
             for outline in cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
                 x, y, width, height = cv2.boundingRect(outline)
                 window = np.s_[y : y + height, x : x + width]
-                own = np.zeros((height, width), np.uint8)
-                cv2.drawContours(own, [outline], 0, 255, cv2.FILLED, offset=(-x, -y))
-                if (area := cv2.countNonZero(strong[window] & own)) >= _LEAST_AREA:
-                    dx, dy, width, height = cv2.boundingRect(faint[window] & own)
-                    peak = (self._excess[window] & own).max()
+                filled = np.zeros((height, width), np.uint8)
+                cv2.drawContours(filled, [outline], 0, 255, cv2.FILLED, offset=(-x, -y))
+                if (area := cv2.countNonZero(strong[window] & filled)) >= _LEAST_AREA:
+                    dx, dy, width, height = cv2.boundingRect(faint[window] & filled)
+                    peak = (self._excess[window] & filled).max()
                     rows.append((x + dx, y + dy, x + dx + width, y + dy + height, area, peak))
         table = np.array(rows, float).reshape(-1, 6)
         boxes = geometry.intersection(2 * table[:, :4], np.array([0, 0, *self._size]))

@@ -16,7 +16,7 @@ from aoi.pipeline.tasks.defects.pixels.colour_light import BLOCK, fit_lighting
 from aoi.pipeline.tasks.defects.registration.aligned_scan import (
     Aligned,
     TilePair,
-    edge_agreement_of,
+    tile_edge_agreement,
 )
 from aoi.pipeline.tasks.defects.registration.coarse import rescaled
 from aoi.pipeline.tasks.defects.registration.register import register
@@ -81,33 +81,35 @@ class AlignedPhoto(Aligned):
         x, y, right, bottom = box.tolist()
         with single_threaded_blas():
             photo, outside = self.warp.sample(self._photo, x, y, right - x, bottom - y)
-            golden = self._template.pixels[y:bottom, x:right]
-            photo = self._lighting.corrected(photo, golden, x, y)
-            uncovered, unseen = self._unseen_in(box, outside, golden)
+            template = self._template.pixels[y:bottom, x:right]
+            photo = self._lighting.corrected(photo, template, x, y)
+            uncovered, unseen = self._unseen_in(box, outside, template)
             if unseen is not None:
-                cv2.copyTo(golden, unseen.view(np.uint8), photo)
-            _hide_table(photo, golden, box == (0, 0, *self.warp.size))
-            differs = ColourDifference(photo, golden)
-        quality = _quality(photo, golden, unseen) if rate else None
-        return TilePair(box, photo, golden, quality, uncovered, differs.mask, max(differs.blur, 0))
+                cv2.copyTo(template, unseen.view(np.uint8), photo)
+            _hide_table(photo, template, box == (0, 0, *self.warp.size))
+            differs = ColourDifference(photo, template)
+        quality = _quality(photo, template, unseen) if rate else None
+        return TilePair(
+            box, photo, template, quality, uncovered, differs.mask, max(differs.blur, 0)
+        )
 
 
-def _hide_table(photo: np.ndarray, golden: np.ndarray, is_border: np.ndarray) -> None:
+def _hide_table(photo: np.ndarray, template: np.ndarray, is_border: np.ndarray) -> None:
     """Copy the template over each rim of a tile into which the table beside the board is blurred.
 
     `is_border` says of the left, top, right and bottom side whether it is the template's own. Where
     the board goes on beyond that, the rim is checked like the rest.
     """
     for side in np.flatnonzero(is_border).tolist():
-        seen, drawn = (np.rot90(pixels, side - 1) for pixels in (photo, golden))  # views, side up
+        seen, drawn = (np.rot90(pixels, side - 1) for pixels in (photo, template))  # views, side up
         if np.quantile(cv2.absdiff(seen[0], drawn[0]).max(1), _TABLE_QUANTILE) > _TABLE_CONTRAST:
             seen[:_RIM] = drawn[:_RIM]
 
 
-def _quality(photo: np.ndarray, golden: np.ndarray, unseen: np.ndarray | None) -> float | None:
-    seen, drawn = (cv2.GaussianBlur(_grey(pixels), (5, 5), 0) for pixels in (photo, golden))
+def _quality(photo: np.ndarray, template: np.ndarray, unseen: np.ndarray | None) -> float | None:
+    seen, drawn = (cv2.GaussianBlur(_grey(pixels), (5, 5), 0) for pixels in (photo, template))
     level, drawn = cv2.threshold(drawn, 0, 255, cv2.THRESH_OTSU)
-    return edge_agreement_of(cv2.compare(seen, level, cv2.CMP_GT), drawn, unseen)
+    return tile_edge_agreement(cv2.compare(seen, level, cv2.CMP_GT), drawn, unseen)
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:

@@ -152,20 +152,20 @@ class AlignedScan(Aligned):
         drawn = self.template.levels.binarise(raw_template, x, y)
         uncovered, unseen = self._unseen_in(box, outside, drawn)
         seen, blur = self._binarise(grey, drawn, x, y, unseen)
-        scan, golden = seen, drawn
+        scan, template = seen, drawn
         if not binarise:
             levels = self.template.levels
             tones = float(levels.dark.mean()), float(levels.bright.mean())
             scan = self.levels.flat_field(grey, x, y, *tones)
-            golden = levels.flat_field(raw_template, x, y, *tones)
+            template = levels.flat_field(raw_template, x, y, *tones)
         if unseen is not None:
-            np.copyto(scan, golden, where=unseen)
+            np.copyto(scan, template, where=unseen)
             np.copyto(seen, drawn, where=unseen)
-        differs = difference(scan, golden)
+        differs = difference(scan, template)
         if not cv2.hasNonZero(differs):
             differs = hairlines(seen, drawn)
-        quality = edge_agreement_of(seen, drawn, unseen) if rate else None
-        return TilePair(box, scan, golden, quality, uncovered, differs, blur)
+        quality = tile_edge_agreement(seen, drawn, unseen) if rate else None
+        return TilePair(box, scan, template, quality, uncovered, differs, blur)
 
     def _binarise(
         self, grey: np.ndarray, drawn: np.ndarray, x: int, y: int, unseen: np.ndarray | None
@@ -186,8 +186,8 @@ class AlignedScan(Aligned):
 
 def align_files(scan: ImageSource, template: ImageSource) -> AlignedScan:
     """Read a scan and its template, each a file or an array, and register them."""
-    golden = template_of_scan(template)
-    return AlignedScan(read_raster(scan), golden)
+    reference = template_of_scan(template)
+    return AlignedScan(read_raster(scan), reference)
 
 
 def template_of_scan(template: ImageSource) -> Template:
@@ -199,7 +199,7 @@ def template_of_scan(template: ImageSource) -> Template:
         raise InputError(f"its template{name} {error}") from None
 
 
-def edge_agreement_of(
+def tile_edge_agreement(
     scan: np.ndarray, template: np.ndarray, outside: np.ndarray | None
 ) -> float | None:
     """Return the fraction of the template's edge pixels that have a scan edge within 1 px."""

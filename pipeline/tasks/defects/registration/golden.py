@@ -40,11 +40,11 @@ def golden_image(scans: Sequence[Path]) -> np.ndarray:
         with _naming(scan):
             aligned.append(align(scan))
 
-    golden = np.empty(shape, np.uint8)
+    median = np.empty(shape, np.uint8)
     for tiles in zip(*(each.tiles(_TILE, _OVERLAP, False, rate=False) for each in aligned)):
         x, y, right, bottom = tiles[0].box.tolist()
-        golden[y:bottom, x:right] = np.median([tile.scan for tile in tiles], axis=0)
-    return golden
+        median[y:bottom, x:right] = np.median([tile.scan for tile in tiles], axis=0)
+    return median
 
 
 def _aligner(first: Path) -> tuple[Callable[[Path], Aligned], tuple[int, ...]]:

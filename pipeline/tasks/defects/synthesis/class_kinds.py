@@ -27,7 +27,7 @@ def kinds_of_classes(
     """For each kind that most labels of one of `classes` show in colour tiles, that class."""
     votes: dict[str, Counter[str | None]] = {name: Counter() for name in classes}
     for sample in samples:
-        wanted = {name for name, own in votes.items() if own.total() < _LABELS_LOOKED_AT}
+        wanted = {name for name, tally in votes.items() if tally.total() < _LABELS_LOOKED_AT}
         if boxes := [box for box in sample.boxes if box["label"] in wanted]:
             photo, template = store.read_window(sample.window)
             canvas, differs = Canvas.of_photo(template), ColourDifference(photo, template).mask
@@ -40,9 +40,9 @@ def kinds_of_classes(
                     votes[box["label"]][_kind(changed, brighter, canvas, bright_copper)] += 1
     return {
         kind: name
-        for name, own in votes.items()
-        for kind, count in own.most_common(1)
-        if kind and count >= max(_FEWEST_LABELS, _MAJORITY * own.total())
+        for name, tally in votes.items()
+        for kind, count in tally.most_common(1)
+        if kind and count >= max(_FEWEST_LABELS, _MAJORITY * tally.total())
     }
 
 

@@ -74,7 +74,7 @@ def choose_template(scan: ImageSource, given: Sequence[Path], name: str | None =
         named = [library.named_for(Path(called)) for library in libraries]
         named += _named_among(singles, Path(called))
         candidates = _distinct([path for path in named if path]) or candidates
-    return candidates[0] if len(candidates) == 1 else _by_look(scan, candidates)
+    return candidates[0] if len(candidates) == 1 else _by_content(scan, candidates)
 
 
 def check_templates(given: Sequence[Path]) -> None:
@@ -119,7 +119,7 @@ def _read_library(folder: Path, _version: object) -> _Library:
     return _Library(folder, [folder / path for path in templates], names, stated, takes_all)
 
 
-def _by_look(scan: ImageSource, candidates: Sequence[Path]) -> Path:
+def _by_content(scan: ImageSource, candidates: Sequence[Path]) -> Path:
     """Register the scan to each template that shares keypoints with it, or failing that, to all."""
     check_scan_size(scan, candidates)
     keypoints = find_keypoints(read_raster(scan))
@@ -139,10 +139,10 @@ def _inliers(scan: Keypoints, template: Path) -> int:
     try:
         if is_cad(template):
             return max(match_layer(scan, layer)[0] for layer in read_design(template))
-        own = _keypoints_of(template.absolute(), tuple(files.stamp(template)))
+        both_polarities = _keypoints_of(template.absolute(), tuple(files.stamp(template)))
     except (InputError, OSError) as error:
         raise InputError(f"the template {template} {error}") from None
-    return max(match_keypoints(scan, keypoints).inliers for keypoints in own)
+    return max(match_keypoints(scan, keypoints).inliers for keypoints in both_polarities)
 
 
 @lru_cache(_CACHED_KEYPOINTS)

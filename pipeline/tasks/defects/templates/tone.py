@@ -56,7 +56,7 @@ def _window_odds(window: np.ndarray) -> float:
     odds, shapes = dark - bright, float(dark_islands + bright_islands)
     outlines = list(map(_outlines, tones))
     for bend, weight in _BEND_WEIGHTS.items():
-        in_dark, in_bright = (_convex_bends(own, *bend, window.shape) for own in outlines)
+        in_dark, in_bright = (_convex_bends(contours, *bend, window.shape) for contours in outlines)
         odds += weight * (in_dark - in_bright) / math.sqrt(in_dark + in_bright + _BEND_NOISE)
         if bend == _PLAIN_BEND:
             shapes += in_dark + in_bright

@@ -29,7 +29,7 @@ _EXCEPTION_ODDS = 2
 
 
 @dataclass
-class _Known:
+class _TemplateCache:
     """What has been worked out from a template, for as long as the template stays in memory."""
 
     scale: float | None = None
@@ -38,7 +38,7 @@ class _Known:
     odds: dict[float, float] = field(default_factory=dict)
 
 
-_KNOWN: WeakKeyDictionary[Template, _Known] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Template, _TemplateCache] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,14 @@ class WorkingTemplate:
         """The resampled template. Raises InputError if too little of it is left."""
         if self.scale == 1:
             return self.raw
-        known = _KNOWN.setdefault(self.raw, _Known()).resampled
-        if self.scale not in known:
+        cached = _CACHES.setdefault(self.raw, _TemplateCache()).resampled
+        if self.scale not in cached:
             self._check_size()
             is_bilevel = self.raw.levels.dark.size == 1
             with single_threaded_blas():
                 raster = resampled(self.raw.raster, self.scale, bilevel=is_bilevel)
-                known[self.scale] = Template(raster)
-        return known[self.scale]
+                cached[self.scale] = Template(raster)
+        return cached[self.scale]
 
     @property
     def is_drawn(self) -> bool:
@@ -81,16 +81,16 @@ class WorkingTemplate:
     @property
     def dark_odds(self) -> float:
         """The log odds that copper is the template's dark tone."""
-        known = _KNOWN.setdefault(self.raw, _Known()).odds
-        if self.scale not in known:
-            known[self.scale] = dark_copper_odds(self.template)
-        return known[self.scale]
+        cached = _CACHES.setdefault(self.raw, _TemplateCache()).odds
+        if self.scale not in cached:
+            cached[self.scale] = dark_copper_odds(self.template)
+        return cached[self.scale]
 
     def differs_from(self, tone: Tone | None, rule: ToneRule) -> bool:
         """Whether `rule` gives its copper the opposite of `tone`, so that it must be inverted."""
         return tone is not None and self._tone(rule) not in (tone, None)
 
-    def is_in_doubt(self, rule: ToneRule) -> bool:
+    def has_uncertain_tone(self, rule: ToneRule) -> bool:
         """Whether `rule` leaves its tone to its look, and its look does not bear that tone out."""
         if self.is_drawn or not self.is_bilevel or rule in (None, "dark", "bright"):
             return False
@@ -115,11 +115,11 @@ class WorkingTemplate:
         """As `align`, for a BGR photo."""
         if self.is_drawn:
             raise InputError("needs a photo as its template, not CAD: `aoi golden` makes one")
-        known = _KNOWN.setdefault(self.raw, _Known()).photos
-        if self.scale not in known:
+        cached = _CACHES.setdefault(self.raw, _TemplateCache()).photos
+        if self.scale not in cached:
             self._check_size()
-            known[self.scale] = PhotoTemplate(self._resized(read_colour(self.source)))
-        return AlignedPhoto(self._resized(photo), known[self.scale])
+            cached[self.scale] = PhotoTemplate(self._resized(read_colour(self.source)))
+        return AlignedPhoto(self._resized(photo), cached[self.scale])
 
     def _resized(self, photo: np.ndarray) -> np.ndarray:
         if self.scale == 1:
@@ -141,6 +141,6 @@ def _scale_of(template: Template, params: ScanTiling) -> float:
         return params.scale or 1
     if not params.bilevel:
         return 1
-    known = _KNOWN.setdefault(template, _Known())
-    known.scale = known.scale or guess_scale(template)
-    return known.scale
+    cached = _CACHES.setdefault(template, _TemplateCache())
+    cached.scale = cached.scale or guess_scale(template)
+    return cached.scale

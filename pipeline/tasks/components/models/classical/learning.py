@@ -18,7 +18,7 @@ from aoi.pipeline.schema.params import TrainParams
 from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.workers import cores, progress
-from aoi.pipeline.tasks.components.image_quality import fitness_settings
+from aoi.pipeline.tasks.components.image_quality import quality_limits
 from aoi.pipeline.tasks.components.models.classical import words
 from aoi.pipeline.tasks.components.models.classical.preparation import SHRINK, prepare
 from aoi.pipeline.tasks.components.models.classical.runner import ClassicalRunner
@@ -57,12 +57,12 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
         context.manifest.model_copy(update={"settings": settings}),
     )
     candidates = (_candidates(runner, *photo, rng) for photo in _photos(context, "candidates"))
-    pictures, classes = map(np.concatenate, zip(*candidates))
+    crops, classes = map(np.concatenate, zip(*candidates))
     is_part = classes != _NO_PART
     _need_both(is_part)
-    sample = words.descriptors_of(rng.choice(pictures, 1700), params.descriptor)
+    sample = words.descriptors_of(rng.choice(crops, 1700), params.descriptor)
     vocabulary = MiniBatchKMeans(words.WORDS, random_state=params.seed).fit(sample)
-    bags = words.bags_of(pictures, params.descriptor, vocabulary.transform)
+    bags = words.bags_of(crops, params.descriptor, vocabulary.transform)
     graphs["vocabulary"] = _graph(vocabulary)
     if params.validator != "none":
         svm = LinearSVC(C=0.3, class_weight="balanced", random_state=params.seed)
@@ -76,7 +76,7 @@ def learn(context: TrainingContext[PartParams]) -> TrainedModel:
     if len(settings["named"]) > 1:
         namer = forest(n_estimators=40, min_samples_leaf=3)
         graphs["namer"] = _graph(namer.fit(bags[is_part], classes[is_part]))
-    settings |= fitness_settings(context) | {"fewest_parts": 1}  # it finds only the large ones
+    settings |= quality_limits(context) | {"fewest_parts": 1}  # it finds only the large ones
     return TrainedModel(settings, graphs, smallest_box=LARGE_PART)
 
 
@@ -119,10 +119,10 @@ def _candidates(
     overlap = geometry.iou(boxes[:, None], np.concatenate([truth, [[0, 0, 1, 1]]])[None])
     classes, fit = np.append(numbers, _NO_PART)[overlap.argmax(1)], overlap.max(1)
     wrong, right = rng.permutation(np.flatnonzero(fit < 0.35))[:_WRONG_PER_PHOTO], fit > 0.55
-    parts = words.pictures_of(photo, boxes[right])
+    parts = words.crops_of(photo, boxes[right])
     turned = [np.rot90(parts, n, (1, 2)) for n in range(4)]
-    pictures = np.concatenate([words.pictures_of(photo, boxes[wrong]), *turned])
-    return pictures, np.concatenate([np.full(len(wrong), _NO_PART), np.tile(classes[right], 4)])
+    crops = np.concatenate([words.crops_of(photo, boxes[wrong]), *turned])
+    return crops, np.concatenate([np.full(len(wrong), _NO_PART), np.tile(classes[right], 4)])
 
 
 def _need_both(answers: np.ndarray) -> None:

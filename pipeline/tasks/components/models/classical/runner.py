@@ -52,8 +52,8 @@ class ClassicalRunner:
         boxes = self.candidates(photo)
         if not len(boxes):
             return Detections.none(self._classes)
-        pictures, vocabulary = words.pictures_of(photo, boxes), self._sessions["vocabulary"]
-        bags = words.bags_of(pictures, self.params.descriptor, lambda rows: vocabulary(X=rows)[1])
+        crops, vocabulary = words.crops_of(photo, boxes), self._sessions["vocabulary"]
+        bags = words.bags_of(crops, self.params.descriptor, lambda rows: vocabulary(X=rows)[1])
         # The paper names no class. The tables need one, and the same words give a fair guess.
         class_probs = np.zeros((len(boxes), self._classes))
         class_probs[:, self._named] = (

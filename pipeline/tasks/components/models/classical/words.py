@@ -18,7 +18,7 @@ _KEYPOINT_MARGIN, _KEYPOINT_SIZE = 8, 2.6  # px
 _SHARPNESS = 2  # of the soft assignment, per standard deviation of the distances
 
 
-def pictures_of(photo: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def crops_of(photo: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Crop (n, 4) xyxy boxes from a BGR photo, with some context, as uint8 grey (n, 56, 56)."""
     grey = cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)
     crops = np.empty((len(boxes), _CROP_SIDE, _CROP_SIDE), np.uint8)

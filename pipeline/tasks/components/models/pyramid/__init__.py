@@ -9,7 +9,7 @@ from functools import partial
 
 from aoi.pipeline.samples.sample import boxes_within, group_by_image
 from aoi.pipeline.schema.model_manifest import read_model_manifest
-from aoi.pipeline.tasks.components.image_quality import fitness_settings
+from aoi.pipeline.tasks.components.image_quality import quality_limits
 from aoi.pipeline.tasks.components.models.pyramid.runner import PyramidRunner
 from aoi.pipeline.tasks.components.params import PartParams
 from aoi.pipeline.training.config import TrainConfig
@@ -44,7 +44,7 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     class_prior = [
         round((counts[name] + 1) ** _PRIOR_EXPONENT, 3) for name in context.manifest.classes
     ]
-    settings = {"class_odds": class_prior, **fitness_settings(context)}
+    settings = {"class_odds": class_prior, **quality_limits(context)}
     if params.preset == "quick":
         return train_network(context, PyramidNetwork, config, settings)
     network = partial(PretrainedPyramid, read_weights(params.weights))

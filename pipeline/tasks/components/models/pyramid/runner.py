@@ -23,7 +23,7 @@ _BLANK = 24  # grey levels; a tile with less in it shows only the backdrop
 _BATCH = 64
 EXPERT = "expert"  # the name of its graph, which `quick` models and those of release 0.1 lack
 # These were set by cross-validation over FICS-PCB's designs.
-_DOUBT = 0.25  # how near to an even chance a score or a class must be, for the expert to be asked
+_UNCERTAIN_MARGIN = 0.25  # the expert runs if a score or a class probability is this near to 0.5
 _MOST_ASKED, _PIXELS_PER_QUESTION = 130, 90_000  # in a photo; a very large one gets more
 _EXPERT_WEIGHT = 0.6  # beside the first head
 
@@ -50,10 +50,10 @@ class PyramidRunner:
         answers = _refine(self._roi_head, levels, boxes)
         if self._expert is not None:
             most = max(_MOST_ASKED, photo[..., 0].size // _PIXELS_PER_QUESTION)
-            asked = _most_doubtful(self._detections(answers, proposal, frame), most)
+            asked = _most_uncertain(self._detections(answers, proposal, frame), most)
             if len(asked):
-                for own, other in zip(answers, _refine(self._expert, levels, boxes[asked])):
-                    own[asked] += _EXPERT_WEIGHT * (other - own[asked])
+                for answer, other in zip(answers, _refine(self._expert, levels, boxes[asked])):
+                    answer[asked] += _EXPERT_WEIGHT * (other - answer[asked])
         refined = self._detections(answers, proposal, frame)
         refined = refined.only(geometry.areas(refined.boxes) > 0)
         # Parts do not lie on each other, so a box within a better one is a piece of that part.
@@ -84,10 +84,10 @@ class PyramidRunner:
 
 def _refine(head: Session, levels: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarray]:
     """An RoI head's box, objectness, box quality and class probabilities for each of `boxes`."""
-    own = np.minimum(level_for(geometry.sizes(boxes).max(1)), len(levels) - 1)
-    order, answers = np.argsort(own, kind="stable"), []
-    for level in np.unique(own).tolist():
-        chosen = boxes[own == level] / 2**level
+    box_levels = np.minimum(level_for(geometry.sizes(boxes).max(1)), len(levels) - 1)
+    order, answers = np.argsort(box_levels, kind="stable"), []
+    for level in np.unique(box_levels).tolist():
+        chosen = boxes[box_levels == level] / 2**level
         for start in range(0, len(chosen), _BATCH):
             pixels, windows = roi_crops(levels[level], chosen[start : start + _BATCH])
             windows = windows * 2**level
@@ -97,9 +97,9 @@ def _refine(head: Session, levels: list[np.ndarray], boxes: np.ndarray) -> list[
     return [np.concatenate(column)[np.argsort(order)] for column in zip(*answers)]
 
 
-def _most_doubtful(found: Detections, count: int) -> np.ndarray:
+def _most_uncertain(found: Detections, count: int) -> np.ndarray:
     """The indices of up to `count` detections that may be no part, or one of another class."""
     of_class = np.where(found.scores > 0.5, found.class_probs.max(1) - 0.5, 1)
     margins = np.minimum(np.abs(found.scores - 0.5), of_class)
     ranked = np.argsort(margins, kind="stable")[:count]
-    return ranked[margins[ranked] < _DOUBT]
+    return ranked[margins[ranked] < _UNCERTAIN_MARGIN]

@@ -51,9 +51,9 @@ class PhotoSource:
                 spool.writelines(level.data for level in levels)
             spool.flush()
             mapped = np.memmap(spool, mode="r")
-        for tiles, own in zip(images, shapes):
+        for tiles, layout in zip(images, shapes):
             whole, boxes = whole_window(tiles), boxes_within(tiles)
-            levels = [np.ndarray(shape, np.uint8, mapped, start) for start, shape in own]
+            levels = [np.ndarray(shape, np.uint8, mapped, start) for start, shape in layout]
             corners = geometry.shifted(corners_of(boxes), -whole.x, -whole.y)
             corners = corners.clip(0, [whole.width, whole.height] * 2)
             labels = np.array([numbers[box["label"]] for box in boxes], int)

@@ -14,7 +14,7 @@ from aoi.pipeline.tasks.defects.pixels.colour_difference import in_grey
 from aoi.pipeline.tiles.windows import Planes
 
 _MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split
-_DOUBTFUL = 0.15, 0.85  # the scores that earn a second look; set on DeepPCB's trainval list
+_UNCERTAIN = 0.15, 0.85  # the scores that earn a second look; set on DeepPCB's trainval list
 _LOCAL_SIDE, _MOST_SHIFT = 96, 8  # px, for that look
 _STEPS = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)
 _SHIFT_COST = 8 * 255**2 * np.hypot(*np.meshgrid(_STEPS, _STEPS))  # as 8 wrong pixels for each px
@@ -55,10 +55,10 @@ class CascadeRunner:
             ]
             boxes, objectness, quality, class_probs = (np.mean(a, axis=0) for a in zip(*answers))
         scores = detection_score(proposal[keep], objectness, quality)
-        for doubtful in np.flatnonzero((scores > _DOUBTFUL[0]) & (scores < _DOUBTFUL[1])):
-            if again := _realigned(planes, boxes[doubtful]):
+        for index in np.flatnonzero((scores > _UNCERTAIN[0]) & (scores < _UNCERTAIN[1])):
+            if again := _realigned(planes, boxes[index]):
                 second = self._refine(*again, _SYMMETRIES[0])[1][0]
-                objectness[doubtful] = min(objectness[doubtful], second)
+                objectness[index] = min(objectness[index], second)
         scores = detection_score(proposal[keep], objectness, quality)
         boxes = np.clip(boxes, 0, frame)
         found = Detections(boxes, scores.astype(float), class_probs.astype(float))

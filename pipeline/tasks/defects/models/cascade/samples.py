@@ -53,10 +53,10 @@ def draw_pool(tiles: TileSource, size: int, rng: np.random.Generator) -> list[Ba
     picks = np.resize(rng.permutation(len(every["roi_crops"])), (POOL, size * _ROIS_PER_CROP))
     order = rng.permutation(len(crops))[: POOL * size].reshape(POOL, size)
     return [
-        {"crops": np.stack([crops[n] for n in own])}
-        | batches.stack_boxes([contents[n] for n in own])
+        {"crops": np.stack([crops[n] for n in indices])}
+        | batches.stack_boxes([contents[n] for n in indices])
         | {key: values[picked] for key, values in every.items()}
-        for own, picked in zip(order, picks)
+        for indices, picked in zip(order, picks)
     ]
 
 

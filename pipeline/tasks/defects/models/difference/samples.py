@@ -27,7 +27,7 @@ _WHOLE = 0.8  # the share of a label that a tile must show, for its blob to be l
 _FULL_WEIGHT = 60  # examples, from which a group is drawn as often as any other
 _MARGINS = range(65)  # px
 _GOOD_MATCH = 1.5  # times the IoU that a match needs; a closer fit earns little more
-_OWN_SAY = 0.5  # of a class's labels in its margin, where all labels together have 1
+_CLASS_WEIGHT = 0.5  # of a class's labels in its margin, where all labels together have 1
 _MOST_TRIM = 6  # px of each side of a crop
 _OTHER_MASK_CHANCE, _BLUR_CHANCE = 0.3, 0.3
 
@@ -139,13 +139,15 @@ def _best_margins(matches: Sequence[_Match], classes: int) -> list[int]:
     """For each class, the margin with which the most blobs match their labels well."""
     blobs, labels, numbers, weights = map(np.array, zip(*matches))
     ious = np.array([geometry.iou(geometry.grown(blobs, margin), labels) for margin in _MARGINS])
-    merits = np.minimum(ious, _GOOD_MATCH * SCORING.match.iou) + 0.1 * ious
+    scores = np.minimum(ious, _GOOD_MATCH * SCORING.match.iou) + 0.1 * ious
 
-    def mean_merit(counted: np.ndarray) -> np.ndarray:
-        return merits @ counted / (counted.sum() + 1e-9)
+    def mean_score(counted: np.ndarray) -> np.ndarray:
+        return scores @ counted / (counted.sum() + 1e-9)
 
     return [
-        _MARGINS[(mean_merit(weights) + _OWN_SAY * mean_merit(weights * (numbers == n))).argmax()]
+        _MARGINS[
+            (mean_score(weights) + _CLASS_WEIGHT * mean_score(weights * (numbers == n))).argmax()
+        ]
         for n in range(classes)
     ]
 

@@ -36,15 +36,15 @@ def encode(boxes: Tensor, defaults: Tensor) -> Tensor:
 
     Centre offsets are divided by the default box's size, as in SSD. The paper misprints that.
     """
-    (centre, size), (own_centre, own_size) = _centre_size(boxes), _centre_size(defaults)
-    return torch.cat([(centre - own_centre) / own_size, (size / own_size).log()], -1)
+    (centre, size), (prior_centre, prior_size) = _centre_size(boxes), _centre_size(defaults)
+    return torch.cat([(centre - prior_centre) / prior_size, (size / prior_size).log()], -1)
 
 
 def decode(offsets: Tensor, defaults: Tensor) -> Tensor:
     """The inverse of `encode`."""
-    own_centre, own_size = _centre_size(defaults)
-    centre = own_centre + offsets[..., :2] * own_size
-    half = offsets[..., 2:].clamp(max=4).exp() * own_size / 2
+    prior_centre, prior_size = _centre_size(defaults)
+    centre = prior_centre + offsets[..., :2] * prior_size
+    half = offsets[..., 2:].clamp(max=4).exp() * prior_size / 2
     return torch.cat([centre - half, centre + half], -1)
 
 

@@ -123,9 +123,9 @@ def _draw_pool(tiles: TileSource, config: GppConfig, rng: np.random.Generator) -
     most_boxes = config.batch_size * 5 * (side // backbones.STRIDE) ** 2
     return [
         {
-            "pairs": np.stack([crops[n][0] for n in own]),
+            "pairs": np.stack([crops[n][0] for n in indices]),
             "random_keys": rng.random(most_boxes, np.float32),
         }
-        | batches.stack_boxes([crops[n][1] for n in own])
-        for own in order
+        | batches.stack_boxes([crops[n][1] for n in indices])
+        for indices in order
     ]

@@ -24,7 +24,7 @@ class Fit(TypedDict):
     uncovered: float  # share of the template
 
 
-class Survey:
+class AlignmentSummary:
     """Call `add` for every tile, and then `fit` or `alignment`."""
 
     def __init__(self, aligned: Aligned) -> None:
