@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from aoi.pipeline.evaluation.headline import mistake_counts
 from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.model_manifest import WEIGHTS_FILE, ModelManifest
@@ -54,9 +55,8 @@ def run(dataset: Dataset) -> None:
     lines = [f"{dataset.name}: threshold {manifest.threshold:.3f}"]
     for key, samples_are in (("val", "labelled images"), ("val_synthetic", "synthetic samples")):
         if manifest.provenance.get(key, {}).get(f"{dataset.task.image_noun}s"):
-            lines.append(
-                f"on val's {samples_are}: {mistake_counts(manifest.provenance[key], dataset.task)}"
-            )
+            counts = mistake_counts(manifest.provenance[key], dataset.task)
+            lines.append(f"on val's {samples_are}: {counts}")
     say("\n  ".join(lines))
 
 

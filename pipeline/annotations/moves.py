@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 
 from aoi.pipeline.annotations.corrections import HASH_DIGITS, SUFFIX, Correction
 from aoi.pipeline.system.errors import Finding
@@ -66,4 +66,5 @@ def follow_moves(
 
 def _shared_parts(a: str, b: str, direction: int) -> int:
     """How many parts two paths share, from the start (`direction` 1) or from the end (-1)."""
-    return len(commonprefix([path.split("/")[::direction] for path in (a, b)]))
+    pairs = zip(a.split("/")[::direction], b.split("/")[::direction])
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

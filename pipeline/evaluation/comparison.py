@@ -252,5 +252,5 @@ def _error_shifts(paired: Paired) -> list[ErrorShift]:
             escapes, false = map(int, sums.iloc[n])
             if weight[n]:
                 value = str(sums.index[n])
-                shifts.append({"by": way, "value": value, "escapes": escapes, "false_calls": false})
+                shifts.append(ErrorShift(by=way, value=value, escapes=escapes, false_calls=false))
     return shifts

@@ -42,7 +42,7 @@ class _RunningMedian:
 
 
 class _RejectRate:
-    """A one-sided binomial test on the latest frames. Its alarm ends at half the `_ALARM_LOG_RATIO`."""
+    """A one-sided binomial test on the latest frames. Its alarm ends at half its limit."""
 
     def __init__(self, baseline: DriftBaseline) -> None:
         self._usual = baseline.rejects / baseline.images

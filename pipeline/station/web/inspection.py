@@ -163,7 +163,7 @@ class _Inspection:
 
     async def _receive(self, request: Request, begun: float) -> tuple[Frame, Fields]:
         if self._waiting > self._uploads.most_waiting:
-            raise HTTPException(503, f"{self._intake.most_waiting} images are waiting already")
+            raise HTTPException(503, f"{self._uploads.most_waiting} images are waiting already")
         async with AsyncExitStack() as files:
             with self._alarm_if_slow(request):
                 upload = await read_upload(request, self._uploads.most_bytes, files)

@@ -34,7 +34,7 @@ def quality_problem(photo: np.ndarray, parts: int, settings: JsonObject) -> str 
 
 
 def quality_limits(context: TrainingContext[PartParams]) -> JsonObject:
-    """A model's settings for `quality_problem`, from its softest and its emptiest training photo."""
+    """The limits for `quality_problem`, from the softest and the emptiest training photo."""
     photos = group_by_image(context.real_samples).values()
     softest = max(edge_blur(context.store.read_window(whole_window(tiles))[0]) for tiles in photos)
     emptiest = min(len(boxes_within(tiles)) for tiles in photos)

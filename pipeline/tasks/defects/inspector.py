@@ -61,9 +61,8 @@ class ScanInspector(Inspector):
     def templates_for(self, request: Request) -> ImageSource | list[Path]:
         image, given = request.image, request.template
         # In a dataset, a folder is the Gerber files of the scan's own design.
-        is_folder = isinstance(given, str | os.PathLike) and os.path.isdir(given)
-        if is_folder and not request.is_in_dataset:
-            given = [given]
+        if isinstance(given, str | os.PathLike) and not request.is_in_dataset:
+            given = [given] if os.path.isdir(given) else given
         if isinstance(given, list | tuple):
             from aoi.pipeline.tasks.defects.templates.choice import check_templates
 

@@ -24,7 +24,7 @@ from aoi.pipeline.station.store.kept_files import RECOVERED
 from aoi.pipeline.station.store.verdicts import open_store
 
 if TYPE_CHECKING:  # a watcher without the page does not load the web framework
-    pass
+    from aoi.pipeline.station.web.inspection import UploadRules
 
 _CHECK_EVERY = 0.2  # seconds
 _UNREAD_MESSAGES = 1000  # beyond these, messages that nobody reads are dropped

@@ -41,7 +41,7 @@ def colour_clusters(image: np.ndarray) -> np.ndarray:
     clusters = ndimage.label(modes, np.ones((3, 3, 3)))[0][mode_bins] - 1  # touching modes are one
     sizes = np.bincount(clusters, counts)
     colours = np.column_stack([np.bincount(clusters, axis * counts) for axis in positions])
-    colours /= sizes[:, None]
+    colours = colours / sizes[:, None]
     large = np.flatnonzero(sizes >= min(_MIN_CLUSTER_FRACTION * len(bins), sizes.max()))
     nearest = np.linalg.norm(colours[:, None] - colours[large], axis=2).argmin(1)
     return nearest[clusters][pixel_bins].reshape(image.shape[:2])
