@@ -31,14 +31,14 @@ LATER = datetime.datetime(2026, 5, 4, 7, 30)
 ANNOTATOR = """
 import json, sys
 from aoi.project.dataset import Dataset
-from aoi.project.actions.review_tables import Choice
+from aoi.project.actions.review_tables import ReviewOptions
 from aoi.project.actions.review_session import review_session
 
 truth = json.load(open(sys.argv[1]))
 with review_session(Dataset.named("line"), may_join=False) as session:
     from aoi.pipeline.review.setup import first_view
 
-    session.load(Choice())
+    session.load(ReviewOptions())
     queue = first_view(session.store.open())
     assert queue.name == "from the line" and "good" in queue.values("suggested")
     for sample in list(queue):

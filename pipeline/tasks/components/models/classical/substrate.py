@@ -40,8 +40,7 @@ def colour_clusters(image: np.ndarray) -> np.ndarray:
     modes[mode_bins] = True
     clusters = ndimage.label(modes, np.ones((3, 3, 3)))[0][mode_bins] - 1  # touching modes are one
     sizes = np.bincount(clusters, counts)
-    colours = np.column_stack([np.bincount(clusters, axis * counts) for axis in positions])
-    colours = colours / sizes[:, None]
+    colours = np.array([np.bincount(clusters, axis * counts) / sizes for axis in positions]).T
     large = np.flatnonzero(sizes >= min(_MIN_CLUSTER_FRACTION * len(bins), sizes.max()))
     nearest = np.linalg.norm(colours[:, None] - colours[large], axis=2).argmin(1)
     return nearest[clusters][pixel_bins].reshape(image.shape[:2])
