@@ -21,6 +21,12 @@ _STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 @click.argument("images", metavar="[IMAGE]...", nargs=-1)
 @product_options
 @click.option(
+    "--draw",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Save each image here, with its calls and its verdict drawn on it.",
+)
+@click.option(
     "--heat-maps",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
@@ -48,6 +54,7 @@ def command(
     copper: Literal["auto", "dark", "bright"] | None,
     scale: Literal["auto"] | float | None,
     expect: str | None,
+    draw: Path | None,
     heat_maps: Path | None,
     as_json: bool,
     watch: Path | None,
@@ -65,11 +72,11 @@ def command(
         raise click.UsageError("name images, or a folder with --watch")
     if (journal or screen or line["plc"] or line["store"]) and not watch:
         raise click.UsageError("--journal, --screen, --plc and --store need --watch")
-    if heat_maps and watch:
-        raise click.UsageError("--heat-maps is for named images, and not for --watch")
+    if (draw or heat_maps) and watch:
+        raise click.UsageError("--draw and --heat-maps are for named images, and not for --watch")
 
     from aoi.api.install import needing_full_install
-    from aoi.commands.heat_maps import saving_heat_maps
+    from aoi.commands.pictures import saving_pictures
     from aoi.pipeline.inference.inspector import Request, inspect_all, load_inspector
     from aoi.pipeline.station.line_model import Product
 
@@ -81,7 +88,7 @@ def command(
     requests = [Request(image, product.template, expect) for image in images]
     for request in requests:  # a wrong call is refused before any image is inspected
         inspector.check(request)
-    work = saving_heat_maps(inspector, heat_maps) if heat_maps else inspector.inspect
+    work = saving_pictures(inspector, draw, heat_maps)
     status = 0
     for result in inspect_all(work, requests, workers):
         click.echo(json.dumps(result.to_dict()) if as_json else inspector.describe(result))
