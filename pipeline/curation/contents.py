@@ -21,7 +21,7 @@ class Contents:
     boxes: pd.DataFrame
     predictions: pd.DataFrame  # also those below the threshold
     threshold: float | None  # None if there are no up-to-date predictions
-    all_cells: pd.Series | None = None  # of a selection: the whole dataset's `images["columns"]`
+    all_cells: pd.Series | None = None  # in a selection, the unfiltered `images["columns"]`
 
     @cached_property
     def manifest(self) -> pd.DataFrame:
@@ -43,11 +43,11 @@ class Contents:
 
     @property
     def calls(self) -> pd.DataFrame:
-        """Those of `best_predictions` that reach the model's threshold."""
+        """The `best_predictions` that reach the model's threshold."""
         return self.best_predictions[self.best_predictions["score"] >= (self.threshold or 0)]
 
     def only(self, images: pd.DataFrame) -> Self:
-        """The same for some rows of `images`, in their order."""
+        """These contents restricted to the rows `images`, in their order."""
 
         def on_them(table: pd.DataFrame) -> pd.DataFrame:
             return table[tables.is_in(table["image"], images["image"])].reset_index(drop=True)

@@ -133,7 +133,7 @@ class _Parser:
         return self._ahead.pop()
 
     def _takes(self, text: str) -> bool:
-        """Pass over the next token if it is this keyword or sign."""
+        """Consume the next token if it is this keyword or operator, and return whether it was."""
         token = self._ahead[-1]
         is_next = token.kind != "quoted" and token.text.casefold() == text
         if is_next:

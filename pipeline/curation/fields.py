@@ -12,7 +12,7 @@ from aoi.pipeline.splits.assignment import SPLITS
 from aoi.pipeline.system.errors import InputError
 
 STATES = ("labelled", "clean", "unlabelled", "excluded")
-OWN_COLUMN = "manifest."  # before a manifest's column whose name a built-in field has
+OWN_COLUMN = "manifest."  # prefixes a manifest column that has a built-in field's name
 _CHOICES = {"state": STATES, "split": SPLITS, "verdict": ("good", "defective")}
 _TEXTS = ("image", "group", "template")
 BUILT_IN = (*_CHOICES, "date", "day", "class", "boxes", "score", "prediction", *_TEXTS)
@@ -63,7 +63,7 @@ def field_of(contents: Contents, spelling: str) -> Field:
 
 
 def manifest_fields(contents: Contents) -> list[str]:
-    """The names by which the manifests' own columns are asked for."""
+    """The field names of the manifests' columns: with `manifest.` if a built-in has the name."""
     return [OWN_COLUMN + c if c.casefold() in BUILT_IN else c for c in contents.manifest]
 
 

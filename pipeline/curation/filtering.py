@@ -1,4 +1,4 @@
-"""Finds the images that a filter is true of."""
+"""Selects the images that match a filter."""
 
 import fnmatch
 import math
@@ -23,7 +23,7 @@ _LONGEST_NUMBER = 40  # characters
 
 
 def filtered(contents: Contents, where: str) -> Contents:
-    """The images that the filter `where` is true of.
+    """The contents restricted to the images that match the filter `where`.
 
     Raises InputError if the answer for some image depends on predictions that it lacks.
     """

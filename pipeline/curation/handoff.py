@@ -54,7 +54,7 @@ class Handoff(BaseModel):
 
     @property
     def who(self) -> str:
-        """The author of the fixes that come back. Two hand-offs that disagree are a conflict."""
+        """The author of the imported corrections. Each hand-off is another, so two can conflict."""
         return f"{self.tool} {self.id}"
 
     def file_name(self, number: int, image: ImageRow, suffix: str) -> str:
@@ -82,7 +82,7 @@ def handoff_ids(folder: Path) -> Sequence[str]:
 
 
 def for_a_browser(item: Item, image: ImageRow, handoff: Handoff) -> Item:
-    """The next item of `handoff`, as a JPEG or an 8-bit PNG that needs no turning."""
+    """`item` renamed for `handoff`, and converted unless it is an upright JPEG or 8-bit PNG."""
     assert isinstance(item.pixels, Path)
     with open(item.pixels, "rb") as file:
         start = file.read(_PNG_DEPTH_AT + 1)

@@ -25,12 +25,12 @@ from aoi.pipeline.system import files
 
 Key = TypeVar("Key")
 _STILL = 0.02  # px; less is a tool's rounding, not a move
-_MOVED = 0.1  # IoU above which a box is one that was moved, and no new one
+_MOVED = 0.1  # IoU above which a returned box counts as a moved box, not a new one
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What becomes of one returned image. With `left_because`, an annotator's work is not taken."""
+    """The result of merging one image. `left_because` says why its edits were rejected, if so."""
 
     corrections: list[Correction] = field(default_factory=list)
     is_waiting: bool = False  # nobody has checked or edited it yet
@@ -45,7 +45,7 @@ def merge_image(
     corrections: Sequence[Correction],
     params: DatasetParams,
 ) -> Outcome:
-    """The new fixes for the image that is now `row`, and that has `corrections` so far."""
+    """Merge one returned image into new corrections. `row` and `corrections` are as of now."""
     if returned.fault:
         return Outcome(left_because=returned.fault)
     if returned.is_unchecked:
@@ -55,7 +55,7 @@ def merge_image(
         return Outcome(left_because=f"was edited, but still has its box {UNCHECKED}")
     if strays := {box.label for box in returned.boxes} - set(params.annotate.classes):
         return Outcome(left_because=f"has a box {min(strays)!r}, which is no class; relabel it")
-    # What this hand-off has brought back before is part of the ancestor, so a repeat adds nothing.
+    # Earlier imports of this hand-off join the merge base, so importing again adds nothing.
     imported = [correction for correction in corrections if correction.who == handoff.who]
     at_sending = [each for each in corrections if each.id in sent.fixes and each.who != handoff.who]
     when = returned.when or timestamp()
@@ -74,7 +74,7 @@ def merge_image(
         return Outcome(left_because="has come back before, in a newer export")
     if new and imported and not returned.when and not corrections_after(at_sending):
         return Outcome(left_because="is as it was sent, and would undo what has come back since")
-    # Someone else may have made the same fix and withdrawn it, and this one must still count.
+    # Ids also hash the hand-off, in case someone else made the same correction and withdrew it.
     ids = (files.hash_values(handoff.id, each.id)[: len(each.id)] for each in new)
     return Outcome([each.model_copy(update={"id": new_id}) for each, new_id in zip(new, ids)])
 
@@ -92,7 +92,7 @@ def _renamed(boxes: Mapping[Key, Box], params: DatasetParams) -> dict[Key, Box]:
 def _image_record(
     sent: SentImage, row: ImageRow, corrections: Sequence[Correction], params: DatasetParams
 ) -> ImageRecord:
-    """The labels that the annotator started from."""
+    """The merge base: a record of the labels that the annotator started from."""
     raw = None if sent.raw is None else _renamed(sent.raw, params)
     before = CorrectedImage(row, raw, corrections, params.annotate)
     return ImageRecord(

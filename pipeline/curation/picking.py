@@ -13,9 +13,10 @@ from aoi.pipeline.system import files
 
 Method = Literal["flagged", "uncertain", "random"]
 # Set by hand.
-_FLAGGED = 0.5  # of the threshold, from which a score shows that the model sees something
+_FLAGGED = 0.5  # an image is flagged if a score reaches this share of the threshold
 _CANDIDATES_PER_PICK = 20  # only so many of the most uncertain images are compared with each other
-_LEAST_UNCERTAINTY = 0.01  # so that images which the model is sure of are still told apart by looks
+# Added to each weight, so images with no uncertainty are picked for diversity.
+_LEAST_UNCERTAINTY = 0.01
 
 
 def pick_at_random(contents: Contents, count: int, seed: int = 0) -> pd.DataFrame:
@@ -26,7 +27,7 @@ def pick_at_random(contents: Contents, count: int, seed: int = 0) -> pd.DataFram
 
 
 def pick_flagged(contents: Contents, count: int, seed: int = 0) -> pd.DataFrame:
-    """As `pick_at_random`, but the images in which the model sees nothing come last."""
+    """As `pick_at_random`, but images with no score of half the threshold or more come last."""
     images, scores = pick_at_random(contents, len(contents.images), seed), contents.predictions
     flagged = scores.loc[scores["score"] >= _FLAGGED * (contents.threshold or 0), "image"]
     is_blank = images["predicted"] & ~tables.is_in(images["image"], flagged)
@@ -50,7 +51,7 @@ def pick_uncertain(contents: Contents, count: int, thumbnails: Mapping[str, byte
     by_class = boxes.groupby(["image", "label"])["uncertainty"].sum().unstack(fill_value=0)
     uncertainties = by_class.reindex(images["image"], fill_value=0).to_numpy(np.float32)
     weights = uncertainties.sum(1) + _LEAST_UNCERTAINTY
-    # Ties go by hash, so that the candidates of a model without doubts are not just the first days.
+    # Ties are broken by hash; otherwise a confident model would get only the first days' images.
     candidates = np.lexsort((images["hash"], -weights))[: count * _CANDIDATES_PER_PICK]
     images, weights = images.iloc[candidates], weights[candidates]
     pixels = np.array([np.frombuffer(thumbnails[i], np.float16) for i in images["image"]], "f4")
@@ -65,7 +66,7 @@ def _unit_rows(rows: np.ndarray) -> np.ndarray:
 
 
 def _farthest_first(features: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
-    """Row numbers of `features`, (n, d): the first, then each time the farthest by weight."""
+    """Row indices of `features`, (n, d): 0, then always the greatest weight x distance to picks."""
     squares, nearest = (features**2).sum(1), np.full(len(features), np.inf)
     picked = [0]
     while len(picked) < min(count, len(features)):

@@ -28,15 +28,15 @@ class ReturnedImage:
     boxes: list[Box]
     is_unchecked: bool
     is_checked: bool
-    when: str | None  # the time that its label file states, written as in a fix
-    fault: str | None = None  # why corrections cannot say the same
+    when: str | None  # the latest time in its label file, in a correction's format
+    fault: str | None = None  # why its labels cannot be imported, if so
     may_be_unopened: bool = False  # it has no box, in a file that CVAT wrote
 
 
 def read_returned(
     folder: Path, sent: Mapping[str, SentImage], params: AnnotateParams, others: Sequence[str]
 ) -> tuple[dict[str, ReturnedImage], list[Finding]]:
-    """What the label files in `folder` say of the `sent` images, by their names in the export.
+    """The boxes in `folder` for each `sent` image, by its exported name, and the findings.
 
     `others` are the labels that a pre-label can have without being a class.
     """
@@ -71,7 +71,7 @@ def read_returned(
 
 
 def mentioned_ids(paths: Iterable[tuple[str, Path]], ids: Collection[str]) -> set[str]:
-    """Those of the hand-offs' `ids` that files are named after, or that JSON or XML files name.
+    """The hand-off `ids` that occur in the files' names, or in the text of JSON and XML files.
 
     `paths` gives each file's name in the export, and its place.
     """

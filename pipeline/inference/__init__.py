@@ -1,1 +1,1 @@
-"""A trained model at work: from pixels to detections and a verdict. It never imports torch."""
+"""Runs a trained model: from pixels to detections and a verdict. It never imports torch."""

@@ -14,10 +14,10 @@ _WINDOW = 768  # px; the side of the central window in which sharpness is measur
 
 
 class Appearance(NamedTuple):
-    """Measures of the inspected region. `digest` is a hash of the whole image's overview."""
+    """An image's brightness and sharpness. `digest` hashes the whole image, downscaled."""
 
     brightness: float  # the mean grey level, from 0 to 255
-    sharpness: float  # the RMS gradient, as a share of that at a quarter of the size
+    sharpness: float  # the RMS gradient, divided by the RMS gradient at a quarter of the size
     digest: str
 
 

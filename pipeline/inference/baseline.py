@@ -1,4 +1,4 @@
-"""What is usual for a model's images and answers. Drift on the line is measured against it."""
+"""The usual scores, brightness and sharpness of a model's images, to measure drift against."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -17,11 +17,11 @@ Range = tuple[float, float]
 
 
 class DriftBaseline(BaseModel):
-    """Each range holds all but the outer 2% at either end. It is None with nothing to measure."""
+    """The 2nd and 98th percentile of each quantity, or None if there were no values."""
 
     images: int
-    rejects: int  # of those, the ones that did not pass
-    score: Range | None  # of those that passed
+    rejects: int  # how many of the images did not pass
+    score: Range | None  # of the images that passed
     brightness: Range | None
     sharpness: Range | None
 
@@ -29,7 +29,7 @@ class DriftBaseline(BaseModel):
     def measure(
         cls, answers: Sequence[tuple[Verdict, float | None]], appearances: Sequence[Appearance]
     ) -> Self:
-        """The baseline of some verdicts with their scores, and of some images' appearance."""
+        """The baseline of (verdict, score) pairs and of `appearances`, maybe of other images."""
         passed = [score or 0 for verdict, score in answers if verdict not in REJECTS]
         return cls(
             images=len(answers),

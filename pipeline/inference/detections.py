@@ -10,15 +10,15 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.result import Detection
 from aoi.pipeline.system.errors import InputError
 
-MIN_SCORE = 0.005  # weaker predictions are not kept
+MIN_SCORE = 0.005  # predictions with a lower score are dropped
 
 _SAME_OBJECT = 0.45  # IoU from which two tiles' detections are of one object
-_CUT_MARGIN = 4  # px from a seam within which a box counts as cut by it
-_CREDIBLE = 0.25  # share of the best detection's score that another needs to shape the box
+_CUT_MARGIN = 4  # px from an inner tile edge within which a box counts as cut by that edge
+_CREDIBLE = 0.25  # share of an object's best score that a detection needs to set its box
 
 
 def refuse_nan(*outputs: np.ndarray) -> None:
-    """Raise InputError at a NaN from a model. It reaches no threshold, so the part would pass."""
+    """Raise InputError if an output has a NaN: it reaches no threshold, so the part would pass."""
     if any(math.isnan(output.min(initial=0)) for output in outputs):
         raise InputError("the model gave NaN in place of a number; train it again")
 
@@ -41,7 +41,7 @@ class Detections:
 
     @classmethod
     def none(cls, classes: int) -> "Detections":
-        """No detection, of a model with so many `classes`."""
+        """An empty set of detections, for a model with this number of `classes`."""
         return cls(np.empty((0, 4)), np.empty(0), np.empty((0, classes)))
 
     @classmethod
@@ -50,33 +50,35 @@ class Detections:
         return cls(np.array([box], float), np.array([score], float), np.ones((1, 1)))
 
     def only(self, chosen: np.ndarray) -> "Detections":
-        """Those that an index array or a mask selects."""
+        """The detections that an index array or a boolean mask selects."""
         names = None if self.names is None else self.names[chosen]
         return Detections(self.boxes[chosen], self.scores[chosen], self.class_probs[chosen], names)
 
     @property
     def own_names(self) -> np.ndarray:
-        """`names`, also where no detection has one."""
+        """`names`, or an array of None if there are no names."""
         return np.full(len(self.scores), None) if self.names is None else self.names
 
     @property
-    def sureness(self) -> np.ndarray:
-        """The factor, up to 1, by which doubt about its class lowers each detection's score."""
+    def class_confidence(self) -> np.ndarray:
+        """The square root of each detection's highest class probability; 1 if it has a name."""
         return np.where(self.own_names.astype(bool), 1, np.sqrt(self.class_probs.max(1)))
 
     @property
     def best_scores(self) -> np.ndarray:
-        """Each detection's score under its best class, which is what a threshold applies to."""
-        return (self.scores * self.sureness).round(6)
+        """`scores * class_confidence`, rounded: the scores that a threshold applies to."""
+        return (self.scores * self.class_confidence).round(6)
 
     def without_overlaps(self, iou: float, inside: float = 1) -> "Detections":
-        """Those that `nms` keeps when it ranks them by `best_scores`."""
+        """The detections that `nms` keeps when it ranks them by `best_scores`."""
         return self.only(nms(self.boxes, self.best_scores, iou, inside))
 
     def ranked(self, classes: Sequence[str]) -> list[Detection]:
-        """Each box under its best class, and with a far lower score under its runner-up.
+        """Up to two `Detection`s for each box, the highest score first.
 
-        The best come first. A detection that has a name of its own stands once, under that name.
+        The likeliest class gets `best_scores`, and the second class half of score x its
+        probability. A box in `names` appears once, under that name. Empty boxes and scores below
+        MIN_SCORE are dropped.
         """
         order = np.argsort(-self.class_probs, axis=1, kind="stable")[:, :2]
         probs = np.take_along_axis(self.class_probs, order, 1)
@@ -94,7 +96,7 @@ class Detections:
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
-        """All of `parts`, in their order."""
+        """The concatenation of `parts`."""
         columns = ((p.boxes, p.scores, p.class_probs, p.own_names) for p in parts)
         return cls(*map(np.concatenate, zip(*columns)))
 
@@ -149,7 +151,7 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
         members = [leader]
         taken.add(leader)
         for member in members:
-            # A piece leads on to the next piece, but not through a far weaker guess.
+            # Follow a cut box into the next tile, unless it scores far below the leader.
             if member == leader or (cut[member] and scores[member] > _CREDIBLE * scores[leader]):
                 joining = [other for other in same_object[member] if other not in taken]
                 taken.update(joining)
@@ -165,4 +167,4 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
             boxes[leader] = *boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)
     # An object keeps the score of its best detection, whichever of them gave its class.
     merged = Detections(boxes, scores, class_probs, names)
-    return replace(merged, scores=scores / merged.sureness).only(keep)
+    return replace(merged, scores=scores / merged.class_confidence).only(keep)

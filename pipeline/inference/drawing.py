@@ -63,7 +63,7 @@ def _read(image: ImageSource) -> tuple[np.ndarray, int]:
 def _write(
     picture: np.ndarray, text: str, left: int, top: int, ground: tuple[int, ...], zoom: float
 ) -> None:
-    """Write one line in white on `ground`, moved as far as it must be to lie within the picture."""
+    """Write one line in white on the colour `ground`, shifted to lie within the picture."""
     # OpenCV's font has only ASCII: accents are dropped, and other scripts become question marks.
     letters = (
         each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each)

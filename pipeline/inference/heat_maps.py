@@ -1,4 +1,4 @@
-"""Heat maps: where a model finds that a part differs, drawn beside the golden picture."""
+"""Heat maps: a model's anomaly scores over a part, drawn beside the golden image."""
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -7,10 +7,10 @@ import numpy as np
 
 from aoi.pipeline.tiles.windows import Planes
 
-_ONSET = 0.6  # share of the threshold's odds from which a place is tinted
+_ONSET = 0.6  # a pixel is tinted once its odds, s / (1 - s), exceed this share of the threshold's
 _YELLOW, _RED = (0, 230, 255), (0, 0, 255)  # BGR
 _OPACITY = 0.55
-_GAP, _GREY = 6, 150  # px between two panels, and the tone of that and of what no photo shows
+_GAP, _GREY = 6, 150  # px between two panels; the grey level of gaps and of padding
 
 
 class HeatMap(NamedTuple):
@@ -24,13 +24,13 @@ class HeatMap(NamedTuple):
     affine: np.ndarray
 
     def of_part(self, photo: np.ndarray, threshold: float) -> np.ndarray:
-        """One BGR picture of `panels`."""
+        """The three `panels`, side by side in one BGR picture."""
         return side_by_side(self.panels(photo, threshold), _GAP)
 
     def panels(self, photo: np.ndarray, threshold: float) -> list[np.ndarray]:
-        """The part cut from the photo, the same with its heat, and the golden picture.
+        """The part's crop from the photo, that crop tinted by `scores`, and the golden image.
 
-        All lie as the part does in the photo, and have the scale of `scores`.
+        All three have the part's rotation in the photo, and the resolution of `scores`.
         """
         height, width = self.scores.shape
         scale = abs(np.linalg.det(self.affine[:, :2])) ** -0.5
@@ -43,7 +43,7 @@ class HeatMap(NamedTuple):
         return [part, *on_panel.on_photo(part, threshold)]
 
     def on_photo(self, photo: np.ndarray, threshold: float) -> list[np.ndarray]:
-        """The photo with its heat, and the golden picture laid as the part lies in the photo."""
+        """The photo tinted by `scores`, and the golden image warped onto the part in the photo."""
         size = photo.shape[1::-1]
         scores = cv2.warpAffine(self.scores, self.affine, size)
         golden = cv2.warpAffine(self.golden, self.affine, size, borderValue=(_GREY,) * 3)
@@ -55,7 +55,7 @@ class MapsHeat(Protocol):
     """A runner that can show where a part differs."""
 
     def heat_map(self, planes: Planes) -> HeatMap:
-        """The score of each place of the part in one photo."""
+        """The anomaly score of each pixel of the part in one photo."""
 
 
 def side_by_side(panels: Planes, gap: int) -> np.ndarray:
@@ -65,11 +65,11 @@ def side_by_side(panels: Planes, gap: int) -> np.ndarray:
 
 
 def _tinted(pixels: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
-    """Yellow grows towards the threshold, and from there on a place is red."""
+    """`pixels` tinted yellow where `scores` near the threshold, and red where they reach it."""
     level = scores / np.maximum(1 - scores, 1e-6) * (1 - threshold) / max(threshold, 1e-6)
     warm = level > _ONSET
-    own = level[warm][:, None]
-    cover = _OPACITY * np.minimum((own - _ONSET) / (1 - _ONSET), 1)
+    warm_level = level[warm][:, None]
+    cover = _OPACITY * np.minimum((warm_level - _ONSET) / (1 - _ONSET), 1)
     tinted = pixels.copy()
-    tinted[warm] = pixels[warm] * (1 - cover) + np.where(own < 1, _YELLOW, _RED) * cover
+    tinted[warm] = pixels[warm] * (1 - cover) + np.where(warm_level < 1, _YELLOW, _RED) * cover
     return tinted

@@ -1,4 +1,4 @@
-"""What a network is given, alike in training and in inspection."""
+"""Scaling and padding of a network's input, shared by training and inspection."""
 
 from collections.abc import Sequence
 

@@ -22,19 +22,19 @@ from aoi.pipeline.tiles.windows import PreparedImage, View
 
 # One template, a folder of them, or a list of files and folders.
 Templates = ImageSource | Sequence[str | os.PathLike[str]]
-_IMAGES_PER_HELPER = 4  # with fewer, a large scan does better on its own threads
+_IMAGES_PER_HELPER = 4  # with fewer images for each process, threads within one scan are faster
 
 
 @dataclass(frozen=True)
 class Request:
-    """One image to inspect, with what the caller knows of it. `aoi.Model.inspect` explains each."""
+    """One image to inspect, with its template, text and time. See `aoi.Model.inspect`."""
 
     image: ImageSource
     template: Templates | None = None
     expect: str | None = None
     time: date | None = None  # a datetime, if the time of day is known
     name: str | None = None
-    is_in_dataset: bool = False  # if so, the file's own date says nothing of when it was taken
+    is_in_dataset: bool = False  # if so, the file's modification time is not the capture time
 
     @property
     def image_name(self) -> str | None:
@@ -58,13 +58,13 @@ class Inspector:
         self.name, self.threshold = manifest.name, manifest.threshold
 
     def check(self, request: Request) -> None:
-        """Raise InputError if the call is wrong, whatever the image shows. It reads no pixels."""
+        """Raise InputError if the request's arguments do not suit this model. Reads no pixels."""
         check_source(request.image)
         self.templates_for(request)
         self.check_expected(request)
 
     def templates_for(self, request: Request) -> ImageSource | list[Path] | None:
-        """The template to compare with, or the files and folders to search for it."""
+        """The template, or the paths to search for it. By default None, and giving one raises."""
         if request.template is not None:
             raise InputError("this model takes no template; leave out --template")
         return None
@@ -91,7 +91,7 @@ class Inspector:
         return self.judge(self.prepare(request))
 
     def prepare(self, request: Request) -> PreparedImage:
-        """Read the image, and make of it the pixels that the model sees."""
+        """Read the image, and register and tile it as the task's `Preparation` requires."""
         return self.manifest.task.preparation.prepare(request.image, None, self.manifest.tile)
 
     def judge(self, image: PreparedImage) -> Result:
@@ -99,7 +99,7 @@ class Inspector:
         return self._result(self.detect(image.views), image)
 
     def detect(self, views: Iterable[View]) -> Detections:
-        """What the model alone finds, in the pixels of the prepared image."""
+        """The model's detections, without the task's checks, in the prepared image's pixels."""
         (view,) = views
         assert view.planes is not None
         return self.runner.detect(view.planes)
@@ -131,7 +131,7 @@ class Inspector:
         ]
 
     def _result(self, found: Detections, image: PreparedImage) -> Result:
-        """The result with `found` in whole pixels of the raw image. Any call fails it."""
+        """Map `found` to raw-image pixels. The verdict is `fail` if any reaches the threshold."""
         boxes = np.clip(image.warp.boxes_to_scan(found.boxes), 0, np.tile(image.size, 2)).round()
         predictions = replace(found, boxes=boxes).ranked(self.manifest.classes)
         calls = tuple(each for each in predictions if each.score >= self.threshold)

@@ -1,4 +1,4 @@
-"""Inspects a dataset's raw images as the line would, but only those with no stored answer."""
+"""Inspects a dataset's raw images as the line would, reusing the results that are stored."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.workers import Workers
 
-_JOB_PIXELS, _JOB_IMAGES = 10_000_000, 64  # a job ends once it has this many of either
+_JOB_PIXELS, _JOB_IMAGES = 10_000_000, 64  # a worker's batch is full at either limit
 
 
 class Predicted(NamedTuple):
@@ -49,10 +49,10 @@ def predict_images(
     code: str,
     workers: Workers,
 ) -> tuple[Predicted, int]:
-    """The results for `images`, and how many are new. That table also has the column `pair`.
+    """The tables of results for `images`, and the number of images that were inspected anew.
 
-    `earlier` reads the stored answers. One is kept if the model, the files, what is expected and
-    `code` are the same.
+    `images` is the table of that name plus the column `pair`. `earlier` reads the stored results.
+    One is reused if the model, the files, the expected text and the hash `code` are the same.
     """
     behaviour = read_model_manifest(model).behaviour
     inspector = _load(model.absolute(), behaviour)
@@ -63,7 +63,7 @@ def predict_images(
     is_known = tables.is_in(images["key"], answers[0].inspections["image"])
     images = images.assign(is_new=~is_known & ~images["key"].duplicated())
     for part in tables.slices_of(images):
-        # A worker keeps the last few templates in memory.
+        # Sorted by template, since a worker caches the last few templates.
         if (new := part[part["is_new"]].sort_values("template", kind="stable")).empty:
             continue
         pixels = new["width"].to_numpy(np.int64) * new["height"].to_numpy(np.int64)
@@ -79,7 +79,7 @@ def predict_images(
 
 
 def _keys(images: pd.DataFrame, inspector: Inspector, code: str) -> pd.Series:
-    """For each of `images`, a hash of all that its answer rests on, apart from the model."""
+    """Each image's cache key without the model: a hash of its files, request and `code`."""
     digests, nowhere = [], Path()
     for row, pair in zip(tables.each_record(images, ImageRow), images["pair"].tolist()):
         request = inspector.request_for(row, nowhere, None)
@@ -103,7 +103,7 @@ def _batches(rows: Iterable[ImageRow]) -> Iterator[list[ImageRow]]:
 
 
 def _by_key(earlier: Predicted, wanted: pd.Series) -> Predicted:
-    """Each answer to one of the `wanted` keys once, with its key in the column `image`."""
+    """The stored rows of the `wanted` cache keys, once each, with the key in the column `image`."""
     keys = earlier.inspections["key"]
     inspections = earlier.inspections[tables.is_in(keys, wanted) & ~keys.duplicated()]
     predictions = earlier.predictions.merge(inspections[["image", "key"]], on="image")
@@ -134,7 +134,7 @@ def as_tables(images: Iterable[str], answers: Sequence[Result]) -> Predicted:
 def _predict(job: _PredictJob) -> list[Result]:
     inspector = _load(job.model, job.behaviour)
     hashes = {row["template"]: row["template_hash"] for row in job.images if row["template"]}
-    # An answer is stored under these hashes, so it must come from just these files.
+    # A result is cached under these hashes, so the files must still match them.
     for name, expected in (hashes | {row["image"]: row["hash"] for row in job.images}).items():
         if not (path := job.raw / name).exists() or hash_template(path) != expected:
             raise InputError(f"{path} has changed or gone since it was listed; run `dvc repro`")
@@ -148,5 +148,5 @@ def _request(inspector: Inspector, row: ImageRow, raw: Path) -> Request:
 
 @lru_cache(maxsize=1)
 def _load(folder: Path, behaviour: str) -> Inspector:
-    """Once for each worker. `behaviour` makes a long-lived worker notice a retrained model."""
+    """The inspector, cached in each worker. The model's hash `behaviour` is only a cache key."""
     return load_inspector(folder)

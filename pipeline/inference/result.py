@@ -1,4 +1,4 @@
-"""The answer for one image, as the tables, the API, the command and a station all have it."""
+"""`Result`: the verdict and detections for one image, as every caller receives them."""
 
 from collections.abc import Mapping
 from copy import deepcopy

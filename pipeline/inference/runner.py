@@ -27,7 +27,7 @@ class Runner(Protocol):
     """A trained model. It keeps no state between calls, so threads can share it."""
 
     def detect(self, planes: Planes) -> Detections:
-        """What the model finds in one view, in that view's pixels."""
+        """The detections in one tile or whole image, in that input's pixels."""
 
 
 def open_session(graph: bytes) -> Session:

@@ -8,7 +8,7 @@ from aoi.pipeline.geometry import boxes as geometry
 ROI_SIDE = 48  # px
 # A crop shows its box enlarged by this factor and margin, and at least this many px.
 _CONTEXT_FACTOR, _CONTEXT_MARGIN, _LEAST_EXTENT = 1.25, 12, 32
-_OUTSIDE = (128, 128, 128)  # neither tone, so that the network sees where the image ends
+_OUTSIDE = (128, 128, 128)  # padding; neither black nor white, so the image's edge shows
 # Set on DeepPCB's val split, and kept for components.
 _PROPOSAL_WEIGHT, _QUALITY_FLOOR = 0.25, 0.4
 

@@ -31,6 +31,6 @@ def iou_and_giou(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def cell_centres(features: Tensor, stride: float, first: float) -> Tensor:
-    """The x and y in px of a feature map's cells, (cells, 2), row by row from `first`."""
+    """The centres (x, y) in px of a feature map's cells, (cells, 2). The first is at `first`."""
     ys, xs = (torch.arange(n, device=features.device) * stride + first for n in features.shape[2:])
     return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).reshape(-1, 2)

@@ -93,7 +93,7 @@ class ResNetGraph:
         return name
 
     def finish(self, *outputs: str) -> onnx.ModelProto:
-        """The model that has these outputs."""
+        """The ONNX model of the nodes added so far, with these `outputs`."""
         shape = "n", "height", "width", 3
         pixels = helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, shape)
         results = [

@@ -24,9 +24,10 @@ from aoi.pipeline.training.network import Graph, Network, TensorBatch
 
 _STRIDE = 8  # px of the full-size tile
 _BOX_UNIT = 16.0  # px; a typical distance from a defect's centre to its edge
-_PRIOR_LOGIT = -4  # at first, since few cells hold an object
+_PRIOR_LOGIT = -4  # the initial bias of the score, since few cells hold an object
 _PROPOSAL_BOX_WEIGHT, _ROI_BOX_WEIGHT = 2, 8  # of the GIoU losses
-_PAINTED_BOX_WEIGHT = 0.1  # small, but painted boxes are the only examples of some shapes
+# Box-loss weight of synthetic boxes: inexact, but the only examples of some shapes.
+_PAINTED_BOX_WEIGHT = 0.1
 _TYPICAL_EXTENT = 56  # px of an RoI's window
 
 
@@ -99,7 +100,7 @@ class RoIHead(nn.Module):
     """The second stage: a small classifier and box regressor for each region of interest."""
 
     def __init__(self, features: nn.Sequential, outputs: int, classes: int, width: int) -> None:
-        """`features` makes `outputs` numbers of a crop, and the hidden layer has 8 x `width`."""
+        """`features` maps a crop to `outputs` values. The hidden layer has 8 x `width` units."""
         super().__init__()
         self.features = features
         self.summary = nn.Sequential(nn.Linear(outputs, 8 * width), nn.BatchNorm1d(8 * width))
@@ -111,7 +112,7 @@ class RoIHead(nn.Module):
 
     @classmethod
     def from_scratch(cls, channels: int, classes: int, width: int) -> Self:
-        """A head on six plain convolutions."""
+        """An RoI head with six randomly initialised convolutions as its `features`."""
         features = nn.Sequential(
             conv(channels, width, 2),
             conv(width, 2 * width),
@@ -131,14 +132,15 @@ class RoIHead(nn.Module):
         summary = self.summary(self.features(channels_first(crops)).flatten(1))
         scale = self.scale(3 * (extents / _TYPICAL_EXTENT).log())
         hidden = functional.silu(summary.float() + scale)
-        with torch.autocast(hidden.device.type, enabled=False):  # edges need more than 8 bits
+        # Edges need more precision than bfloat16.
+        with torch.autocast(hidden.device.type, enabled=False):
             output = self.head(hidden.float())
         reach = (0.3 + 0.1 * output[:, 2:6]) * extents.repeat(1, 2)
         boxes = torch.cat([-reach[:, :2], reach[:, 2:]], 1)
         return boxes, output[:, 0], output[:, 1], output[:, 6:]
 
     def answers(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, ...]:
-        """The four outputs, with probabilities in place of logits."""
+        """The outputs of `forward`, with probabilities in place of logits."""
         boxes, objectness, quality, class_logits = self(crops, extents)
         return boxes, objectness.sigmoid(), quality.sigmoid(), class_logits.softmax(-1)
 
@@ -195,7 +197,7 @@ class TwoStageDetector(Network):
         return self.proposal_net.peaks(self.proposal_net(tile), self.most_proposals)[:2]
 
     def refine(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, ...]:
-        """The RoI head's `answers`."""
+        """The second stage's graph: boxes, objectness, box quality and class probabilities."""
         return self.roi_head.answers(crops, extents)
 
 

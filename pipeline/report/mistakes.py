@@ -17,7 +17,7 @@ from aoi.pipeline.schema.rows import PredictionRow, TileRow
 from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.tiles.windows import Window
 
-MOST_LISTED = 1000  # of a gallery's mistakes; the review has them all
+MOST_LISTED = 1000  # mistakes listed in one gallery; `aoi review` shows them all
 _TOUCHING_IOU = 0.1
 
 
@@ -40,16 +40,16 @@ class Gallery:
     mistakes: Sequence[Mistake]  # at most MOST_LISTED
     total: int
     if_none: str = "None."
-    queue: str | None = None  # the review's queue that has them all
+    queue: str | None = None  # the name of the saved view in `aoi review` that shows them all
 
     @property
     def pictured(self) -> list[Mistake]:
-        """Those with a picture."""
+        """The mistakes that have a picture."""
         return [mistake for mistake in self.mistakes if mistake.picture]
 
     @property
     def listed(self) -> list[Mistake]:
-        """Those without."""
+        """The mistakes that have no picture."""
         return [mistake for mistake in self.mistakes if not mistake.picture]
 
 
@@ -68,7 +68,7 @@ class Galleries:
     most_pictures: int
 
     def all(self) -> list[Gallery]:
-        """Misses and false calls, and the wrong verdicts that are neither."""
+        """The galleries of misses and false calls, and of other wrong verdicts if there are any."""
         test, task = self.results.test, self.results.task
         nothing = f"Not measured: the test split has no labelled {task.object_noun}."
         misses = self._gallery(_misses(test), pictures.MISSED)

@@ -152,7 +152,7 @@ def _operating_points(results: Results, units: Units) -> list[_OperatingPoint]:
 
 
 def _split_sizes(results: Results) -> dict[str, list[int]]:
-    """By day: the labelled images of each split, then all others."""
+    """For each day, the number of labelled images in each split, and then of all other images."""
     table = results.table
     is_labelled = table["state"].isin(SCORED_STATES) | table["unboxed"]
     part = table["split"].where(is_labelled).fillna("other")

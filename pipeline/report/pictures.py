@@ -1,4 +1,4 @@
-"""Pictures of single errors: the place, beside the same place in the template if there is one."""
+"""Crops of single mistakes, each beside the same crop of the template if there is one."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,9 @@ from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.tiles.windows import Planes, Window
 
 _WIDTH, _GAP = 340, 4  # px of the whole picture, and between its panels
-_CONTEXT, _LEAST_SIDE = 1.6, 84  # times the box's longer side, and px, that a picture shows
-_MOST_PIXELS = 50_000_000  # of a place that is still pictured
+# A crop's side: this times the box's longer side, or these px if more.
+_CONTEXT, _LEAST_SIDE = 1.6, 84
+_MOST_PIXELS = 50_000_000  # a larger crop gets no picture
 _GREY = 150
 MISSED, FALSE_CALL = (0, 140, 255), (200, 40, 200)  # blue, green, red
 Colour = tuple[int, int, int]
@@ -22,9 +23,9 @@ Colour = tuple[int, int, int]
 def error_picture(
     box: np.ndarray, colour: Colour, tiles: Sequence[Window], warp: Warp, store: TileStore
 ) -> bytes | None:
-    """A PNG of the surroundings of `box`, which is in raw-image pixels; None if that is too large.
+    """A PNG of the crop around `box`, which is in raw-image pixels; None if that is too large.
 
-    It is turned as the raw image is, however the board lay, so that the box's coordinates fit it.
+    The crop has the raw image's orientation, not the template's, to match the box's coordinates.
     """
     seen = warp.to_scan(_corners(np.array([0, 0, *warp.size])) - 0.5) + 0.5
     low, high = seen.min(0), seen.max(0)
@@ -32,7 +33,7 @@ def error_picture(
     if size.prod() > _MOST_PIXELS:
         return None
     corner = np.clip(geometry.centres(box) - size / 2, low, high - size).round()
-    # Over so small a place the warp is as good as affine, so three points fix it.
+    # Over a small crop the warp is nearly affine, so three points determine it.
     points = _corners(np.concatenate([corner, corner + size - 1]))
     sources = warp.to_template(points)
     bounds = np.concatenate([np.floor(sources.min(0)), np.ceil(sources.max(0)) + 1])

@@ -11,7 +11,7 @@ _CURVE_POINTS = 120
 
 
 def plot_tables(test: Scorer, provenance: JsonObject) -> dict[str, pd.DataFrame]:
-    """By file name without .csv. `provenance` is the model's."""
+    """Each plot's table, by its file name without .csv. `provenance` is from model.json."""
     rule, predictions = test.scoring.match, test.predictions
     curves = []
     for name, labels in test.labels.groupby("label"):
@@ -26,7 +26,7 @@ def plot_tables(test: Scorer, provenance: JsonObject) -> dict[str, pd.DataFrame]
 
 
 def _training_curve(provenance: JsonObject) -> pd.DataFrame:
-    """The mean loss of each stretch of steps, at its last step. Only a network has one."""
+    """The mean loss of each run of steps, with its last step. Empty if the model is no network."""
     losses = provenance.get("losses", [])
     stretches = np.array_split(range(provenance["recipe"]["steps"]), len(losses)) if losses else []
     return pd.DataFrame({"step": [steps[-1] + 1 for steps in stretches], "loss": losses})

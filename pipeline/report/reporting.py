@@ -25,18 +25,18 @@ class Evaluation(Generic[Params]):
     params: Params
     results: Results
     facts: ModelFacts
-    model: Path | None  # its folder; None for another tool's predictions
+    model: Path | None  # the model folder; None for another tool's predictions
     tiles: pd.DataFrame
     alignments: pd.DataFrame
     store: TileStore
     raw: Path
-    commit: str | None  # that was checked out
+    commit: str | None  # the git commit that was checked out
     cores: int
 
 
 @dataclass(frozen=True)
 class ReportSections:
-    """What a task adds. Its Jinja `template` extends "base", and finds `values` under `own`."""
+    """A task's additions to the report. The Jinja `template` extends "base"; `own` is `values`."""
 
     metrics: JsonObject = field(default_factory=dict)  # further keys of metrics.json
     template: Path | None = None

@@ -90,7 +90,7 @@ def _edit_label(dataset: fo.Dataset, edit: Edit, path: str) -> None:
 
 
 def _update_patches(edit: Edit, label: dict[str, Any]) -> None:
-    """A patches view works on its own copy of each label, in a collection of its own."""
+    """Repeat an edit in FiftyOne's patches views, whose collections hold copies of the labels."""
     database = odm.get_db_conn()
     patch = {"_id": label["_id"], "_sample_id": ObjectId(edit.sample)}
     for name in database.list_collection_names(filter={"name": {"$regex": r"^patches\."}}):
@@ -109,7 +109,7 @@ def _stored_label(dataset: fo.Dataset, path: str, label: dict[str, Any]) -> dict
 
 
 def _stored_value(dataset: fo.Dataset, path: str, value: Any) -> Any:
-    """JSON has no dates and no arrays of pixels, so the field's type says how to read the text."""
+    """A JSON value as MongoDB stores it in the field `path`: dates and arrays are decoded."""
     field = dataset.get_field(path)
     if value and isinstance(field, fo.DateField | fo.DateTimeField):
         if isinstance(value, dict):  # as the App shows a stored date: in milliseconds

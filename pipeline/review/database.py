@@ -102,7 +102,7 @@ def _start(folder: Path) -> tuple[psutil.Process, int]:
     port = free_port()
     address = ["--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
     with open(folder / "mongod.log", "w") as log:
-        # In a session of its own, Ctrl-C leaves it up for the edits to be saved.
+        # In a new process session, the server survives Ctrl-C, so that the edits can be saved.
         server = psutil.Popen(
             [mongod, "--dbpath", str(folder / "data"), *address],
             stdin=subprocess.DEVNULL,

@@ -7,7 +7,7 @@ from typing import Any, Required, TypedDict
 from bson import ObjectId
 
 LABELS, PREDICTIONS, WEAK_PREDICTIONS = "ground_truth", "predictions", "weak_predictions"
-PROPOSALS = "proposals"  # the boxes of fixes that are in conflict
+PROPOSALS = "proposals"  # the boxes of corrections that are in conflict
 OFFERS = (PREDICTIONS, WEAK_PREDICTIONS, PROPOSALS)  # the layers whose boxes can be accepted
 # Each layer of boxes, with the attributes that its boxes have beyond FiftyOne's own.
 LAYERS: dict[str, dict[str, type]] = {
@@ -26,14 +26,14 @@ FIELDS: dict[str, type] = {
     "date": datetime,
     "synthetic": bool,
 }
-# Where a task has text, these are declared as the manifest's columns are. The first can be edited.
+# Extra fields of a task that reads text, declared like manifest columns. Only `text` is editable.
 TEXT_COLUMNS = TEXT, READ_TEXT, REJECT_REASON = "text", "read_text", "reject_reason"
 # The values of a box's `outcome`, which decides its colour.
 LABEL, MISSED, WRONG_CLASS = "label", "missed", "wrong class"
 CALL, FALSE_CALL, WEAK, DISPUTED = "prediction", "false call", "weak", "disputed"
 
 CLEAN, DEFECTIVE, EXCLUDE, SETTLED, ACCEPT = "clean", "defective", "exclude", "settled", "accept"
-SAMPLE_TAGS = (CLEAN, DEFECTIVE, EXCLUDE, SETTLED)  # those that make a fix
+SAMPLE_TAGS = (CLEAN, DEFECTIVE, EXCLUDE, SETTLED)  # the sample tags that become corrections
 _SYNONYMS = {"good": CLEAN}
 
 
@@ -62,7 +62,7 @@ class LayerDocument(TypedDict):
     detections: list[DetectionDocument]
 
 
-# One tile or synthetic sample. Its keys are open: the manifest and the annotator add their own.
+# One tile or synthetic sample. Not a TypedDict, since the manifest and the annotator add fields.
 SampleDocument = dict[str, Any]
 
 
@@ -89,18 +89,18 @@ def detections_of(sample: SampleDocument, layer: str) -> list[DetectionDocument]
 
 
 def meaning(tag: str) -> str:
-    """A tag's usual spelling: ` Clean` and `good` both mean `clean`."""
+    """The tag, normalised: stripped, in lower case, and with `good` replaced by `clean`."""
     plain = tag.strip().casefold()
     return _SYNONYMS.get(plain, plain)
 
 
 def meanings(tags: Iterable[str] | None) -> list[str]:
-    """The usual spelling of each tag, in the order in which they were added."""
+    """The tags, each normalised by `meaning`, in their order."""
     return [meaning(tag) for tag in tags or ()]
 
 
 def ineffective_tags(sample: SampleDocument) -> list[str]:
-    """Each tag that makes no fix where it is: the annotator's own, a misspelt or misplaced one."""
+    """A phrase for each tag that causes no correction: a custom, misspelt or misplaced tag."""
     idle = [
         f"{tag!r} on a sample" for tag in meanings(sample.get("tags")) if tag not in SAMPLE_TAGS
     ]

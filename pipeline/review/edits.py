@@ -26,7 +26,7 @@ from aoi.pipeline.review.tile_geometry import STILL, Drawn, TileGeometry, is_sti
 from aoi.pipeline.schema.task import get_task
 
 _THINNEST = 2  # px of the raw image; a thinner box is a slip of the mouse
-_CUT_PIECE = 1.2  # ratio of areas from which the smaller drawing is only a piece of the defect
+_CUT_PIECE = 1.2  # a box drawn again in another tile replaces the first if this times as large
 
 
 def read_edits(record: ImageRecord, samples: Mapping[str, SampleDocument]) -> list[str]:
@@ -54,7 +54,7 @@ def read_edits(record: ImageRecord, samples: Mapping[str, SampleDocument]) -> li
 
 
 def _read_text(record: ImageRecord, text: str) -> None:
-    """Going back to the manifest's text, or to the reading that was offered, is no correction."""
+    """Set the edited text. The manifest's text, or the prefilled reading, is no correction."""
     offered = record.given_text or record.reading
     record.set_text(record.given_text if offered is not None and text == offered.strip() else text)
 
@@ -110,7 +110,7 @@ class _BoxReader:
             return
         history = self._tile.history.setdefault(key, [])
         history.append(shown)
-        # What was left alone in this tile stays as another tile may have set it.
+        # A class or position that this edit did not change keeps any edit from another tile.
         present = record.boxes.get(shown.subject, shown.whole)
         label = present.label if drawn.label == shown.label else drawn.label
         now = self._geometry.moved(history, drawn) if moved else shown.model_copy()
@@ -119,7 +119,7 @@ class _BoxReader:
             self._tile.boxes[key] = shown.model_copy(update={"is_outdated": True})
             return
         if now.subject == VERDICT_BOX and box != record.frame:
-            now.subject = new_box_id(key)  # the frame was pulled in around the fault
+            now.subject = new_box_id(key)  # the whole-image box was shrunk to the defect
         if now.subject != shown.subject:
             record.set_box(shown.subject, None)
         record.set_box(now.subject, box)
@@ -128,7 +128,10 @@ class _BoxReader:
         self._tile.boxes[key] = now
 
     def _is_usable(self, drawn: Drawn, box: Box, earlier: Sequence[Box] = ()) -> bool:
-        """Whether a box lies on the tile, and is wide enough. A thin label may still be moved."""
+        """Whether a box is on the tile and not too thin; if not, a refusal is recorded.
+
+        A label that was too thin in an `earlier` state may stay that thin.
+        """
         thinnest = min([_THINNEST, *map(_thickness, earlier)]) - STILL
         if not geometry.areas(self._geometry.in_tile(drawn.corners)):
             self._refusals.append("some of a box must stay on its tile")
@@ -180,14 +183,14 @@ class _BoxReader:
             ):  # else edited since
                 record.set_box(subject, earlier)
         fresh = tagged.keys() & tile.predictions.keys() - tile.accepted.keys()
-        for key in sorted(fresh, key=lambda key: (tagged[key], key)):  # so the highest score holds
+        for key in sorted(fresh, key=lambda key: (tagged[key], key)):  # so the highest score wins
             tile.accepted[key] = self._replaced_by(key)
             if disputed := tile.proposed_for.get(key):
                 record.touch(disputed)
             record.set_box(tile.accepted[key][0], record.as_label(tile.predictions[key]))
 
     def _replaced_by(self, key: str) -> tuple[str, Box | None]:
-        """The subject that the accepted box `key` becomes, and that subject's box until now."""
+        """The id of the label that the accepted box `key` replaces or adds, and its former box."""
         record, box = self._record, self._tile.predictions[key]
         for tile in record.tiles.values():
             for other, replaced in tile.accepted.items():

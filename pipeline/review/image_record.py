@@ -32,7 +32,7 @@ from aoi.pipeline.schema.task import get_task
 from aoi.pipeline.system import files
 
 _ID_DIGITS = 10
-_SAME_SHARE = 0.6  # of the smaller box, which two drawings of one defect have in common
+_SAME_SHARE = 0.6  # the least intersection over the smaller area, for two boxes of one object
 
 
 def is_same_object(a: Box, b: Box) -> bool:
@@ -48,19 +48,20 @@ class ShownLabel(BaseModel):
     subject: str  # its box id
     label: str
     corners: list[float]  # in the tile's pixels
-    whole: Box  # what those stand for, in raw-image pixels
+    whole: Box  # the unclipped box, in raw-image pixels
     extent: list[float] | None = None  # after an edit, `whole` in the tile's pixels and unclipped
-    panel: int | None = None  # the one it lies on; None in older records, whose corners are clipped
+    # The panel that it lies on; None in older records, whose corners are clipped.
+    panel: int | None = None
     is_outdated: bool = False  # whether the sample shows something other than what will be saved
 
 
 class ShownTile(BaseModel):
-    """One sample. Its dictionaries are keyed by FiftyOne's id of a box, unless said otherwise."""
+    """The last known state of one sample. Dictionary keys are FiftyOne's label ids by default."""
 
     window: list[int]  # x1, y1, x2, y2 in the template
     verdict: str | None
     text: str | None = None
-    tags: list[str]  # only those that make a fix
+    tags: list[str]  # only the tags that become corrections
     boxes: dict[str, ShownLabel] = {}
     history: dict[str, list[ShownLabel]] = {}  # the earlier states of edited and deleted boxes
     predictions: dict[str, Box] = {}  # every box that can be accepted, in raw-image pixels
@@ -76,7 +77,10 @@ class ShownTile(BaseModel):
 
 
 class ImageRecord(BaseModel):
-    """One image. A subject is a box id, `verdict`, `excluded` or `text`, as in a fix."""
+    """One image's labels and pending edits in the review.
+
+    A *subject* is what one correction changes: a box id, `verdict`, `excluded` or `text`.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -89,22 +93,22 @@ class ImageRecord(BaseModel):
     given_verdict: Verdict | None
     tagged: str | None = None  # the verdict in its label file
     has_label_file: bool = False
-    unlabelled: bool = False  # when it was loaded
-    raw: dict[str, Box]  # as the label files have them
-    boxes: dict[str, Box]  # as they are now, with every edit
-    marked: Verdict | None  # the verdict that a fix or an edit has set
-    was_clean: bool = False  # marked so until a box came, and again if that is taken back
+    unlabelled: bool = False  # whether the image was unlabelled when the review loaded it
+    raw: dict[str, Box]  # the label files' boxes, by box id
+    boxes: dict[str, Box]  # the boxes after all corrections and edits
+    marked: Verdict | None  # the verdict that a correction or an edit has set
+    was_clean: bool = False  # marked good until a box was added; deleting the box restores that
     excluded: bool = False
-    text_field: str | None = None  # of a sample, if the task has text
-    given_text: str | None = None  # by the manifest
-    text: str | None = None  # that, or what a fix or an edit has set; "" if it was emptied
-    reading: str | None = None  # the model's, if it is shown because no text was known
-    standing: dict[str, list[str]]  # by subject, the fixes that a new one replaces
-    conflicts: dict[str, list[str]] = {}  # by subject, the causes of those still open
-    unsaved: dict[str, Value] = {}  # by edited subject, its value in the corrections
-    settled: list[str] = []  # subjects that get a fix even if their value is the same
-    tiles: dict[str, ShownTile] = {}  # by FiftyOne's id
-    hidden_tiles: int = 0  # how many more the image has
+    text_field: str | None = None  # the name of the sample's text field, if the task has text
+    given_text: str | None = None  # the manifest's text
+    text: str | None = None  # `given_text` after corrections and edits; "" if it was emptied
+    reading: str | None = None  # what the model read, if that was prefilled for lack of a text
+    standing: dict[str, list[str]]  # by subject, the ids of the corrections that a new one replaces
+    conflicts: dict[str, list[str]] = {}  # by subject, the messages of its unresolved conflicts
+    unsaved: dict[str, Value] = {}  # by edited subject, its value before the edits
+    settled: list[str] = []  # subjects whose conflict was resolved; saved even if unchanged
+    tiles: dict[str, ShownTile] = {}  # by FiftyOne's sample id
+    hidden_tiles: int = 0  # the number of the image's tiles that the review leaves out
 
     @model_validator(mode="after")
     def _read_exclusion_from_tags(self) -> Self:
@@ -114,12 +118,12 @@ class ImageRecord(BaseModel):
 
     @property
     def reviewing(self) -> Reviewing:
-        """The task's plug-in."""
+        """The task's rules for showing an image and reading its edits."""
         return get_task(self.task).reviewing
 
     @property
     def verdict(self) -> str | None:
-        """The verdict that holds, leaving the boxes aside."""
+        """The corrected verdict, or else the given one, or else the label file's. Ignores boxes."""
         return self.marked or self.given_verdict or self.tagged
 
     @property
@@ -129,7 +133,7 @@ class ImageRecord(BaseModel):
 
     @property
     def saved_boxes(self) -> dict[str, Box]:
-        """The boxes that are labels of their own, and do not just stand for the verdict."""
+        """`boxes` without the whole-image box that only stands for the verdict `defective`."""
         is_saved = self.reviewing.is_saved
         return {subject: box for subject, box in self.boxes.items() if is_saved(subject)}
 
@@ -139,9 +143,9 @@ class ImageRecord(BaseModel):
         return {key: box for tile in self.tiles.values() for key, box in tile.predictions.items()}
 
     def unlabelled_offers(self, scores: Mapping[str, float], classes: Collection[str]) -> list[str]:
-        """Those ids among `scores` whose boxes would replace no label, and double none.
+        """The ids among `scores` that can be accepted in bulk: of a known class, and on no label.
 
-        Of several in one place, the one with the highest score is taken.
+        Of several overlapping boxes, the one with the highest score is taken.
         """
         offers, limit = self.offers, get_task(self.task).scoring.match.iou
         taken: dict[str, Box] = {}
@@ -156,7 +160,7 @@ class ImageRecord(BaseModel):
         return list(taken)
 
     def as_label(self, box: Box) -> Box:
-        """What a drawn or accepted box becomes in this task."""
+        """The label that a drawn or accepted box becomes; a verdict task renames it `defective`."""
         return self.reviewing.as_label(self, box)
 
     def labels(self) -> ImageLabels:
@@ -177,7 +181,7 @@ class ImageRecord(BaseModel):
             self.boxes.pop(subject, None)
 
     def set_verdict(self, verdict: Verdict | None) -> None:
-        """Mark the image, or with None go back to what the raw data says."""
+        """Set the verdict; `good` deletes all boxes. None goes back to the raw data's verdict."""
         self.touch(VERDICT)
         self.marked, self.was_clean = verdict, False
         if verdict == "good":
@@ -201,7 +205,7 @@ class ImageRecord(BaseModel):
             self.settled.append(subject)
 
     def take_corrections(self, who: str, when: str) -> list[Correction]:
-        """One fix for each subject that has changed or been settled since the last call."""
+        """A correction for each subject changed or settled since the last call, which it resets."""
         corrections = [
             self._correction(subject, who, when)
             for subject, saved in self.unsaved.items()
@@ -212,7 +216,7 @@ class ImageRecord(BaseModel):
         return corrections
 
     def why_not_clean(self) -> str | None:
-        """Explains why an unlabelled image is still so, although some of its tiles are clean."""
+        """A message if an image stays unlabelled because only some tiles are tagged clean."""
         clean = sum(CLEAN in tile.tags for tile in self.tiles.values())
         if not clean or not self.unlabelled or self.boxes or self.marked == "good":
             return None
@@ -233,7 +237,7 @@ class ImageRecord(BaseModel):
             for other, box in self.boxes.items()
             if isinstance(now, tuple) and other != subject and overlap(now, box) > SAME_PLACE
         ]
-        # Not from the time, so a pull that is repeated after a crash adds nothing.
+        # The id does not hash the time, so a pull that is repeated after a crash adds nothing.
         correction_id = files.hash_values(self.image_hash, subject, was, now, replaces)[:_ID_DIGITS]
         return Correction(
             subject=subject,

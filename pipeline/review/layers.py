@@ -20,7 +20,7 @@ from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import BoxColumns
 from aoi.pipeline.splits.assignment import SCORED_STATES
 
-_WEAKEST_SHOWN = 0.1  # score
+_WEAKEST_SHOWN = 0.1  # predictions with a lower score are hidden, unless they are calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +100,7 @@ def cut_into_pieces(boxes: Sequence[LayerBox], warp: Warp, grid: np.ndarray) -> 
 
 
 def _unmerged(inputs: ReviewTables, image: str, scored: LayerBox) -> list[LayerBox]:
-    """The boxes that the task merged into the one that is `scored`; empty if it merges none."""
+    """The labels that the task merged into the one box `scored`; empty if it merges none."""
     corrected = inputs.corrected.get(image)
     boxes = corrected.boxes if corrected else inputs.raw_boxes.get(image)
     merged = inputs.task.reviewing.merged_boxes(boxes or {})

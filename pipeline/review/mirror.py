@@ -37,7 +37,7 @@ _BOXES = f"{LABELS}.detections"
 def mirror(
     record: ImageRecord, samples: Mapping[str, SampleDocument]
 ) -> dict[str, list[UpdateOne]]:
-    """By sample id, the updates that bring it in line. The tiles' records are changed alike."""
+    """By sample id, the MongoDB updates that make it match `record`. Updates `record.tiles` too."""
     keys = [key for key in record.tiles if key in samples]
     windows = np.array([record.tiles[key].window for key in keys]).reshape(-1, 4)
     rows: list[BoxRow] = [
@@ -64,7 +64,7 @@ def mirror(
 def _mirror_boxes(
     record: ImageRecord, tile: ShownTile, sample: SampleDocument, corners: Mapping[str, list[float]]
 ) -> Iterator[UpdateOne]:
-    """`corners` has, by subject, the part of each box that lies in this tile."""
+    """The updates of one tile's labels. `corners` has each box, clipped to the tile, by subject."""
     this, (width, height) = {"_id": sample["_id"]}, tile.size
 
     def show(key: str, subject: str) -> tuple[str, list[float]]:
@@ -74,7 +74,8 @@ def _mirror_boxes(
         )
         return box[0], panels.to_relative(corners[subject], width, height, get_task(record.task))
 
-    latest = {shown.subject: key for key, shown in tile.boxes.items()}  # an undo may bring a double
+    # An undo may leave two labels for one subject; keep the last.
+    latest = {shown.subject: key for key, shown in tile.boxes.items()}
     for key, shown in list(tile.boxes.items()):
         is_wanted = latest[shown.subject] == key
         if is_wanted and shown.whole == record.boxes.get(shown.subject) and not shown.is_outdated:

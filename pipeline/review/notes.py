@@ -29,16 +29,16 @@ _LOADED_ATTRIBUTES = DetectionDocument.__annotations__.keys() - {"_id", "tags", 
 
 
 class CarriedNotes(TypedDict):
-    """What is carried over for one tile."""
+    """The annotator's tags, fields and box attributes on one tile, with its sample id."""
 
     id: ObjectId
     tags: list[str]
     fields: dict[str, Any]
-    boxes: dict[str, dict[str, Any]]  # each box's id, tags and attributes, by a lasting key
+    boxes: dict[str, dict[str, Any]]  # each box's id, tags and attributes, by `_boxes_by_key`
 
 
 class ImageNotes(TypedDict):
-    """What is carried over for one image. `tiles` is keyed by `tile_key`."""
+    """The annotator's notes on one image. `tiles` is keyed by `tile_key`."""
 
     _id: ObjectId
     image: str
@@ -55,13 +55,13 @@ class Notebook:
         self._own_fields = own_fields
 
     def take(self, record: ImageRecord, samples: Mapping[str, SampleDocument]) -> None:
-        """Note what an image's samples hold, before they are replaced."""
+        """Record the notes on an image's samples, before the samples are replaced."""
         blank = ImageNotes(
             _id=ObjectId(), image=record.image, image_hash=record.image_hash, copies=[], tiles={}
         )
         page = self.pages.setdefault((record.image, record.image_hash), blank)
         page["copies"] = record.copies
-        # Until the whole image is clean, a tile's `clean` is work in progress that no fix holds.
+        # Until the whole image is clean, no correction stores a tile's `clean`, so it is kept here.
         saved_tags = {*SAMPLE_TAGS} if record.marked == "good" else {*SAMPLE_TAGS} - {CLEAN}
         for key, sample in samples.items():
             tile = record.tiles[key]
@@ -82,7 +82,7 @@ class Notebook:
                 self.pages[homes[0], image_hash] = self.pages.pop((name, image_hash))
 
     def restore(self, record: ImageRecord, sample: SampleDocument) -> None:
-        """Put a tile's notes into its new sample, and its former ids into both arguments."""
+        """Put a tile's notes into its new `sample`, and its former ids into that and `record`."""
         page, key = self.pages.get((record.image, record.image_hash)), str(sample["_id"])
         tile = record.tiles[key]
         if not (notes := page and page["tiles"].get(tile_key(tile.window))):
@@ -110,7 +110,7 @@ def tile_key(window: Iterable[int]) -> str:
 def _boxes_by_key(
     tile: ShownTile, sample: SampleDocument
 ) -> Iterator[tuple[str, DetectionDocument]]:
-    """A label is known by its box id, and any other box by its class and place."""
+    """Each box with a key that survives a reload: a label's box id, or a hash of the box."""
     for layer in LAYERS:
         for box in detections_of(sample, layer):
             key = str(box["_id"])

@@ -1,4 +1,4 @@
-"""What the App offers but the review cannot honour, so that it is refused on screen."""
+"""Refuses the operations of FiftyOne's App whose effect the review could not save."""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -19,11 +19,11 @@ _UNSHOWN_COLUMNS = ["boxes", "scan_shard", "template_shard"]
 
 @dataclass(frozen=True)
 class ReviewTables:
-    """What goes into the FiftyOne dataset."""
+    """The tables from which the FiftyOne dataset is built."""
 
     task: Task
     classes: Sequence[str]
-    images: pd.DataFrame  # those to show, joined with labels, splits and each scan's warp
+    images: pd.DataFrame  # the images to show, joined with labels, splits and each scan's warp
     hashes: Mapping[str, str]  # of every image of the dataset, also of those not shown
     boxes: pd.DataFrame
     tiles: pd.DataFrame
@@ -35,7 +35,7 @@ class ReviewTables:
     results: Results | None  # of the model, or of another tool
     changes: Mapping[tuple[str, str], str]  # by image and box id: newly missed, or newly found
     all_tiles: bool
-    model: Path | None = None  # its folder, if `results` are those of the dataset's own
+    model: Path | None = None  # the model folder, unless `results` are another tool's
 
     @property
     def columns(self) -> list[str]:

@@ -19,36 +19,36 @@ CYAN, RED = "#00b4e6", "#f5222d"
 
 @dataclass(frozen=True)
 class SampleArea:
-    """The part of an image that one sample shows, with how it fits its template if it has one."""
+    """The window of an image that one sample shows, and how well it matches its template."""
 
     window: Window
     quality: float | None = None
-    differing: int = 0  # pixels
+    differing: int = 0  # the number of pixels that differ from the template
 
 
 class Reviewing:
-    """The default: an image is one sample with one picture, so that no large object is cut."""
+    """A task's hooks for the review. By default an image is one sample, so no object is cut."""
 
     panels = 1  # pictures of the same place, side by side; a box may be drawn on any
     picture_suffix = ".jpg"
     label_colour = CYAN
     has_text = False  # whether a sample shows what is printed in it, for the annotator to correct
-    drawn_by = ""  # a hash of the model, if the pictures show its work
+    drawn_by = ""  # a hash of the model, if the pictures show its output, such as a heat map
 
     def with_model(self, folder: Path) -> "Reviewing":
-        """The review of a dataset that has this model folder."""
+        """A `Reviewing` whose pictures may use the model in `folder`. By default this one."""
         return self
 
     def places(self, tiles: Sequence[TileRow]) -> list[SampleArea]:
-        """The samples of the image that has these tiles."""
+        """The area of each sample of an image with these tiles. By default, the whole image."""
         return [SampleArea(Window.whole([Window.of_tile(tile) for tile in tiles]))]
 
     def suffix_for(self, planes: Planes) -> str:
-        """The ending of the picture files of a dataset that has tiles like these."""
+        """The file extension for the dataset's pictures, given the pixels of one of its tiles."""
         return self.picture_suffix
 
     def picture(self, planes: Planes) -> bytes:
-        """The content of a sample's picture file."""
+        """The encoded image file that a sample with these pixels shows."""
         return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()
 
     def merged_boxes(self, boxes: Mapping[str, Box]) -> Mapping[str, Box]:
@@ -79,7 +79,7 @@ class Reviewing:
         """Make the image's boxes agree with its verdict, after each edit."""
 
     def locates_defect(self, record: "ImageRecord", box: Box) -> bool:
-        """Whether a box from an annotation tool says more than the verdict, and so is kept."""
+        """Whether to keep a box from an annotation tool: false if it only stands for a verdict."""
         return True
 
     def set_imported_verdict(self, record: "ImageRecord", has_boxes: bool) -> None:

@@ -1,4 +1,4 @@
-"""FiftyOne's routes for tags and operators, with a check before and a look at the result after."""
+"""Wraps FiftyOne's routes for tags and operators: checks each request, then reads its edits."""
 
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -17,14 +17,14 @@ from aoi.pipeline.review.store import ReviewStore
 from aoi.pipeline.review.tagging import Tagging, UnconfirmedError
 
 _NOTICE_HEADER = "X-Aoi-Notice"  # app/saving.js puts its text on the screen
-_QUESTION_HEADER = "X-Aoi-Question"  # it asks this, and on a yes repeats the request as `confirmed`
+_QUESTION_HEADER = "X-Aoi-Question"  # it asks this, and on a yes resends with `?confirmed`
 
 
 class CheckedTag(Tag):
     """Adds and removes tags of samples or labels."""
 
     async def post(self, request: Request) -> Response:
-        """Answers like FiftyOne also when it refuses, since the App would hang on an error."""
+        """Apply the tags. A refusal is a normal reply with a header, as an error hangs the App."""
         store: ReviewStore = request.app.state.store
         data, started = json.loads(await request.body()), datetime.now(UTC)
         on_labels = bool(data.get("target_labels"))
@@ -66,7 +66,7 @@ class CheckedOperator(ExecuteOperator):
     """Runs one of the App's operations, such as deleting the selected labels."""
 
     async def post(self, request: Request) -> Response:
-        """A refusal is answered as an operator that failed."""
+        """Run the operator. A refusal is reported in the form of a failed operator."""
         store: ReviewStore = request.app.state.store
         data, started = json.loads(await request.body()), datetime.now(UTC)
         name = data["operator_uri"].rpartition("/")[2]

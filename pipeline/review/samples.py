@@ -35,7 +35,7 @@ from aoi.pipeline.system.errors import Finding
 from aoi.pipeline.tiles.windows import Window, xyxy_of
 
 _ALL_TILES_UP_TO = 16
-_NOISE = 8  # differing pixels that a tile may have with nothing to see in it
+_NOISE = 8  # a tile is shown only if more pixels than this differ from the template
 
 Layers = Mapping[str, Sequence[Piece]]  # what one tile shows, by layer
 _IMAGE_COLUMNS = ("image", "split", "group", "state", "verdict")
@@ -56,7 +56,7 @@ class TileSample:
 def real_samples(
     inputs: ReviewTables, column_fields: Mapping[str, str]
 ) -> Iterator[tuple[ImageRecord, list[TileSample]]]:
-    """For each image, its record and its samples. `column_fields` names the manifest's columns."""
+    """Each image's record and samples. `column_fields` maps manifest columns to field names."""
     layers, tiles_of = layers_of(inputs), tables.by_image(inputs.tiles, TileRow)
     index = ImageIndex(inputs.hashes)
     inspections = inputs.results and inputs.results.inspections
@@ -196,7 +196,7 @@ def _image_fields(
 
 
 def _text_columns(known: str | None, answer: InspectionRow | None) -> dict[str, str | None]:
-    """Where no text is known, the annotator starts from what the model read."""
+    """The values of a sample's text fields. With no `known` text, the model's reading is shown."""
     read, reason = (answer["text"], answer["reason"]) if answer else (None, None)
     shown = read if known is None else known
     return {TEXT: shown, documents.READ_TEXT: read, documents.REJECT_REASON: reason}

@@ -10,7 +10,7 @@ from fiftyone.core import odm
 from aoi.pipeline.review.documents import FIELDS, LAYERS
 
 COLUMN_FIELDS = "aoi_columns"  # the key in `dataset.info` of the fields made from manifest columns
-TEXT_FIELD = "aoi_text"  # and of the name of the field in which text is corrected
+TEXT_FIELD = "aoi_text"  # the key there of the name of the editable text field
 _TYPES = {
     str: fo.StringField,
     float: fo.FloatField,
@@ -32,7 +32,7 @@ def own_fields(dataset: fo.Dataset) -> set[str]:
 
 
 def column_fields(dataset: fo.Dataset, columns: Iterable[str]) -> dict[str, str]:
-    """A free field name for each column of the manifest: its own, or that after `manifest_`."""
+    """A free field name for each manifest column: in snake case, after `manifest_` if taken."""
     # Without the key, as in a dataset of aoi 0.1, a field with a column's name is that column.
     taken = _RESERVED | (own_fields(dataset) if COLUMN_FIELDS in dataset.info else set())
     fields = {}

@@ -47,7 +47,7 @@ def serve_app(store: ReviewStore, listener: socket.socket, ended: threading.Even
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of every tab that was closed
 
     async def serve_until_ended() -> None:
-        never = asyncio.Event().wait  # or Hypercorn takes over Ctrl-C
+        never = asyncio.Event().wait  # without a trigger, Hypercorn would handle Ctrl-C itself
         server = asyncio.create_task(
             serve(_application(store, tabs), config, shutdown_trigger=never)
         )
@@ -56,7 +56,7 @@ def serve_app(store: ReviewStore, listener: socket.socket, ended: threading.Even
         if server.done():
             server.result()  # raises what stopped it
         await tabs.end()
-        # The App's stream of events never ends, so all connections are now cut, without a report.
+        # The App's event stream never ends, so connections are cut and their errors silenced.
         asyncio.get_running_loop().set_exception_handler(lambda *_: None)
 
     asyncio.run(serve_until_ended())
@@ -84,5 +84,5 @@ async def _page(_: Request) -> Response:
 
 
 async def _refuse_patch(_: Request) -> Response:
-    """Only a page without our scripts gets here. It then says that it could not save."""
+    """Refuse FiftyOne's own PATCH by list position, which only a page without our scripts sends."""
     return PlainTextResponse("Edits by position are not taken; reload the page.", 409)

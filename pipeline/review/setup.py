@@ -17,7 +17,7 @@ from aoi.pipeline.schema.task import Task
 
 ALL_IMAGES, CHANGED, CONFLICTS = "all images", "changed", "conflicts"
 COLLECTED = "from the line"
-_QUEUE = "A work queue of aoi"  # the description that tells a queue from an annotator's own view
+_QUEUE = "A work queue of aoi"  # the description that marks a saved view as aoi's
 # No green: it is lost on a green board, and it reads as "good".
 _COLOURS = {
     documents.MISSED: "#ff8000",
@@ -70,7 +70,7 @@ def offer_text(dataset: fo.Dataset, field: str) -> None:
 def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
     """Save each work queue as a view, unless the annotator has a view of that name."""
     doubted = (F("label_doubt") > 0) & (F("misses") + F("false_calls") > 0)
-    # Not by `state`, or a scan would leave its queue with the first box that is drawn on it.
+    # Not by `state`, or a scan would leave this queue as soon as a box is drawn on it.
     unlabelled = dataset.match(F("loaded_as") == "unlabelled")
     queues = {
         ALL_IMAGES: dataset.match(~F("synthetic")),
@@ -101,7 +101,7 @@ def save_queues(dataset: fo.Dataset, *, compared: bool) -> None:
 
 
 def first_view(dataset: fo.Dataset) -> fo.DatasetView | None:
-    """The view to open with: what has changed, is in conflict or was collected, else all."""
+    """The first non-empty view of: changed, conflicts, from the line, and all images."""
     names = [
         name for name in (CHANGED, CONFLICTS, COLLECTED, ALL_IMAGES) if dataset.has_saved_view(name)
     ]

@@ -33,8 +33,8 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.workers import cores, progress
 from aoi.pipeline.tiles.shards import TileStore
 
-_KEY = "aoi_key"  # in `dataset.info`: what the dataset was loaded from
-_STALE = "stale"  # its value while loading, and after a fix
+_KEY = "aoi_key"  # in `dataset.info`: the hash of the inputs that the dataset was loaded from
+_STALE = "stale"  # its value while loading, and after a correction
 _WORKING_TAGS = "Samples take clean, defective, exclude and settled; predictions take accept."
 
 
@@ -51,12 +51,12 @@ class Absorbed:
 
     samples: list[SampleDocument]
     notice: str
-    redrawn: list[str]  # the ids of those whose boxes are now other than they were left
+    redrawn: list[str]  # the ids of the samples whose boxes aoi changed in response
 
 
 @dataclass
 class Pulled:
-    """How many fixes a pull wrote on how many images, and what it could not make a fix of."""
+    """The numbers of corrections and images that a pull wrote, and messages on unsaved edits."""
 
     corrections: int = 0
     images: int = 0
@@ -74,7 +74,7 @@ class Prepared:
 
 
 class ReviewStore:
-    """The dataset `name`, with its pictures in `media`. Whoever changes it holds `lock`."""
+    """The FiftyOne dataset `name`, with its pictures in `media`. Writers must hold `lock`."""
 
     def __init__(self, name: str, media: Path, lock: FileLock) -> None:
         self.name, self.lock, self._media = name, lock, media.resolve()
@@ -86,11 +86,14 @@ class ReviewStore:
         return fo.load_dataset(self.name, reload=True)
 
     def holds(self, key: str) -> bool:
-        """Whether the dataset is loaded from what `key` stands for, and has had no fix since."""
+        """Whether the dataset needs no reload: loaded from the inputs hashed in `key`, and intact.
+
+        A correction, or a deleted sample or picture, makes it false.
+        """
         return fo.dataset_exists(self.name) and self.open().info.get(_KEY) == self._stamp(key)
 
     def prepare(self, inputs: ReviewTables, pixels: TileStore) -> Prepared:
-        """Do the slow part of loading, which touches no sample."""
+        """Build the new samples and draw their pictures. The stored samples stay untouched."""
         if not fo.dataset_exists(self.name):
             dataset = fo.Dataset(self.name, persistent=True)
             dataset.media_type, dataset.info = "image", {_KEY: _STALE}
@@ -106,7 +109,7 @@ class ReviewStore:
         return Prepared(inputs, column_fields, images, [sample.document for sample in samples])
 
     def replace(self, key: str, prepared: Prepared) -> None:
-        """Swap the samples for new ones. Pull first, under the same hold of the lock.
+        """Replace all samples with `prepared`. Call `pull` first, without releasing `lock` between.
 
         The dataset itself stays, and with it the annotator's views, fields and settings.
         """
@@ -123,7 +126,8 @@ class ReviewStore:
         for sample in prepared.samples:
             sample |= common | {"_rand": 0.999 + rng.random() / 1000}  # as FiftyOne draws it
         stored = [self._to_stored(record, ObjectId()) for record, _ in prepared.images]
-        # Records go first and come last: a sample without one is never taken for an edit.
+        # Records are deleted first and inserted last, so a crash in between never looks like an
+        # edit.
         self._records.delete_many({"dataset": self.name})
         dataset._sample_collection.delete_many({"synthetic": {"$in": [True, False]}})
         if prepared.samples:
@@ -138,9 +142,9 @@ class ReviewStore:
         self._set_key(dataset, self._stamp(key))
 
     def absorb(self, since: datetime) -> Absorbed:
-        """Read the edits made from `since` on into the records, and show them in every tile.
+        """Read the edits made from `since` on into the records, and mirror them to all tiles.
 
-        Called after each edit in the App, this fixes their order.
+        It is called after each edit in the App, so the edits are applied in their order.
         """
         with self.lock:
             dataset = fo.load_dataset(self.name)
@@ -168,7 +172,7 @@ class ReviewStore:
         return [ImageRecord.model_validate_json(stored["json"]) for stored in stored]
 
     def pull(self, folder: Path, who: str) -> Pulled:
-        """Write the edits since the last pull into `folder`, as fixes by `who`."""
+        """Write the edits since the last pull into `folder`, as corrections by `who`."""
         pulled = Pulled()
         if not fo.dataset_exists(self.name):
             return pulled
@@ -210,7 +214,7 @@ class ReviewStore:
     def _absorb_image(
         self, dataset: fo.Dataset, image: _ImageDocuments, remarks: list[str]
     ) -> list[ObjectId]:
-        """Returns the ids of the samples that were brought in line. Adds refusals to `remarks`."""
+        """Read and mirror one image's edits; return the updated samples' ids. Extends `remarks`."""
         before = image.record.model_dump_json()
         refusals = read_edits(image.record, image.samples)
         remarks += [f"Not saved on {image.record.image}: {cause}." for cause in refusals]
@@ -258,7 +262,7 @@ class ReviewStore:
             list(progress(pool.map(draw, missing), "draw", len(missing)))
 
     def _stamp(self, key: str) -> list[object]:
-        """`key`, with counts that show a deleted sample or picture."""
+        """`key` with the numbers of samples and pictures, so that deleting one forces a reload."""
         return [key, len(self.open()), len(list(self._media.glob("[!.]*")))]
 
     def _set_key(self, dataset: fo.Dataset, stamp: object) -> None:

@@ -17,7 +17,7 @@ from aoi.pipeline.review.documents import SampleDocument
 from aoi.pipeline.review.refusals import RefusedError
 from aoi.pipeline.review.store import Absorbed, ReviewStore
 
-_LAST_EDITS_TIMEOUT = 10  # seconds that a busy tab gets to answer the call to end
+_LAST_EDITS_TIMEOUT = 10  # seconds that a tab gets to send its last edits at shutdown
 _POLL = 0.05  # seconds
 
 
@@ -54,13 +54,13 @@ class Tabs:
             self._open.discard(tab)
 
     async def absorb(self, since: datetime) -> str:
-        """Follow up the changes made from `since` on, and return a notice for the screen."""
+        """Absorb the edits made from `since` on, redraw them in all tabs, and return a notice."""
         absorbed = await run_in_threadpool(self._store.absorb, since)
         await _show(absorbed.samples, self._open)
         return absorbed.notice
 
     async def end(self) -> None:
-        """Call on every tab to hang up, which it does once its last edit is stored."""
+        """Ask every tab to disconnect once its last edit is stored, and wait until the timeout."""
         for tab in list(self._open):
             await _send(tab, Message(end=True))
         with suppress(TimeoutError):

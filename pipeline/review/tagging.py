@@ -23,7 +23,7 @@ from aoi.pipeline.system.errors import counted
 
 
 class UnconfirmedError(Exception):
-    """A change that waits for a yes. The message is the question."""
+    """A change that needs the annotator's confirmation. The message is the question."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ class Tagging:
 
     @property
     def _samples(self) -> fo.DatasetView:
-        """The samples that are concerned, with nothing hidden."""
+        """The whole samples behind `view`, without its filters on labels."""
         ids = self.view.values("sample_id" if self.view._is_generated else "id")
         return self.view._root_dataset.select(set(ids))
 
     def _check(self) -> None:
-        """Refuse tags that would not be kept, or that would delete what the view hides."""
+        """Refuse sample tags on patches, any tag on synthetic samples, `clean` on hidden labels."""
         if self.view._is_generated and not self.on_labels:
             raise RefusedError(
                 "a patch has no sample tags; tag its label, or leave the patches view"
@@ -94,7 +94,7 @@ class Tagging:
             raise UnconfirmedError(question)
 
     def _check_classes(self, store: ReviewStore) -> None:
-        """A call such as `unexplained` is of no class, so it cannot become a label."""
+        """Refuse to accept a prediction whose label is no class, such as `unexplained`."""
         classes = self.view._root_dataset.default_classes
         keys = {key for layer in OFFERS for key in _values(self.view, layer)}
         for record in store.records_of(self._samples.distinct("image")):
@@ -105,7 +105,7 @@ class Tagging:
                     )
 
     def _accept_where_unlabelled(self, store: ReviewStore, tags: list[str]) -> str:
-        """Tag the predictions that only add a label. Returns a notice of the boxes left alone."""
+        """Tag the predictions that overlap no label. Returns a notice if any boxes were skipped."""
         shown = [layer for layer in OFFERS if self.layers is None or layer in self.layers]
         keys = _values(self.view, PREDICTIONS) if PREDICTIONS in shown else []
         scores = dict(zip(keys, _values(self.view, PREDICTIONS, "confidence")))

@@ -36,7 +36,7 @@ class TagChanges:
 
 
 def apply_tags(record: ImageRecord, tile: ShownTile, changes: TagChanges) -> None:
-    """Carry out one tile's changes. `clean` speaks for that tile, the others for the image."""
+    """Apply one tile's tag changes. `clean` concerns that tile, and the others the whole image."""
     if CLEAN in changes.removed:
         _withdraw_clean(record, tile)
     if DEFECTIVE in changes.removed and record.marked == "defective":
@@ -61,7 +61,7 @@ def apply_tags(record: ImageRecord, tile: ShownTile, changes: TagChanges) -> Non
 def keep_verdict_and_boxes_in_step(
     record: ImageRecord, tile: ShownTile, had: Collection[str]
 ) -> None:
-    """Revise the verdict after an edit of the boxes, whose ids were `had` until then."""
+    """Revise the verdict if the image gained its first box or lost its last. `had`: the old ids."""
     if bool(record.boxes) == bool(had):
         return
     if record.boxes:
@@ -80,7 +80,11 @@ def keep_verdict_and_boxes_in_step(
 
 
 def mark_clean(record: ImageRecord, tile: ShownTile) -> None:
-    """Delete the boxes that the tile shows. The image is clean if all of it has been looked at."""
+    """Tag the tile clean and delete its boxes.
+
+    An image left with no box becomes good if all tiles are clean, or if this deleted the last boxes
+    of an image whose label file has boxes.
+    """
     subjects = {shown.subject for shown in tile.boxes.values()} & record.boxes.keys()
     for subject in sorted(subjects):
         tile.cleared[subject] = record.boxes[subject]

@@ -39,23 +39,24 @@ class TileGeometry:
         return Warp.from_bytes(self._record.warp)
 
     def drawn(self, detection: DetectionDocument) -> Drawn:
-        """Where a stored label lies in the tile."""
+        """A FiftyOne label's class, panel and corners in the tile's pixels."""
         key, (width, height) = str(detection["_id"]), self._tile.size
         last = self._tile.boxes.get(key) or next(reversed(self._tile.history.get(key, [])), None)
         place = partial(panels.from_relative, detection["bounding_box"], width, height, self._task)
         corners, panel = place(last.panel if last else None)
         if last and last.panel is None and is_still(self.in_tile(corners), last.corners):
             corners = np.array(last.corners)
-        # A box that went far, and off its panel, was put on another and not pushed over the edge.
+        # A box that jumped off its panel by over half a tile was moved to another panel.
         is_off = corners[0] >= width or corners[2] <= 0
         if last and is_off and abs(corners[0] - last.corners[0]) > width / 2:
             corners, panel = place()
         return Drawn(detection.get("label") or "", corners, panel, detection.get("box_id") or "")
 
     def moved(self, history: list[ShownLabel], drawn: Drawn) -> ShownLabel:
-        """A box after the part of it that this tile shows has moved. `history` ends with it.
+        """The label's new state after its visible part was moved or resized to `drawn`.
 
-        An undo brings back the very state that it returns to, so it leaves no fix.
+        `history` has its earlier states, the latest last. A return to one of them restores that
+        state exactly, so an undo leaves no correction.
         """
         corners, latest_first = drawn.corners, history[::-1]
         if undone := next((s for s in latest_first if is_still(corners, s.corners)), None):
@@ -86,7 +87,7 @@ class TileGeometry:
         return in_template - self._tile.window[:2] * 2
 
     def shown(self, subject: str, drawn: Drawn, extent: np.ndarray) -> ShownLabel:
-        """The record of a drawn box whose whole is `extent`, in the tile's pixels."""
+        """The state to record for `drawn`, whose unclipped box in the tile's pixels is `extent`."""
         unseen = np.abs(self.in_tile(extent) - self.in_tile(drawn.corners)).max()
         return ShownLabel(
             subject=subject,

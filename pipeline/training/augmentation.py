@@ -11,7 +11,7 @@ with opted_out():
 
 
 def seed(augment: albumentations.Compose, rng: np.random.Generator) -> None:
-    """Let `augment` draw from `rng`.
+    """Make the transforms of `augment` share the random generator `rng`.
 
     Its own `set_random_seed` gives every transform the same seed, so they would all fire together.
     """

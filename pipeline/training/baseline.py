@@ -1,4 +1,4 @@
-"""Measures a new model's baseline, and stores it in the model's folder."""
+"""Measures a new model's drift baseline, and stores it in model.json."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tiles.shards import TileStore
 from aoi.pipeline.tiles.windows import PreparedImage
 
-_MOST_IMAGES, _MOST_PIXELS = 400, 100_000_000  # that are measured; but at least `_LEAST_IMAGES`
+_MOST_IMAGES, _MOST_PIXELS = 400, 100_000_000  # caps on the sample; `_LEAST_IMAGES` overrides them
 _LEAST_IMAGES = 5
 
 
@@ -32,7 +32,7 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
     inspector = load_inspector(folder)
     manifest = inspector.manifest
     real = [sample for sample in samples if sample.origin == "labelled" and sample.on_grid]
-    # A model that learns from good images has scored them itself, and its val is no fair sample.
+    # A model trained on good images alone has held-out scores of them; its val would be biased.
     left_out = manifest.provenance.get("good_scores", [])
     answers: list[tuple[Verdict, float | None]] = [
         ("pass" if score < manifest.threshold else "fail", score) for score in left_out
@@ -55,7 +55,7 @@ def store_baseline(folder: Path, samples: Sequence[Sample], store: TileStore, ra
 
 
 def _some_images(samples: Sequence[Sample]) -> list[list[Sample]]:
-    """The samples of each image, for a seeded random choice of the images if they are many."""
+    """The samples grouped by image, for a seeded random subset of the images within the caps."""
     images = list(group_by_image(samples).values())
     pixels = sum(sample.window.width * sample.window.height for sample in samples)
     affordable = len(images) * _MOST_PIXELS // max(pixels, 1)

@@ -11,8 +11,8 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.system.prefetch import prefetch_map
 
 PADDING, MASKED = -1, -2  # labels of an empty slot, and of a cut piece that the loss ignores
-VISIBLE = 0.5  # share of a cut box from which it is labelled and not masked
-_SLOTS = 8  # for the boxes of one crop
+VISIBLE = 0.5  # a cut box is labelled if this share of it is visible, and else MASKED
+_SLOTS = 8  # a batch's box axis is padded to a multiple of this
 
 Batch = dict[str, np.ndarray]
 
@@ -25,7 +25,8 @@ class AugmentedImage:
     boxes: np.ndarray  # (n, 4), cut to the image
     labels: np.ndarray  # class numbers
     visible: np.ndarray  # the share of each object that lies within the image
-    trusted_edges: np.ndarray  # whether a box teaches where exactly edges belong
+    # Whether a box is exact enough to train box regression at full weight.
+    trusted_edges: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ class Sampler:
     pool_size: int = 1
 
     def stream(self, seed: int, steps: range, helpers: int = 0) -> Iterator[Batch]:
-        """The batches of `steps`. Each pool has its own seed, so neither resuming nor the number of
-        `helpers`, the processes that draw them, changes a batch.
+        """The batches of `steps`, drawn by `helpers` worker processes.
+
+        Each pool has its own seed, so neither resuming nor the number of workers changes a batch.
         """
         first, skip = divmod(steps.start, self.pool_size)
         numbers = range(first, math.ceil(steps.stop / self.pool_size))
@@ -64,9 +66,9 @@ def concatenate(parts: Sequence[Batch]) -> Batch:
 
 
 def stack_boxes(crops: Sequence[tuple[np.ndarray, np.ndarray]]) -> Batch:
-    """`boxes` (n, slots, 4) and `labels` (n, slots), filled up with PADDING.
+    """The crops' `boxes` (n, slots, 4) and `labels` (n, slots). Empty slots are PADDING.
 
-    Batches have one shape, since a GPU prepares anew for each. Only a crowded one gets more slots.
+    `slots` is a multiple of 8, so most batches have one shape: a GPU is slow on each new shape.
     """
     slots = _SLOTS * math.ceil(max(1, *(len(labels) for _, labels in crops)) / _SLOTS)
     boxes = np.zeros((len(crops), slots, 4), np.float32)

@@ -11,11 +11,11 @@ _LAST_RATE = 1e-7  # where the inkjet paper's linear decay ends
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """A model with settings of its own adds them in a subclass."""
+    """Training hyperparameters. A model with further settings adds them in a subclass."""
 
     steps: int
     batch_size: int
-    learning_rate: float  # at its highest
+    learning_rate: float  # the peak of the schedule
     width: int  # channels of the first convolution
     int8: bool = False  # whether the exported graphs are quantised
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
@@ -24,7 +24,7 @@ class TrainConfig:
     seed: int = 0
 
     def learning_rate_at(self, step: int) -> float:
-        """By `schedule`. `one-cycle` warms up linearly, and then decays linearly to 0."""
+        """The rate under `schedule`. `one-cycle` warms up linearly, then decays linearly to 0."""
         done = (step + 0.5) / self.steps
         if self.schedule == "fifths":  # the boards paper: times 0.33 every 100 of its 500 epochs
             return self.learning_rate * 0.33 ** int(5 * done)
@@ -33,6 +33,6 @@ class TrainConfig:
         return self.learning_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
     def changed_by(self, params: TrainParams) -> Self:
-        """This preset, with each setting that `params` gives under the same name."""
+        """A copy of this preset, overridden by each setting of the same name that `params` sets."""
         names = {field.name for field in fields(self)}
         return replace(self, **params.model_dump(include=names, exclude_none=True))

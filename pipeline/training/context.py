@@ -1,4 +1,4 @@
-"""What a model is to the rest of the code: what it learns from, and what it gives back."""
+"""The interface to a model: the input of its training, the output, and its entry points."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class TrainingContext(Generic[Params]):
     store: "TileStore"
     checkpoint: Path
     start_from: Path | None  # an earlier model's folder
-    cores: int = 1  # that may draw batches; the result does not depend on it
+    cores: int = 1  # for the processes that draw batches; the result does not depend on it
 
     @property
     def real_samples(self) -> list[Sample]:
@@ -36,7 +36,7 @@ class TrainingContext(Generic[Params]):
 
 
 class Calibration(NamedTuple):
-    """A threshold, what it rests on, and the scores of the good images that were left out."""
+    """A threshold, facts on how it was chosen, and the held-out scores of the good images."""
 
     threshold: float
     evidence: JsonObject
@@ -52,7 +52,7 @@ class TrainedModel:
     weights: bytes | None = None  # to start another training from
     provenance: JsonObject = field(default_factory=dict)
     smallest_box: int = 0  # px; narrower objects are left out when the threshold is chosen
-    least_threshold: float = 0  # unless train.required_recall asks for less
+    least_threshold: float = 0  # a floor for the threshold; ignored if train.required_recall is set
     # If the model sets its own threshold: from the scores of val's good and defective images.
     calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
 

@@ -21,7 +21,7 @@ from aoi.pipeline.training.context import TrainingContext
 from aoi.pipeline.training.network import Network
 
 _CHECKPOINT_SECONDS = 20
-_STEPS_BETWEEN_READS = 50  # of the loss, since a GPU stands idle while it is read
+_STEPS_BETWEEN_READS = 50  # steps between reads of the loss; each read stalls a GPU
 _MOST_HELPERS = 12  # processes that draw batches for a GPU
 _USUAL_THREADS = torch.get_num_threads()
 _MAX_GRADIENT_NORM = 10
@@ -82,7 +82,7 @@ def _to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def _parameter_groups(network: Network) -> list[dict[str, Any]]:
-    """The weights to learn, by their share of the learning rate."""
+    """The optimiser's parameter groups. A group's `share` multiplies its learning rate."""
     groups = defaultdict(list)
     for name, weight in network.named_parameters():
         if weight.requires_grad:
@@ -106,7 +106,7 @@ def _share_cores(device: torch.device, workers: int) -> int:
 def _device() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    # CUDA sums in any order unless told not to, and no run could then be repeated or resumed.
+    # CUDA's default kernels are not deterministic, so no run could be repeated or resumed.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -126,7 +126,7 @@ def _resume(
 
 
 def _bfloat16_is_native(device: torch.device) -> bool:
-    """Emulated, it is slower than float32. Asking, not timing, keeps runs repeatable."""
+    """Whether the hardware has bfloat16. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

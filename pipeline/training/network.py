@@ -28,8 +28,9 @@ class Network(nn.Module, ABC):
     """A trainable network, with its batches, its loss and its graphs."""
 
     class_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that depend on classes
-    stored_names: ClassVar[Mapping[str, str]] = {}  # of submodules that weights.npz calls otherwise
-    optional_layers: ClassVar[tuple[str, ...]] = ()  # of those that a model to start from may lack
+    stored_names: ClassVar[Mapping[str, str]] = {}  # submodule name -> its name in weights.npz
+    # Prefixes of weights that `start_from` may lack.
+    optional_layers: ClassVar[tuple[str, ...]] = ()
     pretrained_layers: ClassVar[tuple[str, ...]] = ()  # prefixes of the weights that learn slowly
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Takes any network from its first weights to its ONNX files."""
+"""Initialises any network, trains it, and exports it to ONNX."""
 
 import io
 import zipfile
@@ -85,7 +85,7 @@ def _load_weights(network: Network, folder: Path, *, same_classes: bool) -> None
         raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged") from None
     optional = {name: state[name] for name in state if name.startswith(network.optional_layers)}
     weights = optional | weights
-    if not same_classes:  # the layers that tell the classes apart start afresh
+    if not same_classes:  # the classification layers keep their random initial weights
         weights |= {name: state[name] for name in state if name.startswith(network.class_layers)}
     if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in state.items()}:
         raise InputError(

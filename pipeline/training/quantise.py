@@ -17,7 +17,7 @@ _OPERATORS = "Conv", "Relu", "Add", "MaxPool"
 
 
 class Recorder(quantization.CalibrationDataReader):
-    """Stands in for a graph, and then replays what it was given."""
+    """A Session that records its inputs, and then yields them as calibration data."""
 
     def __init__(self, graph: bytes) -> None:
         self._run = open_session(graph)
@@ -57,14 +57,14 @@ def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
     model = onnx.load_from_string(graph)
     nodes = {kind: [n for n in model.graph.node if n.op_type == kind] for kind in _OPERATORS}
     rectified = {node.input[0] for node in nodes["Relu"]}
-    # A residual block's sum is rectified in place of its terms.
+    # In a residual block the ReLU follows the sum, so the sum's inputs count as rectified too.
     rectified |= {name for n in nodes["Add"] if n.output[0] in rectified for name in n.input}
     features = {node.output[0] for node in nodes["Relu"]}
     is_pooled = any(node.input[0] in features for node in nodes["MaxPool"])
     exact = [
-        # The first has too few channels to gain, unless a pooling after it gains too.
+        # The first convolution has too few channels to be faster in int8, unless a pooling follows.
         *([] if is_pooled else nodes["Conv"][:1]),
-        # What gives results needs its precision.
+        # Output layers, which no ReLU follows, need float precision.
         *(node for node in nodes["Conv"] + nodes["Add"] if node.output[0] not in rectified),
         *(node for node in nodes["MaxPool"] if node.input[0] not in features),
     ]

@@ -1,4 +1,4 @@
-"""What the RoI head learns from: crops around proposed boxes, each with the truth about it."""
+"""The RoI head's training data: crops around proposed boxes, with their targets."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from aoi.pipeline.training.batches import MASKED, VISIBLE, AugmentedImage, Batch
 # These were set on DeepPCB's val split. The objectness target rises from 0 to 1 between an IoU of
 # _BACKGROUND_IOU and that plus _OBJECTNESS_RAMP.
 _BACKGROUND_IOU, _OBJECTNESS_RAMP = 0.15, 0.25
-_CLASS_IOU = 0.25  # from which a proposal must name the class and find the edges
+_CLASS_IOU = 0.25  # above this IoU, a proposal gets class and box targets
 _JITTER_SPREADS, _JITTER_CHANCES = [0.07, 0.14, 0.3], [0.45, 0.4, 0.15]  # shares of a box's size
 
 
@@ -25,7 +25,7 @@ def roi_targets(image: AugmentedImage, proposals: np.ndarray) -> Batch:
     """The inputs and targets of `RoIHead.loss`, with a row for each of `proposals`, (n, 4)."""
     proposals = proposals[geometry.sizes(proposals).min(1) > 0]
     crops, windows = roi_crops(image.pixels, proposals)
-    truth = np.concatenate([image.boxes, [[0, 0, 1, 1]]])  # the last is for an image with no box
+    truth = np.concatenate([image.boxes, [[0, 0, 1, 1]]])  # a dummy box, in case the image has none
     labels = np.append(np.where(image.visible >= VISIBLE, image.labels, MASKED), MASKED)
     iou = geometry.iou(proposals[:, None], truth[None])
     nearest, iou = iou.argmax(1), iou.max(1)

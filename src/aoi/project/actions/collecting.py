@@ -1,4 +1,4 @@
-"""Brings the frames that a line kept into a dataset: dated, unlabelled, and each once."""
+"""Adds the frames that a station stored to a dataset, dated, unlabelled and without duplicates."""
 
 import re
 import shutil
@@ -146,13 +146,13 @@ def collect(dataset: Dataset, store: Path, most: int | None) -> str:
 
 
 def _suggestions(records: Sequence[Record]) -> dict[str | None, str | None]:
-    """By hash, what each file's mark suggests. Of several parts with one file, the last marked."""
+    """By image hash, the verdict that the operator's mark suggests. The last mark wins."""
     marked_last = sorted(records, key=lambda record: record.mark is not None)
     return {record.digest: _SUGGESTIONS[record.mark] for record in marked_last}
 
 
 def _unknown(records: Sequence[Record], known: set[str | None]) -> list[Record]:
-    """One record for each file that is not `known`: a marked one, or else the first."""
+    """One record for each image hash that is not in `known`: a marked one, or else the first."""
     chosen: dict[str | None, Record] = {}
     for record in sorted(records, key=lambda record: record.mark is None):
         if record.digest not in known:
@@ -161,7 +161,10 @@ def _unknown(records: Sequence[Record], known: set[str | None]) -> list[Record]:
 
 
 def _at_most(records: Sequence[Record], most: int | None) -> Iterator[Record]:
-    """Of each kind, up to `most`. A mark gives a sample no priority, or it would not be fair."""
+    """Up to `most` records for each `kept_for`: marked ones first, then evenly spaced others.
+
+    Marks get no priority in the kind `sample`, which must stay unbiased.
+    """
     for kind in dict.fromkeys(record.kept_for for record in records):
         of_kind = [record for record in records if record.kept_for == kind]
         first = [record for record in of_kind if record.mark and kind != "sample"][:most]

@@ -35,10 +35,10 @@ Side = Revision | PredictionFile
 
 @dataclass(frozen=True)
 class OldSide:
-    """The side that is compared against, with the class names of the other."""
+    """The baseline of a comparison, with its classes renamed to those of the new side."""
 
     results: Results
-    run: RunModel | None = None  # gives its answers for images that it has not seen
+    run: RunModel | None = None  # runs the old model on images that it has no results for
 
 
 def side_named(
@@ -49,7 +49,7 @@ def side_named(
     threshold: float | None,
     fetch: bool = False,
 ) -> Side:
-    """A revision, or else a path. `names` and `threshold` are for a path, `fetch` is not."""
+    """The git revision `name`, or else the file. `names` and `threshold` apply to a file only."""
     try:
         return Revision(root, store, name, fetch)
     except InputError:
@@ -61,7 +61,7 @@ def side_named(
 def read_file(
     file: PredictionFile, tables: Results, params: DatasetParams, raw: Path
 ) -> ExternalResults:
-    """Read another tool's predictions for a dataset, and say what they leave out."""
+    """Read another tool's predictions, and print how many test images they do not mention."""
     external = read_results(file, tables, params, raw)
     if external.unmentioned:
         images = counted(external.unmentioned, "test image")
@@ -85,7 +85,7 @@ def baseline(old: Side, dataset: Dataset, tables: Results, images_at: Revision) 
 
 
 def assess(root: Path, name: str, old: Side, new: Side, store: DvcStore) -> Assessment:
-    """All that can be said of the dataset `name`. What prevents a comparison is in `error`."""
+    """Compare the two sides of the dataset `name`. An InputError is returned in `error`."""
     assessment = Assessment(name)
     try:
         if isinstance(new, Revision):

@@ -1,4 +1,4 @@
-"""Makes a folder into a project, or renews one. All that the user has put there stays."""
+"""Makes a folder into a project, or updates one, keeping the user's own files and settings."""
 
 import re
 from importlib import resources

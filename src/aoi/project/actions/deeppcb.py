@@ -1,4 +1,4 @@
-"""Where DeepPCB comes from, and how to know that a copy is the published one."""
+"""Downloads DeepPCB, and verifies a copy against the hash of the published one."""
 
 from pathlib import Path
 
