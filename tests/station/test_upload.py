@@ -127,7 +127,10 @@ def test_an_upload_that_trickles_raises_an_alarm_holds_up_no_part_and_ends(tmp_p
 
 
 def test_no_trickling_request_outlives_the_server(tmp_path, monkeypatch):
-    monkeypatch.setattr(deadline, "PATIENCE", 600), monkeypatch.setattr(deadline, "_LAST_CALL", 0.2)
+    (
+        monkeypatch.setattr(deadline, "PATIENCE", 600),
+        monkeypatch.setattr(deadline, "_SHUTDOWN_GRACE", 0.2),
+    )
     with station_in(tmp_path) as station, ExitStack() as callers:
         with served(station) as client:
             routes = "PUT /parts/1/mark", "POST /inspect"

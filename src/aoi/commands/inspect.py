@@ -3,11 +3,11 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from aoi.commands.line_options import LineOptions, line_options, product_options
+from aoi.commands.line_options import LineOptions, line_options, product_options, take_product
 from aoi.commands.stage import workers_option
 
 if TYPE_CHECKING:
@@ -50,10 +50,6 @@ _STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 def command(
     folder: Path,
     images: tuple[str, ...],
-    templates: tuple[str, ...],
-    copper: Literal["auto", "dark", "bright"] | None,
-    scale: Literal["auto"] | float | None,
-    expect: str | None,
     draw: Path | None,
     heat_maps: Path | None,
     as_json: bool,
@@ -78,14 +74,13 @@ def command(
     from aoi.api.install import needing_full_install
     from aoi.commands.pictures import saving_pictures
     from aoi.pipeline.inference.inspector import Request, inspect_all, load_inspector
-    from aoi.pipeline.station.line_model import Product
 
-    product = Product(templates, expect, {"copper": copper, "scale": scale})
+    product = take_product(line)
     if watch:
         raise SystemExit(_watch(watch, folder, product, LineOptions(**line), journal, screen))
     with needing_full_install(f"the model in {folder}"):
         inspector = load_inspector(folder, **product.options)
-    requests = [Request(image, product.template, expect) for image in images]
+    requests = [Request(image, product.template, product.expect) for image in images]
     for request in requests:  # a wrong call is refused before any image is inspected
         inspector.check(request)
     work = saving_pictures(inspector, draw, heat_maps)

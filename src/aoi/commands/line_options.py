@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from aoi.pipeline.station.line_model import Product
 
 Command = TypeVar("Command", bound=Callable[..., None])
 LOOPBACK = "127.0.0.1"
@@ -56,10 +59,27 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
     return decorate
 
 
+def parameters_of(options: Callable[[Any], Any]) -> list[click.Parameter]:
+    """The options that a decorator such as `product_options` adds."""
+    return click.command()(options(lambda: None)).params
+
+
+def take_product(values: dict[str, Any]) -> "Product":
+    """Remove the values of `product_options` from a command's `values`, and return them."""
+    from aoi.pipeline.station.line_model import Product
+
+    own = {
+        str(option.name): values.pop(str(option.name)) for option in parameters_of(product_options)
+    }
+    return Product(own.pop("templates"), own.pop("expect"), own)
+
+
+# Each is also a setting of a recipe's camera. All but --template and --expect go to the inspector.
 product_options = _together(
     click.option(
         "--template",
         "templates",
+        type=click.Path(readable=False),
         multiple=True,
         help="The golden image, or a Gerber file, folder or zip. Repeat it, or name a folder of "
         "templates, to have each scan's found. Without it, a named X_test.jpg takes the "

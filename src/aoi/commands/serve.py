@@ -1,11 +1,17 @@
 """`aoi serve`."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
-from aoi.commands.line_options import LineOptions, Number, line_options, product_options
+from aoi.commands.line_options import (
+    LineOptions,
+    Number,
+    line_options,
+    product_options,
+    take_product,
+)
 from aoi.commands.signals import asked_to_end
 from aoi.commands.stage import workers_option
 
@@ -34,10 +40,6 @@ _WAKE_EVERY = 0.2  # seconds; on Windows, Ctrl-C does not interrupt a wait
 @workers_option
 def command(
     folder: Path,
-    templates: tuple[str, ...],
-    copper: Literal["auto", "dark", "bright"] | None,
-    scale: Literal["auto"] | float | None,
-    expect: str | None,
     max_size: float,
     max_queue: int,
     workers: int | None,
@@ -53,15 +55,11 @@ def command(
     import platformdirs
 
     from aoi.commands.line_setup import open_station, open_web
-    from aoi.pipeline.station.line_model import Product
     from aoi.pipeline.station.web.inspection import Fields, UploadRules
     from aoi.pipeline.system import files
     from aoi.pipeline.system.workers import cores
 
-    options, product = (
-        LineOptions(**line),
-        Product(templates, expect, {"copper": copper, "scale": scale}),
-    )
+    product, options = take_product(line), LineOptions(**line)
     place = files.hash_values(folder.absolute(), options.host, options.port)
 
     def resolve(fields: Fields) -> Path | None:
