@@ -1,4 +1,4 @@
-"""The stage `annotate`."""
+"""The stage `annotate`: label files and corrections to the tables `labels` and `boxes`."""
 
 from aoi.pipeline.annotations.corrections import read_corrections
 from aoi.pipeline.annotations.raw_folder import label_images

@@ -13,12 +13,13 @@ from aoi.project.guards import experiments, outputs, safety
 
 
 def run_all(root: Path) -> None:
-    """Check every dataset. A fault is left for its own `check`, so that it stops no other.
+    """Check every dataset, without failing for any, so that one cannot stop the others.
 
-    DVC runs that stage when its output has changed: by a new fingerprint, or by a deleted one.
+    A bad dataset loses one fingerprint file. That makes DVC run its own `check`, which then fails.
     """
     datasets, done = params_file.read_datasets(root), root / outputs.CHECKED
-    os.environ.pop("DVC_STAGE", None)  # so that only the stage that fails undoes DVC's record
+    # So that `raw_guard.refuse` restores the .dvc file only in the stage that fails.
+    os.environ.pop("DVC_STAGE", None)
     with outline_cache(root / OUTLINES):
         for dataset in (Dataset(root, *entry) for entry in datasets.items()):
             try:
@@ -40,5 +41,6 @@ def run(dataset: Dataset) -> None:
 
 
 def _update(path: Path, text: str) -> None:
-    if not path.is_file() or path.read_bytes() != text.encode():  # or DVC hashes it again
+    # Rewriting it would make DVC hash it again.
+    if not path.is_file() or path.read_bytes() != text.encode():
         files.write_text(path, text)

@@ -1,4 +1,4 @@
-"""The stage `evaluate`."""
+"""The stage `evaluate`: predictions to metrics, plots and the report."""
 
 from aoi.pipeline.audit.checks import audit
 from aoi.pipeline.evaluation.headline import headline

@@ -1,4 +1,4 @@
-"""The stage `ingest`."""
+"""The stage `ingest`: the raw folder to the table `images`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -43,9 +43,9 @@ def run(dataset: Dataset) -> None:
 def file_info_cache(
     dataset: Dataset, describe: Describe = describe_file, *, prune: bool = True
 ) -> Iterator[Describe]:
-    """`describe`, with its answers kept in this clone for as long as a file is untouched.
+    """`describe`, cached on disk for each file until that file changes.
 
-    With `prune`, those that are not asked for are forgotten.
+    With `prune`, the entries that the block did not use are dropped.
     """
     code = code_hash(describe_file.__module__)
     memo = FileMemo(dataset.local / "images.json", dataset.raw, describe, code)
@@ -54,7 +54,7 @@ def file_info_cache(
 
 
 def _other_files(dataset: Dataset, paths: Iterable[str]) -> list[JsonObject]:
-    """The rows of `other_files`. `annotate` depends on those, so DVC need not list raw again."""
+    """The path and hash of each raw file that is no image. `annotate` depends on this table."""
     hashes = FileMemo(dataset.local / "other_files.json", dataset.raw, files.hash_file)
     rows = []
     for path in filterfalse(is_stray, sorted(paths)):

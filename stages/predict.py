@@ -1,4 +1,4 @@
-"""The stage `predict`."""
+"""The stage `predict`: the model and the raw images to `predictions` and `inspections`."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ def run(dataset: Dataset) -> None:
         code=with_libraries(stage_hash("predict", dataset.params), "onnxruntime", "pyvips"),
         workers=dataset.workers("predict"),
     )
-    # The inspections vouch for the predictions beside them, so they go first and come last.
+    # `inspections` holds the cache keys of `predictions`, so it is deleted first and written last.
     dataset.table_path(tables.INSPECTIONS).unlink(missing_ok=True)
     dataset.write(predictions, tables.PREDICTIONS)
     dataset.write(inspections, tables.INSPECTIONS)

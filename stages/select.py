@@ -1,4 +1,4 @@
-"""The stage `select`."""
+"""The stage `select`: tiles, labels and splits to the table `trainset`."""
 
 from aoi.pipeline.samples.selection import select_trainset
 from aoi.pipeline.schema import tables

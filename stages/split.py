@@ -1,4 +1,4 @@
-"""The stage `split`."""
+"""The stage `split`: images and labels to the table `splits`."""
 
 from contextlib import AbstractContextManager
 
@@ -33,19 +33,19 @@ def run(dataset: Dataset) -> None:
 
 
 def duplicates_in(dataset: Dataset, images: pd.DataFrame) -> Duplicates:
-    """The copies and designs among `images`. What was read of each is remembered in the clone."""
+    """The duplicates and the groups of one design among `images`, with a cache on disk."""
     with duplicates_cache(dataset) as cache:
         return find_duplicates(images, dataset.raw, dataset.params.split, dataset.task, cache)
 
 
 def duplicates_cache(dataset: Dataset) -> AbstractContextManager[ResultCache]:
-    """What this clone remembers of its searches for copies and designs."""
+    """The local cache of the search for duplicates and designs."""
     code = with_libraries(code_hash(find_duplicates.__module__), "pyvips")
     return open_cache(dataset.local / "likeness", code, dataset.workers("split"))
 
 
 def describe_duplicates(splits: pd.DataFrame, noun: str) -> list[str]:
-    """A line on the images that were moved to their likes, and one on those that lie apart."""
+    """Messages on images moved to a duplicate's split, and on duplicates that still span splits."""
     lines = []
     if moved := splits["moved_from"].count():
         lines.append(f"moved {counted(moved, noun)} to the split of a copy or of the same design")

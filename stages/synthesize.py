@@ -1,4 +1,4 @@
-"""The stage `synthesize`."""
+"""The stage `synthesize`: the training set to synthetic samples."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ from aoi.project.dataset import Dataset, say
 
 
 def run(dataset: Dataset) -> None:
-    """Make further samples from the training tiles, in the way that the task has."""
+    """Make synthetic samples from the training tiles, by the task's method, and store them."""
     real = list(map(Sample.of_trainset, dataset.read_rows(tables.TRAINSET, TrainsetRow)))
     samples = dataset.task.synthetic_samples(
         real, dataset.tile_store(), dataset.params, dataset.cores
@@ -24,6 +24,6 @@ def run(dataset: Dataset) -> None:
     if not rows:
         return
     made = Counter(box["label"] for row in rows for box in row["boxes"] if box["painted"])
-    # Every class is listed, so that one which synthesis cannot serve shows.
+    # Every class is listed, so that one with no synthetic example shows as 0.
     by_class = ", ".join(f"{made[name]:,} {name}" for name in dataset.params.annotate.classes)
     say(f"{dataset.name}: {counted(len(rows), 'synthetic sample')}, with {by_class}")

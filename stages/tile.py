@@ -1,4 +1,4 @@
-"""The stage `tile`."""
+"""The stage `tile`: raw images to shards of tiles, and the tables `tiles` and `alignments`."""
 
 from aoi.pipeline.schema import tables
 from aoi.pipeline.system import files

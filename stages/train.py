@@ -1,4 +1,4 @@
-"""The stage `train`."""
+"""The stage `train`: real and synthetic samples to the model folder."""
 
 from pathlib import Path
 
@@ -61,7 +61,10 @@ def run(dataset: Dataset) -> None:
 
 
 def _checkpoint(dataset: Dataset, data: str, start_from: Path | None) -> Path:
-    """Outside the stage's output, which DVC deletes, and named by all that shapes the weights."""
+    """The checkpoint's path, named by a hash of the training's inputs. Prunes old checkpoints.
+
+    It lies outside the stage's output, which DVC deletes before a run.
+    """
     params, folder = dataset.params, dataset.local / "checkpoints"
     for old in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime)[_CHECKPOINTS_KEPT:]:
         old.unlink()

@@ -159,7 +159,7 @@ class _BoxReader:
         return box_id if was_known and box_id not in self._record.boxes else None
 
     def _twin_of(self, box: Box) -> str | None:
-        """The same defect, if it was drawn in an overlapping tile and this one does not show it."""
+        """The id of a new box of the same object, drawn in another tile and not shown here."""
         here = {shown.subject for shown in self._tile.boxes.values()}
         for subject in sorted(self._record.saved_boxes.keys() - self._record.raw.keys() - here):
             other = self._record.boxes[subject]

@@ -19,7 +19,7 @@ class RefusedError(Exception):
 
 
 def check_operator(name: str, params: Mapping[str, Any], own_fields: Collection[str]) -> None:
-    """Raise RefusedError for an operator that would delete labels, or be undone without a word."""
+    """Raise RefusedError if an operator adds or deletes samples, or rewrites a field of aoi's."""
     if name in _SAMPLE_OPERATORS:
         raise RefusedError("images come from the raw folder; to leave one out, tag it exclude")
     if name in _FIELD_OPERATORS:

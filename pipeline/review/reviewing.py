@@ -52,7 +52,7 @@ class Reviewing:
         return cv2.imencode(self.picture_suffix, planes[0])[1].tobytes()
 
     def merged_boxes(self, boxes: Mapping[str, Box]) -> Mapping[str, Box]:
-        """Those of an image's `boxes` that the table `boxes` has merged into one, by their ids.
+        """The boxes, by id, that the task merges into one row of `boxes`. By default none.
 
         The review shows them in place of the merged box.
         """

@@ -22,7 +22,7 @@ _POLL = 0.05  # seconds
 
 
 class Message(TypedDict, total=False):
-    """What app/saving.js is sent: the reply to an edit, samples to redraw, or the call to end."""
+    """A message to app/saving.js: an edit's reply, samples to redraw, or a request to close."""
 
     refused: bool
     notice: str

@@ -70,7 +70,7 @@ class TileGeometry:
         return self.shown(history[-1].subject, drawn, extent)
 
     def _resized(self, shown: ShownLabel, corners: np.ndarray) -> np.ndarray:
-        """The extent after a resizing. An edge out of sight stays until it is dragged into view."""
+        """The whole box after a resize. An edge beyond the tile stays until dragged into it."""
         extent, rim = self._extent(shown), np.array([0, 0, *self._tile.size])
         is_untouched = np.abs(corners - shown.corners) <= STILL
         was_cut = np.abs(shown.corners - rim) < _AT_RIM

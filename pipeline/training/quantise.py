@@ -53,7 +53,7 @@ def quantise(
 
 
 def to_int8(graph: bytes, recorder: Recorder, *also: str) -> bytes:
-    """`graph` with its convolutions, and the operators `also`, calibrated on what was recorded."""
+    """`graph` in int8, calibrated on the recorded inputs. `also` adds operator types."""
     model = onnx.load_from_string(graph)
     nodes = {kind: [n for n in model.graph.node if n.op_type == kind] for kind in _OPERATORS}
     rectified = {node.input[0] for node in nodes["Relu"]}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class DatasetTables:
-    """A dataset as it was when it was opened. The tables are the caller's own."""
+    """A snapshot of a dataset. The tables are copies, so changing them changes nothing else."""
 
     name: str
     """The dataset's name in params.yaml."""

@@ -27,7 +27,7 @@ _POINT_SPACING = 320
     help="Draw the fit.",
 )
 def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> None:
-    """Register SCAN to its template and report the fit.
+    """Register SCAN to its template, and report the rotation, scale, shift and match quality.
 
     Exit status 1: the scan leaves part of the template uncovered. 2: it is refused.
     """

@@ -52,7 +52,7 @@ class _Aoi(click.Group):
             message = str(error)
         except OSError as error:  # a full disk, a read-only folder
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        except sqlite3.OperationalError as error:  # the same, met by DVC
+        except sqlite3.OperationalError as error:  # the same, in DVC's database
             message = f"DVC cannot keep its state: {error}; is the disk full, or read-only?"
         click.echo(f"aoi: {message}", err=True)
         raise SystemExit(2)
@@ -67,7 +67,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Arrow's own allocator keeps what is freed, so the tables of a large dataset would add up.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Collecting cycles, while libraries load and again at exit, is a third of a short command.
+    # Garbage collection, during imports and at exit, would take a third of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

@@ -1,4 +1,4 @@
-"""`aoi collect`."""
+"""`aoi collect`: adds the frames that a station stored to a dataset."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`aoi compare`."""
+"""`aoi compare`: compares the results of two revisions, or of another tool."""
 
 import json
 from dataclasses import asdict

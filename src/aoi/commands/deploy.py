@@ -1,4 +1,4 @@
-"""`aoi deploy`."""
+"""`aoi deploy`: copies a model to the folder that a station runs."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`aoi evaluate`."""
+"""`aoi evaluate`: scores another tool's predictions."""
 
 import json
 from pathlib import Path

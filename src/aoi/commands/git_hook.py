@@ -37,7 +37,7 @@ def merge(base: Path, ours: Path, theirs: Path, path: Path) -> None:
 @click.argument("new")
 @click.argument("is_branch", type=bool)
 def post_checkout(old: str, new: str, is_branch: bool) -> None:
-    """Let the data follow from the commit OLD to NEW, unless a rebase is only starting."""
+    """Check out the data after git has moved from OLD to NEW, unless a rebase is running."""
     from aoi.project import git
 
     rebase = git.place(Path(), "--git-path", "rebase-merge")
@@ -48,14 +48,14 @@ def post_checkout(old: str, new: str, is_branch: bool) -> None:
 @command.command("post-merge")
 @click.argument("is_squash")
 def post_merge(is_squash: str) -> None:
-    """Let the data follow a merge or a pull."""
+    """Check out the data after a merge or a pull."""
     _follow("ORIG_HEAD")
 
 
 @command.command("post-rewrite")
 @click.argument("cause")
 def post_rewrite(cause: str) -> None:
-    """Let the data follow a rebase. An amended commit has the data that is already there."""
+    """Check out the data after a rebase. An amended commit needs nothing."""
     if cause == "rebase":
         _follow("ORIG_HEAD")
 

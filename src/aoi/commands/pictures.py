@@ -14,7 +14,7 @@ from aoi.pipeline.inference.result import Result
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 
-_DIGITS = 8  # of the hash of an image's path, which tells images of one name apart
+_DIGITS = 8  # of the hash of an image's path, which keeps equal file names distinct
 
 
 def saving_pictures(

@@ -1,4 +1,4 @@
-"""`aoi rollback`."""
+"""`aoi rollback`: undoes the last `aoi deploy`."""
 
 from pathlib import Path
 

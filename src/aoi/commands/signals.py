@@ -10,7 +10,7 @@ _SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 def asked_to_end() -> threading.Event:
-    """An event that these signals set from now on, so that a command can finish its step first."""
+    """An event that SIGINT, SIGTERM and SIGHUP now set, so that a command can finish its step."""
     ended = threading.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: ended.set())

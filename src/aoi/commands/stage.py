@@ -42,7 +42,7 @@ def command(stage: str, name: str | None, workers: int | None, scheduler: str | 
         importlib.import_module("aoi.stages.check").run_all(find_root())
         return
     dataset = Dataset.named(name, count=workers, scheduler=scheduler)
-    # `check` is all that an idle run waits for, and two of it write the same.
+    # `check` takes no lock: it must be fast, and two at once write the same files.
     alone = nullcontext() if stage == "check" else stage_lock(dataset)
     with alone, outline_cache(dataset.root / OUTLINES):
         importlib.import_module(f"aoi.stages.{stage}").run(dataset)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.curation.picking import Method
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_SHOWN = 20  # rows of a table that was not asked for by name
+_SHOWN = 20  # rows shown of a table, unless `--by` names its field
 
 
 def selection_options(function: Command) -> Command:

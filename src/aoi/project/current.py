@@ -43,10 +43,10 @@ class Tiling(NamedTuple):
 
 
 class Current:
-    """The tables that the stages up to `split` would write now, worked out in memory.
+    """The tables that the stages up to `split` would write now, computed in memory.
 
     Bad files do not raise: they are in `findings`, `unread_corrections` and `conflicts`. Stored
-    tiles and predictions are used where they still hold.
+    tiles and predictions are reused for the images that have not changed.
     """
 
     def __init__(self, dataset: Dataset, scratch: Path, folder: RawFolder | None = None) -> None:
@@ -69,7 +69,7 @@ class Current:
 
     @cached_property
     def duplicates(self) -> Duplicates:
-        """The copies and designs among the images."""
+        """The duplicate images, and the groups of images of one board design."""
         return duplicates_in(self.dataset, self.images)
 
     @cached_property
@@ -86,11 +86,11 @@ class Current:
 
     @cached_property
     def tiled(self) -> Tiling:
-        """The stored tiles that still hold, and those of new scans, which go to scratch."""
+        """The stored tiles of unchanged images, plus new ones cut into the scratch folder."""
         return self._tile(self.dataset.read_alignments)
 
     def thumbnails(self) -> dict[str, bytes]:
-        """By image, the column `look` of `alignments`."""
+        """Each image's thumbnail: the column `look` of `alignments`."""
         alignments = self._tile(partial(self.dataset.read, tables.ALIGNMENTS)).alignments
         return dict(zip(alignments["image"], alignments["look"]))
 
@@ -127,7 +127,7 @@ class Current:
 
     @cached_property
     def without_predictions(self) -> Results:
-        """The tables, for another tool's predictions to be put into."""
+        """`Results` with the labels and no predictions, to hold those of another tool."""
         nothing = tables.from_rows([], tables.PREDICTIONS)
         return Results(
             self.images, self.labels, self.boxes, self.splits, nothing, 1, self.dataset.task
@@ -135,7 +135,7 @@ class Current:
 
     @cached_property
     def results(self) -> Results | None:
-        """The model's answers, with only the images that have not changed since it gave them.
+        """The model's stored results, for the images that have not changed since `predict`.
 
         None if there is no model, or it has not predicted yet, or it names a class that is gone.
         """
@@ -164,7 +164,7 @@ class Current:
         )
 
     def audit(self, results: Results | None = None) -> list[Finding]:
-        """Every finding. Labels are checked against `results`, by default the stored ones."""
+        """All findings of the audit. Labels are checked against `results`, or the stored ones."""
         splits = self.splits  # first, since the search for copies needs much memory for a while
         tiles, alignments, refused = self.tiled
         within_raw = f"../../corrections/{self.dataset.name}/"
@@ -209,7 +209,7 @@ class Current:
 def current(dataset: Dataset, folder: RawFolder | None = None) -> Iterator[Current]:
     """The dataset as it is now, with a scratch folder that lasts as long as the block.
 
-    `folder` is what its raw folder holds, if that has just been read.
+    Pass `folder` if the raw folder has just been read, to skip reading it again.
     """
     with tempfile.TemporaryDirectory(prefix="aoi-") as scratch:
         yield Current(dataset, Path(scratch), folder)

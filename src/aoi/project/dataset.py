@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Row = TypeVar("Row")
 
 LOCAL = ".aoi"  # this clone's own state; never in git or DVC
-OUTLINES = f"{LOCAL}/outlines.json"  # what has been read of aoi's own source
+OUTLINES = f"{LOCAL}/outlines.json"  # the cache of aoi's parsed source
 
 
 def say(message: str) -> None:
@@ -145,7 +145,7 @@ class Dataset:
         return tables.read_rows(self.table_path(schema), schema, kind)
 
     def read_alignments(self) -> "pd.DataFrame":
-        """The table `alignments`. Its largest column, `look`, is null unless the audit needs it."""
+        """The table `alignments`. The thumbnails, `look`, are read only if any row has `marks`."""
         from aoi.pipeline.schema import tables
 
         if self.read(tables.ALIGNMENTS, ["marks"])["marks"].notna().any():
@@ -186,7 +186,7 @@ class Dataset:
         return self.worker_count or cores()
 
     def workers(self, stage: str) -> "Workers":
-        """The processes or the cluster on which `stage` does its work for each image."""
+        """The local processes, or the Dask cluster, on which `stage` processes its images."""
         from functools import partial
 
         from aoi.pipeline.system.workers import Workers
@@ -199,7 +199,7 @@ class Dataset:
         )
 
     def stop_on_errors(self, findings: Sequence[Finding]) -> None:
-        """Raise InputError for the errors among `findings`, or say how many others there are."""
+        """Raise InputError for the errors among `findings`; with none, print the others' number."""
         advice = (
             f"Mend them, or list them under datasets.{self.name}.ingest.exclude in params.yaml."
         )

@@ -74,7 +74,7 @@ class DvcStore:
             raise InputError(str(error)) from None
 
     def remove_unused(self, folders: Iterable[Path]) -> None:
-        """Delete from `folders` what DVC checked out for another commit, if it is untouched."""
+        """Delete DVC's unmodified checkouts in `folders` that no stage or .dvc file names now."""
         repo, within = self._repo, tuple(f"{folder.resolve()}{os.sep}" for folder in folders)
         try:
             used = [output.fspath for output in repo.index.outs]

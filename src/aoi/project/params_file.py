@@ -25,7 +25,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 _MAX_BYTES = 5_000_000
 _MAX_DEPTH = 32
 _MAX_VALUES = 200_000  # counted with aliases expanded
-# What dvc.yaml names, and DVC therefore insists on.
+# The parameters that dvc.yaml names. DVC fails if one is missing.
 _REQUIRED = (
     *("ingest.exclude", "tile", "annotate.classes", "split.method"),
     *("synthesize", "train.start_from", "evaluate"),
@@ -41,7 +41,7 @@ def check_name(name: object) -> None:
 
 
 def parse(text: str, what: str = FILE, *, as_text: bool = False) -> Any:
-    """The content of YAML `text`, which an error calls `what`. `as_text` converts no value."""
+    """Parse YAML. Errors name the source as `what`. With `as_text`, all scalars stay strings."""
     try:
         if len(text) > _MAX_BYTES:
             raise InputError(f"{what} is larger than {_MAX_BYTES // 10**6} MB")
@@ -160,7 +160,8 @@ def write_dataset(root: Path, name: str, params: DatasetParams) -> None:
         if isinstance(values, dict) and section in entry:
             for key, value in values.items():
                 if entry[section].get(key, ...) != value:
-                    # Without quotes, a pattern before a comment would be refused as cut.
+                    # Without quotes, `find_altered` would take a comment for a cut-off part of the
+                    # pattern.
                     needs_quotes = isinstance(value, str) and key in entry[section].ca.items
                     entry[section][key] = SingleQuotedScalarString(value) if needs_quotes else value
         else:

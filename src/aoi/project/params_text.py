@@ -13,7 +13,8 @@ KeyPath = tuple[str | int, ...]  # the keys that lead to a value, from the top o
 QUOTED = r"""'(?:[^']|'')*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = re.compile(rf"\s*({QUOTED}|[^,]*?)\s*(?:,|$)", re.DOTALL)
 _TAG = "tag:yaml.org,2002:"
-_FIXED_WORDS = ("task", "model", "preset")  # a cut one is refused as unknown
+# Not checked here, since validation refuses an unknown value.
+_FIXED_WORDS = ("task", "model", "preset")
 _PATTERNS = ("_pattern", "_format")
 
 
@@ -116,7 +117,7 @@ def _in_quotes(text: str) -> str:
 
 
 class CommentSafeRepresenter(RoundTripRepresenter):
-    """Writes `null`, and not nothing, before a comment, which would else look like a cut text."""
+    """Writes None as `null` before a comment, since `key: # x` would be refused as a cut text."""
 
     def represent_mapping(self, tag: Any, mapping: Any, flow_style: Any = None) -> MappingNode:
         node: MappingNode = super().represent_mapping(tag, mapping, flow_style)

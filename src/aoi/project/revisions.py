@@ -29,7 +29,7 @@ _TABLES = (tables.IMAGES, tables.LABELS, tables.BOXES, tables.SPLITS, tables.PRE
 
 
 class Revision:
-    """What a revision's params.yaml, dvc.lock and reports say."""
+    """Reads the parameters, results and files of one git revision, or of the workspace."""
 
     def __init__(self, root: Path, store: DvcStore, name: str, fetch: bool = False) -> None:
         """With `fetch`, what the local cache lacks is downloaded from the DVC remote."""
@@ -128,7 +128,7 @@ class Revision:
         }
 
     def staleness(self, dataset: str) -> list[str]:
-        """Why dvc.lock does not describe this revision's inputs; empty if it does."""
+        """The reasons why dvc.lock is out of date for the dataset; empty if it is up to date."""
         reasons = []
         # A project that only installs aoi does not record which code a commit was meant for.
         has_code = self.commit is None or self.text("stages/check.py") is not None
@@ -193,7 +193,7 @@ class Revision:
     def _files_in(
         self, folder: str, version: str | None, names: Collection[str] | None, what: str
     ) -> dict[str, Path]:
-        """Where the files `names`, or all files, of one version of a folder can be read."""
+        """Each of `names`, or all files, of a folder's `version`, in the cache or the workspace."""
         self._fetch([version] if version else [])
         listing = self._store.listing(version) if version else None
         if listing is None:

@@ -1,4 +1,4 @@
-"""Board tiles drawn at random, with scan and template augmented as one."""
+"""Samples training tiles at random, and augments scan and template with the same transform."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from aoi.pipeline.training.batches import AugmentedImage
 from aoi.pipeline.training.context import TrainingContext
 
 # A line's tiles are nearly all clean. If they were drawn evenly, defects would hardly be seen.
-_MOST_CLEAN = 0.25  # share of the draws
+_MOST_CLEAN = 0.25  # the largest share of the draws that may be clean tiles
 
 
 class TileSource:
@@ -46,7 +46,7 @@ class TileSource:
         labels = np.array([self._numbers[box["label"]] for box in sample.boxes], int)
         boxes = geometry.intersection(whole, np.array([0, 0, window.width, window.height]))
         visible = geometry.areas(boxes) / geometry.areas(whole)
-        # People draw boxes in their own way, and painted boxes must not teach another.
+        # If there are real labels, synthetic boxes must not teach another style of box edges.
         trusted = np.array([not (self._has_real and box["painted"]) for box in sample.boxes], bool)
         numbered = np.column_stack([boxes, range(len(boxes))])[geometry.sizes(boxes).min(1) >= 1]
         moved = augment(image=scan, template=template, bboxes=numbered)

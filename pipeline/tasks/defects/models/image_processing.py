@@ -13,15 +13,17 @@ from aoi.pipeline.tasks.defects.params import DefectParams
 from aoi.pipeline.tiles.windows import Planes
 from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
-# By whether copper was lost, and by how many separate stretches of the other tone the blob meets.
+# The defect's kind: by whether copper was lost, then by whether the blob touches 0, 1 or more
+# separate regions of substrate (if lost) or of copper (if gained).
 _RULES = {True: ("pin-hole", "mousebite", "open"), False: ("copper", "spur", "short")}
-_TOLERANCE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))  # of etching and alignment
+# Allows for etching and misalignment.
+_TOLERANCE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _JOIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 _HALF_SCORE_AREA = 12  # square px, at which a blob scores 0.5
 
 
 def train(context: TrainingContext[DefectParams]) -> TrainedModel:
-    """Learn only the tone of copper, and the margin that labels leave around a defect."""
+    """Estimate whether copper is bright, and the labels' margin around a defect. No weights."""
     from aoi.pipeline.tasks.defects.synthesis.conventions import learn_conventions
 
     classes = classes_by_kind(context.params.annotate)
@@ -65,7 +67,7 @@ class BlobClassifier:
         """The box, area and class number of each blob of copper that was `lost`, or gained."""
         intruder, rightful = (~scan, ~template) if lost else (scan, template)
         core = intruder & ~cv2.dilate(rightful, _TOLERANCE)
-        # Grown back within the difference, to the edges that the tolerance kept it from.
+        # Dilate the core within the difference, to regain the rim that the tolerance removed.
         grown = cv2.dilate(core, _JOIN) & intruder & ~rightful
         joined = cv2.morphologyEx(grown, cv2.MORPH_CLOSE, _JOIN)
         count, numbers, stats, _ = cv2.connectedComponentsWithStats(joined)

@@ -1,4 +1,4 @@
-"""What every model of two-tone boards records in model.json for the checks of the copper."""
+"""The settings that every model of binarised boards stores in model.json for the copper checks."""
 
 from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.tasks.defects.kinds import classes_by_kind

@@ -82,7 +82,7 @@ class _CollectedFolder:
         deque(preparation.prepare(image, template, self._dataset.params.tile).views, maxlen=0)
 
     def _template_name(self, template: Path) -> str:
-        """The dataset's own copy of a template, or else a new one in this folder."""
+        """The manifest's name for a template, which is copied here if the dataset lacks it."""
         if template not in self._names:
             digest = hash_template(template)
             if not (name := self._templates.get(digest)):
@@ -94,7 +94,10 @@ class _CollectedFolder:
         return self._names[template]
 
     def _group_of(self, original: str, template: str | None, alone: str) -> str | None:
-        """The group that the frame's old name gives, or that its template's scans share."""
+        """The frame's group: by `group_pattern` on its old name, or its template's only group.
+
+        Failing both, it is `alone` if there is a pattern, and else None.
+        """
         pattern = self._dataset.params.ingest.group_pattern
         match = re.search(pattern, original.replace("\\", "/")) if pattern else None
         if match and (match[1] or "").strip():

@@ -1,4 +1,4 @@
-"""Writes the metrics and the report for another tool's predictions, apart from the pipeline's."""
+"""Writes metrics and a report for another tool's predictions, outside the stages' folders."""
 
 from pathlib import Path
 
@@ -14,13 +14,13 @@ from aoi.project.current import current
 from aoi.project.dataset import Dataset
 from aoi.stages.evaluate import count_left_out
 
-_SOURCE = "source.txt"  # names the predictions, and marks a folder as one that may be written again
+_SOURCE = "source.txt"  # names the predictions; a folder that has it may be overwritten
 
 
 def evaluate_file(
     dataset: Dataset, file: PredictionFile, out: Path | None
 ) -> tuple[JsonObject, Path]:
-    """Score `file` against the labels as they are now. Returns the metrics, and the report."""
+    """Score `file` against the current labels. Returns the metrics and the report's path."""
     source = f"{file.path.resolve().name} {_content_hash(file.path)}\n"
     folder = out or _default_folder(dataset, file.path, source)
     reserved = [(dataset.root / name).resolve() for name in ("data", "models")]
@@ -56,7 +56,7 @@ def evaluate_file(
 
 
 def _default_folder(dataset: Dataset, path: Path, source: str) -> Path:
-    """Named like the file. Tools all call theirs the same, so another's report is not replaced."""
+    """evaluations/DATASET/STEM, plus a hash if that holds the report of other predictions."""
     folder = dataset.root / "evaluations" / dataset.name / path.resolve().stem
     if (folder / _SOURCE).exists() and files.read_text(folder / _SOURCE) != source:
         return folder.with_name(f"{folder.name}-{files.hash_values(source)[:6]}")

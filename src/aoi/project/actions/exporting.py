@@ -32,17 +32,17 @@ class ExportOptions:
 
 @dataclass(frozen=True)
 class Exported:
-    """What an export holds."""
+    """The counts of what an export wrote."""
 
     images: int
-    """The images or tiles that its label files mention."""
+    """The number of images or tiles that its label files mention."""
     boxes: int
     unlabelled: int = 0
-    """The images that were copied, but are in no label file."""
+    """The number of images that were copied, but are in no label file."""
     unchecked: int = 0
-    """The images that a tool's annotator is to check."""
+    """The number of images that an annotator is to check in the tool."""
     unpredicted: int = 0
-    """Those of them that have no pre-labels, for want of up-to-date predictions."""
+    """The number of `unchecked` images with no pre-labels, as their predictions are out of date."""
     record: Path | None = None
     """The file that `aoi import` needs to take the labels back. Commit it."""
 
@@ -50,7 +50,7 @@ class Exported:
 def export_dataset(
     dataset: Dataset, out: Path, format_name: str, selection: Selection, options: ExportOptions
 ) -> Exported:
-    """Fill the new or empty folder `out`."""
+    """Export the selected images in the format `format_name` into the new or empty folder `out`."""
     if (format_name := format_name.lower()) not in EXPORT_FORMATS:
         raise InputError(f"--format must be one of {', '.join(EXPORT_FORMATS)}")
     if format_name in TOOLS and options.tiles:
@@ -104,7 +104,7 @@ def _items(
 def _hand_off(
     now: Current, contents: Contents, handoff: Handoff, options: ExportOptions, out: Path
 ) -> Exported:
-    """Send labelled images with their labels, and the others with the model's calls."""
+    """Export to an annotation tool: the labels, or the model's calls for unlabelled images."""
     images, calls = contents.images, contents.calls
     if options.min_score is not None:
         calls = contents.best_predictions[contents.best_predictions["score"] >= options.min_score]
@@ -134,7 +134,8 @@ def _hand_off(
                 prelabels=item.picture.boxes if is_to_check else None,
             )
             yield item
-        handoff.save(now.dataset.handoffs)  # before the export appears, so that none lacks it
+        # Saved before the export's folder appears, so that no export lacks its record.
+        handoff.save(now.dataset.handoffs)
 
     used = {*contents.classes, *calls["label"]}
     classes = [name for name in contents.predicted_labels if name in used]

@@ -25,24 +25,24 @@ from aoi.project.dataset import Dataset
 
 @dataclass
 class Imported:
-    """What became of the images that a tool's export mentions."""
+    """The counts and messages of one import from an annotation tool."""
 
     fixes: int = 0
     changed: int = 0
-    """The images that got those fixes."""
+    """The number of images that got corrections; `fixes` counts the corrections."""
     unchanged: int = 0
     waiting: int = 0
-    """The images that nobody has checked yet. Their pre-labels were not taken."""
+    """The number of images that nobody has checked yet. Their pre-labels were not taken."""
     left: dict[str, str] = field(default_factory=dict)
     """By their names in the tool, the images whose edits were not taken, each with the reason."""
     warnings: list[str] = field(default_factory=list)
-    """What was doubtful in the label files."""
+    """Warnings about the label files."""
     conflicts: int = 0
-    """The disputes on the changed images, which `aoi review` settles."""
+    """The number of conflicting corrections on the changed images, to settle in `aoi review`."""
 
 
 def import_labels(dataset: Dataset, source: Path) -> Imported:
-    """Read `source`, a tool's file, zip or folder. If a label file is bad, nothing is written."""
+    """Turn a tool's export (file, zip or folder) into corrections; none if a label file is bad."""
     params, name_of = dataset.params, class_namer(dataset.params.annotate, open_classes=False)
     others = [name for name in dataset.task.finding_names if name_of(name) is None]
     with _as_folder(source) as folder:
@@ -62,7 +62,8 @@ def import_labels(dataset: Dataset, source: Path) -> Imported:
         waiting=sum(sent[name].prelabels is not None for name in sent.keys() - returned.keys()),
         warnings=[f"{f.place} {f.cause}" for f in findings if f.severity == "warning"],
     )
-    with FileLock(dataset.local / "pull.lock"), current(dataset) as now:  # as the review holds it
+    # The review writes corrections under the same lock.
+    with FileLock(dataset.local / "pull.lock"), current(dataset) as now:
         now.stop_on_errors(allow_conflicts=True)
         rows = {row["image"]: row for row in now.rows}
         hashes = {image: row["hash"] for image, row in rows.items()}
@@ -116,7 +117,7 @@ def _as_folder(source: Path) -> Iterator[Path]:
 
 
 def refuse_returned_labels(dataset: Dataset, incoming: Iterable[tuple[str, Path]]) -> None:
-    """Raise InputError if files for `aoi add`, by name and place, are a hand-off's."""
+    """Raise InputError if the files, as (name, path), name images that `aoi export` sent out."""
     if mentioned_ids(incoming, handoff_ids(dataset.handoffs)):
         raise InputError(
             f"these are images that {dataset.name} has sent out to be labelled, and it would have "

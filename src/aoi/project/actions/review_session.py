@@ -46,7 +46,7 @@ class ReviewSession:
         return pulled.corrections
 
     def report(self) -> None:
-        """Say at the end what was not saved, and which conflicts are left after the new fixes."""
+        """Print the edits that were not saved, and the number of conflicts that remain."""
         for remark in self._remarks:
             say(remark)
         if not self._saved:
@@ -67,7 +67,8 @@ class ReviewSession:
                     return False
                 prepared = self.store.prepare(material, pixels)
             with self.store.lock:
-                # A script may have edited the old samples meanwhile. Then the material is stale.
+                # If a script has edited the old samples meanwhile, the tables are stale: build them
+                # again.
                 if (
                     not self.pull()
                     and read_corrections(self.dataset.corrections)[0] == now.corrections
@@ -98,7 +99,8 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
         if not may_join:
             raise InputError(f"a review of {name} is open already") from None
     if os.environ.get(URI_VARIABLE) == running_uri(dataset.local / "review"):
-        os.environ.pop(URI_VARIABLE, None)  # only the address that the review printed for scripts
+        # That is our own server, whose address was printed for scripts.
+        os.environ.pop(URI_VARIABLE, None)
     if os.environ.get(URI_VARIABLE):
         name = _name_on_a_shared_server(dataset)
     # FiftyOne tidies its database when Python exits, and waits a minute if that has gone. Exit
@@ -118,7 +120,7 @@ def review_session(dataset: Dataset, *, may_join: bool) -> Iterator[ReviewSessio
 
 
 def _name_on_a_shared_server(dataset: Dataset) -> str:
-    """A name that no other project has. It is remembered, so edits are found after a move."""
+    """NAME plus a hash of host and project path. It is stored, so it survives a move."""
     record = dataset.local / "review-name"
     if not record.exists():
         place = files.hash_values(socket.gethostname(), dataset.root.resolve())

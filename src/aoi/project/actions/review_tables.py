@@ -32,7 +32,7 @@ class ReviewOptions:
 
 
 def material_of(now: Current, options: ReviewOptions) -> tuple[ReviewTables, TileStore]:
-    """What the review shows, and where its pixels are."""
+    """The tables that the review shows, and the store of their tiles' pixels."""
     dataset = now.dataset
     tiles, alignments, refused = now.tiled
     pixels = now.tile_store(tiles)
@@ -77,7 +77,7 @@ def material_of(now: Current, options: ReviewOptions) -> tuple[ReviewTables, Til
 def _changes(
     now: Current, results: Results | None, options: ReviewOptions
 ) -> dict[tuple[str, str], str]:
-    """By image and box id, the labels that are newly missed or found against the other side."""
+    """`newly missed` or `newly found` by image and box id, compared with `options.against`."""
     if not options.against:
         return {}
     if results is None:

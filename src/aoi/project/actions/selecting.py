@@ -15,7 +15,7 @@ from aoi.project.current import Current
 
 @dataclass(frozen=True)
 class Selection:
-    """Some images of a dataset: those that `where` is true of, and of those the `top` picks."""
+    """A choice of images: the filter `where`, then `top` unlabelled ones by the method `pick`."""
 
     where: str | None = None
     top: int | None = None
@@ -23,7 +23,7 @@ class Selection:
 
     def __post_init__(self) -> None:
         if self.where is not None:
-            parse_filter(self.where)  # so that a slip shows before the dataset is read
+            parse_filter(self.where)  # so that a syntax error shows before the dataset is read
         if self.top is not None and self.top < 1:
             raise InputError("top must be at least 1")
         if self.pick not in get_args(Method):
@@ -36,7 +36,7 @@ class Selection:
 
 
 def contents_of(now: Current, results: Results | None = None) -> Contents:
-    """The whole dataset, with `results`, or else with the model's that are up to date."""
+    """The whole dataset's tables, with `results`, or else the model's up-to-date predictions."""
     results, classes = results or now.results, now.dataset.params.annotate.classes
     images = now.images.merge(now.labels, on="image").merge(now.splits, on="image")
     predicted = tables.is_in(images["image"], results.images["image"] if results else [])

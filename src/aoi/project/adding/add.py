@@ -44,11 +44,11 @@ from aoi.project.guards import git_setup, outputs, pointers, raw_guard
 from aoi.project.guards.ignored_files import refuse_ignored_files
 from aoi.stages.split import describe_duplicates
 
-_WORTH_SAYING = (UNUSED_SPLIT, MASK, IDLE_FOLDER)  # findings about what was set aside
+_WORTH_SAYING = (UNUSED_SPLIT, MASK, IDLE_FOLDER)  # findings about ignored input, to print
 
 
 class Added(NamedTuple):
-    """What the dataset holds after `aoi add`, and whether errors in it would stop a run."""
+    """A summary of the dataset after `aoi add`, and whether errors in it would stop a run."""
 
     summary: str
     has_errors: bool
@@ -57,7 +57,7 @@ class Added(NamedTuple):
 def add_folder(
     root: Path, name: str, source: Path, task: str | None, settings: Sequence[str], into: str = ""
 ) -> str:
-    """`add_data` for the commands that make a folder of their own, and only print the summary."""
+    """`add_data` that returns only the summary, for commands that build the folder themselves."""
     return add_data(root, name, source, task, settings, into).summary
 
 
@@ -96,7 +96,11 @@ def _add(
     into: str,
     force: bool,
 ) -> tuple[Dataset, pd.Series, RawFolder | None]:
-    """Returns the dataset, the files that it held before, and what it holds if that is known."""
+    """Check and copy the files, and write the parameters.
+
+    Returns the dataset, its files from before, and its raw folder as read during the checks (None
+    if it was not read, or the parameters have changed since).
+    """
     known = params_file.read_datasets(root).get(name)
     if known is None and task is None:
         raise InputError(f"{name} is a new dataset, so it needs --task")
@@ -140,7 +144,8 @@ def _add(
                         planned, view, reader, source, split_is_chosen=split_is_chosen
                     )
                     contents = replace(read, path=dataset.raw)
-            if not dataset.raw.exists():  # so that git takes no images, even if this command fails
+            # So that git ignores the images, even if this command fails.
+            if not dataset.raw.exists():
                 files.add_lines(dataset.raw.with_name(".gitignore"), [f"/{name}"])
             _copy(new, dataset.raw)
         pointers.record_folder(dataset)
@@ -157,7 +162,7 @@ def _add(
 
 @contextmanager
 def _scratch(root: Path) -> Iterator[Path]:
-    """A folder on the project's disk. What a killed `aoi add` left there is deleted first."""
+    """A scratch folder on the project's disk, emptied before and deleted after the block."""
     folder = root / LOCAL / "adding"
     files.remove(folder)
     try:
@@ -178,7 +183,7 @@ def _naming(view: Path, source: Path) -> Iterator[None]:
 def _given_split_settings(
     view: LinkedFolder, reader: ImageReader, params: DatasetParams
 ) -> list[str]:
-    """The settings with which a dataset that was split in another way takes its given split."""
+    """The `--set` values that switch an existing dataset to the split that its files give."""
     contents = reader.read_view(view, params)
     split = suggest_params(contents.images, contents.annotations.labels, "given")
     values = split.model_dump(exclude={"seed", "val_share", "test_share", "keep_together"})
@@ -188,7 +193,7 @@ def _given_split_settings(
 def _suggest(
     view: LinkedFolder, reader: ImageReader, params: DatasetParams, settings: Sequence[str]
 ) -> DatasetParams:
-    """Classes, split and the task's own settings to suit the data. What the user set stays."""
+    """`params` with classes, split and task settings inferred from the data. `settings` win."""
     chosen = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in settings)}
     open_classes = "annotate.classes" not in chosen
     contents = reader.read_view(view, params, open_classes=open_classes)
@@ -212,14 +217,14 @@ def _suggest(
     split = split.model_copy(update={"keep_together": "designs" if by_design else "copies"})
     if any(key.endswith("_days") for key in chosen):
         split = split.model_copy(update={"val_from": None, "test_from": None})
-    split = params.split.model_validate(split.model_dump())  # as the task's own section
+    split = params.split.model_validate(split.model_dump())  # convert to the task's subclass
     params = params_file.with_settings(params.model_copy(update={"split": split}), settings)
     return get_task(params.task).onboarding.suggest(contents, params, chosen)
 
 
 def _copy(new: Mapping[str, str], raw: Path) -> None:
     """Copy files to their paths within the raw folder."""
-    # Copied aside first, so that an interrupted copy leaves no part of itself in the dataset.
+    # Staged in a temporary folder, so that an interrupted copy leaves nothing in the dataset.
     staging = raw.with_name(f".{raw.name}{files.UNFINISHED}")
     try:
         staging.mkdir(parents=True, exist_ok=True)
@@ -251,7 +256,7 @@ def _rule(split: SplitParams, has_groups: bool) -> str:
 
 
 def _describe(dataset: Dataset, found: Current, earlier: pd.Series) -> str:
-    """What `aoi add` prints of the dataset, which held the files `earlier` before."""
+    """The summary that `aoi add` prints. `earlier` lists the files from before the command."""
     split, task, images = dataset.params.split, dataset.task, found.images
     days = images["date"].dropna()
     rule = _rule(split, has_groups=(images["group"] != images["image"]).any())
@@ -274,7 +279,7 @@ def _describe(dataset: Dataset, found: Current, earlier: pd.Series) -> str:
 
 
 def _report_obstacles(dataset: Dataset, found: Current) -> bool:
-    """Say what would stop `dvc repro`. Returns whether that is more than having too little data."""
+    """Print what would stop `dvc repro`. True for errors; having too little data is none."""
     split, images, labels = dataset.params.split, found.images, found.labels
     for finding in found.findings:
         if finding.check in _WORTH_SAYING:

@@ -48,8 +48,8 @@ def refuse_new_errors(
 ) -> RawFolder:
     """Raise InputError with each error that the new files would bring into the dataset.
 
-    `view` looks like the raw folder with them in it, and what it holds is returned. Having too
-    little data so far is no error.
+    `view` is a folder of links to the old and the new files. Returns that folder as read. Having
+    too little data so far is no error.
     """
     corrections, _ = read_corrections(dataset.corrections)
 
@@ -64,7 +64,7 @@ def refuse_new_errors(
         }
 
     read, errors = errors_in(view.folder, view.paths)
-    if errors and dataset.raw.is_dir():  # the errors that it has already do not bar new files
+    if errors and dataset.raw.is_dir():  # existing errors do not block new files
         with suppress(InputError):  # it may have no image yet
             errors -= errors_in(dataset.raw, None)[1]
     errors |= {*_too_large_for_templates(dataset, read, reader.new)}
@@ -74,13 +74,13 @@ def refuse_new_errors(
 
 
 def find_undated(splits: pd.DataFrame, params: SplitParams) -> list[Finding]:
-    """The images that a date split cannot place, even those that nobody has labelled yet."""
+    """A finding for each image that a split by date cannot assign, even an unlabelled one."""
     return find_unplaced(splits, params) if params.method == "date" else []
 
 
 def _split_errors(read: RawFolder, params: SplitParams) -> list[Finding]:
     images, labels = read.images, read.annotations.labels
-    # The search for copies takes long. It would at least keep identical files together.
+    # The search for duplicates is slow, so here only identical files count as copies.
     identical = images["hash"][images["hash"].duplicated()]
     splits = assign_splits(
         images, labels, params, Duplicates(copies={key: key for key in identical})
@@ -112,7 +112,7 @@ def _too_large_for_templates(
 
 
 def _undecodable(dataset: Dataset, read: RawFolder, new: Collection[str]) -> list[Finding]:
-    """The new images whose headers are whole, but whose pixels are not."""
+    """An error for each new image whose header is valid, but whose pixels cannot be decoded."""
     images = read.images[tables.is_in(read.images["image"], list(new))]
     with duplicates_cache(dataset) as cache:  # the search for copies decodes them anyway
         suspects = [

@@ -51,7 +51,7 @@ def new_files(source: Path, raw: Path, into: str, scratch: Path) -> dict[str, st
 
 
 class LinkedFolder(NamedTuple):
-    """A folder that looks like a raw one. Some of its `paths` lead through links to folders."""
+    """A preview of a raw folder, made of symlinks. `paths` lists all of its files."""
 
     folder: Path
     paths: list[str]

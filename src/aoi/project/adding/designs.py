@@ -1,4 +1,4 @@
-"""Records in params.yaml, as photos are added, which split each design has."""
+"""Pins each board design to a split in params.yaml, so that later photos cannot move it."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ def pin_new_designs(now: Current, earlier: pd.Series, *, keep_seed: bool) -> Dat
     if before.keep_together != "designs" or not now.duplicates.designs:
         return dataset
     split = pin_designs(now.images, now.duplicates, before, set(earlier))
-    # Another seed would move the images that have had their splits by their groups.
+    # The seed may change only while no earlier image has its split from a hash of its group.
     grouped = now.images["image"][~has_no_group(now.images)]
     if not before.design_photos and not grouped.isin(earlier).any():
         split = balance_designs(now.images, now.labels, now.duplicates, split)

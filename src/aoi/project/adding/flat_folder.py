@@ -1,4 +1,4 @@
-"""Where `aoi add` puts a new dataset that is one folder of images with no label."""
+"""Moves a new dataset of unlabelled images into the task's default folder, such as `good`."""
 
 import posixpath
 from itertools import filterfalse
@@ -22,9 +22,10 @@ def place_unlabelled(
     *,
     is_new: bool,
 ) -> dict[str, str]:
-    """`new`, as `new_files` gives it, moved into the task's folder for unlabelled images if due.
+    """`new`, with its paths under the task's `unlabelled_into` folder where that applies.
 
-    Files that an earlier run has put there, even a killed one, are left out.
+    It applies to a new dataset whose images are in one folder and have no labels. Files that are
+    already there are left out. Raises InputError if the name of `source` suggests defects.
     """
     if not (home := dataset.task.onboarding.unlabelled_into):
         return new
@@ -37,7 +38,7 @@ def place_unlabelled(
     try:
         view = link_together(scratch / "nothing", new, scratch / "view")
         contents = reader.read_view(view, dataset.params)
-    except InputError:  # which the next reading reports
+    except InputError:  # a later read reports it
         return rest
     folders = {posixpath.dirname(image) for image in contents.images["image"].tolist()}
     if len(folders) != 1 or contents.annotations.labels["state"].ne("unlabelled").any():

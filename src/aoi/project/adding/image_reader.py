@@ -1,4 +1,4 @@
-"""Reads each image's header only once, from `aoi add` to the stage `ingest`."""
+"""Reads each image's header and hash once, and caches them from `aoi add` to `ingest`."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -16,14 +16,14 @@ from aoi.stages.ingest import file_info_cache
 
 
 class ImageReader:
-    """Describes the images of a raw folder, and the `new` ones that are to join them."""
+    """Gives the cached `FileInfo` of a raw folder's images, and of the `new` ones to be added."""
 
     def __init__(self, raw: Path, cached: Describe, described: dict[str, FileInfo]) -> None:
         self.new: Collection[str] = ()
         self._raw, self._cached, self._described = raw, cached, described
 
     def describe(self, folder: Path, path: str) -> FileInfo:
-        """`describe_file` for a `path` in `folder`, which is the raw folder or a view of it."""
+        """The `FileInfo` of `path` in `folder`, which is the raw folder or a `LinkedFolder`."""
         name = path.removeprefix(f"{folder}/")
         if name not in self.new:
             return self._cached(f"{self._raw}/{name}")
@@ -34,7 +34,7 @@ class ImageReader:
     def read_view(
         self, view: LinkedFolder, params: DatasetParams, *, open_classes: bool = False
     ) -> RawFolder:
-        """What `view` holds, without corrections."""
+        """Read the images and labels of the linked folder `view`, without corrections."""
         describe = partial(self.describe, view.folder)
         return read_raw_folder(
             view.folder, params, {}, describe=describe, open_classes=open_classes, paths=view.paths
@@ -43,7 +43,7 @@ class ImageReader:
 
 @contextmanager
 def image_reader(dataset: Dataset) -> Iterator[ImageReader]:
-    """A reader. The block is to copy the new images in; what was read of them is then kept."""
+    """An `ImageReader`. After the block copies the new images, their `FileInfo` is cached."""
     described: dict[str, FileInfo] = {}
     prefix = f"{dataset.raw}/"
 

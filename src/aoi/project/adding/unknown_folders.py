@@ -17,10 +17,10 @@ _MOST_NAMED = 10
 
 
 def report_unknown_folders(dataset: Dataset, images: pd.DataFrame, labels: pd.DataFrame) -> None:
-    """Name the folders that hold images with neither a verdict nor a label.
+    """Print the folders whose images have neither a verdict nor a label, and how to set one.
 
-    Where label files are the rule, only folders with a name such as `good2` or `NG` are named.
-    Frames that a line kept are not counted: they wait for the review.
+    In a task that relies on label files, only folders with a name such as `good2` or `NG` are
+    printed. Frames from `aoi collect` are not counted: they wait for the review.
     """
     role = dataset.task.cataloguing.verdicts_are
     waiting = labels["image"][labels["state"].eq("unlabelled") & labels["verdict"].isna()]

@@ -1,4 +1,4 @@
-"""What a Python source does and what it refers to, read from its syntax tree."""
+"""A hash of a Python module's syntax tree, with the modules, names and files that it refers to."""
 
 import ast
 import json
@@ -11,12 +11,13 @@ from typing import NamedTuple, TypeGuard
 from aoi.pipeline.system import files
 
 _DATA_SUFFIXES = (".j2", ".html", ".js", ".onnx")
-_ABSENT: tuple[object, ...] = ([], "None")  # newer versions of Python add fields with these values
+# AST fields with these values are not hashed, as newer versions of Python add them.
+_ABSENT: tuple[object, ...] = ([], "None")
 _known: dict[str, "ModuleOutline"] = {}  # by a hash of the source and its package
 
 
 class ModuleOutline(NamedTuple):
-    """Comments, docstrings, layout and `if TYPE_CHECKING:` blocks have no effect on any field."""
+    """A module's hash and references. It ignores comments, docstrings and TYPE_CHECKING blocks."""
 
     digest: str
     imports: list[str]  # absolute names of what it imports; some may not be modules
@@ -27,7 +28,7 @@ class ModuleOutline(NamedTuple):
 
 
 def outline_of(source: str, package: str) -> ModuleOutline:
-    """The outline of a module of `package`, from which its relative imports start."""
+    """Parse `source`, with a cache. `package` resolves its relative imports."""
     key = files.hash_values(source, package)
     if key not in _known:
         _known[key] = _read(source, package)
@@ -54,7 +55,8 @@ def _read(source: str, package: str) -> ModuleOutline:
     for task in filter(_is_task, tree.body):
         for method in task.body:
             member_of |= dict(_members(method)) if isinstance(method, ast.FunctionDef) else {}
-    imports: defaultdict[str, set[str]] = defaultdict(set)  # "" for those of no member
+    # By task method; "" for all other imports.
+    imports: defaultdict[str, set[str]] = defaultdict(set)
     attributes: set[str] = set()
     data_files: set[str] = set()
 
@@ -97,7 +99,7 @@ def _read(source: str, package: str) -> ModuleOutline:
 
 
 def _is_task(node: ast.AST) -> TypeGuard[ast.ClassDef]:
-    """Whether it defines the class Task, or a subclass of it."""
+    """Whether `node` defines the class Task, or a direct subclass of it."""
     return isinstance(node, ast.ClassDef) and "Task" in (
         node.name,
         *(ast.unparse(base).partition("[")[0] for base in node.bases),
@@ -105,7 +107,7 @@ def _is_task(node: ast.AST) -> TypeGuard[ast.ClassDef]:
 
 
 def _members(method: ast.FunctionDef) -> Iterator[tuple[ast.AST, list[str]]]:
-    """Each node of `method` with its keys in `member_imports`. A later pair is more exact."""
+    """Each node of `method` with its keys in `member_imports`. A node's last pair overrides."""
     yield from ((node, [method.name]) for node in ast.walk(method))
     for case in ast.walk(method):
         if isinstance(case, ast.match_case):
@@ -117,7 +119,7 @@ def _members(method: ast.FunctionDef) -> Iterator[tuple[ast.AST, list[str]]]:
 
 
 def _is_inert(node: object) -> bool:
-    """Whether it is a docstring, or another statement that does nothing."""
+    """Whether `node` is a docstring, or another statement that does nothing."""
     return isinstance(node, ast.Pass) or (
         isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     )

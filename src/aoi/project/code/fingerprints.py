@@ -26,7 +26,7 @@ STAGES = (
 Reader = Callable[[str], str | None]
 
 _HASHED = ("aoi.pipeline", "aoi.stages")
-# Plumbing that decides no result.
+# Modules that cannot change a result, and so are not hashed.
 PLUMBING = tuple(
     f"aoi.pipeline.system.{name}" for name in ("errors", "workers", "prefetch", "privacy")
 )
@@ -35,7 +35,7 @@ _BASIC_LIBRARIES = ("numpy", "opencv-python-headless")
 
 @cache
 def installed(path: str) -> str | None:
-    """The Reader for the code that is running."""
+    """The text of the installed aoi source file at `path`, or None. The default `Reader`."""
     source = Path(__file__).parents[2] / path
     return source.read_text("utf-8", "surrogateescape") if source.is_file() else None
 
@@ -80,10 +80,10 @@ def stage_hash(stage: str, params: DatasetParams, read: Reader = installed) -> s
 
 
 def with_libraries(code: str, *libraries: str) -> str:
-    """The hash `code` with the versions of libraries, to name work that is kept between runs.
+    """A cache key: the hash `code` with the versions of NumPy, OpenCV and `libraries`.
 
-    DVC never sees this, so a colleague with other versions has nothing to rerun. But a stage that
-    does run mixes no old results with new ones.
+    DVC never sees it, so a colleague with other versions has nothing to rerun. But a stage that
+    does run reuses no results that other versions cached.
     """
     from importlib.metadata import version
 
@@ -96,7 +96,7 @@ def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> 
 
 
 def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:
-    """What a cluster worker must have in common with this machine."""
+    """The stage's code hash, and whether `shared_folder` exists. A Dask worker's must match."""
     return stage_hash(stage, params), shared_folder.is_dir()
 
 
@@ -105,7 +105,7 @@ def _task_package(params: DatasetParams) -> str:
 
 
 def _task_members(params: DatasetParams, read: Reader) -> dict[str, list[str]]:
-    """By member of this dataset's task, the modules that it imports."""
+    """The modules that each method of the task imports; for `load_model`, the chosen model's."""
     members: dict[str, list[str]] = {}
     for path in ("pipeline/schema/task.py", f"pipeline/tasks/{params.task}/__init__.py"):
         members |= _outline(path, read(path) or "").member_imports

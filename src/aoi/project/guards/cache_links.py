@@ -16,9 +16,9 @@ from aoi.project.dataset import Dataset, say
 
 
 def copy_out_labels(raw: Path, paths: Iterable[str]) -> None:
-    """Give each linked file that is no image a copy of its own, which is safe to edit.
+    """Replace each link to DVC's cache among `paths` with a writable copy, except for images.
 
-    Images stay linked and read-only, since they take the room and are not edited.
+    Images stay linked and read-only, since they are large and are not edited.
     """
     for path in paths:
         if path.lower().endswith(IMAGE_SUFFIXES) or not _is_linked(raw / path):
@@ -28,10 +28,10 @@ def copy_out_labels(raw: Path, paths: Iterable[str]) -> None:
 
 
 def drop_overwritten(dataset: Dataset, touched: Iterable[str], versions: Iterable[str]) -> None:
-    """Take out of the cache each file of `versions` that was edited through a link.
+    """Delete each object from DVC's cache that an edit through a link has overwritten.
 
-    The edit stays in the raw folder. DVC can then fetch the committed content again, and neither
-    checks out nor pushes the edit in its place. Only the `touched` paths are looked at.
+    Only the `touched` paths of the folder's `versions` are checked. The edit stays in the raw
+    folder, and DVC can fetch the committed content again.
     """
     linked = [path for path in touched if _is_linked(dataset.raw / path)]
     if not linked:

@@ -1,8 +1,8 @@
-"""Brings the raw data and the stages' outputs to the commit that git has moved to.
+"""Runs a safe `dvc checkout` of raw data and outputs, after git has moved to another commit.
 
 A plain `dvc checkout` deletes a new file whose content it knows, such as an empty label file, and
-deletes a whole folder if the cache lacks one of its files. So a folder follows only where nothing
-can be lost. Otherwise it stays, and `check` stops the next run.
+deletes a whole folder if the cache lacks one of its files. So a folder is checked out ("follows")
+only if nothing can be lost. Otherwise it stays, and `check` stops the next run.
 """
 
 from contextlib import chdir
@@ -26,7 +26,7 @@ def projects(repository: Path) -> list[Path]:
 
 
 def follow(root: Path, earlier: str) -> None:
-    """Check out what differs from the git revision `earlier`, and say what could not follow."""
+    """Check out the data that changed since the git revision `earlier`, and print any failure."""
     difference = "diff", "--name-only", "--relative", earlier, "--", "dvc.lock", "data/raw/*.dvc"
     changed = (git.ask(root, *difference) or "").splitlines()
     if not changed:

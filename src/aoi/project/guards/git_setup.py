@@ -23,7 +23,7 @@ _ATTRIBUTES = [
     *(f"/{folder}/.gitignore merge=union" for folder in ("data/raw", "data/derived", "models")),
     *(f"/{pattern} -text" for pattern in _HASHED),
 ]
-# Where aoi does not merge a file, git merges it by lines, and so marks the conflict in it.
+# If aoi's driver fails, git merges by lines and writes conflict markers.
 _DRIVER = (
     "{python} -P -m aoi git-hook merge %O %A %B %P"
     " || git merge-file -L 'ours (for raw data, run: aoi merge)' -L base -L theirs %A %O %B"
@@ -63,7 +63,7 @@ def write_attributes(root: Path) -> None:
 
 
 def configure_clone(root: Path) -> None:
-    """Install what git does not copy to a clone: the merge drivers and the hooks."""
+    """Install git's merge drivers and hooks, which `git clone` does not copy."""
     driver = _DRIVER.format(python=shlex.quote(sys.executable))
     # Older branches name the driver `dvc`. One that the user has set up stays.
     inherited = ["dvc"] if _is_aois(git.setting(root, "merge.dvc.driver")) else []

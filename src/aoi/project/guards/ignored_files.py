@@ -1,4 +1,4 @@
-"""Finds input that a run would use, but that git or DVC is told to ignore."""
+"""Finds input files that a run would use, but that .gitignore or .dvcignore matches."""
 
 from pathlib import Path
 

@@ -30,7 +30,7 @@ class Sides:
 
 
 def merge_file(path: Path, sides: Sides) -> str | None:
-    """The merged text of a pointer, dvc.lock, params.yaml or a result. None leaves it to git."""
+    """The merged text of a .dvc file, dvc.lock, params.yaml or a result; None to let git merge."""
     if path.name == "dvc.lock":
         return _merge_lock(sides)
     if path.name == params_file.FILE:
@@ -81,7 +81,10 @@ def merge_pointer(pointer: Path, sides: Sides, keep: Side | None = None) -> str:
 
 
 def unfinished_merge(pointer: Path) -> Sides | None:
-    """The sides of a pointer that is in conflict, or of which the last merge kept only one."""
+    """The three texts of a .dvc file that is in conflict, or whose last merge kept one side.
+
+    None if there is no such merge to finish.
+    """
     if git.paths(pointer.parent, "--unmerged", "--", pointer.name):
         return _sides_at(pointer, ":1", ":2", ":3")
     parents = ["HEAD", "MERGE_HEAD"]
@@ -101,7 +104,10 @@ def unfinished_merge(pointer: Path) -> Sides | None:
 
 
 def kept_one_side(pointer: Path) -> bool:
-    """Whether the last merge may have dropped files that one side added."""
+    """Whether the last merge of this .dvc file lost files that one side added.
+
+    Also True if the merge kept one side, and DVC's cache lacks a listing that is needed to check.
+    """
     sides = unfinished_merge(pointer) if pointer.is_file() else None
     if sides is None:
         return False
@@ -123,7 +129,7 @@ def _sides_at(pointer: Path, *revisions: str) -> Sides:
 def _three_way(
     base: dict[str, Value], ours: dict[str, Value], theirs: dict[str, Value], keep: Side | None
 ) -> tuple[dict[str, Value], list[str]]:
-    """Each key as the side that changed it has it, and the keys that both changed differently."""
+    """A three-way merge of dicts, and its conflicts. If `keep` names a side, that one wins."""
     merged, conflicts = {}, []
     for key in ours | theirs:
         before, our, their = base.get(key), ours.get(key), theirs.get(key)
@@ -150,7 +156,7 @@ def _size(store: "DvcStore", listing: "FileHashes") -> int:
 
 
 def _merge_lock(sides: Sides) -> str | None:
-    """Keep what only one side ran. Where both ran a dataset or a stage, keep our record of it."""
+    """Merge dvc.lock by dataset and by other stage. Where both sides ran one, ours wins."""
     locks = [
         params_file.parse(text, "dvc.lock") or {} for text in (sides.base, sides.ours, sides.theirs)
     ]

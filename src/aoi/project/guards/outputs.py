@@ -1,4 +1,4 @@
-"""What the stages write: it stays out of git, and must hold nothing that a person made."""
+"""Keeps the stages' outputs out of git, and the user's files out of the output folders."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +14,9 @@ from aoi.pipeline.system.errors import Finding, InputError, raise_errors
 from aoi.project import git
 from aoi.project.dataset import Dataset
 
-# DVC versions these, and git the results below. `{}` is a dataset's name.
+# DVC versions the paths IN_DVC, and git the RESULTS. `{}` is a dataset's name.
 IN_DVC = ("data/derived/{}", "models/{}", "reports/{}/report.html")
-CHECKED = "data/derived/_checked"  # no dataset can have this name
+CHECKED = "data/derived/_checked"  # the output of `check-all`; no dataset can have this name
 RESULTS = (
     "reports/{}/metrics.json",
     "reports/{}/plots/precision_recall.csv",
@@ -87,7 +87,7 @@ def refuse_user_files(dataset: Dataset) -> None:
 
 @contextmanager
 def stage_lock(dataset: Dataset) -> Iterator[None]:
-    """Get ready to write outputs: keep other stages out, and clear what a killed one left."""
+    """Hold the dataset's stage lock, and delete the temporary files that a killed stage left."""
     refuse_user_files(dataset)
     reports = dataset.reports
     written = dataset.derived / "*", dataset.model, reports / "*", reports / "plots/*"
@@ -106,7 +106,8 @@ def refuse_taken_name(dataset: Dataset) -> None:
     """Raise InputError if a new dataset's outputs would replace something of the user's."""
     root, name = dataset.root, dataset.name
     taken = user_files(root, name)
-    if not (dataset.derived / "code").is_dir():  # or they are left from an earlier run
+    # If it exists, the outputs are aoi's, from an earlier run.
+    if not (dataset.derived / "code").is_dir():
         places = (pattern.format(name) for pattern in (*IN_DVC, *RESULTS))
         taken += [place for place in places if (root / place).exists()]
     if taken:

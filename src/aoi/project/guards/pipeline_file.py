@@ -59,7 +59,7 @@ def renewed(root: Path) -> str:
 
 
 def write(root: Path, text: str) -> None:
-    """Store a `renewed` text. If one of aoi's stages changes, the earlier file is backed up."""
+    """Write dvc.yaml. If that changes an existing stage, the earlier file is backed up."""
     before = files.read_for_editing(root / FILE)
     if text == before:
         return

@@ -50,7 +50,7 @@ def was_committed(pointer: Path, version: str, *revisions: str) -> bool:
 
 
 def record_folder(dataset: Dataset) -> None:
-    """Run `dvc add` on the raw folder. If that fails, the pointer is left as it was.
+    """Run `dvc add` on the raw folder. If that fails, the pointer is restored from a backup.
 
     DVC empties the pointer before it writes it, so a full disk would leave it empty.
     """
@@ -63,16 +63,16 @@ def record_folder(dataset: Dataset) -> None:
         except (InputError, KeyboardInterrupt):
             if not existed:
                 pointer.unlink(missing_ok=True)
-            # A pointer that is written anew looks like a checkout to `raw_guard`.
+            # Restore it only if changed: `raw_guard` takes a rewritten pointer for a checkout.
             elif files.read_for_editing(pointer) != files.read_for_editing(backup):
-                backup.replace(pointer)  # a rename needs no room
+                backup.replace(pointer)  # a rename needs no disk space
             raise
     finally:
         backup.unlink(missing_ok=True)
 
 
 def is_unfinished(pointer: Path) -> bool:
-    """Whether the pointer is an empty file, of which git has no whole version either."""
+    """Whether the pointer is an empty file, with no valid version in git's index or HEAD."""
     is_empty = pointer.is_file() and not pointer.stat().st_size
     return is_empty and not version_at(pointer, INDEX) and not version_at(pointer, "HEAD")
 

@@ -1,4 +1,4 @@
-"""Keeps raw data that was not pulled, checked out or merged from passing for the dataset.
+"""Stops a run on a raw folder that is stale: not pulled, checked out or merged after git moved.
 
 DVC takes whatever lies in data/raw/NAME as the new truth. That is right when the user changed the
 folder, and wrong when git changed the .dvc file and the folder has not followed. To tell the two
@@ -21,15 +21,15 @@ Stamps = dict[str, list[int]]  # each raw file's size and modification time, by 
 
 
 class _AcceptedState(TypedDict, total=False):
-    """What this clone saw when it last accepted the folder."""
+    """The state of the raw folder when `verify` last passed, as stored in raw.json."""
 
     expected: str  # the version that git named
     on_disk: str | None  # the version that the .dvc file named
     listing: dict[str, str]  # each file's md5 in the expected version
     stamps: Stamps
-    pointer: list[int]  # the stamp of the .dvc file
-    recorded: str | None  # the version that the files with these stamps are known to be
-    refused: str  # a version that the folder was found to lag behind
+    pointer: list[int]  # the `files.stamp` of the .dvc file
+    recorded: str | None  # the folder's version, if known; valid while `stamps` match
+    refused: str  # an expected version for which the folder was refused as stale
 
 
 def verify(
@@ -144,7 +144,7 @@ def _stale_files(
     last: _AcceptedState,
     moved_by_git: bool,
 ) -> list[str]:
-    """The differing files that git's move explains, and not a later change by the user."""
+    """The files that differ from git's version because they are stale, not by a user's edit."""
     known, seen = last.get("listing", {}), last.get("stamps", {})
 
     def is_stale(path: str) -> bool:
@@ -160,7 +160,7 @@ def _stale_files(
 def _stamps(dataset: Dataset) -> Stamps:
     raw = str(dataset.raw)
     paths = files.walk(dataset.raw) if dataset.raw.is_dir() else ()
-    # Without the change time, which DVC moves when it links a file to its cache.
+    # Without ctime, which changes when DVC links a file to its cache.
     return {path: files.stamp(f"{raw}/{path}")[:2] for path in paths}
 
 

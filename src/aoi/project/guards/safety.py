@@ -1,4 +1,4 @@
-"""Everything that must hold before a run, so that the run loses nothing."""
+"""The checks before a run, which keep it from losing data."""
 
 from aoi.pipeline.catalog.listing import check_name
 from aoi.pipeline.system import files

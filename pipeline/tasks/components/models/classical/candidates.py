@@ -19,7 +19,7 @@ from aoi.pipeline.tasks.components.params import LARGE_PART, PartTraining
 _NARROWEST = 0.7 * LARGE_PART  # a part's body is narrower than its box
 _LONGEST, _MOST_SLENDER = 1200, 6  # px, and length over width
 _FILLS_ITS_BOX = 0.5
-_SAME = 0.8  # IoU
+_SAME = 0.8  # IoU above which two candidates are duplicates
 
 
 def propose(image: np.ndarray, substrate: np.ndarray | None, params: PartTraining) -> np.ndarray:
@@ -38,15 +38,15 @@ def propose(image: np.ndarray, substrate: np.ndarray | None, params: PartTrainin
         found.append(boxes_of(regions))
         if name == "selective-search":
             found.append(merged_boxes(features, regions) * SHRINK)
-    if substrate is not None:  # what stands alone on the substrate, whatever its colours
+    if substrate is not None:  # also each connected region that is not substrate
         found.append(boxes_of(measure.label(ndimage.binary_opening(~substrate, iterations=2))))
     return distinct(np.concatenate(found))
 
 
 def remove_substrate(regions: np.ndarray, substrate: np.ndarray) -> np.ndarray:
-    """Clear the regions that are mostly substrate, and number what is left anew.
+    """Set the regions that are mostly substrate to 0, and relabel the rest.
 
-    One that fills half of its box stays: a black chip often has the colours of a dark board.
+    A region that fills half of its box stays: a black chip often has the colours of a dark board.
     """
     area = np.bincount(regions.ravel())
     mostly = np.bincount(regions.ravel(), substrate.ravel()) > 0.6 * area
@@ -63,7 +63,7 @@ def boxes_of(regions: np.ndarray) -> np.ndarray:
 
 
 def distinct(boxes: np.ndarray) -> np.ndarray:
-    """Those of a size and shape that a middle or large part may have, each once."""
+    """The boxes with a plausible size and aspect ratio for a part, without near-duplicates."""
     narrow, long = np.sort(geometry.sizes(boxes), 1).T
     plausible = (narrow >= _NARROWEST) & (long <= np.minimum(_LONGEST, _MOST_SLENDER * narrow))
     boxes = boxes[plausible].astype(float)

@@ -95,7 +95,7 @@ def _photos(
 def _regions(
     photo: np.ndarray, boxes: np.ndarray, params: PartTraining, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Features of some regions, the larger the likelier, and whether each lies off the parts."""
+    """Features of regions sampled by area ** 0.8, and whether each is mostly outside all boxes."""
     regions, features = describe_regions(prepare(photo, params.denoise, params.normalise_colour))
     on_parts = np.zeros(regions.shape)
     for x1, y1, x2, y2 in (boxes / SHRINK).clip(0).round().astype(int):
@@ -113,7 +113,7 @@ def _candidates(
     numbers: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pictures of wrong and right candidates, and of the parts themselves, with their classes."""
+    """Training crops and their classes: false candidates as _NO_PART, true ones in 4 rotations."""
     large = truth[geometry.sizes(truth).min(1) >= LARGE_PART]
     boxes = np.concatenate([runner.candidates(photo), large, jitter(large, rng)])
     overlap = geometry.iou(boxes[:, None], np.concatenate([truth, [[0, 0, 1, 1]]])[None])

@@ -42,7 +42,7 @@ class ClassicalRunner:
         return self.suppress(self.validate(planes[0]))
 
     def suppress(self, found: Detections) -> Detections:
-        """Keep the best of the candidates that show one part, so that parts can be counted."""
+        """Non-maximum suppression, so that each part counts once. Skipped with no validator."""
         if "validator" not in self._sessions:
             return found
         return found.without_overlaps(_NMS_IOU, inside=_PIECE_OF_A_PART)
@@ -54,7 +54,8 @@ class ClassicalRunner:
             return Detections.none(self._classes)
         crops, vocabulary = words.crops_of(photo, boxes), self._sessions["vocabulary"]
         bags = words.bags_of(crops, self.params.descriptor, lambda rows: vocabulary(X=rows)[1])
-        # The paper names no class. The tables need one, and the same words give a fair guess.
+        # The paper predicts no class. The tables need one, so a forest guesses it from the same
+        # bags.
         class_probs = np.zeros((len(boxes), self._classes))
         class_probs[:, self._named] = (
             self._sessions["namer"](X=bags)[1] if "namer" in self._sessions else 1

@@ -18,10 +18,10 @@ _SPATIAL_RADIUS, _COLOUR_RADIUS = 5, 16  # of mean shift, in px and in grey leve
 _MODE_SCALE = 30  # of the segmentation that groups the result of mean shift
 _DISTINCT_FRACTION, _DARK_FRACTION = 0.3, 0.15  # of the pixels, which start as foreground
 _MAX_FOREGROUND = 0.8
-_MIN_MODEL_PIXELS = 100  # fewer cannot make a colour model
+_MIN_MODEL_PIXELS = 100  # GrabCut needs this many foreground and background pixels
 _COLOUR_BINS, _ORIENTATION_BINS = 16, 8
-_BOX_SIZE_WEIGHT = 8  # against the histograms' intersection
-_OVERSEGMENTATION = 3  # by which selective search starts from finer regions
+_BOX_SIZE_WEIGHT = 8  # the weight of the joint box's area, relative to histogram intersection
+_OVERSEGMENTATION = 3  # selective search starts from regions this many times finer
 
 
 class _RegionNode(TypedDict):

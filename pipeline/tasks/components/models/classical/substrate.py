@@ -1,4 +1,4 @@
-"""Finds regions of one colour, and the features that tell bare substrate from a part."""
+"""Finds regions of one colour, and features for classifying each as substrate or part."""
 
 import cv2
 import numpy as np

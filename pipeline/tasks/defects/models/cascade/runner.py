@@ -14,20 +14,22 @@ from aoi.pipeline.tasks.defects.pixels.colour_difference import in_grey
 from aoi.pipeline.tiles.windows import Planes
 
 _MIN_PROPOSAL_SCORE = 0.06  # set on DeepPCB's val split
-_UNCERTAIN = 0.15, 0.85  # the scores that earn a second look; set on DeepPCB's trainval list
-_LOCAL_SIDE, _MOST_SHIFT = 96, 8  # px, for that look
+# A box with a score in this range is rescored; set on DeepPCB's trainval list.
+_UNCERTAIN = 0.15, 0.85
+_LOCAL_SIDE, _MOST_SHIFT = 96, 8  # px: the window for local realignment, and the largest shift
 _STEPS = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)
-_SHIFT_COST = 8 * 255**2 * np.hypot(*np.meshgrid(_STEPS, _STEPS))  # as 8 wrong pixels for each px
+# A penalty: each px of shift costs as much as 8 fully wrong pixels.
+_SHIFT_COST = 8 * 255**2 * np.hypot(*np.meshgrid(_STEPS, _STEPS))
 # The eight flips and turns of a square: whether x and y are swapped, and the step along each.
 _SYMMETRIES = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
 _ZOOMS = [(1,) * 8, (0.9, 1.15, 1.15, 0.9, 1.15, 0.9, 0.9, 1.15)]  # of each round, by symmetry
 
 
 class CascadeRunner:
-    """With `views` above 1, two rounds of test-time augmentation refine each box.
+    """Runs the proposal network, then the RoI head. `views` > 1 adds test-time augmentation.
 
-    A doubtful box is scored again with the template aligned to the scan just there, since a board
-    can be locally out of line by more than registration follows.
+    A box with an uncertain score is scored again with the template realigned locally, and keeps the
+    lower objectness: a board can be distorted more than registration corrects.
     """
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:

@@ -19,7 +19,7 @@ _CROP = 128  # px of the tile
 _ROIS_PER_CROP = 2
 _MOST_DEFECTS_PER_TILE = 12
 _LARGE_DEFECT = 45  # px; longer ones are rare and the hardest to classify, so they are repeated
-_BACKGROUND_SIDES = 22, 45  # px, the range for an RoI that is put on a mere difference
+_BACKGROUND_SIDES = 22, 45  # px; the range of sides of a background RoI
 _SHIFT_CHANCE, _ETCH_CHANCE = 0.4, 0.25  # for the template
 
 

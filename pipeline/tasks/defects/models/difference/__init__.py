@@ -1,4 +1,4 @@
-"""The default for colour photos: each blob of difference is a defect, and a network names it."""
+"""The default for colour photos: finds blobs of difference, and classifies them with a network."""
 
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.models.difference.runner import DifferenceRunner

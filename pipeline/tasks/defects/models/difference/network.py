@@ -1,4 +1,4 @@
-"""A small classifier of blobs, whose input is free of a board's own colours and contrast."""
+"""A small CNN that classifies blobs, on input normalised for the board's colours and contrast."""
 
 from functools import partial
 
@@ -22,7 +22,7 @@ _LABEL_SMOOTHING = 0.02
 
 
 class BlobNet(Network):
-    """It has an output for each class, and a last one for a blob that is of none."""
+    """Classifies a blob's crop. It has an output for each class, and a last one for "no class"."""
 
     class_layers = ("head.",)
 

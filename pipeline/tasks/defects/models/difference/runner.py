@@ -1,4 +1,4 @@
-"""Finds the blobs of difference in one tile, and has the exported classifier name them."""
+"""Finds the blobs of difference in one tile, and classifies them with the exported network."""
 
 import cv2
 import numpy as np
@@ -12,9 +12,10 @@ from aoi.pipeline.tiles.windows import Planes
 
 CROP_SIDE = 56  # px
 # Set on simulated photos of HRIPCB's val design.
-_CONTEXT_MARGIN, _CONTEXT_FACTOR = 6, 3.6  # px, and times the root of a blob's longer side
-_HALF_SCORE_EVIDENCE = 30  # a blob's area in square px, times its strength beyond the tolerance
-_MOST_BLOBS = 64  # in a tile; the rules of the verdict see the others too
+# A crop's margin in px is the first, plus the second x sqrt(the blob's longer side).
+_CONTEXT_MARGIN, _CONTEXT_FACTOR = 6, 3.6
+_HALF_SCORE_EVIDENCE = 30  # the evidence, area in px x (strength - 1), that halves a score
+_MOST_BLOBS = 64  # classified in one tile; the verdict's own checks see all blobs
 _SAME_DEFECT = 0.45  # IoU
 
 
@@ -36,7 +37,10 @@ def blob_crops(planes: Planes, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 class DifferenceRunner:
-    """A blob scores by its size and strength, and by how much it looks like one of the classes."""
+    """Scores a blob by P(any class) x e / (e + 30), with evidence e = area x (strength - 1).
+
+    The score drops by up to a quarter if the blob's crop reaches beyond the tile.
+    """
 
     def __init__(self, sessions: Sessions, manifest: ModelManifest) -> None:
         self._classifier, self._classes = sessions["classifier"], len(manifest.classes)
@@ -54,7 +58,7 @@ class DifferenceRunner:
         (probs,) = self._classifier(crops=crops, extents=geometry.sizes(windows).astype(np.float32))
         class_probs = probs[:, :-1].astype(float) + 1e-9
         tile = np.array([0, 0, *planes[0].shape[1::-1]])
-        # Of two tiles that show one defect, the one that shows more around it is to name it.
+        # Of two tiles that show one defect, the one with more context wins, and so gives the class.
         shown = geometry.areas(geometry.intersection(windows, tile)) / geometry.areas(windows)
         scores = class_probs.sum(1) * evidence / (evidence + _HALF_SCORE_EVIDENCE) * (3 + shown) / 4
         margins = self._margins[class_probs.argmax(1), None]

@@ -23,12 +23,12 @@ from aoi.pipeline.training.context import TrainingContext
 # Set by hand.
 _MOST_PER_GROUP = 1500  # crops, of 19 kB each
 _MOST_CLEAN_TILES = 400
-_WHOLE = 0.8  # the share of a label that a tile must show, for its blob to be learnt
+_WHOLE = 0.8  # a blob is used only if the tile shows this share of its label
 _FULL_WEIGHT = 60  # examples, from which a group is drawn as often as any other
 _MARGINS = range(65)  # px
-_GOOD_MATCH = 1.5  # times the IoU that a match needs; a closer fit earns little more
-_CLASS_WEIGHT = 0.5  # of a class's labels in its margin, where all labels together have 1
-_MOST_TRIM = 6  # px of each side of a crop
+_GOOD_MATCH = 1.5  # the margin's score is capped at this times the IoU that a match needs
+_CLASS_WEIGHT = 0.5  # in choosing a class's margin, the weight of its labels; all labels have 1
+_MOST_TRIM = 6  # px that augmentation may trim from each side of a crop
 _OTHER_MASK_CHANCE, _BLUR_CHANCE = 0.3, 0.3
 
 
@@ -48,17 +48,18 @@ class _Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """`groups` are by class number and by whether painted. `margins` are in px, by class."""
+    """Training crops in `groups` by (class number, is synthetic), and each class's margin in px."""
 
     groups: dict[tuple[int, bool], list[Example]]
     margins: list[int]
 
 
 def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
-    """A blob has the class of the label that holds its centre, or else the number after the last.
+    """Crop the blobs of the training tiles, and learn each class's box margin.
 
-    Stains and scratches are painted as further blobs of no class, so that a fault that nobody has
-    labelled yet is not given a wrong name.
+    A blob gets the class of the label that holds its centre, or else "no class", the number after
+    the last. Synthetic stains and scratches are added as "no class", so that an unknown kind of
+    defect is not given a wrong class.
     """
     numbers = {name: number for number, name in enumerate(context.manifest.classes)}
     groups: dict[tuple[int, bool], list[Example]] = defaultdict(list)
@@ -82,7 +83,7 @@ def collect_examples(context: TrainingContext[DefectParams]) -> Examples:
                 painted = bool(sample.boxes[label]["painted"])
                 number = numbers[sample.boxes[label]["label"]]
                 keep(number, painted, planes, box)
-                # Each design has the same say, however many photos it has.
+                # Each design has the same total weight, however many photos it has.
                 weight = 1 / max(photos[sample.window.parts[0]["template"]], 1)
                 matched[painted].append(_Match(box, labels[label], number, weight))
         stained = _stained(planes[0], rng), planes[1]
@@ -122,7 +123,7 @@ def _worth_reading(samples: Sequence[Sample], rng: np.random.Generator) -> list[
 def _blobs_with_labels(
     planes: Planes, labels: np.ndarray
 ) -> Iterator[tuple[np.ndarray, int | None]]:
-    """The box of the largest blob in each label with that label's index, and the blobs in none."""
+    """Yields (box, label index) for each label's largest blob; (box, None) if on no label."""
     blobs, taken = ColourDifference(*planes).blobs, set()
     for box in blobs.boxes[np.argsort(-blobs.areas, kind="stable")]:
         holding = np.flatnonzero(geometry.contains(labels, np.tile(geometry.centres(box), 2)))
@@ -165,7 +166,7 @@ def _stained(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _augmented(example: Example, rng: np.random.Generator) -> Example:
-    """Trimmed, flipped and turned, at another scale, and with other light or solder mask."""
+    """A randomly trimmed, flipped, blurred and recoloured copy, with a jittered `extent`."""
     left, top, right, bottom = rng.integers(0, _MOST_TRIM + 1, 4) * (rng.random() < 0.7)
     trimmed = example.crop[top : CROP_SIDE - bottom, left : CROP_SIDE - right]
     extent = example.extent * trimmed.shape[1::-1] / CROP_SIDE * np.exp(rng.normal(0, 0.3))

@@ -9,7 +9,7 @@ from aoi.pipeline.training.config import TrainConfig
 
 @dataclass(frozen=True)
 class GppConfig(TrainConfig):
-    """The first three are the dataset's own parameters."""
+    """GPP's settings. `model`, `backbone` and `pooling` come from params.yaml."""
 
     model: str = "gpp"
     backbone: str = "vgg-tiny"
@@ -23,7 +23,7 @@ _PRESETS = {
     "quick": GppConfig(steps=400, batch_size=16, learning_rate=0.004, width=8),
     "default": GppConfig(steps=2000, batch_size=16, learning_rate=0.004, width=8),
     "paper": GppConfig(
-        steps=0,  # however many the epochs take
+        steps=0,  # `config_for` computes them from the epochs
         batch_size=16,
         learning_rate=0.001,
         width=16,
@@ -37,7 +37,7 @@ _PRESETS = {
 
 
 def config_for(params: DefectTraining, tiles: int) -> GppConfig:
-    """The configuration for a training set of so many `tiles`."""
+    """The preset with the user's settings. `paper` gets the steps of 500 epochs over `tiles`."""
     preset = _PRESETS[params.preset]
     if params.preset == "paper":
         steps = _EPOCHS * math.ceil(tiles / (params.batch_size or preset.batch_size))

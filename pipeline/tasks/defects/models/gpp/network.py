@@ -77,8 +77,8 @@ class GppDetector(Network):
             output[..., 4:].flatten(0, 1), classes.flatten(), reduction="none"
         ).view_as(classes)
         count = defect.sum().clamp(min=1)
-        # The paper draws its background at random, which takes its 500 epochs to meet the hard
-        # cases. A short run takes the hardest, as SSD does.
+        # The paper samples negatives at random, and needs its 500 epochs to meet the hard ones. A
+        # short run uses hard negative mining, as SSD does.
         keys = class_loss.detach() if self._config.hardest_background else batch["random_keys"]
         keys = keys.flatten()[: background.numel()].where(background.flatten(), -1)
         order = keys.argsort(descending=True, stable=True)
@@ -94,7 +94,7 @@ class GppDetector(Network):
         return {"detector": Graph("detect", {"pair": pair}, ["boxes", "scores", "shares"])}
 
     def detect(self, pair: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The best boxes of one pair, with their scores and class probabilities."""
+        """The top boxes of one pair, with scores (1 - P(background)) and class probabilities."""
         output, defaults = self(pair)
         scores = 1 - output[0, :, 4:].softmax(-1)[:, 0]
         best, index = scores.topk(_MOST_DETECTIONS)
@@ -103,7 +103,11 @@ class GppDetector(Network):
 
 
 def _draw_pool(tiles: TileSource, config: GppConfig, rng: np.random.Generator) -> list[Batch]:
-    """The paper's flips and random crop. A small crop would mostly be empty, so it is aimed."""
+    """_POOL batches of randomly flipped and cropped tiles, as in the paper.
+
+    A small random crop would mostly be empty, so up to four more are placed over the tile's
+    defects.
+    """
     flips = paired(albumentations.HorizontalFlip(), albumentations.VerticalFlip())
     seed(flips, rng)
     side = config.crop
