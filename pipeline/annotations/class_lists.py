@@ -14,7 +14,7 @@ _DARKNET_COUNT = re.compile(r"^[ \t]*classes\s*=\s*([0-9]{1,9})\s*$", re.MULTILI
 
 @dataclass(frozen=True)
 class ClassList:
-    """Class names by number. It has none if its file could not be read."""
+    """YOLO's class names by number. It is empty if its file could not be read."""
 
     names: dict[str, str] = field(default_factory=dict)
     ambiguous: dict[str, str] = field(default_factory=dict)  # why a number could mean two classes
@@ -40,7 +40,10 @@ def read_class_list(path: Path) -> ClassList | None:
 
 
 def _has_list_of_cvat(folder: Path) -> bool:
-    """CVAT's list of each subset starts its paths with a folder `data` that the export lacks."""
+    """Whether `folder` has an image list as CVAT's YOLO export writes it.
+
+    Such a list's paths start with a folder `data` that the export does not have.
+    """
     for path in filter(Path.is_file, folder.glob("*.txt")):
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             if file.read(100).startswith(f"data/images/{path.stem}/"):
@@ -49,7 +52,7 @@ def _has_list_of_cvat(folder: Path) -> bool:
 
 
 def _of_label_studio(notes: Path) -> ClassList | None:
-    """Label Studio numbers classes as its notes.json says, and not by the lines of classes.txt."""
+    """The classes in Label Studio's notes.json, or None. Its numbers overrule classes.txt's."""
     if not notes.is_file():
         return None
     try:
@@ -87,7 +90,7 @@ def _of_lines(path: Path) -> ClassList:
 
 
 def _check_count(darknet_data: Path, count: int) -> None:
-    """Darknet's obj.data says how many classes obj.names should list."""
+    """Raise InputError if Darknet's obj.data exists, and states other than `count` classes."""
     stated = darknet_data.is_file() and _DARKNET_COUNT.search(files.read_text(darknet_data))
     if stated and int(stated[1]) != count:
         raise InputError(f"lists {count} classes, but {darknet_data.name} says {stated[1]}")

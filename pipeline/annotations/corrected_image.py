@@ -1,7 +1,7 @@
-"""Applies one image's fixes to its raw labels, and lists the conflicts that a person must settle.
+"""Applies one image's corrections to its raw labels, and lists the conflicts among them.
 
-One person's later fix holds over their earlier one. Two people's fixes that disagree are a
-conflict, and so is a fix whose image or raw label has changed since it was made.
+A person's later correction overrides their earlier one. Two people's corrections that disagree are
+a conflict, and so is a correction whose image or raw label has changed since it was made.
 """
 
 from collections.abc import Sequence
@@ -28,16 +28,16 @@ from aoi.pipeline.system.errors import Finding, Severity
 
 SAME_PLACE = 0.5  # IoU from which two boxes mark one object
 _SAME_BOX = 0.9  # IoU from which two people drew the same box
-_CLEARED = 0.2  # IoU below which no raw label is left where a deleted one was
+_CLEARED = 0.2  # a deleted box is gone from the raw labels if each has a lower IoU with it
 _ROUNDING = 0.05  # px by which an edge may shift when labels are exported again
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """A dispute over `subject`, which a new fix of that subject ends.
+    """A conflict over `subject`, which a new correction of that subject resolves.
 
-    `rivals` are the fixes whose values are on offer. The finding is a warning, and stops nothing,
-    where one person's two fixes were saved at once and their order had to be guessed.
+    `rivals` are the corrections to choose from. `finding` is an error, or only a warning if one
+    person saved both in the same second and their order had to be guessed.
     """
 
     subject: str
@@ -58,16 +58,16 @@ def agree(a: Value, b: Value) -> bool:
 
 
 class CorrectedImage:
-    """One image's labels after its fixes. Where fixes conflict, the latest is applied.
+    """One image's labels after its corrections. Where corrections conflict, the latest is applied.
 
     Attributes:
         boxes: By box id; None if the image is unlabelled.
-        marked: The verdict that a fix has set, if any.
-        verdict: That, or else the manifest's.
-        text: What is printed in the image, by a fix or else by the manifest. A fix's "" says
-            that nobody knows.
-        raw: The label files' boxes, under the ids by which the fixes know them.
-        fix_ids: By subject, the fixes that its next fix replaces.
+        marked: The verdict that a correction has set, if any.
+        verdict: `marked`, or else the manifest's.
+        text: What is printed in the image, by a correction or else by the manifest. A corrected
+            "" means that the text is unknown.
+        raw: The label files' boxes, under the ids by which the corrections know them.
+        correction_ids: By subject, the ids that its next correction must list in `replaces`.
     """
 
     def __init__(
@@ -110,7 +110,7 @@ class CorrectedImage:
         self.boxes = self._boxes if self._boxes or raw is not None else None
 
     def _choose(self, rivals: list[Correction]) -> Correction:
-        """The fix that holds among the standing fixes of one subject."""
+        """Return the latest of one subject's corrections, and record any conflicts among them."""
         rivals = sorted(rivals, key=_order)
         last, latest_by_author = rivals[-1], {correction.who: correction for correction in rivals}
         for correction in rivals[:-1]:
@@ -124,7 +124,7 @@ class CorrectedImage:
         return last
 
     def _compare(self, subject: str, earlier: Correction, later: Correction) -> None:
-        """Note a conflict, unless the two agree or `later` is the same person's second thought."""
+        """Record a conflict, unless the two agree or the same person made `later` afterwards."""
         if agree(earlier.now, later.now) or _overrules(later, earlier):
             return
         ours, theirs = describe(later.now), describe(earlier.now)
@@ -150,7 +150,7 @@ class CorrectedImage:
 
     def _change(self, correction: Correction, was: Box) -> None:
         now = self._new_box(correction)
-        # By its id; failing that by its value, which outlives a re-export or a renamed class.
+        # Find the raw box by id, or else by class and corners, since a re-export can change ids.
         box_id = correction.subject if correction.subject in self._labels else self._raw_twin(was)
         if box_id:
             self.raw[correction.subject] = self.raw.pop(box_id)
@@ -162,7 +162,7 @@ class CorrectedImage:
             self._add_conflict(correction.subject, [correction], cause)
 
     def _add(self, correction: Correction, box: Box) -> None:
-        """Add a box, or merge it with one in its place that its author had not seen."""
+        """Add a box. If one that its author had not seen is in its place, keep only one of them."""
         for box_id, other in self._boxes.items():
             if overlap(box, other) <= SAME_PLACE or self._known_apart(correction, box_id):
                 continue
@@ -204,7 +204,8 @@ class CorrectedImage:
     def _weigh_boxes_against_clean(self, clean: Correction) -> None:
         """Drop the boxes that the same person drew before marking the image clean.
 
-        Where a part is just good or defective, overruling its verdict overrules its mask too.
+        Any other box stays, and may be a conflict. In a one-class task, changing the verdict from
+        `defective` to `good` also drops the raw boxes.
         """
         severities: set[Severity] = set()
         for box_id in list(self._boxes):
@@ -227,6 +228,7 @@ class CorrectedImage:
             )
 
     def _known_apart(self, correction: Correction, box_id: str) -> bool:
+        """Whether the author of either box saw the other, and so meant two objects."""
         theirs = self._standing.get(box_id, ())
         is_beside = not {box_id, *self._former_ids(box_id)}.isdisjoint(correction.beside)
         return is_beside or any(correction.subject in other.beside for other in theirs)
@@ -238,12 +240,13 @@ class CorrectedImage:
         return list(identify([box._replace(label=name) for name in names])) if box else []
 
     def _new_box(self, correction: Correction) -> Box | None:
-        """The fix's box under its class's present name; None if deleted or of an ignored class."""
+        """The corrected box under its class's present name; None if deleted or ignored."""
         if isinstance(correction.now, tuple) and (label := self._name_of(correction.now[0])):
             return Box(label, *correction.now.xyxy)
         return None
 
     def _raw_twin(self, was: Box) -> str | None:
+        """The id of an uncorrected raw box that equals `was` up to rounding, or None."""
         for box_id, box in self.raw.items():
             shift = max(abs(ours - theirs) for ours, theirs in zip(box[1:], was[1:]))
             if box_id not in self._standing and box[0] == was[0] and shift < _ROUNDING:
@@ -251,6 +254,7 @@ class CorrectedImage:
         return None
 
     def _raw_has_caught_up(self, was: Box, now: Box | None) -> bool:
+        """Whether the raw labels already have the corrected box, or lack the deleted one."""
         if now:
             return any(agree(now, box) for box in self._labels.values())
         return all(overlap(was, box) < _CLEARED for box in self._labels.values())
@@ -269,10 +273,10 @@ def _overrules(later: Correction, earlier: Correction) -> bool:
 
 
 def _order(correction: Correction) -> tuple[str, bool, bool, str]:
-    """Sorts fixes from first to last.
+    """A sort key for corrections, oldest first.
 
-    Of two saved in the same second, one that restores the raw value is taken as the second
-    thought. Failing that, the one that keeps a defect comes last.
+    Of two saved in the same second, one that restores the raw value counts as the later. Failing
+    that, the one that keeps a defect does.
     """
     restores = correction.was is not None and correction.now == correction.was
     return correction.when, restores, correction.now not in (None, "good"), correction.id

@@ -1,7 +1,8 @@
-"""Corrections on disk: for each image a sorted text file with one fix a line.
+"""Corrections on disk: for each image, a sorted JSON Lines file with one correction a line.
 
-Lines are only ever added. A fix names the fixes that it `replaces`, so git can merge two
-branches by keeping every line, and two fixes that knew nothing of each other still show.
+Lines are only ever added, and a correction names the earlier ones that it `replaces`. So git can
+merge two branches by keeping every line, and two independent corrections of one subject both
+remain.
 """
 
 from collections import defaultdict
@@ -18,7 +19,7 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import Finding, InputError
 
 SUFFIX = ".jsonl"
-HASH_DIGITS = 12  # how much of the image's hash a fix keeps
+HASH_DIGITS = 12  # how much of the image's hash a correction keeps
 VERDICT, EXCLUDED, TEXT = "verdict", "excluded", "text"  # the subjects that are not boxes
 Verdict = Literal["good", "defective"]
 Value = Box | str | bool | None
@@ -30,9 +31,9 @@ GIT_ATTRIBUTES = (
 class Correction(BaseModel):
     """One change to a box (`subject` is its id), or to `verdict`, `excluded` or `text`.
 
-    `was` is what the raw labels said (None for an added box), `now` what holds instead (None
-    for a deleted box). `beside` lists what the fix is known to be distinct from: the boxes that
-    its box overlapped, and the identical copies of its image.
+    `was` is what the raw labels said (None for an added box), `now` what holds instead (None for a
+    deleted box). `beside` lists what must not be mistaken for its subject: the ids of the boxes
+    that its box overlapped, and the names of the identical copies of its image.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -61,7 +62,7 @@ class Correction(BaseModel):
 
     @property
     def file(self) -> str | None:
-        """The file that this fix was read from, within the corrections folder."""
+        """The file that this correction was read from, within the corrections folder."""
         return self._file
 
     @property
@@ -92,7 +93,7 @@ def make_folder(folder: Path) -> None:
 
 
 def read_corrections(folder: Path) -> tuple[dict[str, list[Correction]], list[Finding]]:
-    """The fixes by the image name that they are filed under, and an error for each bad line."""
+    """The corrections by the image that their file is named for, and an error for each bad line."""
     corrections: dict[str, list[Correction]] = defaultdict(list)
     findings = []
     for path in files.walk(folder) if folder.is_dir() else ():
@@ -121,7 +122,7 @@ def add_corrections(folder: Path, image: str, corrections: Iterable[Correction])
     path = folder / (image + SUFFIX)
     if not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{image} is not a path within the dataset")
-    # Lines are kept as text, so even one that a hand has damaged is not lost.
+    # Lines are kept as text, so even a malformed one is not lost.
     text = files.read_text(path) if path.exists() else ""
     new = {
         correction.id: correction.model_dump_json()
@@ -136,7 +137,7 @@ def add_corrections(folder: Path, image: str, corrections: Iterable[Correction])
 
 
 def standing(corrections: Iterable[Correction]) -> dict[str, list[Correction]]:
-    """By subject, the fixes that no other replaces, oldest first."""
+    """By subject, the corrections that no other replaces, oldest first."""
     corrections = sorted(corrections, key=lambda correction: (correction.when, correction.id))
     replaced = {earlier for correction in corrections for earlier in correction.replaces}
     by_subject: dict[str, list[Correction]] = defaultdict(list)
@@ -147,7 +148,7 @@ def standing(corrections: Iterable[Correction]) -> dict[str, list[Correction]]:
 
 
 def describe(value: Value) -> str:
-    """A fix's value in words, such as `open at 20 10 60 40`."""
+    """A correction's value in words, such as `open at 20 10 60 40`."""
     if isinstance(value, tuple):
         return f"{value[0]} at {' '.join(f'{edge:g}' for edge in value[1:])}"
     return "nothing" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""What a label format is given to read and what it gives back, and the markers that all share."""
+"""The input (`Document`) and output (`Entry`) of every label format's reader, and helpers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -27,8 +27,8 @@ class Entry(NamedTuple):
     line: int | None = None  # where the file first names the image
     tags: Sequence[str] = ()  # the words that were chosen for the whole image
     deeppcb_names: bool = False  # whether `names` follow DeepPCB's conventions
-    as_displayed: bool = False  # whether the shapes are known to follow the image's EXIF turn
-    maybe_unopened: str | None = None  # why an image with no shapes may not have been looked at
+    as_displayed: bool = False  # whether the shapes are known to follow the EXIF rotation
+    maybe_unopened: str | None = None  # a warning, if having no shapes may only mean unannotated
 
 
 @dataclass

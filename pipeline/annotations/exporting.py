@@ -39,7 +39,7 @@ class ExportedTemplate(NamedTuple):
 
 @dataclass(frozen=True)
 class Item:
-    """A picture with its pixels (a raw file, or an array) and its row of the manifest."""
+    """One image or tile to export: its boxes, pixels (a raw file or an array) and manifest row."""
 
     picture: Picture
     labelled: bool  # whether it gets a label file: of labels, or of predictions
@@ -51,7 +51,10 @@ class Item:
 def whole_image(
     image: LabelledImage, boxes: Sequence[BoxColumns], predicted: bool, raw: Path
 ) -> Item:
-    """The item for one image of the folder `raw`. If `predicted`, `boxes` must have scores."""
+    """Gather one raw image's file, boxes, template and manifest row for `export`.
+
+    `raw` is the raw folder. If `predicted`, `boxes` must have scores.
+    """
     path = exported_name(image["image"])
     picture = Picture(
         path,
@@ -82,7 +85,7 @@ def whole_image(
 def image_tiles(
     whole: Item, boxes: Sequence[BoxColumns], tiles: Sequence[TileRow], warp: Warp, store: TileStore
 ) -> Iterator[Item]:
-    """The items for the registered tiles of `whole`. Every piece of a cut box keeps its label."""
+    """Yield each stored tile of the image `whole` for `export`, with its boxes clipped to it."""
     predicted = whole.picture.scores is not None
     regions = [region.columns for region in whole.picture.ignored]
     verdict_if_empty = "good" if whole.labelled and not predicted else None
@@ -157,14 +160,17 @@ def export(
 
 
 def _template_name(template: str, raw: Path) -> str:
-    """A Gerber layer gets a folder of its own, so that only its own drill files lie beside it."""
+    """The template's path within the export's template folder.
+
+    A Gerber layer gets a folder of its own, so that only its own drill files lie beside it.
+    """
     name = "cad" if template in (".", _TEMPLATES) else template.removeprefix(f"{_TEMPLATES}/")
     is_layer = is_gerber_name(name) and (raw / template).is_file()
     return f"{name.replace('.', '_')}/{posixpath.basename(name)}" if is_layer else name
 
 
 def _template_files(name: str, pixels: Path | np.ndarray) -> list[tuple[str, Path | np.ndarray]]:
-    """What to write for a template, by path. A CAD template may be several files."""
+    """The (path, source) of each file to write for a template. A CAD template may have several."""
     if isinstance(pixels, np.ndarray):
         return [(name, pixels)]
     folder = name if pixels.is_dir() else posixpath.dirname(name)

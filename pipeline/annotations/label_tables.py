@@ -1,4 +1,4 @@
-"""Makes the `labels` and `boxes` tables from the raw labels and the annotators' fixes."""
+"""Makes the `labels` and `boxes` tables from the raw labels and the annotators' corrections."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ from aoi.pipeline.system.errors import Finding
 
 @dataclass(frozen=True)
 class Annotations:
-    """The two tables, and what was met in making them.
+    """The tables `labels` and `boxes`, and the problems that were found in making them.
 
     `findings` name files of the raw folder, and `conflicts` files of the corrections folder.
-    `corrected` has an entry for each image that has fixes.
+    `corrected` has an entry for each image that has corrections.
     """
 
     labels: pd.DataFrame
@@ -37,7 +37,10 @@ class Annotations:
 def settle(
     task: Task, row: ImageRow, boxes: dict[str, Box] | None, verdict: str | None, tagged: str | None
 ) -> ImageLabels:
-    """An image's state, verdict and boxes. `tagged` is the verdict in its label file, if any."""
+    """An image's final state, verdict and boxes.
+
+    `tagged` is the verdict in its label file, if any. It counts only if `verdict` is None.
+    """
     if verdict is None and tagged:  # as if a manifest gave it
         return task.labelling.settle({**row, "given_verdict": tagged}, boxes, tagged)
     return task.labelling.settle(row, boxes, verdict)

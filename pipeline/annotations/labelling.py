@@ -1,4 +1,4 @@
-"""What an image's labels are, and which labels training needs."""
+"""A task's rules for reading an image's labels, and for which labels training needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from aoi.pipeline.splits.assignment import require_every_class, require_every_sp
 
 @dataclass(frozen=True)
 class ImageLabels:
-    """What is settled about one image, as the tables `labels` and `boxes` will have it."""
+    """One image's final state, verdict and boxes, for the tables `labels` and `boxes`."""
 
     state: str  # labelled, clean or unlabelled
     verdict: str | None
@@ -23,7 +23,7 @@ class ImageLabels:
 
 
 class Labelling:
-    """The default: boxes mark faults, so an image with one is defective, and one without good."""
+    """A task's label rules. By default boxes mark defects, and an image with none is good."""
 
     def read(
         self,
@@ -56,15 +56,18 @@ class Labelling:
         require_every_class(images, boxes)
 
     def stand_ins(self, tiles: pd.DataFrame, images: pd.DataFrame) -> list[TrainsetRow]:
-        """Rows for synthesis to work on if train has no box. `images` has each image's split."""
+        """Extra `trainset` rows, such as template tiles, to paint defects on if train has no box.
+
+        `images` has each image's split. By default there are none.
+        """
         return []
 
     def explain_false_call(self, call: Box, missed: Box | None) -> str:
-        """The audit's words for a prediction with no label, or with the label `missed` under it."""
+        """The audit's message for a false call. `missed` is a missed label that it overlaps."""
         if missed:
             return f"labelled {missed.describe()}, but the model sees {call.describe()}"
         return f"no label where the model sees {call.describe()}"
 
     def explain_miss(self, label: Box) -> str:
-        """The audit's words for a label where the model predicts nothing."""
+        """The audit's message for a label where the model predicts nothing."""
         return f"the model sees nothing of {label.describe()}"

@@ -1,4 +1,4 @@
-"""Finds an image again by its hash after it has been moved or renamed, so that its fixes follow."""
+"""Finds a moved or renamed image by its hash, so that its corrections still apply."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -22,10 +22,10 @@ class ImageIndex:
         return [other for other in self._names[self._hashes[name][:HASH_DIGITS]] if other != name]
 
     def find(self, name: str, image_hash: str, known_copies: Collection[str] = ()) -> list[str]:
-        """Where the image that had this name and hash is now; empty if it is gone.
+        """The present names of the image that had this name and hash; empty if it is gone.
 
-        An image among `known_copies` existed beside it, and so is not it. Of several candidates,
-        those whose path ends most like `name` are taken, and then those that begin most like it.
+        `known_copies` already existed beside it, and are ruled out. Of several candidates, the
+        paths that end most like `name` are taken, and then those that begin most like it.
         """
         if name in self._hashes and self._hashes[name].startswith(image_hash):
             return [name]
@@ -41,9 +41,10 @@ class ImageIndex:
 def follow_moves(
     filed: Mapping[str, list[Correction]], hashes: Mapping[str, str]
 ) -> tuple[dict[str, list[Correction]], list[Finding]]:
-    """The fixes by the present name of their image, and a remark on each file whose image left.
+    """The corrections by their image's present name, and a finding for each moved or lost image.
 
-    A fix whose image is gone stays with whatever has that name now, where it is a conflict.
+    If an image is gone and another has its name, its corrections go to that one, and are reported
+    there as conflicts.
     """
     index = ImageIndex(hashes)
     corrections: dict[str, list[Correction]] = defaultdict(list)

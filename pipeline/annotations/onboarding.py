@@ -1,4 +1,4 @@
-"""What `aoi add` works out from a new folder, and what it prints."""
+"""The parameters that `aoi add` suggests for a new folder, and the summary that it prints."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,13 +15,13 @@ Params = TypeVar("Params", bound=DatasetParams)
 
 
 class Onboarding(Generic[Params]):
-    """The default: nothing to suggest beyond the classes and the split."""
+    """A task's hooks into `aoi add`. By default it suggests only the classes and the split."""
 
-    # Where a new dataset's images go if they are in one folder and nothing gives them a label.
+    # The subfolder into which `aoi add` puts a new dataset that is one folder of unlabelled images.
     unlabelled_into: str | None = None
 
     def suggest(self, contents: RawFolder, params: Params, chosen: Collection[str]) -> Params:
-        """`params` adjusted to the data. The keys `chosen`, such as tile.size, are the user's."""
+        """`params` adjusted to the data, except the user's `chosen` keys, such as tile.size."""
         return params
 
     def describe(self, contents: RawFolder, params: Params) -> dict[str, str]:
@@ -40,7 +40,10 @@ class Onboarding(Generic[Params]):
     def illustrate(
         self, contents: RawFolder, params: Params, added: Sequence[str], picture: Path
     ) -> dict[str, str]:
-        """Write a PNG `picture` of what the images `added` show, and return lines on that."""
+        """Write a PNG `picture` of the images `added`, and return summary lines by their heading.
+
+        By default it writes nothing.
+        """
         return {}
 
 

@@ -1,4 +1,4 @@
-"""The marks that an operator set, changed or withdrew after a frame was collected.
+"""The verdicts (marks) that an operator set, changed or withdrew after a frame was collected.
 
 A raw file is never rewritten, so each `aoi collect` puts the changes into a new, numbered file.
 It has the columns `hash` and `suggested`, and overrules the manifests and the files before it.

@@ -31,7 +31,7 @@ class Picture:
 
     @property
     def shapes(self) -> list[tuple[Box, float | None, bool]]:
-        """`boxes_with_scores` and then the regions, each with whether it is such a region."""
+        """(box, score, is_ignored) for each box, and then for each ignored region."""
         boxes = [(box, score, False) for box, score in self.boxes_with_scores]
         return [*boxes, *((region, None, True) for region in self.ignored)]
 

@@ -23,7 +23,7 @@ _NOTEWORTHY_CLIP = 0.01  # px; a box that is clipped by less gets no note
 _LEAST_INSIDE = 0.1  # share of a turned box or an outline that must lie within the image
 _ASPECT_TOLERANCE = 0.01  # within which a stated size counts as a resized copy of the image
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
-_MIRRORS_X, _MIRRORS_Y = (6, 7), (7, 8)  # those that also mirror an axis after the swap
+_MIRRORS_X, _MIRRORS_Y = (6, 7), (7, 8)  # orientations that mirror x, or y, after the swap
 _IGNORE_ADVICE = "; annotate.ignore leaves a class out"
 # The names that LabelMe, KITTI and VisDrone give to a region that holds objects of any class.
 _IGNORE_CLASSES = frozenset(map(class_key, (IGNORE_CLASS, "DontCare", "ignored regions")))
@@ -148,7 +148,7 @@ def _frame(
 
 
 def _problem(shape: Shape, is_known: bool) -> tuple[str, str] | None:
-    """The check and the cause for which a shape gives no box, wherever it lies."""
+    """The (check, cause) if a shape is malformed, of an unknown class or not in pixels; or None."""
     label, x1, y1, x2, y2 = shape[:5]
     if shape.fault:
         which = f"a shape of class {label!r}" if label else "a shape"

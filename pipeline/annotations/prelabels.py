@@ -17,7 +17,7 @@ def unchecked_marker(width: int, height: int) -> Box:
 
 
 def without_markers(entry: Entry) -> Entry | None:
-    """The entry's real boxes. None if the image is still unchecked, and so has no labels."""
+    """The entry without marker boxes. None if the image is unchecked, and so has no labels."""
     if any(shape.label == UNCHECKED for shape in entry.shapes):
         return None
     shapes = [shape for shape in entry.shapes if shape.label != CHECKED]

@@ -23,12 +23,12 @@ from aoi.pipeline.system.errors import Finding, InputError
 
 @dataclass(frozen=True)
 class RawFolder:
-    """What a raw folder holds. Its bad files are among `findings`, and raise nothing."""
+    """A raw folder's images and labels. A bad file gives one of `findings`, not an exception."""
 
     path: Path
     images: pd.DataFrame
     raw_labels: RawLabels  # as the label files have them
-    annotations: Annotations  # with the fixes applied
+    annotations: Annotations  # with the corrections applied
     findings: list[Finding]
 
 
@@ -41,7 +41,11 @@ def read_raw_folder(
     open_classes: bool = False,
     paths: list[str] | None = None,
 ) -> RawFolder:
-    """Catalogue the images, each through `describe`, and then `label_images`. See `list_folder`."""
+    """List a raw folder, catalogue its images, read their labels and apply `corrections`.
+
+    `describe` goes to `catalog_images`, `paths` to `list_folder`, and `open_classes` to
+    `label_images`.
+    """
     listing = list_folder(folder, params.ingest.exclude, paths)
     catalog = catalog_images(listing, params.ingest, get_task(params.task), describe)
     catalog = with_marks(catalog, listing)
@@ -63,7 +67,7 @@ def label_images(
     """
     task = get_task(params.task)
     listing = replace(listing, others=list(filterfalse(MARKS_FILE.search, listing.others)))
-    if params.ingest.exclude_days:  # the labels of those days' images are no strays
+    if params.ingest.exclude_days:  # so that those days' label files are not reported as orphans
         absent = set(listing.images) - {row["image"] for row in rows}
         is_excluded = listing.is_excluded
         listing = replace(listing, is_excluded=lambda path: path in absent or is_excluded(path))

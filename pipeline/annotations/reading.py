@@ -28,12 +28,16 @@ _SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
 _NOTES = ("readme", "license", "labelmap.", "label_list.", "notes.json")
 _SAME_EDGE = 1.01  # px by which two formats may round one edge differently
 _CVAT_YOLO_FOLDER = re.compile(r"(^|/)obj_[^/]+_data/")
-UNOPENED = "unopened-task"  # the check of an empty image that nobody may have looked at
+UNOPENED = "unopened-task"  # the check for an image with no box that was perhaps never annotated
 
 
 @dataclass
 class RawLabels:
-    """Boxes by image and id. An image with none is clean; one that is absent is unlabelled."""
+    """What the label files say, before corrections.
+
+    `boxes` is by image and box id. An image with no boxes there is clean, and one that is absent is
+    unlabelled. `sources` has each image's label file, and `formats` counts the files by format.
+    """
 
     boxes: dict[str, dict[str, Box]] = field(default_factory=dict)
     ignored: dict[str, list[Box]] = field(default_factory=dict)  # see `placing.PlacedBoxes`
@@ -43,7 +47,7 @@ class RawLabels:
         default_factory=dict
     )  # by image; see `Entry.maybe_unopened`
     formats: Counter[str] = field(default_factory=Counter)
-    respelt: dict[str, str] = field(default_factory=dict)  # taken for the class of that name
+    respelt: dict[str, str] = field(default_factory=dict)  # each variant spelling's class
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -54,7 +58,7 @@ def read_labels(
     *,
     open_classes: bool = False,
 ) -> RawLabels:
-    """Read the label files of `listing` for `images`. A bad file gives a finding, not an error.
+    """Read the label files of `listing` for `images`. A bad file gives a finding, not an exception.
 
     With `open_classes`, any class name is accepted.
     """
@@ -300,6 +304,7 @@ def _share_a_name(image: str, path: str) -> bool:
 
 
 def _detail(listed: ClassList) -> tuple[bool, int, int]:
+    """A sort key by which, of two class lists in one folder, the more informative is greater."""
     return listed.from_label_studio, listed.keypoint_values, len(listed.names)
 
 

@@ -25,12 +25,12 @@ class Shape(NamedTuple):
 
 
 def describe_malformed(error: Exception) -> str:
-    """The cause that one of the exceptions MALFORMED stands for."""
+    """A short message for an exception of one of the types in MALFORMED."""
     return f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:100]
 
 
 def read_shape(label: str, read: Callable[[], Shape]) -> Shape:
-    """The shape that `read` gives. If that fails, one with the fault, so that reading goes on."""
+    """Return `read()`. If that raises, return an empty shape with the message as its `fault`."""
     try:
         return read()
     except InputError as error:
@@ -83,7 +83,7 @@ def ellipse_box(label: str, centre: Sequence[float], rx: float, ry: float, degre
 
 
 def as_shares(shape: Shape, width: float, height: float) -> Shape:
-    """The shape in shares of an image of that size, from 0 to 1."""
+    """The shape with its corners normalised to 0 to 1 by the image's size, and `relative` set."""
     x1, y1, x2, y2 = shape.x1 / width, shape.y1 / height, shape.x2 / width, shape.y2 / height
     return shape._replace(x1=x1, y1=y1, x2=x2, y2=y2, relative=True)
 

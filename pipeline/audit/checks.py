@@ -27,7 +27,7 @@ def audit(
     results: Results | None,
     earlier: Iterable[Finding],
 ) -> list[Finding]:
-    """All findings, gravest first. `earlier` are those met while reading the raw files."""
+    """All findings, gravest first. `earlier` has the findings from reading the raw files."""
     findings = [
         *earlier,
         *find_leaks(images, labels, splits, split_params),
@@ -53,5 +53,5 @@ def _check_scans(
 
 
 def suspect_labels(results: Results) -> list[Finding]:
-    """Where the model contradicts the labels, unless it is no better than a guess."""
+    """`likely_label_errors`, or no findings if the model is no better than chance."""
     return [] if beats_chance(results) is False else label_checks.likely_label_errors(results)

@@ -1,4 +1,4 @@
-"""Checks on the boxes: doubles, odd sizes, class balance, and where the model disagrees."""
+"""Checks on the boxes: duplicates, tiny sizes, class balance, and where the model disagrees."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,7 @@ _TOUCHING_IOU = 0.1
 
 
 def check_boxes(boxes: pd.DataFrame, labels: pd.DataFrame) -> list[Finding]:
-    """Boxes that are drawn twice, and those too thin to be meant."""
+    """A warning for each box that is drawn twice, or is under `_SMALLEST_SIDE` px across."""
     corners, images = boxes[XYXY].to_numpy(), pd.factorize(boxes["image"])[0]
     source = _label_files(labels, boxes["image"])
 
@@ -46,7 +46,7 @@ def check_boxes(boxes: pd.DataFrame, labels: pd.DataFrame) -> list[Finding]:
 
 
 def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFrame) -> list[Finding]:
-    """Classes too rare in a split to be measured, and those that bunch in a day or a split."""
+    """Notes on classes too rare in a split, or over- or under-represented in a day or a split."""
     table = boxes.merge(images[["image", "date"]], on="image").merge(splits, on="image")
     findings = []
 
@@ -73,7 +73,11 @@ def check_balance(boxes: pd.DataFrame, images: pd.DataFrame, splits: pd.DataFram
 
 
 def likely_label_errors(results: Results) -> list[Finding]:
-    """Where the model contradicts the labels, the most confident contradiction first."""
+    """A warning for each false call and each clear miss, the most suspect first.
+
+    A false call's score is the model's. A miss scores 0.9 * (1 - s / threshold), where s is the
+    score of a prediction that touches it, and is listed only if s is below half the threshold.
+    """
     task, threshold = results.task, results.threshold
     looked_at = results.table.loc[results.table["state"].isin(SCORED_STATES), ["image", "source"]]
     predictions, boxes = (

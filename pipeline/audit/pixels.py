@@ -1,4 +1,8 @@
-"""Checks on the scans: copies, pairs out of line, and images unlike the rest."""
+"""Checks on the images: duplicates, poor registration, and outliers in light or scale.
+
+`look` and `marks` are the columns of `alignments`: a thumbnail, and a signature of where a scan
+differs from its template.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -12,11 +16,11 @@ from aoi.pipeline.splits.assignment import SPLITS
 from aoi.pipeline.system.errors import Finding
 
 POOR_QUALITY = 0.7
-_OUT_OF_LINE = 4.0  # px, for a pair of one size, which is meant to be in line
+_OUT_OF_LINE = 4.0  # px of shift, from which a scan of its template's size gets a note
 _FAR = 6  # robust standard deviations
-_NEIGHBOURS = 16  # scans with the most similar marks, among which a twin is looked for
+_NEIGHBOURS = 16  # scans with the most similar marks, among which a rescan is looked for
 _LOOK_WEIGHT = 0.3  # of the thumbnail beside the marks, so that it mostly decides ties
-_ENOUGH_FOR_USUAL = 8  # scans
+_ENOUGH_FOR_USUAL = 8  # the fewest scans whose median is taken as the usual value
 # Floors on the standard deviations, so that a very uniform line's small drifts are no outliers.
 _LEAST_SPREADS = {"brightness": 6, "contrast": 8, "midtones": 0.0003, "scale": 0.003}
 
@@ -64,7 +68,10 @@ def _in_later_splits(scans: pd.DataFrame, column: str) -> dict[str, str]:
 
 
 def _rescanned(scans: pd.DataFrame) -> dict[str, str]:
-    """Pair each board with an earlier split's that differs from its template in the same places."""
+    """Map each scan to a likely scan of the same board in an earlier split.
+
+    Two scans are of one board if they differ from their template in the same places.
+    """
     scans = scans.drop_duplicates("hash").dropna(subset=["look", "marks"])
     if scans.empty:
         return {}
@@ -79,7 +86,7 @@ def _rescanned(scans: pd.DataFrame) -> dict[str, str]:
 
 
 def _distinctive_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
-    """Without what most scans of a template share, such as a speck on the template itself."""
+    """The `marks` signatures less their template's median, such as from a speck on the template."""
     marks = pd.DataFrame(np.array([np.frombuffer(data, np.float32) for data in stored]))
     enough = np.bincount(template)[template] >= _ENOUGH_FOR_USUAL
     usual = marks.groupby(template).transform("median").to_numpy()
@@ -89,6 +96,7 @@ def _distinctive_marks(stored: pd.Series, template: np.ndarray) -> np.ndarray:
 def _same_marks(
     marks: np.ndarray, look: np.ndarray, split: np.ndarray, template: np.ndarray
 ) -> Iterator[tuple[int, int]]:
+    """Yield (i, j) where scan j is in an earlier split, and has nearly the marks of scan i."""
     if len(marks) < 2:
         return
     points = np.hstack([marks, _LOOK_WEIGHT * look], dtype=np.float32)
@@ -105,7 +113,7 @@ def _same_marks(
 
 
 def check_alignment(scans: pd.DataFrame, tiles: pd.DataFrame) -> list[Finding]:
-    """Scans that lie off their template, fit it badly, or leave part of it uncovered."""
+    """Findings for scans that are shifted, register poorly, or do not cover their template."""
     tiles = tiles[tables.is_in(tiles["image"], scans["image"])]
     ends = tiles.assign(right=tiles["x"] + tiles["width"], bottom=tiles["y"] + tiles["height"])
     worst = ends.groupby("image").agg(

@@ -13,10 +13,10 @@ from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.zips import UNPACK_IT, check_readable, member_name, open_zip
 
 MAX_BYTES = 20 * 10**9  # unpacked, of all the zips of one `aoi add` together
-# Beyond this size, a zip may grow only so many times. Blank bitmaps stay below that.
+# Against zip bombs: beyond FREE_BYTES, the compression ratio may be at most MAX_GROWTH.
 FREE_BYTES, MAX_GROWTH = 200 * 10**6, 300
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tsv")
-_MANY_IMAGES = 2000  # which take seconds to unpack and to check one by one
+_MANY_IMAGES = 2000  # from which a zip is checked for a real image before it is unpacked
 _MOST_PREVIEWS = 2  # images that a board maker's zip may hold beside its Gerber files
 
 

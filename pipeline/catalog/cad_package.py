@@ -32,7 +32,7 @@ _GERBER_HEAD = re.compile(r"[%*]\s*(FS[LTD]?[AI][NG\d]*X\d|MO(MM|IN)\*)")
 # A header, or a line that is a hole: Allegro and PADS write no header.
 _DRILL_HEAD = re.compile(r"(^|[\r\n])[ \t]*(M48|X[-+]?[\d.]+ ?Y[-+]?[\d.]+)[ \t]*([\r\n;]|$)")
 _FILE_FUNCTION = re.compile(r"TF\.FileFunction,([^*\r\n]*)")
-# The first that is found decides. These are tried on the X2 attribute, in lower case.
+# Patterns for the Gerber X2 attribute FileFunction, in lower case. The first match decides.
 _ROLE_BY_FUNCTION: dict[str, Role] = {
     r"^copper,l\d+,top": "top",
     r"^copper,l\d+,bot": "bottom",
@@ -40,7 +40,7 @@ _ROLE_BY_FUNCTION: dict[str, Role] = {
     r"^(non)?plated": "drill",
     "": "other",
 }
-# And these on the name, for a file without that attribute.
+# Patterns for the name of a file without that attribute: its extension, and then its words.
 _ROLE_BY_NAME: dict[str, Role] = {
     r"\.(gtl|cmp|top)$": "top",
     r"\.(gbl|sol|bot)$": "bottom",
@@ -54,7 +54,7 @@ _ROLE_BY_WORDS: dict[str, Role] = {
     r"mask|silk|paste|legend|overlay|outline|profile|edge.?cuts|dri?ll?\b|assembly|courtyard"
     r"|\b(fab|crtyd|adhes|user|margin)\b": "other",
 }
-# Of these, the one that is found last in the name decides, since the design's own name comes first.
+# The last match in the name decides, since the design's own name comes first and may match too.
 _SIDE_WORDS = re.compile(
     r"(?P<inner>\b(?:in(?:ner)?|mid) ?(?:layer|l)? ?\d)"
     r"|(?P<top>top ?layer|\btop\b|\bfront\b)|(?P<bottom>bottom|\bbot\b|\bback\b)"
@@ -168,7 +168,7 @@ def drills_of(layer: str, layers: Sequence[tuple[str, Role]], drills: Sequence[s
 
 
 def has_several_designs(roles: Sequence[Role]) -> bool:
-    """Whether layers with these roles cannot all be of one board."""
+    """Whether the roles have two top or two bottom layers, or neither and two unknown ones."""
     outer = max(roles.count("top"), roles.count("bottom"))
     return (outer or roles.count("unknown")) > 1
 
@@ -256,7 +256,10 @@ class _Budget:
 
 
 def _unzip(archive: Path | IO[bytes], budget: _Budget, depth: int) -> Iterator[tuple[str, bytes]]:
-    """Unpack into memory. `zipfile` gives no more bytes than an entry's stated size."""
+    """Yield the name and bytes of each CAD file in a zip, and in the zips within it.
+
+    `zipfile` gives no more bytes than an entry's stated size, so `budget` bounds the memory.
+    """
     if depth > MAX_ZIP_DEPTH:
         raise InputError(f"holds zips over {MAX_ZIP_DEPTH} deep, which is the limit; unpack it")
     with open_zip(archive) as opened:

@@ -14,12 +14,12 @@ class CadTemplates:
     """The CAD templates in a raw folder, as paths within it. The raw folder itself is "."."""
 
     designs: list[str] = field(default_factory=list)  # zips, and folders with copper layers
-    layers: list[str] = field(default_factory=list)  # those folders' copper layers
+    layers: list[str] = field(default_factory=list)  # the copper layers in those folders
     mixed: list[str] = field(default_factory=list)  # the layers in folders of several designs
-    files: set[str] = field(default_factory=set)  # all that is read for them
+    files: set[str] = field(default_factory=set)  # every zip, layer and drill file of the designs
 
     def find(self, reference: str, source: str = "") -> str | None:
-        """The design or layer that the file `source` calls `reference`: by path, else by name."""
+        """Resolve `reference` in the file `source` to a design or layer: by path, else by name."""
         reference, known = reference.strip().replace("\\", "/"), [*self.designs, *self.layers]
         for home in (posixpath.dirname(source), ""):
             if (path := posixpath.normpath(posixpath.join(home, reference))) in known:

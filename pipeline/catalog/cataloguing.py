@@ -27,9 +27,9 @@ class Pairing:
 class Cataloguing:
     """The base class of a task's rules for a raw folder. By default no image is a template."""
 
-    # Beside label files, a folder such as `clean` or `defects` too often means something else.
+    # The folder names that give a verdict. `clean` or `defects` too often mean something else.
     verdict_folders: Collection[str] = ("good", "defective")
-    # This decides which folders are reported for giving no verdict.
+    # The role of verdicts in this task. It decides which folders are reported for giving none.
     verdicts_are: Literal["the labels", "optional", "unused"] = "optional"
     # Whether a model is meant for unseen designs, so that a test on a seen one is a leak.
     groups_by_design = False
@@ -37,11 +37,11 @@ class Cataloguing:
     def pair_templates(
         self, listing: Listing, finder: ImageFinder, stated: Mapping[str, str], params: IngestParams
     ) -> Pairing:
-        """Find each image's template. `stated` has those that a manifest names, by image."""
+        """Find each image's template. `stated` has the templates that manifests name, by image."""
         return Pairing()
 
     def claimed_masks(self, listing: Listing) -> Collection[str]:
-        """Those of `listing.masks` that the task reads. The audit notes the others as unused."""
+        """The `listing.masks` that the task reads. The audit notes the others as unused."""
         return ()
 
     def implied_by_folders(self, listing: Listing, params: IngestParams) -> dict[str, ManifestRow]:

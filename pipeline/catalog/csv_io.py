@@ -26,7 +26,7 @@ _LINE_END = re.compile(r"\r{0,2}\n|\r")
 # A spreadsheet that is set to another separator starts a cell after a semicolon, tab or line end.
 _CELL_START, _FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"(?='*+[^\S\n]*?[=+\-@\t\r])"
 _UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
-# A row's first cell that `_is_comment` may take for a comment. It does not take `#12.png` for one.
+# Matches a first cell that starts with #, unless it is a file's name such as `#12.png`.
 _LIKE_A_COMMENT = re.compile(r"'*+#(?!\w[\w -]*\.[a-zA-Z]{3,4}\b)")
 
 

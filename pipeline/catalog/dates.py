@@ -30,7 +30,7 @@ _ADVICE = "write it as 2026-04-03, or set ingest.date_format in params.yaml, suc
 
 
 def day_comes_first(column: Iterable[str]) -> bool | None:
-    """Whether a column's dates put the day before the month; None if that cannot be told.
+    """Whether a column's dates put the day before the month; None if they do not show it.
 
     13/04/2026 proves that they do, and 04/13/2026 that they do not. 26/03/15 may start with the
     year, so such dates count only if their first number takes more than two values.
@@ -102,7 +102,7 @@ def _day(text: str, date_format: str | None, day_first: bool | None) -> tuple[da
     if match := _SHORT_YEAR.fullmatch(text):
         text = f"{match[1]} {match[2]} {_CENTURY + int(match[3])}"
     if _HAS_MONTH_NAME.search(text) and re.search(r"\d{4}", text):
-        # Two different defaults show whether the text really names a year, a month and a day.
+        # If two different defaults give one result, the text names its year, month and day.
         moment, check = (
             parser.parse(text, default=default, ignoretz=True)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 20))

@@ -85,10 +85,11 @@ class _Index:
         self.by_stem: dict[str, list[str]] = defaultdict(list)
         self.by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
+        # By the stem that Label Studio would give the image on upload.
         self.uploaded: dict[str, list[str]] = defaultdict(list)
-        self.exported: dict[str, list[str]] = defaultdict(list)  # by their names before that
+        self.exported: dict[str, list[str]] = defaultdict(list)  # by the stem before Label Studio
         self.folders: set[str] = set()
-        self.pair_folders: set[str] = set()  # those that hold an X_test which has its X_temp
+        self.pair_folders: set[str] = set()  # folders with a DeepPCB X_test and its X_temp
         self.unpaired: dict[str, str] = {}  # the name X of each X_test that has no X_temp
         stems = {image: _fold(stem_of(image.rpartition("/")[2])) for image in sorted(images)}
         present = set(stems.values())
@@ -114,7 +115,7 @@ class _Index:
 class ImageFinder:
     """Finds images among `images`, by their paths or else by their names.
 
-    One of `masks` is found only by its exact path, as it has the name of a real image.
+    A path in `masks` is found only if it is given exactly, since a mask is named like its image.
     """
 
     def __init__(self, images: Iterable[str], masks: Iterable[str] = ()) -> None:
@@ -122,7 +123,7 @@ class ImageFinder:
 
     @cached_property
     def _index(self) -> _Index:
-        """Made on first use, since a line's manifests give exact paths."""
+        """The look-up tables, built on first use. Exact paths, as in most manifests, need none."""
         return _Index(self._images)
 
     def find(self, reference: str, source: str, *, deeppcb_names: bool = False) -> str | None:
@@ -166,10 +167,10 @@ class ImageFinder:
             return [i for i in images if deeppcb_names or self._index.unpaired.get(i) != alias]
 
         found = eligible(key, self._index.by_place.get((wanted, key), ()))
-        if len(found) == 1:  # as nearly always
+        if len(found) == 1:  # the usual case
             return found[0]
 
-        # A file that lies in a day's or a lot's folder refers to it, unless it names another.
+        # A label file in a day's or a lot's folder means images there, unless it names another.
         within = {
             part for part in home_place if part in self._index.folders or _DAY.fullmatch(part)
         }

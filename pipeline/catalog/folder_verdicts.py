@@ -15,7 +15,7 @@ MASK_FOLDER = re.compile(r"masks?|gts?|ground[-_ ]?truths?")
 
 
 class FolderVerdict(NamedTuple):
-    """A verdict, and the folders below the one that gave it."""
+    """A verdict, and the subfolders between the folder that gave it and the image."""
 
     verdict: str
     subfolders: Folder
@@ -67,7 +67,7 @@ class FolderVerdicts:
     def _makes_ambiguous(self, subfolder: Folder, verdict: str) -> bool:
         """Whether `subfolder` may not share the `verdict` of a folder above it.
 
-        That is so for good/rejected and good/masks, and for defects/monday beside defects/good.
+        True for good/rejected and good/masks, and for defects/monday beside defects/good.
         """
         name = subfolder[-1]
         if verdicts_mentioned(name) - {verdict} or MASK_FOLDER.fullmatch(name):

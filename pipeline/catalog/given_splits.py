@@ -68,8 +68,9 @@ def find_given_splits(
 class _PathSplits:
     """Reads splits from the names in paths.
 
-    A name such as `final_test` counts only if `paths` name both a training and a held-out split.
-    Otherwise a held-out one is listed in `ambiguous`.
+    A name with other words, such as `final_test`, counts only if `paths` name both a training and a
+    held-out split. Otherwise it is ignored, and if it suggests val or test it is listed in
+    `ambiguous`.
     """
 
     def __init__(self, paths: Iterable[str]) -> None:
@@ -200,7 +201,7 @@ class _ListedSplits:
 
 
 def _combined(splits: set[str]) -> str:
-    """The split of a folder that data.yaml names for all of `splits`."""
+    """The one split for a folder that data.yaml lists under each of `splits`."""
     if "train" in splits:
         return "trainval" if "val" in splits else "train"
     return "test" if "test" in splits else "val"

@@ -48,7 +48,7 @@ class Catalog:
 
 
 class FileInfo(NamedTuple):
-    """What is read from an image file. It is a tuple so that JSON can store it."""
+    """An image file's header and content hash. It is a tuple so that JSON can store it."""
 
     width: int  # in pixels, as displayed
     height: int
@@ -119,9 +119,9 @@ def catalog_images(
             findings.append(Finding.of_error("date", image, error))
             continue
         group = given.group or _group_of(image, params)
-        if params.group_pattern and not (group or pairing.only_templates):  # it could leak
+        if params.group_pattern and not (group or pairing.only_templates):  # risks a split leak
             findings.append(Finding("error", "group", image, _NO_GROUP))
-        # A manifest row that failed is reported already, and took its template with it.
+        # A bad manifest row is reported already, and may be why the template is missing.
         if image in pairing.template_of and template is None and not manifest_findings:
             findings.append(Finding("error", "missing-template", image, _NO_TEMPLATE))
         rows.append(

@@ -39,7 +39,7 @@ _STRAY_NAMES = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "dvc.yaml", "d
 _STRAY_STARTS, _STRAY_ENDS = (".", "~$"), ("~", ".dvc", files.UNFINISHED_FOLDER)
 _SPLIT_LIST = re.compile(r"train|val|valid|validation|trainval|test", re.IGNORECASE)
 _LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv")
-_LIST_START = 4096  # characters that are read to tell a list of images from other text
+_LIST_START = 4096  # characters that are read to decide whether a text file lists images
 
 
 @dataclass

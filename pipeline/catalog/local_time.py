@@ -18,7 +18,7 @@ _IN_PATH = re.compile(
     | (?!\d) )""",
     re.VERBOSE,
 )
-_NOON = time(12)  # so far from midnight that no clock's tolerance reaches another day
+_NOON = time(12)  # for a bare date, so that no tolerance for clock error reaches another day
 
 
 def frame_time(given: date | str | None, path: str | None = None) -> datetime | None:

@@ -32,7 +32,7 @@ class ManifestRow:
 
     @cached_property
     def columns(self) -> list[tuple[str, str]]:
-        """`extra` as the table `images` has it."""
+        """`extra` as sorted (name, value) pairs, for the column `columns` of `images`."""
         return sorted(self.extra.items())
 
     def with_defaults(self, implied: "ManifestRow") -> "ManifestRow":
@@ -78,7 +78,7 @@ def read_manifests(
             day_first=dates.day_comes_first(days),
             starts_at=starts_at,
         )
-        alike: dict[tuple[str, ...], ManifestRow] = {}  # most rows differ in their image alone
+        alike: dict[tuple[str, ...], ManifestRow] = {}  # a cache; most rows differ only in image
         for line, row in table.rows:
             try:
                 image = _find(row[image_column], path, finder, listing)

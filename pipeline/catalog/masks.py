@@ -1,4 +1,4 @@
-"""Tells masks and pictures with drawn labels, which exports bring along, from real images."""
+"""Finds the masks and label overlays that exports include, which are not images to inspect."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ _FOLDER = re.compile(
     r"(\w+[-_ ])?(masks|ground[-_ ]?truths?|segmentations?|visuali[sz]ations?|overlays|previews)"
     r"|(gt|label|binary|seg)[-_ ]?masks?|masks?[-_ ](images|imgs|dir)|\w+annot"
 )
-# These may also name a kind of defect or a lot, so the image must lie in the matching folder.
+# These may also name a defect or a lot, so they count only if they mirror an image's folder.
 _LOOSE_FOLDER = re.compile(
     r"mask|gts?|seg|labels?|annotations?|annotated|vis|viz|visual|overlay|preview|results?"
     r"|pred(ict(ion)?)?s?\d*"
@@ -32,7 +32,7 @@ _LOCO = re.compile(r"(?:^|/)ground_truth/[^/]+/(\d+)/\d+\.png$", re.IGNORECASE)
 
 
 def find_masks(images: Sequence[str]) -> set[str]:
-    """Those of `images` that are named as masks or visualisations of the others."""
+    """The paths in `images` that, by name or folder, are masks or visualisations of the others."""
     masks = set(filter(_OF_A_TOOL.search, images))
     folders_in_use = {_parse(f"{folder}/")[0] for folder in {i.rpartition("/")[0] for i in images}}
     if {*map(_kind, folders_in_use)} == {"plain"} and not any(map(_has_ending, images)):

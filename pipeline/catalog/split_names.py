@@ -11,7 +11,7 @@ _WORDS = {
     **dict.fromkeys(("test", "testing", "holdout", "heldout", "测试", "测试集"), "test"),
     "trainval": "trainval",
 }
-# These also have other meanings, so they name a split only beside a name for train.
+# These also have other meanings, so they count only in a dataset that also names a train split.
 _LOOSE_WORDS = {**dict.fromkeys(("dev", "eval", "evaluation"), "val"), "tests": "test"}
 _FILLER = (
     r"(?:image|img|photo|picture|pic|scan|frame|sample|label|annotation|instance|file|list|name"
@@ -22,7 +22,7 @@ _WORD = re.compile(rf"(?:{_FILLER})?({'|'.join(_WORDS | _LOOSE_WORDS)})(?:{_FILL
 
 
 class SplitName(NamedTuple):
-    """The split in a name, and whether the name means nothing else."""
+    """The split that a name mentions, and whether the name has no other meaningful word."""
 
     split: str
     is_plain: bool  # true of `test_imgs`, and false of `final_test`, which may be a station

@@ -18,7 +18,7 @@ FOLDER_WORDS = {
     "normal": "good",
     **dict.fromkeys(("anomaly", "anomalous", "abnormal", "faulty"), "defective"),
 }
-# These never give a verdict, but they make the opposite one ambiguous.
+# Words that suggest a verdict. In a subfolder's name, they cancel the opposite one from above.
 _HINTS = {
     **VERDICT_WORDS,
     **FOLDER_WORDS,

@@ -103,7 +103,7 @@ def _candidates(signatures: np.ndarray, first: int) -> Iterator[list[int]]:
     """Candidate copies by Lowe's ratio test: neighbours that are much nearer than the next ones.
 
     Yields the indices [image, neighbour, *controls] for each image from `first` on. The controls
-    are those next neighbours.
+    are the neighbours just beyond that gap: similar frames that are taken to be no copies.
     """
     neighbours, distances = nearest_neighbours(signatures, _NEIGHBOURS, first)
     near = distances[:, :-1]

@@ -13,8 +13,8 @@ from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.system.workers import progress
 
 _KEY_BYTES = 4  # a descriptor is cut into hash keys of this length
-_VOTES_PER_KEY = 3  # a feature votes for at most so many later ones with its key
-_CANDIDATES_PER_PHOTO = 3  # in each of the two tallies
+_VOTES_PER_KEY = 3  # a feature is paired with at most this many later photos that share its key
+_CANDIDATES_PER_PHOTO = 3  # in each of the two tallies of `_candidate_pairs`
 _MIN_SHIFT = 8  # px of the reduced photo, beyond which a feature has moved
 
 

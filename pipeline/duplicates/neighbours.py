@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 _MOST_EXACT = 8192  # queries, up to which each is compared with every point
 # Set so that all of 1,000 copies that are planted among 400,000 points are found.
 _CELL_SIZE, _CELLS_SEARCHED = 128, 8  # the mean points in a k-means cell; cells for each query
-_MOST_COMPARED = 8192  # points for each query, since equal ones, such as blank frames, share a cell
+_MOST_COMPARED = 8192  # points per query; a cap, since blank frames all fall into one cell
 
 
 def nearest_neighbours(
@@ -26,7 +26,7 @@ def nearest_neighbours(
     else:
         distances, indices = _search_cells(points, points[first:], found)
     is_self = indices == np.arange(first, len(points))[:, None]
-    # Drop the point itself, or the farthest if equal points have crowded it out.
+    # Drop the point itself. If equal points were returned in its place, drop the farthest.
     others = np.argsort(is_self, kind="stable")[:, :-1]
     return np.take_along_axis(indices, others, 1), np.take_along_axis(distances, others, 1)
 

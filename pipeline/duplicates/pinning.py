@@ -15,7 +15,7 @@ from aoi.pipeline.splits.assignment import (
     split_by_hash,
 )
 
-_ENOUGH = 0.5  # of a split's target share
+_ENOUGH = 0.5  # the fraction of its target share that each split must get
 
 
 def pin_designs(
@@ -38,10 +38,10 @@ def pin_designs(
 def balance_designs(
     images: pd.DataFrame, labels: pd.DataFrame, duplicates: Duplicates, params: SplitParams
 ) -> SplitParams:
-    """Return `params` with a seed that gives each split half its target share of labelled photos.
+    """Return `params` with a seed that spreads the labelled photos well over the splits.
 
-    If no seed does, the closest is taken. With too few designs for three splits, it sets
-    `keep_together` to `copies` instead.
+    Each split must get at least half of its target share. If no seed does that, the closest is
+    taken. With too few designs for three splits, it sets `keep_together` to `copies` instead.
     """
     units = design_names(images, duplicates, params.design_photos).fillna(images["group"])
     sizes = units[scored_or_all(images, labels).index].value_counts(normalize=True)

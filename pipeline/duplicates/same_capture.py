@@ -21,24 +21,24 @@ _BLOCK = 32
 _WINDOW_SIDE = 768
 _MAX_SHIFT = 64
 _FLIPS = (1, 1), (1, -1), (-1, 1), (-1, -1)
-_SAME_SHAPE = 0.02  # the relative difference in aspect ratio that resizing can cause
-_SIMILAR_SHAPE = 0.15  # and that a crop can
+_SAME_ASPECT = 0.02  # the relative difference in aspect ratio that resizing can cause
+_SIMILAR_ASPECT = 0.15  # the relative difference in aspect ratio that a crop can cause
 _MIN_CORRELATION = 0.7
 _PREVIEW_SIDE = 160  # the least side of the thumbnails on which poses are tried
-_PREVIEW_MARGIN = 0.15  # of correlation, by which a pose may lag there and still be the best
+_PREVIEW_MARGIN = 0.15  # poses within this of the best thumbnail correlation are tried in full
 
-_SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # a copy's residual: absolute, and per unit of detail
-_MAX_UNEVENNESS = 4  # a block's residual over the usual one
+_SAVING_ERROR, _RESAMPLING_ERROR = 1.5, 0.2  # the residual allowed is 1.5 + 0.2 * detail
+_MAX_UNEVENNESS = 4  # the most that a block's error may be, over the usual block's
 _USUAL_QUANTILE = 0.75
-_ALWAYS_ALLOWED = 0.3  # of that allowance, which a block may use however even the others are
+_ALWAYS_ALLOWED = 0.3  # added to that limit, as a share of the residual allowed
 _NEGLIGIBLE = 0.1  # detail or residual that rounding alone can cause
 _NOISE_SIGMAS, _NOISE_BLOCK = (0.8, 1.6), 8
 _QUIET_SHARE = 0.1  # of the blocks, in which noise is looked for
-_SHARED_NOISE = 0.2  # correlation
-_SHARED_DETAIL = 0.85  # correlation
-_AS_CLOSE = 1.8  # another frame's residual over the copy's
-_MAX_AS_CLOSE_SHARE = 0.2  # of the blocks
-_WORTH_FITTING = 0.3  # correlation
+_SHARED_NOISE = 0.2  # the least correlation of a copy's sensor noise with its original's
+_SHARED_DETAIL = 0.85  # the correlation above which a block counts as matching
+_AS_CLOSE = 1.8  # a control fits a block as well if its residual is below this times the pair's
+_MAX_AS_CLOSE_SHARE = 0.2  # of the matching blocks; from this share on, the pair is no copy
+_WORTH_FITTING = 0.3  # the correlation above which a control is also aligned by ECC
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def is_same_capture(image: np.ndarray, other: np.ndarray, controls: Iterable[np.
 
 
 def _differs_somewhere(pair: _Agreement) -> bool:
-    """Whether a block differs more than saving can explain, or far more than the other blocks."""
+    """Whether a block's residual exceeds what re-saving can cause, or far exceeds the others'."""
     error = pair.residual / (_SAVING_ERROR + _RESAMPLING_ERROR * pair.detail)
     usual = np.quantile(error, _USUAL_QUANTILE)
     return bool(error.max() > min(1, _MAX_UNEVENNESS * usual + _ALWAYS_ALLOWED))
@@ -125,9 +125,9 @@ def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray,
     for turned in other, other.T:
         stretch = np.divide(turned.shape, image.shape)
         change = abs(stretch[0] / stretch[1] - 1)
-        if turned is other or change < _SIMILAR_SHAPE:
+        if turned is other or change < _SIMILAR_ASPECT:
             sizes.append(turned)
-        if turned.shape != image.shape and change < _SAME_SHAPE:
+        if turned.shape != image.shape and change < _SAME_ASPECT:
             sizes.append(_resized(turned, image.shape))
     poses = _likely_poses(image, sizes)
     fits = [_find_shift(image, pose) for pose in poses]
@@ -136,7 +136,7 @@ def _find_pose(image: np.ndarray, other: np.ndarray) -> tuple[float, np.ndarray,
 
 
 def _likely_poses(image: np.ndarray, sizes: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Those flips of the images `sizes` whose thumbnails match that of `image` nearly best."""
+    """Each flip of each image in `sizes` whose thumbnail correlates nearly best with `image`'s."""
     factor = max(min(*image.shape, _WINDOW_SIDE) // _PREVIEW_SIDE, 1)
 
     def shrunk(grey: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Decides whether two photos show one design, in any pose and light.
 
 RANSAC on ORB features (Rublee et al., 2011) lays one photo on the other. A backdrop, a fixture or
-a common part also gives matches, so the pixels between the matches must agree as well.
+a shared component also gives matches, so the pixels between the matches must agree as well.
 """
 
 import io
@@ -20,21 +20,21 @@ from aoi.pipeline.images.raster import Raster
 _PHOTO_SIDE = 800
 _FEATURES = 1000
 _CANDIDATES = 10_000  # corners, from which the features are chosen
-_CELL = 50
+_CELL = 50  # the side of a cell of the grid over which the features are spread
 _MIDDLE_WEIGHT = 4  # by which a cell in the middle gets more features than one in a corner
 _MIN_SIDE = 64
 _THUMBNAIL_SCALE = 0.5
-_MATCH_RATIO = 0.85
-_TOLERANCE = 5.0
+_MATCH_RATIO = 0.85  # of Lowe's ratio test
+_TOLERANCE = 5.0  # RANSAC's reprojection error
 _MIN_INLIERS = 15
 _MAX_ZOOM = 3.0
-_ATTEMPTS = 2  # the first fit may be the backdrop's
-_MIN_COVERED = 0.25  # the share of a photo's features that lie between the matches
+_ATTEMPTS = 2  # RANSAC fits, since the first may match only the backdrop
+_MIN_COVERED = 0.25  # the least share of a photo's features within the matches' convex hull
 _DETAIL_SIGMAS = 1.5, 5.0  # of the band-pass filter, on the thumbnail
 _PATCH = 15  # px of the thumbnail, over which detail is correlated
 _REGION = 61  # px of the thumbnail; a place this large that disagrees is another product
-_MIN_DETAIL = 0.3  # of the usual contrast between the matches
-_SAME_PATCH = 0.5  # correlation
+_MIN_DETAIL = 0.3  # of the RMS contrast within that hull; flatter patches are left out
+_SAME_PATCH = 0.5  # the correlation above which a patch agrees
 _MIN_AGREEMENT, _MIN_REGION_AGREEMENT = 0.6, 0.2  # shares of the patches with detail
 
 
@@ -105,7 +105,10 @@ def is_same_design(ours: DesignFeatures, theirs: DesignFeatures) -> bool:
 
 
 def _spread(corners: Sequence[cv2.KeyPoint], size: tuple[int, int]) -> list[cv2.KeyPoint]:
-    """Choose corners evenly over a grid, favouring the middle, so that no backdrop takes all."""
+    """Choose `_FEATURES` corners evenly over a grid, with more in the middle of the photo.
+
+    Otherwise a textured backdrop could supply all of the strongest corners.
+    """
     corners = sorted(corners, key=lambda corner: (-corner.response, corner.pt, corner.octave))
     points = np.array([corner.pt for corner in corners]).reshape(-1, 2)
     cells = (points // _CELL) @ (1, _PHOTO_SIDE)

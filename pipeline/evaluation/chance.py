@@ -7,20 +7,24 @@ from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.evaluation.scoring import Scorer
 
 # All set by hand. Informedness (Youden's J) is the share of bad parts rejected less that of good.
-_FEWEST = 5  # images or labels, to say anything
+_FEWEST = 5  # images or labels, below which the answer is None
 _NO_INFORMEDNESS, _CLEAR_INFORMEDNESS = 0.1, 0.5
 _SIGNIFICANCE = 0.05
 _NO_F_SCORE = 0.1
 
 
 def beats_chance(results: Results) -> bool | None:
-    """By the test split, or by val if test cannot tell. None if neither can."""
+    """Whether the model beats guessing on test, or on val if test is inconclusive; else None."""
     verdict = _beats_chance(results.test)
     return _beats_chance(results.val) if verdict is None else verdict
 
 
 def _beats_chance(scorer: Scorer) -> bool | None:
-    """False if either the verdicts or the boxes are as good as a guess."""
+    """Whether the model beats guessing on one split; None if the sample is inconclusive.
+
+    The boxes must have an F-score above `_NO_F_SCORE`. The verdicts must have an informedness above
+    `_NO_INFORMEDNESS` that is significant by Fisher's exact test.
+    """
     tally = scorer.per_image
     labels, calls, found = (int(n.sum()) for n in (tally.labels, tally.calls, tally.found))
     by_boxes = 2 * found > _NO_F_SCORE * (labels + calls) if labels >= _FEWEST else None
@@ -40,7 +44,7 @@ def _beats_chance(scorer: Scorer) -> bool | None:
 
 
 def _fisher_p(caught: int, bad: int, rejected: int, good: int) -> float:
-    """Fisher's exact test: the chance that as many rejects, made at random, catch as many."""
+    """One-sided Fisher's exact test: the chance that random rejects catch `caught` or more."""
 
     def log_choices(n: int, k: np.ndarray | int) -> np.ndarray:
         return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)

@@ -1,4 +1,4 @@
-"""Two models' answers, scored on the newer side's test images and against its labels."""
+"""Compares an old and a new model on the new revision's test images and labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -29,14 +29,14 @@ MORE_ESCAPES = "more escapes"
 # Two equally good models miss different boxes. A net rise of this share of the labels is too large
 # to pass over, even where the sample is too small to prove it. Set by hand.
 _MATERIAL_RISE = 0.05
-_VALUES_NAMED = 3  # of each way to slice
+_VALUES_NAMED = 3  # values that are listed for each slice, such as class or day
 
 # Runs the old model on rows of `images`, and gives their `predictions` and `inspections`.
 RunModel = Callable[[pd.DataFrame], tuple[pd.DataFrame, pd.DataFrame]]
 
 
 class Count(TypedDict):
-    """One kind of mistake on both sides."""
+    """How often the old and the new model made one kind of mistake."""
 
     old: int
     new: int
@@ -44,7 +44,7 @@ class Count(TypedDict):
 
 
 class ErrorShift(TypedDict):
-    """The net change of mistakes among the images or boxes whose `by` has this `value`."""
+    """New less old mistakes in one slice: where the column `by`, such as day, has `value`."""
 
     by: str
     value: str
@@ -53,7 +53,7 @@ class ErrorShift(TypedDict):
 
 
 class Paired(NamedTuple):
-    """Both sides' scorers on the same images."""
+    """The old and the new model's scorers, on the same images."""
 
     images: pd.DataFrame
     old: Scorer
@@ -84,7 +84,11 @@ class Comparison:
 def class_renamer(
     old: AnnotateParams, new: AnnotateParams
 ) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    """Gives a table of boxes the class names of `new`, so that a renaming is no change."""
+    """Make a function that renames a box table's classes from `old` to `new`, by the aliases.
+
+    It drops the classes that `new` lacks. Raises InputError if one class is gone and another is
+    new, since that may be a renaming.
+    """
     name_of = class_namer(new, open_classes=False)
     names = {name: name_of(name) for name in old.classes}
     lost = [name for name, now in names.items() if now is None]
@@ -108,10 +112,10 @@ def class_renamer(
 
 
 def pair_up(old: Results, new: Results, run_old: RunModel | None = None) -> Paired:
-    """Score both on `new`'s test images, leaving out only those that either has learnt from.
+    """Score both models on `new`'s test images, except the images that either has learnt from.
 
-    Images are told by their content, so a renamed one keeps its stored answer. `run_old` gives the
-    answers that are not stored. Without it, such images are left out too.
+    Images are matched by hash, so a renamed one keeps its stored predictions. `run_old` runs the
+    old model on images that have none stored. Without it, such images are left out too.
     """
     images = new.scored("test")
     images = images[~tables.is_in(images["hash"], old.learnt | new.learnt)]
@@ -202,8 +206,12 @@ def count_mistakes(old: Scorer, new: Scorer) -> dict[str, Count]:
 
 
 def overall_verdict(metrics: list[MetricChange], counts: dict[str, Count], task: Task) -> str:
-    """One verdict for all rows. Fewer false calls never make up for more escapes."""
-    # A headline figure that fell on too few images to tell must not pass for unchanged.
+    """One verdict for all metrics: the gravest of worse, more escapes, cannot tell and better.
+
+    It is `more escapes` if more bad parts pass, or if more boxes are missed and that rise is at
+    least `_MATERIAL_RISE` or comes with a better metric. With none of the four, it is SAME.
+    """
+    # An inconclusive change counts only if it is a headline metric that did not improve.
     verdicts = {
         change.verdict
         for change in metrics
@@ -224,7 +232,7 @@ def overall_verdict(metrics: list[MetricChange], counts: dict[str, Count], task:
 
 
 def limits_on_escapes(comparison: Comparison, limits: Limits, task: Task) -> list[str]:
-    """The limits that are set, and that count the escapes which `comparison` found."""
+    """The keys of `limits` that are set, and that bound the kind of escape in `comparison`."""
     keys = ["max_escapes"]
     if not comparison.unboxed_newly_passed:  # a rate of missed boxes cannot see those
         keys += task.scoring.escape_limits
@@ -232,7 +240,7 @@ def limits_on_escapes(comparison: Comparison, limits: Limits, task: Task) -> lis
 
 
 def _error_shifts(paired: Paired) -> list[ErrorShift]:
-    """For each way to slice, the values where escapes and false calls changed most."""
+    """By class, day and other slices, the values whose escapes and false calls changed most."""
 
     def errors(scorer: Scorer, sign: int) -> pd.DataFrame:
         missed = scorer.labels[~scorer.labels["found"]].assign(escapes=sign, false_calls=0)

@@ -23,7 +23,7 @@ _MISTAKES = {
 
 @dataclass
 class Assessment:
-    """All that `aoi compare` has to say of one dataset."""
+    """One dataset's result in `aoi compare`: the comparison, what changed, and any warnings."""
 
     dataset: str
     simulated: bool = False
@@ -37,18 +37,18 @@ class Assessment:
 
     @property
     def verdict(self) -> str:
-        """The comparison's verdict, if there is one."""
+        """The comparison's verdict, or "not compared"."""
         return self.comparison.verdict if self.comparison else "not compared"
 
     @property
     def is_refused(self) -> bool:
-        """Whether the answer is no: it is worse, breaks a limit, or lets more escape unasked."""
+        """Whether the new model is worse, breaks a limit, or adds escapes with no limit set."""
         unasked = self.verdict == MORE_ESCAPES and not self.allowed_by
         return self.verdict == "worse" or unasked or bool(self.broken_limits)
 
 
 def as_text(assessment: Assessment, old: str, new: str) -> str:
-    """For a terminal. `old` and `new` name the two sides."""
+    """The assessment as plain text. `old` and `new` name the two revisions."""
     lines = [_title(assessment)]
     if comparison := assessment.comparison:
         table = [[_printable(cell) for cell in row] for row in _table(comparison, old, new)]
@@ -62,7 +62,7 @@ def as_text(assessment: Assessment, old: str, new: str) -> str:
 
 
 def as_markdown(assessment: Assessment, old: str, new: str) -> str:
-    """Whatever holds users' text is set as code, where it is no markup, link or @mention."""
+    """The assessment as Markdown. Users' text goes in code spans, so it is no link or @mention."""
     lines, old, new = [f"### {_title(assessment)}"], _code(old), _code(new)
     if comparison := assessment.comparison:
         header, *rows = _table(comparison, old, new)
@@ -91,14 +91,14 @@ def _title(assessment: Assessment) -> str:
 
 
 def _mistakes(assessment: Assessment, comparison: Comparison) -> list[str]:
-    """The counts on both sides, and what was traded for more escapes."""
+    """A line of old and new counts for each kind of mistake, and one on any rise in escapes."""
     counts = comparison.counts
     lines = [f"{_MISTAKES[key]}: {_from_to(count)}" for key, count in counts.items()]
     if comparison.verdict != MORE_ESCAPES:
         return lines
 
     def net(*keys: str, sign: int) -> str | None:
-        """The first of `keys` that moved in the direction `sign`."""
+        """Text such as "3 more escapes" for the first of `keys` that moved by `sign`, or None."""
         for key in keys:
             if key in counts and (step := sign * (counts[key]["new"] - counts[key]["old"])) > 0:
                 return f"{step:,} {'more' if sign > 0 else 'fewer'} {_MISTAKES[key]}"

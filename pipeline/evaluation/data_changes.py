@@ -11,7 +11,7 @@ from aoi.pipeline.system.errors import counted
 
 
 def data_changes(old: Results, new: Results) -> list[str]:
-    """One sentence for each kind of change. Here images are told by their names."""
+    """One sentence for each kind of change. Images are matched by name, not by hash."""
     before, after = old.table, new.table
     both = before.merge(after, on="image", suffixes=("_old", ""))
     said = []

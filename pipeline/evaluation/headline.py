@@ -1,4 +1,4 @@
-"""Metrics in words, for the terminal. What escapes and what is wrongly rejected comes first."""
+"""Metrics as text for the terminal. Escapes and false rejects come first."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def out_of(part: int | None, whole: int) -> str:
 
 
 def mistake_counts(summary: JsonObject, task: Task) -> str:
-    """The two kinds of mistake in a scorer's summary."""
+    """The counts of bad parts passed and good ones rejected, or else of escapes and false calls."""
     if "bad_images" not in summary:
         return _box_mistakes(summary, task)
     return (
@@ -26,7 +26,7 @@ def mistake_counts(summary: JsonObject, task: Task) -> str:
 
 
 def cautions(metrics: JsonObject) -> list[str]:
-    """What a reader must know before trusting the figures. The report shows the same."""
+    """Warnings that qualify the figures in metrics.json. The report shows the same ones."""
     task, said = get_task(metrics["task"]), []
     image, objects = task.image_noun, f"{task.object_noun}s"
     if metrics.get("better_than_chance") is False:

@@ -1,4 +1,4 @@
-"""Which prediction found which label. Every figure, picture and review queue comes from here."""
+"""Greedy IoU matching of predictions to labels, used by every metric, picture and review."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ def match(
 
 
 def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, rule: MatchRule) -> np.ndarray:
-    """`match` by the rule of a task's precision and recall."""
+    """For each prediction, its label's position in `truth` or UNMATCHED, by a task's `rule`."""
     by = ["image", "label"] if rule.by_class else ["image"]
     if rule.whole_image:
         predictions, truth = (t.assign(x1=0, y1=0, x2=1, y2=1) for t in (predictions, truth))
@@ -53,7 +53,11 @@ def headline_match(predictions: pd.DataFrame, truth: pd.DataFrame, rule: MatchRu
 
 
 def as_counted(predictions: pd.DataFrame, rule: MatchRule) -> pd.DataFrame:
-    """The predictions that count. Where class is ignored, a box's runner-up class does not."""
+    """The predictions that `rule` scores.
+
+    With `whole_image` that is each image's best one. Otherwise it is all of them with `by_class`,
+    and without it only the best-scoring class of each box.
+    """
     if rule.whole_image:
         ranks = predictions.groupby("image")["score"].rank(method="first", ascending=False)
         return predictions[ranks.to_numpy() == 1]
@@ -66,7 +70,7 @@ def as_counted(predictions: pd.DataFrame, rule: MatchRule) -> pd.DataFrame:
 def outside_regions(
     predictions: pd.DataFrame, truth: pd.DataFrame, regions: pd.DataFrame, rule: MatchRule
 ) -> pd.DataFrame:
-    """The predictions without those that find no label and lie in one of the ignored `regions`.
+    """Drop the predictions that match no label and lie in one of the ignored `regions`.
 
     That is how COCO scores a crowd, and VOC a difficult object. A region hides predictions of its
     own class, or of any if its label is "" or the rule takes no notice of classes.
@@ -116,7 +120,7 @@ def outcomes(
 def confusions(
     predictions: pd.DataFrame, truth: pd.DataFrame, threshold: float, rule: MatchRule
 ) -> pd.DataFrame:
-    """A row of `actual` and `predicted` class for each label and call; None is background."""
+    """The (`actual`, `predicted`) class pairs for a confusion matrix. None is background."""
     calls, labels = outcomes(
         as_counted(predictions, rule), truth, threshold, replace(rule, by_class=True)
     )

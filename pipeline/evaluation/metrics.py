@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-# The limits at which average precision is measured: DeepPCB's, and then COCO's ten.
+# The IoU thresholds at which average precision is measured: DeepPCB's, and then COCO's ten.
 IOUS = (0.33, *(percent / 100 for percent in range(50, 100, 5)))
 NOT_MEASURED = "not measured"
 _DECIMALS = 5
@@ -15,7 +15,7 @@ _DECIMALS = 5
 class MatchRule:
     """When a prediction has found a label, for precision, recall and the threshold."""
 
-    iou: float  # which their overlap must exceed
+    iou: float  # the IoU that a prediction and a label must exceed
     by_class: bool = True  # whether it must also name the label's class
     whole_image: bool = False  # whether only an image's best prediction counts, wherever it lies
 
@@ -35,8 +35,8 @@ class Tally:
     bad_passed: np.ndarray
     good: np.ndarray
     good_rejected: np.ndarray
-    mean_ap: np.ndarray = field(default_factory=lambda: np.empty(0))  # of sets: a row for each IOUS
-    auroc: np.ndarray = field(default_factory=lambda: np.empty(0))  # of sets
+    mean_ap: np.ndarray = field(default_factory=lambda: np.empty(0))  # (len(IOUS), sets)
+    auroc: np.ndarray = field(default_factory=lambda: np.empty(0))  # (sets,)
 
     @property
     def labels(self) -> np.ndarray:
@@ -54,24 +54,24 @@ Formula = Callable[[Tally], np.ndarray]
 
 @dataclass(frozen=True)
 class Metric:
-    """One figure of metrics.json."""
+    """One figure of metrics.json: its formula, and how its confidence interval is found."""
 
     title: str
     formula: Formula
     lower_is_better: bool = False
-    is_share: bool = True  # and so shown as a percentage
+    is_share: bool = True  # from 0 to 1, and shown as a percentage
     needs: Formula = lambda tally: tally.labels  # where this is 0, there is nothing to measure
     rests_on: Formula = lambda tally: tally.labels  # above 0 for the images that can move it
-    events: Formula | None = None  # if it is a rate: what is counted,
-    trials: Formula | None = None  # and in how many trials, or images if it is no share
-    from_rate: Callable[[float], float] = lambda rate: rate  # the figure, which rises with the rate
+    events: Formula | None = None  # the numerator, if the metric is a rate
+    trials: Formula | None = None  # the denominator: trials, or images if not `is_share`
+    from_rate: Callable[[float], float] = lambda rate: rate  # maps that rate to the metric; rising
 
     def measure(self, tally: Tally) -> np.ndarray:
         """The figure for each set of images; NaN where there is nothing to count."""
         return np.where(self.needs(tally) > 0, self.formula(tally), np.nan)
 
     def show(self, value: float | None, sign: str = "") -> str:
-        """The figure as people read it. With `sign` "+" it is a difference, in points."""
+        """Format a value as a percentage or to 3 decimals. `sign` "+" formats a difference."""
         if self.is_share or value is None:
             return percent(value, sign)
         return "<0.001" if 0 < value < 0.0005 and not sign else f"{rounded(value):{sign}.3f}"
@@ -82,10 +82,10 @@ class Scoring:
     """How a task's predictions are scored."""
 
     match: MatchRule
-    headline: Mapping[str, Metric]  # by key in metrics.json, the most telling first
+    headline: Mapping[str, Metric]  # by key in metrics.json, the most important first
     class_ap: str | None = None  # ap33 or ap50, by which a class is compared; None for no classes
     has_verdicts: bool = True  # whether an image is good or bad, and not merely counted
-    aliases: Mapping[str, str] = field(default_factory=dict)  # its own names for keys of a summary
+    aliases: Mapping[str, str] = field(default_factory=dict)  # extra summary key: the key it copies
     escape_limits: tuple[str, ...] = ()  # keys of `limits` that bound escapes, beside max_escapes
 
     def metric(self, key: str) -> Metric:
@@ -94,7 +94,7 @@ class Scoring:
 
 
 def rounded(value: float) -> float | None:
-    """A figure as metrics.json stores it. NaN is None, and nothing is rounded to 0 or 1."""
+    """Round to 5 decimals for metrics.json. NaN is None, and a value near 0 or 1 stays off them."""
     if not np.isfinite(value):
         return None
     near = round(float(value), _DECIMALS)
@@ -129,7 +129,7 @@ def proportion(
     lower_is_better: bool,
     needs: Formula | None = None,
 ) -> Metric:
-    """The metric for so many events in so many trials."""
+    """The metric `part / whole`. It is not measured where `needs`, by default `whole`, is 0."""
     return Metric(
         title,
         lambda t: ratio(part(t), whole(t)),

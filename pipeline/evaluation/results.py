@@ -12,15 +12,16 @@ from aoi.pipeline.schema.rows import REJECTS
 from aoi.pipeline.schema.task import Task
 from aoi.pipeline.splits.assignment import SCORED_STATES
 
-_MOST_VALUES = 40  # of a column, for results by it to be worth reading
+_MOST_VALUES = 40  # a column with more distinct values is not used as a slice
 _KIND_COLUMNS = ("kind", "defect")  # of the manifest
 
 
 @dataclass(frozen=True)
 class Results:
-    """The first six are the stored tables of those names.
+    """A dataset's stored tables, with one model's predictions and threshold.
 
-    Without `inspections`, an image is taken to fail if it has a call.
+    Each DataFrame is the table of its name. Without `inspections`, an image is taken to fail if it
+    has a call.
     """
 
     images: pd.DataFrame
@@ -31,7 +32,7 @@ class Results:
     threshold: float
     task: Task
     inspections: pd.DataFrame | None = None
-    inherited: frozenset[str] = frozenset()  # hashes of what the model's ancestors learnt from
+    inherited: frozenset[str] = frozenset()  # hashes of the images that `start_from` models learnt
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -84,7 +85,7 @@ class Results:
         return table[tables.is_in(table["image"], test)]
 
     def scorer(self, images: pd.DataFrame) -> Scorer:
-        """The scorer of some rows that `scored` gave."""
+        """A scorer for `images`, which are rows from `scored`."""
         return Scorer(
             images["image"],
             self.scored_predictions,
@@ -107,7 +108,10 @@ class Results:
 
 
 def slices(images: pd.DataFrame, most_values: int = _MOST_VALUES) -> dict[str, pd.Series]:
-    """Ways to divide `images`: by day, by group, and by each of the manifest's own columns."""
+    """Each image's value in each slice, by the slice's name: day, group and manifest columns.
+
+    Except for `day`, a slice needs from 2 to `most_values` distinct values.
+    """
     columns = pd.DataFrame([dict(pairs) for pairs in images["columns"]], images.index)
     ways = {name: columns[name] for name in sorted(columns)}
     ways = {"day": images["date"].dropna().astype(str).reindex(images.index)} | ways

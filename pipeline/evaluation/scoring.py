@@ -42,7 +42,7 @@ class Scorer:
         unboxed: Collection[str] = (),
         rejected: Collection[str] | None = None,
     ) -> None:
-        """`unboxed` are those of `images` that are known to be bad, but not where.
+        """`unboxed` names the images that are marked defective but have no box.
 
         `rejected` names the images that do not pass. By default those are the ones with a call.
         """
@@ -74,7 +74,7 @@ class Scorer:
         self._classes = self._rank(predictions, truth) if self.scoring.class_ap else {}
 
     def tally(self, weights: np.ndarray) -> Tally:
-        """The counts for each row of `weights`, (sets, images)."""
+        """The weighted sums of the per-image counts, for each row of `weights`, (sets, images)."""
         counts = [getattr(self.per_image, each.name) for each in fields(Tally)[:-2]]
         return Tally(*(np.array(counts, float) @ weights.T))
 
@@ -125,7 +125,7 @@ class Scorer:
         return summary
 
     def bears_on(self, metric: str) -> np.ndarray:
-        """A mask of the images that can move `metric`. A clean one cannot move recall."""
+        """A mask of the images that can affect `metric`. A clean one cannot affect recall."""
         if name := metric.partition("/")[2]:
             return self._classes[name].labels > 0
         return self.scoring.headline[metric].rests_on(self.per_image) > 0

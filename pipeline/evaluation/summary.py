@@ -19,7 +19,7 @@ from aoi.pipeline.system.errors import InputError, counted
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """What is known of whatever made the predictions, which may be another tool."""
+    """How the model that made the predictions was trained. It may be another tool's model."""
 
     title: str
     trained_on: str  # labelled, synthetic, nothing or unknown
@@ -28,7 +28,7 @@ class ModelFacts:
 
     @classmethod
     def of(cls, manifest: ModelManifest) -> Self:
-        """The facts of one of our own models."""
+        """The facts from an aoi model's model.json."""
         title = f"Model {manifest.model}"
         return cls(title, manifest.trained_on, manifest.threshold_from, manifest.provenance)
 
@@ -80,7 +80,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
 
 
 def broken_limits(metrics: JsonObject, limits: Limits) -> list[str]:
-    """Each limit that `metrics` break, in words. One on a figure that is not measured is broken."""
+    """A message for each limit that `metrics` break. A limit on an unmeasured figure is broken."""
     broken = []
     for name, limit in limits.model_dump(exclude_none=True).items():
         bound, _, key = name.partition("_")

@@ -1,4 +1,4 @@
-"""The trade between escapes and false calls, and the choice of one point on it."""
+"""The precision-recall curve, and the choice of the threshold on it."""
 
 import numpy as np
 import pandas as pd
@@ -33,10 +33,11 @@ def operating_points(
 def choose_threshold(
     predictions: pd.DataFrame, truth: pd.DataFrame, required_recall: float | None, rule: MatchRule
 ) -> float:
-    """The middle of the thresholds that reach `required_recall` and are as good as the best.
+    """The middle of the thresholds that reach `required_recall` and have nearly the best F-score.
 
-    F-score is nearly flat over a wide range, so where its peak lies is luck. As good means
-    within two standard errors. Where val is flawless, that leaves the gap between the classes.
+    F-score is almost flat over a wide range, so its peak is noisy. Nearly the best means within two
+    standard errors. If val is separated perfectly, the result is the middle of the gap. If no
+    prediction matches a label, it is DEFAULT_THRESHOLD, or InputError with a `required_recall`.
     """
     points = operating_points(predictions, truth, rule)
     points["span"] = points["threshold"] - points["threshold"].shift(-1, fill_value=0)
@@ -51,7 +52,7 @@ def choose_threshold(
     calls = len(truth) - allowed["escapes"] + allowed["false_calls"]
     best = allowed["f_score"].idxmax()
     shortfall = (allowed["f_score"][best] - allowed["f_score"]) * (calls + len(truth))  # in errors
-    # Only the calls between two thresholds can tell them apart.
+    # Two thresholds differ only in the calls between them, which bounds the variance.
     errors = allowed["escapes"][best] + allowed["false_calls"][best]
     good = allowed[shortfall <= 2 * np.sqrt(np.minimum((calls - calls[best]).abs(), errors))]
     return round(float(np.average(good["threshold"] - good["span"] / 2, weights=good["span"])), 7)

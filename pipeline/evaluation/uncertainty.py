@@ -1,4 +1,4 @@
-"""How much of a figure is the luck of the test sample."""
+"""Confidence intervals for metrics, and for the differences between two models."""
 
 import math
 from collections.abc import Sequence
@@ -13,16 +13,19 @@ from aoi.pipeline.evaluation.scoring import Scorer
 
 CONFIDENCE = 0.95
 ENOUGH_GROUPS = 20
-FEWEST_UNITS = 6  # with fewer, even a clean sweep happens by chance more than 5% of the time
+FEWEST_UNITS = 6  # with fewer, all units change one way by chance more than 5% of the time
 SAME, INCONCLUSIVE = "no detectable change", "cannot tell"
 _TAILS = ((1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
 _DRAWS = 1000
-_MOST_DRAWS, _MOST_WEIGHTS = 200, 2_000_000  # that are worked on at a time
+_MOST_DRAWS, _MOST_WEIGHTS = 200, 2_000_000  # in one batch of resamples, to bound the memory
 
 
 @dataclass(frozen=True)
 class Units:
-    """What is resampled. Images of one group rise and fall together, so they go together."""
+    """The bootstrap's resampling units: whole groups, whose images are correlated, or images.
+
+    `name` is "group" or "image", and `of_image` has the number of each image's unit.
+    """
 
     name: str
     of_image: np.ndarray
@@ -70,7 +73,7 @@ class Units:
 
 @dataclass(frozen=True)
 class MetricChange:
-    """`low` and `high` bound `new - old`; None where there is too little to go on."""
+    """One metric's old and new value. `low` and `high` bound `new - old`; None if units are few."""
 
     metric: str
     old: float | None
@@ -87,7 +90,7 @@ def is_gain(metric: Metric, difference: float) -> bool:
 
 
 def exact_limits(events: float, trials: float) -> tuple[float, float]:
-    """The two-sided 95% Clopper-Pearson interval of a rate. None in 300 still allows 1.2%.
+    """The two-sided 95% Clopper-Pearson interval of a rate. For 0 of 300 it is 0 to 1.2%.
 
     Both limits are NaN if there is no trial.
     """
@@ -146,7 +149,7 @@ def changes(old: Scorer, new: Scorer, units: Units) -> list[MetricChange]:
         # The errors are estimates themselves, which matters with few units: Student's correction.
         freedom = units.count - 1
         q = special.stdtrit(freedom, special.ndtr(q)) * (units.count / freedom) ** 0.5
-        # A figure that rests on a few units resamples to the same value again and again.
+        # A metric that only a few units affect gets no interval: its bootstrap error is too low.
         support = [
             len(set(units.of_image[old.bears_on(name) | new.bears_on(name)])) for name in names
         ]

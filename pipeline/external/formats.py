@@ -27,12 +27,12 @@ class RawPrediction:
     line: int | None = None
     score: float | None = None
     box: Box | None = None  # None stands for the whole image
-    relative: bool = False  # whether the box is in shares of the image
+    relative: bool = False  # whether the corners are normalised to 0 to 1
 
 
 @dataclass
 class ParsedPredictions:
-    """What a file or folder states, and its lines that could not be parsed."""
+    """The predictions in a file or folder, and an error for each line that could not be parsed."""
 
     stated: list[RawPrediction] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

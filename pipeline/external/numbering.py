@@ -28,7 +28,7 @@ class CocoIds(NamedTuple):
 
 @dataclass(frozen=True)
 class Numbering:
-    """Where numbers can be looked up."""
+    """The sources in which a prediction file's image and class numbers are looked up."""
 
     given: Path | None  # by the user: a COCO annotation file, or a YOLO class list
     beside: Path  # the folder that holds the predictions
@@ -46,7 +46,7 @@ class Numbering:
         return self._dataset_numbering()
 
     def coco_ids(self, content: object, results: Sequence[JsonObject]) -> CocoIds:
-        """The ids of `results`, which the JSON value `content` holds."""
+        """The image and class names for the ids in `results`. `content` is the whole JSON file."""
         if declared := _coco_ids(content):
             return declared
         if self.given and self.given.suffix.lower() == ".json":
@@ -67,7 +67,10 @@ class Numbering:
         return CocoIds({}, self._classes_of_named_images(results))
 
     def _classes_of_named_images(self, results: Sequence[JsonObject]) -> dict[str, str]:
-        """Ultralytics names each image, and numbers the classes from 0 or from 1 by its version."""
+        """Class names by `category_id`, for results that name their images, as Ultralytics' do.
+
+        Its ids count from 0 or from 1, by its version. Raises InputError if both would fit.
+        """
         used = {str(each.get("category_id")) for each in results if "category_name" not in each}
         if not used:
             return {}
@@ -82,7 +85,10 @@ class Numbering:
         return readings[0] if readings else from_zero
 
     def _dataset_numbering(self) -> dict[str, str]:
-        """The tool was trained on the raw folder or on an export of it, and they must agree."""
+        """Class names by number, from `classes` and the raw folder's class lists, which must agree.
+
+        The other tool may have been trained on either: an export, or the raw folder.
+        """
         exported = {str(number): name for number, name in enumerate(self.classes)}
         lists = [exported, *_class_lists(self.raw, files.walk(self.raw))]
         return _agreed(lists, "annotate.classes and the raw folder's class lists")
@@ -133,7 +139,7 @@ def _class_lists(folder: Path, paths: Sequence[str]) -> list[dict[str, str]]:
 
 
 def _agreed(readings: Sequence[dict[str, str]], sources: str) -> dict[str, str]:
-    """The readings merged, if no two give one number different names."""
+    """Merge maps of names by number. Raises InputError if two give one number different names."""
     merged: dict[str, str] = {}
     for reading in readings:
         for number, name in reading.items():

@@ -24,21 +24,21 @@ from aoi.pipeline.schema.rows import PredictionRow
 from aoi.pipeline.system.errors import InputError, raise_errors
 
 _MOST_PROBLEMS = 50  # that are listed; a file for another dataset has one on every line
-_LARGEST_SHARE = 2  # of an image's side; a relative box beyond it is in pixels
+_LARGEST_SHARE = 2  # a normalised coordinate above this is taken for pixels, and refused
 
 
 @dataclass(frozen=True)
 class PredictionFile:
-    """A file or folder of predictions, with what the user has said of it."""
+    """A file or folder of predictions, with the user's options for it."""
 
     path: Path
-    names: Path | None = None  # says what its numbers stand for
+    names: Path | None = None  # a class list or COCO file that says what its numbers stand for
     threshold: float | None = None
 
 
 @dataclass(frozen=True)
 class ExternalResults:
-    """The predictions with the dataset's tables."""
+    """Another tool's predictions joined with the dataset's tables, ready to be scored."""
 
     results: Results
     facts: ModelFacts
@@ -50,7 +50,8 @@ def read_results(
 ) -> ExternalResults:
     """`dataset` with the predictions of `file` in place of its own.
 
-    A split is kept only if the file names some image of it, and so are the unlabelled images.
+    Each split, and the set of unlabelled images, is kept only if the file names one of its images.
+    The threshold is the user's, or else is chosen on val, or else is DEFAULT_THRESHOLD.
     """
     predictions, named = _read(file, dataset, params, raw)
     table, test = dataset.table, dataset.scored("test")
@@ -131,7 +132,10 @@ def _read(
 
 
 def _image_finder(finder: ImageFinder, parsed: ParsedPredictions) -> Callable[[str], str]:
-    """Finds an image by the file's name for it, with or without the folders that all share."""
+    """Make a function from a name in the predictions to the dataset's image.
+
+    It tries the name as given, and then without the leading folders that all names share.
+    """
     names = [stated.image.replace("\\", "/") for stated in parsed.stated]
     shared = posixpath.commonprefix(names).rpartition("/")[0]
 
@@ -146,7 +150,7 @@ def _image_finder(finder: ImageFinder, parsed: ParsedPredictions) -> Callable[[s
 
 
 def _in_pixels(stated: RawPrediction, only_class: str, width: int, height: int) -> Box:
-    """The stated box, clipped to its image."""
+    """The prediction's box in px, clipped to its image. With no box, it is the whole image."""
     if stated.score is None or not 0 <= stated.score <= 1:
         raise InputError(f"the score {stated.score} is not from 0 to 1")
     if stated.box is None:

@@ -12,7 +12,7 @@ import numpy as np
 from aoi.pipeline.schema.rows import BoxColumns, ScoredBox
 
 XYXY = ["x1", "y1", "x2", "y2"]
-VERDICT_BOX = "verdict"  # the id of a box that only stands for the verdict `defective`
+VERDICT_BOX = "verdict"  # the id of a box that is derived from the verdict `defective`, not drawn
 AnyBox = TypeVar("AnyBox", bound=BoxColumns)
 
 
@@ -41,11 +41,11 @@ class Box(NamedTuple):
         return self[1:]
 
     def scored(self, score: float) -> ScoredBox:
-        """The box as a prediction."""
+        """The box's columns plus `score`, as the table `predictions` stores them."""
         return {**self.columns, "score": score}
 
     def describe(self) -> str:
-        """For messages, as in "spur at 12 10 40 38"."""
+        """The class and corners for a message, as in "spur at 12 10 40 38"."""
         return f"{self.label} at {' '.join(f'{edge:.0f}' for edge in self.xyxy)}"
 
 
@@ -76,7 +76,7 @@ def is_top_class(boxes: np.ndarray, scores: np.ndarray, images: np.ndarray | int
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:
-    """Width and height; 0 for a box that is inside out."""
+    """The width and height of each box, (..., 2). A negative side counts as 0."""
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 
 
@@ -106,7 +106,7 @@ def shifted(boxes: np.ndarray, dx: float, dy: float) -> np.ndarray:
 
 
 def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The part that two boxes share. It has no area if they do not overlap."""
+    """The box that `a` and `b` share. If they do not overlap, its `areas` is 0."""
     return np.concatenate(
         [np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1
     )

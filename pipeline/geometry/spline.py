@@ -11,7 +11,7 @@ from aoi.pipeline.system.blas import scipy_linalg, single_threaded_blas
 DEGREE = 3
 _SUPPORT = DEGREE + 1  # control points along each axis that a position depends on
 _BATCH = 256  # points, few enough for their terms to stay in the CPU cache
-_MOST_DENSE = 200  # unknowns; NumPy solves so few at once, where importing SciPy takes 0.2 s
+_MOST_DENSE = 200  # unknowns up to which NumPy solves it, since importing SciPy takes 0.2 s
 
 
 def basis_weights(at: np.ndarray, length: float, controls: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +86,10 @@ class Basis:
 
 
 def _unknowns(shape: tuple[int, int]) -> np.ndarray:
-    """Number each control point's x and y, along the grid's shorter side for a narrow band."""
+    """The index in the linear system of each control point's x and y, (rows * columns, 2).
+
+    They are numbered along the grid's shorter side first, which keeps the matrix's band narrow.
+    """
     numbers = np.arange(shape[0] * shape[1]).reshape(
         shape, order="F" if shape[0] < shape[1] else "C"
     )
@@ -98,7 +101,7 @@ def _penalty(
     shape: tuple[int, int], stiffness: float, tension: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The normal matrix of a thin plate under tension, as flat indices and their values."""
-    # By the order of the difference down and across. The last is a ridge, for a unique solution.
+    # Weights by the order of the difference in (y, x). (0, 0) is a ridge, for a unique solution.
     costs = {(2, 0): stiffness, (1, 1): 2 * stiffness, (0, 2): stiffness}
     costs |= {(1, 0): tension, (0, 1): tension, (0, 0): tension / 100}
     grid, band = np.arange(shape[0] * shape[1]).reshape(shape), np.zeros(())

@@ -20,7 +20,7 @@ from aoi.pipeline.geometry.spline import Basis, basis_weights
 if TYPE_CHECKING:
     from aoi.pipeline.images.raster import Raster
 
-_INVERSE_ITERATIONS = 5  # the spline is nearly flat, so each gains about two digits
+_INVERSE_ITERATIONS = 5  # the spline is nearly flat, so each cuts the error about 100 times
 
 
 @dataclass(frozen=True)

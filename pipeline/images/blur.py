@@ -2,9 +2,9 @@
 
 Each measure suits what is known about the image:
 
-- `added_variance` has a registered reference, and is the most exact.
-- `two_tone_blur` has a bare board's two tones, and only counts pixels.
-- `edge_blur` has nothing but the photo. It takes ten times as long, and depends on the scene.
+- `added_variance` needs a registered reference image, and is the most exact.
+- `two_tone_blur` needs the two tones of a bare board, and only counts pixels.
+- `edge_blur` needs only the photo. It takes ten times as long, and depends on the scene.
 - `sharpness` has no unit, but shows a slight change between frames of one scene.
 
 Models store limits in the units of the last two, so their values must not change.
@@ -17,16 +17,16 @@ from aoi.pipeline.images.kernels import square
 
 BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in px for each px of blur
 # Set by hand.
-SHARP = 0.9  # px of blur, below which two tones are not measured closely
-_LEAST_EDGE = 100  # px of edge between two tones, for their blur to be measured
+SHARP = 0.9  # px of blur, below which `two_tone_blur` returns a quick upper bound
+_LEAST_EDGE = 100  # px of edge length, below which `two_tone_blur` returns 0
 _BLOCKS = 8  # along each side of an image that is compared with a reference
-_LEAST_CURVATURE = 0.5  # mean square of the Laplacian, for such a block to count
+_LEAST_CURVATURE = 0.5  # added to a block's mean squared Laplacian, so a flat one has slope 0
 _OVERVIEW_SIDE = 400  # the least px of a subsampled photo's longer side
 _PATCH, _PATCHES = 96, 12  # the side in px, and the number, of the patches for `edge_blur`
-_REBLUR = 2.0  # px
+_REBLUR = 2.0  # px; the sigma of the further blur that `edge_blur` applies
 _STEEPEST = 0.98  # quantile of the slopes
 _DIRECTIONS = np.radians([0, 45, 90, 135], dtype=np.float32)
-COARSE = 4  # px; the size of the details against which `sharpness` compares the finest
+COARSE = 4  # the factor by which `sharpness` shrinks the image for its denominator
 _LEAST_ENERGY = 1e-3  # grey levels squared, so that a blank image has the sharpness 0
 
 
@@ -51,9 +51,9 @@ def added_variance(photo: np.ndarray, reference: np.ndarray) -> float:
 
 
 def two_tone_blur(binary: np.ndarray, midtones: np.ndarray) -> float:
-    """The blur, from the width of the band of `midtones` along the edges of `binary`.
+    """The blur in px, from the mean width of the band of `midtones` along the edges of `binary`.
 
-    Both are masks of 0 and 255. The blur is 0 if there are too few edges to tell.
+    Both are masks of 0 and 255. Returns 0 if the edges are shorter than `_LEAST_EDGE` in all.
     """
     edges = cv2.morphologyEx(binary, cv2.MORPH_GRADIENT, square(3))
     length = cv2.countNonZero(edges) / 2

@@ -14,11 +14,11 @@ from aoi.pipeline.system.errors import InputError
 MAX_PIXELS = 4_000_000_000  # of a scan of a bare board
 MAX_PHOTO_PIXELS = 400_000_000  # of any other image
 MAX_SIDE = 250_000
-MAX_OPENCV_PIXELS = 2**30  # its own limit
-# A file that is denser than this is blank. Deflate stores at most 8,256 pixels in a byte. In CCITT
+MAX_OPENCV_PIXELS = 2**30  # OpenCV's own limit for decoding
+# A file with more pixels per byte is refused as blank or damaged. Deflate reaches 8,256. In CCITT
 # Group 4 each edge in a row takes a bit, so 8 edges in each row of 20,000 px are enough.
 _MAX_PIXELS_PER_BYTE = 20_000
-_ANY_DENSITY = 100_000_000  # pixels, up to which a file may be nearly blank, as a mask is
+_ANY_DENSITY = 100_000_000  # pixels up to which that limit is waived, since masks are nearly blank
 _SEVERAL_PAGES = "holds several pages; save each scan as a file of its own"
 _LOADERS = {
     b"\xff\xd8": "jpegload",
@@ -105,7 +105,7 @@ def _open(path: str | os.PathLike[str]) -> tuple[Header, pyvips.Image | None]:
         raise InputError(_SEVERAL_PAGES)
     taken = field("exif-ifd2-DateTimeOriginal", "")[:19]
     header = _as_displayed((image.width, image.height), field("orientation", 1), taken or None)
-    if layout.has_data_channel and image.hasalpha():  # libvips takes any further one for alpha
+    if layout.has_data_channel and image.hasalpha():  # libvips takes any extra channel for alpha
         image = image[:-1]
     return within_limits(header, MAX_PIXELS), image
 
@@ -117,7 +117,7 @@ def _as_displayed(size: tuple[int, int], orientation: int, taken: str | None = N
 
 
 def _has_second_full_page(path: str | os.PathLike[str], image: pyvips.Image) -> bool:
-    """Tell a second scan from a thumbnail or a pyramid level, which are safe to ignore."""
+    """Whether page 2 is as wide as page 1, and so is no thumbnail or level of a pyramid."""
     return pyvips.Image.tiffload(os.fspath(path), page=1, revalidate=True).width >= image.width
 
 

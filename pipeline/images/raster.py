@@ -86,7 +86,7 @@ class Raster:
 
     @cached_property
     def overview_factor(self) -> int:
-        """The power of two that shrinks the image to about OVERVIEW_SIDE squared pixels."""
+        """The power-of-two `factor` at which `shrunk` gives about OVERVIEW_SIDE ** 2 pixels."""
         return 2 ** max(0, round(math.log2(math.sqrt(self.width * self.height) / OVERVIEW_SIDE)))
 
     def release(self) -> None:
@@ -191,7 +191,11 @@ def _stretched(pixels: np.ndarray) -> np.ndarray:
 
 
 def _gain(pixels: np.ndarray) -> float:
-    """Return the factor that stretches 16-bit data, or a mask of 0 and 1, to 8 bits."""
+    """Return the factor that stretches 16-bit data, or a mask of 0 and 1, to 8 bits.
+
+    It is 1 for an ordinary 8-bit image. Otherwise it maps `_HEADROOM` times the `_WHITE_QUANTILE`
+    of the pixels to 255.
+    """
     step = max(1, math.isqrt(pixels.size // _STRETCH_SAMPLES))
     samples = pixels[::step, ::step]
     if pixels.dtype == np.uint8 and (samples[len(samples) // 2].max() > 1 or samples.max() > 1):

@@ -1,6 +1,6 @@
 """Hides from training the regions that the labels mark as difficult, crowd or ignored.
 
-The regions are noted in each window's parts, and `TileStore` blanks them as it reads the pixels.
+The regions are listed in a window's `parts`, and `TileStore` blanks them as it reads the pixels.
 So no model and no synthesis needs to know of them.
 """
 
@@ -27,7 +27,7 @@ def rectangles_to_mask(regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def masked(tile: Window, rectangles: np.ndarray) -> Window:
-    """A copy of `tile` whose parts note the `rectangles`, (n, 4) xyxy, that overlap it."""
+    """A copy of `tile` whose parts list under `masked` the xyxy `rectangles` that overlap it."""
     touching = rectangles[geometry.areas(geometry.intersection(rectangles, tile.xyxy)) > 0]
     if not len(touching):
         return tile

@@ -29,7 +29,7 @@ class PlacedWindow(NamedTuple):
 def project(boxes: Sequence[AnyBox], warp: Warp, windows: np.ndarray) -> list[list[AnyBox]]:
     """For each of `windows`, (n, 4), the raw-image `boxes` that overlap it, in its coordinates.
 
-    A cut box keeps its full extent, so that whoever uses it can tell how much is missing.
+    A cut box keeps its full extent, so that the caller can compute how much of it is visible.
     """
     frame = np.array([0, 0, *warp.size])
     moved = geometry.intersection(warp.boxes_to_template(corners_of(boxes)), frame)
@@ -51,7 +51,7 @@ def labelled_windows(
     The regions `ignored` are masked in them.
     """
     windows = [Window.of_stored(tile) for tile in tiles]
-    if not len(boxes) and not len(ignored):  # as in most of a line's images
+    if not len(boxes) and not len(ignored):  # the usual case: a clean image
         return ((PlacedWindow(window, on_grid=True), []) for window in windows)
     grid, corners = xyxy_of(windows), warp.boxes_to_template(corners_of(boxes))
     if len(ignored):
@@ -73,7 +73,10 @@ def select_trainset(
     *,
     task: Task,
 ) -> Iterator[pa.Table]:
-    """The table `trainset` in parts. It has no label or pixel of a test or unlabelled image."""
+    """Yield the table `trainset` in parts. It has no label or pixel of a test or unlabelled image.
+
+    If train has no box, the task's `stand_ins` are added, for synthesis to paint defects on.
+    """
     known = labels[["image", "state", "ignored"]].merge(splits[["image", "split", "seen_group"]])
     known = known.merge(images[["image", "hash", "width", "height"]])
     known = known.merge(alignments[["image", "warp"]])

@@ -26,7 +26,7 @@ class SyntheticSample:
 
 
 def painted(label: str, xyxy: Sequence[float]) -> TileBox:
-    """The label of something that synthesis has painted or pasted."""
+    """The box of an object that synthesis has painted or pasted, with `painted` set."""
     return {**Box(label, *xyxy).columns, "painted": True}
 
 

@@ -34,7 +34,7 @@ def pair_name(scan_stem: str) -> str:
 
 
 def image_folder(label_folder: str) -> str:
-    """The name of the folder whose images are labelled: 1 for 1_not. Any other name stays."""
+    """The image folder for a label folder: `1` for `1_not`. Any other name is returned as it is."""
     return label_folder.removesuffix(_LABEL_FOLDER_ENDING)
 
 

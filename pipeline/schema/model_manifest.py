@@ -1,4 +1,4 @@
-"""model.json: all that inspection needs to know of a model, beside its ONNX files."""
+"""model.json: the settings that inspection needs besides a model's ONNX files."""
 
 import json
 from pathlib import Path
@@ -24,7 +24,7 @@ from aoi.pipeline.system.errors import InputError
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.npz"
-# Hashes of images, one to a line: of train and val, and of what the model's ancestors learnt.
+# Image hashes, one to a line: of this model's train and val, and of its `start_from` models'.
 LEARNT_FILE, INHERITED_FILE = "learnt.txt", "inherited.txt"
 MODEL_FILES = MANIFEST_FILE, WEIGHTS_FILE, LEARNT_FILE, INHERITED_FILE  # beside the ONNX files
 _NAME_DIGITS = 12
@@ -55,7 +55,7 @@ class ModelManifest(BaseModel):
 
     @property
     def grid(self) -> GridParams:
-        """`tile`, for a model that works on a grid of tiles."""
+        """`tile` as `GridParams`. Only valid for a model that works on a grid of tiles."""
         return GridParams.model_validate(self.tile)
 
     @property

@@ -98,7 +98,7 @@ class TileParams(Section):
 
     @property
     def takes_scans(self) -> bool:
-        """Whether images are streamed in grey, and so may be larger than any photo."""
+        """Whether images are read in grey by windows, and so may exceed MAX_PHOTO_PIXELS."""
         return False
 
     @property
@@ -139,7 +139,7 @@ class AnnotateParams(Section):
     text_format: Literal["auto", "deeppcb", "yolo", "yolo-pixels"] = "auto"
     voc_origin: Literal[0, 1] = 1
     rescale: bool = False
-    finished: list[str] = []  # label files or their folders, all of whose images were looked at
+    finished: list[str] = []  # label files or folders in which an image with no box is clean
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
@@ -167,7 +167,7 @@ class OneClass(AnnotateParams):
 class SplitParams(Section):
     """The section `split`."""
 
-    trains_on_good_only: ClassVar[bool] = False  # and so moves defective images out of train
+    trains_on_good_only: ClassVar[bool] = False  # if so, defective images are moved out of train
 
     method: Literal["date", "hash", "given"] = "hash"
     val_from: Day | None = None

@@ -1,4 +1,4 @@
-"""The rows of the stored tables, as Python sees them. docs/tables.md explains each column."""
+"""TypedDicts for the rows of the stored tables. docs/tables.md explains each column."""
 
 import datetime
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class ImageRow(OfImage):
 
 
 def text_column(image: ImageRow) -> str | None:
-    """The text that the manifest says is printed in an image, with | between its lines."""
+    """The image's manifest column `text`: its expected print, with | between lines. Or None."""
     return next((cell for name, cell in image["columns"] if name.casefold() == "text"), None)
 
 
@@ -44,7 +44,7 @@ class LabelRow(OfImage):
     verdict: str | None
     source: str | None
     text: NotRequired[str | None]
-    ignored: NotRequired[Sequence["BoxColumns"] | None]  # regions; the label "" hides any class
+    ignored: NotRequired[Sequence["BoxColumns"] | None]  # regions; label "" means any class
 
 
 class SplitRow(OfImage):
@@ -119,7 +119,7 @@ class Rectangle(TypedDict):
 
 
 class PixelHashes(TypedDict):
-    """The hashes by which a tile's pixels are found. Only a board's tile has a template."""
+    """The content hashes of a tile's image (`scan`) and, for a bare board, of its template."""
 
     scan: str
     template: str | None
@@ -147,7 +147,11 @@ class StoredTile(Rectangle, StoredPixels):
 
 
 class TileFit(Rectangle):
-    """A tile's rectangle, and measures of how well the scan is registered to its template there."""
+    """A tile's rectangle, and how well the scan is registered to its template there.
+
+    `quality` is the share of edges that coincide, `uncovered` the share of the tile that lies
+    outside the scan, and `differing` the number of pixels that differ.
+    """
 
     quality: float | None
     uncovered: float
@@ -163,7 +167,11 @@ class TileRow(OfImage, TileFit, StoredTile):
 
 
 class AlignmentNotes(TypedDict):
-    """A row of `alignments` without `image` and `pair`. The optional keys need a template."""
+    """A row of `alignments` without `image` and `pair`. The optional keys need a template.
+
+    `look` is a 16 x 16 thumbnail, and `marks` a hashed signature of where the scan differs from its
+    template. The audit finds duplicates by both.
+    """
 
     warp: bytes
     uncovered: float

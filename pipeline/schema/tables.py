@@ -145,36 +145,36 @@ def file_name(schema: pa.Schema) -> str:
 
 
 def from_rows(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> pd.DataFrame:
-    """A frame with the schema's columns and types, even when there are no rows."""
+    """A DataFrame of `rows` with the schema's columns and types, even when there are no rows."""
     return joined(parts_of(rows, schema), schema)
 
 
 def from_columns(columns: Mapping[str, Sequence[object]], schema: pa.Schema) -> pd.DataFrame:
-    """A frame with the schema's columns and types, from a list for each column."""
+    """A DataFrame with the schema's columns and types, from a list for each column."""
     return pa.Table.from_pydict(columns, schema).to_pandas()
 
 
 def slices_of(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """A frame in slices that are short enough to work on in memory."""
+    """Yield a DataFrame in slices of `_PART_ROWS` rows, to bound the memory of work on it."""
     return (frame.iloc[start : start + _PART_ROWS] for start in range(0, len(frame), _PART_ROWS))
 
 
 def parts_of(rows: Iterable[Mapping[str, object]], schema: pa.Schema) -> Iterator[pa.Table]:
-    """`rows` as Arrow tables that are short enough to work on in memory."""
+    """Yield `rows` as Arrow tables of at most `_PART_ROWS` rows each."""
     rest = iter(rows)
     while part := list(islice(rest, _PART_ROWS)):
         yield pa.Table.from_pylist(part, schema)
 
 
 def joined(parts: Iterable[pa.Table], schema: pa.Schema) -> pd.DataFrame:
-    """A frame of all the rows in `parts`."""
+    """Concatenate Arrow tables into one DataFrame, which has the schema's columns even if empty."""
     frames = [*map(_as_frame, parts)] or [_as_frame(schema.empty_table())]
     return pd.concat(frames, ignore_index=True)
 
 
 def _as_frame(part: pa.Table) -> pd.DataFrame:
     frame = part.to_pandas()
-    if "columns" in frame:  # few of these lists differ, and they would be most of the table
+    if "columns" in frame:  # equal lists share one object, or they would take most of the memory
         known: dict[object, object] = {}
         shared = [cells and known.setdefault(tuple(cells), cells) for cells in frame["columns"]]
         frame["columns"] = pd.Series(shared, dtype=object)
@@ -255,9 +255,9 @@ def each_record(frame: pd.DataFrame, kind: type[Row]) -> Iterator[Row]:
 
 
 def _keys_of(kind: type, columns: Iterable[str]) -> list[str]:
-    """Those of `columns` that the TypedDict `kind` has. A plain dict has all.
+    """The names in `columns` that are keys of the TypedDict `kind`; all of them for a plain dict.
 
-    Raises TypeError if one that it requires is missing.
+    Raises TypeError if a required key is not among `columns`.
     """
     if not is_typeddict(kind):
         return list(columns)

@@ -37,11 +37,11 @@ Params = TypeVar("Params", bound="DatasetParams", default=Any)
 
 
 class ModelSpec(NamedTuple):
-    """Which parameters a model takes. They are checked before its code is loaded."""
+    """Which parameters a model takes, so that they can be checked without importing its code."""
 
     presets: tuple[str, ...] = ()  # beside `default` and `quick`
-    is_network: bool = True  # and so has a use for train.steps and the like
-    settings: tuple[str, ...] = ()  # those of the task's own keys under `train` that apply to it
+    is_network: bool = True  # if not, train.steps, batch_size and the like are refused
+    settings: tuple[str, ...] = ()  # the task-specific keys under `train` that this model accepts
 
 
 class Task(ABC, Generic[Params]):
@@ -52,9 +52,9 @@ class Task(ABC, Generic[Params]):
     object_noun: str  # what is looked for in it, such as "defect"
     params: type[Params]
     sample_name: str  # of the dataset that `aoi init --sample` makes from the simulated line
-    sample_settings: tuple[str, ...] = ()  # which let that dataset train within a minute
+    sample_settings: tuple[str, ...] = ()  # parameter overrides, so that it trains within a minute
     no_examples_advice: str = "label some, or move the split"  # if train or val has no object
-    finding_names: tuple[str, ...] = ()  # labels that the inspector gives, whatever the classes
+    finding_names: tuple[str, ...] = ()  # labels that a prediction can have besides the classes
 
     def __init_subclass__(cls) -> None:
         """Refuse a misspelt member, which would leave the default in force."""
@@ -69,21 +69,21 @@ class Task(ABC, Generic[Params]):
 
     @property
     def cataloguing(self) -> "Cataloguing":
-        """What the images and folders of a raw folder mean."""
+        """The rules for finding templates, masks and verdict folders in a raw folder."""
         from aoi.pipeline.catalog.cataloguing import Cataloguing
 
         return Cataloguing()
 
     @property
     def labelling(self) -> "Labelling":
-        """What an image's labels are, and which labels training needs."""
+        """The rules for reading an image's labels, and for which labels training needs."""
         from aoi.pipeline.annotations.labelling import Labelling
 
         return Labelling()
 
     @property
     def onboarding(self) -> "Onboarding[Params]":
-        """What `aoi add` works out from a new folder, and what it prints."""
+        """The parameters that `aoi add` suggests for a new folder, and the summary it prints."""
         from aoi.pipeline.annotations.onboarding import Onboarding
 
         return Onboarding()
@@ -95,7 +95,7 @@ class Task(ABC, Generic[Params]):
 
     @property
     def inspector(self) -> "type[Inspector]":
-        """How an image gets its verdict."""
+        """The `Inspector` class that runs a model on an image and gives the verdict."""
         from aoi.pipeline.inference.inspector import Inspector
 
         return Inspector
@@ -123,7 +123,10 @@ class Task(ABC, Generic[Params]):
     def synthetic_samples(
         self, trainset: "Sequence[Sample]", store: "TileStore", params: Params, cores: int
     ) -> "Iterator[SyntheticSample]":
-        """Make further training samples from real ones, alike for any number of `cores`."""
+        """Yield synthetic training samples made from `trainset`; by default none.
+
+        The result must not depend on `cores`, the number of processes.
+        """
         return iter(())
 
     def report_sections(self, evaluation: "Evaluation[Params]") -> "ReportSections":

@@ -1,4 +1,4 @@
-"""What the tasks' simulated lines share. Such a line is seeded, and serves for trials and tests."""
+"""Shared code for the seeded, simulated production lines that serve for trials and tests."""
 
 from datetime import date
 

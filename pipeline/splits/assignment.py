@@ -22,14 +22,14 @@ from aoi.pipeline.system.errors import Finding, InputError, Severity, counted
 
 SPLITS = ("train", "val", "test")
 SCORED_STATES = ("labelled", "clean")
-SEEDS = range(200)  # those that `aoi add` tries
+SEEDS = range(200)  # the values of split.seed that `aoi add` tries
 _DEFECTIVE_IN_TEST = 0.5  # the share of defective images in test, if train takes only good ones
 # The shares of the photos that must lie outside the largest design, and outside the two largest.
 _BEYOND_LARGEST, _BEYOND_TWO_LARGEST = 0.15, 0.04
 
 
 class SplitBasis(TypedDict):
-    """The columns of `images` that the methods look at."""
+    """The columns of `images` that `split_of` reads."""
 
     date: datetime.date | None
     group: str
@@ -67,7 +67,7 @@ def assign_splits(
     elif not has_enough_designs(units.value_counts(normalize=True)):
         design = design.where(design.isna())
 
-    # Images that a model picked out are no fair sample, so none of them may count in test.
+    # Frames that a station kept as rejects or near misses are a biased sample: none may be in test.
     is_picked = _is_model_picked(images)
     is_bound = ~has_no_group(images) | (design.notna() & (params.keep_together == "designs"))
     split, by_method = (each.mask(is_picked & ~is_bound, "train") for each in (split, by_method))
@@ -114,7 +114,7 @@ def has_enough_designs(shares: pd.Series) -> bool:
 
 
 def has_no_group(images: pd.DataFrame) -> pd.Series:
-    """For each of `images`, whether it is in no stated group."""
+    """For each of `images`, whether it was given no group, so that `group` is its own name."""
     return images["group"] == images["image"]
 
 
@@ -150,7 +150,7 @@ def find_leaks(
         findings += [
             Finding("warning", "no-group", i, cause, image=i) for i in table["image"][alone]
         ]
-    # Where defective images leave their group in train for val, only test must stand apart.
+    # With `trains_on_good_only` a group may span train and val, so those two count as one.
     sides = table["split"].replace("val", "train") if params.trains_on_good_only else table["split"]
     for column, check in (("hash", "duplicate"), ("group", "group-leak")):
         parted = sides if column == "group" else table["split"]
@@ -238,7 +238,7 @@ def _is_defective(images: pd.DataFrame, labels: pd.DataFrame) -> pd.Series:
 
 
 def _originals(images: pd.DataFrame, split: pd.Series, duplicates: Duplicates) -> pd.Series:
-    """For each image with copies, the one of them that lies in the earliest split."""
+    """For each image with copies, the name of the copy in the first of train, val and test."""
     rank = split.map({name: place for place, name in enumerate(SPLITS)})
     return _first_images(images.assign(key=images["hash"].map(duplicates.copies), rank=rank))
 

@@ -11,7 +11,7 @@ from aoi.pipeline.system.errors import InputError
 
 
 def count_excluded_in_test(raw: Path, params: DatasetParams, task: Task, describe: Describe) -> int:
-    """How many of the excluded images would be in test if they were let in."""
+    """How many of the excluded images would be in test if they were not excluded."""
     days = params.ingest.exclude_days
     listing = list_folder(raw, params.ingest.exclude)
     excluded = {f"{raw}/{image}" for image in listing.excluded_images}

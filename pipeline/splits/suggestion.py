@@ -44,7 +44,7 @@ def has_own_split(images: pd.DataFrame) -> bool:
 
 
 def _as_given(labelled: pd.DataFrame, named: set[str]) -> SplitParams:
-    """Settings that complete the splits that the data has `named` to train, val and test.
+    """Settings for the method `given` that derive the splits that are missing from `named`.
 
     No image that the data holds out is ever trained on.
     """

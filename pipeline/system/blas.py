@@ -23,7 +23,7 @@ def single_threaded_blas() -> Iterator[None]:
     """
     global _users
     with _LOCK:
-        # SciPy may have brought a further copy since the first user came.
+        # SciPy has its own OpenBLAS, which may have been loaded since the first thread entered.
         if any(library.num_threads > 1 for library in _openblas().lib_controllers):
             _LIMITS.enter_context(_openblas().limit(limits=1))
         _users += 1

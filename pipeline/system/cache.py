@@ -59,7 +59,7 @@ def publish(scratch: Path, folder: Path, key: str) -> str:
 
 
 def intact_results(folder: Path, hash_of: Callable[[Path], str]) -> dict[str, str]:
-    """The names of the files that `publish` wrote, by key. Damaged files are left out."""
+    """The names of the files that `publish` wrote, by key, if their content fits their hash."""
     found = {}
     for path in folder.glob("*-*.arrow"):
         key, _, digest = path.stem.partition("-")

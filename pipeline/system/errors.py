@@ -26,7 +26,10 @@ class LineError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Something wrong or suspect in one file. An `error` stops the stage that meets it."""
+    """Something wrong or suspect in one file. An `error` stops the stage that meets it.
+
+    `check` is the name of the kind of problem, such as `orphan-file`, and `cause` the message.
+    """
 
     severity: Severity
     check: str

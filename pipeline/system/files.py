@@ -104,7 +104,7 @@ def write_edited(path: Path, text: str) -> None:
 
 
 def add_lines(path: Path, lines: Iterable[str]) -> None:
-    """Append those of `lines` that a text file lacks, with the file's own line ends."""
+    """Append each of `lines` that a text file lacks, with the file's own line ends."""
     text = read_for_editing(path)
     if new := [line for line in lines if line not in text.splitlines()]:
         end = "\r\n" if "\r\n" in text else "\n"

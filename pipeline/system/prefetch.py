@@ -13,7 +13,7 @@ from aoi.pipeline.system.workers import process_pool, use_one_thread
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 
-_make: Callable[[Any], Any]  # in a helper
+_make: Callable[[Any], Any]  # set in each helper process by `_init_helper`
 
 
 def prefetch_map(

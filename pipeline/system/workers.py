@@ -77,7 +77,7 @@ class Workers:
 
         identify, ours = self.identify, self.identify()
 
-        # A nested function travels as code, so it also runs on a worker with another aoi.
+        # A nested function is pickled by value, so it runs even on a worker with another aoi.
         def checked(job: Job) -> Result:
             if identify() != ours:
                 raise InputError("a Dask worker runs other code than this machine")

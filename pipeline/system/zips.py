@@ -17,7 +17,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedE
 
 @contextmanager
 def open_zip(archive: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
-    """Open a zip. Damage that is met within the block raises InputError, which names no file."""
+    """Open a zip. Corrupt data, even if read later in the block, raises InputError.
+
+    The message gives only the cause; the caller names the file.
+    """
     try:
         with zipfile.ZipFile(archive) as opened:
             yield opened

@@ -10,11 +10,14 @@ from typing import IO
 import numpy as np
 
 _MOST_BYTES = 1_000_000_000
-_FILE_LOCK = threading.Lock()  # threads share a file's position; global, as a cache is pickled
+_FILE_LOCK = threading.Lock()  # guards the file position; global, since a lock cannot be pickled
 
 
 class PixelCache:
-    """Caches arrays by key, up to 1 GB. Most are used once, so each is kept at its second use."""
+    """Caches uint8 arrays by key in a temporary file, until that holds 1 GB.
+
+    An array is stored only when its key is asked for a second time, since most are read only once.
+    """
 
     def __init__(self) -> None:
         self._used: set[str] = set()

@@ -37,10 +37,13 @@ class Preparation(ABC, Generic[Params]):
     """
 
     images_per_shard = 1  # on average; small images are too many to have a file each
-    refusal_check = "unreadable-image"  # the audit's name for an image that is refused
+    refusal_check = "unreadable-image"  # the `Finding.check` for an image that `store` refuses
 
     def check_size(self, image: Path, template: Path | None) -> None:
-        """Raise InputError, from the headers alone, if `image` is too large for its template."""
+        """Raise InputError if `image` is too large for its template. By default it never does.
+
+        It reads only the files' headers.
+        """
         return
 
     def is_drawn_for_each_image(self, template: Path) -> bool:
@@ -70,7 +73,7 @@ def store_tiles(
 ) -> StoredImage:
     """Cut the tiles `grid`, (n, 4) xyxy, from an image with no template, and store them.
 
-    `grey` is the same image at any size, from which the audit's measures are taken.
+    `grey` is the same image at any size. It gives the audit's brightness, contrast and thumbnail.
     """
     stored = [shards.add([pixels[y:bottom, x:right]]) for x, y, right, bottom in grid.tolist()]
     return describe_tiles(stored, grid, warp, grey)

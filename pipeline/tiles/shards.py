@@ -89,7 +89,7 @@ class ShardWriter:
         return files.hash_bytes(data)
 
     def publish(self, key: str, notes: bytes = b"") -> str:
-        """Finish the file, with `notes` as a last batch of its own, and return its name."""
+        """Finish the file, with `notes` as its last Arrow batch, and return the file's name."""
         self._flush()
         self._pending = [notes]
         self._flush()
@@ -147,7 +147,7 @@ def _read_raw(path: Path, expected_hash: str, *window: int) -> np.ndarray:
 
 
 def _blank_masked(planes: list[np.ndarray], window: Window) -> None:
-    """Where the window's parts are masked, put the template's pixels, or else a flat grey."""
+    """Paint over the `masked` rectangles in `planes[0]`: with the template, or else flat grey."""
     for part in window.parts:
         if (rectangles := part.get("masked")) is None:
             continue
@@ -168,7 +168,10 @@ class TileStore:
         self._bytes_left = _CACHE_BYTES
 
     def index(self, folder: Path, rows: Iterable[StoredTile]) -> "TileStore":
-        """Note where the tiles of `rows`, from `tiles` or `synthetic`, lie. Returns the store."""
+        """Register the shard and row of each tile in `rows`, so that `read` finds it. Returns self.
+
+        `rows` are from the table `tiles` or `synthetic`, and their shards lie in `folder`.
+        """
         for row in rows:
             self._locations[row["scan"]] = (
                 folder,

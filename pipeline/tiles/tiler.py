@@ -1,4 +1,4 @@
-"""Tiles many images, doing only those whose shard is not there yet."""
+"""Tiles a dataset's images into shards, skipping the shards that are up to date."""
 
 import functools
 import zlib
@@ -22,10 +22,10 @@ from aoi.pipeline.system.errors import Finding, InputError
 from aoi.pipeline.system.workers import Workers
 from aoi.pipeline.tiles import shards
 
-IMAGE_COLUMNS = "image", "template", "hash", "template_hash", "width", "height"  # read here
+IMAGE_COLUMNS = "image", "template", "hash", "template_hash", "width", "height"  # of `images`
 _REFUSED = "refused"
 _SHARDS_AT_A_TIME = 256
-# What a shard notes of each of its images: the rows of both tables, or why it was refused.
+# A shard's notes. For each image: its rows of `alignments` and `tiles`, or why it was refused.
 _NOTES = pa.schema(
     {
         "alignment": pa.struct(map(tables.ALIGNMENTS.field, AlignmentNotes.__annotations__)),
@@ -43,7 +43,7 @@ class _Image(NamedTuple):
 
 @dataclass(frozen=True)
 class _ShardBatch:
-    """The images of one shard. Each key is a hash of the inputs of a shard, and names its file."""
+    """The images of one shard. `key` and `template_key` are the cache keys of its two files."""
 
     images: list[_Image]
     pixels: int
@@ -140,7 +140,7 @@ def tile_images(
     batches = _batches(images, raw, params, task, code)
     done, fresh = cache.intact_results(folder, hash_of), 0
     by_template = sorted(batches, key=lambda batch: batch.template_key)
-    # A refused scan does not store its template, so a further round gives that to another scan.
+    # A refused scan does not store its template, so the next round has another scan store it.
     while todo := _missing(by_template, done):
         jobs = [_Job(task, params, raw.absolute(), folder.absolute(), *each) for each in todo]
         pixels = sum(job.batch.pixels for job in jobs)
@@ -167,9 +167,10 @@ def _missing(batches: list[_ShardBatch], done: dict[str, str]) -> list[tuple[_Sh
 def _batches(
     images: pd.DataFrame, raw: Path, params: TileParams, task: Task, code: str
 ) -> list[_ShardBatch]:
-    """Group the images into shards by content-defined chunking: their hashes say where one ends.
+    """Group the images into shards by content-defined chunking.
 
-    So a new image changes one shard, and the shards do not depend on the order of arrival.
+    A shard ends at each image whose hash is divisible by `images_per_shard`. So a new image changes
+    one shard, and the shards do not depend on the order of arrival.
     """
     settings, mean_size, batches = params.identity, task.preparation.images_per_shard, []
     is_drawn = functools.cache(task.preparation.is_drawn_for_each_image)
@@ -209,7 +210,7 @@ def _write_shard(job: _Job) -> dict[str, str]:
             except InputError as error:
                 results.append({"refusal": str(error)})
         if any("refusal" in result for result in results):
-            # Under a name that is never looked for: the cause may be gone by the next run.
+            # The prefix makes the next run miss the cache and retry, since the cause may be gone.
             return {batch.key: scans.publish(_REFUSED + batch.key, _encode(results))}
         names = {}
         if job.stores_template:

@@ -24,7 +24,7 @@ class Window:
     width: int
     height: int
     parts: Sequence[Part]
-    uncovered: bool = False  # whether the scan leaves some of it out
+    uncovered: bool = False  # whether some of the window lies outside the scan
 
     @classmethod
     def of_stored(cls, tile: StoredTile) -> Self:
@@ -39,7 +39,7 @@ class Window:
 
     @classmethod
     def stitched(cls, xyxy: np.ndarray, tiles: Sequence["Window"]) -> Self:
-        """The window for the integer rectangle `xyxy`, made of those `tiles` that overlap it."""
+        """The window for the integer box `xyxy`, stitched from the `tiles` that overlap it."""
         x, y, right, bottom = xyxy.tolist()
         under = np.flatnonzero(geometry.areas(geometry.intersection(xyxy_of(tiles), xyxy)))
         parts = {(p["x"], p["y"]): p for number in under.tolist() for p in tiles[number].parts}
@@ -48,7 +48,7 @@ class Window:
     @classmethod
     def whole(cls, tiles: Sequence["Window"]) -> Self:
         """All of one image's tiles as one window."""
-        if len(tiles) == 1:  # as a line's frames have
+        if len(tiles) == 1:  # the usual case for a camera's frame
             return cls(tiles[0].x, tiles[0].y, tiles[0].width, tiles[0].height, tiles[0].parts)
         grid = xyxy_of(tiles)
         return cls.stitched(np.concatenate([grid[:, :2].min(0), grid[:, 2:].max(0)]), tiles)
@@ -66,11 +66,11 @@ class Window:
 
 @dataclass(frozen=True)
 class View:
-    """The pixels of one rectangle, ready for a model."""
+    """One input to a model: the pixels of a tile, a crop or a whole image, and where they lie."""
 
     xyxy: np.ndarray
     planes: Planes | None  # None where a scan equals its template, which needs no model
-    uncovered: bool = False  # whether the scan leaves some of the rectangle out
+    uncovered: bool = False  # whether some of the rectangle lies outside the scan
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,10 @@ def _shape(annotation: JsonObject, label: str | None, has_objects: bool) -> Shap
 
 
 def _of_label_studio(shape: Shape, annotation: JsonObject, image: JsonObject) -> Shape:
-    """Label Studio scales polygons by the size that it states, which is that before an EXIF turn.
+    """Adjust a shape for the quirks of Label Studio's COCO export.
 
-    It writes a turned box as the box around it, which may reach over the edge.
+    Polygons are made relative, since it scales them by the size before the EXIF rotation. Any box
+    may overhang the image, since it writes a rotated box as the upright one around it.
     """
     size = stated_size(image.get("width"), image.get("height"))
     if size and annotation.get("segmentation"):

@@ -18,7 +18,7 @@ from aoi.pipeline.system.errors import InputError
 SUFFIXES = ("txt",)
 IMAGE_FOLDER = None  # a submission holds text files only
 _STARTS_WITH_A_BOX = re.compile(r"^[ \t]*(-?[\d.]+[\s,;]+){4}", re.MULTILINE)
-# What is left of a line of another format, with more columns: two numbers, or a score.
+# Matches a class field that is really more columns of another format: two numbers, or a score.
 _NO_CLASS = re.compile(r"(^|[\s,;])-?[\d.]+[\s,;]+-?[\d.]+($|[\s,;])|(^|[\s,;])0\.\d+($|[\s,;])")
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 
@@ -29,7 +29,7 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Iterator[Entry]:
-    """Yield the file's one entry. A malformed line is noted in `document.problems`."""
+    """Yield the file's one entry. A malformed line is noted in `document.findings`."""
     shapes = []
     params = document.params
     names, known = _class_names(params), {*params.classes, *params.aliases, *params.ignore}

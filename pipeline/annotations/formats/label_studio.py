@@ -22,7 +22,7 @@ from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.system.errors import MALFORMED, InputError
 
 SUFFIXES = ("json",)
-# Its exports in other formats write the same for an empty annotation as for none.
+# For Label Studio's COCO and YOLO exports, which write the same for a clean image as an unopened.
 MAYBE_UNOPENED = (
     "has no box, but Label Studio writes that for a task that nobody opened too, so it is left "
     "unlabelled; export JSON, or give it the verdict good in manifest.csv"
@@ -33,7 +33,7 @@ _TAG_KEYS = ("choices", "taxonomy", "text")
 
 @dataclass(frozen=True)
 class _LabelStudioTask:
-    """A task with the one annotation of it that counts."""
+    """A Label Studio task together with one of its annotations."""
 
     id: object
     images: dict[str, list[str]]  # by their key in the task's data; a gallery has several
@@ -88,11 +88,11 @@ def _records(document: Document) -> list[Any]:
 
 
 def _of_json(record: JsonObject) -> Iterator[_LabelStudioTask]:
-    """The task with each submitted annotation. One that was skipped has not been looked at."""
+    """Yield the task once for each annotation that a person submitted and did not skip."""
     for annotation in record.get("annotations") or record.get("completions") or []:
         if annotation.get("was_cancelled") or annotation.get("skipped"):
             continue
-        # Its action `Create Annotations From Predictions` copies them, and no person spends time.
+        # Skip the unreviewed output of the action `Create Annotations From Predictions`.
         if annotation.get("parent_prediction") and annotation.get("lead_time", 0) is None:
             continue
         regions: dict[object, JsonObject] = {}
@@ -121,7 +121,7 @@ def _of_json_min(record: JsonObject) -> Iterator[_LabelStudioTask]:
                 regions.append(result | {"to_name": key})
             elif isinstance(result, dict):
                 tags += _words(result)
-            elif isinstance(result, str):  # a choice cannot be told from the task's own data
+            elif isinstance(result, str):  # a choice, or the task's data: they look the same
                 tags.append(result)
     yield _LabelStudioTask(record.get("id"), images, regions, tags, _rank(record, "annotation_id"))
 
@@ -137,7 +137,7 @@ def _is_region(result: JsonObject) -> bool:
 
 
 def _words(value: JsonObject) -> list[str]:
-    """What was chosen or typed. A taxonomy gives a path of words for each choice."""
+    """The choices and text in a result. A taxonomy gives every word on each choice's path."""
     chosen = [choice for key in _TAG_KEYS for choice in _as_list(value.get(key, []))]
     return [str(word) for choice in chosen for word in _as_list(choice)]
 
@@ -182,7 +182,11 @@ def _entries(
     drawn_on: set[str | None],
     is_template: Callable[[str], bool],
 ) -> Iterator[Entry]:
-    """An entry for each image of the task. One that no task draws on may be only for reference."""
+    """Yield an entry for each image of the task, except those shown only for reference.
+
+    An image with no region counts as such if it is a template, or if it is one of several and its
+    key is not in `drawn_on`, the keys that any task has a region on.
+    """
     scans = _scans(task, is_template) or [*task.images]
     if None in owners:
         fault = f"in task {task.id} is on one of several images, and its to_name is none of "
@@ -223,7 +227,7 @@ def _shape(region: JsonObject, label: str) -> Shape:
     size, rotation = _size(region), float(region.get("rotation") or 0)
     if not size and (rotation or "rle" in region):
         raise InputError("is turned or a mask, but has no original_width")
-    # A turn must be made in pixels: percentages of width and of height are different units.
+    # Rotate in pixels, since percentages of width and of height are different units.
     width, height = size or (100, 100)
     across, down = width / 100, height / 100
     if "rle" in region:

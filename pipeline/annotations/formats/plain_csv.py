@@ -47,7 +47,7 @@ def read(document: Document) -> Iterator[Entry]:
     entries: dict[str, Entry] = {}
     scores = []
     number = table.number_reader((*XYXY, "width", "height", "score"))
-    own_columns = [name for name in table.columns if name not in COLUMNS]
+    extra_columns = [name for name in table.columns if name not in COLUMNS]
     for line, cells in table.rows:
         row = dict(zip(table.columns, cells))
         try:
@@ -59,7 +59,7 @@ def read(document: Document) -> Iterator[Entry]:
             if row["label"] or any(row[name] for name in XYXY):
                 scores.append(number(row.get("score") or "1"))
                 x1, y1, x2, y2 = (number(row[name]) for name in XYXY)
-                ignored = is_flagged((name, row[name]) for name in own_columns)
+                ignored = is_flagged((name, row[name]) for name in extra_columns)
                 shape = Shape(row["label"], x1, y1, x2, y2, line, ignored=ignored)
                 entries[row["image"]].shapes.append(shape)
         except InputError as error:
@@ -69,7 +69,7 @@ def read(document: Document) -> Iterator[Entry]:
 
 
 def write(pictures: Sequence[Picture], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of boxes.csv. Predictions get a column `score`, regions `ignore`."""
+    """Yield the path and text of boxes.csv. It gets a column `score` or `ignore` if needed."""
     columns = ["image", "label", *XYXY]
     if any(picture.scores for picture in pictures):
         columns.append("score")

@@ -53,7 +53,7 @@ def read(document: Document) -> Iterator[Entry]:
 
 
 def _is_from_cvat(root: ElementTree.Element) -> bool:
-    """By the <source> that its exporter, Datumaro, writes in Pascal VOC and in LabelMe's XML."""
+    """Whether <source> is as CVAT's exporter, Datumaro, writes it in VOC or LabelMe XML."""
     source = {part.tag: part.text for part in root.iterfind("source/*")}
     unknown = dict.fromkeys(("database", "annotation", "image"), "Unknown")
     return source == unknown or source.get("sourceAnnotation") == "Datumaro"
@@ -72,7 +72,7 @@ def _shape(thing: ElementTree.Element, label: str, origin: int) -> Shape:
         shape = rotated_box(label, *corners, math.degrees(angle))
     elif box is not None:
         x1, y1, x2, y2 = _numbers(box, _EDGES)
-        # The origin moves the lower edge, wherever a swap has put it.
+        # Subtract the origin from the smaller coordinate, even if the corners are swapped.
         x1, x2 = (x1 - origin, x2) if x1 <= x2 else (x1, x2 - origin)
         y1, y2 = (y1 - origin, y2) if y1 <= y2 else (y1, y2 - origin)
         shape = rotated_box(label, x1, y1, x2, y2, float(attributes.get("rotation") or 0))

@@ -1,4 +1,4 @@
-"""YOLO text: `class cx cy width height` as shares of the image, or `class x y x y ...` outlines.
+"""YOLO text: `class cx cy width height` normalised to 0 to 1, or `class x y x y ...` outlines.
 
 Class numbers mean what the nearest data.yaml, classes.txt or obj.names says, so two exports
 that number their classes differently can lie side by side.
@@ -29,7 +29,7 @@ _RELATIVE_LINE = re.compile(
     rf"|(?=[^.e\n]{{,20}}[.e])(?:[ \t]*,[ \t]*{_SHARE}){{4}}(?![^\s,]))",
     re.MULTILINE | re.IGNORECASE,
 )
-_LARGEST_SHARE = 1.5  # a larger value is in pixels, and no share that overhangs the image
+_LARGEST_SHARE = 1.5  # a larger value is taken for pixels, not for a normalised overhang
 _SHARE_DIGITS = 9  # decimals written, which keep 0.01 px in the largest image
 _BOX_VALUES = 4
 _VISIBLE = 2  # a key point is 0 if it was not labelled, 1 if it is hidden, and 2 if it is visible
@@ -121,7 +121,7 @@ def _coordinates(values: list[float], keypoint_values: int) -> list[float]:
 
 
 def _ends_with_score_and_track(values: list[float]) -> bool:
-    """Whether the last value is a whole number that can be no share, as all others are."""
+    """Whether the last value is a track id: a whole number too large to be normalised."""
     return values[-1].is_integer() and max(values[:-1]) <= _LARGEST_SHARE < values[-1]
 
 
