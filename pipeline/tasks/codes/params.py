@@ -17,7 +17,7 @@ from aoi.pipeline.schema.params import (
 )
 from aoi.pipeline.schema.task import ModelSpec
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.codes.pattern import texts_at
+from aoi.pipeline.tasks.codes.pattern import barcodes_at, texts_at
 
 
 class RegionParams(TileParams):
@@ -47,7 +47,9 @@ class CodeSynthesis(Section):
 
 def _check_pattern(pattern: str) -> str:
     try:
-        texts_at(pattern, date.today(), 0)
+        for moment in date.today(), None:
+            texts_at(pattern, moment, 0)
+            barcodes_at(pattern, moment, 0)
     except InputError as error:
         raise ValueError(str(error)) from None
     return pattern

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import InspectionRow, JsonObject, LabelledImage
+from aoi.pipeline.tasks.codes.pattern import split_lines
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Transcript:
     @property
     def is_misread(self) -> bool:
         """Whether a good frame was read otherwise than is known. Spaces do not count."""
-        known = "".join((self.known or "").split())
+        known = "".join("|".join(split_lines(self.known or "")[0]).split())
         return self.is_good and bool(known) and known != self.read.replace(" ", "")
 
 

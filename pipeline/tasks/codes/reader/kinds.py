@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 
-from aoi.pipeline.tasks.codes.pattern import MONTHS
+from aoi.pipeline.tasks.codes.date_fields import MONTHS
 from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, NO_CHARACTER
 from aoi.pipeline.tasks.codes.reader.spelling import ANY, CAPITAL, DIGIT, SMALL, SPACE, kind_of
