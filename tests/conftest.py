@@ -25,10 +25,10 @@ def layout():
     return draw_layout((1300, 1000), np.random.default_rng(1))
 
 
-def reproduced(tmp_path_factory, task, line, settings):
+def reproduced(tmp_path_factory, task, line, settings, name=None):
     """A committed project after one real `dvc repro`, made once for all workers. Read only."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / task
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / (name or task)
     project, record = Project(folder / "project"), folder / "first-run"
     with FileLock(f"{folder}.lock"):
         if not record.exists():

@@ -121,7 +121,8 @@ class Inspector:
         heading = f"{result.image or 'image'}: {result.verdict}"
         heading += f" against {result.template}" if result.template else ""
         heading += f" ({result.reason})" if result.reason else ""
-        text = (f"reads {line}" for line in result.text or ())
+        text = [f"reads {line}" for line in result.text or ()]
+        text += [f"{barcode.format} {barcode.text}" for barcode in result.barcodes or ()]
         return "\n  ".join([heading, *text, *self._describe_calls(result)])
 
     def _describe_calls(self, result: Result) -> list[str]:

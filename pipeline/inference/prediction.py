@@ -123,6 +123,7 @@ def as_tables(images: Iterable[str], answers: Sequence[Result]) -> Predicted:
                 "score": answer.score,
                 "reason": answer.reason,
                 "text": None if answer.text is None else "|".join(answer.text),
+                "barcodes": "|".join(f"[{each.text}]" for each in answer.barcodes or ()) or None,
             }
         )
     return Predicted(

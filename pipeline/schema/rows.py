@@ -105,6 +105,7 @@ class InspectionRow(OfImage):
     score: float | None
     reason: str | None
     text: str | None
+    barcodes: str | None
     pair: str
     key: str
 

@@ -91,7 +91,7 @@ SPLITS = _schema(
 _ADDED_COLUMNS = {
     "labels.parquet": ("ignored", "text"),
     "trainset.parquet": ("image_size",),
-    "inspections.parquet": ("text",),
+    "inspections.parquet": ("text", "barcodes"),
     "splits.parquet": ("copy_of", "design", "moved_from"),
 }
 TRAINSET = _schema(
@@ -124,6 +124,7 @@ INSPECTIONS = _schema(
     score=_float,
     reason=_text,
     text=_text,
+    barcodes=_text,
     pair=_text,
     key=_text,
 )

@@ -162,7 +162,7 @@ class TileStore:
     """
 
     def __init__(self, raw: Path) -> None:
-        self._raw, self._decoded, self._reader = raw, PixelCache(), _ShardReader()
+        self.raw, self._decoded, self._reader = raw, PixelCache(), _ShardReader()
         self._locations: dict[str, tuple[Path, str, int, object]] = {}  # shard, row and image
         self._cached: dict[str, bytes] = {}
         self._bytes_left = _CACHE_BYTES
@@ -197,7 +197,7 @@ class TileStore:
             return decode_tile(data)
         source, x, y = _SOURCE.unpack_from(data, _HEAD.size)
         if kind == _IN_RAW_FILE:
-            path = self._raw / str(image)
+            path = self.raw / str(image)
             read = partial(_read_raw, path, source.decode(), x, y, width, height)
             return self._decoded.get(pixel_hash, read)
         pixels = self.read(source.decode()).copy()

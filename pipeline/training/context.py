@@ -55,6 +55,8 @@ class TrainedModel:
     least_threshold: float = 0  # a floor for the threshold; ignored if train.required_recall is set
     # If the model sets its own threshold: from the scores of val's good and defective images.
     calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
+    # Whether a real sample's image fails by what lies outside the sample, whatever its score.
+    fails: Callable[[Sample], bool] | None = None
 
 
 @dataclass(frozen=True)

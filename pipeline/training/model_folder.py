@@ -69,6 +69,9 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     rule = task.scoring.match
     inspector = make_inspector(manifest, trained.graphs)
     predictions, truth = predict_samples(inspector, val, context.store)
+    if trained.fails:
+        failed = [each.image for each in val if not each.is_synthetic and trained.fails(each)]
+        predictions.loc[predictions["image"].isin(failed), "score"] = 1
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
     provenance = manifest.provenance | trained.provenance

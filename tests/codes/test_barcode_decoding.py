@@ -3,6 +3,7 @@ import pytest
 
 from aoi.pipeline.tasks.codes.barcodes import read_barcodes
 from aoi.pipeline.tasks.codes.simulation import BottleLine
+from aoi.pipeline.tasks.codes.simulation.data_matrix import with_data_matrix
 from tests.codes.symbols import GTIN, stamp, symbol
 
 GS1 = f"(01){GTIN}(17)280318(10)AB12"
@@ -42,3 +43,9 @@ def test_dotted_print_noise_and_tiny_images_have_none(rng):
     printed = next(BottleLine(frames_per_day=1).frames()).pixels
     for grey in printed, rng.integers(0, 256, (120, 120), np.uint8), GROUND[:1, :1], GROUND[:0]:
         assert read_barcodes(grey) == []
+
+
+def test_a_symbol_on_a_patterned_ground_is_read():
+    for frame in BottleLine(days=2, frames_per_day=5, defective=0, first_day=3).frames():
+        (found,) = read_barcodes(with_data_matrix(frame)[160:310, 200:460])
+        assert found.text.endswith(f"(11){frame.taken:%y%m%d}(10){frame.text[-3:]}")

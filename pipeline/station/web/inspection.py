@@ -55,6 +55,13 @@ class DetectionSchema(BaseModel):
     box: tuple[float, float, float, float] = Field(description="x1, y1, x2, y2 in pixels")
 
 
+class DecodedBarcode(BaseModel):
+    """One Data Matrix, QR code or linear barcode."""
+
+    format: str
+    text: str
+
+
 class Line(BaseModel):
     """The line that `aoi inspect --json` prints. A task may add keys of its own."""
 
@@ -70,6 +77,7 @@ class Line(BaseModel):
     reason: str | None = None
     template: str | None = None
     text: list[str] | None = None
+    barcodes: list[DecodedBarcode] | None = None
 
 
 @dataclass(frozen=True)

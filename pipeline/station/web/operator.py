@@ -66,11 +66,12 @@ class State(Health):
 
 
 def cause_of(line: JsonObject) -> str:
-    """A JSON line's reason, its detections counted by class, and the text that was read."""
+    """A JSON line's reason, its detections counted by class, and its text and barcodes."""
     counts = Counter(found["label"] for found in line["detections"])
     found = ", ".join(label if n == 1 else f"{n} × {label}" for label, n in counts.most_common())
     text = f"reads {' | '.join(line['text'])}" if line.get("text") else None
-    return "; ".join(filter(None, [line.get("reason"), found, text]))
+    barcodes = [f"{each['format']} {each['text']}" for each in line.get("barcodes", ())]
+    return "; ".join(filter(None, [line.get("reason"), found, text, *barcodes]))
 
 
 class _Parts:

@@ -70,6 +70,7 @@ class CodeTraining(TrainParams):
     scale: float = 1.0
     expect: Annotated[str, AfterValidator(_check_pattern)] | None = None
     clock_tolerance: int = Field(10, ge=0, le=720)  # minutes
+    barcodes: bool = True
 
     @model_validator(mode="after")
     def _is_one_of_the_papers(self) -> Self:

@@ -109,6 +109,12 @@ def split_lines(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(line.translate(_DASHES) for line in printed), barcodes
 
 
+def date_fields_of(pattern: str) -> list[DateField]:
+    """All that `pattern` has in braces."""
+    tokens = chain.from_iterable(map(_tokens, chain(*split_lines(pattern))))
+    return [token for token in tokens if isinstance(token, DateField)]
+
+
 def spelt(places: Iterable[Place]) -> str:
     """As a pattern writes them."""
     return "".join(_SYMBOLS.get(place, place.name) for place in places)
@@ -125,8 +131,7 @@ def _spellers(pattern: str, moment: date | None, tolerance: int) -> list[_Spelle
         steps = sorted(range(-tolerance, tolerance + 1), key=abs)
         moments = [moment + timedelta(minutes=step) for step in steps]
     elif moment:  # a calendar day can have parts of two production days
-        lines = chain(*split_lines(pattern))
-        starts = {t.day_starts for line in lines for t in _tokens(line) if isinstance(t, DateField)}
+        starts = {field.day_starts for field in date_fields_of(pattern)}
         moments = [datetime.combine(moment, at) for at in sorted({time(), *starts}, reverse=True)]
 
     def speller(at: datetime | None) -> _Speller:

@@ -19,6 +19,7 @@ from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.samples.synthesis import SyntheticSample
 from aoi.pipeline.schema import tables
 from aoi.pipeline.schema.rows import TileRow
+from aoi.pipeline.tasks.codes.barcodes.checking import BARCODES, BarcodeSettings
 from aoi.pipeline.tasks.codes.explanations import explain
 from aoi.pipeline.tasks.codes.locator.lettering import NoCodeFound
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
@@ -37,7 +38,9 @@ def report_sections(evaluation: Evaluation[CodeParams]) -> ReportSections:
     results, test = evaluation.results, evaluation.results.test
     by_kind = {"by_kind": _errors_by_kind(_kinds_of_defect(results), test)}
     if evaluation.model is None:
-        return ReportSections(by_kind, _TEMPLATE, {"explanations": [], "reader": None})
+        return ReportSections(
+            by_kind, _TEMPLATE, {"explanations": [], "reader": None, "barcodes": []}
+        )
     inspector = load_inspector(evaluation.model)
     synthetic, methods, galleries = _score_synthetic(evaluation, inspector)
     both = Scorer(
@@ -60,9 +63,11 @@ def report_sections(evaluation: Evaluation[CodeParams]) -> ReportSections:
         cautions.append(f"the model judges the print alone, since {UNREADABLE}")
     if not test.labels.size:
         cautions.append("test has no defective frame, so escapes are not measured")
+    barcodes = BarcodeSettings(**inspector.manifest.settings.get(BARCODES, {}))
+    cautions += barcodes.cautions()
     metrics |= {"reading": reader and reading_metrics(frames), "cautions": cautions}
     values = {"explanations": explanations, "reader": reader, "transcripts": frames[:MOST_LISTED]}
-    return ReportSections(metrics, _TEMPLATE, values, galleries)
+    return ReportSections(metrics, _TEMPLATE, values | {"barcodes": barcodes.profiles}, galleries)
 
 
 def _kinds_of_defect(results: Results) -> list[str | None]:

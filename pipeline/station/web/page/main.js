@@ -44,7 +44,8 @@ async function showLatest(last, region) {
   if (part) await draw(byId("frame"), part, part.size && whole(part), {region});
   else showWords(byId("frame"), "No frame yet");
   const text = part?.line.text?.join(" | "), name = part?.image?.split(/[\\/]/).pop();
-  byId("about").textContent = part ? [`Part ${part.part}`, clock(part.time), text, name].filter(Boolean).join(" · ") : "";
+  const barcodes = part?.line.barcodes?.map(barcode => barcode.text) ?? [];
+  byId("about").textContent = part ? [`Part ${part.part}`, clock(part.time), text, ...barcodes, name].filter(Boolean).join(" · ") : "";
   byId("classes").replaceChildren(...[...part ? classesOf(part) : []].map(([label, {count, colour}]) => {
     const entry = element("span", `■\u00a0${count}\u00a0${label} `);
     entry.style.color = colour;

@@ -12,6 +12,7 @@ from zxingcpp import BarcodeFormat
 from aoi.pipeline.inference.result import Barcode
 
 _MOST_PIXELS = 9_000_000  # of a filtered image; this bounds the time that a large photo takes
+_WIDEST_INK = 19  # px after scaling, or about three modules; the best on simulated bottles
 # These two have so little structure that textures pass for them, and they mark no products.
 _IGNORED = BarcodeFormat.DXFilmEdge, BarcodeFormat.AztecRune
 # These have no check character, so a slanted scan of any bars can give a few digits.
@@ -20,6 +21,13 @@ _SHORTEST = {BarcodeFormat.ITF: 6, BarcodeFormat.Codabar: 6}
 
 def _sharpened(grey: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(grey, 2, cv2.GaussianBlur(grey, (0, 0), 2), -1, 0)
+
+
+def _flattened(grey: np.ndarray, *, light: bool = False) -> np.ndarray:
+    """Divide out a patterned or unevenly lit ground, as a morphological closing estimates it."""
+    grey = ~grey if light else grey
+    ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((_WIDEST_INK,) * 2, np.uint8))
+    return _sharpened(cv2.divide(grey, ground, scale=220))
 
 
 def _dots_joined(grey: np.ndarray, *, light: bool = False) -> np.ndarray:
@@ -35,6 +43,11 @@ FILTERS: dict[str, tuple[float, float, Callable[[np.ndarray], np.ndarray]]] = {
     "smoothed": (1, 0, partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=1.2)),
     "enlarged": (2, 0, np.asarray),
     "sharpened": (1, 0, _sharpened),
+    **{
+        f"{ink} on a pattern x{scale}": (scale, 0, partial(_flattened, light=ink == "light"))
+        for scale in (2, 1)
+        for ink in ("dark", "light")
+    },
     **{f"turned {turn}": (1, turn, np.asarray) for turn in (45, 15, 30, 60, 75)},
     **{
         f"{ink} dots x{scale}": (scale, 0, partial(_dots_joined, light=ink == "light"))

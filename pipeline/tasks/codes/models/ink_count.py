@@ -8,6 +8,7 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.schema.model_manifest import ModelManifest
+from aoi.pipeline.tasks.codes.barcodes.model import with_barcodes
 from aoi.pipeline.tasks.codes.good_frames import good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering, learn_lettering
 from aoi.pipeline.tasks.codes.locator.strokes import ink_of
@@ -51,4 +52,4 @@ def _count(region: np.ndarray, lettering: Lettering) -> tuple[int, np.ndarray]:
     return int((ink_of(lettering.normalised(region))[y1:y2, x1:x2] > 127).sum()), box
 
 
-MODEL = ModelCode(train, InkCounter)
+MODEL = with_barcodes(ModelCode(train, InkCounter))

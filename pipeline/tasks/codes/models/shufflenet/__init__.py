@@ -5,6 +5,7 @@ complex backgrounds for the plastic container industry": ShuffleNet V2 on the wh
 import cv2
 import numpy as np
 
+from aoi.pipeline.tasks.codes.barcodes.model import with_barcodes
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.models.shufflenet.config import SIDE, config_for
 from aoi.pipeline.tasks.codes.params import CodeParams
@@ -28,4 +29,4 @@ class ShuffleNetRunner(FrameRunner):
         return cv2.resize(region, (SIDE, SIDE)), np.array([0, 0, *region.shape[::-1]])
 
 
-MODEL = ModelCode(train, ShuffleNetRunner)
+MODEL = with_barcodes(ModelCode(train, ShuffleNetRunner))

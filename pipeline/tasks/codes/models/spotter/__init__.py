@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 from aoi.pipeline.system.errors import InputError
+from aoi.pipeline.tasks.codes.barcodes.model import with_barcodes
 from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES, good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import learn_lettering
 from aoi.pipeline.tasks.codes.models.spotter.runner import READER, ReaderSettings, SpotterRunner
@@ -49,4 +50,4 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     return replace(trained, least_threshold=_THRESHOLD_FOR_FEW) if has_few else trained
 
 
-MODEL = ModelCode(train, SpotterRunner)
+MODEL = with_barcodes(ModelCode(train, SpotterRunner))
