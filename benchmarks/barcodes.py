@@ -1,22 +1,25 @@
-"""Barcodes in real photos: how many decode, and whether print without one is taken for one.
+"""Barcodes: decoding real photos, and checking a simulated line that prints a Data Matrix.
 
-    python benchmarks/barcodes.py SYMBOLS [PLAIN...]
-
-SYMBOLS has images with their contents in a .txt or .bin file of the same name, as ZXing's test
-samples do. The images in each PLAIN folder show no barcode.
+photos SYMBOLS [PLAIN...]  SYMBOLS has images with their contents in a .txt or .bin file of the same
+                           name, as ZXing's test samples do. Those in PLAIN show no barcode.
+line WORK                  trains on 24 good frames of one day, and judges frames of later days
 """
 
-import json
+import argparse
 import re
-import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import cv2
 import numpy as np
 import zxingcpp
+from common import SHORT_TRAINING, report, run, sized
 
+import aoi
 from aoi.pipeline.tasks.codes.barcodes import read_barcodes
+from aoi.pipeline.tasks.codes.simulation import BottleLine
+from aoi.pipeline.tasks.codes.simulation.data_matrix import SYMBOL_FAULTS, with_data_matrix
 
 SUFFIXES = ".png", ".jpg", ".webp", ".bmp"
 
@@ -54,16 +57,55 @@ def score(folder: Path) -> dict[str, object]:
     return {"images": len(images), **figures}
 
 
-def main(symbols: Path, *plain: Path) -> None:
-    """Print a JSON line for each folder."""
-    cv2.setNumThreads(1)
-    print(json.dumps({"folder": symbols.name, **score(symbols)}))
+def photos(symbols: Path, plain: list[Path]) -> None:
+    report("barcodes", folder=symbols.name, **score(symbols))
     for folder in plain:
         images = images_in(folder)
-        found = {path.name: read_barcodes(grey) for path, grey in images.items()}
-        false = {name: [each.to_dict() for each in some] for name, some in found.items() if some}
-        print(json.dumps({"folder": folder.name, "images": len(images), "false": false}))
+        false = [path.name for path, grey in images.items() if read_barcodes(grey)]
+        report("no barcodes", folder=folder.name, images=len(images), false=false)
+
+
+def line(work: Path) -> None:
+    """A faulty symbol counts as caught only if the reason names it, since its print is sound."""
+    if not (work / "project/models/line").exists():
+        (work / "frames/good").mkdir(parents=True)
+        for number, frame in enumerate(BottleLine(1, 24, defective=0).frames()):
+            cv2.imwrite(str(work / f"frames/good/{number}.png"), with_data_matrix(frame))
+        run("aoi", "init", project := work / "project")
+        settings = (f"--set={setting}" for setting in SHORT_TRAINING)
+        run("aoi", "add", "line", work / "frames", "--task=codes", *settings, cwd=project)
+        run("dvc", "repro", "train@line", cwd=project)
+    model = aoi.load_model(work / "project/models/line")
+    frames = list(BottleLine(sized(40, 1), 10, defective=0, first_day=500).frames())
+    for fault in None, *SYMBOL_FAULTS:
+        images = [with_data_matrix(frame, fault) for frame in frames[:: 2 if fault else 1]]
+        start, results = time.process_time(), list(map(model.inspect, images))
+        ms = 1000 * (time.process_time() - start) / len(images)
+        reasons = [result.reason for result in results if result.reason]
+        report(
+            "line with a barcode",
+            fault=fault,
+            passed=sum(result.verdict == "pass" for result in results),
+            of=len(results),
+            failed_by_symbol=sum("Data Matrix" in reason for reason in reasons),
+            reasons=Counter(re.sub(r"\d", "", reason) for reason in reasons).most_common(4),
+            ms=round(ms, 1),
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("what", choices=["photos", "line"])
+    parser.add_argument("folders", nargs="+", type=lambda path: Path(path).absolute())
+    args = parser.parse_args()
+    cv2.setNumThreads(1)
+    if args.what == "photos":
+        photos(args.folders[0], args.folders[1:])
+    else:
+        line(args.folders[0])
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

@@ -1,6 +1,7 @@
 """Reruns every benchmark, one after the other. It takes about a day on two cores.
 
-DATA holds deeppcb/PCBData, fics-pcb, inkjet, gerber, transistors and assembled-boards.
+DATA holds deeppcb/PCBData, fics-pcb, inkjet, printed-codes, data-matrix, gerber, transistors
+and assembled-boards.
 Each benchmark's results go to WORK/results/NAME.jsonl. One that has its results is not run again,
 and one that fails stops no other.
 """
@@ -40,6 +41,8 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "gerber": ["gerber", data / "gerber/fixtures"],
         "leaks": ["leaks", data],
         "codes": ["codes", work / "codes", *code_runs, "location", "speed", "--real", inkjet],
+        "barcodes": ["barcodes", "photos", data / "data-matrix", data / "printed-codes"],
+        "barcode-line": ["barcodes", "line", work / "barcodes"],
         "misprints": ["reading", "misprints", spotter],
         "real-codes": ["reading", "real", inkjet, work / "reading"],
         "ocr": ["reading", "peer", inkjet, args.peers, work / "reading/cans-0/models/line"],
