@@ -10,6 +10,7 @@ import pandas as pd
 from aoi.pipeline.evaluation.matching import only_large
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.evaluation.thresholds import choose_threshold
+from aoi.pipeline.geometry.boxes import Box
 from aoi.pipeline.inference.inspector import Inspector, make_inspector
 from aoi.pipeline.samples.sample import Sample, boxes_within, group_by_image, in_split
 from aoi.pipeline.schema import tables
@@ -70,8 +71,8 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     inspector = make_inspector(manifest, trained.graphs)
     predictions, truth = predict_samples(inspector, val, context.store)
     if trained.fails:
-        failed = [each.image for each in val if not each.is_synthetic and trained.fails(each)]
-        predictions.loc[predictions["image"].isin(failed), "score"] = 1
+        failed = [each for each in val if not each.is_synthetic and trained.fails(each)]
+        predictions = _with_failures(predictions, failed, manifest.classes[0])
     if trained.smallest_box:
         predictions, truth = only_large(predictions, truth, trained.smallest_box, rule)
     provenance = manifest.provenance | trained.provenance
@@ -113,6 +114,16 @@ def predict_samples(
         predictions += [{**box, "image": image} for box in inspector.predict(views)]
         truth += [{**box, "image": image} for box in boxes_within(tiles)]
     return tables.from_rows(predictions, tables.PREDICTIONS), tables.from_rows(truth, tables.BOXES)
+
+
+def _with_failures(predictions: pd.DataFrame, failed: Sequence[Sample], label: str) -> pd.DataFrame:
+    """Each of `failed` gets one prediction over its whole window, with the score 1."""
+    rows = [
+        {**Box(label, 0, 0, each.window.width, each.window.height).scored(1), "image": each.image}
+        for each in failed
+    ]
+    others = predictions[~predictions["image"].isin([each.image for each in failed])]
+    return pd.concat([others, tables.from_rows(rows, tables.PREDICTIONS)], ignore_index=True)
 
 
 def _has_boxes(samples: Sequence[Sample]) -> bool:

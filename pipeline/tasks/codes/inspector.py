@@ -12,7 +12,7 @@ from aoi.pipeline.catalog.local_time import frame_time, time_in
 from aoi.pipeline.images.raster import DecodedOnce, Raster, read_raster
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.inspector import Inspector, Request
-from aoi.pipeline.inference.result import Result
+from aoi.pipeline.inference.result import Detection, Result
 from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.schema.rows import ImageRow, text_column
@@ -119,9 +119,8 @@ class CodeInspector(Inspector):
         if not checked.faults:
             return result
         reason = "; ".join(filter(None, [result.reason, *checked.faults[:_MOST_FAULTS]]))
-        call = replace(result.predictions[0], score=1.0)
-        if result.verdict == "pass" and checked.box is not None:
-            call = replace(call, box=tuple(checked.box.clip(0, 2 * frame.size).round().tolist()))
+        box = result.predictions[0].box if result.verdict == "fail" else checked.box
+        call = Detection(self.manifest.classes[0], 1.0, box)
         calls = () if result.text == () else (call,)
         return replace(
             result, verdict="fail", score=1.0, reason=reason, detections=calls, predictions=(call,)

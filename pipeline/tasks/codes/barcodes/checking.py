@@ -64,11 +64,11 @@ class BarcodeProfile(BaseModel):
 
 @dataclass(frozen=True)
 class CheckedBarcodes:
-    """What was decoded, the faults in words, and an xyxy box in the frame around the first."""
+    """What was decoded, the faults in words, and an xyxy box around the first, or the frame."""
 
     barcodes: tuple[Barcode, ...]
     faults: list[str]
-    box: np.ndarray | None
+    box: tuple[float, float, float, float]
 
 
 class BarcodeSettings(BaseModel):
@@ -142,7 +142,8 @@ class BarcodeSettings(BaseModel):
             if read or not faults:
                 said = f"the barcode reads {read}" if read else "no barcode is found"
                 faults.append(f"{said} where {wanted.shown} is expected")
-        return CheckedBarcodes(tuple(found), faults, box)
+        corners = np.array([0.0, 0, *frame.size]) if box is None else box.clip(0, 2 * frame.size)
+        return CheckedBarcodes(tuple(found), faults, tuple(corners.round().tolist()))
 
 
 def _faults(
