@@ -59,9 +59,11 @@ class CodeTraining(TrainParams):
     """The section `train`."""
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
-        "spotter": ModelSpec(presets=("transfer",), settings=("expect", "clock_tolerance")),
-        "shufflenet": ModelSpec(presets=("paper", "transfer"), settings=("scale",)),
-        "ink-count": ModelSpec(is_network=False),
+        "spotter": ModelSpec(
+            presets=("transfer",), settings=("expect", "clock_tolerance", "barcodes")
+        ),
+        "shufflenet": ModelSpec(presets=("paper", "transfer"), settings=("scale", "barcodes")),
+        "ink-count": ModelSpec(is_network=False, settings=("barcodes",)),
     }
 
     after_training: ClassVar[set[str]] = TrainParams.after_training | {"expect", "clock_tolerance"}
