@@ -14,6 +14,7 @@ from aoi.pipeline.system.errors import InputError
 _MOST_PIXELS = 40_000_000  # a larger image is drawn in grey, and shrunk to this
 _LONGEST_SIDE = 60_000  # px; a JPEG holds 65,500, and the bar needs some of them
 _NARROWEST = 320  # px; a narrower image is padded, so that the bar can be read
+_FEW_CALLS = 10  # with more, their labels are smaller, so that they hide less
 _COLOURS = {  # BGR
     "pass": (50, 130, 30),
     "fail": (30, 30, 220),
@@ -32,11 +33,12 @@ def draw_result(image: ImageSource, result: Result) -> np.ndarray | None:
         return None
     colour, zoom = _COLOURS[result.verdict], max(math.sqrt(picture[..., 0].size) / 1000, 1)
     picture = cv2.copyMakeBorder(picture, 0, 0, 0, max(_NARROWEST - picture.shape[1], 0), 0)
-    stroke, line_height = round(2 * zoom), round(_LINE_HEIGHT * zoom)
+    label_zoom = max(zoom / math.sqrt(max(len(result.detections) / _FEW_CALLS, 1)), 1)
+    stroke, line_height = round(2 * label_zoom), round(_LINE_HEIGHT * label_zoom)
     boxes = [np.round(np.divide(call.box, shrink)).astype(int) for call in result.detections]
     for call, (x1, y1, _, y2) in reversed(list(zip(result.detections, boxes))):  # the best on top
         top = y1 - stroke - line_height if y1 > stroke + line_height else y2 + stroke
-        _write(picture, f"{call.label} {call.score:.2f}", x1 - stroke, top, colour, zoom)
+        _write(picture, f"{call.label} {call.score:.2f}", x1 - stroke, top, colour, label_zoom)
     for box in boxes:  # outside the box, so that the line hides nothing of a small fault
         cv2.rectangle(picture, box[:2] - stroke, box[2:] + stroke, colour, stroke)
 
@@ -45,6 +47,7 @@ def draw_result(image: ImageSource, result: Result) -> np.ndarray | None:
     lines = [
         line for text in (heading, *(result.text or ())) for line in textwrap.wrap(text, letters)
     ]
+    line_height = round(_LINE_HEIGHT * zoom)
     bar = np.full((len(lines) * line_height, picture.shape[1], 3), colour, np.uint8)
     for row, line in enumerate(lines):
         _write(bar, line, 0, row * line_height, colour, zoom)
