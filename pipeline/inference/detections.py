@@ -151,9 +151,13 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
         members = [leader]
         taken.add(leader)
         for member in members:
-            # Follow a cut box into the next tile, unless it scores far below the leader.
-            if member == leader or (cut[member] and scores[member] > _CREDIBLE * scores[leader]):
-                joining = [other for other in same_object[member] if other not in taken]
+            # Follow the object across seams, but not through a box far weaker than the leader.
+            if member == leader or scores[member] > _CREDIBLE * scores[leader]:
+                joining = [
+                    other
+                    for other in same_object[member]
+                    if other not in taken and (member == leader or cut[member] or cut[other])
+                ]
                 taken.update(joining)
                 members += joining
         keep[members[1:]] = False

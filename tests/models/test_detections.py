@@ -79,3 +79,11 @@ def test_nan_from_a_runners_own_arithmetic_is_an_error():
 
     inspector = Inspector(read_model_manifest(STORED / "models/codes"), Dividing())
     assert inspector.inspect(Request(STORED / "frame.jpg")).verdict == "error"
+
+
+@pytest.mark.parametrize("best", range(3))
+def test_an_object_in_three_tiles_is_one_call_whichever_piece_scores_best(best):
+    grid, box = tile_grid((1290, 640), 640, 64), np.array([620, 250, 670, 280])
+    pieces = (geometry.intersection(tile, box) - np.tile(tile[:2], 2) for tile in grid)
+    found = [one(piece, 0.9 if n == best else 0.8, [1.0]) for n, piece in enumerate(pieces)]
+    assert merge_tiles(grid, found).boxes.tolist() == [box.tolist()]
