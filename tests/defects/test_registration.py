@@ -108,7 +108,8 @@ def test_a_small_pair_is_refused_too(layout, spoil, reason):
 def test_reports_what_the_scan_does_not_cover(layout, rng):
     aligned = align(Scanner(margin=0).photograph(layout, rng)[:700], artwork(layout))
     by_row = {int(tile.box[1]): tile.uncovered for tile in aligned.tiles(640, 64, True)}
-    assert by_row == {0: 0, 360: pytest.approx(292 / 632, abs=0.01)}
+    # All below row 700, but for the template's outer 8 px, which are bare.
+    assert by_row == {0: 0, 360: pytest.approx(292 * 632 / 640**2, abs=0.005)}
 
 
 @pytest.mark.parametrize("seed", range(5))
