@@ -120,7 +120,7 @@ class CorrectedImage:
             ) == (last.who, last.when):
                 self._compare(last.subject, correction, last)
         if not self._row["hash"].startswith(last.image_hash):
-            self._add_conflict(last.subject, [last], "the image was replaced after this fix")
+            self._add_conflict(last.subject, [last], "the image was replaced after this correction")
         return last
 
     def _compare(self, subject: str, earlier: Correction, later: Correction) -> None:
@@ -158,7 +158,8 @@ class CorrectedImage:
             if now:
                 self._boxes[correction.subject] = now
         elif not self._raw_has_caught_up(was, now):
-            cause = f"the raw label changed under this fix ({describe(was)} became {describe(now)})"
+            change = f"{describe(was)} became {describe(now)}"
+            cause = f"the raw label changed under this correction ({change})"
             self._add_conflict(correction.subject, [correction], cause)
 
     def _add(self, correction: Correction, box: Box) -> None:
@@ -186,7 +187,9 @@ class CorrectedImage:
         if correction is None or not isinstance(correction.now, str):
             return text_column(self._row)
         if text_column(self._row) not in (correction.was, correction.now):
-            self._add_conflict(TEXT, [correction], "the manifest's text changed under this fix")
+            self._add_conflict(
+                TEXT, [correction], "the manifest's text changed under this correction"
+            )
         return correction.now
 
     def _marked_verdict(self) -> str | None:
@@ -195,7 +198,7 @@ class CorrectedImage:
             return None
         if self._row["given_verdict"] not in (correction.was, correction.now):
             self._add_conflict(
-                VERDICT, [correction], "the manifest's verdict changed under this fix"
+                VERDICT, [correction], "the manifest's verdict changed under this correction"
             )
         if correction.now == "good":
             self._weigh_boxes_against_clean(correction)

@@ -160,4 +160,4 @@ def _explain(text: str, error: ValidationError) -> str:
     first = error.errors()[0]
     if any(each["loc"] == ("format",) for each in error.errors()):
         return "was written by a newer aoi; upgrade aoi-pipeline"
-    return f"is not a valid fix: {'.'.join(map(str, first['loc'][:1]))} {first['msg']}"
+    return f"is not a valid correction: {'.'.join(map(str, first['loc'][:1]))} {first['msg']}"

@@ -1,7 +1,7 @@
 """A hand-off: images that are sent to an annotation tool, and the record of how they left.
 
 The record is the common ancestor for a three-way merge when the labels come back. With it, a box
-that the annotator left alone never undoes a fix that someone else has made in the meantime.
+that the annotator left alone never undoes a correction that someone else has made in the meantime.
 """
 
 import posixpath

@@ -1,7 +1,7 @@
 """Turns the labels that come back from an annotation tool into corrections.
 
-Only what differs from the labels as they were sent becomes a fix. Where someone else has changed
-the same box since, both fixes stand, and the review shows the conflict.
+Only what differs from the labels as they were sent becomes a correction. Where someone else has
+changed the same box since, both corrections stand, and the review shows the conflict.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

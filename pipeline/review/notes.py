@@ -1,6 +1,6 @@
 """Carries an annotator's own tags, fields and box attributes over to a newly loaded dataset.
 
-These notes are no fixes, and stay in the database. They are kept for images that are absent too,
+These notes are no corrections, and stay in the database. They are kept for absent images too,
 as on another branch. Ids are carried as well, because a saved view may select by them.
 """
 

@@ -193,7 +193,9 @@ class ReviewStore:
                     pulled.corrections += add_corrections(folder, record.image, corrections)
                     pulled.images += 1
                     self._save(image)
-        pulled.remarks += [f"The tag {tag} ({count}) is no fix." for tag, count in idle.items()]
+        pulled.remarks += [
+            f"The tag {tag} ({count}) is no correction." for tag, count in idle.items()
+        ]
         if idle:
             pulled.remarks.append(_WORKING_TAGS)
         edited = {"synthetic": True, "$expr": {"$gt": ["$last_modified_at", "$created_at"]}}

@@ -22,16 +22,18 @@ def test_pre_labels_are_the_calls_and_stay_no_labels_until_checked(plant, tool):
     before, task = plant.states(), plant.send(tool)
     assert [box for box in task.shown["d"] if box[0] != "aoi-unchecked"] == CALLS
     assert task.shown["a"] == A
-    assert task.back().stdout.startswith("line: 0 fixes on 0 images; 3 unchanged, 2 not checked")
+    assert task.back().stdout.startswith(
+        "line: 0 corrections on 0 images; 3 unchanged, 2 not checked"
+    )
     assert plant.states() == before
     elsewhere = Folder(task.out)
     assert elsewhere.errors == [] and len(elsewhere.boxes) == 4
     assert list(elsewhere.states.values()) == list(before.values())
 
     task.check("d"), task.check("e")
-    assert "3 fixes on 2 images" in task.back().stdout
+    assert "3 corrections on 2 images" in task.back().stdout
     assert plant.boxes("d.png") == sorted(CALLS) and plant.states()["e.png"] == "clean"
-    assert "0 fixes" in task.back().stdout
+    assert "0 corrections" in task.back().stdout
 
 
 @both_tools
@@ -89,7 +91,7 @@ def test_edits_follow_a_moved_image_and_a_renamed_class(plant):
     (plant.raw / "d.png").rename(plant.raw / "moved.png")
     put(plant.raw, "manifest.csv", "image\n")
     task.shown["a"].pop(0)
-    assert "1 fix on 1 image; 2 unchanged, 2 not checked" in task.back().stdout
+    assert "1 correction on 1 image; 2 unchanged, 2 not checked" in task.back().stdout
     task.check("d")
     task.back()
     assert plant.boxes("a.png") == [("break", *A[1][1:]), A[2]]
@@ -142,7 +144,7 @@ def test_a_frame_comes_back_as_its_verdict(tmp_path):
     frames = dict.fromkeys(("good/a.png", "defective/b.png", "c.png", "d.png"), (200, 100))
     plant = Plant(tmp_path, "codes", frames).predict([("c.png", "defective", 0, 0, 200, 100, 0.7)])
     task = plant.send("label-studio")
-    assert "0 fixes" in task.back().stdout
+    assert "0 corrections" in task.back().stdout
     task.shown["a"], task.shown["b"] = [("defective", 5, 5, 9, 9)], []
     task.check("c"), task.check("d")
     task.back()
@@ -157,12 +159,12 @@ def test_a_photo_of_anomalies_comes_back_with_its_boxes(tmp_path):
     contents["labels.csv"] = "\n".join(["image,label,x1,y1,x2,y2", *marks])
     plant = Plant(tmp_path, "anomalies", contents)
     task = plant.send("label-studio")
-    assert "0 fixes" in task.back().stdout
+    assert "0 corrections" in task.back().stdout
     box = ("defective", 100, 50, 140, 90)
     task.shown["b"], task.shown["c"] = [box], []
     task.shown["d"].append(box)
     task.back()
-    assert "0 fixes" in task.back().stdout
+    assert "0 corrections" in task.back().stdout
     merged = ("defective", 20, 10, 80, 40)
     assert [plant.boxes(name) for name in names] == [[merged], [box], [], [box]]
     assert plant.states()[names[2]] == "clean"

@@ -108,7 +108,7 @@ def test_an_edit_in_any_view_changes_only_what_was_touched(assembly, start, tmp_
         app.set_class("ICs")
         said = review.end(page=page)
 
-    assert re.fullmatch(r"Saved 6 fixes on 1 image .*\n", said)
+    assert re.fullmatch(r"Saved 6 corrections on 1 image .*\n", said)
     project.stages("annotate")
     after = project.table("boxes").set_index(["image", "box_id"])
     ((image, new_id),) = after.index.difference(before.index)
@@ -157,7 +157,7 @@ def test_a_part_of_the_wrong_class_is_queued_and_its_prediction_can_be_clicked(
         for box in sorted(boxes_of(photo), key=lambda box: np.prod(box["bounding_box"][2:]))[:4]:
             app.click_box(photo, box)
             app.back()
-        assert "Saved 1 fix" in review.end(page=page)
+        assert "Saved 1 correction" in review.end(page=page)
     assert max(corrections_of(project), key=lambda correction: correction.when).now[0] == "ICs"
 
 
@@ -235,7 +235,7 @@ def test_tiles_conflicts_and_clean_on_scans_before_any_training(project, start):
         app.notice("stays unlabelled until all 4 tiles are tagged clean")
         said = review.end(page=page)
 
-    assert "Saved 2 fixes" in said and "conflict" not in said
+    assert "Saved 2 corrections" in said and "conflict" not in said
     project.stages("annotate")
     after = project.table("boxes").set_index("image")
     assert after.loc[disputed, ["label", *XYXY]].tolist() == ["short", 330, 250, 510, 410]

@@ -58,7 +58,7 @@ def test_the_round_trip_through_a_crash_a_merge_and_a_rebuild(project, start):
     box = tile["ground_truth"]["detections"][0]
     label = "short" if box["label"] != "short" else "open"
     app.edit(tile, {"$set": {"ground_truth.detections.0.label": label}})
-    assert "Saved 1 fix" in project.sh("aoi", "review", "--pull")
+    assert "Saved 1 correction" in project.sh("aoi", "review", "--pull")
     saved = corrections(project)
     assert "No new edits" in project.sh("aoi", "review", "--pull") and corrections(project) == saved
     project.sh("git", "checkout", "-qb", "relabelled")
@@ -119,7 +119,7 @@ def test_what_an_annotator_made_outlives_a_reload_on_a_server_of_their_own(small
 
     script = Path(__file__).with_name("annotator_script.py")
     said = small.sh("env", f"{database.URI_VARIABLE}={mongodb}", sys.executable, script)
-    assert "The tag 'clean' in ground_truth (1) is no fix" in said
+    assert "The tag 'clean' in ground_truth (1) is no correction" in said
     assert sorted((correction.file, correction.now[0]) for correction in corrections_of(small)) == [
         ("a.png.jsonl", "diode"),
         ("b.png.jsonl", "diode"),  # made while the dataset was loading

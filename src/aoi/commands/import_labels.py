@@ -21,7 +21,7 @@ def command(name: str, path: Path) -> None:
     dataset = Dataset.named(name)
     done = import_labels(dataset, path)
     click.echo(
-        f"{name}: {counted(done.fixes, 'fix', 'fixes')} on {counted(done.changed, 'image')}; "
+        f"{name}: {counted(done.fixes, 'correction')} on {counted(done.changed, 'image')}; "
         f"{done.unchanged:,} unchanged, {done.waiting:,} not checked yet"
     )
     for warning in done.warnings:

@@ -8,7 +8,7 @@ import click
 @click.argument("days", metavar="DAY...", nargs=-1, required=True)
 @click.option("--undo", is_flag=True, help="Take these days back in.")
 def command(name: str, days: tuple[str, ...], undo: bool) -> None:
-    """Leave each DAY, such as 2026-03-04, out of the dataset NAME. Its files and fixes stay."""
+    """Leave each DAY, such as 2026-03-04, out of dataset NAME. Its files and corrections stay."""
     from aoi.pipeline.system.errors import counted
     from aoi.project.actions.editing import leave_out_days
     from aoi.project.dataset import Dataset, say

@@ -93,7 +93,7 @@ class Dataset:
 
     @property
     def corrections(self) -> Path:
-        """The folder of the annotators' fixes, which git versions."""
+        """The folder of the annotators' corrections, which git versions."""
         return self.root / "data" / "corrections" / self.name
 
     @property

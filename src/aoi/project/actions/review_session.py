@@ -38,7 +38,7 @@ class ReviewSession:
         """Save the edits as corrections, and return how many there were."""
         pulled = self.store.pull(self.dataset.corrections, self._who)
         if pulled.corrections:
-            count = counted(pulled.corrections, "fix", "fixes")
+            count = counted(pulled.corrections, "correction")
             saved = f"{count} on {counted(pulled.images, 'image')}"
             say(f"Saved {saved} in {self.dataset.corrections}. Commit them, and run `dvc repro`.")
         self._saved += pulled.corrections
