@@ -7,9 +7,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import chain
 from typing import IO
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from aoi.pipeline.duplicates.neighbours import nearest_neighbours
 from aoi.pipeline.duplicates.result_cache import ImageFile, Pair, ResultCache
@@ -26,7 +28,7 @@ _GENERATION, _BATCH = 4096, 256  # images; see `find_copies`
 
 
 def find_copies(images: Sequence[ImageFile], cache: ResultCache) -> list[Pair]:
-    """Return the pairs of `images` that are copies of one capture.
+    """Return pairs of `images` that are copies of one capture, enough to link each set of them.
 
     `images` must be sorted by date, with distinct hashes. The oldest, up to a multiple of 4,096,
     are searched together, and so are all of a smaller dataset. The rest are searched in batches,
@@ -74,9 +76,25 @@ class _CopySearch:
             for numbers in _candidates(_load(spool, count), first):
                 image, other, *controls = self._readable[numbers].tolist()
                 candidates.setdefault((min(image, other), max(image, other)), controls)
-        jobs = [[self._images[n] for n in (*pair, *others)] for pair, others in candidates.items()]
-        results = self._cache.map(_verify, jobs, "compare copies")
-        return [(job[0], job[1]) for job, result in zip(jobs, results) if result and result[0]]
+        return self._verified(candidates)
+
+    def _verified(self, candidates: dict[tuple[int, int], list[int]]) -> list[Pair]:
+        """Enough of the true pairs among `candidates` to link each set of copies.
+
+        Verifying a pair is slow, so none is verified whose images other pairs have linked. Each
+        round takes a spanning forest of the pairs that are left.
+        """
+        images, links = set(chain.from_iterable(candidates)), list[tuple[int, int]]()
+        while candidates:
+            linked = DisjointSet(images)
+            for pair in links:
+                linked.merge(*pair)
+            candidates = {p: others for p, others in candidates.items() if not linked.connected(*p)}
+            forest = [pair for pair in candidates if linked.merge(*pair)]
+            jobs = [[self._images[n] for n in (*pair, *candidates.pop(pair))] for pair in forest]
+            results = self._cache.map(_verify, jobs, "compare copies")
+            links += [pair for pair, result in zip(forest, results) if result and result[0]]
+        return [(self._images[first], self._images[second]) for first, second in links]
 
     @cached_property
     def _readable(self) -> np.ndarray:

@@ -41,6 +41,14 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def _usual_count() -> int:
+    """The processes for a command that has no --workers: AOI_WORKERS, or else one a core."""
+    stated = os.environ.get("AOI_WORKERS", "").strip()
+    if stated and not (stated.isdecimal() and int(stated)):
+        raise InputError(f"AOI_WORKERS is a number from 1, not {stated!r}")
+    return int(stated or cores())
+
+
 @dataclass(frozen=True)
 class Workers:
     """Runs jobs on local processes or on a Dask cluster. The results are the same on either.
@@ -60,7 +68,7 @@ class Workers:
         """`function` of each job, in order. `pixels` is the size of all jobs together."""
         if not jobs:
             return []
-        count = min(self.count or (cores() if pixels > _WORTH_PROCESSES else 1), len(jobs))
+        count = min(self.count or (_usual_count() if pixels > _WORTH_PROCESSES else 1), len(jobs))
         batch = max(1, min(_BATCH_JOBS, _BATCH_PIXELS * len(jobs) // max(pixels, 1)))
         if self.scheduler:
             results = self._on_cluster(function, jobs)

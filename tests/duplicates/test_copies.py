@@ -40,9 +40,17 @@ def test_every_kind_of_copy_is_found_and_nothing_else(tmp_path, bottles, suffix)
     assert copies_in(tmp_path, contents) == planted
 
 
-def test_several_copies_of_one_frame_form_one_set(tmp_path, bottles):
+def test_several_copies_of_one_frame_form_one_set(tmp_path, bottles, monkeypatch):
+    verdicts = []
+
+    def noting(*images):
+        verdicts.append(is_same_capture(*images))
+        return verdicts[-1]
+
+    monkeypatch.setattr(copies, "is_same_capture", noting)
     shifts = {f"by-{px}.png": EDITS["roll"](bottles[0], px) for px in range(1, 6)}
     assert copies_in(tmp_path, numbered(bottles[:8]) | shifts) == {frozenset([*shifts, "0.bmp"])}
+    assert sum(verdicts) == len(shifts)  # no pair is verified that is linked already
 
 
 @pytest.mark.parametrize("line", ALIKE_LINES)
