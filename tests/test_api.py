@@ -98,7 +98,8 @@ def test_threads_that_share_models_get_the_answers_of_one_thread():
     expected = [model.inspect(*images) for model, *images in jobs]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda job: job[0].inspect(*job[1:]), jobs * 6))
-    assert results == expected * 6 and {r.verdict for r in expected} == {"pass", "fail"}
+    assert results == expected * 6
+    assert {each.verdict for each in expected} == {"pass", "fail", "counted"}
 
 
 def test_it_loads_nothing_heavy_and_changes_no_setting_of_the_process(tmp_path):
