@@ -53,6 +53,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         **{
             n: ["anomalies", data / n, work / n, peers] for n in ("assembled-boards", "transistors")
         },
+        "imported": ["imported", data / "assembled-boards", peers],
         "plant": ["plant", work / "plant"],
         **{name: [name] for name in ("datasets", "commands", "kills")},
     }

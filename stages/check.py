@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from aoi.pipeline.schema.params import ONNX
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.project import params_file
@@ -36,8 +37,13 @@ def run(dataset: Dataset) -> None:
     outputs.ignore_in_git(dataset.root, dataset.name)
     experiments.prepare(dataset)
     safety.verify(dataset)
+    # Before DVC deletes the model, as it does when it starts to train.
+    train = dataset.params.train
+    if train.model == ONNX and not (dataset.root / str(train.weights)).is_file():
+        raise InputError(f"train.weights: {train.weights} is no file; paths start at the project")
     for stage in STAGES:
-        _update(dataset.derived / "code" / stage, fingerprint(stage, dataset.params))
+        text = fingerprint(stage, dataset.params, root=dataset.root)
+        _update(dataset.derived / "code" / stage, text)
 
 
 def _update(path: Path, text: str) -> None:

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("system", "schema", "geometry", "images", "tiles", "catalog", "splits", "duplicates"),
     *("samples", "annotations", "simulation", "evaluation", "external", "inference", "training"),
-    *("networks", "audit", "report", "review", "curation", "station", "tasks"),
+    *("imported", "networks", "audit", "report", "review", "curation", "station", "tasks"),
 ]
 LIBRARY = sorted((ROOT / "pipeline").rglob("*.py"))
 SHARED = [

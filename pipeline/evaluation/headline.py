@@ -40,6 +40,10 @@ def cautions(metrics: JsonObject) -> list[str]:
         )
     if metrics["threshold_from"] == "default":
         said.append("the threshold is a default, since val has nothing to choose one on")
+    if (imported := metrics.get("imported")) and (count := imported["may_have_learnt_in_test"]):
+        seen, day = counted(count, f"test {image}"), imported["exported"]
+        later = f"; only those dated after its export on {day} are sure to be new" if day else ""
+        said.append(f"the model was trained elsewhere, and may have learnt from {seen}{later}")
     not_scored = {
         "unboxed_in_test": "marked defective with no box, and so scored by verdict alone",
         "unlabelled_in_test": "with no label, and so not scored",
@@ -51,7 +55,7 @@ def cautions(metrics: JsonObject) -> list[str]:
     return said + metrics.get("cautions", [])
 
 
-def headline(name: str, metrics: JsonObject, report: Path) -> str:
+def headline(name: str, metrics: JsonObject, report: Path | None) -> str:
     """The summary of metrics.json that `evaluate` and `aoi status` print."""
     task = get_task(metrics["task"])
     noun, headline_metrics = task.image_noun, list(task.scoring.headline.items())
@@ -77,7 +81,9 @@ def headline(name: str, metrics: JsonObject, report: Path) -> str:
             f"{seen:,} of them share a group or their pixels with training; "
             f"on the others: {metric.title} {metric.show(unseen)}"
         )
-    return "\n  ".join([*lines, *cautions(metrics), f"report: {report}"])
+    lines += cautions(metrics)
+    lines += [f"model: {model}"] if (model := metrics.get("model_name")) else []
+    return "\n  ".join([*lines, f"report: {report}"] if report else lines)
 
 
 def _box_mistakes(summary: JsonObject, task: Task) -> str:

@@ -1,9 +1,11 @@
 """The content of metrics.json, and the limits on it."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from aoi.pipeline.evaluation.chance import beats_chance
 from aoi.pipeline.evaluation.metrics import NOT_MEASURED, rounded
@@ -25,12 +27,13 @@ class ModelFacts:
     trained_on: str  # labelled, synthetic, nothing or unknown
     threshold_from: str  # labelled, synthetic, good, given or default
     provenance: JsonObject = field(default_factory=dict)  # as in model.json
+    name: str | None = None  # as its verdicts have it
 
     @classmethod
     def of(cls, manifest: ModelManifest) -> Self:
         """The facts from an aoi model's model.json."""
-        title = f"Model {manifest.model}"
-        return cls(title, manifest.trained_on, manifest.threshold_from, manifest.provenance)
+        title, provenance = f"Model {manifest.name} ({manifest.model})", manifest.provenance
+        return cls(title, manifest.trained_on, manifest.threshold_from, provenance, manifest.name)
 
 
 def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObject:
@@ -51,6 +54,7 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
     _, most_escapes = Units.of(images).rate_limits(tally.escapes, tally.labels)
     metrics: JsonObject = {
         "task": task.name,
+        "model_name": model.name,
         "data": "simulated" if is_simulated(results.images) else "real",
         "trained_on": model.trained_on,
         "threshold_from": model.threshold_from,
@@ -72,6 +76,10 @@ def summarise(results: Results, model: ModelFacts, left_out: int = 0) -> JsonObj
             "unlabelled": len(unlabelled),
             "unlabelled_failed": int(tables.is_in(unlabelled["image"], results.rejected).sum()),
         }
+    if imported := model.provenance.get("imported"):
+        day = imported["exported"] and date.fromisoformat(imported["exported"])
+        is_later = [bool(day and pd.notna(taken) and taken > day) for taken in images["date"]]
+        metrics["imported"] = imported | {"may_have_learnt_in_test": is_later.count(False)}
     seen = images["seen_group"].to_numpy(bool)
     if seen.any():
         metrics["seen_groups"] = without_classes(results.test.summary(seen))

@@ -41,7 +41,7 @@ class ModelManifest(BaseModel):
     threshold: float = Field(ge=0, le=1)
     settings: JsonObject = {}  # whatever else this model's runner needs
     graphs: dict[str, str] = {}  # file name without .onnx, and its hash
-    trained_on: Literal["labelled", "synthetic", "nothing"] = "labelled"
+    trained_on: Literal["labelled", "synthetic", "nothing", "unknown"] = "labelled"
     threshold_from: Literal["labelled", "synthetic", "good"] = "labelled"
     provenance: JsonObject = {}
 
@@ -105,3 +105,8 @@ def read_image_hashes(folder: Path, name: str) -> frozenset[str]:
     if (folder / name).is_file():
         return frozenset((folder / name).read_text().split())
     return frozenset(json.loads((folder / MANIFEST_FILE).read_bytes()).get(Path(name).stem, ()))
+
+
+def imported_files(path: Path) -> list[Path]:
+    """Another tool's ONNX file and, if it exists, the file in which PyTorch put its weights."""
+    return [each for each in (path, Path(f"{path}.data")) if each.is_file()]

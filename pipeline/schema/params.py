@@ -17,6 +17,8 @@ from aoi.pipeline.schema.task import ModelSpec, get_task
 
 DEFECTIVE = "defective"  # the only class of a task that has no kinds of defect
 FROM_SCRATCH = "models/FROM_SCRATCH"  # a placeholder: a dependency in DVC must always exist
+ONNX = "onnx"  # the model that is another tool's file, named by train.weights
+IMPORTED = ModelSpec(is_network=False, settings=("weights",))  # its parameters
 _NETWORK_SETTINGS = {"steps", "batch_size", "learning_rate", "width", "start_from"}
 
 
@@ -212,6 +214,7 @@ class TrainParams(Section):
     learning_rate: float | None = Field(None, gt=0)
     width: int | None = Field(None, ge=4, le=128)
     start_from: str = FROM_SCRATCH
+    weights: str | None = None
     seed: int = Field(0, ge=0)
     required_recall: float | None = Field(None, gt=0, le=1)
 
@@ -222,12 +225,14 @@ class TrainParams(Section):
         spec = self.models[self.model]
         if self.preset not in (presets := ("default", "quick", *spec.presets)):
             raise ValueError(f"the model {self.model} has the presets {', '.join(presets)}")
-        in_use = {*TrainParams.model_fields, *spec.settings}
+        in_use = TrainParams.model_fields.keys() - {"weights"} | set(spec.settings)
         unused = self.model_dump(exclude_defaults=True, exclude=in_use)
         if not spec.is_network:
             unused |= self.model_dump(exclude_defaults=True, include=_NETWORK_SETTINGS)
         if unused:
             raise ValueError(f"the model {self.model} has no use for {' or '.join(unused)}")
+        if self.model == ONNX and not self.weights:
+            raise ValueError(f"the model {ONNX} needs weights, the path of the exported file")
         if self.preset == "transfer" and self.start_from == FROM_SCRATCH:
             raise ValueError("the preset transfer needs a model to start_from")
         return self

@@ -23,6 +23,7 @@ from aoi.pipeline.schema.model_manifest import (
     read_image_hashes,
     read_model_manifest,
 )
+from aoi.pipeline.schema.params import ONNX
 from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
@@ -41,7 +42,9 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     train = in_split(samples, "train")
     val = [sample for sample in in_split(samples, "val") if sample.on_grid]
     synthetic_val = [sample for sample in val if sample.is_synthetic]
-    if not context.params.split.trains_on_good_only and not (_has_boxes(val) and _has_boxes(train)):
+    is_imported = manifest.model == ONNX
+    has_examples = _has_boxes(val) and (is_imported or _has_boxes(train))
+    if not has_examples and not context.params.split.trains_on_good_only:
         raise InputError(f"train and val each need a {task.object_noun}: {task.no_examples_advice}")
     hashes = {LEARNT_FILE: {sample.image_hash for sample in samples if sample.image_hash}}
     if earlier := context.start_from:
@@ -59,10 +62,11 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
         (folder / WEIGHTS_FILE).write_bytes(trained.weights)
     for name, listed in hashes.items():
         files.write_text(folder / name, "".join(f"{each}\n" for each in sorted(listed)))
+    source = "unknown" if is_imported else _source(train)
     facts = {
         "graphs": {name: files.hash_bytes(graph) for name, graph in trained.graphs.items()},
         "settings": trained.settings,
-        "trained_on": _source(train) if trained.graphs else "nothing",
+        "trained_on": source if trained.graphs else "nothing",
         "threshold_from": "synthetic" if _has_boxes(synthetic_val) else "labelled",
     }
     manifest = manifest.model_copy(update=facts)

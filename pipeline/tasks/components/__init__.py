@@ -67,6 +67,8 @@ class Components(Task[PartParams]):
                 from aoi.pipeline.tasks.components.models.pyramid import MODEL
             case "classical":
                 from aoi.pipeline.tasks.components.models.classical import MODEL
+            case "onnx":
+                from aoi.pipeline.imported.model import MODEL
             case _:
                 raise KeyError(model)
         return MODEL

@@ -6,6 +6,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from aoi.pipeline.schema.params import (
+    IMPORTED,
+    ONNX,
     AnnotateParams,
     DatasetParams,
     GridParams,
@@ -43,10 +45,10 @@ class PartTraining(TrainParams):
     models: ClassVar[Mapping[str, ModelSpec]] = {
         "pyramid": ModelSpec(settings=("weights",)),
         "classical": ModelSpec(is_network=False, settings=_SWITCHES),
+        ONNX: IMPORTED,
     }
 
     model: str = "pyramid"
-    weights: str | None = None
     denoise: Literal["median", "gaussian", "none"] = "median"
     normalise_colour: bool = False
     scales: list[Literal[0, 1, 2, 3]] = Field([0, 2], min_length=1)

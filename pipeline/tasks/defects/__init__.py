@@ -90,6 +90,8 @@ class Defects(Task[DefectParams]):
                 from aoi.pipeline.tasks.defects.models.gpp import MODEL
             case "image-processing":
                 from aoi.pipeline.tasks.defects.models.image_processing import MODEL
+            case "onnx":
+                from aoi.pipeline.imported.model import MODEL
             case _:
                 raise KeyError(model)
         return MODEL

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.schema.params import (
+    IMPORTED,
+    ONNX,
     AnnotateParams,
     DatasetParams,
     GridParams,
@@ -87,6 +89,7 @@ class DefectTraining(TrainParams):
         "gpp-ungrouped": _FROM_THE_PAPER,
         "ssd-fpn": _FROM_THE_PAPER,
         "image-processing": ModelSpec(is_network=False),
+        ONNX: IMPORTED,
     }
 
     model: str = "cascade"

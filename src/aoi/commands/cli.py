@@ -34,6 +34,7 @@ from aoi.commands import (
     stage,
     stats,
     status,
+    trace,
 )
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.privacy import opt_out
@@ -95,6 +96,7 @@ for _module in (
     review,
     evaluate,
     compare,
+    trace,
     merge,
     git_hook,
 ):

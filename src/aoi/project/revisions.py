@@ -14,8 +14,13 @@ import pandas as pd
 from aoi.pipeline.catalog.cad_package import hash_template
 from aoi.pipeline.evaluation.results import Results
 from aoi.pipeline.schema import tables
-from aoi.pipeline.schema.model_manifest import INHERITED_FILE, read_image_hashes
-from aoi.pipeline.schema.params import FROM_SCRATCH, DatasetParams, params_class
+from aoi.pipeline.schema.model_manifest import (
+    INHERITED_FILE,
+    MANIFEST_FILE,
+    ModelManifest,
+    read_image_hashes,
+)
+from aoi.pipeline.schema.params import FROM_SCRATCH, ONNX, DatasetParams, params_class
 from aoi.pipeline.schema.rows import JsonObject
 from aoi.pipeline.schema.task import get_task
 from aoi.pipeline.system import files
@@ -46,6 +51,11 @@ class Revision:
     def has_results(self, dataset: str) -> bool:
         """Whether the dataset was evaluated at this revision."""
         return dataset in self.entries and f"evaluate@{dataset}" in self._lock
+
+    def has_evaluated_model(self, dataset: str) -> bool:
+        """Whether the dataset's results are those of this revision's model, and no earlier one."""
+        folder = f"models/{dataset}"
+        return self.inputs("evaluate", dataset).get(folder, "") == self._outputs.get(folder)
 
     def params(self, dataset: str) -> DatasetParams:
         """The dataset's parameters at this revision."""
@@ -98,6 +108,34 @@ class Revision:
                 shutil.copyfile(path, Path(scratch, Path(name).name))
             yield Path(scratch)
 
+    def model_name(self, dataset: str) -> str | None:
+        """The NAME@HASH of the dataset's model at this revision; None if it has none.
+
+        It comes from metrics.json if that describes this model, and else from DVC's cache.
+        """
+        folder = f"models/{dataset}"
+        if not (version := self._outputs.get(folder)):
+            return None
+        if self.has_evaluated_model(dataset) and (name := self.metrics(dataset).get("model_name")):
+            return name
+        (path,) = self._files_in(folder, version, [MANIFEST_FILE], f"{dataset}'s model").values()
+        return ModelManifest.model_validate_json(path.read_bytes()).name
+
+    def output(self, path: str) -> Path | None:
+        """Where this revision's version of a stage's output file can be read, if anywhere."""
+        return self._locate({path: self._outputs.get(path)}).get(path)
+
+    def inputs(self, stage: str, dataset: str) -> dict[str, str]:
+        """By path, the md5 of each file or folder that a stage last ran with."""
+        return {
+            d["path"]: d["md5"] for d in self._lock.get(f"{stage}@{dataset}", {}).get("deps", ())
+        }
+
+    def used_params(self, stage: str, dataset: str) -> JsonObject:
+        """The parameters that a stage last ran with, by their keys below the dataset's name."""
+        used = self._lock.get(f"{stage}@{dataset}", {}).get("params", {}).get(params_file.FILE, {})
+        return {key.split(".", 2)[2]: value for key, value in used.items()}
+
     def raw_files(self, dataset: str, images: pd.DataFrame) -> list[tuple[Path, Path | None]]:
         """The file of each row of `images`, and that of its template."""
         folder, templates = f"data/raw/{dataset}", images.dropna(subset="template")
@@ -109,7 +147,7 @@ class Revision:
             if (path := self.root / folder / name).exists() and hash_template(path) == wanted
         }
         if elsewhere := hashes.keys() - found.keys():
-            version = self._dependencies("ingest", dataset).get(folder)
+            version = self.inputs("ingest", dataset).get(folder)
             found |= self._files_in(folder, version, elsewhere, f"{dataset}'s new test images")
             # DVC's cache gives single files, so a Gerber layer would come without its drill files.
             for name in elsewhere & set(templates["template"]):
@@ -123,7 +161,7 @@ class Revision:
     def code(self, dataset: str) -> dict[str, str | None]:
         """By stage, the fingerprint of the code that it last ran with."""
         return {
-            stage: self._dependencies(stage, dataset).get(f"data/derived/{dataset}/code/{stage}")
+            stage: self.inputs(stage, dataset).get(f"data/derived/{dataset}/code/{stage}")
             for stage in fingerprints.STAGES
         }
 
@@ -134,22 +172,25 @@ class Revision:
         has_code = self.commit is None or self.text("stages/check.py") is not None
         read = fingerprints.installed if self.commit is None else self.text
         for stage, ran_with in self.code(dataset).items():
-            record = self._lock.get(f"{stage}@{dataset}", {})
-            for key, value in record.get("params", {}).get(params_file.FILE, {}).items():
-                now = self.entries
-                for part in key.split(".")[1:]:
+            for key, value in self.used_params(stage, dataset).items():
+                now = self.entries.get(dataset, {})
+                for part in key.split("."):
                     now = now.get(part, {})
                 if now != value:
-                    reasons.append(f"{key.split('.', 2)[2]} in {params_file.FILE} changed")
+                    reasons.append(f"{key} in {params_file.FILE} changed")
             reasons += [
                 f"{path} changed"
-                for path, md5 in self._dependencies(stage, dataset).items()
-                if "/code/" not in path and self._hash(path) not in (md5, None)
+                for path, md5 in self.inputs(stage, dataset).items()
+                if not path.startswith(f"data/derived/{dataset}/code/")
+                and self._hash(path) not in (md5, None)
             ]
             if has_code:
-                fingerprint = fingerprints.fingerprint(stage, self.params(dataset), read)
+                params = self.params(dataset)
+                fingerprint = fingerprints.fingerprint(stage, params, read, self.root)
                 if hashlib.md5(fingerprint.encode()).hexdigest() != ran_with:
-                    reasons.append(f"the code of {stage} changed")
+                    has_file = stage == "train" and params.train.model == ONNX
+                    file = f"{params.train.weights} or " if has_file else ""
+                    reasons.append(f"{file}the code of {stage} changed")
         metrics = f"reports/{dataset}/metrics.json"
         if self._store.hash_of(self.root / metrics, self.commit) != self._outputs.get(metrics):
             reasons.append(f"{metrics} is not the one that evaluate wrote")
@@ -175,11 +216,6 @@ class Revision:
     @cached_property
     def _outputs(self) -> dict[str, str]:
         return {o["path"]: o["md5"] for stage in self._lock.values() for o in stage.get("outs", ())}
-
-    def _dependencies(self, stage: str, dataset: str) -> dict[str, str]:
-        return {
-            d["path"]: d["md5"] for d in self._lock.get(f"{stage}@{dataset}", {}).get("deps", ())
-        }
 
     def _hash(self, path: str) -> str | None:
         if path in self._outputs:

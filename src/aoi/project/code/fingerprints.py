@@ -6,7 +6,8 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from aoi.pipeline.schema.params import DatasetParams
+from aoi.pipeline.schema.model_manifest import imported_files
+from aoi.pipeline.schema.params import ONNX, DatasetParams
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.project.code.ast_digest import ModuleOutline, outline_of
@@ -90,9 +91,19 @@ def with_libraries(code: str, *libraries: str) -> str:
     return files.hash_values(code, [version(name) for name in (*_BASIC_LIBRARIES, *libraries)])
 
 
-def fingerprint(stage: str, params: DatasetParams, read: Reader = installed) -> str:
-    """The text of the file on which a stage depends in place of its code."""
-    return stage_hash(stage, params, read) + "\n"
+def fingerprint(
+    stage: str, params: DatasetParams, read: Reader = installed, root: Path = Path()
+) -> str:
+    """The text of the file on which a stage depends in place of its code.
+
+    For `train` it also covers another tool's model file in the project `root`, with the names for
+    its classes. dvc.yaml cannot name that file, since most datasets have none.
+    """
+    hashes = [stage_hash(stage, params, read)]
+    if stage == "train" and params.train.model == ONNX:
+        hashes += map(files.hash_file, imported_files(root / str(params.train.weights)))
+        hashes.append(files.hash_values(params.annotate.aliases, params.annotate.ignore))
+    return "".join(f"{each}\n" for each in hashes)
 
 
 def identify(stage: str, params: DatasetParams, shared_folder: Path) -> tuple[str, bool]:

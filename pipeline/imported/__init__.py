@@ -1,0 +1,1 @@
+"""`train.model: onnx`: another tool's exported model takes the place of training."""
