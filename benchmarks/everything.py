@@ -30,6 +30,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "inspection": ["inspection", boards, maker, cascade, peers],
         "photos": ["photos", args.photos, work / "photos", peers],
         "faults": ["faults", cascade, args.faults],
+        "real-boards": ["real_boards", cascade, data],
         "training": ["training", deeppcb, "deeppcb"],
         "tone-and-scale": ["tone_and_scale", deeppcb],
         "review": ["review", deeppcb, "deeppcb"],

@@ -1,4 +1,4 @@
-"""Finds the copper layers and drill files in a Gerber file, a folder or a zip. It parses none."""
+"""Finds the layers and drill files in a Gerber file, a folder or a zip. It parses none."""
 
 import codecs
 import io
@@ -19,12 +19,14 @@ MAX_BYTES = 200_000_000  # of all Gerber and drill files of a design, and zips w
 MAX_ZIP_ENTRIES = 2000
 MAX_ZIP_DEPTH = 2  # a zip within a zip, and no deeper
 
-Role = Literal["top", "bottom", "inner", "unknown", "drill", "other"]
+FinishRole = Literal["top mask", "bottom mask", "top legend", "bottom legend", "outline"]
+Role = Literal["top", "bottom", "inner", "unknown", "drill", "other"] | FinishRole
 COPPER: tuple[Role, ...] = ("top", "bottom", "inner", "unknown")
 
 _HEAD_BYTES = 65536
 _GERBER_NAME = re.compile(
-    r"\.(gbr|gbx|ger|gerber|pho|art|gdo|g[tb][lsopa]|gko|gml|g[lmp]?\d+|cmp|sol|top|bot|ly\d+)$",
+    r"\.(gbr|gbx|ger|gerber|pho|art|gdo|g[tb][lsopa]|gko|gml|g[lmp]?\d+|cmp|sol|top|bot|ly\d+"
+    r"|st[cs]|pl[cs])$",
     re.IGNORECASE,
 )
 _DRILL_NAME = re.compile(r"\.(drl|xln|exc|drd|tap|nc|ncd|cnc|txt)$", re.IGNORECASE)
@@ -38,6 +40,11 @@ _ROLE_BY_FUNCTION: dict[str, Role] = {
     r"^copper,l\d+,bot": "bottom",
     r"^copper": "inner",
     r"^(non)?plated": "drill",
+    r"^soldermask,top": "top mask",
+    r"^soldermask,bot": "bottom mask",
+    r"^legend,top": "top legend",
+    r"^legend,bot": "bottom legend",
+    r"^profile": "outline",
     "": "other",
 }
 # Patterns for the name of a file without that attribute: its extension, and then its words.
@@ -45,13 +52,24 @@ _ROLE_BY_NAME: dict[str, Role] = {
     r"\.(gtl|cmp|top)$": "top",
     r"\.(gbl|sol|bot)$": "bottom",
     r"\.(g[lp]?\d+|ly\d+)$": "inner",
-    r"\.(g[tb][sopa]|gko|gml|gm\d+)$": "other",
+    r"\.(gts|stc)$": "top mask",
+    r"\.(gbs|sts)$": "bottom mask",
+    r"\.(gto|plc)$": "top legend",
+    r"\.(gbo|pls)$": "bottom legend",
+    r"\.(gko|gml)$|(edge.?cuts|outline|profile)\.gm\d+$": "outline",
+    r"\.(g[tb][pa]|gm\d+)$": "other",
 }
 _ROLE_BY_WORDS: dict[str, Role] = {
     r"\bf cu$": "top",
     r"\bb cu$": "bottom",
     r"\bin\d+ cu$": "inner",
-    r"mask|silk|paste|legend|overlay|outline|profile|edge.?cuts|dri?ll?\b|assembly|courtyard"
+    r"paste": "other",
+    r"\bf mask$|top ?(solder ?)?mask|mask top$": "top mask",
+    r"\bb mask$|bot(tom)? ?(solder ?)?mask|mask bot(tom)?$": "bottom mask",
+    r"\bf silks\w*$|top ?(silk|legend|overlay)|(silk\w*|legend) top$": "top legend",
+    r"\bb silks\w*$|bot(tom)? ?(silk|legend|overlay)|(silk\w*|legend) bot(tom)?$": "bottom legend",
+    r"outline|profile|edge.?cuts": "outline",
+    r"mask|silk|legend|overlay|dri?ll?\b|assembly|courtyard"
     r"|\b(fab|crtyd|adhes|user|margin)\b": "other",
 }
 # The last match in the name decides, since the design's own name comes first and may match too.
@@ -63,7 +81,7 @@ _SIDE_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class CadFile:
-    """A copper layer or a drill file. `name` is its file name, or its path within a zip."""
+    """A layer or a drill file. `name` is its file name, or its path within a zip."""
 
     name: str
     role: Role
@@ -106,7 +124,7 @@ def holds_gerber(archive: Path) -> bool:
 
 
 def member_files(template: Path) -> list[Path]:
-    """The files of a template: a folder's layers and drill files, or a layer and its drill files.
+    """The files of a template: a folder's layers and drill files, or a layer and its companions.
 
     Any other template, such as an image or a zip, is its own only file.
     """
@@ -116,8 +134,14 @@ def member_files(template: Path) -> list[Path]:
         return [template]
     roles = roles_in(template.parent)
     layers = [(str(path), role) for path, role in roles.items() if role in COPPER]
-    drills = [str(path) for path, role in roles.items() if role == "drill"]
-    return [template, *map(Path, drills_of(str(template), layers, drills))]
+    wanted = "drill", *finish_roles(roles.get(template, "unknown"))
+    others = [str(path) for path, role in roles.items() if role in wanted]
+    return [template, *map(Path, companions_of(str(template), layers, others))]
+
+
+def finish_roles(side: Role) -> tuple[str, ...]:
+    """The roles of the solder mask, the legend and the outline of an outer copper layer."""
+    return (f"{side} mask", f"{side} legend", "outline") if side in ("top", "bottom") else ()
 
 
 def hash_template(template: Path) -> str:
@@ -129,7 +153,7 @@ def hash_template(template: Path) -> str:
 
 
 def read_package(template: Path) -> list[CadFile]:
-    """Read a template's copper layers and drill files. Raises InputError if it has no copper."""
+    """Read a template's layers and drill files. Raises InputError if it has no copper."""
     try:
         if template.is_file() and _is_zip(template):
             contents = list(_unzip(template, _Budget(), 1))
@@ -147,24 +171,26 @@ def read_package(template: Path) -> list[CadFile]:
     return [file for file in package if file.role != "other"]
 
 
-def drills_of(layer: str, layers: Sequence[tuple[str, Role]], drills: Sequence[str]) -> list[str]:
-    """The drill files among `drills` that belong to `layer`. `layers` has every name and role.
+def companions_of(
+    layer: str, layers: Sequence[tuple[str, Role]], others: Sequence[str]
+) -> list[str]:
+    """The drill files, masks and the like among `others` that belong to the copper `layer`.
 
-    If the layers are of several designs, a drill file belongs to those whose names share the most
-    leading words with its own.
+    `layers` has every copper layer's name and role. If those are of several designs, a file belongs
+    to the layers whose names share the most leading words with its own.
     """
     if not has_several_designs([role for _, role in layers]):
-        return [drill for drill in drills if drill != layer]
+        return [other for other in others if other != layer]
 
-    def shared(drill: str, name: str) -> int:
-        return sum(takewhile(bool, map(operator.eq, _words(drill), _words(name))))
+    def shared(other: str, name: str) -> int:
+        return sum(takewhile(bool, map(operator.eq, _words(other), _words(name))))
 
-    def belongs(drill: str) -> bool:
-        best = max(shared(drill, name) for name, _ in layers)
-        rivals = [role for name, role in layers if shared(drill, name) == best]
-        return shared(drill, layer) == best and not has_several_designs(rivals)
+    def belongs(other: str) -> bool:
+        best = max(shared(other, name) for name, _ in layers)
+        rivals = [role for name, role in layers if shared(other, name) == best]
+        return shared(other, layer) == best and not has_several_designs(rivals)
 
-    return list(filter(belongs, drills))
+    return list(filter(belongs, others))
 
 
 def has_several_designs(roles: Sequence[Role]) -> bool:
@@ -222,7 +248,7 @@ def _may_be_cad(name: str) -> bool:
 
 
 def roles_in(folder: Path) -> dict[Path, Role]:
-    """The role of each copper layer and drill file in a folder.
+    """The role of each layer and drill file in a folder.
 
     If it has no drill file, subfolders named like `drill` are searched, and so are such siblings of
     a folder named like `gerber`.

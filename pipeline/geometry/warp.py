@@ -15,12 +15,13 @@ import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.affine import angle_of, scale_of
-from aoi.pipeline.geometry.spline import Basis, basis_weights
+from aoi.pipeline.geometry.spline import DEGREE, Basis, basis_weights
 
 if TYPE_CHECKING:
     from aoi.pipeline.images.raster import Raster
 
-_INVERSE_ITERATIONS = 5  # the spline is nearly flat, so each cuts the error about 100 times
+_INVERSE_ITERATIONS = 30  # the most; on a nearly flat spline, each cuts the error 100 times
+_INVERSE_TOLERANCE = 1e-4  # px
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ class Warp:
         """Scan px per template px."""
         return scale_of(self.affine)
 
+    @property
+    def bend(self) -> float:
+        """The spline's steepest slope, in scan px per template px. It is 0 for an affine map."""
+        spans = np.array(self.control_points.shape[:2]) - DEGREE
+        steps = [np.abs(np.diff(self.control_points, axis=axis)).max() for axis in (0, 1)]
+        return float(np.max(steps * spans / self.size[::-1]))
+
     def onto_larger(self, scale: float) -> "Warp":
         """The same warp for a copy of the scan that is resized by the factor `scale`."""
         affine = self.affine * scale
@@ -65,7 +73,10 @@ class Warp:
         inverse = np.linalg.inv(self.affine[:, :2]).T
         guess = (points - self.affine[:, 2]) @ inverse
         for _ in range(_INVERSE_ITERATIONS):
+            last = guess
             guess = (points - self.affine[:, 2] - self._displacement_at(guess)) @ inverse
+            if np.abs(guess - last).max(initial=0) < _INVERSE_TOLERANCE:
+                break
         return guess
 
     def boxes_to_scan(self, boxes: np.ndarray) -> np.ndarray:
@@ -107,12 +118,14 @@ class Warp:
         """Resample the scan bilinearly onto a window of the template.
 
         Returns the (height, width) pixels, and a mask of those that lie outside the scan. The mask
-        is None if the window is well inside.
+        is None if the window is well inside. A scan that is finer than the template is averaged.
         """
         xs, ys = np.arange(x, x + width), np.arange(y, y + height)
         outline = self.grid(np.linspace(xs[0], xs[-1], 9), np.linspace(ys[0], ys[-1], 9))
+        margin = 1 + (box := max(round(self.scale), 1))
         (left, right), (top, bottom) = (
-            (math.floor(axis.min()) - 2, math.ceil(axis.max()) + 3) for axis in outline
+            (math.floor(axis.min()) - margin, math.ceil(axis.max()) + margin + 1)
+            for axis in outline
         )
         u, v = self.grid(xs, ys, (left, top))
         outside = None
@@ -120,6 +133,9 @@ class Warp:
             outside = (u < -0.5 - left) | (u > scan.width - 0.5 - left)
             outside |= (v < -0.5 - top) | (v > scan.height - 0.5 - top)
         source = scan.window(left, top, right - left, bottom - top)
+        if box > 1:
+            taps = np.clip((box + 1) / 2 - np.abs(np.arange(box | 1) - box // 2), 0, 1) / box
+            source = cv2.sepFilter2D(source, -1, taps, taps)
         return cv2.remap(source, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), outside
 
     def to_bytes(self) -> bytes:

@@ -125,6 +125,8 @@ def merge_tiles(grid: np.ndarray, found: list[Detections]) -> Detections:
     area that both of their tiles see. The best uncut one gives the box. If seams cut them all, the
     box spans the pieces.
     """
+    if not any(len(tile.scores) for tile in found):
+        return found[0]
     tiles = np.repeat(grid, [len(tile.scores) for tile in found], axis=0)
     every = Detections.joined(found)
     order = np.argsort(-every.best_scores, kind="stable")

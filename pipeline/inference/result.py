@@ -20,6 +20,8 @@ class Detection:
     """How sure the model is, from 0 to 1."""
     box: tuple[float, float, float, float]
     """The corners x1, y1, x2, y2, in pixels of the image, counted from 0."""
+    size_mm: tuple[float, float] | None = None
+    """A board defect's width and height along the design's axes, if the template is CAD."""
 
 
 def as_row(detection: Detection) -> ScoredBox:
@@ -86,6 +88,7 @@ class Result:
             "score": self.score,
             "detections": [
                 {"label": found.label, "score": found.score, "box": list(found.box)}
+                | ({"size_mm": list(found.size_mm)} if found.size_mm else {})
                 for found in self.detections
             ],
             **deepcopy(self.extras),

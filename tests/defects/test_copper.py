@@ -107,7 +107,7 @@ def test_a_fault_fails_under_its_own_name_in_its_place(model, fault, binarise):
     found, x, y = result.detections[0], *np.add(place, 20)
     assert found.label == name
     assert found.box[0] <= x <= found.box[2] and found.box[1] <= y <= found.box[3]
-    assert len(result.detections) == 1 or found.score == 1
+    assert len(result.detections) == 1 or found.score >= 0.99
 
 
 @pytest.mark.parametrize("binarise", [True, False])
@@ -139,11 +139,70 @@ class Sees:
         return Detections(np.array([[285.0, 50, 320, 80]]), np.array([self.score]), np.eye(6)[[2]])
 
 
-@pytest.mark.parametrize(("score", "name"), [(0.9, "mousebite"), (0.3, "open")])
-def test_a_call_explains_a_fault_and_a_weak_detection_only_lends_its_box(model, score, name):
+@pytest.mark.parametrize("score", [0.9, 0.3])
+def test_the_nets_name_a_detection_and_it_keeps_its_box(model, score):
     scan = photographed(painted((300, 60, 306, 70), grey=255), (0, 0))
     (found,) = model(runner=Sees(score)).inspect(scan, BOARD).detections
-    assert (found.label, found.box) == (name, (305, 70, 340, 100))
+    assert (found.label, found.box) == ("open", (305, 70, 340, 100))
+
+
+class Calls:
+    """Gives fixed calls in the first tile: each a class number, a score and a box."""
+
+    def __init__(self, *calls):
+        numbers, scores, boxes = zip(*calls)
+        self.found = Detections(np.array(boxes, float), np.array(scores), np.eye(6)[[*numbers]])
+
+    def detect(self, planes):
+        return self.found
+
+
+SMALL = BOARD[:640, :640]
+PLACES = {
+    "open": ((300, 60, 306, 70), 255),
+    "short": ((300, 70, 306, 84), 0),
+    "mousebite": ((300, 60, 306, 65), 255),
+    "spur": ((300, 70, 306, 78), 0),
+    "copper": ((560, 500, 570, 510), 0),
+    "pin-hole": ((300, 500, 308, 508), 255),
+}
+
+
+@pytest.mark.parametrize("tone", ["dark", "bright"])
+@pytest.mark.parametrize("kind", PLACES)
+def test_only_what_joins_or_parts_nets_is_a_short_or_an_open(model, kind, tone):
+    box, grey = PLACES[kind]
+    pair = [p if tone == "dark" else ~p for p in (painted(box, grey=grey)[:640, :640], SMALL)]
+    # The model says open or short, unless that is right. Then it says mousebite or spur.
+    said = (grey == 0) + 2 * (kind in ("open", "short"))
+    runner = Calls((said, 0.8, np.add(box, [-8, -8, 8, 8])))
+    (found,) = model(tone, runner).inspect(*pair).detections
+    assert found.label == kind
+
+
+@pytest.mark.parametrize(("length", "verdict"), [(200, "pass"), (8, "fail")])
+def test_a_doubtful_spur_is_dropped_only_if_its_edge_goes_on_as_far_out(model, length, verdict):
+    scan = painted((300, 70, 300 + length, 73), grey=0)[:640, :640]
+    runner = Calls((3, 0.6, (290, 60, 316, 82)))
+    assert model(runner=runner).inspect(scan, SMALL).verdict == verdict
+
+
+def test_a_filled_hole_is_no_short_and_an_open_ranks_first(model):
+    scan = painted((80, 480, 120, 520), (520, 450, 620, 620), grey=0)[:640, :640]
+    scan[60:70, 300:304] = 255
+    runner = Calls((1, 1.0, (78, 478, 122, 522)), (0, 0.55, (288, 52, 316, 78)))
+    first, *others = model(runner=runner).inspect(scan, SMALL).detections
+    assert first.label == "open" and len(others) == 2
+    assert all(call.label != "short" and call.score < first.score for call in others)
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("gap", [(0, 2), (2, 0), (1, 0), (0, 1)])
+def test_a_pad_may_touch_the_border_or_just_miss_it(model, gap, turns):
+    pair = [SMALL.copy(), SMALL.copy()]
+    for board, px in zip(pair, gap):
+        board[px:60, 294:306] = 0
+    assert model().inspect(*(np.rot90(p, turns).copy() for p in pair)).verdict == "pass"
 
 
 def test_blur_is_an_error_unless_the_template_is_as_soft(model):

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -54,6 +55,22 @@ def test_a_panel_of_one_repeated_circuit_is_not_placed_a_circuit_off(angle, rng)
     panel = np.tile(draw_layout((420, 380), rng), (5, 4))
     scanner = Scanner(angle=angle, scale=1.03, wobble=2, margin=300, shift=(190, -210))
     assert errors(align(scanner.photograph(panel, rng), artwork(panel)), scanner, rng).max() < 1
+
+
+@pytest.mark.parametrize(("scale", "tilt"), [(1, 0.04), (1, 0.12), (1.6, 0.1), (0.7, -0.08)])
+def test_a_hand_held_photo_is_followed_in_perspective(layout, scale, tilt, rng):
+    golden = artwork(layout)
+    corners = np.float32([(0, 0), (1, 0), (1, 1), (0, 1)]) * np.float32(golden.shape[::-1])
+    moved = corners + np.float32([(tilt, 0), (-tilt, tilt / 2), (0, 0), (0, 0)]) * golden.shape[1]
+    matrix = cv2.getPerspectiveTransform(corners, scale * (moved + 150))
+    size = [round(scale * (side + 300)) for side in golden.shape[::-1]]
+    photo = cv2.warpPerspective(
+        cv2.blur(golden, (2, 2), anchor=(0, 0)), matrix, size, borderValue=255
+    )
+    warp, points = align(photo, golden).warp, rng.random((400, 2)) * golden.shape[::-1]
+    truth = cv2.perspectiveTransform(points[None] - 0.5, matrix)[0]
+    assert np.quantile(np.linalg.norm(warp.to_scan(points) - truth, axis=1), 0.95) < 0.7 * scale
+    np.testing.assert_allclose(warp.to_template(warp.to_scan(points)), points, atol=1e-3)
 
 
 def test_a_featureless_half_takes_its_neighbours_fit_and_light(layout, rng):

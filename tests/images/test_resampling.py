@@ -5,7 +5,6 @@ import pytest
 from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.images import resampling
 from aoi.pipeline.images.raster import Raster
-from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
 from aoi.pipeline.tasks.defects.simulation.scanner import Scanner
 
@@ -37,7 +36,9 @@ def test_shrinking_by_a_whole_number_is_the_mean_of_each_block(rng):
         Scanner(scale=2, copper=205, substrate=60),
     ],
 )
-def test_a_refusal_for_scale_names_the_scale(layout, rng, scanner):
+def test_a_scan_at_another_scale_is_registered(layout, rng, scanner):
     copper = layout[:600, :700]
-    with pytest.raises(InputError, match=f"scale seems to be {scanner.scale:.2f} times"):
-        align_files(scanner.photograph(copper, rng), ~copper * np.uint8(255))
+    warp = align_files(scanner.photograph(copper, rng), ~copper * np.uint8(255)).warp
+    points = rng.random((200, 2)) * warp.size
+    errors = np.linalg.norm(warp.to_scan(points) - scanner.to_scan(points, warp.size), axis=1)
+    assert np.quantile(errors, 0.95) < 0.5 * max(scanner.scale, 1)

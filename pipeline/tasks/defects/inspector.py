@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 from pydantic import ValidationError
 
+from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.images.raster import ImageSource
 from aoi.pipeline.inference.detections import Detections, merge_tiles
 from aoi.pipeline.inference.inspector import Inspector, Request, check_source
@@ -17,11 +18,18 @@ from aoi.pipeline.inference.runner import Runner
 from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.copper.findings import as_findings, with_findings
-from aoi.pipeline.tasks.defects.copper.tile_check import check_tile, colour_flaws
-from aoi.pipeline.tasks.defects.kinds import UNEXPLAINED
+from aoi.pipeline.tasks.defects.copper.findings import (
+    as_findings,
+    name_of,
+    with_findings,
+    with_marks,
+)
+from aoi.pipeline.tasks.defects.copper.naming import CREDIBLE, named_by_nets, opens_and_shorts_first
+from aoi.pipeline.tasks.defects.copper.sizes import boxes_of_change, with_sizes
+from aoi.pipeline.tasks.defects.copper.tile_check import binarised, check_tile, colour_flaws
+from aoi.pipeline.tasks.defects.kinds import UNEXPLAINED, learnt_classes
 from aoi.pipeline.tasks.defects.params import MAX_SCALE, MIN_SCALE, ScanTiling, Tone
-from aoi.pipeline.tasks.defects.preparation import prepare_scan
+from aoi.pipeline.tasks.defects.preparation import PreparedScan, prepare_scan
 from aoi.pipeline.tasks.defects.templates.working import ToneRule, WorkingTemplate
 from aoi.pipeline.tiles.windows import PreparedImage, View
 
@@ -53,6 +61,7 @@ class ScanInspector(Inspector):
                 f"scale is auto or a number from {MIN_SCALE} to {MAX_SCALE}, not {scale!r}"
             ) from None
         self._nothing = Detections.none(len(manifest.classes))
+        self._classes = learnt_classes(manifest)
         self._tone_rule = copper or params.copper
         self._model_tone: Tone | None = params.tone  # of copper, in the tiles that it learnt from
         if not (params.tone or params.colour) and (copper or "bright_copper" in manifest.settings):
@@ -120,15 +129,25 @@ class ScanInspector(Inspector):
 
     def judge(self, image: PreparedImage) -> Result:
         """Run the model and the checks on each tile, and merge what they find across seams."""
-        grid, found, findings, uncovered = [], [], [], []
-        for view in image.views:
+        scan = image if isinstance(image, PreparedScan) else PreparedScan(**vars(image))
+        grid, found, findings, uncovered, changes = [], [], [], [], [np.empty((0, 4), int)]
+        for view in scan.views:
             grid.append(view.xyxy)
-            found.append(self.runner.detect(view.planes) if view.planes else self._nothing)
-            findings.append(self._check(view, found[-1], image.warp.size))
+            by_model, by_checks = self._judge_tile(view, scan.warp.size)
+            found.append(by_model)
+            findings.append(by_checks)
             if view.uncovered:
                 uncovered.append(tuple(view.xyxy.tolist()))
+            if view.planes and scan.pixels_per_mm:
+                changes.append(geometry.shifted(boxes_of_change(view.planes), *view.xyxy[:2]))
         by_model, by_checks = (merge_tiles(np.array(grid), each) for each in (found, findings))
-        result = self._result(with_findings(by_model, by_checks, self.threshold), image)
+        every = with_findings(by_model, by_checks, self.threshold)
+        every = with_marks(every, scan.marks, np.array(scan.warp.size), self.manifest)
+        if self._model_tone:
+            every = opens_and_shorts_first(every, self.manifest, self._classes)
+        result = with_sizes(self._result(every, scan), scan, np.vstack(changes))
+        if scan.not_seen is not None:
+            result = replace(result, extras={"not_seen": round(scan.not_seen, 4)})
         if not uncovered:
             return result
         return replace(
@@ -138,18 +157,40 @@ class ScanInspector(Inspector):
             uncovered=tuple(uncovered),
         )
 
-    def _check(self, view: View, found: Detections, template_size: tuple[int, int]) -> Detections:
-        """What the checks of the copper find in a tile, in which the model has `found` these."""
-        if not (pair := view.planes):
-            return self._nothing
-        if pair[0].ndim == 3:
-            flaws = colour_flaws(pair)
-        else:
+    def _judge_tile(
+        self, view: View, template_size: tuple[int, int]
+    ) -> tuple[Detections, Detections]:
+        """What the model finds in a tile, named by the nets, and what the checks find besides."""
+        if not (planes := view.planes):
+            return self._nothing, self._nothing
+        found, tone = self.runner.detect(planes), self._model_tone
+        if planes[0].ndim == 3:
+            flaws = colour_flaws(planes)
+            names = [UNEXPLAINED] * len(flaws)
+        elif pair := planes if self._params.bilevel else binarised(planes):
             calls = found.boxes[found.best_scores >= self.threshold]
-            seams = view.xyxy != (0, 0, *template_size)
-            flaws = check_tile(pair, self._params.bilevel, calls, seams)
-        size = np.array(pair[0].shape[1::-1])
-        return as_findings(flaws, size, self._model_tone, self.manifest) if flaws else self._nothing
+            flaws = check_tile(pair, tone, calls, view.xyxy != (0, 0, *template_size))
+            names = [UNEXPLAINED] * len(flaws)
+            if tone and (flaws or len(calls)):
+                copper = pair if tone == "bright" else (~pair[0], ~pair[1])
+                least = self.threshold * (CREDIBLE if flaws else 1)
+                found = named_by_nets(found, least, copper, self.manifest, self._classes)
+                names = [name_of(flaw, copper, tone) for flaw in flaws]
+        else:
+            flaws = []
+        size = np.array(planes[0].shape[1::-1])
+        return found, as_findings(flaws, size, names, self.manifest) if flaws else self._nothing
+
+    def _describe_calls(self, result: Result) -> list[str]:
+        lines = [
+            line + (", {:.2f} x {:.2f} mm".format(*call.size_mm) if call.size_mm else "")
+            for line, call in zip(super()._describe_calls(result), result.detections)
+        ]
+        if share := result.extras.get("not_seen"):
+            lines.append(
+                f"not seen: {share:.1%} of the copper's edges, under the legend or too faint"
+            )
+        return lines
 
     def _with_tone_warning(self, result: Result, working: WorkingTemplate) -> Result:
         """Say so if the template's tone is unsure. The verdict holds either way, but no class."""

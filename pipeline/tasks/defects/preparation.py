@@ -1,6 +1,7 @@
 """A model sees the scan registered to its template, a tile at a time, beside the template."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from aoi.pipeline.catalog.cad_package import is_cad
 from aoi.pipeline.geometry import boxes as geometry
-from aoi.pipeline.images.raster import ImageSource, read_colour, read_raster
+from aoi.pipeline.images.raster import ImageSource, check_size, read_colour
 from aoi.pipeline.schema.rows import TileNotes
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
@@ -28,6 +29,15 @@ if TYPE_CHECKING:  # inspection does without Arrow
     from aoi.pipeline.tiles.shards import PairWriter, TileStore
 
 _MOST_BLUR = 1.75  # px of Gaussian sigma; set on DeepPCB's val split
+
+
+@dataclass(frozen=True)
+class PreparedScan(PreparedImage):
+    """`Aligned` explains `marks` and `not_seen`. Both the boxes and the scale are the views'."""
+
+    pixels_per_mm: float | None = None
+    marks: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
+    not_seen: float | None = None
 
 
 class ScanPreparation(Preparation[ScanTiling]):
@@ -52,7 +62,7 @@ class ScanPreparation(Preparation[ScanTiling]):
         self, image: Path, template: Path | None, params: ScanTiling, shards: "PairWriter"
     ) -> StoredImage:
         working = WorkingTemplate.read(template, image, params)
-        aligned, _ = _align(image, working, params)
+        aligned = _align(image, working, params)
         summary = AlignmentSummary(aligned)
         inverted = working.differs_from(params.tone, params.copper)
         tiles: list[TileNotes] = [
@@ -74,9 +84,9 @@ class ScanPreparation(Preparation[ScanTiling]):
 
 def prepare_scan(
     image: ImageSource, working: WorkingTemplate, inverted: bool, params: ScanTiling
-) -> PreparedImage:
+) -> PreparedScan:
     """Register and tile a scan at the working scale. `inverted` swaps the tiles' two tones."""
-    aligned, size = _align(image, working, params)
+    aligned, size = _align(image, working, params), check_size(image)[:2]
 
     def view(tile: TilePair) -> View:
         differs = cv2.hasNonZero(tile.difference)
@@ -84,7 +94,11 @@ def prepare_scan(
         return View(tile.box, planes, bool(tile.uncovered))
 
     views = map(view, _sharp_tiles(aligned, working.scale, params, rate=False))
-    return PreparedImage(views, aligned.warp.onto_larger(working.scale), size, working.picture)
+    warp = aligned.warp.onto_larger(working.scale)
+    per_mm = working.drawing.pixels_per_mm / working.scale if working.drawing else None
+    is_ignored = geometry.contains(aligned.ignored, aligned.marks[:, None]).any(1)
+    marks = aligned.marks[~is_ignored]
+    return PreparedScan(views, warp, size, working.picture, per_mm, marks, aligned.not_seen)
 
 
 def _planes(tile: TilePair, inverted: bool) -> Planes:
@@ -96,22 +110,13 @@ def _as_stored(planes: Planes, params: ScanTiling) -> Planes:
     return (decode_jpeg(encode_jpeg(planes[0])), planes[1]) if params.colour else planes
 
 
-def _align(
-    image: ImageSource, working: WorkingTemplate, params: ScanTiling
-) -> tuple[Aligned, tuple[int, int]]:
-    """The registered image, and its own width and height."""
-    aligned: Aligned
-    if params.colour:
-        photo = read_colour(image)
-        aligned, size = working.align_photo(photo), photo.shape[1::-1]
-    else:
-        scan = read_raster(image)
-        aligned, size = working.align(scan), scan.size
+def _align(image: ImageSource, working: WorkingTemplate, params: ScanTiling) -> Aligned:
+    aligned = working.align_photo(read_colour(image)) if params.colour else working.align(image)
     if not params.partial_template:
         check_nothing_outside(aligned)
     ignored = _ignored_boxes(working.source, params) / working.scale
     aligned.ignored = np.hstack([np.floor(ignored[:, :2]), np.ceil(ignored[:, 2:])]).astype(int)
-    return aligned, size
+    return aligned
 
 
 def _ignored_boxes(template: ImageSource, params: ScanTiling) -> np.ndarray:

@@ -33,27 +33,23 @@ def command(scan: Path, template: Path, as_json: bool, overlay: Path | None) -> 
     """
     import numpy as np
 
-    from aoi.pipeline.catalog.cad_package import is_cad
     from aoi.pipeline.system import files
     from aoi.pipeline.system.errors import InputError
-    from aoi.pipeline.tasks.defects.cad.fitting import draw_for
-    from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
     from aoi.pipeline.tasks.defects.params import ScanTiling
-    from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
     from aoi.pipeline.tasks.defects.registration.alignment_summary import AlignmentSummary
     from aoi.pipeline.tasks.defects.registration.overlay import Overlay, is_overlay
+    from aoi.pipeline.tasks.defects.templates.working import WorkingTemplate
 
     if overlay and overlay.resolve() in (scan.resolve(), template.resolve()):
         raise InputError(f"--overlay {overlay} would overwrite an input")
     if overlay and overlay.exists() and not is_overlay(overlay):
         raise InputError(f"--overlay {overlay} exists, and is no earlier overlay; name a new file")
     try:
-        check_scan_size(scan, [template])
-        drawing = draw_for(scan, template) if is_cad(template) else None
-        aligned = align_files(scan, drawing.pixels if drawing else template)
+        working = WorkingTemplate.read(template, scan, cut := ScanTiling())
+        aligned, drawing = working.align(scan), working.drawing
     except InputError as error:
         raise InputError(f"{scan}: {error}") from None
-    survey, picture, cut = AlignmentSummary(aligned), Overlay(aligned.warp.size), ScanTiling()
+    survey, picture = AlignmentSummary(aligned), Overlay(aligned.warp.size)
     for tile in aligned.tiles(cut.size, cut.overlap, binarise=True):
         survey.add(tile)
         if overlay:

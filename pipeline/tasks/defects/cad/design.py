@@ -1,17 +1,20 @@
 """A design's copper layers with their holes, parsed once and drawn at any scale."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from aoi.pipeline.catalog.cad_package import (
     COPPER,
     CadFile,
-    drills_of,
+    companions_of,
+    finish_roles,
     is_single_layer,
     member_files,
     read_package,
@@ -21,7 +24,7 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.etching import Etch, etched
-from aoi.pipeline.tasks.defects.cad.shapes import Artwork
+from aoi.pipeline.tasks.defects.cad.shapes import Artwork, GerberShape
 from aoi.pipeline.tasks.defects.registration.aligned_scan import RIM
 from aoi.pipeline.tasks.defects.registration.keypoints import (
     OVERVIEW_PIXELS,
@@ -33,9 +36,19 @@ _CACHED_DESIGNS = 32
 _CACHED_DRAWINGS = 16  # at a bit a pixel
 _TILE_SIDE = 768  # px that are drawn at a time
 _MAX_ASPECT = 200
+_SCALES_PER_OCTAVE = 24
 _EDGE_CLEARANCE = 0.3  # mm by which copper is usually kept from a board's edge
 _OUTER = ("top", "bottom")
+_POLARITY = re.compile(r"TF\.FilePolarity, *Negative", re.IGNORECASE)
 _DRILL_SPAN = re.compile(r"TF\.FileFunction,\w+,(\d+),\d+,(Blind|Buried)", re.IGNORECASE)
+
+
+class Finish(NamedTuple):
+    """What lies over an outer layer's copper, and the board's outline. Any may be empty."""
+
+    openings: Artwork  # in the solder mask
+    legend: Artwork
+    outline: Artwork
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +61,7 @@ class Layer:
     mirrored: bool
     hole_shift: tuple[float, float] = (0, 0)  # mm by which the holes were moved onto their pads
     left_out: tuple[str, ...] = ()  # each file of the design that was not used, with the cause
+    finish: Finish | None = None  # None if the design has no solder mask for this side
 
     def frame(self, pixels_per_mm: float) -> Viewport:
         """The box around the copper at this scale, with a margin in which stray copper shows.
@@ -56,6 +70,11 @@ class Layer:
         """
         margin = min(_EDGE_CLEARANCE, RIM / pixels_per_mm) * np.array([-1, -1, 1, 1])
         return Viewport(tuple((self.copper.extent + margin).tolist()), pixels_per_mm, self.mirrored)
+
+    def rounded_frame(self, pixels_per_mm: float) -> Viewport:
+        """`frame` at a nearby scale of a fixed series, so that the scans of a line share it."""
+        step = round(math.log2(pixels_per_mm) * _SCALES_PER_OCTAVE)
+        return self.frame(2 ** (step / _SCALES_PER_OCTAVE))
 
     @cached_property
     def overview_frame(self) -> Viewport:
@@ -124,7 +143,7 @@ def _read_design(template: Path, _stamps: object) -> list[Layer]:
     coppers, unread = _read_coppers([file for file in package if file.role in COPPER], template)
     designs: dict[tuple[str, ...], list[CadFile]] = {}  # the layers that share some drill files
     for file in coppers:
-        designs.setdefault(tuple(drills_of(file.name, roles, list(drills))), []).append(file)
+        designs.setdefault(tuple(companions_of(file.name, roles, list(drills))), []).append(file)
     layers = []
     for names, members in designs.items():
         placed = place_holes([drills[name] for name in names], [coppers[file] for file in members])
@@ -135,8 +154,11 @@ def _read_design(template: Path, _stamps: object) -> list[Layer]:
         for file in members:
             reaching = [name for name in placed.holes if _reaches(drills[name], file)]
             holes = Artwork([hole for name in reaching for hole in placed.holes[name]])
+            own = companions_of(file.name, roles, [each.name for each in package])
+            finish, unused = _read_finish(file, [each for each in package if each.name in own])
+            left_out = *unread, *faults, *unused
             layers += [
-                Layer(file.name, coppers[file], holes, mirrored, placed.shift, (*unread, *faults))
+                Layer(file.name, coppers[file], holes, mirrored, placed.shift, left_out, finish)
                 for mirrored in {"top": [False], "bottom": [True]}.get(file.role, [False, True])
             ]
     return layers
@@ -168,6 +190,24 @@ def _read_coppers(
     if not coppers:
         raise InputError("draws no copper")
     return coppers, unread
+
+
+def _read_finish(copper: CadFile, package: list[CadFile]) -> tuple[Finish | None, list[str]]:
+    """A layer's finish, and each of its files that cannot be read, with why."""
+    from aoi.pipeline.tasks.defects.cad.reading import read_gerber
+
+    shapes: dict[str, list[GerberShape]] = {role: [] for role in finish_roles(copper.role)}
+    unread = []
+    for file in package:
+        try:
+            if file.role in shapes:  # a mask is "negative" in that it draws its openings
+                shapes[file.role] += read_gerber(
+                    _POLARITY.sub("TF.FilePolarity,Positive", file.text)
+                )
+        except InputError as error:
+            unread.append(f"{file.name}, which {error}")
+    has_mask = shapes and any(shape.dark for shape in shapes[f"{copper.role} mask"])
+    return Finish(*map(Artwork, shapes.values())) if has_mask else None, unread
 
 
 def _reaches(drill: CadFile, layer: CadFile) -> bool:

@@ -9,12 +9,14 @@ from typing import TypedDict
 import numpy as np
 
 from aoi.pipeline.catalog.cad_package import is_single_layer
-from aoi.pipeline.images.raster import ImageSource, Raster, read_raster
+from aoi.pipeline.images.raster import ImageSource, Raster, check_size, read_colour, read_raster
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.tasks.defects.cad.design import Layer, read_design
 from aoi.pipeline.tasks.defects.cad.drawing import Plotter, Viewport
 from aoi.pipeline.tasks.defects.cad.etching import Etch, fit_etch
+from aoi.pipeline.tasks.defects.cad.finish import FinishedPhoto, find_finished
+from aoi.pipeline.tasks.defects.registration.aligned_etched import MAX_COLOUR_PIXELS
 from aoi.pipeline.tasks.defects.registration.aligned_scan import AlignedScan
 from aoi.pipeline.tasks.defects.registration.keypoints import (
     MIN_INLIERS,
@@ -26,7 +28,6 @@ from aoi.pipeline.tasks.defects.registration.template import MIN_SIDE, Template,
 from aoi.pipeline.tasks.defects.registration.template_ranking import clear_best, edge_agreement
 
 # Set by hand.
-_SCALES_PER_OCTAVE = 24  # scales are rounded to these, so that the scans of a line share drawings
 _MAX_AREA = 4  # of the drawing, in scans
 _ETCH_ROUNDS = 4
 _SLIGHT_BIAS = 0.75  # px, which does not mislead the registration
@@ -43,6 +44,7 @@ class DrawingNotes(TypedDict):
     edge_shift_mm: float  # positive where the board's copper is wider than its drawing
     hole_shift_mm: list[float]  # x and y by which the holes were moved onto their pads
     left_out: list[str]  # each file that could not be used, with the cause
+    finish: list[str]  # which of "solder mask" and "legend" the scan shows
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,11 @@ class Drawing:
     pixels_per_mm: float
     etch: Etch
     drilled: bool
+    finished: FinishedPhoto | None = None  # the scan, if it shows the layer under a solder mask
 
     def notes(self) -> DrawingNotes:
         """How it was drawn."""
+        has_legend = self.finished and self.finished.drawing.legend.any()
         return DrawingNotes(
             layer=self.layer.name,
             mirrored=self.layer.mirrored,
@@ -65,6 +69,7 @@ class Drawing:
             edge_shift_mm=self.etch.bias / self.pixels_per_mm,
             hole_shift_mm=list(self.layer.hole_shift),
             left_out=list(self.layer.left_out),
+            finish=["solder mask"] * bool(self.finished) + ["legend"] * bool(has_legend),
         )
 
     def describe(self) -> str:
@@ -75,6 +80,8 @@ class Drawing:
             f"{counted(notes['holes'], 'hole')}, drawn at {notes['pixels_per_mm']:.2f} px/mm; "
             f"edges moved by {notes['edge_shift_mm']:+.3f} mm"
         ]
+        if notes["finish"]:
+            lines.append(f"the board has its {' and '.join(notes['finish'])}")
         if notes["holes"] and any(self.layer.hole_shift):
             x, y = self.layer.hole_shift
             lines.append(f"the holes were moved by {x:+.3f}, {y:+.3f} mm onto their pads")
@@ -90,6 +97,13 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
         layers = read_design(template)
     except InputError as error:
         raise InputError(f"its template {template.absolute().name} {error}") from None
+    masked = [layer for layer in layers if layer.finish]
+    if masked and math.prod(check_size(scan)[:2]) <= MAX_COLOUR_PIXELS:
+        with single_threaded_blas():
+            board = find_finished(read_colour(scan), masked)
+        if board:
+            pixels = board.layer.template(board.frame, Etch(), True)
+            return Drawing(pixels, board.layer, board.frame.pixels_per_mm, Etch(), True, board)
     raster = read_raster(scan)
     keypoints = find_keypoints(raster)
     matches = [(layer, *match_layer(keypoints, layer)) for layer in layers]
@@ -106,23 +120,22 @@ def draw_for(scan: ImageSource, template: Path) -> Drawing:
         names = ", ".join(dict.fromkeys(layer.name for layer in layers))
         raise InputError(
             f"does not match its template at any scale: it is blank, of another design, or of "
-            f"another side than {names}"
+            f"another side than {names}" + ", or its solder mask hides the copper" * bool(masked)
         )
     return drawings[0] if len(drawings) == 1 else _best(raster, drawings)
 
 
 def match_layer(scan: Keypoints, layer: Layer) -> tuple[int, float]:
     """How many keypoints of a scan agree with a layer, and on how many px per mm."""
-    inliers, scale = max(match_keypoints(scan, keypoints) for keypoints in layer.keypoints)
-    return inliers, scale * layer.overview_frame.pixels_per_mm
+    match = max(match_keypoints(scan, keypoints) for keypoints in layer.keypoints)
+    return match.inliers, match.scale * layer.overview_frame.pixels_per_mm
 
 
 def _register(
     scan: Raster, layer: Layer, pixels_per_mm: float
 ) -> tuple[AlignedScan, Viewport] | None:
     """Register a scan to the layer as it is drawn. None if it does not fit at this scale."""
-    step = round(math.log2(pixels_per_mm) * _SCALES_PER_OCTAVE)
-    frame = layer.frame(2 ** (step / _SCALES_PER_OCTAVE))
+    frame = layer.rounded_frame(pixels_per_mm)
     if min(frame.size) < MIN_SIDE or math.prod(frame.size) > _MAX_AREA * math.prod(scan.size):
         return None
     try:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,21 +12,24 @@ from aoi.pipeline.images.header import MAX_PHOTO_PIXELS, TooLargeError
 from aoi.pipeline.images.raster import ImageSource, check_size
 from aoi.pipeline.system.errors import InputError
 
+if TYPE_CHECKING:
+    from aoi.pipeline.tasks.defects.cad.fitting import Drawing
+
 _MAX_SCAN_AREA = 100  # in templates, for a scan that is larger than any photo
 _FINEST_SCALE = 100  # px/mm (2,540 dpi) at which CAD counts for that
 
 
-def as_image(template: ImageSource, scan: ImageSource) -> ImageSource:
-    """A golden image as it is, or a Gerber file, folder or zip drawn for `scan`, copper black.
+def drawing_of(template: ImageSource, scan: ImageSource) -> "Drawing | None":
+    """A Gerber file, folder or zip drawn for `scan`. None for a golden image.
 
     Raises InputError as `check_scan_size` does.
     """
     check_scan_size(scan, [template])
     if isinstance(template, np.ndarray) or not is_cad(template):
-        return template
+        return None
     from aoi.pipeline.tasks.defects.cad.fitting import draw_for  # a golden image needs none of that
 
-    return draw_for(scan, Path(template)).pixels
+    return draw_for(scan, Path(template))
 
 
 def check_scan_size(scan: ImageSource, templates: Sequence[ImageSource]) -> None:

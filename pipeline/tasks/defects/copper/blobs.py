@@ -5,7 +5,7 @@ import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.images.kernels import square
-from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, flaws_of
+from aoi.pipeline.tasks.defects.copper.flaw import LEFT_OF_GONE, Flaw, boxes_of
 
 # Set on DeepPCB's trainval list. Lengths are in px.
 _TOLERANCE = 3  # by which an edge may stray
@@ -21,16 +21,22 @@ def blob_flaws(scan: np.ndarray, template: np.ndarray, calls: np.ndarray) -> lis
 
     Small ones that lie within one of the boxes `calls` are left out.
     """
-    flaws = []
-    for bright, actual, expected in ((True, scan, template), (False, ~scan, ~template)):
-        beyond = actual & ~cv2.dilate(expected, square(2 * _TOLERANCE + 1))
-        flaws += [
-            _whole_region(flaw, actual, expected) or flaw
-            for flaw in flaws_of(beyond, "other", bright)
-            if flaw.area >= _LEAST_AREA or geometry.sizes(flaw.box).max() >= _LEAST_LENGTH
-            if flaw.area >= _LEAST_IN_A_CALL or not geometry.contains(calls, flaw.box).any()
-            if not _is_sliver(flaw, actual, expected)
+    flaws, reach = [], square(2 * _TOLERANCE + 1)
+    changes = (
+        cv2.subtract(scan, cv2.dilate(template, reach)),
+        cv2.subtract(cv2.erode(template, reach), scan),
+    )
+    for bright, beyond in zip((True, False), changes):
+        boxes, areas = boxes_of(beyond)
+        is_called = geometry.contains(calls, boxes[:, None]).any(1) & (areas < _LEAST_IN_A_CALL)
+        is_large = (areas >= _LEAST_AREA) | (geometry.sizes(boxes) >= _LEAST_LENGTH).any(1)
+        blobs = [
+            Flaw("other", bright, boxes[n], int(areas[n]))
+            for n in np.flatnonzero(is_large > is_called)
         ]
+        if blobs:
+            masks = (scan, template) if bright else (~scan, ~template)
+            flaws += [_whole_region(b, *masks) or b for b in blobs if not _is_sliver(b, *masks)]
     return flaws
 
 

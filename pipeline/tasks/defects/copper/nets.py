@@ -21,6 +21,7 @@ _LEAST_SHARED = 12  # area that two regions must share to be the same
 _LEAST_GONE = 30  # area of a region, for its loss to count
 _SPECK_WINDOW, _FEWEST_SPECKS = 41, 3  # so many in such a square are noise
 _LARGEST_SPECK = 6
+_MOST_REGIONS = 64  # in a window, for the quick comparison
 _STRAIGHT = 7  # the length of a run of one tone that is no chance
 
 
@@ -28,20 +29,74 @@ def net_flaws(scan: np.ndarray, template: np.ndarray, called: np.ndarray) -> lis
     """The regions that are joined, split or gone in a bilevel tile, outside the mask `called`."""
     bright, dark = _suspect(scan, template), _suspect(~scan, ~template)
     suspect, telling = ((first | second) & ~called for first, second in zip(bright, dark))
-    if (points := cv2.findNonZero(telling)) is None:
+    if not (outlines := cv2.findContours(telling, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]):
         return []
     cells = np.zeros(np.add(scan.shape, _CELL - 1) // _CELL, np.uint8)
-    cells[*(points.reshape(-1, 2) // _CELL).T[::-1]] = 1
-    suspect &= cv2.dilate(telling, square(2 * _CELL + 1))  # a window's border splits slivers off
+    cells[*(np.concatenate(outlines)[:, 0] // _CELL).T[::-1]] = 1
+    for outline in (each for each in outlines if len(each) > 4 * _CELL):
+        cv2.fillPoly(cells, [outline // _CELL], 1)
     # A short that is called must not make each speck between its two nets look like another.
     flaws, mended = [], cv2.copyTo(template, called, scan.copy())
     for x1, y1, x2, y2 in boxes_of(cv2.dilate(cells, square(2 * _CONTEXT + 1)))[0] * _CELL:
         window = np.s_[y1:y2, x1:x2]
+        if _has_same_regions(mended[window], template[window]):
+            continue
+        # A window's border splits slivers off.
+        places = suspect[window] & cv2.dilate(telling[window], square(2 * _CELL + 1))
         flaws += [
             replace(flaw, box=flaw.box + np.tile([x1, y1], 2))
-            for flaw in _compare(mended[window], template[window], suspect[window])
+            for flaw in _compare(mended[window], template[window], places)
         ]
     return flaws
+
+
+def joins(
+    parts: np.ndarray,
+    wholes: np.ndarray,
+    least: float = _LEAST_SHARED,
+    weights: np.ndarray | None = None,
+    connectivity: int = 8,
+) -> bool:
+    """Whether a region of the mask `wholes` holds several of the mask `parts`.
+
+    It holds one if they share `least` pixels, each of which counts by its weight.
+    """
+    count, labels = cv2.connectedComponents(parts, connectivity=connectivity)
+    return count > 2 and bool(
+        ((_shared(labels, count, wholes, weights, connectivity) >= least).sum(0) > 1).any()
+    )
+
+
+def _shared(
+    labels: np.ndarray,
+    count: int,
+    mask: np.ndarray,
+    weights: np.ndarray | None = None,
+    connectivity: int = 8,
+) -> np.ndarray:
+    """The area that each labelled region shares with each region of a mask, as a table."""
+    columns, regions = cv2.connectedComponents(mask, connectivity=connectivity)
+    flat = None if weights is None else weights.ravel()
+    table = np.bincount((labels * columns + regions).ravel(), flat, count * columns)
+    return table.reshape(count, columns)[1:, 1:]
+
+
+def _has_same_regions(scan: np.ndarray, template: np.ndarray) -> bool:
+    """Whether the regions of both tones match one to one, as they mostly do. This is quick.
+
+    Pixels that touch only at a corner are apart here, so a diagonal hairline cuts.
+    """
+    for actual, expected in ((scan, template), (~scan, ~template)):
+        count, labels = cv2.connectedComponents(expected, connectivity=4)
+        if count > _MOST_REGIONS:
+            return False
+        same = _shared(labels, count, actual, connectivity=4) >= _LEAST_SHARED
+        lost = np.flatnonzero(~same.any(1)) + 1
+        if np.count_nonzero(same) > min(np.count_nonzero(same.any(axis)) for axis in (0, 1)):
+            return False
+        if any(np.count_nonzero(labels == region) >= _LEAST_GONE for region in lost.tolist()):
+            return False
+    return True
 
 
 def _suspect(actual: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,8 +124,8 @@ def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> lis
             for mask in (~without_hairlines(~expected), without_hairlines(expected))
         )
         regions = cv2.connectedComponents(actual)[1]
-        flaws += flaws_of(_bridges(apart, regions) & near, "connection", bright)
-        flaws += flaws_of(_bridges(regions, together) & near, "connection", not bright)
+        flaws += flaws_of(bridges(apart, regions) & near, "connection", bright)
+        flaws += flaws_of(bridges(regions, together) & near, "connection", not bright)
         if (
             cv2.countNonZero(suspect & expected) >= _LEAST_GONE / 5
         ):  # about the inside of the smallest
@@ -132,7 +187,7 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nda
     return pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair_of_run, edges[1:] - edges[:-1])
 
 
-def _bridges(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+def bridges(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
     """A mask of the places where a region of `wholes` leads from one of `parts` to another.
 
     Both are label images. Such a place is where the whole crosses the Voronoi boundary between two

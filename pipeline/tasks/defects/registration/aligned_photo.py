@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.geometry.warp import Warp
-from aoi.pipeline.images.header import MAX_PHOTO_PIXELS, open_image
+from aoi.pipeline.images.decoders import ImageSource, open_source
+from aoi.pipeline.images.header import MAX_PHOTO_PIXELS
 from aoi.pipeline.images.raster import Raster, halve, read_colour
 from aoi.pipeline.images.vips import decoding
 from aoi.pipeline.system.blas import single_threaded_blas
@@ -31,15 +32,21 @@ _LEAST_CHROMA = 12  # grey levels between a pixel's brightest channel and its da
 _COLOURED_SHARE = 0.1  # of the pixels
 
 
-def is_colour_photo(path: Path) -> bool:
-    """Whether an image shows colour, and is not just a grey one in three channels."""
+def read_if_colour(source: ImageSource, max_pixels: int = MAX_PHOTO_PIXELS) -> np.ndarray | None:
+    """An image in BGR. None if it is too large, or grey, even if that is in three channels."""
     with decoding():
-        header, image = open_image(path)
-    if (image and image.bands < 3) or header.width * header.height > MAX_PHOTO_PIXELS:
-        return False
-    pixels = read_colour(path)
+        header, image = open_source(source)
+    if (image and image.bands < 3) or header.width * header.height > max_pixels:
+        return None
+    pixels = read_colour(source)
     step = max(1, min(pixels.shape[:2]) // 200)
-    return bool(np.mean(np.ptp(pixels[::step, ::step], axis=2) >= _LEAST_CHROMA) > _COLOURED_SHARE)
+    chroma = np.ptp(cv2.split(pixels[::step, ::step]), axis=0)
+    return pixels if np.mean(chroma >= _LEAST_CHROMA) > _COLOURED_SHARE else None
+
+
+def is_colour_photo(path: Path) -> bool:
+    """Whether an image shows colour."""
+    return read_if_colour(path) is not None
 
 
 class PhotoTemplate:

@@ -66,6 +66,11 @@ class Aligned(ABC):
 
     levels: light.Levels
     midtones: float
+    marks = np.empty((0, 4))  # boxes that must get a call, whatever the tiles show there
+    # Known only of a finished board: the share of its copper's edges that cannot be seen, and
+    # whether the scan shows a second such board.
+    not_seen: float | None = None
+    has_copies: bool | None = None
 
     def __init__(self, scan: Raster, warp: Warp) -> None:
         self.scan, self.warp, self.ignored = scan, warp, np.empty((0, 4), int)
@@ -137,6 +142,7 @@ class AlignedScan(Aligned):
             samples = scan.at(u + 0.5, v + 0.5)
             usable = covered & template.flat
             self.levels = light.fit_levels(template.size, samples, template.bright, usable)
+        self._tones = self.levels  # those of `_window`
         # Away from edges a board has two tones. A third is blur, noise, dirt, or drawing on it.
         self.midtones = float(np.mean(self.levels.is_between(samples) & usable))
 
@@ -144,10 +150,14 @@ class AlignedScan(Aligned):
         super()._release()
         self.template.raster.release()
 
+    def _window(self, x: int, y: int, *size: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The scan in grey over a window of the template, as `Warp.sample` gives it."""
+        return self.warp.sample(self.scan, x, y, *size)
+
     def _tile(self, binarise: bool, rate: bool, box: np.ndarray) -> TilePair:
         x, y, right, bottom = box.tolist()
         with single_threaded_blas():
-            grey, outside = self.warp.sample(self.scan, x, y, right - x, bottom - y)
+            grey, outside = self._window(x, y, right - x, bottom - y)
         raw_template = self.template.raster.window(x, y, right - x, bottom - y)
         drawn = self.template.levels.binarise(raw_template, x, y)
         uncovered, unseen = self._unseen_in(box, outside, drawn)
@@ -156,7 +166,7 @@ class AlignedScan(Aligned):
         if not binarise:
             levels = self.template.levels
             tones = float(levels.dark.mean()), float(levels.bright.mean())
-            scan = self.levels.flat_field(grey, x, y, *tones)
+            scan = self._tones.flat_field(grey, x, y, *tones)
             template = levels.flat_field(raw_template, x, y, *tones)
         if unseen is not None:
             np.copyto(scan, template, where=unseen)
@@ -177,7 +187,7 @@ class AlignedScan(Aligned):
             window = self.template.raster.window(x, y, *grey.shape[::-1])
             return self.template.levels.split(window, x, y)
 
-        seen = self.levels.split(grey, x, y)
+        seen = self._tones.split(grey, x, y)
         if unseen is not None:
             seen.midtones[unseen] = 0
         excess = seen.blur**2 - (template().blur ** 2 if seen.blur > SHARP else 0)

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from aoi.pipeline.geometry.spline import DEGREE, Basis
@@ -15,6 +16,8 @@ WEAK_PRIOR = 0.01
 _PRIOR_TO_TENSION = 20  # ratio of the affine prior's weight to the spline's tension
 _IRLS_ITERATIONS = 3
 _OUTLIER_SCALE = 5  # median residuals, at which a match keeps a quarter of its weight
+_FEWEST_FOR_PERSPECTIVE = 8  # matches
+_FLAT_ENOUGH, _PERSPECTIVE_GAIN = 0.5, 3  # px squared of error; times less that a homography leaves
 _MIN_SQUARED_SCALE = 0.05  # px squared
 
 
@@ -34,10 +37,14 @@ def fit_warp(
     if not len(matches.template):
         return start
     affine = _fit_affine(matches, start, prior_weight)
-    displacement = matches.scan - matches.template @ affine[:, :2].T - affine[:, 2]
     spacing = max(spacing, math.sqrt(math.prod(start.size) / _MAX_SPANS))
     columns, rows = (max(1, round(side / spacing)) + DEGREE for side in start.size)
     basis = Basis.at(matches.template, start.size, (rows, columns))
+    # The penalties would pull a view in perspective towards an affine map, so they spare that part.
+    base = Warp(start.size, affine, np.zeros((rows, columns, 2)))
+    if (homography := _perspective(matches, affine)) is not None:
+        base = warp_of(homography, start.size, (rows, columns))
+    displacement = matches.scan - base.to_scan(matches.template)
 
     residual = matches.scan - start.to_scan(matches.template)
     residual -= np.median(residual, axis=0)
@@ -49,7 +56,38 @@ def fit_warp(
             tension=prior_weight / _PRIOR_TO_TENSION,
         )
         residual = displacement - basis.evaluate(control_points)
-    return Warp(start.size, affine, control_points)
+    return Warp(start.size, base.affine, base.control_points + control_points)
+
+
+def _perspective(matches: Matches, affine: np.ndarray) -> np.ndarray | None:
+    """A homography that fits the matches far better than `affine` does, if there is one."""
+    if len(matches.template) < _FEWEST_FOR_PERSPECTIVE:
+        return None
+
+    def error(matrix: np.ndarray) -> float:
+        residual = matches.scan - cv2.perspectiveTransform(matches.template[None], matrix)[0]
+        return float(np.quantile(matches.squared_distance(residual), 0.75))
+
+    if (flat := error(np.vstack([affine, (0, 0, 1)]))) < _FLAT_ENOUGH:
+        return None
+    found = cv2.findHomography(matches.template, matches.scan, cv2.LMEDS)[0]
+    return found if found is not None and _PERSPECTIVE_GAIN * error(found) < flat else None
+
+
+def warp_of(homography: np.ndarray, size: tuple[int, int], shape: tuple[int, int] = (7, 7)) -> Warp:
+    """The warp that follows a (3, 3) perspective map over a template of `size`.
+
+    It has (rows, columns) control points, as `shape` says.
+    """
+    axes = (np.linspace(0, side, 2 * n) for side, n in zip(size, shape[::-1]))
+    points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    targets = cv2.perspectiveTransform(points[None], homography)[0]
+    design = np.column_stack([points, np.ones(len(points))])
+    affine = np.linalg.lstsq(design, targets)[0].T
+    basis = Basis.at(points, size, shape)
+    weights = np.tile(np.eye(2), (len(points), 1, 1))
+    bend = basis.fit(targets - design @ affine.T, weights, stiffness=1e-6, tension=1e-6)
+    return Warp(size, affine, bend)
 
 
 def _fit_affine(matches: Matches, start: Warp, prior_weight: float) -> np.ndarray:

@@ -19,6 +19,7 @@ _MIN_CONTRAST = 1.0  # standard deviation in grey levels, for a patch to count a
 _MIN_RELATIVE_CONTRAST = 0.2  # of the 90th percentile of all patches
 _BLUR_SIGMA = 1.3  # px
 _DAMPING = 0.003  # of the structure tensor's trace, which steadies a patch of parallel edges
+SLIGHT_BEND = 0.03  # which moves the corners of a patch by 1 px
 _MAX_STEP = 2  # px
 _CORRELATION_POWER = 4  # by which a poor match loses weight
 
@@ -67,12 +68,15 @@ def match_patches(
     targets = warp.to_scan(centres)
     inside = ((targets > side / 4) & (targets < np.array(scan.size) - side / 4)).all(1)
     corners, centres, targets = corners[inside], centres[inside], targets[inside]
-    linear = warp.affine[:, :2]
+    linear = np.broadcast_to(warp.affine[:, :2], (len(centres), 2, 2))
+    if warp.bend > SLIGHT_BEND:  # as in perspective, where each patch has a shape of its own
+        ends = [warp.to_scan(centres + d) - warp.to_scan(centres - d) for d in np.eye(2) * side]
+        linear = np.stack(ends, axis=-1) / (2 * side)
     search_side = side + 2 * search_radius
-    radius = int(np.abs(linear).sum(1).max() * search_side / 2) + 3
+    radius = int(np.abs(linear).sum(2).max(initial=0) * search_side / 2) + 3
     origins = targets.astype(int) - radius
     offsets = targets - origins - linear @ np.full(2, (search_side - 1) / 2)
-    to_window = np.dstack([np.broadcast_to(linear, (len(offsets), 2, 2)), offsets])  # (n, 2, 3)
+    to_window = np.dstack([linear, offsets])  # (n, 2, 3)
     # Among equally good places, as along a straight trace, take the nearest.
     steps = np.arange(-search_radius, search_radius + 1) / max(search_radius, 1)
     distances = np.hypot(*np.meshgrid(steps, steps))
@@ -107,11 +111,11 @@ def match_patches(
     high_contrast = np.quantile(contrast, 0.9) if len(corners) else 0
     textured = contrast > max(_MIN_CONTRAST, _MIN_RELATIVE_CONTRAST * high_contrast)
     matched = textured & (correlation > _MIN_CORRELATION)
-    inverse = np.linalg.inv(linear)
+    inverse = np.linalg.inv(linear[matched])
     return Matches(
         centres[matched],
-        targets[matched] + shifts[matched] @ linear.T,
-        inverse.T @ information_matrix[matched] @ inverse,
+        (targets + np.einsum("nab,nb->na", linear, shifts))[matched],
+        inverse.swapaxes(1, 2) @ information_matrix[matched] @ inverse,
         int(textured.sum()),
     )
 

@@ -1,8 +1,9 @@
 """Registers a scan to its template, coarse to fine, or says why it cannot be done."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import get_args
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,19 +12,18 @@ from aoi.pipeline.geometry.warp import Warp
 from aoi.pipeline.images.raster import Raster
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.registration import coarse
-from aoi.pipeline.tasks.defects.registration.apparent_scale import apparent_scale
+from aoi.pipeline.tasks.defects.registration.any_scale import Start, starts_at_any_scale
 from aoi.pipeline.tasks.defects.registration.fit import WEAK_PRIOR, fit_warp
-from aoi.pipeline.tasks.defects.registration.patches import Matches, match_patches
+from aoi.pipeline.tasks.defects.registration.patches import SLIGHT_BEND, Matches, match_patches
 from aoi.pipeline.tasks.defects.registration.template import PATCH, Template
 
 # Set by hand. The tests check them on simulated scans, and benchmarks/scans.py on mosaics of
 # DeepPCB's images. Lengths are in px.
 _SMALL_PAIR_SIDE = 1024
 _MIN_OVERVIEW_SIDE = 16
-_SCALE_TOLERANCE = 0.05
 _MIN_INLIER_FRACTION = 0.6
-_SURE_INLIER_FRACTION = 0.9  # at which a small pair needs no coarse search
-_IN_PLACE_ADVANTAGE = 0.1  # of inlier fraction, by which a coarse pose must beat the identity
+_SURE_INLIER_FRACTION = 0.9  # at which no further search is needed
+_ADVANTAGE = 0.1  # of inlier fraction, by which a later search must beat an earlier one
 _IN_PLACE_RADIUS = 12
 _STRONG_PRIOR = 1  # weight of the identity, in matches, for a pair that is already aligned
 _MIN_TONE_FRACTION = 0.01  # with less of either tone, a template has too little to match
@@ -61,67 +61,76 @@ class _FittedWarp:
 def register(scan: Raster, template: Template, *, square_first: bool = False) -> Warp:
     """Find the warp from the template to the scan, to a fraction of a pixel.
 
-    A small pair of one size is first tried from the identity. Otherwise poses from thumbnails are
-    refined by matching patches, on the overviews and then at full resolution. Raises InputError for
-    a scan that is blank, mirrored or of another design. `square_first` saves time on a board that
-    lies nearly square to the camera.
+    Ever wider searches are tried until one fits well. Raises InputError for a scan that is blank,
+    mirrored or of another design. `square_first` saves time on a board that lies nearly square to
+    the camera.
     """
-    in_place = None
+    best = _FittedWarp(Warp.rigid(template.size), 0)
     if scan.size == template.size and max(scan.size) <= _SMALL_PAIR_SIDE:
-        in_place = _register_in_place(scan, template)
-        if in_place.inlier_fraction >= _SURE_INLIER_FRACTION:
-            return in_place.warp
-
-    factor = template.raster.overview_factor
-    overview = scan.shrunk(factor)
-    if min(overview.shape) < _MIN_OVERVIEW_SIDE:
-        raise _mismatch(scan, template, "is far smaller than its template")
-    for search in get_args(coarse.Search)[not square_first :]:
-        if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION and search == "exhaustive":
-            break
-        poses = coarse.find_poses(overview, template.overview, search)
-        attempts = []
-        # A nearly symmetric board has rival poses, which only full resolution can tell apart.
-        min_score = max(_RIVAL_SCORE * poses[0].score, _MIN_POSE_SCORE)
-        rivals = [pose for pose in poses if pose.score > min_score]
-        for pose in sorted(rivals, key=lambda pose: (pose.mirrored, -pose.affine[0, 0])):
-            rough = _fit_on_overviews(overview, template, pose)
-            radius = max(_MIN_RADIUS, min(factor // 2 + 2, _MAX_RADIUS))
-            attempt = _refine(scan, template, rough, radius, pose.inverted)
-            attempts.append((attempt, pose))
-        if not attempts:
-            continue
-        best, pose = _best(scan, template, attempts)
-        if search == "square" and (pose.score < _SURE_SCORE or pose.mirrored):
-            continue
-        if in_place and in_place.inlier_fraction >= max(
-            _MIN_INLIER_FRACTION, best.inlier_fraction - _IN_PLACE_ADVANTAGE
-        ):
-            break
-        if best.inlier_fraction >= _MIN_INLIER_FRACTION:
-            if pose.mirrored:
-                raise InputError("is mirrored: the board was scanned from its other side")
+        best = _register_in_place(scan, template)
+        if best.inlier_fraction >= _SURE_INLIER_FRACTION:
             return best.warp
-    if in_place and in_place.inlier_fraction >= _MIN_INLIER_FRACTION:
-        return in_place.warp
-    if _is_blank(overview):
-        raise InputError("is blank: it shows no board")
-    raise _mismatch(
-        scan,
-        template,
-        "does not match its template: it is of another design, or its scale is off by more than 5%",
-    )
+
+    overview = scan.shrunk(template.raster.overview_factor)
+    if min(overview.shape) < _MIN_OVERVIEW_SIDE:
+        raise InputError("is far smaller than its template")
+    by_thumbnails = partial(_by_thumbnails, scan, overview, template)
+    searches: list[Callable[[], list[_FittedWarp]]] = [
+        lambda: by_thumbnails("square") if square_first else [],
+        lambda: by_thumbnails("spectral"),
+        lambda: [
+            _descend(scan, overview, template, s) for s in starts_at_any_scale(scan, template)
+        ],
+        lambda: [] if best.inlier_fraction >= _MIN_INLIER_FRACTION else by_thumbnails("exhaustive"),
+    ]
+    for search in searches:
+        for attempt in search():
+            is_accepted = best.inlier_fraction >= _MIN_INLIER_FRACTION
+            if attempt.inlier_fraction > best.inlier_fraction + _ADVANTAGE * is_accepted:
+                best = attempt
+        if best.inlier_fraction >= _SURE_INLIER_FRACTION:
+            break
+    if best.inlier_fraction < _MIN_INLIER_FRACTION:
+        if _is_blank(overview):
+            raise InputError("is blank: it shows no board")
+        raise InputError("does not match its template at any scale: it is of another design")
+    if np.linalg.det(best.warp.affine[:, :2]) < 0:
+        raise InputError("is mirrored: the board was scanned from its other side")
+    return best.warp
 
 
-def _mismatch(scan: Raster, template: Template, otherwise: str) -> InputError:
-    """The refusal of a scan that does not fit. It names the scale, if that is the cause."""
-    scale = apparent_scale(scan, template.raster)
-    if scale is None or abs(scale - 1) <= _SCALE_TOLERANCE:
-        return InputError(otherwise)
-    return InputError(
-        f"does not match its template: its scale seems to be {scale:.2f} times the template's, "
-        f"and may be off by {_SCALE_TOLERANCE:.0%} at most; resize one of them"
-    )
+def refine_on_views(view: Callable[[Warp], Raster], template: Template, warp: Warp) -> Warp | None:
+    """Refine a warp that is a few px off. None if the scan does not fit.
+
+    `view` gives the scan in the template's frame under a warp, made to look like the template.
+    """
+    axes = (np.linspace(0, side, round(side / PATCH) + 2) for side in template.size)
+    points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    weights = np.tile(np.eye(2), (len(points), 1, 1))
+    for _ in range(2):
+        rest = _refine(view(warp), template, Warp.rigid(template.size), _MIN_RADIUS, False)
+        both = Matches(points, warp.to_scan(rest.warp.to_scan(points)), weights, len(points))
+        warp = fit_warp(both, warp, spacing=template.spacing, stiffness=_STIFFNESS)
+    return warp if rest.inlier_fraction >= _MIN_INLIER_FRACTION else None
+
+
+def _by_thumbnails(
+    scan: Raster, overview: np.ndarray, template: Template, search: coarse.Search
+) -> list[_FittedWarp]:
+    """The best fit at about the template's own scale, if there is any."""
+    poses = coarse.find_poses(overview, template.overview, search)
+    # A nearly symmetric board has rival poses, which only full resolution can tell apart.
+    min_score = max(_RIVAL_SCORE * poses[0].score, _MIN_POSE_SCORE)
+    rivals = [pose for pose in poses if pose.score > min_score]
+    attempts = []
+    for pose in sorted(rivals, key=lambda pose: (pose.mirrored, -pose.affine[0, 0])):
+        affine = coarse.rescaled(pose.affine, template.raster.overview_factor)
+        start = Start(Warp.rigid(template.size, affine), pose.inverted)
+        attempts.append((_descend(scan, overview, template, start), pose))
+    if not attempts:
+        return []
+    best, pose = _best(scan, template, attempts)
+    return [] if search == "square" and (pose.score < _SURE_SCORE or pose.mirrored) else [best]
 
 
 def _register_in_place(scan: Raster, template: Template) -> _FittedWarp:
@@ -136,9 +145,9 @@ def _register_in_place(scan: Raster, template: Template) -> _FittedWarp:
     return _refine(scan, template, identity, _IN_PLACE_RADIUS, inverted, in_place=True)
 
 
-def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.CoarsePose) -> Warp:
-    """Fit a warp on the overviews, so that full-size patches need only a short search."""
-    factor = template.raster.overview_factor
+def _descend(scan: Raster, overview: np.ndarray, template: Template, start: Start) -> _FittedWarp:
+    """Refine a rough warp on the overviews, and then with a short search at full size."""
+    (warp, inverted), factor = start, template.raster.overview_factor
     height, width = template.overview.shape
     side = min(_OVERVIEW_PATCH, width, height)
     step = max(_OVERVIEW_STEP, _KNOT_SPACING / 3 / factor)  # a few patches to each knot
@@ -148,21 +157,28 @@ def _fit_on_overviews(overview: np.ndarray, template: Template, pose: coarse.Coa
     matches = match_patches(
         Raster(overview),
         Raster(template.overview),
-        Warp.rigid((width, height), pose.affine),
+        Warp(
+            (width, height), coarse.rescaled(warp.affine, 1 / factor), warp.control_points / factor
+        ),
         np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2),
         side=side,
         search_radius=_OVERVIEW_RADIUS,
-        inverted=pose.inverted,
+        inverted=inverted,
     )
     template_points, scan_points = (
         (p + 0.5) * factor - 0.5 for p in (matches.template, matches.scan)
     )
-    return fit_warp(
+    rough = fit_warp(
         Matches(template_points, scan_points, matches.information_matrix, matches.tried),
-        Warp.rigid(template.size, coarse.rescaled(pose.affine, factor)),
+        warp,
         spacing=max(_KNOT_SPACING, _OVERVIEW_KNOT_SPACING * factor),
         stiffness=_OVERVIEW_STIFFNESS,
     )
+    radius = max(_MIN_RADIUS, min(factor // 2 + 2, _MAX_RADIUS))
+    fitted = _refine(scan, template, rough, radius, inverted)
+    if fitted.warp.bend > SLIGHT_BEND:  # in perspective, the far corners are found only now
+        return _refine(scan, template, fitted.warp, radius, inverted)
+    return fitted
 
 
 def _refine(

@@ -17,6 +17,7 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.pixels import light
+from aoi.pipeline.tasks.defects.registration.keypoints import Keypoints, find_keypoints
 
 _CACHED_TEMPLATES = 8
 _CACHED_PIXELS = 64_000_000  # in all; a larger template is kept alone
@@ -68,6 +69,11 @@ class Template:
     def overview(self) -> np.ndarray:
         """The template downsampled to about a million pixels."""
         return self.raster.shrunk(self.raster.overview_factor)
+
+    @cached_property
+    def keypoints(self) -> Keypoints:
+        """Its SIFT keypoints."""
+        return find_keypoints(self.raster)
 
     @cached_property
     def landmarks(self) -> np.ndarray:

@@ -11,6 +11,9 @@ _SAMPLES = 160  # along each side of the scan
 _PROBE = 4  # between the two points whose difference shows an edge
 _MOST_OUTSIDE = 0.05  # of the length of the edges within the template
 _OUTLINES = 1.5  # the edges of the board itself and of its holder, in perimeters of the template
+_UNCHECKED = (
+    "where nothing is checked; use a template of the whole panel, or set tile.partial_template"
+)
 
 
 def check_nothing_outside(aligned: Aligned) -> None:
@@ -18,6 +21,10 @@ def check_nothing_outside(aligned: Aligned) -> None:
 
     The length of the edges on each side of the template's border is estimated from samples.
     """
+    if aligned.has_copies:
+        raise InputError(f"shows a second board of its design, {_UNCHECKED}")
+    if aligned.has_copies is not None:
+        return
     scan, warp = aligned.scan, aligned.warp
     corners = warp.to_template(np.array([(0, 0), (1, 0), (0, 1), (1, 1)], float) * scan.size)
     if not _is_outside(corners, warp.size).any():
@@ -38,8 +45,7 @@ def check_nothing_outside(aligned: Aligned) -> None:
     inside = lengths.sum() - outside
     if outside > _MOST_OUTSIDE * inside + _OUTLINES * 2 * sum(warp.size) * warp.scale:
         raise InputError(
-            f"has {outside / lengths.sum():.0%} of its pattern outside its template, where nothing "
-            "is checked; use a template of the whole panel, or set tile.partial_template"
+            f"has {outside / lengths.sum():.0%} of its pattern outside its template, {_UNCHECKED}"
         )
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.registration.aligned_scan import AlignedScan
+from aoi.pipeline.tasks.defects.registration.aligned_scan import Aligned
 
 # Set by hand. Closer than this, a faulty board of one design could be a good one of the other.
 MIN_LEAD = 0.1  # in the share of a template's edges that the scan has
 _TILE_SIDE = 512
 
 
-def edge_agreement(aligned: AlignedScan) -> float:
+def edge_agreement(aligned: Aligned) -> float:
     """The mean quality of the tiles: the share of the template's edges that the scan has."""
     rated = [tile.quality for tile in aligned.tiles(_TILE_SIDE, 0, binarise=True)]
     return float(np.mean([quality for quality in rated if quality is not None] or [0]))

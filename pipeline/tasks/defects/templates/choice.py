@@ -20,8 +20,8 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted, raise_errors
 from aoi.pipeline.tasks.defects.cad.design import read_design
 from aoi.pipeline.tasks.defects.cad.fitting import match_layer
-from aoi.pipeline.tasks.defects.cad.templates import as_image, check_scan_size
-from aoi.pipeline.tasks.defects.registration.aligned_scan import align_files
+from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
+from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.registration.keypoints import (
     MIN_INLIERS,
     Keypoints,
@@ -30,6 +30,7 @@ from aoi.pipeline.tasks.defects.registration.keypoints import (
 )
 from aoi.pipeline.tasks.defects.registration.template_ranking import clear_best, edge_agreement
 from aoi.pipeline.tasks.defects.templates.names import TemplateNames
+from aoi.pipeline.tasks.defects.templates.working import WorkingTemplate
 
 _RELIST_AFTER = 5  # seconds, so that a watcher notices a new template in a subfolder
 _CACHED_KEYPOINTS = 256  # templates, at under 1 MB each
@@ -128,7 +129,8 @@ def _by_content(scan: ImageSource, candidates: Sequence[Path]) -> Path:
         fitting = {}
         for path in group:
             with suppress(InputError):
-                fitting[str(path)] = edge_agreement(align_files(scan, as_image(path, scan)))
+                aligned = WorkingTemplate.read(path, scan, ScanTiling()).align(scan)
+                fitting[str(path)] = edge_agreement(aligned)
         if max(fitting.values(), default=0) >= _MIN_AGREEMENT:
             return Path(clear_best(fitting, "templates", _ADVICE))
     raise InputError(f"matches none of the {counted(len(candidates), 'template')}")

@@ -1,24 +1,35 @@
 """A template at the working scale, at which scans are registered, tiled and shown to a model."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
-from aoi.pipeline.catalog.cad_package import is_cad
-from aoi.pipeline.images.raster import ImageSource, Raster, read_colour
+from aoi.pipeline.images.raster import ImageSource, read_colour, read_raster
 from aoi.pipeline.images.resampling import resampled
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.defects.cad.templates import as_image
+from aoi.pipeline.tasks.defects.cad.templates import drawing_of
 from aoi.pipeline.tasks.defects.params import ScanTiling, Tone
-from aoi.pipeline.tasks.defects.registration.aligned_photo import AlignedPhoto, PhotoTemplate
-from aoi.pipeline.tasks.defects.registration.aligned_scan import AlignedScan, template_of_scan
+from aoi.pipeline.tasks.defects.registration.aligned_etched import MAX_COLOUR_PIXELS, AlignedEtched
+from aoi.pipeline.tasks.defects.registration.aligned_photo import (
+    AlignedPhoto,
+    PhotoTemplate,
+    read_if_colour,
+)
+from aoi.pipeline.tasks.defects.registration.aligned_scan import (
+    Aligned,
+    AlignedScan,
+    template_of_scan,
+)
 from aoi.pipeline.tasks.defects.registration.template import MIN_SIDE, Template
 from aoi.pipeline.tasks.defects.templates.scale import guess_scale
 from aoi.pipeline.tasks.defects.templates.tone import dark_copper_odds, likely_tone
+
+if TYPE_CHECKING:
+    from aoi.pipeline.tasks.defects.cad.fitting import Drawing
 
 # How a template's tone is told: `tile.copper`, or the option `--copper`. None leaves it as it is.
 ToneRule = Literal["auto", "dark", "bright", "mostly-dark", "mostly-bright"] | None
@@ -48,7 +59,7 @@ class WorkingTemplate:
     raw: Template
     scale: float
     source: ImageSource  # as the user gave it
-    picture: ImageSource  # from which `raw` was read: `source`, or a drawing of it if it is CAD
+    drawing: "Drawing | None"  # if `source` is CAD; it has dark copper
     is_bilevel: bool  # whether its tiles have two tones; only then can it tell which is copper
 
     @classmethod
@@ -56,8 +67,9 @@ class WorkingTemplate:
         """Read an image, or draw CAD to fit `scan`, and give it the scale of `params.scale`."""
         if template is None:
             raise InputError("has no template")
-        raw = template_of_scan(picture := as_image(template, scan))
-        return cls(raw, _scale_of(raw, params), template, picture, params.bilevel)
+        drawing = drawing_of(template, scan)
+        raw = template_of_scan(drawing.pixels if drawing else template)
+        return cls(raw, _scale_of(raw, params), template, drawing, params.bilevel)
 
     @property
     def template(self) -> Template:
@@ -74,9 +86,9 @@ class WorkingTemplate:
         return cached[self.scale]
 
     @property
-    def is_drawn(self) -> bool:
-        """Whether it was drawn from CAD, and so has dark copper."""
-        return not isinstance(self.source, np.ndarray) and is_cad(self.source)
+    def picture(self) -> ImageSource:
+        """The image from which `raw` was read."""
+        return self.drawing.pixels if self.drawing else self.source
 
     @property
     def dark_odds(self) -> float:
@@ -92,12 +104,12 @@ class WorkingTemplate:
 
     def has_uncertain_tone(self, rule: ToneRule) -> bool:
         """Whether `rule` leaves its tone to its look, and its look does not bear that tone out."""
-        if self.is_drawn or not self.is_bilevel or rule in (None, "dark", "bright"):
+        if self.drawing or not self.is_bilevel or rule in (None, "dark", "bright"):
             return False
         return likely_tone(self.dark_odds) != (self._tone(rule) or "unknown")
 
     def _tone(self, rule: ToneRule) -> Tone | None:
-        if self.is_drawn:
+        if self.drawing:
             return "dark"
         if rule is None or rule == "dark" or rule == "bright":
             return rule
@@ -107,13 +119,22 @@ class WorkingTemplate:
         prior = _EXCEPTION_ODDS if rule == "mostly-dark" else -_EXCEPTION_ODDS
         return "dark" if odds + prior > 0 else "bright"
 
-    def align(self, scan: Raster) -> AlignedScan:
-        """Resample a raw scan as the template was, and register it."""
-        return AlignedScan(resampled(scan, self.scale), self.template)
+    def align(self, scan: ImageSource) -> Aligned:
+        """Read a scan, resample it as the template was, and register it, to be made two-tone."""
+        if self.drawing and (board := self.drawing.finished):
+            from aoi.pipeline.tasks.defects.cad.aligned_finished import AlignedFinished
+
+            with single_threaded_blas():
+                return AlignedFinished(board, self.raw, self.template, self.scale)
+        is_artwork = self.raw.levels.dark.size == 1
+        if is_artwork and (photo := read_if_colour(scan, MAX_COLOUR_PIXELS)) is not None:
+            with single_threaded_blas():
+                return AlignedEtched(self._resized(photo), self.template)
+        return AlignedScan(resampled(read_raster(scan), self.scale), self.template)
 
     def align_photo(self, photo: np.ndarray) -> AlignedPhoto:
         """As `align`, for a BGR photo."""
-        if self.is_drawn:
+        if self.drawing:
             raise InputError("needs a photo as its template, not CAD: `aoi golden` makes one")
         cached = _CACHES.setdefault(self.raw, _TemplateCache()).photos
         if self.scale not in cached:
