@@ -24,6 +24,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
     board_runs = ["labelled-10", "default-0"] if args.short else [*reversed(accuracy.RUNS)]
     code_runs = ["default", "shufflenet-1.0", "transfer"] if args.short else codes.RUNS
     part_runs = "classical", "tables", "validation", "default", "speed"
+    parts = work / "fics/kept/default"
     figure = f"--figure={work / 'steps.png'}"
     return {
         "accuracy": ["accuracy", boards, deeppcb, *board_runs],  # ends with the default
@@ -50,6 +51,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         **{what: ["line", what, spotter] for what in ("http", "endurance", "drift")},
         "watch": ["line", "endurance", spotter, "--watch"],
         "components": ["components", data / "fics-pcb", work / "fics", *part_runs, peers, figure],
+        "assembly": ["assembly", data, parts, "painted", "real", "placement", "panel", peers],
         "folds": ["components_folds", work / "fics", "default", "--set=train.steps=5000"],
         **{
             n: ["anomalies", data / n, work / n, peers] for n in ("assembled-boards", "transistors")

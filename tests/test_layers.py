@@ -15,7 +15,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("system", "schema", "geometry", "images", "tiles", "catalog", "splits", "duplicates"),
     *("samples", "annotations", "simulation", "evaluation", "external", "inference", "training"),
-    *("imported", "networks", "audit", "report", "review", "curation", "station", "tasks"),
+    *("imported", "placement", "networks", "audit", "report", "review", "curation", "station"),
+    "tasks",
 ]
 LIBRARY = sorted((ROOT / "pipeline").rglob("*.py"))
 SHARED = [

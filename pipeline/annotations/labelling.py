@@ -47,6 +47,10 @@ class Labelling:
             return ImageLabels("unlabelled", verdict, {})
         return ImageLabels("clean", "good", {})
 
+    def learnt_from(self, images: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `images` whose labels a model may learn, if their split allows it."""
+        return images
+
     def check_usable(self, images: pd.DataFrame, boxes: pd.DataFrame, params: SplitParams) -> None:
         """Raise InputError if no model can be trained and scored.
 

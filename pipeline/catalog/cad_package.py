@@ -11,6 +11,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, cast
 
+from aoi.pipeline.catalog.placement_files import placement_beside
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.zips import check_readable, member_name, open_zip
@@ -146,7 +147,7 @@ def finish_roles(side: Role) -> tuple[str, ...]:
 
 def hash_template(template: Path) -> str:
     """A hash of all the files of a template. For a single file it is that file's hash."""
-    members = member_files(template)
+    members = [*member_files(template), *filter(None, [placement_beside(template)])]
     if members == [template]:
         return files.hash_file(template)
     return files.hash_values([(path.name, files.hash_file(path)) for path in members])

@@ -22,6 +22,7 @@ class Pairing:
     templates: Collection[str] = ()  # images that only serve as templates
     findings: Collection[Finding] = ()
     only_templates: bool = False  # whether each image is a template, paired with itself
+    split_if_paired: str | None = None  # of an image with a template, unless the data gives one
 
 
 class Cataloguing:

@@ -15,6 +15,7 @@ from aoi.pipeline.catalog.given_splits import find_given_splits
 from aoi.pipeline.catalog.listing import Listing
 from aoi.pipeline.catalog.manifest import ManifestRow, read_manifests
 from aoi.pipeline.catalog.masks import note_masks
+from aoi.pipeline.catalog.placement_files import placement_beside
 from aoi.pipeline.images.header import read_header
 from aoi.pipeline.schema import deeppcb
 from aoi.pipeline.schema.classes import class_key
@@ -98,7 +99,8 @@ def catalog_images(
 
     templates = set(pairing.template_of.values())
     hashes = {path: info.hash for path, info in described.items() if path in templates}
-    for path in {*listing.cad.designs, *listing.cad.layers} & templates:
+    with_placement = [path for path in hashes if placement_beside(listing.root / path)]
+    for path in {*listing.cad.designs, *listing.cad.layers, *with_placement} & templates:
         try:
             hashes[path] = hash_template(listing.root / path)
         except OSError as error:
@@ -135,7 +137,8 @@ def catalog_images(
                 "hash": info.hash,
                 "template_hash": hashes.get(template or ""),
                 "orientation": info.orientation,
-                "given_split": given.split or given_splits.get(image),
+                "given_split": given.split
+                or given_splits.get(image, pairing.split_if_paired if template else None),
                 "given_verdict": given.verdict,
                 "columns": given.columns,
             }

@@ -34,6 +34,10 @@ class Results:
     inspections: pd.DataFrame | None = None
     inherited: frozenset[str] = frozenset()  # hashes of the images that `start_from` models learnt
 
+    def __post_init__(self) -> None:
+        if self.images["template"].notna().any():
+            object.__setattr__(self, "task", self.task.scored_with_templates())
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """`images` joined with `labels` and `splits`, and with a column `unboxed`.
@@ -77,6 +81,10 @@ class Results:
     def scored(self, split: str) -> pd.DataFrame:
         """The rows of `table` in a split whose boxes, or at least whose verdict, are known."""
         known = self.table["state"].isin(SCORED_STATES) | self.table["unboxed"]
+        if (
+            is_compared := self.table["template"].notna()
+        ).any():  # their good boards are not scored
+            known &= is_compared
         return self.table[known & (self.table["split"] == split)].reset_index(drop=True)
 
     def in_test(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -38,7 +38,8 @@ def draw_result(image: ImageSource, result: Result) -> np.ndarray | None:
     boxes = [np.round(np.divide(call.box, shrink)).astype(int) for call in result.detections]
     for call, (x1, y1, _, y2) in reversed(list(zip(result.detections, boxes))):  # the best on top
         top = y1 - stroke - line_height if y1 > stroke + line_height else y2 + stroke
-        _write(picture, f"{call.label} {call.score:.2f}", x1 - stroke, top, colour, label_zoom)
+        text = " ".join(filter(None, (call.name, call.label, f"{call.score:.2f}")))
+        _write(picture, text, x1 - stroke, top, colour, label_zoom)
     for box in boxes:  # outside the box, so that the line hides nothing of a small fault
         cv2.rectangle(picture, box[:2] - stroke, box[2:] + stroke, colour, stroke)
 

@@ -50,7 +50,6 @@ class Inspector:
     """
 
     options: ClassVar[Collection[str]] = ()  # the keyword arguments that `__init__` takes
-    can_pass: ClassVar[bool] = True  # false if the best verdict is `counted`
     draws_heat_maps: ClassVar[bool] = False
 
     def __init__(self, manifest: ModelManifest, runner: Runner) -> None:
@@ -68,6 +67,10 @@ class Inspector:
         if request.template is not None:
             raise InputError("this model takes no template; leave out --template")
         return None
+
+    def could_pass(self, request: Request) -> bool:
+        """False if the best verdict for such a request is `counted`."""
+        return True
 
     def check_expected(self, request: Request) -> None:
         """Raise InputError if the model cannot check the expected text."""
@@ -127,7 +130,9 @@ class Inspector:
 
     def _describe_calls(self, result: Result) -> list[str]:
         return [
-            f"{call.label} {call.score:.2f} at " + " ".join(f"{edge:g}" for edge in call.box)
+            (f"{call.part} " if call.part else "")
+            + f"{call.label} {call.score:.2f} at "
+            + " ".join(f"{edge:g}" for edge in call.box)
             for call in result.detections
         ]
 

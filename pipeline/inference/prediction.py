@@ -115,7 +115,9 @@ def as_tables(images: Iterable[str], answers: Sequence[Result]) -> Predicted:
     predictions: list[PredictionRow] = []
     inspections = []
     for image, answer in zip(images, answers):
-        predictions += [{**as_row(each), "image": image} for each in answer.predictions]
+        predictions += [
+            {**as_row(each), "image": image, "part": each.part} for each in answer.predictions
+        ]
         inspections.append(
             {
                 "image": image,
@@ -136,9 +138,11 @@ def _predict(job: _PredictJob) -> list[Result]:
     inspector = _load(job.model, job.behaviour)
     hashes = {row["template"]: row["template_hash"] for row in job.images if row["template"]}
     # A result is cached under these hashes, so the files must still match them.
-    for name, expected in (hashes | {row["image"]: row["hash"] for row in job.images}).items():
-        if not (path := job.raw / name).exists() or hash_template(path) != expected:
-            raise InputError(f"{path} has changed or gone since it was listed; run `dvc repro`")
+    own_hashes = {row["image"]: row["hash"] for row in job.images}
+    for hash_of, listed in (hash_template, hashes), (files.hash_file, own_hashes):
+        for name, expected in listed.items():
+            if not (path := job.raw / name).exists() or hash_of(path) != expected:
+                raise InputError(f"{path} has changed or gone since it was listed; run `dvc repro`")
     return [inspector.inspect(_request(inspector, row, job.raw)) for row in job.images]
 
 

@@ -22,6 +22,25 @@ class Detection:
     """The corners x1, y1, x2, y2, in pixels of the image, counted from 0."""
     size_mm: tuple[float, float] | None = None
     """A board defect's width and height along the design's axes, if the template is CAD."""
+    name: str | None = None
+    """The designator of the part that it is on, such as "R12", if a placement file was given."""
+    value: str | None = None
+    """That part's value, such as "10k", if the file has one."""
+    package: str | None = None
+    """That part's package, if the file has one."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its entry under `detections` in a JSON line."""
+        design = {"name": self.name, "value": self.value, "package": self.package}
+        entry = {"label": self.label, "score": self.score, "box": list(self.box)}
+        entry |= {"size_mm": list(self.size_mm)} if self.size_mm else {}
+        return entry | (design if self.name else {})
+
+    @property
+    def part(self) -> str | None:
+        """The name, value and package in words, as in "R12 (10k, R_0402)"; None with no name."""
+        details = ", ".join(filter(None, (self.value, self.package)))
+        return f"{self.name} ({details})" if self.name and details else self.name
 
 
 def as_row(detection: Detection) -> ScoredBox:
@@ -86,11 +105,7 @@ class Result:
             "image": self.image,
             "verdict": self.verdict,
             "score": self.score,
-            "detections": [
-                {"label": found.label, "score": found.score, "box": list(found.box)}
-                | ({"size_mm": list(found.size_mm)} if found.size_mm else {})
-                for found in self.detections
-            ],
+            "detections": [found.to_dict() for found in self.detections],
             **deepcopy(self.extras),
             "time": self.time.isoformat(timespec="milliseconds"),
             "model": self.model,

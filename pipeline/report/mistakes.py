@@ -124,6 +124,7 @@ class Galleries:
         for number, row in enumerate(rows):
             image, box = row["image"], corners_of([row])[0]
             title = f"{row['label']} ({kinds[image]})" if image in kinds else row["label"]
+            title = f"{row['part']} {title}" if row.get("part") else title
             place = f"{image} at {box[0]:.0f}, {box[1]:.0f}" if box[:2].any() else image
             picture = self._picture(image, box, colour) if number < self.most_pictures else None
             mistakes.append(Mistake(title, row["cause"], row["score"], place, picture))

@@ -78,7 +78,7 @@ def select_trainset(
     If train has no box, the task's `stand_ins` are added, for synthesis to paint defects on.
     """
     known = labels[["image", "state", "ignored"]].merge(splits[["image", "split", "seen_group"]])
-    known = known.merge(images[["image", "hash", "width", "height"]])
+    known = known.merge(task.labelling.learnt_from(images)[["image", "hash", "width", "height"]])
     known = known.merge(alignments[["image", "warp"]])
     chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
     has_train_boxes = False

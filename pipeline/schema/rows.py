@@ -90,6 +90,8 @@ class ScoredBox(BoxColumns):
 class PredictionRow(OfImage, ScoredBox):
     """A row of `predictions`."""
 
+    part: NotRequired[str | None]
+
 
 class TileBox(BoxColumns):
     """A label in a window's coordinates. A box that the window cuts keeps its full extent."""

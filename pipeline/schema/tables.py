@@ -92,6 +92,7 @@ _ADDED_COLUMNS = {
     "labels.parquet": ("ignored", "text"),
     "trainset.parquet": ("image_size",),
     "inspections.parquet": ("text", "barcodes"),
+    "predictions.parquet": ("part",),
     "splits.parquet": ("copy_of", "design", "moved_from"),
 }
 TRAINSET = _schema(
@@ -116,7 +117,7 @@ SYNTHETIC = _schema(
     **_pixels,
     boxes=_tile_boxes,
 )
-PREDICTIONS = _schema("predictions", image=_text, label=_text, score=_float, **_corners)
+PREDICTIONS = _schema("predictions", image=_text, label=_text, score=_float, **_corners, part=_text)
 INSPECTIONS = _schema(
     "inspections",
     image=_text,

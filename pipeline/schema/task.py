@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from aoi.pipeline.training.context import ModelCode
 
 TASK_NAMES = ("defects", "codes", "components", "anomalies")
+_COMPARED = ".compared"
 
 Params = TypeVar("Params", bound="DatasetParams", default=Any)
 
@@ -105,6 +106,10 @@ class Task(ABC, Generic[Params]):
     def scoring(self) -> "Scoring":
         """When a prediction matches a label, and the headline metrics."""
 
+    def scored_with_templates(self) -> "Task[Params]":
+        """The task whose `scoring` and nouns apply if the images of a dataset have templates."""
+        return self
+
     @property
     def reviewing(self) -> "Reviewing":
         """How an image is shown in the review, and what an edit there means."""
@@ -138,6 +143,8 @@ class Task(ABC, Generic[Params]):
 
 def get_task(name: str) -> Task:
     """Import the task `name`. Raises ValueError if there is none."""
+    if name.endswith(_COMPARED):  # as metrics.json may have it
+        return get_task(name.removesuffix(_COMPARED)).scored_with_templates()
     if name not in TASK_NAMES:
         raise ValueError(f"should be one of {', '.join(TASK_NAMES)}")
     task: Task = import_module(f"aoi.pipeline.tasks.{name}").TASK

@@ -81,7 +81,12 @@ def assign_splits(
     if params.trains_on_good_only:  # the steps above may have moved a defective image to train
         split = split.mask(_is_defective(images, labels) & (split == "train"), "val")
 
-    is_learnt = split.isin(["train", "val"]) & is_scored(images, labels)
+    # Where a template is itself a labelled image, that is learnt and the others only test it.
+    is_good, is_compared = _good_and_compared(images)
+    is_test = is_compared & (images["given_split"] == "test") & ~is_picked
+    split, by_method = (s.mask(is_good, "train").mask(is_test, "test") for s in (split, by_method))
+
+    is_learnt = ~is_compared & split.isin(["train", "val"]) & is_scored(images, labels)
     seen = pd.Series(False, images.index)
     for key in images["group"], images["hash"], copy_of, design:
         seen |= tables.is_in(key, key[is_learnt].dropna())
@@ -142,7 +147,8 @@ def find_leaks(
     images: pd.DataFrame, labels: pd.DataFrame, splits: pd.DataFrame, params: SplitParams
 ) -> list[Finding]:
     """Findings for images with no split, and for groups or identical images in two splits."""
-    table = images[is_scored(images, labels)].merge(splits, on="image")
+    is_good, is_compared = _good_and_compared(images)
+    table = images[is_scored(images, labels) & ~is_compared & ~is_good].merge(splits, on="image")
     findings = find_unplaced(table[~_is_model_picked(table)], params)
     alone = has_no_group(table)
     if params.method == "hash" and not alone.all():
@@ -195,6 +201,13 @@ def require_every_class(table: pd.DataFrame, boxes: pd.DataFrame) -> None:
             f"train has no box of {', '.join(map(repr, lacking))}, which val or test has; move the "
             "split, label some, or list the class under annotate.ignore"
         )
+
+
+def _good_and_compared(images: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """For each image, whether it is another's template, and whether its own is such an image."""
+    templates = images["template"].mask(images["template"] == images["image"])
+    is_good = tables.is_in(images["image"], templates.dropna()) & images["template"].isna()
+    return is_good, tables.is_in(templates, images["image"][is_good])
 
 
 def _by_method(images: pd.DataFrame, params: SplitParams) -> pd.Series:

@@ -66,7 +66,7 @@ class LineModel:
             manifest.threshold,
         )
         self.region, self.baseline = manifest.tile.region, DriftBaseline.of_model(manifest)
-        self.can_pass = inspector.can_pass
+        self.can_pass = inspector.could_pass(Request("each image", product.template))
         self.heat_map: Callable[[Path], np.ndarray] | None = None  # draws an RGB picture
         if inspector.draws_heat_maps:
             self.heat_map = inspector.heat_map

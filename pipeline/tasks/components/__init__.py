@@ -1,4 +1,4 @@
-"""Components on populated boards: each part in a colour photo is found and classified."""
+"""Components on populated boards: parts are found, and judged against a good board."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from aoi.pipeline.schema.params import GridParams
 from aoi.pipeline.schema.task import Task
-from aoi.pipeline.tasks.components.params import PartParams
+from aoi.pipeline.tasks.components.params import FAULTS, PartParams
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 
 class Components(Task[PartParams]):
-    """A box marks a part, and not a fault."""
+    """A box marks a part, or a fault on a photo that is compared with a good board."""
 
     name, image_noun, object_noun = "components", "photo", "part"
-    params = PartParams
+    params, finding_names = PartParams, FAULTS
     sample_name, sample_settings = "sample-components", ("train.preset=quick",)
 
     @property
@@ -61,7 +61,12 @@ class Components(Task[PartParams]):
 
         return SCORING
 
+    def scored_with_templates(self) -> Task[PartParams]:
+        return ComparedComponents()
+
     def load_model(self, model: str) -> ModelCode[PartParams]:
+        from aoi.pipeline.tasks.components.comparison.known_parts import keeping_labels
+
         match model:
             case "pyramid":
                 from aoi.pipeline.tasks.components.models.pyramid import MODEL
@@ -71,7 +76,7 @@ class Components(Task[PartParams]):
                 from aoi.pipeline.imported.model import MODEL
             case _:
                 raise KeyError(model)
-        return MODEL
+        return keeping_labels(MODEL)
 
     def simulate(self, folder: Path) -> None:
         from aoi.pipeline.tasks.components.simulation import AssemblyLine
@@ -89,6 +94,18 @@ class Components(Task[PartParams]):
         from aoi.pipeline.tasks.components.reporting import report_sections
 
         return report_sections(evaluation)
+
+
+class ComparedComponents(Components):
+    """A dataset whose photos have good boards is scored by their faults, and not by their parts."""
+
+    name, object_noun = "components.compared", "fault"
+
+    @property
+    def scoring(self) -> Scoring:
+        from aoi.pipeline.tasks.components.scoring import FAULT_SCORING
+
+        return FAULT_SCORING
 
 
 TASK = Components()

@@ -19,6 +19,7 @@ from aoi.pipeline.schema.params import (
 from aoi.pipeline.schema.task import ModelSpec
 
 LARGE_PART = 48  # px of the shorter side, from which the components paper's method applies
+FAULTS = "missing", "shifted", "turned", "wrong", "extra"  # the calls against a good board
 _SWITCHES = (
     *("denoise", "normalise_colour", "scales", "features", "segmenters", "coarseness"),
     *("remove_background", "descriptor", "validator"),

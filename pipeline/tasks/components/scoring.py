@@ -1,4 +1,7 @@
-"""The components paper's measures: a part is found at an IoU above 0.5, whatever its class."""
+"""Parts are scored as in the components paper: at an IoU above 0.5, whatever their class.
+
+Faults, on photos that have a good board, need the right label.
+"""
 
 from dataclasses import replace
 
@@ -16,5 +19,18 @@ SCORING = Scoring(
     },
     class_ap="ap50",
     has_verdicts=False,
+    escape_limits=("min_recall",),
+)
+
+FAULT_SCORING = Scoring(
+    match=MatchRule(iou=0.33),  # a fault's box may be drawn around the part, or around its place
+    headline={
+        "recall": replace(metrics.RECALL, title="Faults found and named"),
+        "precision": metrics.PRECISION,
+        "f_score": metrics.F_SCORE,
+        "bad_pass_rate": metrics.BAD_PASS_RATE,
+        "good_reject_rate": metrics.GOOD_REJECT_RATE,
+    },
+    class_ap="ap33",
     escape_limits=("min_recall",),
 )

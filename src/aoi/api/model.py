@@ -82,7 +82,7 @@ class Model:
 
         A template may also be a Gerber file, folder or zip. Given a folder of templates or a list,
         the image's own is found by its name or its look, and the verdict is "error" unless just
-        one fits.
+        one fits. For components they are all good boards of one design, which show what may vary.
 
         `expect` is the text that a printed code must have, with `|` between its lines. `time` is
         when the image was taken, for an expected text that holds a date.
@@ -114,12 +114,19 @@ def load_model(
     *,
     copper: Literal["auto", "dark", "bright"] | None = None,
     scale: Literal["auto"] | float | None = None,
+    placement: str | os.PathLike[str] | None = None,
+    points: str | None = None,
 ) -> Model:
     """Load a model folder, such as models/line-3. Raises InputError if it is missing or damaged.
 
     For bare boards, `copper` states its tone in the templates, and `scale` how many times larger
     the images are than what the model learnt. "auto" works either out from each template. Without
     them, an image is treated as those of the model's dataset were.
+
+    For assembled boards, `placement` is a pick-and-place file, after whose parts the calls are
+    named. If it does not fit by itself, `points` gives the pixels of three parts, as in
+    "R1=210,95 C7=1800,140 U2=950,1200".
     """
     with needing_full_install(f"the model in {folder}"):
-        return Model(load_inspector(Path(folder), copper=copper, scale=scale))
+        options = {"copper": copper, "scale": scale, "placement": placement, "points": points}
+        return Model(load_inspector(Path(folder), **options))

@@ -46,6 +46,15 @@ if TYPE_CHECKING:
     type=click.Choice(["train", "val", "test"]),
     help="Only these.",
 )
+@click.option(
+    "--placement",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="For cvat and label-studio: take the pre-labels from this pick-and-place file.",
+)
+@click.option(
+    "--points", metavar='"R1=X,Y C7=X,Y U2=X,Y"', help="Three of its parts in the photos."
+)
 @selection_options
 def command(
     name: str,
@@ -55,6 +64,8 @@ def command(
     min_score: float | None,
     tiles: bool,
     splits: tuple[str, ...],
+    placement: Path | None,
+    points: str | None,
     where: str | None,
     top: int | None,
     pick: "Method",
@@ -70,7 +81,7 @@ def command(
     from aoi.project.dataset import Dataset, say
 
     selection = Selection(where, top, pick)
-    options = ExportOptions(predictions, min_score, tiles, splits)
+    options = ExportOptions(predictions, min_score, tiles, splits, placement, points)
     # So that `kill` cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     done = export_dataset(Dataset.named(name), out, format_name, selection, options)

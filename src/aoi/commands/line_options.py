@@ -83,7 +83,7 @@ product_options = _together(
         multiple=True,
         help="The golden image, or a Gerber file, folder or zip. Repeat it, or name a folder of "
         "templates, to have each scan's found. Without it, a named X_test.jpg takes the "
-        "X_temp.jpg beside it.",
+        "X_temp.jpg beside it. For components, one or several good boards.",
     ),
     click.option(
         "--copper",
@@ -96,6 +96,18 @@ product_options = _together(
         type=_scale,
         help="How many times larger the images are than what the model learnt; "
         "1 leaves them alone.",
+    ),
+    click.option(
+        "--placement",
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="A pick-and-place file, after whose parts the calls on an assembled board are named.",
+    ),
+    click.option(
+        "--points",
+        metavar='"R1=X,Y C7=X,Y U2=X,Y"',
+        help="The pixels of three of its parts, if it does not fit by itself. They are in the "
+        "good board's photo, if there is one.",
     ),
     click.option(
         "--expect",

@@ -1,6 +1,6 @@
 """Writes a selection of a dataset for another tool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +11,16 @@ from aoi.pipeline.annotations.moves import ImageIndex, follow_moves
 from aoi.pipeline.annotations.pictures import Picture
 from aoi.pipeline.curation.contents import Contents
 from aoi.pipeline.curation.handoff import TOOLS, Handoff, SentImage, for_a_browser
+from aoi.pipeline.geometry.boxes import Box, corners_of
 from aoi.pipeline.geometry.warp import Warp
+from aoi.pipeline.images.raster import read_colour
+from aoi.pipeline.placement.design import PlacementFile, placement_from
 from aoi.pipeline.schema import tables
-from aoi.pipeline.schema.rows import ImageBox, LabelledImage, TileRow
+from aoi.pipeline.schema.rows import ImageBox, LabelledImage, PredictionRow, TileRow
 from aoi.pipeline.system.errors import InputError
 from aoi.project.actions.selecting import Selection, contents_of, select
 from aoi.project.current import Current, current
-from aoi.project.dataset import Dataset
+from aoi.project.dataset import Dataset, say
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class ExportOptions:
     min_score: float | None = None
     tiles: bool = False
     splits: Sequence[str] = ()
+    placement: Path | None = None
+    points: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ def export_dataset(
         raise InputError(f"--format must be one of {', '.join(EXPORT_FORMATS)}")
     if format_name in TOOLS and options.tiles:
         raise InputError(f"{format_name} gets whole images; label tiles in `aoi review`")
+    if (options.placement or options.points) and format_name not in TOOLS:
+        raise InputError(f"--placement gives pre-labels, which are for {' and '.join(TOOLS)}")
     if out.resolve().is_relative_to((dataset.root / "data").resolve()):
         raise InputError(f"--out {out} is within the project's data; name a folder outside it")
     with current(dataset) as now:
@@ -111,6 +118,11 @@ def _hand_off(
     to_check = images[(images["state"] == "unlabelled") | options.predictions]
     calls = calls[tables.is_in(calls["image"], to_check["image"])]
     labels_of, calls_of = (tables.by_image(table, ImageBox) for table in (contents.boxes, calls))
+    unpredicted = to_check.loc[~to_check["predicted"], "image"]
+    if placement := placement_from(options.placement, options.points):
+        designed = _from_design(placement, to_check["image"], calls_of, contents.classes, now)
+        calls_of.update(designed)
+        unpredicted = unpredicted[~unpredicted.isin(designed)]
     hashes = dict(zip(now.images["image"], now.images["hash"]))
     index, corrections_of = ImageIndex(hashes), follow_moves(now.corrections, hashes)[0]
 
@@ -144,9 +156,41 @@ def _hand_off(
         images=len(written),
         boxes=_box_count(written),
         unchecked=len(to_check),
-        unpredicted=int((~to_check["predicted"]).sum()),
+        unpredicted=len(unpredicted),
         record=now.dataset.handoffs / f"{handoff.id}.json",
     )
+
+
+def _from_design(
+    placement: PlacementFile,
+    images: Iterable[str],
+    calls_of: Mapping[str, list[ImageBox]],
+    classes: Sequence[str],
+    now: Current,
+) -> dict[str, list[ImageBox]]:
+    """The design's parts on each of `images` that it fits, as far as `classes` has their kinds."""
+    designed: dict[str, list[ImageBox]] = {}
+    lacking: set[str] = set()
+    for image in images:
+        try:
+            photo, calls = read_colour(now.dataset.raw / image), calls_of[image]
+            located = [
+                p for p in placement.locate(photo, corners_of(calls), classes) if p.is_fitted
+            ]
+        except InputError as error:
+            say(f"{image} {error}")
+            continue
+        boxes = [Box(p.detection.label, *p.detection.box) for p in located]
+        lacking.update(str(p.detection.name) for p in located if p.detection.label not in classes)
+        usable = (
+            box for box in boxes if box.label in classes and box.x1 < box.x2 and box.y1 < box.y2
+        )
+        designed[image] = [PredictionRow(**box.scored(1), image=image) for box in usable]
+    if not designed:
+        raise InputError("the placement fits none of the unlabelled images")
+    if lacking:
+        say(f"No class of {now.dataset.name} stands for {', '.join(sorted(lacking))}: left out.")
+    return designed
 
 
 def _box_count(pictures: Sequence[Picture]) -> int:

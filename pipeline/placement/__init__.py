@@ -1,0 +1,1 @@
+"""Pick-and-place files: reading them, fitting them to a photo, and naming calls after them."""

@@ -1,0 +1,1 @@
+"""Judges an assembled board part by part, against photos of good ones."""
