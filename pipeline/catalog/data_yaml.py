@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.nodes import Node
 
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, LineError
+from aoi.pipeline.system.yaml_nodes import compose_yaml
 
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000
@@ -50,17 +51,7 @@ def read_data_yaml(path: Path) -> DataYaml:
 
 
 def _sections(text: str) -> dict[str, Node]:
-    try:
-        # Nodes keep every name as text: `007` is a class, not a number.
-        content = YAML(typ="safe", pure=True).compose(text)
-    except YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-        cause = f"is not valid YAML: {problem or 'it holds a control character'}"
-        if "escape" in cause:
-            cause += "; a backslash in double quotes starts an escape, so use single quotes"
-        raise LineError(mark.line + 1 if mark else None, cause) from None
-    except (RecursionError, AssertionError, ValueError, OverflowError):
-        raise InputError("is not valid YAML, or is nested too deeply") from None
+    content = compose_yaml(text)
     pairs = content.value if isinstance(content, MappingNode) else []
     return {key.value: node for key, node in pairs if isinstance(key, ScalarNode)}
 

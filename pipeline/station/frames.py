@@ -56,6 +56,11 @@ class Frame:
     template: Path | None = None  # in place of the line's templates
     trigger: int | None = None  # the PLC's number for its part, if the frame names one
     begun: float | None = None  # when its first byte was seen, by `time.monotonic`
+    camera: str = ""
+    template_name: str | None = None  # of one of the line's templates
+    serial: str | None = None
+    lot: str | None = None  # in place of the live one
+    recipe: str | None = None  # to select
 
 
 def printable(name: str) -> str:

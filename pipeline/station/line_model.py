@@ -21,7 +21,7 @@ from aoi.pipeline.tiles.windows import PreparedImage
 
 @dataclass(frozen=True)
 class Product:
-    """What the command line says of every frame. `options` go to `load_inspector`."""
+    """What is the same for all of a camera's frames. `options` go to `load_inspector`."""
 
     templates: Sequence[str] = ()
     expect: str | None = None
@@ -59,7 +59,7 @@ class LineModel:
 
     def __init__(self, folder: Path, product: Product) -> None:
         self._inspector = inspector = load_inspector(folder, **product.options)
-        self._product, manifest = product, inspector.manifest
+        self.product, self.expect, manifest = product, product.expect, inspector.manifest
         self.name, self.task, self.threshold = (
             inspector.name,
             manifest.task.name,
@@ -81,8 +81,8 @@ class LineModel:
 
     def inspect(self, path: os.PathLike[str], frame: Frame) -> Result:
         """The result for `frame`, whose bytes are at `path`. It may raise any error."""
-        template = frame.template or self._product.template
-        expect = self._product.expect if frame.expect is None else frame.expect
+        template = frame.template or self.product.template
+        expect = self.product.expect if frame.expect is None else frame.expect
         request = Request(path, template, expect, frame.taken, frame.name or "image")
         result = self._inspector.inspect(request)
         return _named(replace(result, template=str(frame.template or "") or result.template), frame)
@@ -93,7 +93,7 @@ class LineModel:
 
     def template_of(self, result: Result) -> Path | None:
         """The template against which a frame got its `result`, if there was one."""
-        given = self._product.template
+        given = self.product.template
         if result.template:
             return Path(result.template)
         return Path(given) if isinstance(given, str) and not os.path.isdir(given) else None

@@ -1,28 +1,32 @@
-"""An inspection station: each frame gets one numbered verdict, which is stored and signalled."""
+"""An inspection station: each part gets one numbered verdict, which is stored and signalled."""
 
 import math
+import re
 import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
 
 from aoi.pipeline.catalog.sampling_columns import KeptFor
 from aoi.pipeline.images.raster import DecodedOnce
 from aoi.pipeline.inference.appearance import Appearance, measure_appearance
-from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.schema.rows import REJECTS, Verdict
 from aoi.pipeline.station.alarms import Alarms
-from aoi.pipeline.station.drift import LEARNING_FRAMES, DriftMonitor
-from aoi.pipeline.station.frames import Frame, Snapshot
+from aoi.pipeline.station.camera_health import CameraHealth
+from aoi.pipeline.station.drift import DriftMonitor
+from aoi.pipeline.station.frames import Frame, Snapshot, printable
+from aoi.pipeline.station.identity import fields_of_barcodes, with_fields_of_name
+from aoi.pipeline.station.judged import JudgedFrame, JudgedPart
 from aoi.pipeline.station.line_model import LineModel
-from aoi.pipeline.station.live_model import LiveModel
+from aoi.pipeline.station.parts import MISSING, Admission, OpenPart, PartTracker
 from aoi.pipeline.station.plc.part_signal import PartSignal, Ticket
+from aoi.pipeline.station.recipes import Job, Recipe, RecipeBook
+from aoi.pipeline.station.settings import UNNAMED
 from aoi.pipeline.station.stalls import StallDetector
 from aoi.pipeline.station.store.verdicts import VerdictStore
 from aoi.pipeline.system.errors import InputError
@@ -32,48 +36,58 @@ _UNMATCHED = (
     "a frame may be of another part than its trigger's, and cannot pass; each trigger needs one "
     "frame, after it and before the next"
 )
-_FROZEN_ALARM_FROM = 2  # repeats in a row
+_NO_FRAME = (
+    "a part got no frame from this camera; a part's frames must come together, with one trigger, "
+    "serial number or name"
+)
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no machine's cycle
 
 
 @dataclass(frozen=True)
 class StationConfig:
-    """How a station treats its frames."""
+    """How a station treats its frames. `cameras` has the pattern of each one's file names."""
 
     hold: float = 2.0  # seconds that a frame may wait for the model, and that a pass then stands
-    sample: float = 0.01  # the share of all frames whose pictures are kept
+    sample: float = 0.01  # the share of all parts whose pictures are kept
     allow_repeats: bool = False
     drives_plc: bool = False
-
-
-class JudgedFrame(NamedTuple):
-    """A frame with its number and its result."""
-
-    part: int
-    frame: Frame
-    result: Result
-    template: Path | None
-    at: float  # by `time.monotonic`
-    is_late: bool
+    cameras: Mapping[str, re.Pattern[str] | None] = field(default_factory=lambda: {UNNAMED: None})
 
 
 class Station:
-    """Call `announce` when a frame arrives, and then `judge`. Threads may share a station."""
+    """For each frame, call `announce`, `admit` and `judge`. Threads may share a station.
+
+    Call `tick` several times a second, for the parts that lack a frame, and `close` at the end.
+    """
 
     def __init__(
-        self, models: LiveModel, store: VerdictStore, alarms: Alarms, config: StationConfig
+        self, recipes: Sequence[Recipe], store: VerdictStore, alarms: Alarms, config: StationConfig
     ) -> None:
-        self.models, self.store, self.alarms, self.config = models, store, alarms, config
-        self.signal = PartSignal(store.last_part, config.hold, store.is_restart)
-        self.stalls = StallDetector()
-        self.latest: JudgedFrame | None = None
-        self.counts = Counter[Verdict]()  # since this process started
+        self.store, self.alarms, self.config = store, alarms, config
+        self.signal = PartSignal(
+            store.last_part, config.hold, store.is_restart, cameras=config.cameras
+        )
+        self.stalls, self.started = StallDetector(), time.monotonic()
+        self.latest: JudgedPart | None = None
+        self.counts = Counter[Verdict]()  # of parts, since this process started
         self.on_delay: Callable[[float], None] = lambda seconds: None  # arrival to verdict
-        self._lock = threading.Lock()
-        # Hashes of the last frame that could be decoded, and of an unreadable one after it.
-        self._previous = self._last_readable = store.last_digests()
-        self._repeats = 0  # frames in a row that equal the one before
-        self._monitored, self._drift = models.current, self._monitor_for(models.current)
+        self._lock, self._shown_job = threading.Lock(), Job(problem="")
+        self._health = {
+            camera: CameraHealth(camera, store, alarms, self._raise_disk_alarm)
+            for camera in config.cameras
+        }
+        last = store.last_job()
+        if last and (last.recipe == UNNAMED) != (recipes[0].name == UNNAMED):
+            last = None  # the store has passed between a settings file and a short form
+        self.book = RecipeBook(recipes, last, self._note_job)
+        self._parts = PartTracker(self.signal, self.book)
+        self._show_drift()
+
+    @property
+    def models(self) -> dict[str, LineModel]:
+        """The live recipe's model for each of its cameras."""
+        recipe = self.book.recipe_of(self.book.job)
+        return {camera: live.current for camera, live in recipe.models.items()} if recipe else {}
 
     def copy(self, source: BinaryIO) -> Snapshot:
         """Take a frame's bytes from an open file. An OSError also raises an alarm."""
@@ -83,109 +97,170 @@ class Station:
             self._raise_disk_alarm(error)
             raise
 
-    def announce(self, begun: float | None = None) -> Ticket:
-        """Say that a frame is on its way, since `begun` or now. No earlier pass stands then."""
-        begun = time.monotonic() if begun is None else begun
-        return self.signal.announce(begun - self.stalls.delay_of(begun))
+    def announce(self, begun: float | None = None, camera: str | None = None) -> Ticket:
+        """Say that a frame is on its way, since `begun` or now. No earlier pass stands then.
 
-    def judge(self, frame: Frame, ticket: Ticket) -> JudgedFrame:
-        """Give `frame` its verdict, by one model. Whatever goes wrong, that verdict is `error`."""
-        model, queued = self.models.current, time.monotonic() - frame.arrived
+        A frame from an unknown camera counts as one from the first.
+        """
+        begun = time.monotonic() if begun is None else begun
+        known = camera if camera in self._health else next(iter(self._health))
+        return self.signal.announce(begun - self.stalls.delay_of(begun), known or UNNAMED)
+
+    def admit(self, frame: Frame, ticket: Ticket) -> Admission:
+        """Give a frame its part, and with that its recipe. This does not wait for any model."""
+        pattern = self.config.cameras.get(frame.camera)
+        return self._parts.admit(with_fields_of_name(frame, pattern), ticket)
+
+    def judge(self, admission: Admission) -> JudgedFrame:
+        """Give a frame its verdict, and its part too if that was the last one it waited for.
+
+        Whatever goes wrong, the verdict is `error`.
+        """
+        frame, job = admission.frame, admission.part.job
+        recipe, queued = self.book.recipe_of(job), time.monotonic() - frame.arrived
+        live = recipe.models.get(frame.camera) if recipe else None
+        model, is_refused = live.current if live else None, False
+        try:
+            frame = self._as_asked(admission, model)
+        except InputError as error:
+            frame, is_refused = replace(frame, content=f"was refused: {error}"), True
         result, appearance = _examine(model, frame)
-        examined = time.monotonic()
+        read, examined = fields_of_barcodes(result.barcodes or ()), time.monotonic()
         with self._lock:
-            if isinstance(frame.content, Snapshot):
-                if self._is_frozen(frame.content, appearance):
+            is_near_miss = False
+            if recipe and live and model and isinstance(frame.content, Snapshot):
+                health = self._health[frame.camera]
+                if not self.config.allow_repeats and health.is_frozen(frame.content, appearance):
                     result = result if result.verdict in REJECTS else model.refuse(frame, _FROZEN)
-                elif model is self.models.current and not self._repeats:
-                    self._follow_drift(model, result, appearance)
-            part, template = self.signal.part + 1, model.template_of(result)
-            self._store(part, frame, result, template, model)
-            # All the time that was not the model's: in the queue, on the disk, or suspended.
-            now = time.monotonic()
-            waited = max(queued + now - examined, self.stalls.delay_of(frame.arrived))
-            self.latest = judged = JudgedFrame(
-                part, frame, result, template, now, waited > self.config.hold
+                elif model is live.current and recipe.name == self.book.job.recipe:
+                    health.follow(recipe.name, model, result, appearance)
+                    is_near_miss = _is_near_miss(result, model, health.monitor(recipe.name, model))
+            template = model.template_of(result) if model else None
+            judged = JudgedFrame(
+                frame, result, template, read, is_near_miss, is_refused, queued, examined
             )
-            self.counts[result.verdict] += 1
-            is_matched = self.signal.give(
-                ticket, result.verdict, result.score, judged.is_late, frame.trigger
-            )
-            self.alarms.set("trigger", None if is_matched else _UNMATCHED)
-            if math.isfinite(waited):
-                late = f"frames wait {waited:,.1f} s for their verdict" if judged.is_late else None
-                self.alarms.set("late", late)
-                self.on_delay(now - frame.arrived)
+            self._parts.add(admission.part, judged)
+            self._conclude_ready()
         return judged
 
-    def _is_frozen(self, snapshot: Snapshot, appearance: Appearance | None) -> bool:
-        """Whether a frame has the file or the pixels of the one before it. Sets the alarm.
+    def tick(self, now: float | None = None) -> None:
+        """Reject the parts whose frames are overdue at `now`, by `time.monotonic`."""
+        self._parts.close_due(time.monotonic() if now is None else now)
+        with self._lock:
+            self._show_drift()
+            self._conclude_ready()
 
-        Noise makes any two real frames differ. Frozen ones may differ in their headers.
-        """
-        hashes = {snapshot.digest, appearance.digest} if appearance else {snapshot.digest}
-        is_same = not hashes.isdisjoint(self._previous)
-        if appearance:
-            self._last_readable = hashes
-        self._previous = hashes | self._last_readable
-        self._repeats = self._repeats + 1 if is_same and not self.config.allow_repeats else 0
-        cause = f"the last {self._repeats + 1:,} frames are the same picture; check the camera"
-        self.alarms.set("frozen", cause if self._repeats >= _FROZEN_ALARM_FROM else None)
-        return self._repeats > 0
+    def accept_drift(self) -> None:
+        """Take the line as it is now for its usual state, as after a change of lamp."""
+        with self._lock:
+            for camera, model in self.models.items():
+                health = self._health[camera]
+                (monitor := health.monitor(self.book.job.recipe or UNNAMED, model)).accept()
+                health.show(monitor)
+                health.save()
 
-    def _monitor_for(self, model: LineModel) -> DriftMonitor:
-        learnt = self.store.note(f"baseline {model.name}")
-        baseline = model.baseline or (DriftBaseline.model_validate_json(learnt) if learnt else None)
-        if baseline is None:
-            self.alarms.say(
-                f"{model.name} has no baseline, so drift is measured against its first "
-                f"{LEARNING_FRAMES} frames. Training it again gives it one."
-            )
-        return DriftMonitor(baseline)
+    def close(self) -> None:
+        """Reject the parts that still lack a frame, and store what a restart must know."""
+        self.tick(math.inf)
+        with self._lock:
+            for health in self._health.values():
+                health.save()
 
-    def _follow_drift(
-        self, model: LineModel, result: Result, appearance: Appearance | None
-    ) -> None:
+    def _as_asked(self, admission: Admission, model: LineModel | None) -> Frame:
+        """The frame with its template and its expected text. Raises InputError if it is refused."""
+        frame = admission.frame
+        if isinstance(frame.content, str):
+            return frame
+        if admission.refusal or model is None:
+            raise InputError(admission.refusal)
+        if frame.template_name:
+            frame = replace(frame, template=model.product.template_named(frame.template_name))
+        if frame.expect is not None:
+            model.check_expect(frame.expect)
+        elif expect := self.book.expected_texts(admission.part.job).get(frame.camera):
+            frame = replace(frame, expect=expect)
+        return frame
+
+    def _conclude_ready(self) -> None:
+        for open_part in self._parts.ready():
+            part = self._parts.conclude(open_part)
+            part.kept_for = self._reason_to_keep(part)
+            self._store(part)
+            self._signal(open_part, part)
+            open_part.outcome.set_result(part)
+
+    def _signal(self, open_part: OpenPart, part: JudgedPart) -> None:
+        # All the time that was not the model's: in the queue, on the disk, or suspended.
+        now, frames = time.monotonic(), open_part.judged
+        arrived = min(each.frame.arrived for each in frames)
+        waited = max(each.queued for each in frames) + now - max(each.at for each in part.frames)
+        waited = max(waited, *(self.stalls.delay_of(each.frame.arrived) for each in frames))
+        part.is_late, self.latest = waited > self.config.hold, part
+        self.counts[part.verdict] += 1
+        is_matched = self.signal.give(open_part.tickets, part.verdict, part.score, part.is_late)
+        self.alarms.set("trigger", None if is_matched else _UNMATCHED)
+        if len(open_part.cameras) > 1:
+            missing = {each.frame.camera for each in part.frames if each.result.reason == MISSING}
+            for camera in self._health:
+                self.alarms.of(camera).set("camera", _NO_FRAME if camera in missing else None)
+        if math.isfinite(waited):
+            late = f"frames wait {waited:,.1f} s for their verdict" if part.is_late else None
+            self.alarms.set("late", late)
+            self.on_delay(now - arrived)
+
+    def _show_drift(self) -> None:
+        """After a change of job, show the alarms of the new one's recipe."""
+        if (job := self.book.job) is not self._shown_job:
+            self._shown_job, models = job, self.models
+            for camera, health in self._health.items():
+                model = models.get(camera)
+                health.show(health.monitor(job.recipe or UNNAMED, model) if model else None)
+                self.alarms.of(camera).set("camera", None)
+
+    def _note_job(self, job: Job) -> None:
+        self.alarms.set("recipe", job.problem and f"no part can pass: {job.problem}")
+        if not job.problem and (job.recipe or job.by != "start"):
+            texts = {"recipe": job.recipe, "lot": job.lot, "expected text": job.expect}
+            told = ", ".join(f"{key} {text}" for key, text in texts.items() if text)
+            self.alarms.say(f"Live: {told or 'no lot'} (by {job.by}).")
         try:
-            if model is not self._monitored:
-                self._monitored, self._drift = model, self._monitor_for(model)
-            was_learning = self._drift.baseline is None
-            self._drift.add(result.verdict, result.score, appearance)
-            if was_learning and (learnt := self._drift.baseline):
-                self.store.set_note(f"baseline {model.name}", learnt.model_dump_json())
-        except sqlite3.Error as error:
+            self.store.add_change(self.signal.part, job)
+        except (sqlite3.Error, InputError) as error:
             self._raise_disk_alarm(error)
-        for kind, cause in self._drift.causes.items():
-            self.alarms.set(kind, cause)
 
-    def _store(
-        self, part: int, frame: Frame, result: Result, template: Path | None, model: LineModel
-    ) -> None:
+    def _store(self, part: JudgedPart) -> None:
         """A full disk raises an alarm, and does not hold back the verdict."""
-        kept_for = self._reason_to_keep(part, result, model)
         try:
-            self.store.add(part, frame, result, kept_for, template)
+            self.store.add(part)
         except (OSError, sqlite3.Error, InputError) as error:
             self._raise_disk_alarm(error)
         else:
-            if kept_for and isinstance(frame.content, Snapshot):
+            if part.kept_for and any(isinstance(f.frame.content, Snapshot) for f in part.frames):
                 self.alarms.set("disk", None)
 
     def _raise_disk_alarm(self, error: Exception) -> None:
         self.alarms.set("disk", f"the store in {self.store.folder} cannot keep all: {error}")
 
-    def _reason_to_keep(self, part: int, result: Result, model: LineModel) -> KeptFor | None:
-        if (part - 1) * _GOLDEN_RATIO % 1 < self.config.sample:
+    def _reason_to_keep(self, part: JudgedPart) -> KeptFor | None:
+        if (part.number - 1) * _GOLDEN_RATIO % 1 < self.config.sample:
             return "sample"
-        if result.verdict in REJECTS:
+        if part.verdict in REJECTS:
             return "reject"
-        usual = self._drift.baseline and self._drift.baseline.score
-        unusual_from = max(model.threshold / 2, usual[1] if usual else 0)
-        return "near miss" if unusual_from < (result.score or 0) < model.threshold else None
+        return "near miss" if any(each.is_near_miss for each in part.frames) else None
 
 
-def _examine(model: LineModel, frame: Frame) -> tuple[Result, Appearance | None]:
+def _is_near_miss(result: Result, model: LineModel, drift: DriftMonitor) -> bool:
+    usual = drift.baseline and drift.baseline.score
+    return (
+        max(model.threshold / 2, usual[1] if usual else 0) < (result.score or 0) < model.threshold
+    )
+
+
+def _examine(model: LineModel | None, frame: Frame) -> tuple[Result, Appearance | None]:
     """A frame's result and its appearance. No single image may end the line."""
+    if model is None:
+        name = frame.name and printable(frame.name)
+        return Result(name, "error", None, reason=printable(str(frame.content))), None
     if isinstance(frame.content, str):
         return model.refuse(frame, frame.content), None
     image, appearance = DecodedOnce(frame.content.path), None

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import queue
 import re
 import shutil
@@ -12,12 +13,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import httpx
 import numpy as np
+import pytest
+from pyModbusTCP.client import ModbusClient
 
-from aoi import Detection, Result
+from aoi import Detection, InputError, Result
 from aoi.pipeline.images.raster import read_raster
 from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.station.alarms import Alarms
@@ -25,15 +29,22 @@ from aoi.pipeline.station.camera.watch_loop import follow, open_journal
 from aoi.pipeline.station.frames import Frame, printable
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.modbus import Registers, serve_plc
+from aoi.pipeline.station.recipes import Recipe
+from aoi.pipeline.station.stalls import repeating
 from aoi.pipeline.station.station import Station, StationConfig
 from aoi.pipeline.station.store.verdicts import open_store
 from aoi.pipeline.station.web.inspection import UploadRules
 from aoi.pipeline.station.web.server import build_app, listen, serving
 from aoi.pipeline.tasks.defects.params import ScanTiling
 from aoi.pipeline.tasks.defects.preparation import ScanPreparation
-from tests.helpers import needs
+from tests.basics import needs
 
+IS_WINDOWS = os.name == "nt"
 _seeds = itertools.count()
+
+
+def linux_only(why):
+    return pytest.mark.skipif(IS_WINDOWS, reason=why)
 
 
 def picture(score=0.1, suffix=".bmp", size=(48, 32)):
@@ -65,6 +76,7 @@ class Darkness:
     name, task, threshold, region, can_pass = "darkness@1", "stains", 0.5, None, True
     baseline = DriftBaseline(images=0, rejects=0, score=None, brightness=None, sharpness=None)
 
+    expect = None
     heat_map = staticmethod(lambda image: np.zeros((20, 60, 3), "u1"))
 
     def __init__(self):
@@ -98,6 +110,23 @@ class Darkness:
         return Result(name, *result, template=template, model=self.name, threshold=self.threshold)
 
 
+class Reading(Darkness):
+    """Reads a frame's name as its text, and fails it if that is not the expected one."""
+
+    def __init__(self, name, expect=None):
+        super().__init__()
+        self.name, self.expect = name, expect
+
+    def check_expect(self, expect):
+        if expect and "{" in expect:
+            raise InputError("a brace is not closed")
+
+    def inspect(self, path, frame):
+        result = super().inspect(path, frame)
+        is_wrong = (frame.expect or self.expect) not in (None, frame.name)
+        return replace(result, verdict="fail", reason="reads wrongly") if is_wrong else result
+
+
 class Counting(Darkness):
     """Gives `counted` to every frame that can be read."""
 
@@ -108,21 +137,41 @@ class Counting(Darkness):
 
 
 @contextmanager
-def station_in(folder, model=None, budget=10**8, **rules):
-    """`station.said` has its messages."""
-    said = []
+def station_in(folder, model=None, budget=10**8, recipes=None, is_archived=False, **rules):
+    """`recipes` has models by recipe and camera, and is numbered from 1.
+
+    `station.said` has its messages, and `station.model` is its first model.
+    """
+    said, recipes = [], recipes or {"": {"": model or Darkness()}}
     alarms = Alarms(said.append)
-    with open_store(folder, budget) as store:
+
+    def live(model):
+        return LiveModel(folder / "no model", lambda _: model, alarms)
+
+    with open_store(folder, budget, is_archived) as store:
         store._database.execute("PRAGMA synchronous = OFF")  # only a power cut would tell
-        models = LiveModel(folder / "no model", lambda _: model or Darkness(), alarms)
-        station = Station(models, store, alarms, StationConfig(**rules))
-        station.said = said
-        yield station
+        book = [
+            Recipe(name, number, {camera: live(each) for camera, each in models.items()})
+            for number, (name, models) in enumerate(recipes.items(), 1)
+        ]
+        rules.setdefault("cameras", {camera: None for each in book for camera in each.models})
+        station = Station(book, store, alarms, StationConfig(**rules))
+        station.said, station.model = said, next(iter(book[0].models.values())).current
+        with repeating(station.tick, 0.02):
+            yield station
+        station.close()
+
+
+def judge_frame(station, frame, ticket=None):
+    """The frame's `result`, and its `part`'s number and `verdict`: None while that waits."""
+    admission = station.admit(frame, ticket or station.announce(camera=frame.camera))
+    result, outcome = station.judge(admission).result, admission.part.outcome
+    part = outcome.result() if outcome.done() else None
+    return SimpleNamespace(result=result, part=part and part.number, verdict=part and part.verdict)
 
 
 def judge(station, content, name="frame", **known):
-    frame = Frame(name, station.store.inbox.copy(io.BytesIO(content)), **known)
-    return station.judge(frame, station.announce())
+    return judge_frame(station, Frame(name, station.store.inbox.copy(io.BytesIO(content)), **known))
 
 
 class Watcher:
@@ -164,17 +213,16 @@ def watching(camera, **rules):
         try:
             yield watcher
         finally:
-            watcher.reading.set(), station.models.current.running.set(), watcher.stop.set()
+            watcher.reading.set(), station.model.running.set(), watcher.stop.set()
             watcher.thread.join(20)
         assert not watcher.thread.is_alive() and watcher.rest() == []
 
 
 @contextmanager
-def served(
-    station, port=0, token=None, resolve=lambda fields: None, most_waiting=8, most_bytes=10**5
-):
+def served(station, port=0, token=None, most_waiting=8, most_bytes=10**5):
     """A client of the station's server, which is on loopback."""
-    intake = UploadRules(most_bytes, most_waiting, resolve)
+    first, *others = station.config.cameras
+    intake = UploadRules(most_bytes, most_waiting, None if others else first)
     with (
         ThreadPoolExecutor(2) as inspectors,
         listen("127.0.0.1", port, token) as listener,
@@ -186,13 +234,25 @@ def served(
 
 def plc_of(station):
     """A context that serves the station's registers on loopback, and gives the address."""
-    return serve_plc(Registers(station.signal, station.alarms), "127.0.0.1", 0)
+    return serve_plc(Registers(station.signal, station.alarms, station.book), "127.0.0.1", 0)
 
 
 def mbpoll(address, *options, write=()):
     """The values that Debian's mbpoll reads; None if it gets no answer, or a refusal."""
     host, port = address.split(":")
+    if IS_WINDOWS:
+        return _as_mbpoll_would(ModbusClient(host, int(port), auto_close=True), options, write)
     client = needs(shutil.which("mbpoll"), "mbpoll"), "-0", "-1", "-p", port
     done = subprocess.run([*client, *options, host, *write], capture_output=True, text=True)
     values = re.findall(r"^\[\d+\]:\s+(\d+)", done.stdout, re.MULTILINE)
     return None if done.returncode else [int(value) for value in values]
+
+
+def _as_mbpoll_would(client, options, write):
+    given = {"t": 4, "c": 1} | {option[1]: int(option[2:]) for option in options}
+    if write:
+        send = client.write_multiple_registers if given["t"] == 4 else client.write_multiple_coils
+        return [] if send(given["r"], [*map(int, write)]) else None
+    readers = "coils", "discrete_inputs", None, "input_registers", "holding_registers"
+    values = getattr(client, f"read_{readers[given['t']]}")(given["r"], given["c"])
+    return values and [*map(int, values)]

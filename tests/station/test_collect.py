@@ -15,6 +15,7 @@ from aoi.pipeline.review.database import find_mongod
 from aoi.pipeline.station.alarms import Alarms
 from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.station.live_model import LiveModel
+from aoi.pipeline.station.recipes import Recipe
 from aoi.pipeline.station.station import Station, StationConfig
 from aoi.pipeline.station.store.verdicts import open_store
 from aoi.pipeline.tasks.codes import TASK as CODES
@@ -180,7 +181,7 @@ def test_the_whole_loop_from_an_alarm_to_a_better_model_and_back(bottling, tmp_p
         return sum(line["verdict"] != "pass" for line in lines)
 
     with open_store(store, 10**9) as opened:
-        station = Station(models, opened, alarms, StationConfig(sample=0.25))
+        station = Station([Recipe("", 1, {"": models})], opened, alarms, StationConfig(sample=0.25))
         before = list(run_under_a_dim_lamp(20))
         assert "brightness" in alarms.on and rejected(before) > 20
 

@@ -1,5 +1,7 @@
 """Drift raises its alarm soon, and a steady line raises none."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from aoi.pipeline.inference.appearance import Appearance, measure_appearance
 from aoi.pipeline.inference.baseline import DriftBaseline
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.station.drift import LEARNING_FRAMES, DriftMonitor
-from tests.station.stations import Darkness, bad, good, judge, station_in
+from tests.station.stations import Darkness, bad, good, judge, linux_only, station_in
 
 
 def frames(rng, count, rejects=0.05, score=0.05, brightness=120, sharpness=0.6):
@@ -22,10 +24,12 @@ def frames(rng, count, rejects=0.05, score=0.05, brightness=120, sharpness=0.6):
 
 def alarms_while(monitor, stream):
     """For each frame, the alarms that are on after it."""
-    return [
-        monitor.add(*frame) or {kind for kind, cause in monitor.causes.items() if cause}
-        for frame in stream
-    ]
+    return [monitor.add(*frame) or set(monitor.causes) for frame in stream]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)  # as in conftest.py, which Wine does not load
 
 
 @pytest.fixture
@@ -85,6 +89,7 @@ def test_a_model_without_a_baseline_learns_one_that_a_restart_keeps(tmp_path):
         assert list(station.alarms.on) == ["rejects"]
 
 
+@linux_only("it trains a model")
 def test_training_stores_what_val_showed(bottling):
     manifest = read_model_manifest(bottling.root / "models/line")
     baseline = DriftBaseline.of_model(manifest)
@@ -95,3 +100,40 @@ def test_training_stores_what_val_showed(bottling):
     for kind in ("brightness", "sharpness"):
         low, high = getattr(baseline, kind)
         assert low < np.median([getattr(each, kind) for each in seen]) < high
+
+
+WIDE = DriftBaseline(images=100, rejects=70, score=None, brightness=(60, 140), sharpness=(0.4, 0.7))
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [("brightness", 60), ("sharpness", 0.46), ("rejects", 0.7)]
+)
+def test_a_change_within_what_val_showed_is_noticed_until_it_is_accepted(rng, kind, value):
+    monitor = DriftMonitor(WIDE)
+    assert not any(alarms_while(monitor, frames(rng, 150)))
+    assert all(
+        on == {kind} for on in alarms_while(monitor, frames(rng, 2000, **{kind: value}))[50:]
+    )
+    monitor.accept()
+    assert not any(alarms_while(monitor, frames(rng, 500, **{kind: value})))
+
+
+def test_a_line_that_rejects_all_from_its_start_raises_the_alarm_whatever_val_showed(rng):
+    assert alarms_while(DriftMonitor(WIDE), frames(rng, 15, rejects=1))[-1] == {"rejects"}
+
+
+def test_an_alarm_outlasts_a_restart_and_is_of_one_recipe(tmp_path):
+    recipes = {"cola": {"top": Darkness()}, "lime": {"top": Darkness()}}
+    recipes["cola"]["top"].baseline = WIDE
+    with station_in(tmp_path / "store", recipes=recipes) as station:
+        station.book.select("page", "cola")
+        for _ in range(15):
+            judge(station, bad(), camera="top")
+        killed = shutil.copytree(
+            tmp_path / "store", tmp_path / "killed", ignore=shutil.ignore_patterns("lock", "*-shm")
+        )
+    with station_in(killed, recipes=recipes) as station:
+        assert station.alarms.on["rejects"].startswith("top: ")
+        for recipe, alarms in ("lime", []), ("cola", ["rejects"]):
+            station.book.select("page", recipe), station.tick()
+            assert list(station.alarms.on) == alarms

@@ -18,8 +18,10 @@ from aoi.pipeline.station.camera.folder_changes import name_within
 from aoi.pipeline.station.camera.journal import read_journal
 from aoi.pipeline.station.frames import Frame
 from aoi.pipeline.station.plc.part_signal import VerdictCode
-from tests.helpers import put
-from tests.station.stations import bad, good, station_in, until, watching
+from tests.basics import put
+from tests.station.stations import bad, good, linux_only, station_in, until, watching
+
+needs_closing_events = linux_only("only Linux tells each time that a file is closed")
 
 
 @pytest.fixture
@@ -33,8 +35,8 @@ def camera(tmp_path, monkeypatch):
 class Silent(BaseObserver):
     """A network share gives no events."""
 
-    def __init__(self):
-        super().__init__(None)
+    def __init__(self, timeout):
+        super().__init__(None, timeout=timeout)
 
     def schedule(self, *_, **__):
         return None
@@ -48,26 +50,28 @@ class WithoutClosing(folder_changes.Observer):
         return super().schedule(handler, path, event_filter=kinds, **options)
 
 
+@needs_closing_events
 def test_reused_names_lose_no_frame_while_the_output_and_the_model_stall(camera):
     with watching(camera) as watcher:
-        watcher.reading.clear(), watcher.station.models.current.running.clear()
+        watcher.reading.clear(), watcher.station.model.running.clear()
         written = [(f"{n % 20}.bmp", "fail" if n % 15 == 7 else "pass") for n in range(150)]
         for count, (name, verdict) in enumerate(written, 1):
             put(camera, name, bad() if verdict == "fail" else good())
             if count % 10 == 0:
                 until(lambda: watcher.station.signal.read().waiting == count)  # noqa: B023
-        watcher.station.models.current.running.set()
+        watcher.station.model.running.set()
         until(lambda: watcher.station.signal.part == 150)  # the PLC does not wait for the output
         watcher.reading.set()
         assert watcher.take(150) == written
 
 
 @pytest.mark.parametrize("how", ["in place", "renamed", "renamed from an image's name", "moved in"])
+@needs_closing_events
 def test_beyond_the_backlogs_bound_each_missed_frame_is_an_error(camera, monkeypatch, how):
     monkeypatch.setattr(watch_loop, "BACKLOG_BYTES", 1)
     first = {"renamed": camera / "a.tmp", "moved in": camera.parent / "a.jpg"}
     with watching(camera) as watcher:
-        watcher.station.models.current.running.clear()
+        watcher.station.model.running.clear()
         put(camera, "1.jpg", good(".jpg")), put(camera, "2.jpg", good(".jpg"))
         until(lambda: watcher.station.signal.read().waiting == 2)
         for number in range(12):
@@ -77,12 +81,13 @@ def test_beyond_the_backlogs_bound_each_missed_frame_is_an_error(camera, monkeyp
             path.rename(target)
         time.sleep(0.2)
         assert len(list((camera.parent / "store/inbox").iterdir())) == 2
-        watcher.station.models.current.running.set()
+        watcher.station.model.running.set()
         verdicts = Counter(verdict for _, verdict in watcher.take(14))
         assert verdicts == {"pass": 4, "fail": 1, "error": 9}
         assert sum("overwritten" in line.get("reason", "") for line in watcher.lines) == 9
 
 
+@needs_closing_events
 def test_one_name_rewritten_without_a_pause_gives_a_line_for_each_frame(camera):
     with watching(camera) as watcher:
         frames = [bad(".png") for _ in range(60)]
@@ -92,6 +97,7 @@ def test_one_name_rewritten_without_a_pause_gives_a_line_for_each_frame(camera):
         time.sleep(0.3)
 
 
+@needs_closing_events
 def test_a_missed_frames_error_comes_before_the_next_pass_though_events_lag(camera, monkeypatch):
     receive = folder_changes.FolderChanges._receive
     monkeypatch.setattr(
@@ -103,6 +109,7 @@ def test_a_missed_frames_error_comes_before_the_next_pass_though_events_lag(came
             assert watcher.take(2) == [(name, "error"), (name, "pass")]
 
 
+@needs_closing_events
 def test_a_frame_is_judged_once_and_whole_however_it_is_written(camera):
     with watching(camera) as watcher:
         slow, appended = good(), good()
@@ -135,6 +142,7 @@ def test_a_frame_is_judged_once_and_whole_however_it_is_written(camera):
         until(lambda: "log.txt" in "".join(watcher.station.said))
 
 
+@needs_closing_events
 def test_a_broken_frame_is_an_error_though_its_name_is_used_again_at_once(camera):
     with watching(camera) as watcher:
         for broken in (b"", b"junk", good(".jpg")[:700]):
@@ -144,14 +152,15 @@ def test_a_broken_frame_is_an_error_though_its_name_is_used_again_at_once(camera
             assert [verdict for _, verdict in watcher.take(3)] == ["error", "error", "pass"]
 
 
+@needs_closing_events
 def test_a_frame_that_is_deleted_before_it_is_read_is_an_error(camera, monkeypatch):
     monkeypatch.setattr(watch_loop, "BACKLOG_BYTES", 1)
     with watching(camera) as watcher:
-        watcher.station.models.current.running.clear()
+        watcher.station.model.running.clear()
         put(camera, "1.bmp", good()), put(camera, "2.bmp", good())
         until(lambda: watcher.station.signal.read().waiting == 2)
         put(camera, "3.bmp", good()).unlink()
-        watcher.station.models.current.running.set()
+        watcher.station.model.running.set()
         assert watcher.take(3)[2] == ("3.bmp", "error") and "deleted" in watcher.lines[2]["reason"]
 
 
@@ -181,6 +190,7 @@ def test_a_windows_path_has_one_name_whichever_separator_spells_it():
     assert {name_within(PureWindowsPath(each), root) for each in spellings} == {"day/1.bmp"}
 
 
+@needs_closing_events
 def test_a_folder_that_is_replaced_is_watched_anew(camera):
     with watching(camera) as watcher:
         for number, remove in enumerate(
@@ -196,6 +206,7 @@ def test_a_folder_that_is_replaced_is_watched_anew(camera):
         assert watcher.take(2) == [("a.bmp", "error"), ("a.bmp", "pass")]
 
 
+@needs_closing_events
 def test_links_are_followed_and_no_frame_is_judged_under_two_names(camera, tmp_path):
     (tmp_path / "side").mkdir(), (camera / "day").mkdir()
     (link := tmp_path / "link").symlink_to(camera)
@@ -286,10 +297,10 @@ def test_a_journal_of_the_first_release_is_read(camera):
 
 def test_frames_that_were_read_are_judged_before_the_end(camera):
     with watching(camera) as watcher:
-        watcher.station.models.current.running.clear()
+        watcher.station.model.running.clear()
         for number in range(5):
             put(camera, f"{number}.bmp", bad())
-        watcher.stop.set(), watcher.station.models.current.running.set()
+        watcher.stop.set(), watcher.station.model.running.set()
         assert len(watcher.take(5)) == 5
 
 

@@ -1,4 +1,4 @@
-"""The PLC programs of docs/line.md, against a simulated camera and station that go wrong."""
+"""The PLC programs of docs/plc.md, against simulated cameras and a station that go wrong."""
 
 import heapq
 import itertools
@@ -7,32 +7,66 @@ from collections import Counter
 
 import pytest
 
+from aoi import Result
 from aoi.pipeline.station.alarms import Alarms
+from aoi.pipeline.station.frames import Frame
+from aoi.pipeline.station.judged import JudgedFrame
+from aoi.pipeline.station.parts import PartTracker
 from aoi.pipeline.station.plc.modbus import Registers
 from aoi.pipeline.station.plc.part_signal import PartSignal
 from aoi.pipeline.station.plc.triggers import VerdictCode, trigger_in
+from aoi.pipeline.station.recipes import Recipe, RecipeBook
 
 HOLD, PARTS, SEEDS = 2.0, 10, 2000
 PROGRAMS = "counter", "number", "number in the frame"
+ONE_CAMERA = {1: ["top"]}
+SEVERAL = {1: ["front", "back"], 2: ["front", "back", "top"], 3: ["back"]}  # by recipe
+UNKNOWN = 9
 
 
 class Line:
-    """A PLC, a camera and a station's signal, on a clock of their own.
+    """A PLC, cameras, and a station without its models and store, on a clock of their own.
 
     Each fault has the chance `trouble`. The PLC reads after every event, and takes the first pass
-    that it sees. A frame that names its trigger may come at any time. Other frames keep their
-    order, are held up for any time and then come together, and a second one comes before the next
-    trigger or not at all.
+    that it sees. A frame that names its trigger may come at any time. A camera's other frames keep
+    their order, are held up for any time and then come together, and a second one comes before the
+    next trigger or not at all. With several recipes, the PLC selects one before each trigger.
     """
 
-    def __init__(self, seed, program, trouble, signal_type=PartSignal):
+    def __init__(
+        self,
+        seed,
+        program,
+        trouble,
+        recipes=ONE_CAMERA,
+        signal_type=PartSignal,
+        tracker_type=PartTracker,
+    ):
         self.rng, self.program, self.trouble = random.Random(seed), program, trouble
         self.now, self.events, self.order = 0.0, [], itertools.count()
-        self.period = self.rng.choice([0.2, 0.7, 1.5, 5])
-        self.signal_type, self.counter, self.camera_free = signal_type, 0, 0.0
-        self.open, self.inspected, self.through = {}, set(), set()
-        self.good = {part for part in range(1, PARTS + 1) if self.rng.random() < 0.7}
+        self.period, self.recipes = self.rng.choice([0.2, 0.7, 1.5, 5]), recipes
+        self.signal_type, self.tracker_type = signal_type, tracker_type
+        self.cameras = sorted({camera for each in recipes.values() for camera in each})
+        self.counter, self.job, self.camera_free = 0, None, dict.fromkeys(self.cameras, 0.0)
+        self.open, self.passed, self.through = {}, set(), set()
+        self.mixed = 0  # passes in the store that are of several parts' frames
+        self.recipe_of, recipe = {}, 1
+        for part in range(1, PARTS + 1):
+            if len(recipes) > 1 and self.rng.random() < 0.3:
+                recipe = UNKNOWN if self.happens() else self.rng.choice(list(recipes))
+            self.recipe_of[part] = recipe
+        views = [(part, camera) for part in self.recipe_of for camera in self.cameras_of(part)]
+        self.faulty = {view for view in views if self.rng.random() < 0.3 / len(self.cameras)}
+        self.good = self.recipe_of.keys() - {part for part, _ in self.faulty}
         self.start(is_restart=False)
+
+    def cameras_of(self, part):
+        return self.recipes.get(self.recipe_of[part], self.cameras)
+
+    def has_earned_its_pass(self, part):
+        """Whether each of its cameras' frames of it has passed, under its own recipe."""
+        recipe = str(self.recipe_of[part])
+        return all((part, camera, recipe) in self.passed for camera in self.cameras_of(part))
 
     def run(self):
         for part in range(1, PARTS + 1):
@@ -43,6 +77,7 @@ class Line:
         while self.events:
             self.now, _, action, arguments = heapq.heappop(self.events)
             action(*arguments)
+            self.tick()
             self.poll()
         return self
 
@@ -57,47 +92,72 @@ class Line:
 
     # The station.
     def start(self, is_restart=True):
-        self.signal = self.signal_type(self.counter, HOLD, is_restart, lambda: self.now)
-        self.registers = Registers(self.signal, Alarms(print))
+        def clock():
+            return self.now
+
+        recipes = [Recipe(str(n), n, dict.fromkeys(used)) for n, used in self.recipes.items()]
+        self.signal = self.signal_type(self.counter, HOLD, is_restart, clock, self.cameras)
+        self.book = RecipeBook(recipes, self.job, clock=clock)
+        self.parts = self.tracker_type(self.signal, self.book)
+        self.registers = Registers(self.signal, Alarms(print), self.book)
 
     def kill(self):
         if self.signal:
-            self.counter, self.signal = self.signal.part, None
+            self.counter, self.job, self.signal = self.signal.part, self.book.job, None
             self.open.clear()  # no answer means reject
             self.after(self.rng.uniform(0.5, 3), self.start)
 
-    def receive(self, part, begun):
+    def receive(self, part, camera, begun):
+        number = part if self.program == "number in the frame" else None
         if self.signal:
-            ticket = self.signal.announce(begun)
-            self.after(self.duration(), self.judge, self.signal, ticket, part)
-        elif self.program == "number in the frame":
-            self.after(self.rng.uniform(0, 5), self.receive, part, None)  # it is sent again
+            frame = Frame("frame", str(part), trigger=number, camera=camera, begun=begun)
+            admission = self.parts.admit(frame, self.signal.announce(begun, camera))
+            self.after(self.duration(), self.judge, self.signal, admission)
+            if not admission.part.is_closed:
+                self.after(HOLD + 0.01, self.tick)
+        elif number:
+            self.after(self.rng.uniform(0, 5), self.receive, part, camera, None)  # it is sent again
 
-    def judge(self, signal, ticket, part):
+    def judge(self, signal, admission):
         if signal is self.signal:
-            self.inspected.add(part)
-            number = part if self.program == "number in the frame" else None
-            signal.give(ticket, "pass" if part in self.good else "fail", 0, False, number)
+            view = int(admission.frame.content), admission.frame.camera
+            verdict = "error" if admission.refusal else "fail" if view in self.faulty else "pass"
+            if verdict == "pass":
+                self.passed.add((*view, admission.part.job.recipe))
+            self.parts.add(admission.part, JudgedFrame(admission.frame, Result(None, verdict, 0)))
 
-    # The camera.
-    def photograph(self, part):
+    def tick(self):
+        if self.signal:
+            self.parts.close_due(self.now)
+            for ready in self.parts.ready():
+                part = self.parts.conclude(ready)
+                if part.verdict == "pass" and any(t.numbered or t.plain for t in ready.tickets):
+                    self.mixed += len({each.frame.content for each in part.frames}) > 1
+                self.signal.give(ready.tickets, part.verdict, 0, False)
+
+    # The cameras.
+    def photograph(self, part, camera):
         is_named = self.program == "number in the frame"
-        if self.happens() and self.camera_free < self.now:  # it is held up
-            self.camera_free = self.now + self.period * self.rng.uniform(0, 4)
+        if self.happens() and self.camera_free[camera] < self.now:  # it is held up
+            self.camera_free[camera] = self.now + self.period * self.rng.uniform(0, 4)
         for is_second in (False, True)[: 0 if self.happens() else 1 + self.happens()]:
             delay = self.period * self.rng.uniform(0.01, 0.3)
             if is_named:
-                self.after(delay + self.duration(), self.receive, part, None)
-            elif self.camera_free > self.now + delay:
+                self.after(delay + self.duration(), self.receive, part, camera, None)
+            elif self.camera_free[camera] > self.now + delay:
                 if not is_second:
-                    self.after(self.camera_free - self.now, self.receive, part, None)
+                    self.after(
+                        self.camera_free[camera] - self.now, self.receive, part, camera, None
+                    )
             elif is_second:  # its file may be closed only after the next trigger
-                self.after(delay + self.duration(), self.receive, part, self.now + delay)
+                self.after(delay + self.duration(), self.receive, part, camera, self.now + delay)
             else:
-                self.after(delay, self.receive, part, None)
+                self.after(delay, self.receive, part, camera, None)
 
     # The PLC.
     def trigger(self, part):
+        if self.signal and len(self.recipes) > 1:
+            assert self.registers.write_h_regs(105, [self.recipe_of[part]], None).ok
         if self.signal and self.program == "counter":
             self.open.clear()
             self.open[part] = self.registers.read_h_regs(2, 1, None).data[0]
@@ -106,7 +166,8 @@ class Line:
             self.open[part] = part
             assert self.registers.write_h_regs(40, [part], None).ok
             self.after(self.period * 3.5, self.open.pop, part, None)  # its gate
-        self.photograph(part)
+        for camera in self.cameras_of(part):
+            self.photograph(part, camera)
 
     def poll(self):
         if not self.open:
@@ -118,12 +179,13 @@ class Line:
             else:
                 is_pass = (noted, 1) in zip(values[40::2], values[41::2])
             if is_pass:
-                self.through.add((part, part in self.good and part in self.inspected))
+                self.through.add((part, self.has_earned_its_pass(part)))
 
 
 def outcomes(program, trouble, seeds, **options):
     lines = [Line(seed, program, trouble, **options).run() for seed in range(seeds)]
     counts = Counter("right" if ok else "wrong" for line in lines for _, ok in line.through)
+    counts["mixed"] = sum(line.mixed for line in lines)
     return counts + Counter(good=sum(len(line.good) for line in lines))
 
 
@@ -134,17 +196,40 @@ def test_no_part_goes_through_on_the_verdict_of_another(program):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_without_faults_every_good_part_goes_through(program):
-    counts = outcomes(program, 0, 50)
+def test_no_part_goes_through_unless_each_camera_passed_it_under_its_recipe(program):
+    counts = outcomes(program, 0.06, SEEDS // 2, recipes=SEVERAL)
+    assert counts["wrong"] == counts["mixed"] == 0 and counts["right"] > 0.2 * counts["good"]
+
+
+@pytest.mark.parametrize("recipes", [ONE_CAMERA, SEVERAL])
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_without_faults_every_good_part_goes_through(program, recipes):
+    counts = outcomes(program, 0, 50, recipes=recipes)
     assert counts == {"right": counts["good"], "good": counts["good"]}
 
 
 def test_the_simulation_catches_a_station_that_only_withdraws_its_verdict():
     class Forgetful(PartSignal):
-        def trigger(self, number=None):
+        def trigger(self, *_):
             self._code = VerdictCode.NONE
 
     assert outcomes("counter", 0.15, 200, signal_type=Forgetful)["wrong"] > 10
+
+
+class Lenient(PartTracker):
+    def _objections(self, part):
+        return ()
+
+
+class UnderTheLatestRecipe(PartTracker):
+    def _job_for(self, *_):
+        return self._book.job
+
+
+@pytest.mark.parametrize("tracker", [Lenient, UnderTheLatestRecipe])
+def test_the_simulation_catches_a_station_that_overlooks_a_frame_or_a_change(tracker):
+    counts = outcomes(PROGRAMS[2], 0.15, 200, recipes=SEVERAL, tracker_type=tracker)
+    assert counts["wrong"] > 2
 
 
 @pytest.mark.parametrize(
@@ -179,7 +264,7 @@ def test_register_0_after(steps, code):
         if step == "trigger":
             signal.trigger()
         elif step.isupper():
-            signal.give(tickets[step.lower()], "pass", 0, False)
+            signal.give({tickets[step.lower()]: None}, "pass", 0, False)
         elif step != "wait":
             tickets[step] = signal.announce()
     assert signal.read().code == code
@@ -188,7 +273,7 @@ def test_register_0_after(steps, code):
 def test_a_number_that_a_restarted_plc_uses_again_gets_no_pass_from_its_first_part():
     signal = PartSignal(0, HOLD, False)
     signal.trigger(1), signal.trigger(2), signal.trigger(1)
-    signal.give(signal.announce(), "pass", 0, False, number=1)
+    signal.give({signal.announce(): 1}, "pass", 0, False)
     assert signal.read().triggers == [
         (1, VerdictCode.LATE),
         (2, VerdictCode.NONE),
@@ -202,10 +287,10 @@ def test_a_number_that_is_used_again_does_not_show_its_earlier_pass(passes_first
     signal.trigger(1)
     ticket = signal.announce()
     if passes_first:
-        signal.give(ticket, "pass", 0, False)
+        signal.give({ticket: None}, "pass", 0, False)
     signal.trigger(2), signal.trigger(1)
     if not passes_first:
-        signal.give(ticket, "pass", 0, False)
+        signal.give({ticket: None}, "pass", 0, False)
     codes = [code for number, code in signal.read().triggers if number == 1]
     assert codes == [VerdictCode.NONE, VerdictCode.LATE]
 

@@ -11,7 +11,7 @@ from aoi.pipeline.station import pictures
 from aoi.pipeline.station.alarms import ALARM_KINDS
 from aoi.pipeline.station.pictures import Viewer
 from aoi.pipeline.station.web import operator
-from tests.helpers import browser, put
+from tests.basics import browser, put
 from tests.station.stations import (
     Counting,
     Darkness,
@@ -47,7 +47,7 @@ def test_the_page_follows_the_line_through_a_pause_a_mark_and_a_restart(tmp_path
             page.inner_text("#reject-cause") == "stain" and page.inner_text("h1") == "Line <b>3</b>"
         )
         assert [page.inner_text(f"#{each}") for each in ("pass", "fail", "error")] == ["1"] * 3
-        assert "is not a" in page.inner_text("#rejects .error")
+        assert "the frame is not a" in page.inner_text("#rejects .error")
         for kind in ALARM_KINDS:
             station.alarms.set(kind, NAME)
         page.wait_for_selector("#alarms li")
@@ -82,8 +82,83 @@ def test_the_page_follows_the_line_through_a_pause_a_mark_and_a_restart(tmp_path
             page.wait_for_selector("#reject-frame[viewBox='0 0 48 32']")
             assert page.locator("#rejects button").count() == 1
             assert "not marked" in page.inner_text("#rejects")
-            page.click("#new-shift"), page.click("#new-shift")
+            page.click("#new-shift"), page.click("#yes")
             until(lambda: station.store.shift().counts["fail"] == 0)
+
+
+def test_the_operator_changes_the_job_and_searches_the_history(tmp_path):
+    recipes = {"cola": {"front": Darkness(), "back": Darkness()}, "lime": {"front": Darkness()}}
+
+    def part(serial, back):
+        for camera, content in ("front", good()), ("back", back):
+            judge(station, content, camera=camera, serial=serial)
+
+    with (
+        station_in(tmp_path, recipes=recipes, hold=600, sample=0) as station,
+        served(station) as client,
+        browser(str(client.base_url)) as page,
+    ):
+        page.set_viewport_size({"width": 1024, "height": 768})
+        page.wait_for_selector("#alarms :text('no recipe')")
+        page.click("#open-job"), page.click("#recipes :text('cola')")
+        page.fill("#job-form [name=lot]", "<b>007"), page.click("#apply")
+        page.wait_for_selector("#job:text('cola · lot <b>007')")
+        part("first", bad())
+        for number in range(60):
+            part(f"S{number}", bad() if number % 6 == 0 else good())
+        page.wait_for_selector("#about:text('S59')"), page.wait_for_selector("#frames image")
+        assert page.locator("#frames figcaption").all_inner_texts() == ["back: pass", "front: pass"]
+
+        page.click("#now")  # a pass, whose pictures are in no store, and stay while others go by
+        page.wait_for_selector("#detail-frame image")
+        station.alarms.set("folder", "has gone")
+        for number in range(operator._PARTS_PINNED + 1):
+            part(f"T{number}", good()), client.get("/state")
+        page.click("#detail-cameras :text('back')")
+        page.wait_for_selector("#detail-frame[data-request*='frame=1'] image")
+        page.wait_for_selector("#alarms :text('has gone')")
+        assert page.inner_text("#line-now") == "Line now: PASS" and page.is_hidden("#marks")
+        page.click("#close", click_count=3)
+        assert page.is_visible("#live") and station.store.shift().counts["fail"] == 11
+
+        page.click("#open-history"), page.fill("#filters [name=serial]", "FIRST")
+        page.keyboard.press("Enter")
+        page.wait_for_selector("#results tbody tr:only-child").click()
+        page.wait_for_selector("#detail-frame rect.call"), page.dblclick("#mark-false")
+        page.wait_for_selector("#mark-false[aria-pressed=true]"), page.click("#close")
+        page.wait_for_selector("#results :text('false reject')")
+        page.click("#new-shift"), page.click("#yes"), page.wait_for_selector("#live")
+        part("last", good()), page.click("#open-history"), page.click("[data-tab=yield]")
+        page.select_option("#filters [name=by]", "shift")
+        old = page.wait_for_selector("#results tbody tr:nth-child(3)").inner_text().split("\t")
+        assert [cell.strip() for cell in old[1:]] == [
+            *("70", "59", "11", "0", "84.3%", "", "1 of 1", "1.7%")
+        ]
+        page.click("[data-tab=causes]"), page.wait_for_selector(".place")
+        assert page.locator(".place").count() == 11 and page.evaluate(OVERFLOWING) == []
+        assert page.inner_text("#results .cause") == "back: stain"
+
+
+def test_a_verdict_is_never_shown_over_an_earlier_picture_nor_waited_for_in_silence(
+    tmp_path, monkeypatch
+):
+    watch = """new MutationObserver(() => window.seen.add(
+      document.querySelector("#verdict").className + (document.querySelector("#frame image") ?
+      document.querySelector("#frame").getAttribute("viewBox") : ""))
+    ).observe(document.body, {subtree: true, childList: true}); window.seen = new Set()"""
+    monkeypatch.setattr(operator, "_LEAST_STALE_AFTER", 0)
+    with (
+        station_in(tmp_path) as station,
+        served(station) as client,
+        browser(str(client.base_url)) as page,
+    ):
+        page.wait_for_selector("#verdict.stale:text('NO FRAME')"), page.evaluate(watch)
+        monkeypatch.setattr(operator, "_LEAST_STALE_AFTER", 600)
+        for score, width in (0.9, 64), (0.1, 48):
+            judge(station, picture(score, size=(width, 32)))
+            page.wait_for_selector(f"#frame[viewBox='0 0 {width} 32']")
+        seen = {each for each in page.evaluate("[...window.seen]") if each.endswith("32")}
+    assert seen == {"fail0 0 64 32", "pass0 0 48 32"}
 
 
 def test_a_counted_part_is_not_green_and_gives_no_rate(tmp_path):

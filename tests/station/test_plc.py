@@ -7,7 +7,7 @@ import pytest
 
 from aoi.pipeline.station.alarms import ALARM_KINDS
 from aoi.pipeline.station.frames import Frame
-from tests.station.stations import bad, good, judge, mbpoll, plc_of, station_in
+from tests.station.stations import bad, good, judge, judge_frame, mbpoll, plc_of, station_in
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_the_registers_count_parts_and_give_their_verdicts(plc):
     assert mbpoll(address, "-t0", "-r0") == mbpoll(address, "-t1", "-r0") == [1]
     beat = mbpoll(address, "-r3")
     time.sleep(0.11)
-    assert mbpoll(address, "-r3") != beat and mbpoll(address, "-r103", "-c2") is None
+    assert mbpoll(address, "-r3") != beat and mbpoll(address, "-r225", "-c2") is None
 
 
 def test_only_a_fresh_pass_of_the_latest_frame_reads_as_a_pass(plc):
@@ -45,7 +45,7 @@ def test_only_a_fresh_pass_of_the_latest_frame_reads_as_a_pass(plc):
     judge(station, good())
     ticket = station.announce()
     assert reads() == 0
-    station.judge(Frame("a", "was missed"), ticket)
+    judge_frame(station, Frame("a", "was missed"), ticket)
     assert reads() == 3
     assert mbpoll(address, "-r0", write=["1"]) is mbpoll(address, "-t0", "-r0", write=["1"]) is None
     judge(station, good(), arrived=time.monotonic() - 61)
@@ -107,7 +107,7 @@ def test_a_request_that_is_not_served_gets_its_exception_and_the_connection_stay
         "03 0000 0000": "83 03",
         "03 0000 007e": "83 03",
         "10 0028 0001 02": "90 03",
-        "03 0068 0001": "83 02",
+        "03 00e2 0001": "83 02",
         "05 0000 ff00": "85 02",
         "01 07d0 0001": "81 02",
         "01 0000 07d0": "01 fa" + "00" * 250,

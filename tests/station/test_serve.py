@@ -17,7 +17,7 @@ from aoi.pipeline.station.store.verdicts import kept_records
 from aoi.pipeline.station.web.access import check_token
 from aoi.pipeline.station.web.inspection import Line
 from aoi.pipeline.station.web.server import listen
-from tests.helpers import put
+from tests.basics import put
 from tests.station.stations import bad, good, served, station_in, until
 
 STORED = Path(__file__).parents[1] / "stored/1"
@@ -54,7 +54,12 @@ def test_an_answer_is_the_stored_line_and_is_counted(server):
     assert metrics["aoi_verdict_seconds_count",] == station.signal.part
     form = client.get("/openapi.json").json()["paths"]["/inspect"]["post"]["requestBody"]
     fields = form["content"]["multipart/form-data"]["schema"]["properties"]
-    assert set(fields) == {"image", "expect", "template", "time", "name", "trigger"}
+    assert set(fields) == {"image", "expect", "template", "time", "name", "trigger"} | {
+        "serial",
+        "lot",
+        "recipe",
+        "camera",
+    }
 
 
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -116,12 +121,12 @@ def test_an_upload_that_breaks_off_withdraws_the_last_pass_and_is_an_error(serve
 
 def test_a_full_queue_is_refused_without_waiting_for_the_model(server):
     station, client = server
-    station.models.current.running.clear()
+    station.model.running.clear()
     with ThreadPoolExecutor(3) as callers:
         waiting = [callers.submit(post, client, good()) for _ in range(3)]
         until(lambda: station.signal.read().waiting == 3)
         refused, health = post(client, good()), client.get("/health")
-        station.models.current.running.set()
+        station.model.running.set()
     assert (refused.status_code, refused.json()["verdict"]) == (503, "error")
     assert health.json()["waiting"] == 3
     assert [answer.result().json()["verdict"] for answer in waiting] == ["pass"] * 3
@@ -163,16 +168,13 @@ def test_a_template_is_chosen_by_name_and_no_named_path_is_read(tmp_path):
         with pytest.raises(InputError, match="none of"):
             product.template_named(name)
 
-    def resolve(fields):
-        return fields.template and product.template_named(fields.template)
-
     model, scan = (
         LineModel(STORED / "models/defects", product),
         (STORED / "scan.png").read_bytes(),
     )
     with (
         station_in(tmp_path / "store", model) as station,
-        served(station, resolve=resolve, most_bytes=10**6) as client,
+        served(station, most_bytes=10**6) as client,
     ):
         line = post(client, scan, "c_1.png", template="a").json()
         assert (line["verdict"], line["template"]) == ("fail", str(golden))

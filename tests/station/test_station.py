@@ -17,8 +17,17 @@ from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.station.live_model import LiveModel
 from aoi.pipeline.station.plc.part_signal import VerdictCode
 from aoi.pipeline.station.store.verdicts import kept_records, open_store
-from tests.helpers import Project, put
-from tests.station.stations import Counting, Darkness, bad, good, judge, picture, station_in
+from tests.basics import put, run_aoi
+from tests.station.stations import (
+    Counting,
+    Darkness,
+    bad,
+    good,
+    judge,
+    judge_frame,
+    picture,
+    station_in,
+)
 
 STORED = Path(__file__).parents[1] / "stored/1"
 
@@ -49,7 +58,7 @@ def test_a_damaged_or_missing_frame_does_not_let_a_frozen_camera_pass_again(tmp_
     with station_in(tmp_path) as station:
         frames = [frame, frame[:60], frame, frame[:60]]
         assert verdicts(station, frames) == ["pass", "error", "error", "error"]
-        station.judge(Frame(None, "was refused: the station ended"), station.announce())
+        judge_frame(station, Frame(None, "was refused: the station ended"))
     with station_in(tmp_path) as station:
         assert verdicts(station, [frame, good()]) == ["error", "pass"]
 
@@ -124,7 +133,7 @@ def test_a_store_is_never_another_folder_nor_shared(tmp_path):
     put(tmp_path, "damaged/verdicts.sqlite", "x" * 200)
     with station_in(tmp_path / "newer"):
         pass
-    sqlite3.connect(tmp_path / "newer/verdicts.sqlite").execute("PRAGMA user_version = 3").close()
+    sqlite3.connect(tmp_path / "newer/verdicts.sqlite").execute("PRAGMA user_version = 4").close()
     refusals = {"mine": "other files", "used": "in use", "damaged": "opened", "newer": "newer"}
     with station_in(tmp_path / "used"):
         for name, message in refusals.items():
@@ -163,7 +172,7 @@ def test_a_counted_part_is_neither_a_pass_nor_a_reject(tmp_path):
 
 def test_a_plc_gets_no_model_that_only_counts(tmp_path):
     options = "--port=0", "--plc=0", "--store=store"
-    refused = Project(tmp_path).aoi("serve", STORED / "models/components", *options, status=2)
+    refused = run_aoi(tmp_path, "serve", STORED / "models/components", *options, status=2)
     assert "only counts" in refused.stderr
     assert LineModel(STORED / "models/codes", Product()).can_pass
 
@@ -181,7 +190,7 @@ def retuned(folder, threshold):
 
 
 def test_a_deployed_model_goes_live_a_damaged_one_does_not_and_both_roll_back(tmp_path):
-    aoi, live, said = Project(tmp_path).aoi, tmp_path / "live", []
+    aoi, live, said = partial(run_aoi, tmp_path), tmp_path / "live", []
     aoi("deploy", retuned(tmp_path / "a", 0.1), live)
     assert "no earlier" in aoi("rollback", live, status=2).stderr
     models = LiveModel(live, partial(LineModel, product=Product()), alarms := Alarms(said.append))
@@ -218,7 +227,7 @@ def test_a_template_that_is_missing_or_damaged_is_refused_at_the_start(
     options = [f"--template={template}" for template in templates]
     for command in (["inspect", "--watch", "."], ["serve", "--port=0"]):
         journal = ["--journal=journal"] if "--watch" in command else []
-        refused = Project(tmp_path).aoi(
-            *command, STORED / "models/defects", *journal, *options, status=2
+        refused = run_aoi(
+            tmp_path, *command, STORED / "models/defects", *journal, *options, status=2
         )
         assert message in refused.stderr

@@ -1,6 +1,5 @@
 """A store that meets a full disk, a power cut, a damaged database or a newer release."""
 
-import resource
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
@@ -14,8 +13,8 @@ from aoi import InputError
 from aoi.pipeline.station.frames import Frame
 from aoi.pipeline.station.store import part_counter
 from aoi.pipeline.station.store.verdicts import kept_records
-from tests.helpers import put
-from tests.station.stations import Darkness, bad, good, judge, station_in
+from tests.basics import put
+from tests.station.stations import Darkness, bad, good, judge, judge_frame, linux_only, station_in
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -23,6 +22,8 @@ STORED = Path(__file__).parents[1] / "stored"
 @contextmanager
 def no_file_growing(store):
     """As on a full disk, a write fails if it goes beyond the database's present size."""
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     size = max(path.stat().st_size for path in store.glob("verdicts.*"))
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
@@ -34,7 +35,7 @@ def no_file_growing(store):
 
 
 def missed(station):
-    return station.judge(Frame("a", "cannot be copied"), station.announce())
+    return judge_frame(station, Frame("a", "cannot be copied"))
 
 
 def stored_parts(store):
@@ -42,6 +43,7 @@ def stored_parts(store):
         return [part for (part,) in database.execute("SELECT part FROM verdicts")]
 
 
+@linux_only("it limits the size of files")
 def test_verdicts_have_room_of_their_own_and_wait_in_memory_beyond_it(tmp_path):
     with station_in(tmp_path, budget=10**7) as station:
         with no_file_growing(tmp_path):

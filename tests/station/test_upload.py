@@ -11,7 +11,7 @@ import pytest
 from aoi.pipeline.station.plc.part_signal import VerdictCode
 from aoi.pipeline.station.stalls import repeating
 from aoi.pipeline.station.web import deadline, inspection
-from tests.station.stations import bad, good, served, station_in, until
+from tests.station.stations import bad, good, linux_only, served, station_in, until
 
 MULTIPART = {"Content-Type": 'multipart/form-data; boundary="b"'}
 
@@ -30,7 +30,9 @@ def test_the_body_may_be_the_image_with_the_fields_in_the_query(server, kind):
     headers = {"Content-Type": kind} if kind else {}
     answer = client.post("/inspect", content=good(), params=fields, headers=headers).json()
     assert (answer["image"], answer["verdict"]) == ("a.bmp", "pass")
-    assert station.latest.frame.expect == "LOT #1" and station.signal.read().triggers[1] == (7, 1)
+    assert station.latest.frames[0].frame.expect == "LOT #1" and station.signal.read().triggers[
+        1
+    ] == (7, 1)
 
 
 def test_a_files_name_is_read_as_each_client_spells_it(server):
@@ -50,6 +52,7 @@ def test_a_files_name_is_read_as_each_client_spells_it(server):
         assert (line["image"], line["verdict"]) == (name, "pass")
 
 
+@linux_only("it changes the time zone")
 def test_a_frames_time_is_the_given_one_or_else_its_names_in_the_stations_zone(server, tokyo):
     station, client = server
     for name, given, taken in [
@@ -58,7 +61,7 @@ def test_a_frames_time_is_the_given_one_or_else_its_names_in_the_stations_zone(s
         ("D:\\2026-03-27\\134501.bmp", "", datetime(2026, 3, 27, 13, 45, 1)),
     ]:
         client.post("/inspect", files={"image": (name, good())}, data={"time": given})
-        assert station.latest.frame.taken == station.store.last().taken == taken
+        assert station.latest.frames[0].frame.taken == station.store.last().taken == taken
 
 
 def send(client, content, key=None, **fields):
@@ -84,7 +87,7 @@ def test_the_same_file_is_a_frozen_camera_unless_its_key_says_that_it_is_a_retry
 
 def test_a_retry_waits_for_its_first_attempt(server, monkeypatch):
     (station, client), frame, inspected = server, good(), []
-    model = station.models.current
+    model = station.model
     inspect = model.inspect
     monkeypatch.setattr(model, "inspect", lambda *both: (inspected.append(1), inspect(*both))[1])
     model.running.clear()

@@ -15,8 +15,8 @@ import httpx
 
 import aoi
 from aoi.pipeline.station.store.verdicts import open_store
-from tests.helpers import ENVIRONMENT, Project, put
-from tests.station.stations import mbpoll
+from tests.basics import ENVIRONMENT, put, run_aoi
+from tests.station.stations import linux_only, mbpoll
 
 STORED = Path(__file__).parents[1] / "stored/1"
 MODEL, FRAME = STORED / "models/codes", (STORED / "frame.jpg").read_bytes()
@@ -27,7 +27,9 @@ def running(state, *command):
     """The process, and what it said until it was ready."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = ENVIRONMENT | {"XDG_STATE_HOME": str(state)}
-    with subprocess.Popen(["aoi", *command], env=environment, **pipes) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "aoi", *command], env=environment, **pipes
+    ) as process:
         try:
             said = ""
             while "Ctrl-C" not in said:
@@ -38,6 +40,7 @@ def running(state, *command):
             process.kill()
 
 
+@linux_only("it suspends a process")
 def test_a_watcher_that_was_suspended_accounts_for_every_frame(tmp_path):
     camera = put(tmp_path, "camera/before.jpg", FRAME).parent
     with running(tmp_path, "inspect", MODEL, "--watch", camera) as (process, _):
@@ -45,7 +48,7 @@ def test_a_watcher_that_was_suspended_accounts_for_every_frame(tmp_path):
         assert (first["image"], first["verdict"]) == (str(camera / "before.jpg"), "fail")
         (journal,) = (path.with_suffix("") for path in tmp_path.glob("aoi/*.jsonl.lock"))
         again = "inspect", MODEL, "--watch", camera, "--journal", journal
-        assert "watched already" in Project(tmp_path).aoi(*again, status=2).stderr
+        assert "watched already" in run_aoi(tmp_path, *again, status=2).stderr
         process.send_signal(signal.SIGSTOP)
         for number in range(100):
             put(camera, f"{number % 10}.jpg", FRAME + bytes(number))
@@ -54,7 +57,7 @@ def test_a_watcher_that_was_suspended_accounts_for_every_frame(tmp_path):
         assert Counter(line["verdict"] for line in lines) == {"fail": 10, "error": 90}
         process.send_signal(signal.SIGINT)
         assert process.stdout.read() == "" and "Traceback" not in process.stderr.read()
-        assert process.wait() == 2
+        assert process.wait() == 0
 
 
 def test_a_killed_server_has_stored_each_answer_and_no_longer_answers_the_plc(tmp_path):
@@ -77,6 +80,7 @@ def test_a_killed_server_has_stored_each_answer_and_no_longer_answers_the_plc(tm
         assert records[4].picture.read_bytes() == FRAME and not any((store / "inbox").iterdir())
 
 
+@linux_only("it suspends a process")
 def test_a_request_that_waited_for_a_suspended_server_gives_the_plc_no_pass(tmp_path):
     model = shutil.copytree(MODEL, tmp_path / "lenient")
     manifest = json.loads((model / "model.json").read_text())

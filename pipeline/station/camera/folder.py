@@ -226,7 +226,7 @@ class CameraFolder:
                 self._old[name] = stamp
             else:
                 self._read_soon(name, self._listed)
-                if name not in self._capture.captured or stamp.written == stamp.changed:
+                if name not in self._capture.captured or stamp.is_as_written:
                     self._quick_until = start + _QUICK_FOR
         gone = self._capture.captured.keys() - frames.keys()
         self._absent = {name: self._absent.get(name, start) for name in gone}

@@ -23,6 +23,7 @@ _UNANNOUNCED = "unannounced"
 MOST_NOTICES = 20  # of what is passed over
 _MOST_WAITING = 300_000  # changes, of about 300 bytes each
 _LONGEST_LAG = 0.5  # seconds that an event is waited for
+_GATHER_FOR = 0.02  # seconds for which Windows' events are held back; by default 1
 _EVENTS = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -41,6 +42,11 @@ class Stamp(NamedTuple):
     size: int
     written: int
     changed: int
+
+    @property
+    def is_as_written(self) -> bool:
+        """False if its date has been set back. On Windows, `changed` is when the file was made."""
+        return self.written >= self.changed
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
@@ -82,7 +88,7 @@ class FolderChanges:
 
     def __init__(self, folder: Path, ignored: Path, say: Callable[[str], None]) -> None:
         self._folder, self._ignored, self._say = folder, ignored.resolve(), say
-        self._observer = Observer()
+        self._observer = Observer(timeout=_GATHER_FOR)
         self.announces_closing = type(self._observer).__name__ == "InotifyObserver"
         self._changes: queue.SimpleQueue[FileEvent] = queue.SimpleQueue()
         self._latest: dict[str, FileEvent] = {}  # of those that wait, by name
@@ -192,9 +198,9 @@ class FolderChanges:
             watch = self._observer.schedule(
                 handler, str(root), recursive=True, event_filter=_EVENTS
             )
-        except OSError as error:
-            watch = None
-            self._say(f"{root} gives no events ({error.strerror}), so it is listed instead.")
+        except (OSError, queue.Empty) as error:  # the second if a Windows share is slow to open
+            watch, cause = None, getattr(error, "strerror", "it is slow to open")
+            self._say(f"{root} gives no events ({cause}), so it is listed instead.")
         self._watches[prefix] = identity, watch
 
     def _receive(self, event: events.FileSystemEvent, prefix: str, root: Path) -> None:

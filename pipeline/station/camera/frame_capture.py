@@ -207,8 +207,7 @@ class FrameCapture:
                 self.miss(name)  # it was closed twice, and both readings gave the later version
             last.closed |= cause.closed
             return True
-        # Writing a file gives it two equal times, and setting its date does not.
-        is_rewritten = copy.stamp.written == copy.stamp.changed and not cause.touched
+        is_rewritten = copy.stamp.is_as_written and not cause.touched
         is_later = copy.stamp.written - last.stamp.written > SETTLED * 1e9
         if cause.closed or cause.created or (is_rewritten and is_later):
             return False
@@ -252,13 +251,17 @@ class FrameCapture:
 
     def _snapshot(self, path: str) -> tuple[Snapshot | str, Stamp]:
         """A copy during which the file did not change, so that it is no mix of two frames."""
-        if not stat.S_ISREG((status := os.stat(path)).st_mode):  # a pipe would block for ever
-            return "is not a regular file", Stamp.of(status)
         for _ in range(_COPY_ATTEMPTS):
+            # Listings use `stat`, whose time of change is not that of `fstat` on Windows.
+            stamp = Stamp.of(status := os.stat(path))
+            if not stat.S_ISREG(status.st_mode):  # a pipe would block for ever
+                return "is not a regular file", stamp
             with open(path, "rb") as file:
-                stamp = Stamp.of(os.fstat(file.fileno()))
+                opened = Stamp.of(os.fstat(file.fileno()))
+                if opened.size != stamp.size or Stamp.of(os.stat(path)) != stamp:
+                    continue
                 snapshot = self._copy_file(file)
-                if stamp == Stamp.of(os.fstat(file.fileno())):
+                if opened == Stamp.of(os.fstat(file.fileno())):
                     return snapshot, stamp
         return "changed while it was read", stamp
 

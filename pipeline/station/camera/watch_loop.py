@@ -7,8 +7,9 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from aoi.pipeline.station.camera.folder_changes import FolderChanges
 from aoi.pipeline.station.camera.frame_capture import CapturedVersion, FrameCapture
 from aoi.pipeline.station.camera.journal import Journal
 from aoi.pipeline.station.frames import Frame, Snapshot
-from aoi.pipeline.station.plc.part_signal import Ticket
+from aoi.pipeline.station.judged import JudgedFrame
+from aoi.pipeline.station.parts import Admission
 from aoi.pipeline.station.station import Station
 from aoi.pipeline.system.errors import InputError
 
@@ -34,13 +36,16 @@ _WAKE_EVERY = 0.2  # seconds; on Windows, Ctrl-C does not interrupt a wait
 
 class _Arrival(NamedTuple):
     name: str
-    frame: Frame
     captured: CapturedVersion | None
-    ticket: Ticket
+    admission: Admission
 
     @property
     def size(self) -> int:
-        return self.frame.content.size if isinstance(self.frame.content, Snapshot) else 0
+        content = self.admission.frame.content
+        return content.size if isinstance(content, Snapshot) else 0
+
+
+_Reported = tuple[str, CapturedVersion | None, "Future[JsonObject]"]
 
 
 class _Backlog:
@@ -100,45 +105,48 @@ def follow(
     report: Callable[[JsonObject], None],
     stop: threading.Event,
     ready: Callable[[int], None],
+    camera_name: str = "",
 ) -> None:
     """Judge each image that arrives in `folder`, and `report` its line, until `stop` is set.
 
-    Frames that were read by then are still judged. `ready` is called once the folder is watched,
+    A line is reported once its part has its verdict. Frames that were read before the stop are
+    still judged. `ready` is called once the folder is watched,
     with the number of its images that the journal lists.
     """
     backlog = _Backlog()
-    judged: queue.Queue[tuple[str, CapturedVersion | None, JsonObject]] = queue.Queue(
-        _UNPRINTED_LINES
-    )
+    judged: queue.Queue[_Reported] = queue.Queue(_UNPRINTED_LINES)
+    alarms, crash_record = station.alarms.of(camera_name), f"inspecting {camera_name}".strip()
 
     def deliver(name: str, frame: Frame, captured: CapturedVersion | None) -> None:
-        backlog.put(_Arrival(name, frame, captured, station.announce(frame.begun)))
+        ticket = station.announce(frame.begun, camera_name)
+        admission = station.admit(replace(frame, camera=camera_name), ticket)
+        backlog.put(_Arrival(name, captured, admission))
 
     def take() -> None:
         with closing(backlog):
             camera.run(stop.is_set)
 
     def judge() -> None:
-        with closing(backlog), open_crash_guard(station.store.folder / "inspecting") as guard:
-            for name, frame, captured, ticket in backlog:
-                with guard.trying(frame) as tried:
-                    line = station.judge(tried, ticket).result.to_dict()
-                judged.put((name, captured, line))
+        with closing(backlog), open_crash_guard(station.store.folder / crash_record) as guard:
+            for name, captured, admission in backlog:
+                with guard.trying(admission.frame) as tried:
+                    result = station.judge(admission._replace(frame=tried))
+                judged.put((name, captured, _line_of(result, admission)))
 
     capture = FrameCapture(
         folder, station.copy, journal.captured, deliver, station.config.drives_plc
     )
-    changes = FolderChanges(folder, station.store.folder, station.alarms.say)
+    changes = FolderChanges(folder, station.store.folder, alarms.say)
     with closing(changes), ThreadPoolExecutor(2) as threads:
         camera = CameraFolder(
-            folder, changes, capture, station.alarms, lambda: len(backlog.waiting) < _SHORT_BACKLOG
+            folder, changes, capture, alarms, lambda: len(backlog.waiting) < _SHORT_BACKLOG
         )
         ready(camera.skipped)
         taking, judging = threads.submit(take), threads.submit(judge)
         lines = _until_done(judged, judging.done)
         try:
             for name, captured, line in lines:
-                report(line)
+                report(line.result())
                 _note(journal, name, captured, station)
         finally:
             stop.set()
@@ -147,10 +155,18 @@ def follow(
     journal.rewrite()
 
 
+def _line_of(judged: JudgedFrame, admission: Admission) -> "Future[JsonObject]":
+    """A frame's line, which unlike its part does not keep the copy of the frame on the disk."""
+    line, waiting = Future[JsonObject](), [judged]
+    admission.part.outcome.add_done_callback(
+        lambda outcome: line.set_result(outcome.result().line_of(waiting.pop()))
+    )
+    return line
+
+
 def _until_done(
-    judged: "queue.Queue[tuple[str, CapturedVersion | None, JsonObject]]",
-    is_done: Callable[[], bool],
-) -> Iterator[tuple[str, CapturedVersion | None, JsonObject]]:
+    judged: "queue.Queue[_Reported]", is_done: Callable[[], bool]
+) -> Iterator[_Reported]:
     while not (is_done() and judged.empty()):
         try:
             yield judged.get(timeout=_WAKE_EVERY)

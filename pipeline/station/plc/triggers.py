@@ -7,6 +7,7 @@ one frame before the next: after one that got none, the next frame may be the la
 import math
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -27,12 +28,14 @@ class VerdictCode(IntEnum):
 
 @dataclass
 class Trigger:
-    """One part, as the PLC announced it."""
+    """One part, as the PLC announced it, and what one camera has sent for it."""
 
+    index: int  # counts all triggers, and is the same for each camera
     number: int
     at: float  # by the signal's clock
     is_out_of_step: bool  # whether an earlier trigger's frame may still come
     is_reused: bool  # whether an earlier trigger of this number still lacks its verdict
+    is_used: bool  # whether its recipe asks this camera for a frame
     frames: int = 0  # that arrived between it and the next trigger
     has_older_frame: bool = False  # whether one of those had begun before it
     code: VerdictCode = VerdictCode.NONE
@@ -67,22 +70,28 @@ class TriggerLog:
     def __init__(self, hold: float, unsure_until: float = -math.inf) -> None:
         self.recent: deque[Trigger] = deque(maxlen=HISTORY)
         self._hold, self._unsure_until = hold, unsure_until
+        self._has_slipped = False  # since the last trigger for which the camera was used
+        self._is_first = unsure_until > -math.inf
 
     @property
     def latest(self) -> Trigger | None:
         """None if the PLC has sent no trigger since the start."""
         return self.recent[0] if self.recent else None
 
-    def add(self, now: float, number: int = 0) -> None:
+    def add(self, index: int, now: float, number: int, is_used: bool) -> None:
         """Note a trigger."""
-        if self.latest and (self.latest.frames != 1 or self.latest.has_older_frame):
+        if last := self.latest:
+            self._has_slipped |= last.frames != int(last.is_used) or last.has_older_frame
+        if self._has_slipped:
             self._unsure_until = now + self._hold
-        is_out_of_step = now < self._unsure_until if self.latest else self._unsure_until > -math.inf
+        is_out_of_step = now < self._unsure_until or self._is_first
+        if is_used:
+            self._has_slipped = self._is_first = False
         same_number = [each for each in self.recent if each.number == number]
         for earlier in same_number:
             earlier.is_superseded = True
-        is_reused = any(not each.code for each in same_number)
-        self.recent.appendleft(Trigger(number, now, is_out_of_step, is_reused))
+        is_reused = any(each.is_used and not each.code for each in same_number)
+        self.recent.appendleft(Trigger(index, number, now, is_out_of_step, is_reused, is_used))
 
     def count_frame(self, begun: float) -> Trigger | None:
         """Note that a frame has arrived, and return the trigger that it follows."""
@@ -94,6 +103,14 @@ class TriggerLog:
     def find(self, number: int) -> Trigger | None:
         """The newest trigger of this number."""
         return next((each for each in self.recent if each.number == number), None)
+
+
+def joint_code(by_camera: Iterable[Trigger]) -> VerdictCode:
+    """What the PLC reads for one trigger. A part answers it for all of its cameras at once."""
+    codes = {each.verdict for each in by_camera if each.code}
+    worst_first = VerdictCode.ERROR, VerdictCode.FAIL, VerdictCode.LATE, VerdictCode.NONE
+    otherwise = VerdictCode.PASS if codes else VerdictCode.NONE
+    return next((code for code in worst_first if code in codes), otherwise)
 
 
 def trigger_in(name: str) -> int | None:

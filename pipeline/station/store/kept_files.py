@@ -34,8 +34,8 @@ class KeptFiles:
         wanted = pictures | {name.rpartition("/")[0] for name in self._template_sizes}
         self.recovered: list[int] = []  # the numbers of the parts
         for path in _unwanted(folder, "pictures", wanted):
-            if path.stem.isdecimal() and int(path.stem) > last:
-                self.recovered.append(int(path.stem))
+            if (part := path.stem.partition("-")[0]).isdecimal() and int(part) > last:
+                self.recovered.append(int(part))
                 (folder / RECOVERED).mkdir(exist_ok=True)
                 path.replace(folder / RECOVERED / path.name)
             else:
@@ -50,10 +50,11 @@ class KeptFiles:
         """The size of all templates together."""
         return sum(self._template_sizes.values())
 
-    def add_picture(self, part: int, snapshot: Snapshot) -> str:
-        """Keep a copy of a frame, with the extension that its content calls for."""
+    def add_picture(self, part: int, nth: int, snapshot: Snapshot) -> str:
+        """Keep a copy of a part's frame, with the extension that its content calls for."""
         with open(snapshot.path, "rb") as file:
-            name = f"pictures/{part}{_SUFFIXES.get(file.read(2), '.bin')}"
+            suffix = _SUFFIXES.get(file.read(2), ".bin")
+        name = f"pictures/{part}-{nth}{suffix}" if nth else f"pictures/{part}{suffix}"
         with files.atomic(self._folder / name) as scratch:
             shutil.copyfile(snapshot.path, scratch)
         return name
@@ -74,7 +75,7 @@ class KeptFiles:
         with suppress(OSError):  # Windows keeps a file that is open; the next start deletes it
             (self._folder / picture).unlink()
         if template:
-            del self._template_sizes[template]
+            self._template_sizes.pop(template, None)
             with suppress(OSError):
                 files.remove((self._folder / template).parent)
 

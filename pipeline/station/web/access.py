@@ -10,9 +10,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from aoi.pipeline.station.settings import TOKEN_VARIABLE
 from aoi.pipeline.system.errors import InputError
 
-TOKEN_VARIABLE = "AOI_TOKEN"
 _SHORTEST_TOKEN = 16  # characters
 
 

@@ -5,14 +5,13 @@ import json
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
-from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -20,13 +19,14 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from starlette.requests import ClientDisconnect
 
 from aoi.pipeline.catalog.local_time import frame_time
-from aoi.pipeline.inference.result import Result
-from aoi.pipeline.schema.rows import Verdict
-from aoi.pipeline.station.frames import Frame, Snapshot
+from aoi.pipeline.schema.rows import JsonObject, Verdict
+from aoi.pipeline.station.frames import CHUNK, Frame, Snapshot
+from aoi.pipeline.station.parts import Admission
 from aoi.pipeline.station.plc.part_signal import Ticket
 from aoi.pipeline.station.plc.triggers import HIGHEST_NUMBER, trigger_in
 from aoi.pipeline.station.station import Station
 from aoi.pipeline.station.web.upload import Upload, read_upload
+from aoi.pipeline.system.errors import InputError
 
 PART_HEADER, KEY_HEADER = "Aoi-Part", "Idempotency-Key"
 _RETRY_WITHIN = 60  # seconds from the first attempt
@@ -45,6 +45,10 @@ class Fields(BaseModel):
     trigger: int | None = Field(
         None, ge=1, le=HIGHEST_NUMBER, description="The trigger number that the PLC wrote for it"
     )
+    serial: str | None = Field(None, max_length=_LONGEST_NAME, description="Its serial number")
+    lot: str | None = Field(None, max_length=_LONGEST_NAME, description="In place of the live lot")
+    recipe: str | None = Field(None, max_length=_LONGEST_NAME, description="The recipe to select")
+    camera: str | None = Field(None, description="The camera's name, if there are several")
 
 
 class DetectionSchema(BaseModel):
@@ -72,21 +76,28 @@ class Line(BaseModel):
     score: float | None
     detections: list[DetectionSchema]
     time: datetime
-    model: str
-    threshold: float
+    model: str | None = Field(description="Null if no recipe is live")
+    threshold: float | None
     reason: str | None = None
     template: str | None = None
     text: list[str] | None = None
     barcodes: list[DecodedBarcode] | None = None
+    serial: str | None = None
+    lot: str | None = None
+    recipe: str | None = None
+    camera: str | None = None
+    part_verdict: Verdict | Literal["waiting"] | None = Field(
+        None, description="With several cameras: reject the part unless this is `pass`"
+    )
 
 
 @dataclass(frozen=True)
 class UploadRules:
-    """What a server accepts. `resolve` checks the fields, and gives the template that they name."""
+    """What a server accepts."""
 
     most_bytes: int  # of a request
     most_waiting: int  # requests that are being received or inspected
-    resolve: Callable[[Fields], Path | None]
+    camera: str | None = ""  # of a request that names none; None if it must name one
 
 
 _FORM = Fields.model_json_schema()
@@ -104,7 +115,7 @@ _REQUEST = {
 }
 _STATUSES = {
     200: "The verdict, also for an image that cannot be read",
-    400: "The form is damaged, or has a wrong field",
+    400: "The form is damaged or has a wrong field, or no recipe is live",
     408: "The upload stopped, or is too slow",
     413: "The request is too large",
     503: "Too many requests are waiting",
@@ -112,8 +123,9 @@ _STATUSES = {
 
 
 class _Answer(NamedTuple):
-    part: int
-    result: Result
+    part: int | None  # None while the part waits for another camera's frame
+    line: JsonObject
+    is_refused: bool
 
 
 class _KeyedRequest(NamedTuple):
@@ -136,22 +148,26 @@ class _Inspection:
     async def answer(self, request: Request) -> Response:
         begun, key = time.monotonic(), request.headers.get(KEY_HEADER, "")
         earlier = self._attempt_with(key, begun)
-        # A retry is no frame, and so must not withdraw the verdict that it asks for.
-        ticket = None if earlier else self._station.announce(begun)
+        # A retry is no frame, and so must not withdraw the verdict that it asks for. With several
+        # cameras, only the fields tell whose frame it is.
+        is_known = len(self._station.config.cameras) == 1 and not earlier
+        ticket = self._station.announce(begun) if is_known else None
         self._waiting += 1
         try:
             frame, fields = await self._receive(request, begun)
         except Exception as error:
             status, reason = _refusal_for(error)
-            refused = Frame(None, f"was refused: {reason}", begun)
-            ticket = ticket or self._station.announce(begun)
-            return _response(await asyncio.to_thread(self._judge, refused, ticket), status)
+            cameras = list(self._station.config.cameras)
+            camera = cameras[0] if len(cameras) == 1 else ""
+            refused = Frame(None, f"was refused: {reason}", begun, camera=camera)
+            answered = await asyncio.to_thread(self._judge, self._admit(refused, ticket))
+            return _response(answered, status)
         else:
             asked = (frame.content.digest, fields) if isinstance(frame.content, Snapshot) else None
             if earlier and earlier.request == asked:
                 return _response(await asyncio.shield(earlier.answer))
             answer = asyncio.get_running_loop().run_in_executor(
-                self._inspectors, self._judge, frame, ticket or self._station.announce(begun)
+                self._inspectors, self._judge, self._admit(frame, ticket)
             )
             if key and asked:
                 self._attempts.pop(key, None)
@@ -160,9 +176,27 @@ class _Inspection:
         finally:
             self._waiting -= 1
 
-    def _judge(self, frame: Frame, ticket: Ticket) -> _Answer:
-        judged = self._station.judge(frame, ticket)
-        return _Answer(judged.part, judged.result)
+    def _admit(self, frame: Frame, ticket: Ticket | None) -> Admission:
+        ticket = ticket or self._station.announce(frame.arrived, frame.camera)
+        return self._station.admit(frame, ticket)
+
+    def _judge(self, admission: Admission) -> _Answer:
+        judged, outcome = self._station.judge(admission), admission.part.outcome
+        if outcome.done():
+            part = outcome.result()
+            return _Answer(part.number, part.line_of(judged), judged.is_refused)
+        frame, job = judged.frame, admission.part.job
+        serial = frame.serial or judged.read.get("serial")
+        line = judged.line(job.recipe, serial, frame.lot or judged.read.get("lot") or job.lot)
+        return _Answer(None, line | {"part_verdict": "waiting"}, judged.is_refused)
+
+    def _camera_of(self, fields: Fields) -> str:
+        cameras = self._station.config.cameras
+        if (camera := fields.camera or self._uploads.camera) is not None and camera in cameras:
+            return camera
+        if not any(cameras):
+            raise InputError("this station's one camera has no name; leave out the field camera")
+        raise InputError(f"the field camera must be {' or '.join(cameras)}")
 
     def _attempt_with(self, key: str, now: float) -> _KeyedRequest | None:
         while self._attempts and next(iter(self._attempts.values())).at < now - _RETRY_WITHIN:
@@ -179,14 +213,29 @@ class _Inspection:
             path = fields.name or upload.name
             name = re.split(r"[/\\]", path)[-1][:_LONGEST_NAME]
             taken = frame_time(fields.time, path) or datetime.now()
-            template = self._uploads.resolve(fields)
+            camera = self._camera_of(fields)
             content: Snapshot | str
             try:
-                content = await asyncio.to_thread(self._station.copy, upload.file)
+                if upload.size <= CHUNK:  # which takes less time than a change of thread
+                    content = self._station.copy(upload.file)
+                else:
+                    content = await asyncio.to_thread(self._station.copy, upload.file)
             except OSError as error:
                 content = f"cannot be stored: {error.strerror}"
-        frame = Frame(name or None, content, begun, taken, fields.expect, template)
-        return replace(frame, trigger=fields.trigger or trigger_in(name)), fields
+        frame = Frame(
+            name or None,
+            content,
+            begun,
+            taken,
+            trigger=fields.trigger or trigger_in(name),
+            camera=camera,
+            template_name=fields.template,
+            expect=fields.expect,
+            serial=fields.serial,
+            lot=fields.lot,
+            recipe=fields.recipe,
+        )
+        return frame, fields
 
     @contextmanager
     def _alarm_if_slow(self, request: Request) -> Iterator[None]:
@@ -240,16 +289,21 @@ def _refusal_for(error: Exception) -> tuple[int, str]:
         return HTTPStatus.REQUEST_TIMEOUT, "its upload stopped"
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return HTTPStatus.BAD_REQUEST, f"the field {first['loc'][0]}: {first['msg']}"
+        name, advice = first["loc"][0], re.sub(r"^\w+ should|, unable .*", "", first["msg"])
+        if first["type"] == "extra_forbidden":
+            known = ", ".join(Fields.model_fields)
+            return HTTPStatus.BAD_REQUEST, f"there is no field {name}; the fields are {known}"
+        return HTTPStatus.BAD_REQUEST, f"the field {name} must {advice.strip()}"
     if isinstance(error, OSError):
         return HTTPStatus.SERVICE_UNAVAILABLE, f"it cannot be stored: {error.strerror}"
     return HTTPStatus.BAD_REQUEST, str(error)
 
 
 def _response(answer: _Answer, status: int = HTTPStatus.OK) -> Response:
-    headers = {PART_HEADER: str(answer.part)}
+    headers = {PART_HEADER: str(answer.part)} if answer.part else {}
+    status = HTTPStatus.BAD_REQUEST if answer.is_refused else status
     if status == HTTPStatus.SERVICE_UNAVAILABLE:
         headers["Retry-After"] = "1"
     if status == HTTPStatus.REQUEST_TIMEOUT:
         headers["Connection"] = "close"
-    return Response(json.dumps(answer.result.to_dict()) + "\n", status, headers, "application/json")
+    return Response(json.dumps(answer.line) + "\n", status, headers, "application/json")

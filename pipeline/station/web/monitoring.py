@@ -22,9 +22,12 @@ class Health(BaseModel):
     """The state of a station. It answers 200 also with an alarm, since it still gives verdicts."""
 
     status: Literal["ok", "alarm"]
-    task: str
-    model: str
-    threshold: float
+    task: str | None = Field(description="Of the first camera; null if no recipe is live")
+    model: str | None
+    threshold: float | None
+    recipe: str | None = Field(description="The live one, if it has a name")
+    lot: str | None
+    models: dict[str, str] = Field(description="The live recipe's, by camera")
     part: int = Field(description="The number of the last part")
     idle: float | None = Field(description="Seconds since the last verdict, if there has been one")
     waiting: int = Field(description="Frames that have no verdict yet")
@@ -33,12 +36,16 @@ class Health(BaseModel):
 
 def health_of(station: Station) -> Health:
     """The station's state now."""
-    model, now, alarms = station.models.current, station.signal.read(), station.alarms.on
+    models, now, alarms = station.models, station.signal.read(), station.alarms.on
+    model, job = next(iter(models.values()), None), station.book.job
     return Health(
         status="alarm" if alarms else "ok",
-        task=model.task,
-        model=model.name,
-        threshold=model.threshold,
+        task=model and model.task,
+        model=model and model.name,
+        threshold=model and model.threshold,
+        recipe=job.recipe if job.recipe and models else None,
+        lot=job.lot,
+        models={camera: each.name for camera, each in models.items()},
         part=now.part,
         idle=round(now.age, 3) if math.isfinite(now.age) else None,
         waiting=now.waiting,
@@ -59,7 +66,8 @@ class _StationCollector(Collector):
         for kind in ALARM_KINDS:
             alarms.add_metric([kind], kind in health.alarms)
         model = GaugeMetricFamily("aoi_model_info", "The live model", labels=["model", "task"])
-        model.add_metric([health.model, health.task], 1)
+        for labels in {(each.name, each.task) for each in self._station.models.values()}:
+            model.add_metric(labels, 1)
         yield from (verdicts, alarms, model)
         yield GaugeMetricFamily("aoi_waiting_frames", "Frames with no verdict yet", health.waiting)
         idle = math.inf if health.idle is None else health.idle

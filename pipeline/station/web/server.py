@@ -1,5 +1,7 @@
 """Puts a station's routes together, and serves them from a thread."""
 
+import asyncio
+import mimetypes
 import socket
 import threading
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from fastapi.staticfiles import StaticFiles
 from aoi.pipeline.station.station import Station
 from aoi.pipeline.station.web.access import Access, check_token
 from aoi.pipeline.station.web.deadline import UploadDeadline
+from aoi.pipeline.station.web.history import history_routes
 from aoi.pipeline.station.web.inspection import UploadRules, inspection_routes
 from aoi.pipeline.station.web.monitoring import monitoring_routes
 from aoi.pipeline.station.web.operator import operator_routes
@@ -22,7 +25,10 @@ from aoi.pipeline.system.errors import InputError
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
+# Windows takes these from its registry, where other programs change them.
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 _KEEP_ALIVE = 3600  # seconds, so that a caller's connection outlasts a pause of the line
+_LAST_ANSWERS = 30  # seconds for which the end waits, as for a download that has stalled
 
 
 def build_app(
@@ -41,6 +47,9 @@ def build_app(
         app.include_router(inspection_routes(station, *uploads))
     app.include_router(monitoring_routes(station))
     app.include_router(operator_routes(station, line_name))
+    app.include_router(history_routes(station.store.folder))
+    for suffix, kind in _MEDIA_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app.mount("/page", StaticFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)
@@ -75,9 +84,16 @@ def serving(app: FastAPI, listener: socket.socket) -> Iterator[str]:
         ws="none",
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE,
+        timeout_graceful_shutdown=_LAST_ANSWERS,
     )
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[listener]])
+
+    def run() -> None:
+        # With Windows' default loop, one reset connection closes the listening socket.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(server.serve([listener]))
+
+    thread = threading.Thread(target=run)
     thread.start()
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"

@@ -28,6 +28,7 @@ class Upload(NamedTuple):
     """An image, the name that its sender gave it or "", and the fields of the form and query."""
 
     file: BinaryIO
+    size: int  # bytes
     name: str
     fields: dict[str, object]
 
@@ -48,7 +49,7 @@ async def read_upload(request: Request, most_bytes: int, files: AsyncExitStack) 
     body, items = _body_of(request, most_bytes), list[tuple[str, object]]()
     if kind == "multipart/form-data":
         parser = _FormParser(
-            request.headers, body, max_files=1, max_fields=10, max_part_size=_LONGEST_FIELD
+            request.headers, body, max_files=1, max_fields=20, max_part_size=_LONGEST_FIELD
         )
         form = await parser.parse()
         files.push_async_callback(form.close)
@@ -56,7 +57,7 @@ async def read_upload(request: Request, most_bytes: int, files: AsyncExitStack) 
     elif kind not in _NO_IMAGES:
         file = SpooledTemporaryFile(MultiPartParser.spool_max_size)  # noqa: SIM115
         files.push(file)
-        whole = UploadFile(cast(BinaryIO, file), headers=request.headers)
+        whole = UploadFile(cast(BinaryIO, file), size=0, headers=request.headers)
         async for chunk in body:
             await whole.write(chunk)
         await whole.seek(0)
@@ -66,7 +67,7 @@ async def read_upload(request: Request, most_bytes: int, files: AsyncExitStack) 
         raise InputError("a field is given twice")
     if not isinstance(image := fields.pop("image", None), UploadFile):
         raise InputError(_HOW)
-    return Upload(image.file, _name_of(image), fields)
+    return Upload(image.file, image.size or 0, _name_of(image), fields)
 
 
 async def _body_of(request: Request, most_bytes: int) -> AsyncGenerator[bytes, None]:

@@ -1,7 +1,5 @@
 """`aoi collect`: adds the frames that a station stored to a dataset."""
 
-from pathlib import Path
-
 import click
 
 
@@ -12,18 +10,19 @@ import click
     "store",
     metavar="STORE",
     required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The line's store, or a copy of it.",
+    help="The line's store, a copy of it, or the station's address, such as http://line-3:5152.",
 )
+@click.option("--recipe", help="Take the frames of this recipe, if the store has several.")
+@click.option("--camera", help="Take the frames of this camera, if the store has several.")
 @click.option(
     "--most",
     metavar="N",
     type=click.IntRange(1),
     help="Take at most so many of each kind: marked frames first, and the rest spread over time.",
 )
-def command(name: str | None, store: Path, most: int | None) -> None:
+def command(name: str | None, store: str, most: int | None, **wanted: str | None) -> None:
     """Bring the frames that a line kept into a dataset, to be labelled in the review."""
     from aoi.project.actions.collecting import collect
     from aoi.project.dataset import Dataset
 
-    click.echo(collect(Dataset.named(name), store, most))
+    click.echo(collect(Dataset.named(name), store, most, wanted))

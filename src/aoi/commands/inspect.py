@@ -1,17 +1,13 @@
 """`aoi inspect`."""
 
 import json
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from aoi.commands.line_options import LineOptions, line_options, product_options, take_product
+from aoi.commands.line_options import line_options, product_options, short_form, take_product
 from aoi.commands.stage import workers_option
-
-if TYPE_CHECKING:
-    from aoi.pipeline.station.line_model import Product
 
 _STATUS = {"pass": 0, "counted": 0, "fail": 1, "error": 2}
 
@@ -62,12 +58,13 @@ def command(
     """Inspect images with a trained model.
 
     Exit status 0 means that all passed or were only counted, 1 that one failed, and 2 that one
-    could not be inspected. The options from --journal to --allow-repeats are for --watch.
+    could not be inspected. The options from --journal to --allow-repeats are for --watch, which
+    ends with status 0.
     """
     if bool(images) == bool(watch):
         raise click.UsageError("name images, or a folder with --watch")
-    if (journal or screen or line["plc"] or line["store"]) and not watch:
-        raise click.UsageError("--journal, --screen, --plc and --store need --watch")
+    if (journal or screen or line["plc"] or line["store"] or line["archive"]) and not watch:
+        raise click.UsageError("--journal, --screen, --plc, --store and --archive need --watch")
     if (draw or heat_maps) and watch:
         raise click.UsageError("--draw and --heat-maps are for named images, and not for --watch")
 
@@ -75,9 +72,11 @@ def command(
     from aoi.commands.pictures import saving_pictures
     from aoi.pipeline.inference.inspector import Request, inspect_all, load_inspector
 
-    product = take_product(line)
     if watch:
-        raise SystemExit(_watch(watch, folder, product, LineOptions(**line), journal, screen))
+        from aoi.commands.line_setup import run_station
+
+        return run_station(short_form(folder, line | {"has_page": screen}, watch, journal))
+    product = take_product(line)
     with needing_full_install(f"the model in {folder}"):
         inspector = load_inspector(folder, **product.options)
     requests = [Request(image, product.template, product.expect) for image in images]
@@ -89,36 +88,3 @@ def command(
         click.echo(json.dumps(result.to_dict()) if as_json else inspector.describe(result))
         status = max(status, _STATUS[result.verdict])
     raise SystemExit(status)
-
-
-def _watch(
-    camera: Path,
-    model: Path,
-    product: "Product",
-    options: LineOptions,
-    journal_path: Path | None,
-    screen: bool,
-) -> int:
-    from aoi.commands.line_setup import open_station, open_web
-    from aoi.commands.signals import asked_to_end
-    from aoi.pipeline.station.camera.journal import default_journal
-    from aoi.pipeline.station.camera.watch_loop import follow, open_journal
-
-    with ExitStack() as stack:
-        journal = stack.enter_context(open_journal(journal_path or default_journal(camera), camera))
-        default_store = Path(f"{journal.path}.store")
-        station = stack.enter_context(open_station(model, product, options, default_store))
-        say = station.alarms.say
-        if screen:
-            stack.enter_context(open_web(station, options))
-
-        def ready(skipped: int) -> None:
-            if skipped:
-                say(f"Images inspected before, as {journal.path} says, are skipped: {skipped:,}.")
-            say(f"Watching {camera}. Press Ctrl-C to end.")
-
-        def report(line: object) -> None:
-            click.echo(json.dumps(line))
-
-        follow(camera, station, journal, report=report, stop=asked_to_end(), ready=ready)
-    return max((_STATUS[verdict] for verdict in station.counts), default=0)

@@ -1,8 +1,7 @@
-"""The options that `aoi inspect` and `aoi serve` share."""
+"""The options of `aoi inspect` and `aoi serve`, which are also the keys of a station's settings."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -10,24 +9,10 @@ import click
 
 if TYPE_CHECKING:
     from aoi.pipeline.station.line_model import Product
+    from aoi.pipeline.station.settings import StationSettings
 
 Command = TypeVar("Command", bound=Callable[..., None])
 LOOPBACK = "127.0.0.1"
-
-
-@dataclass(frozen=True)
-class LineOptions:
-    """The values of `line_options`."""
-
-    host: str
-    port: int
-    name: str | None
-    plc: tuple[str, int] | None
-    hold: float
-    store: Path | None
-    budget: int
-    sample: float
-    allow_repeats: bool
 
 
 class Number(click.FloatRange):
@@ -72,6 +57,20 @@ def take_product(values: dict[str, Any]) -> "Product":
         str(option.name): values.pop(str(option.name)) for option in parameters_of(product_options)
     }
     return Product(own.pop("templates"), own.pop("expect"), own)
+
+
+def short_form(
+    model: Path, values: dict[str, Any], watch: Path | None = None, journal: Path | None = None
+) -> "StationSettings":
+    """The settings of a station with one camera and one recipe, from a command's other `values`."""
+    from aoi.pipeline.station import settings
+
+    recipe = settings.RecipeSettings(1, {settings.UNNAMED: (model, take_product(values))})
+    return settings.StationSettings(
+        **values,
+        cameras={settings.UNNAMED: settings.CameraSettings(watch, journal)},
+        recipes={settings.UNNAMED: recipe},
+    )
 
 
 # Each is also a setting of a recipe's camera. All but --template and --expect go to the inspector.
@@ -160,16 +159,40 @@ line_options = _together(
         help="The most disk space that they take.",
     ),
     click.option(
+        "--archive",
+        metavar="DIR",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where verdicts are written as CSV, before the budget pushes them out.",
+    ),
+    click.option(
         "--sample",
         metavar="SHARE",
         type=Number(0, 1),
         default=0.01,
         show_default=True,
-        help="The share of all frames whose pictures are kept, beside rejects and near misses.",
+        help="The share of all parts whose pictures are kept, beside rejects and near misses.",
     ),
     click.option(
         "--allow-repeats",
         is_flag=True,
         help="Let a frame pass that equals the one before it, as in a trial without a camera.",
+    ),
+)
+
+upload_options = _together(
+    click.option(
+        "--max-size",
+        metavar="MB",
+        type=Number(0, min_open=True),
+        default=300,
+        show_default=True,
+        help="A larger request is refused with status 413.",
+    ),
+    click.option(
+        "--max-queue",
+        type=click.IntRange(1),
+        default=32,
+        show_default=True,
+        help="With so many images waiting, the next is refused with status 503.",
     ),
 )

@@ -1,6 +1,6 @@
-// One reject on the whole screen: zoom, close-ups beside the template, and the operator's mark.
+// One part on the whole screen: zoom, close-ups beside the template, and the operator's mark.
 import {closeUp, draw, showWords, whole, windowAt} from "./picture.js";
-import {ask, byId, titleOf} from "./shared.js";
+import {ask, byId, element, openView, titleOf} from "./shared.js";
 
 const ZOOM = 2.5;
 const LEAST_WIDTH = 24; // px of the picture
@@ -9,10 +9,15 @@ const sides = {picture: byId("detail-frame"), template: byId("detail-template")}
 const marks = document.querySelectorAll("[data-mark]");
 let part, view, shownBox;
 
-export async function openDetail(number) {
-  part = await ask(`parts/${number}`);
-  byId("detail-title").textContent = titleOf(part);
-  byId("detail-about").textContent = [part.image, part.line.model].filter(Boolean).join(" · ");
+export async function openDetail(number, frame = 0) {
+  part = await ask(`parts/${number}?frame=${frame}&keep=true`);
+  const {serial, lot, recipe, model} = part.line;
+  const about = [serial && `serial ${serial}`, lot && `lot ${lot}`, recipe, part.line.image, model];
+  Object.assign(byId("detail-title"), {className: part.verdict, textContent: titleOf(part)});
+  byId("detail-about").textContent = about.filter(Boolean).join(" · ");
+  byId("detail-cameras").replaceChildren(...part.frames.length < 2 ? [] : part.frames.map(([camera, verdict], nth) =>
+    Object.assign(element("button", `${camera || "part"}: ${verdict}`), {ariaPressed: nth === frame, onclick: () => openDetail(number, nth)})));
+  byId("marks").hidden = !["fail", "error"].includes(part.verdict);
   byId("detail-cause").textContent = part.cause;
   byId("template-side").hidden = !part.has_template;
   byId("next-box").hidden = !part.size || !part.line.detections.length;
@@ -21,14 +26,14 @@ export async function openDetail(number) {
   byId("mark-problem").textContent = "";
   for (const svg of Object.values(sides)) showWords(svg, part.size ? "Loading" : "No picture");
   showMark();
-  byId("detail").showModal();
+  if (byId("detail").hidden) openView("detail");
   showBox(0);
 }
 
 function showHeatMap(isShown) {
   document.querySelector(".sides").classList.toggle("heat", isShown);
   byId("heat").ariaPressed = isShown;
-  if (isShown) byId("heat-map").src = `parts/${part.part}/heat-map?of=${encodeURIComponent(part.time)}`;
+  if (isShown) byId("heat-map").src = `parts/${part.part}/heat-map?frame=${part.frame}&of=${encodeURIComponent(part.time)}`;
   else byId("heat-map").removeAttribute("src");
 }
 
@@ -43,7 +48,7 @@ function showBox(index) {
   if (!part.size) return;
   shownBox = all.length ? index % all.length : 0;
   const box = all[shownBox];
-  byId("next-box").textContent = box ? `${shownBox + 1} of ${all.length}: ${box.label} ${box.score.toFixed(2)} ›` : "";
+  byId("next-box").textContent = box ? `${shownBox + 1} of ${all.length}: ${box.name ?? box.label} ${box.score.toFixed(2)} ›` : "";
   show(closeUp(part, sides.picture, shownBox));
 }
 
@@ -58,13 +63,15 @@ function zoom(factor, at) {
 
 function showMark() {
   for (const button of marks) button.ariaPressed = button.dataset.mark === part.mark;
+  byId("mark-none").disabled = !part.mark;
 }
 
 for (const button of marks) button.onclick = async () => {
-  const marked = part, mark = button.dataset.mark === part.mark ? null : button.dataset.mark;
+  const marked = part, mark = button.dataset.mark || null;
   try {
     await ask(`parts/${marked.part}/mark`, "PUT", {mark});
     marked.mark = mark;
+    document.dispatchEvent(new CustomEvent("marked", {detail: marked}));
     byId("mark-problem").textContent = "";
   } catch {
     byId("mark-problem").textContent = "The mark was not saved.";
@@ -87,4 +94,4 @@ byId("zoom-in").onclick = () => zoom(ZOOM);
 byId("zoom-out").onclick = () => zoom(1 / ZOOM);
 byId("whole").onclick = () => part.size && show(whole(part));
 byId("next-box").onclick = () => showBox(shownBox + 1);
-byId("close").onclick = () => byId("detail").close();
+byId("heat-map").onload = ({target}) => byId("heat-panels").style.setProperty("--aspect", target.naturalWidth / target.naturalHeight);

@@ -1,11 +1,15 @@
 // The operator's page. All that it shows comes from the station, so a restart changes nothing.
 import {openDetail} from "./detail.js";
-import {classesOf, closeUp, draw, shape, showWords, whole} from "./picture.js";
-import {ask, byId, clock, element, titleOf} from "./shared.js";
+import {openHistory} from "./history.js";
+import {openJob} from "./job.js";
+import {classesOf, closeUp, draw, load, shape, showWords, whole} from "./picture.js";
+import {ask, byId, clock, closeView, element, openView} from "./shared.js";
 
 const POLL_EVERY = 250; // ms
-const CONFIRM_WITHIN = 3000; // ms
+const PICTURE_WITHIN = 500; // ms that a verdict waits for its picture
 const MOST_ALARMS = 4;
+const DRIFTS = ["brightness", "sharpness", "rejects"];
+let state, pictured = null; // the station's last answer, and the part whose picture is shown
 const shown = new Map(), busy = new Set();
 
 // Runs `update` if `value` has changed since it last ran to its end, and is not running now.
@@ -28,25 +32,66 @@ function duration(seconds) {
 }
 
 function showBanner(kind, words = kind.toUpperCase()) {
-  for (const id of ["verdict", "detail-now"]) Object.assign(byId(id), {className: kind, textContent: words});
-  byId("frame").classList.toggle("dimmed", kind === "stale" || kind === "stopped");
+  Object.assign(byId("verdict"), {className: kind, textContent: words});
+  Object.assign(byId("line-now"), {className: kind, textContent: `Line now: ${words}`});
+  byId("frames").classList.toggle("dimmed", kind === "stale" || kind === "stopped");
 }
 
-function showVerdict({last, is_stale, is_late, idle, waiting}) {
-  if (!last) showBanner("waiting");
-  else if (is_stale) showBanner("stale", `NO ${waiting ? "VERDICT" : "FRAME"} FOR ${duration(idle)}`);
-  else if (is_late && last.verdict === "pass") showBanner("late", "LATE: AN EARLIER PART PASSED");
-  else showBanner(last.verdict);
+function showVerdict() {
+  if (!state) return showBanner("stopped");
+  const {last, is_stale, idle, uptime, stale_after, waiting} = state;
+  if (!last && uptime <= stale_after) showBanner("waiting");
+  else if (is_stale) showBanner("stale", `NO ${waiting ? "VERDICT" : "FRAME"} FOR ${duration(idle ?? uptime)}`);
+  else if (!pictured) showBanner("waiting");
+  else if (pictured.is_late && pictured.verdict === "pass") showBanner("late", "LATE: AN EARLIER PART PASSED");
+  else showBanner(pictured.verdict);
 }
 
-async function showLatest(last, region) {
-  const part = last && await ask(`parts/${last.part}`);
-  if (part) await draw(byId("frame"), part, part.size && whole(part), {region});
-  else showWords(byId("frame"), "No frame yet");
-  const text = part?.line.text?.join(" | "), name = part?.image?.split(/[\\/]/).pop();
-  const barcodes = part?.line.barcodes?.map(barcode => barcode.text) ?? [];
-  byId("about").textContent = part ? [`Part ${part.part}`, clock(part.time), text, ...barcodes, name].filter(Boolean).join(" · ") : "";
-  byId("classes").replaceChildren(...[...part ? classesOf(part) : []].map(([label, {count, colour}]) => {
+// One figure for each camera. The first has the id `frame`.
+function figuresFor(count) {
+  const frames = byId("frames");
+  while (frames.children.length > count) frames.lastChild.remove();
+  while (frames.children.length < count) frames.append(element("figure", shape("svg", {}), element("figcaption")));
+  frames.classList.toggle("several", count > 1);
+  return [...frames.children];
+}
+
+// The verdict and its pictures change together. If those are slow, the old ones go first.
+async function showLatest({last, is_late}) {
+  const announce = () => {
+    pictured = last && {...last, is_late};
+    byId("about").textContent = last ? [`Part ${last.part}`, clock(last.time), last.serial].filter(Boolean).join(" · ") : "";
+    byId("classes").replaceChildren();
+    Object.assign(byId("now"), {disabled: !last, onclick: () => openDetail(byId("now").dataset.pressed ?? last.part)});
+    showVerdict();
+  };
+  const clear = words => {
+    for (const figure of byId("frames").children) {
+      showWords(figure.firstChild, words, true);
+      Object.assign(figure.lastChild, {className: "", textContent: ""});
+    }
+    announce();
+  };
+  if (!last) return clear("No frame yet");
+  const impatient = setTimeout(clear, PICTURE_WITHIN, "Loading");
+  const worst = await ask(`parts/${last.part}`);
+  // The last entry of a camera is its picture, and the first is its verdict.
+  const cameras = [...new Map(worst.frames.map(([camera], nth) => [camera, nth]))].filter(([camera], _, all) => camera || all.length === 1).sort();
+  const frames = await Promise.all(cameras.map(([, nth]) => nth ? ask(`parts/${last.part}?frame=${nth}`) : worst));
+  if (frames.length !== byId("frames").children.length) clear("Loading");
+  const figures = figuresFor(frames.length);
+  const loaded = await Promise.all(frames.map((part, n) => load(figures[n].firstChild, part, part.size && whole(part), {region: part.region})));
+  clearTimeout(impatient);
+  announce();
+  cameras.forEach(([camera], n) => {
+    const [, verdict] = worst.frames.find(([name]) => name === camera);
+    Object.assign(figures[n].lastChild, {className: verdict, textContent: `${camera}: ${verdict}`});
+    loaded[n]();
+  });
+  const read = frames.flatMap(({line}) => [line.text?.join(" | "), ...(line.barcodes ?? []).map(barcode => barcode.text)]);
+  const name = frames.length === 1 && worst.image?.split(/[\\/]/).pop();
+  byId("about").textContent = [byId("about").textContent, ...read, name].filter(Boolean).join(" · ");
+  byId("classes").replaceChildren(...[...classesOf(worst)].map(([label, {count, colour}]) => {
     const entry = element("span", `■\u00a0${count}\u00a0${label} `);
     entry.style.color = colour;
     return entry;
@@ -75,7 +120,7 @@ function showRejects(rejects) {
   }
   rejects.forEach((reject, index) => {
     const button = list.children[index], mark = reject.mark ? `${reject.mark} reject` : "not marked";
-    const lines = [`Part ${reject.part}`, clock(reject.time), reject.cause, mark];
+    const lines = [`${reject.part} · ${clock(reject.time)} · ${mark}`, reject.kind];
     button.replaceChildren(...lines.map(words => element("span", words)));
     button.className = reject.verdict;
     button.dataset.part = reject.part;
@@ -100,12 +145,16 @@ function showAlarms(alarms) {
   const lines = all.slice(0, MOST_ALARMS).map(([, cause]) => `Alarm: ${cause}`);
   if (rest.length) lines.push(`Further alarms: ${rest.join(", ")}`);
   byId("alarms").replaceChildren(...lines.map(words => element("li", words)));
+  byId("accept").hidden = !DRIFTS.some(kind => kind in alarms);
 }
 
-function show(state) {
-  showVerdict(state);
+function show() {
+  const job = [state.recipe, state.lot && `lot ${state.lot}`].filter(Boolean).join(" · ");
+  const models = Object.keys(state.models).length > 1 ? Object.values(state.models).join(", ") : `${state.model} · threshold ${state.threshold?.toFixed(3)}`;
   byId("line").textContent = state.line;
-  byId("model").textContent = `${state.model} · threshold ${state.threshold.toFixed(3)}`;
+  byId("job").textContent = state.model ? job : "No recipe is live";
+  byId("model").textContent = state.model ? models : "";
+  byId("open-job").textContent = state.recipes.length > 1 ? "Recipe" : "Lot";
   for (const verdict in state.counts) byId(verdict).textContent = state.counts[verdict].toLocaleString();
   for (const [verdict, isGiven] of [["pass", state.can_pass], ["fail", state.can_pass], ["counted", !state.can_pass]])
     byId(verdict).parentElement.hidden = !isGiven && !state.counts[verdict];
@@ -114,24 +163,33 @@ function show(state) {
   onChange("alarms", state.alarms, () => showAlarms(state.alarms));
   onChange("trend", [state.trend, state.can_pass], () => showTrend(state.trend, state.can_pass));
   onChange("rejects", state.rejects, () => showRejects(state.rejects));
-  onChange("latest", state.last, () => showLatest(state.last, state.region));
-  onChange("reject", [state.rejects[0]?.part, state.rejects[0]?.time], () => showLastReject(state.rejects[0]));
+  onChange("latest", state.last, () => showLatest(state));
+  if (!byId("live").hidden) onChange("reject", [state.rejects[0]?.part, state.rejects[0]?.time], () => showLastReject(state.rejects[0]));
 }
 
 async function poll() {
-  try {
-    show(await ask("state"));
-  } catch {
-    showBanner("stopped");
-  }
+  state = await ask("state").catch(() => null);
   setTimeout(poll, POLL_EVERY);
+  if (state) show();
+  showVerdict();
 }
 
-// A sleeve can brush a touch screen, so this takes two taps.
-byId("new-shift").onclick = ({target}) => {
-  const ready = () => Object.assign(target, {textContent: "New shift", ariaPressed: false});
-  if (target.ariaPressed === "true") return ask("shift", "POST").finally(ready);
-  Object.assign(target, {textContent: "Tap again", ariaPressed: true});
-  setTimeout(ready, CONFIRM_WITHIN);
-};
+// What cannot be taken back is asked again, in the middle of the page, where no other button lies.
+function confirming(question, answer, action) {
+  byId("question").textContent = question;
+  byId("confirm-problem").textContent = "";
+  Object.assign(byId("yes"), {textContent: answer, onclick: () => action().then(closeView, () => {
+    byId("confirm-problem").textContent = "The station did not answer.";
+  })});
+  openView("confirm");
+}
+
+byId("new-shift").onclick = () => confirming("Count from 0 for a new shift? The history keeps this shift's counts.", "Start a new shift", () => ask("shift", "POST"));
+byId("accept").onclick = () => confirming("Is the line in order as it is now? Its light, focus and rejects will then count as usual.", "It is in order", () => ask("drift", "DELETE"));
+byId("open-history").onclick = () => state && openHistory(state);
+byId("open-job").onclick = () => state && openJob(state);
+byId("now").onpointerdown = byId("now").onkeydown = () => { byId("now").dataset.pressed = pictured?.part; };
+for (const button of document.querySelectorAll(".close")) button.onclick = closeView;
+document.addEventListener("keydown", ({key}) => key === "Escape" && closeView());
+document.addEventListener("view", () => shown.delete("latest")); // a hidden picture has no scale
 poll();

@@ -22,7 +22,7 @@ export function classesOf(part) {
   for (const {label} of part.line.detections) counts.set(label, (counts.get(label) ?? 0) + 1);
   return new Map([...counts.keys()].sort().map((label, index) => [label, {
     count: counts.get(label),
-    colour: ["pass", "counted"].includes(part.verdict) ? PALETTE[index % PALETTE.length] : FAULT,
+    colour: ["pass", "counted"].includes(part.line.verdict) ? PALETTE[index % PALETTE.length] : FAULT,
   }]));
 }
 
@@ -45,48 +45,50 @@ export function closeUp(part, svg, index) {
   return windowAt(part, svg, [(x1 + x2) / 2, (y1 + y2) / 2], width);
 }
 
-export function showWords(svg, words) {
-  svg.dataset.request = "";
+export function showWords(svg, words, isAwaited = false) {
+  if (!isAwaited) svg.dataset.request = "";
   svg.removeAttribute("viewBox");
   svg.replaceChildren(shape("text", {x: "50%", y: "50%", "text-anchor": "middle"}, words));
 }
 
-// The picture and its boxes appear together, so that no box is ever seen on another part.
-export async function draw(svg, part, view, {side = "picture", region = null} = {}) {
-  if (!part.size) return showWords(svg, "No picture");
-  const address = `parts/${part.part}/${side}.jpg?${view.map(edge => `window=${edge}`).join("&")}`;
+// Loads a picture, and returns a function that shows it. It appears together with its boxes, so
+// that no box is ever seen on another part. `marks` gives what is drawn in place of the boxes.
+export async function load(svg, part, view, {side = "picture", region = null, marks = null} = {}) {
+  if (!part.size) return () => showWords(svg, ["pass", "counted"].includes(part.line.verdict) ? "Its picture was not kept" : "No picture");
+  const address = `parts/${part.part}/${side}.jpg?frame=${part.frame}&${view.map(edge => `window=${edge}`).join("&")}`;
   svg.dataset.request = address;
   const answer = await fetch(address).catch(() => null);
-  const blob = answer?.ok && await answer.blob();
-  if (svg.dataset.request !== address) return; // another window has been asked for since
-  if (!blob) return showWords(svg, `No ${side}`);
-  const href = URL.createObjectURL(blob), loading = new Image();
-  loading.src = href;
-  await loading.decode();
-  if (svg.dataset.request !== address) return URL.revokeObjectURL(href);
-  URL.revokeObjectURL(svg.dataset.href);
-  svg.dataset.href = href;
-  const [x, y, width, height] = [view[0], view[1], view[2] - view[0], view[3] - view[1]];
-  const scale = Math.max(width / svg.clientWidth, height / svg.clientHeight);
-  svg.setAttribute("viewBox", `${x} ${y} ${width} ${height}`);
-  svg.replaceChildren(
-    shape("image", {href, x, y, width, height, preserveAspectRatio: "none"}),
-    ...region ? [shape("rect", {class: "box region", x: region[0], y: region[1], width: region[2], height: region[3]})] : [],
-    ...boxes(part, view, scale, side === "picture"));
+  const href = answer?.ok && URL.createObjectURL(await answer.blob());
+  if (href) await Object.assign(new Image(), {src: href}).decode();
+  return () => {
+    if (svg.dataset.request !== address) return URL.revokeObjectURL(href); // another was asked for since
+    if (!href) return showWords(svg, `No ${side}`);
+    URL.revokeObjectURL(svg.dataset.href);
+    svg.dataset.href = href;
+    const [x, y, width, height] = [view[0], view[1], view[2] - view[0], view[3] - view[1]];
+    const scale = Math.max(width / (svg.clientWidth || width), height / (svg.clientHeight || height));
+    svg.setAttribute("viewBox", `${x} ${y} ${width} ${height}`);
+    svg.replaceChildren(
+      shape("image", {href, x, y, width, height, preserveAspectRatio: "none"}),
+      ...region ? [shape("rect", {class: "box region", x: region[0], y: region[1], width: region[2], height: region[3]})] : [],
+      ...marks ? marks(scale) : boxes(part, view, scale, side === "picture"));
+  };
 }
+
+export const draw = async (...what) => (await load(...what))();
 
 // `scale` is the picture's pixels to one on the screen.
 function boxes(part, view, scale, withNames) {
   const classes = classesOf(part);
   const seen = part.line.detections.filter(({box}) =>
     box[0] < view[2] && box[1] < view[3] && box[2] > view[0] && box[3] > view[1]);
-  return seen.flatMap(({label, box: [x1, y1, x2, y2]}) => {
+  return seen.flatMap(({label, name: designator, box: [x1, y1, x2, y2]}) => {
     const [width, height] = [x2 - x1, y2 - y1].map(side => Math.max(side, LEAST_BOX * scale));
     const [x, y] = [(x1 + x2 - width) / 2, (y1 + y2 - height) / 2], {colour} = classes.get(label);
     const outline = shape("rect", {class: "box call", x, y, width, height, stroke: colour});
     if (!withNames || seen.length > MOST_NAMED) return [outline];
     const size = FONT * scale, top = Math.max(y - size / 3, view[1] + size);
-    const name = shape("text", {x: Math.max(x, view[0]), y: top, "font-size": size, "stroke-width": size / 4}, label);
+    const name = shape("text", {x: Math.max(x, view[0]), y: top, "font-size": size, "stroke-width": size / 4}, [designator, label].filter(Boolean).join(" "));
     name.style.fill = colour;
     return [outline, name];
   });

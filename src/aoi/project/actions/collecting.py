@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from aoi.pipeline.catalog.dates import production_day
 from aoi.pipeline.catalog.sampling_columns import KEPT_FOR, SUGGESTED
 from aoi.pipeline.schema.rows import ImageRow
 from aoi.pipeline.station.store.kept_files import copy_template
+from aoi.pipeline.station.store.remote import RemoteStore, is_url
 from aoi.pipeline.station.store.verdicts import Record, kept_records
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError, counted
@@ -108,9 +109,36 @@ class _CollectedFolder:
         return alone if pattern else None
 
 
-def collect(dataset: Dataset, store: Path, most: int | None) -> str:
-    """Add the frames and marks in `store` that the dataset lacks, and say what was done."""
-    marked_or_kept = kept_records(store)
+def collect(
+    dataset: Dataset, store: str, most: int | None, wanted: Mapping[str, str | None]
+) -> str:
+    """Add the frames and marks that the dataset lacks, and say what was done.
+
+    `store` is a folder or a station's address. `wanted` may name a `recipe` and a `camera`.
+    """
+    if not is_url(store):
+        return _collect(dataset, _only(kept_records(Path(store)), wanted), most, lambda path: None)
+    remote = RemoteStore(store)
+    with tempfile.TemporaryDirectory(dir=dataset.local) as downloads:
+        records = _only(remote.kept_records(Path(downloads)), wanted)
+        return _collect(dataset, records, most, remote.fetch)
+
+
+def _only(records: list[Record], wanted: Mapping[str, str | None]) -> list[Record]:
+    """Those of one recipe and one camera, since a dataset is of one view of one product."""
+    records = [record for record in records if record.digest]
+    for key, name in wanted.items():
+        names = sorted({record.line.get(key, "") for record in records})
+        if (name is None and len(names) > 1) or (name is not None and name not in names):
+            listed = ", ".join(each or '""' for each in names) or "none"
+            raise InputError(f"give --{key} one of those whose frames the store has: {listed}")
+        records = [record for record in records if name in (None, record.line.get(key, ""))]
+    return records
+
+
+def _collect(
+    dataset: Dataset, marked_or_kept: list[Record], most: int | None, fetch: Callable[[Path], None]
+) -> str:
     records = [record for record in marked_or_kept if record.picture]
     with current(dataset) as now:
         images = now.rows
@@ -126,6 +154,8 @@ def collect(dataset: Dataset, store: Path, most: int | None) -> str:
         batch, added = _CollectedFolder(Path(scratch), dataset, images), []
         for record in progress(list(_at_most(new, most)), "collect"):
             try:
+                assert record.picture
+                fetch(record.picture)
                 batch.add(record, marks[record.digest])
                 added.append(record)
             except InputError as error:
