@@ -45,6 +45,12 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "codes": ["codes", work / "codes", *code_runs, "location", "speed", "--real", inkjet],
         "barcodes": ["barcodes", "photos", data / "data-matrix", data / "printed-codes"],
         "barcode-line": ["barcodes", "line", work / "barcodes"],
+        "spoilt-codes": ["reading", "spoilt"],
+        "spoilt-real-codes": ["reading", "spoilt", inkjet],
+        **{
+            f"{part}-crops": ["real_codes", part, data / "printed-codes", "--peer", args.peers]
+            for part in ("read", "verify")
+        },
         "misprints": ["reading", "misprints", spotter],
         "real-codes": ["reading", "real", inkjet, work / "reading"],
         "ocr": ["reading", "peer", inkjet, args.peers, work / "reading/cans-0/models/line"],

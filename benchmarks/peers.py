@@ -100,21 +100,26 @@ def patchcore(job):
     return learnt | {"seconds_at_default": seconds(job["test"][:5])}
 
 
-def rapidocr(*paths):
-    """Each frame's lines from the top, and the median time from file to text, on one thread."""
+def rapidocr(*paths, **settings):
+    """Each frame's lines from the top, and the median processor time from file to text."""
     import cv2
     from rapidocr import RapidOCR
 
     cv2.setNumThreads(1)
     threads = {f"EngineConfig.onnxruntime.{kind}_op_num_threads": 1 for kind in ("intra", "inter")}
-    engine = RapidOCR(params={**threads, "Global.log_level": "error"})
+    engine = RapidOCR(params={**threads, **settings, "Global.log_level": "error"})
     engine(paths[0])
     texts, times = [], []
     for path in paths:
-        start = time.perf_counter()
+        start = time.process_time()
         texts.append(list(engine(path).txts or ()))
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return {"seconds": sorted(times)[len(times) // 2], "texts": texts}
+
+
+def rapidocr_unscaled(*paths):
+    """By default it enlarges a small picture to 736 px, which is slower and reads crops worse."""
+    return rapidocr(*paths, **{"Det.limit_type": "max", "Det.limit_side_len": 2000})
 
 
 if __name__ == "__main__":

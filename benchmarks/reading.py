@@ -1,6 +1,7 @@
 """Reading and verifying codes: misprints on simulated lines, real frames, and RapidOCR beside us.
 
 misprints MODEL     the model of a simulated line from codes.py, on each misprint
+spoilt [INKJET]     the reader alone on painted faults: on the simulated line, or the real frames
 real INKJET WORK    trains on all but one of the real cans or caps, and judges that one
 peer INKJET PYTHON  misread lines and speed of both, on the real bottles and cans
 """
@@ -10,23 +11,28 @@ import csv
 import os
 import shutil
 import string
+import sys
 import time
 from collections import Counter
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 from common import SHORT_TRAINING, peer, report, run, sized
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
 import aoi
 from aoi.commands.cli import main as command
 from aoi.pipeline.tasks.codes.pattern import stated_text
-from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
+from aoi.pipeline.tasks.codes.reader.learning import learn_style
+from aoi.pipeline.tasks.codes.reader.networks import shipped_networks
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
-from aoi.pipeline.tasks.codes.reader.style import learn_style
 from aoi.pipeline.tasks.codes.reader.verification import faults_of
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.codes.simulation.misprints import MISPRINTS, WRONG_CHARACTER
+from tests.codes.spoiling import SPOILERS, half_wiped
 
 STAGES = "ingest", "tile", "annotate", "split", "select", "synthesize", "train"
 FIRST_DAY = 500  # far from the days on which anything was chosen
@@ -58,6 +64,39 @@ def misprints(model: Path, bottle: int) -> None:
         resized.append(judge.inspect(cv2.resize(frame.pixels, None, fx=1.1, fy=1.1)))
     tally("a quarter outside the region", outside)
     tally("a frame of another size", resized)
+
+
+def spoilt(inkjet: Path | None, first_day: int) -> None:
+    """With no expected text and no print model. Real frames are judged by the others' style."""
+    cases = []
+    if inkjet:
+        for group in "cans", "caps":
+            frames = [cv2.imread(str(path), 0) for path in known_texts(inkjet, group)]
+            for half in 0, 1:
+                reader = CodeReader(shipped_networks(), learn_style(frames[half::2]))
+                cases += [(reader, frame) for frame in frames[1 - half :: 2]]
+    else:
+        style = learn_style([frame.pixels for frame in BottleLine(4, 15, 0).frames()])
+        reader = CodeReader(shipped_networks(), style)
+        days = BottleLine(sized(20, 1), sized(100, 10), 0, first_day=first_day, seed=99)
+        cases, rejects = [], Counter()
+        for frame in days.frames():
+            reading = reader.read(frame.pixels)
+            rejects["rejects"] += not reading.is_good
+            rejects["rejects_with_text"] += bool(faults_of(reading, [stated_text(frame.text)]))
+            cases.append((reader, frame.pixels))
+        report("good", of=len(cases), **rejects)
+        cases = cases[::10]
+    read = [(reader, frame, reader.read(frame)) for reader, frame in cases]
+    good, rng = [each for each in read if each[2].is_good], np.random.default_rng(first_day)
+    report("unspoilt", passed=len(good), of=len(read))
+    for spoil in SPOILERS:
+        passed = misread = 0
+        for reader, frame, before in islice(cycle(good), count := sized(200, 5)):
+            after = reader.read(spoil(frame, before, rng))
+            passed += after.is_good
+            misread += after.is_good and spoil is half_wiped and after.text != before.text
+        report("spoilt", fault=spoil.__name__, passed=passed, as_another=misread, of=count)
 
 
 def tally(name: str, results: list[aoi.Result]) -> None:
@@ -102,7 +141,7 @@ def real(
         for number, (path, text) in enumerate(texts.items()):
             others = [other for other in texts if other != path]
             style = learn_style([cv2.imread(str(other), 0) for other in others])
-            reading = style and CodeReader(shipped_network(), style).read(cv2.imread(str(path), 0))
+            reading = style and CodeReader(shipped_networks(), style).read(cv2.imread(str(path), 0))
             figures = {"frame": f"{group}/{path.name}", "read": reading and reading.text}
             if reading:
                 wrong = [faults_of(reading, [stated_text(other)]) for other in changed(text)]
@@ -140,7 +179,7 @@ def against_peer(inkjet: Path, python: str, model: Path) -> None:
     for group in "bottles", "cans":
         texts = known_texts(inkjet, group)
         frames = [cv2.imread(str(path), 0) for path in texts]
-        reader = CodeReader(shipped_network(), learn_style(frames))
+        reader = CodeReader(shipped_networks(), learn_style(frames))
         theirs = peer(python, "rapidocr", *texts)
         report(
             "misread-lines",
@@ -149,9 +188,9 @@ def against_peer(inkjet: Path, python: str, model: Path) -> None:
             ours=misread(texts.values(), [reader.read(frame).text for frame in frames]),
             rapidocr=misread(texts.values(), theirs["texts"]),
         )
-    judge, start = aoi.load_model(model), time.perf_counter()
+    judge, start = aoi.load_model(model), time.process_time()
     results = [judge.inspect(path, expect=text).to_dict() for path, text in [*texts.items()] * 200]
-    seconds = (time.perf_counter() - start) / len(results)
+    seconds = (time.process_time() - start) / len(results)
     report(
         "file-to-verdict",
         frames_per_second=1 / seconds,
@@ -172,6 +211,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(dest="part", required=True)
     simulated, own, other = (parts.add_parser(name) for name in ("misprints", "real", "peer"))
+    painted = parts.add_parser("spoilt")
+    painted.add_argument("inkjet", type=Path, nargs="?")
+    painted.add_argument("--first-day", type=int, default=FIRST_DAY)
     simulated.add_argument("model", type=Path)
     simulated.add_argument("--bottle", type=int, default=0)
     for each in own, other:
@@ -185,6 +227,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.part == "misprints":
         misprints(args.model, args.bottle)
+    elif args.part == "spoilt":
+        spoilt(args.inkjet, args.first_day)
     elif args.part == "real":
         real(args.inkjet.resolve(), args.work.resolve(), args.groups, args.folds, args.set)
     else:

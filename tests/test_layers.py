@@ -76,6 +76,7 @@ def test_shared_code_names_no_task():
     naming.remove("pipeline/catalog/verdict_words.py")  # "defects" is also a word for a verdict
     assert naming == {
         "pipeline/schema/task.py",
+        "src/aoi/api/reading.py",
         "src/aoi/commands/align.py",
         "src/aoi/commands/fetch.py",
         "src/aoi/commands/golden.py",

@@ -24,6 +24,7 @@ class Sample:
     on_grid: bool = True  # false for an extra window around a box that every tile cuts
     image_hash: str | None = None
     image_size: tuple[int, int] | None = None  # width and height of the raw image
+    text: str | None = None  # what is printed in it, if the user has said
 
     @classmethod
     def of_trainset(cls, row: TrainsetRow) -> Self:
@@ -39,6 +40,7 @@ class Sample:
             row["on_grid"],
             row["hash"],
             None if size is None else (int(size[0]), int(size[1])),
+            row.get("text"),
         )
 
     @classmethod

@@ -77,7 +77,8 @@ def select_trainset(
 
     If train has no box, the task's `stand_ins` are added, for synthesis to paint defects on.
     """
-    known = labels[["image", "state", "ignored"]].merge(splits[["image", "split", "seen_group"]])
+    known = labels[["image", "state", "ignored", "text"]]
+    known = known.merge(splits[["image", "split", "seen_group"]])
     known = known.merge(task.labelling.learnt_from(images)[["image", "hash", "width", "height"]])
     known = known.merge(alignments[["image", "warp"]])
     chosen = known[known["split"].isin(["train", "val"]) & known["state"].isin(SCORED_STATES)]
@@ -109,6 +110,7 @@ def _rows(images: pd.DataFrame, tiles: pd.DataFrame, boxes: pd.DataFrame) -> Ite
                 **window.rectangle,
                 "on_grid": on_grid,
                 "image_size": [image["width"], image["height"]],
+                "text": image["text"],
                 "parts": window.parts,
                 "boxes": [_tile_box(box) for box in shown],
             }

@@ -197,6 +197,7 @@ class TrainsetRow(OfImage, Rectangle):
     state: str
     on_grid: bool
     image_size: NotRequired[Sequence[int] | None]
+    text: NotRequired[str | None]
     parts: Sequence[Part]
     boxes: Sequence[TileBox]
 

@@ -90,7 +90,7 @@ SPLITS = _schema(
 # By table, the columns that earlier releases did not write. They are read as null.
 _ADDED_COLUMNS = {
     "labels.parquet": ("ignored", "text"),
-    "trainset.parquet": ("image_size",),
+    "trainset.parquet": ("image_size", "text"),
     "inspections.parquet": ("text", "barcodes"),
     "predictions.parquet": ("part",),
     "splits.parquet": ("copy_of", "design", "moved_from"),
@@ -104,6 +104,7 @@ TRAINSET = _schema(
     **_window,
     on_grid=pa.bool_(),
     image_size=pa.list_(_int),
+    text=_text,
     parts=_parts,
     boxes=_tile_boxes,
 )

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     )
     from aoi.api.dataset import DatasetTables, open_dataset
     from aoi.api.model import Model, load_model
+    from aoi.api.reading import CodeReading, read_code
     from aoi.pipeline.inference.result import Barcode, Detection, Result
     from aoi.pipeline.system.errors import InputError
 
 __version__ = "0.3.0.dev0"
 __all__ = [
     "Barcode",
+    "CodeReading",
     "DatasetTables",
     "Detection",
     "InputError",
@@ -33,6 +35,7 @@ __all__ = [
     "leave_out",
     "load_model",
     "open_dataset",
+    "read_code",
     "remove_dataset",
     "rename_class",
 ]
@@ -42,6 +45,7 @@ if not TYPE_CHECKING:
     _HOMES = {
         **dict.fromkeys(("DatasetTables", "open_dataset"), "aoi.api.dataset"),
         **dict.fromkeys(("Model", "load_model"), "aoi.api.model"),
+        **dict.fromkeys(("CodeReading", "read_code"), "aoi.api.reading"),
         **dict.fromkeys(("Barcode", "Detection", "Result"), "aoi.pipeline.inference.result"),
         **dict.fromkeys(("export_dataset", "import_labels"), "aoi.api.curating"),
         **dict.fromkeys(("leave_out", "remove_dataset", "rename_class"), "aoi.api.curating"),

@@ -11,13 +11,14 @@ import pytest
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.tasks.codes.pattern import stated_text, texts_at
 from aoi.pipeline.tasks.codes.reader.font import FontAdapter
-from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED, shipped_network
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET
-from aoi.pipeline.tasks.codes.reader.reading import CodeReader
-from aoi.pipeline.tasks.codes.reader.style import learn_style
+from aoi.pipeline.tasks.codes.reader.learning import learn_style
+from aoi.pipeline.tasks.codes.reader.networks import shipped_graphs, shipped_networks
+from aoi.pipeline.tasks.codes.reader.reading import FURTHER_PRINT, CodeReader
 from aoi.pipeline.tasks.codes.reader.verification import faults_of
 from aoi.pipeline.tasks.codes.simulation import BottleLine
 from aoi.pipeline.tasks.codes.simulation.misprints import MISPRINTS, WRONG_CHARACTER
+from tests.codes.spoiling import SPOILERS, half_wiped
 
 BOTTLES = BottleLine(days=1, frames_per_day=7, defective=0)
 CAPS = replace(BOTTLES, caps=True, font="strokes")
@@ -29,7 +30,7 @@ def frames(line, **changes):
 
 
 def reader_of(pixels):
-    return CodeReader(shipped_network(), learn_style(pixels))
+    return CodeReader(shipped_networks(), learn_style(pixels))
 
 
 @cache
@@ -59,7 +60,7 @@ def cards():
 
 
 def test_the_weights_are_small():
-    assert SHIPPED.stat().st_size < 1e6
+    assert sum(map(len, shipped_graphs(pretrained=False).values())) < 1e6
 
 
 @pytest.mark.parametrize("line", [BOTTLES, CAPS])
@@ -80,7 +81,7 @@ def test_a_font_whose_5_and_6_are_nearly_closed_is_still_read_but_for_a_few_char
 def test_the_lines_own_font_settles_doubts_and_takes_nothing_from_a_digit_to_come():
     line = replace(BOTTLES, font="fine dots", frames_per_day=12)
     style, frame = learn_style([frame.pixels for frame in frames(line)]), frames(line)[0]
-    plain = CodeReader(shipped_network(), style.model_copy(update={"font": None}))
+    plain = CodeReader(shipped_networks(), style.model_copy(update={"font": None}))
     before = plain.read(frame.pixels).parsed.glyphs
     after = FontAdapter(style.font)(before)
     unseen = [n for n, character in enumerate(ALPHABET) if character not in style.font.characters]
@@ -171,6 +172,28 @@ def test_a_blot_is_no_character(cards):
             50,
         )
         assert faults(cards, pixels)
+
+
+@pytest.mark.parametrize("spoil", SPOILERS)
+def test_nothing_in_the_region_goes_unexplained(spoil, rng):
+    """Half of a 1 may be all of its ink, so a wiped character only must not read as another."""
+    reader = learnt(BOTTLES)
+    for frame in frames(BOTTLES, first_day=600) * 2:
+        good = reader.read(frame.pixels)
+        spoilt = reader.read(spoil(frame.pixels, good, rng))
+        assert not spoilt.is_good or (spoil is half_wiped and spoilt.text == good.text)
+
+
+def test_print_that_good_frames_have_beside_the_code_is_explained():
+    def labelled(*more):
+        pixels = card("LOT 4471", "18MAR2028")
+        for words, origin in (("NET WEIGHT 250 G", (100, 305)), *more):
+            cv2.putText(pixels, words, origin, 0, 0.9, 50, 2, cv2.LINE_AA)
+        return pixels
+
+    reader = reader_of([labelled()] * 2)
+    assert not faults(reader, labelled())
+    assert faults(reader, labelled(("2028", (120, 60)))) == [FURTHER_PRINT]
 
 
 def test_the_next_cap_does_not_stand_in_for_one_with_no_print():

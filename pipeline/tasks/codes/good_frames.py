@@ -15,13 +15,19 @@ FEW_FRAMES = 30  # a line with fewer is on its first day
 _FRAMES_LOOKED_AT = 60
 
 
-def some_of(frames: Sequence[Item]) -> list[Item]:
-    """Up to 60, in their order. They are drawn at random: a stride could meet one time of day."""
-    chosen = np.random.default_rng(0).permutation(len(frames))[:_FRAMES_LOOKED_AT]
+def some_of(frames: Sequence[Item], most: int = _FRAMES_LOOKED_AT) -> list[Item]:
+    """Some, in their order. They are drawn at random: a stride could meet one time of day."""
+    chosen = np.random.default_rng(0).permutation(len(frames))[:most]
     return [frames[index] for index in sorted(chosen)]
 
 
-def good_frames(samples: Sequence[Sample], store: "TileStore") -> list[np.ndarray]:
-    """The region of interest of `some_of` the good frames among `samples`."""
-    good = [sample.window for sample in samples if not sample.boxes]
-    return [store.read_window(window)[0] for window in some_of(good)]
+def good_frames(
+    samples: Sequence[Sample], store: "TileStore"
+) -> tuple[list[np.ndarray], list[str | None]]:
+    """The regions of up to 60 good frames, and their known texts. Those with one are preferred."""
+    good = [sample for sample in samples if not sample.boxes]
+    chosen = some_of([sample for sample in good if sample.text])
+    chosen += some_of(
+        [sample for sample in good if not sample.text], _FRAMES_LOOKED_AT - len(chosen)
+    )
+    return [store.read_window(each.window)[0] for each in chosen], [each.text for each in chosen]

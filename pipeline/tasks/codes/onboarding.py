@@ -24,9 +24,9 @@ from aoi.pipeline.tasks.codes.locator.lettering import region_around, suggest_re
 from aoi.pipeline.tasks.codes.overview import overview
 from aoi.pipeline.tasks.codes.params import CodeParams, RegionParams
 from aoi.pipeline.tasks.codes.preparation import read_region
-from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
+from aoi.pipeline.tasks.codes.reader.learning import UNREADABLE, learn_style
+from aoi.pipeline.tasks.codes.reader.networks import shipped_networks
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
-from aoi.pipeline.tasks.codes.reader.style import UNREADABLE, learn_style
 
 _MOST_NAMED = 10
 
@@ -61,25 +61,28 @@ class CodeOnboarding(Onboarding[CodeParams]):
     def illustrate(
         self, contents: RawFolder, params: CodeParams, added: Sequence[str], picture: Path
     ) -> dict[str, str]:
+        if not params.train.read_text:
+            return {}
         try:
             frames = _regions(contents, _good_outside_test(contents, params), params)
         except InputError:
             return {}
         if not (style := frames and learn_style(frames, params.synthesize.ink)):
-            return {"code": f"{UNREADABLE}, so only the print will be judged"}
-        reader, readings = CodeReader(shipped_network(), style), {}
+            return {"code": UNREADABLE}
+        reader, readings = CodeReader(shipped_networks(), style), {}
         for name in progress(added, "read"):
             try:
                 reading = reader.read(read_region(contents.path / name, params.tile).pixels)
             except InputError:
                 continue  # the stages will say what is wrong
-            readings[name] = reading.code, reading.text
+            readings[name] = reading.code if reading.is_good else None, reading.text
         if not readings:
             return {}
         with files.atomic(picture) as scratch:
             scratch.write_bytes(overview(contents.path, readings, params.tile.roi))
         lacking = [name for name, (code, _) in readings.items() if not code]
-        found = f"a code in {len(readings) - len(lacking):,} of {counted(len(readings), 'frame')}"
+        frames_read = counted(len(readings), "frame")
+        found = f"a legible code in {len(readings) - len(lacking):,} of {frames_read}"
         return {"code": style.describe(), "found": found + _named(lacking), "picture": str(picture)}
 
 

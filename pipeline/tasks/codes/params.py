@@ -60,7 +60,7 @@ class CodeTraining(TrainParams):
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
         "spotter": ModelSpec(
-            presets=("transfer",), settings=("expect", "clock_tolerance", "barcodes")
+            presets=("transfer",), settings=("read_text", "expect", "clock_tolerance", "barcodes")
         ),
         "shufflenet": ModelSpec(presets=("paper", "transfer"), settings=("scale", "barcodes")),
         "ink-count": ModelSpec(is_network=False, settings=("barcodes",)),
@@ -70,6 +70,7 @@ class CodeTraining(TrainParams):
 
     model: str = "spotter"
     scale: float = 1.0
+    read_text: bool = True
     expect: Annotated[str, AfterValidator(_check_pattern)] | None = None
     clock_tolerance: int = Field(10, ge=0, le=720)  # minutes
     barcodes: bool = True
@@ -78,6 +79,12 @@ class CodeTraining(TrainParams):
     def _is_one_of_the_papers(self) -> Self:
         if self.scale not in (0.33, 0.5, 1.0):
             raise ValueError("scale is 0.33, 0.5 or 1.0")
+        return self
+
+    @model_validator(mode="after")
+    def _reads_what_it_expects(self) -> Self:
+        if self.expect and not self.read_text:
+            raise ValueError("expect needs read_text: true")
         return self
 
 

@@ -25,7 +25,6 @@ from aoi.pipeline.tasks.codes.locator.lettering import NoCodeFound
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
-from aoi.pipeline.tasks.codes.reader.style import UNREADABLE
 from aoi.pipeline.tasks.codes.synthesis import learn_look, synthesize_split
 from aoi.pipeline.tasks.codes.transcripts import reading_metrics, transcripts
 from aoi.pipeline.tiles.windows import View, Window
@@ -60,7 +59,7 @@ def report_sections(evaluation: Evaluation[CodeParams]) -> ReportSections:
         explanations = explain(inspector.runner, results, evaluation.tiles, evaluation.store)
     frames, reader, cautions = transcripts(results), None, []
     if isinstance(inspector.runner, SpotterRunner) and not (reader := inspector.runner.settings):
-        cautions.append(f"the model judges the print alone, since {UNREADABLE}")
+        cautions.append("the model judges the print alone, and reads no text")
     if not test.labels.size:
         cautions.append("test has no defective frame, so escapes are not measured")
     barcodes = BarcodeSettings(**inspector.manifest.settings.get(BARCODES, {}))

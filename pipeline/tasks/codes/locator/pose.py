@@ -17,13 +17,14 @@ class StrokeMap:
 
     def __init__(self, grey: np.ndarray) -> None:
         self._responses = strokes.stroke_responses(grey)
+        self.cells = strokes.crossings(self._responses)
 
     def places(self, size: tuple[float, float]) -> Iterator[tuple[np.ndarray, float]]:
         """Yield the centre and the stroke density of windows of `size`, from the densest down.
 
         The windows hardly overlap, and there is no end to them.
         """
-        cells = strokes.density_of(self._responses, size)
+        cells = strokes.density_of(self.cells, size)
         reach = (np.array(size) / strokes.STRIDE * 0.75).astype(int).tolist()
         while True:
             centre = strokes.plateau_centre(cells, size)

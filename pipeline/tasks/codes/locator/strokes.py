@@ -72,7 +72,7 @@ def density(grey: np.ndarray, size: tuple[float, float] = _SEED_WINDOW) -> np.nd
     The map is float32, from 0 to 255. Only the weaker of the horizontal and the vertical response
     counts, so ribs and edges, which run one way, score low.
     """
-    return density_of(stroke_responses(grey), size)
+    return density_of(crossings(stroke_responses(grey)), size)
 
 
 def centre_of(grey: np.ndarray, size: tuple[float, float]) -> np.ndarray:
@@ -92,11 +92,12 @@ def plateau_centre(cells: np.ndarray, size: tuple[float, float]) -> np.ndarray:
 def locate(grey: np.ndarray) -> Code | None:
     """Find the code, at any size and a tilt of up to 20 degrees. Return None if there is none."""
     strokes = stroke_responses(grey)
-    _, peak, _, (x, y) = cv2.minMaxLoc(density_of(strokes, _SEED_WINDOW))
+    cells = crossings(strokes)
+    _, peak, _, (x, y) = cv2.minMaxLoc(density_of(cells, _SEED_WINDOW))
     if peak < MIN_DENSITY:
         return None
     # A closing bridges the gap between the lines, and an opening removes thin branches.
-    dense = (density_of(strokes, _REGION_WINDOW) > _REGION_DENSITY * peak).astype(np.uint8)
+    dense = (density_of(cells, _REGION_WINDOW) > _REGION_DENSITY * peak).astype(np.uint8)
     dense = cv2.morphologyEx(dense, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
     dense = cv2.morphologyEx(dense, cv2.MORPH_OPEN, np.ones((3, 7), np.uint8))
     labels = cv2.connectedComponents(dense)[1]
@@ -127,12 +128,15 @@ def stroke_responses(grey: np.ndarray) -> list[np.ndarray]:
     return [cv2.addWeighted(depth, _INK_GAIN, depth, 0, _INK_OFFSET) for depth in depths]
 
 
-def density_of(strokes: list[np.ndarray], size: tuple[float, float]) -> np.ndarray:
-    """Return `density`, from the `stroke_responses`."""
-    # Both directions must meet within about a character, not merely within the patch.
-    both = cv2.min(*(cv2.blur(halve(halve(response)), (3, 3)) for response in strokes))
+def crossings(strokes: list[np.ndarray]) -> np.ndarray:
+    """The weaker of the two `stroke_responses` within about a character, in cells of 4 px."""
+    return cv2.min(*(cv2.blur(halve(halve(response)), (3, 3)) for response in strokes))
+
+
+def density_of(cells: np.ndarray, size: tuple[float, float]) -> np.ndarray:
+    """Return `density`, from the `crossings`."""
     window = [2 * round(side / STRIDE / 2 - 0.5) + 1 for side in size]
-    return cv2.boxFilter(both, cv2.CV_32F, window, borderType=cv2.BORDER_CONSTANT)
+    return cv2.boxFilter(cells, cv2.CV_32F, window, borderType=cv2.BORDER_CONSTANT)
 
 
 def _fit_rectangle(points: np.ndarray) -> Code:

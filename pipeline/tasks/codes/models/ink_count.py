@@ -23,7 +23,7 @@ _HALF_SURE = 3  # standard deviations from the usual count, at which the score i
 
 def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     """Learn the mean and the standard deviation of the count of ink pixels in good frames."""
-    frames = good_frames(context.real_samples, context.store)
+    frames, _ = good_frames(context.real_samples, context.store)
     lettering = learn_lettering(frames, context.params.synthesize.ink)
     good = [sample.window for sample in context.real_samples if not sample.boxes]
     regions = (context.store.read_window(w)[0] for w in good[:: 1 + len(good) // _FRAMES_COUNTED])

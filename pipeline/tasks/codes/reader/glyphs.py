@@ -2,16 +2,15 @@
 
 import cmath
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from aoi.pipeline.geometry.affine import sample
-from aoi.pipeline.inference.runner import Session, open_session
+from aoi.pipeline.inference.runner import Session
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.pattern import DOT_MARKS
 from aoi.pipeline.tasks.codes.reader.inputs import (
@@ -24,8 +23,10 @@ from aoi.pipeline.tasks.codes.reader.inputs import (
     ink_map,
 )
 
-SHIPPED = Path(__file__).with_name("reader.onnx")
+MARGIN = np.array([3.6 * PITCH, 1.1 * HEIGHT])  # px that the reader's window adds to a code
 DOTS = slice(len(ALPHABET) - len(DOT_MARKS), NO_CHARACTER)  # among the classes
+# Ribs, edges and scratches pass for the others, so they do not show that there is text.
+IS_TELLING = np.array([c.isalnum() and c not in "IilLjJ" for c in ALPHABET] + [False])
 
 # Set on validation days of the simulated lines.
 _PRESENT = 0.35  # of the heat map, for a peak to be a character
@@ -38,12 +39,6 @@ _HOLLOW = 0.1  # mean ink there, below which it has none
 _MOST_SHRUNK = 1.6  # by bilinear sampling, which beyond that would skip over dots
 
 
-@cache
-def shipped_network() -> Session:
-    """The reader that comes with the package."""
-    return open_session(SHIPPED.read_bytes())
-
-
 @dataclass(frozen=True)
 class Glyphs:
     """The n marks of ink that the network found in one window, as parallel arrays.
@@ -54,13 +49,16 @@ class Glyphs:
 
     pose: Code
     scale: np.ndarray
-    ink: np.ndarray  # the window's `ink_map`
+    window: np.ndarray  # uint8
+    ink: np.ndarray  # its `ink_map`
     depth: float  # of that ink
     centres: np.ndarray
     presence: np.ndarray  # from 0 to 1
     classes: np.ndarray  # (n, NO_CHARACTER + 1) probabilities
     sound: np.ndarray  # the probability that a character is not cut, scattered or overprinted
     heights: np.ndarray  # of each one's line, over HEIGHT
+    detected_rows: list[list[int]] | None = None  # if the text detector found them
+    foreign: Mapping[int, str] = field(default_factory=dict)  # characters such as 年, by index
 
     @cached_property
     def is_dot(self) -> np.ndarray:
@@ -76,6 +74,8 @@ class Glyphs:
     @cached_property
     def rows(self) -> list[list[int]]:
         """The indices of all but the dots, by row from the top, and in each from the left."""
+        if self.detected_rows:
+            return self.detected_rows
         (x, y), presence = self.centres.T.tolist(), self.presence.tolist()
         rows: list[list[int]] = []
         levels: list[float] = []  # of each row's right end, so that a row may curve
@@ -115,19 +115,53 @@ class Glyphs:
 
     def outline(self, rows: list[list[int]]) -> Code:
         """The rectangle of the frame around these rows, turned as they run."""
-        # Complex numbers are quicker than arrays for so few points, and turn by multiplication.
-        points = [complex(x, y) for x, y in (self.centres * self.scale).tolist()]
-        slope = 0j
-        for row in rows:
-            mean = sum(points[index] for index in row) / len(row)
-            slope += sum((points[index] - mean).real * (points[index] - mean) for index in row)
-        tilt = cmath.phase(slope)
-        level = [points[index] * cmath.rect(1, -tilt) for row in rows for index in row]
-        x, y = [point.real for point in level], [point.imag for point in level]
-        angle = self.pose.angle + tilt
-        middle = complex(min(x) + max(x), min(y) + max(y)) * cmath.rect(0.5, angle)
-        size = np.abs(self.scale) * (PITCH, HEIGHT) + (max(x) - min(x), max(y) - min(y))
-        return Code(self.pose.centre + (middle.real, middle.imag), size, angle)
+        return outline_of(self.centres * self.scale, rows, self.pose, self.scale)
+
+
+def outline_of(centres: np.ndarray, rows: list[list[int]], pose: Code, scale: np.ndarray) -> Code:
+    """The rectangle around `rows` of `centres`, which are in px along `pose` and down it."""
+    # Complex numbers are quicker than arrays for so few points, and turn by multiplication.
+    points = [complex(x, y) for x, y in centres.tolist()]
+    slope = 0j
+    for row in rows:
+        mean = sum(points[index] for index in row) / len(row)
+        slope += sum((points[index] - mean).real * (points[index] - mean) for index in row)
+    tilt = cmath.phase(slope)
+    level = [points[index] * cmath.rect(1, -tilt) for row in rows for index in row]
+    x, y = [point.real for point in level], [point.imag for point in level]
+    angle = pose.angle + tilt
+    middle = complex(min(x) + max(x), min(y) + max(y)) * cmath.rect(0.5, angle)
+    size = np.abs(scale) * (PITCH, HEIGHT) + (max(x) - min(x), max(y) - min(y))
+    return Code(pose.centre + (middle.real, middle.imag), size, angle)
+
+
+def usual_gap(gaps: np.ndarray) -> float:
+    """The mean of the gaps between characters' centres, without the spaces."""
+    return float(gaps[gaps <= 1.35 * np.quantile(gaps, 0.35)].mean())
+
+
+def cut_window(grey: np.ndarray, pose: Code, scale: np.ndarray) -> np.ndarray:
+    """The rectangle `pose` of a frame, at `scale` px to one. A negative `scale` mirrors it."""
+    size = np.ceil(pose.size / np.abs(scale) / STRIDE).astype(int) * STRIDE
+    fine = math.ceil(np.abs(scale).max() / _MOST_SHRUNK)
+    linear = pose.axes.T * scale / fine
+    matrix = np.column_stack([linear, pose.centre - 0.5 - linear @ (size * fine - 1) / 2])
+    window = sample(grey, matrix, size * fine, fill=None)
+    return cv2.resize(window, size, interpolation=cv2.INTER_AREA) if fine > 1 else window
+
+
+def run_reader(
+    network: Session, window: np.ndarray, least_depth: float = LEAST_DEPTH, *, boosted: bool = False
+) -> tuple[np.ndarray, float, list[np.ndarray]]:
+    """A window's `ink_map` and depth, and the arrays of `Glyphs` from `centres` to `heights`.
+
+    `boosted` shows the network faint ink, as in glare, up to twice as dark.
+    """
+    ink, depth = ink_map(window, least_depth)
+    shown = np.minimum(2 * ink, np.sqrt(ink)) if boosted else ink
+    centres, presence, classes, sound, heights = network(ink=shown[None, None])
+    sound = sound * ~_are_blots(window, ink, centres)
+    return ink, depth, [centres, presence, classes, sound, heights]
 
 
 def find_glyphs(
@@ -139,22 +173,12 @@ def find_glyphs(
     *,
     boosted: bool = False,
 ) -> Glyphs:
-    """Read the rectangle `pose` of a uint8 frame with dark ink. A negative `scale` mirrors it.
-
-    `boosted` shows the network faint ink, as in glare, up to twice as dark.
-    """
-    size = np.ceil(pose.size / np.abs(scale) / STRIDE).astype(int) * STRIDE
-    fine = math.ceil(np.abs(scale).max() / _MOST_SHRUNK)
-    linear = pose.axes.T * scale / fine
-    matrix = np.column_stack([linear, pose.centre - 0.5 - linear @ (size * fine - 1) / 2])
-    window = sample(grey, matrix, size * fine, fill=None)
-    if fine > 1:
-        window = cv2.resize(window, size, interpolation=cv2.INTER_AREA)
-    ink, depth = ink_map(window, least_depth)
-    shown = np.minimum(2 * ink, np.sqrt(ink)) if boosted else ink
-    centres, presence, classes, sound, heights = network(ink=shown[None, None])
-    sound = sound * ~_are_blots(window, ink, centres)
-    return Glyphs(pose, scale, ink, depth, centres - size / 2, presence, classes, sound, heights)
+    """Read the rectangle `pose` of a uint8 frame with dark ink."""
+    window = cut_window(grey, pose, scale)
+    ink, depth, found = run_reader(network, window, least_depth, boosted=boosted)
+    centres, presence, classes, sound, heights = found
+    centres = centres - np.divide(window.shape[::-1], 2)
+    return Glyphs(pose, scale, window, ink, depth, centres, presence, classes, sound, heights)
 
 
 def _are_blots(window: np.ndarray, ink: np.ndarray, centres: np.ndarray) -> np.ndarray:

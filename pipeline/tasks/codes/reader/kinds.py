@@ -28,7 +28,10 @@ _DECIDED = 0.75  # posterior probability of a kind
 
 
 def kinds_in(glyphs: Glyphs, row: list[int]) -> list[str]:
-    """The kind of each character of `row`, or ANY where that is in doubt."""
+    """The kind of each character of `row`, or ANY where that is in doubt.
+
+    A mark, or a character of another script, is a kind of its own.
+    """
     classes = glyphs.classes[row, :NO_CHARACTER]
     text = "".join(ALPHABET[index] for index in classes.argmax(1))
     evidence = classes @ _OF_KIND + 1e-4
@@ -47,7 +50,8 @@ def kinds_in(glyphs: Glyphs, row: list[int]) -> list[str]:
         backward[index] /= backward[index].sum()
     posterior = forward * backward
     is_decided = posterior.max(1) > _DECIDED * posterior.sum(1)
-    return [
+    kinds = (
         (_KINDS[best] if decided else ANY) if character.isalnum() else character
         for character, best, decided in zip(text, posterior.argmax(1), is_decided)
-    ]
+    )
+    return [glyphs.foreign.get(index, kind) for index, kind in zip(row, kinds)]

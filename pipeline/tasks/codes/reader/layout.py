@@ -22,7 +22,9 @@ _RARE = 0.1  # share of the good frames up to which a reading is taken for a mis
 _FEWEST_WITNESSES = 2  # good frames that must show a length or a kind, beside the commonest
 _CLEAR_DOT = 0.65  # presence from which a mark is clear
 _SPECK = 0.34  # share of the good frames that must show a mark, for it to be no speck of dirt
-_ROOM_FOR_A_DOT = 1.2 * PITCH  # px between its neighbours' centres
+_ARC = np.radians(20)  # between the ends of a line, from which it is one
+_OTHER_SIZE = 0.12  # share by which the size of a line must differ to count
+_ROOM_FOR_A_DOT = 1.2  # pitches between its neighbours' centres
 # Set on validation days of the simulated lines. Lengths are in px.
 _CLEAR_OF_NEIGHBOURS, _SPECK_ROWS = 0.75 * PITCH, 15
 _SPECK_SIGMAS, _SPECK_CONTRAST = (0.8, 2.5), 0.3  # the contrast is a share of the ink's depth
@@ -32,7 +34,7 @@ class Mark(BaseModel):
     """A full stop, comma or colon, which stands `after` so many other characters."""
 
     after: int
-    text: str
+    text: str  # empty if good codes show only a trace of one
     is_required: bool  # if good codes always show it clearly
 
 
@@ -42,10 +44,13 @@ class Layout(BaseModel):
     kinds: str
     places: list[float]
     marks: list[Mark] = []
+    levels: list[float] = []  # the y of each place
+    angles: list[float] = []  # of each character in radians, if the line is an arc
+    size: float = 1  # of its characters, beside those of the whole code
 
     def number_of(self, index: int) -> int:
         """The position, from 1 and with the marks counted, of the place `index`."""
-        return index + 1 + sum(mark.after <= index for mark in self.marks)
+        return index + 1 + sum(mark.after <= index for mark in self.marks if mark.text)
 
     def describe(self) -> str:
         """The kinds with the marks among them, such as 99:99A9a."""
@@ -64,9 +69,10 @@ class Dot(NamedTuple):
 def dot_before(glyphs: Glyphs, row: list[int], index: int) -> Dot | None:
     """The dot between the character `index` of `row` and the one before it, if there is one."""
     left, right = glyphs.centres[row[index - 1 : index + 1]].tolist()
-    if right[0] - left[0] < _ROOM_FOR_A_DOT:
+    width = 0 if glyphs.detected_rows else PITCH  # only our network takes a serif for a dot
+    if right[0] - left[0] < _ROOM_FOR_A_DOT * width:
         return None
-    reach = (right[0] - left[0]) / 2 - 0.3 * PITCH, 0.4 * HEIGHT
+    reach = (right[0] - left[0]) / 2 - 0.3 * width, 0.4 * HEIGHT
     between = (np.abs(glyphs.centres - np.add(left, right) / 2) < reach).all(1)
     presence = glyphs.presence * (between & glyphs.is_dot)
     if not presence[best := presence.argmax()]:
@@ -120,7 +126,12 @@ def _learn_layout(rows: Sequence[tuple[Glyphs, list[int]]]) -> Layout:
     kinds = ""
     for column in zip(*(kinds_in(glyphs, row) for glyphs, row in rows)):
         seen = set(_credible(column))
-        kinds += (seen - {ANY}).pop() if len(seen - {ANY}) == 1 else ANY
+        # The recogniser may name one character of another script in several ways.
+        is_foreign = 2 * sum(not kind.isascii() for kind in column) > len(column)
+        seen = (
+            {_credible([k for k in column if not k.isascii()])[0]} if is_foreign else seen - {ANY}
+        )
+        kinds += seen.pop() if len(seen) == 1 else ANY
     marks = []
     for index in range(1, len(kinds)):
         dots = [dot for glyphs, row in rows if (dot := dot_before(glyphs, row, index))]
@@ -130,5 +141,16 @@ def _learn_layout(rows: Sequence[tuple[Glyphs, list[int]]]) -> Layout:
             # A colon often loses one of its dots.
             text = ":" if texts[":"] > _RARE * len(dots) else texts.most_common(1)[0][0]
             marks.append(Mark(after=index, text=text, is_required=is_clear))
-    places = np.median([glyphs.centres[row, 0] for glyphs, row in rows], 0)
-    return Layout(kinds=kinds, places=places.round(1).tolist(), marks=marks)
+        elif any(dots) or 2 * sum(bool(speck_before(*each, index)) for each in rows) > len(rows):
+            marks.append(Mark(after=index, text="", is_required=False))
+    x, y = np.median([glyphs.centres[row] for glyphs, row in rows], 0).astype(float).round(1).T
+    angles = np.arctan(np.polyval(np.polyder(np.polyfit(x, y, 2)), x)) if len(x) > 5 else 0 * x
+    size = float(np.median([glyphs.heights[row] for glyphs, row in rows]))
+    return Layout(
+        kinds=kinds,
+        places=x.tolist(),
+        marks=marks,
+        levels=y.tolist(),
+        angles=angles.round(2).tolist() if np.ptp(angles) > _ARC else [],
+        size=round(size, 2) if abs(size - 1) > _OTHER_SIZE else 1,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from aoi.pipeline.tasks.codes.reader.font import FontAdapter
 from aoi.pipeline.tasks.codes.reader.glyphs import DOTS, Glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import Layout, dot_before, speck_before
+from aoi.pipeline.tasks.codes.reader.own_print import Matcher
 from aoi.pipeline.tasks.codes.reader.spelling import (
     ANY,
     KIND_NAMES,
@@ -21,6 +22,7 @@ from aoi.pipeline.tasks.codes.reader.spelling import (
 
 _STRAY_ROW = 3  # plain characters from which a further row is print, and no pattern
 _ALPHANUMERIC = ALPHABET.index(MARKS[0])  # classes
+_BARE_STROKES = "I", "l"  # a T that has lost one side is a perfect I
 _PRINT = 0.6  # probability from which a character too many is no dirt
 _ONE_PLACE = 0.5 * PITCH  # px from a place within which a character fills it
 _SURE = 0.9  # probability of a character
@@ -37,6 +39,9 @@ class Parsed:
 
     glyphs: Glyphs
     rows: list[list[int]]
+    layouts: list[Layout | None]  # that which each row fits
+    has_strays: bool  # whether a further row is print
+    characters: list[Character] = field(default_factory=list)  # of all rows, so without the dots
     lines: list[list[Character]] = field(default_factory=list)
     misfits: list[str] = field(default_factory=list)
     illegible: list[str] = field(default_factory=list)
@@ -54,32 +59,59 @@ class Parsed:
     @property
     def is_sure(self) -> bool:
         """Whether it is whole, and no character is in any doubt."""
-        return self.is_whole and all(c.probability > _SURE for line in self.lines for c in line)
+        return self.is_whole and all(c.probability > _SURE for c in self.characters)
 
     @property
     def legible(self) -> int:
         """How many characters can be read, without the dots."""
-        return sum(c.is_legible and c.text not in DOT_MARKS for line in self.lines for c in line)
+        return sum(character.is_legible for character in self.characters)
 
 
-def parse(glyphs: Glyphs, layouts: Sequence[Sequence[Layout]], font: FontAdapter | None) -> Parsed:
+def parse(
+    glyphs: Glyphs,
+    layouts: Sequence[Sequence[Layout]],
+    font: FontAdapter | None = None,
+    matcher: Matcher | None = None,
+) -> Parsed:
     """Read the code among `glyphs`. `layouts` has, for each line, those that it can have."""
     rows, strays = _choose_rows(glyphs, layouts)
-    parsed = Parsed(glyphs, [_without_dirt(glyphs, r, own) for r, own in zip(rows, layouts)])
-    glyphs = font(glyphs) if font else glyphs
-    for number, (row, own) in enumerate(zip(parsed.rows, layouts), 1):
-        if layout := next((each for each in own if len(each.kinds) == len(row)), None):
-            line, misfits = _read_by_layout(glyphs, row, layout)
+    rows = [_without_dirt(glyphs, row, own) for row, own in zip(rows, layouts)]
+    fitted = [
+        next((each for each in own if len(each.kinds) == len(row)), None)
+        for row, own in zip(rows, layouts)
+    ]
+    parsed = Parsed(glyphs, rows, fitted, strays)
+    parsed.characters = _spelt(parsed, font(glyphs) if font else glyphs, matcher)
+    remaining = iter(parsed.characters)
+    for number, (row, layout) in enumerate(zip(rows, fitted), 1):
+        line = list(islice(remaining, len(row)))
+        if layout:
+            misfits = _fit_to_layout(line, glyphs, row, layout)
         else:
-            line = _read_freely(glyphs, row)
-            misfits = _wrong_count(row, own[0], parsed, number - 1, layouts)
+            _add_dots(line, glyphs, row)
+            misfits = _wrong_count(row, layouts[number - 1][0], parsed, layouts)
+        misfits += [
+            f"character {place} reads {c.text}, which may be half of another"
+            for place, c in enumerate(line, 1)
+            if c.text in _BARE_STROKES and matcher and not matcher.knows(c.text)
+        ]
         parsed.lines.append(line)
         parsed.misfits += [f"line {number} {misfit}" for misfit in misfits]
         if unread := [place for place, c in enumerate(line, 1) if not c.is_legible]:
             parsed.illegible.append(f"line {number} {characters(unread)} illegible")
-    if strays:
-        parsed.illegible.append("there is a further line of print")
     return parsed
+
+
+def _spelt(parsed: Parsed, glyphs: Glyphs, matcher: Matcher | None) -> list[Character]:
+    """The characters of all rows. One that is unlike the line's own print of it is illegible."""
+    rows = list(zip(parsed.rows, parsed.layouts))
+
+    def spelt(own: Glyphs) -> list[Character]:
+        return [
+            c for row, fit in rows for c in spell(own, row, fit.kinds if fit else ANY * len(row))
+        ]
+
+    return matcher.verified(glyphs, rows, spelt) if matcher and parsed.filled else spelt(glyphs)
 
 
 def characters(numbers: Sequence[int]) -> str:
@@ -122,10 +154,10 @@ def _without_dirt(glyphs: Glyphs, row: list[int], layouts: Sequence[Layout]) -> 
     return [index for index in row if index not in dirt[:excess]]
 
 
-def _read_by_layout(
-    glyphs: Glyphs, row: list[int], layout: Layout
-) -> tuple[list[Character], list[str]]:
-    line = spell(glyphs, row, layout.kinds)
+def _fit_to_layout(
+    line: list[Character], glyphs: Glyphs, row: list[int], layout: Layout
+) -> list[str]:
+    """Put the layout's dots into `line`, and say what does not fit."""
     misfits = [
         f"character {layout.number_of(index)} reads {read.text} where "
         f"{KIND_NAMES.get(kind, kind)} belongs"
@@ -144,20 +176,18 @@ def _read_by_layout(
             line.insert(mark.after, Character(mark.text, dot.x, may_be=f"{mark.text}{dot.text}:"))
         else:
             misfits.append(f"{characters([layout.number_of(mark.after) - 1])} missing")
-    return line, misfits
+    return misfits
 
 
-def _read_freely(glyphs: Glyphs, row: list[int]) -> list[Character]:
-    line = spell(glyphs, row, ANY * len(row))
+def _add_dots(line: list[Character], glyphs: Glyphs, row: list[int]) -> None:
     for index in range(len(row) - 1, 0, -1):
         if dot := dot_before(glyphs, row, index):
             is_faint = dot.presence < _CLEAR_DOT
             line.insert(index, Character(dot.text, dot.x, may_be=DOT_MARKS, is_optional=is_faint))
-    return line
 
 
 def _wrong_count(
-    row: list[int], layout: Layout, parsed: Parsed, line: int, layouts: Sequence[Sequence[Layout]]
+    row: list[int], layout: Layout, parsed: Parsed, layouts: Sequence[Sequence[Layout]]
 ) -> list[str]:
     """Names the places that a row leaves empty, by laying all rows over their layouts."""
     if not row:

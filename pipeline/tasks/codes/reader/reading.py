@@ -2,27 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from aoi.pipeline.inference.runner import Session
+from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.tasks.codes.locator.lettering import region_around
 from aoi.pipeline.tasks.codes.locator.pose import StrokeMap, wrapped
 from aoi.pipeline.tasks.codes.locator.strokes import Code
 from aoi.pipeline.tasks.codes.reader.font import FontAdapter
-from aoi.pipeline.tasks.codes.reader.glyphs import find_glyphs
+from aoi.pipeline.tasks.codes.reader.glyphs import MARGIN, Glyphs, find_glyphs
 from aoi.pipeline.tasks.codes.reader.inputs import HEIGHT, PITCH
 from aoi.pipeline.tasks.codes.reader.layout import text_of
+from aoi.pipeline.tasks.codes.reader.networks import MATCHER, READER
+from aoi.pipeline.tasks.codes.reader.own_print import Matcher
 from aoi.pipeline.tasks.codes.reader.parsing import Parsed, parse
 from aoi.pipeline.tasks.codes.reader.print_quality import FAINT, measure_ink, name_flaw
 from aoi.pipeline.tasks.codes.reader.style import CodeStyle
+from aoi.pipeline.tasks.codes.reader.surroundings import Scene, Spot, is_unexplained, spots_around
+from aoi.pipeline.tasks.codes.reader.survey import sight
+from aoi.pipeline.tasks.codes.reader.template_reading import by_templates
 
-NO_CODE = "no code"
+NO_CODE, FURTHER_PRINT = "no code", "there is further print beside the code"
+_ILLEGIBLE = "the code is illegible"
 
 # Set by hand.
-_MARGIN = np.array([3.6 * PITCH, 1.1 * HEIGHT])  # px that the reader's window adds to the code
 _CLEARANCE = 1.4 * PITCH  # px from a row's end to the window's, to see a character too many
 _ANGLE_STEP = np.radians(3)
 _PLACES = 2  # that are tried in a frame
@@ -62,14 +66,19 @@ class Reading:
         return bool(self.parsed and self.parsed.is_whole and not self.objections)
 
 
-def poses(region: np.ndarray, style: CodeStyle) -> Iterator[Code]:
-    """Where the strokes say that the code may be, near its usual place. The best is first."""
+def scene_of(region: np.ndarray, style: CodeStyle) -> Scene:
+    """The region with dark ink, and its strokes wherever a code is within reach."""
     lettering = style.lettering
-    size, shrink = np.array(lettering.size), lettering.shrink
+    left, top, width, height = region_around(np.array(style.home), style.room, region.shape)
+    strokes = StrokeMap(lettering.normalised(region[top : top + height, left : left + width]))
+    return Scene(lettering.prepared(region), strokes, np.array([left, top]), lettering.shrink)
+
+
+def poses(scene: Scene, style: CodeStyle) -> Iterator[Code]:
+    """Where the strokes say that the code may be, near its usual place. The best is first."""
+    size, shrink, strokes = np.array(style.lettering.size), scene.shrink, scene.strokes
     usual = Code(np.array(style.home), size, style.angle)
     extent = np.full(2, size.mean()) if style.turns_freely else usual.box[2:] - usual.box[:2]
-    left, top, width, height = region_around(usual.centre, style.room, region.shape)
-    strokes = StrokeMap(lettering.normalised(region[top : top + height, left : left + width]))
     steps = int(min(style.tilt, np.pi / 2) / _ANGLE_STEP)
     angles, least = style.angle + _ANGLE_STEP * np.arange(-steps, steps + 1), 0.0
     for centre, density in islice(strokes.places(tuple(extent / shrink)), _PLACES):
@@ -77,20 +86,21 @@ def poses(region: np.ndarray, style: CodeStyle) -> Iterator[Code]:
             break
         least = _RIVAL_DENSITY * density
         angle = strokes.angle_at(centre, 0.55 * size.max() / shrink, angles)
-        yield Code(centre * shrink + (left, top), size, angle)
+        yield Code(centre * shrink + scene.corner, size, angle)
 
 
 class CodeReader:
     """Reads the codes of one line. Threads may share it."""
 
-    def __init__(self, network: Session, style: CodeStyle) -> None:
-        self._network, self._style, self._scale = network, style, np.array(style.scale)
-        font = FontAdapter(style.font) if style.font else None
-        self._parse = partial(parse, layouts=style.lines, font=font)
+    def __init__(self, networks: Sessions, style: CodeStyle) -> None:
+        self._networks, self._style, self._scale = networks, style, np.array(style.scale)
+        self._font = FontAdapter(style.font) if style.font else None
+        self._matcher = Matcher(networks[MATCHER], style.own_print) if style.own_print else None
+        self._least_depth = _FAINTEST * style.ink.depth
         self._length = sum(len(layouts[0].kinds) for layouts in style.lines)
         longest = max(np.ptp(layout.places) + PITCH for own in style.lines for layout in own)
         size = np.maximum(style.lettering.size, (longest * self._scale[0], 0))
-        self._window = size + _MARGIN * self._scale
+        self._window = size + MARGIN * self._scale
 
     def read(
         self, region: np.ndarray, is_ruined: Callable[[Code], bool] = lambda pose: False
@@ -99,21 +109,69 @@ class CodeReader:
 
         That is spared where `is_ruined` says that the print at a pose is plainly defective.
         """
-        lettering, style = self._style.lettering, self._style
-        grey, found = lettering.prepared(region), []
-        for pose in poses(region, style):
+        scene, style, found = scene_of(region, self._style), self._style, []
+        if style.needs_recogniser and self._matcher:
+            return self._read_with_recogniser(scene, self._matcher)
+        for pose in poses(scene, style):
             looks: list[Parsed] = []
             for turn in (0, np.pi) if style.turns_freely else (0,):
-                looks.append(self._look(grey, replace(pose, angle=pose.angle + turn)))
+                looks.append(self._look(scene.grey, replace(pose, angle=pose.angle + turn)))
                 if looks[-1].is_sure and _has_room(looks[-1]):
-                    return self._placed(looks[-1], region)
+                    return self._placed(looks[-1], scene)
             parsed = max(looks, key=_merit)
             if self._share(parsed) > _MOST and is_ruined(parsed.glyphs.pose):
                 return Reading(parsed)
-            found.append(self._closely(grey, parsed))
+            found.append(self._closely(scene.grey, parsed))
             if found[-1].legible >= self._length - 1:
-                return self._placed(found[-1], region)
-        return self._diagnosed(grey, max(found, key=_merit), region)
+                return self._placed(found[-1], scene)
+        return self._diagnosed(scene, max(found, key=_merit))
+
+    def parse(self, glyphs: Glyphs) -> Parsed:
+        """`glyphs` as a code of this line."""
+        return parse(glyphs, self._style.lines, self._font, self._matcher)
+
+    def spots_around(self, scene: Scene, code: Code) -> Iterator[Spot]:
+        """The places beside `code` that are dense with strokes, and not known from good frames."""
+        known = self._style.surroundings
+        return spots_around(
+            self._networks[READER], scene, code, self._scale, self._least_depth, known
+        )
+
+    def _read_with_recogniser(self, scene: Scene, matcher: Matcher) -> Reading:
+        """By the line's own print if every character matches it closely, and else thoroughly."""
+        style, looks = self._style, []
+        for pose in poses(scene, style):
+            for turn in (0, np.pi) if style.turns_freely else (0,):
+                glyphs = self._find(scene.grey, replace(pose, angle=pose.angle + turn))
+                looks.append(parse(glyphs, style.lines))
+                if self._share(looks[-1]) > _SOME:
+                    glyphs = self._find(scene.grey, glyphs.outline(looks[-1].filled))
+                matched = by_templates(glyphs, [own[0] for own in style.lines], matcher)
+                if matched and (parsed := self.parse(matched)).is_whole and _has_room(parsed):
+                    return self._placed(parsed, scene)
+        best = max(looks, key=_merit)
+        if self._is_blank(best) and best.glyphs.depth <= self._least_depth:
+            return Reading(None, (NO_CODE,))
+        is_located = self._share(best) > _SOME
+        pose, thorough = best.glyphs.outline(best.filled) if is_located else best.glyphs.pose, []
+        angles = (
+            (pose.angle, pose.angle + np.pi) if style.turns_freely else (style.angle, pose.angle)
+        )
+        for angle, around in zip(angles, (2 * MARGIN, 4 * MARGIN)):
+            window = Code(pose.centre, np.array(style.lettering.size), angle)
+            sighting = sight(self._networks, scene.grey, window, self._scale, around)
+            if sighting and (rough := parse(sighting.glyphs, style.lines)).filled:
+                rows = list(zip(rough.rows, rough.layouts))
+                near, _ = matcher.recognised(sighting.glyphs, rows)
+                thorough.append(self.parse(matcher.recognised(near, rows, 0.5)[0]))
+                if thorough[-1].is_whole:
+                    break
+        parsed = max(thorough, key=_merit, default=best)
+        if thorough and parsed.legible > _MOST * self._length:
+            return self._placed(parsed, scene)
+        reading = self._diagnosed(scene, parsed)
+        # Our network is not trusted with this print, so it may explain a reject, but not lift one.
+        return reading if reading.objections else replace(reading, objections=(_ILLEGIBLE,))
 
     def flaw(self, reading: Reading) -> str | None:
         """What is plainly wrong with the ink, in words."""
@@ -132,16 +190,24 @@ class CodeReader:
         *,
         boosted: bool = False,
     ) -> Parsed:
-        window = replace(pose, size=self._window)
-        glyphs = find_glyphs(
-            self._network,
-            grey,
-            window,
-            self._scale * stretch,
-            _FAINTEST * self._style.ink.depth,
-            boosted=boosted,
-        )
-        return self._parse(glyphs)
+        return self.parse(self._find(grey, pose, stretch, boosted=boosted))
+
+    def _find(
+        self,
+        grey: np.ndarray,
+        pose: Code,
+        stretch: tuple[float, float] = (1, 1),
+        *,
+        boosted: bool = False,
+    ) -> Glyphs:
+        window, scale = replace(pose, size=self._window), self._scale * stretch
+        network = self._networks[READER]
+        return find_glyphs(network, grey, window, scale, self._least_depth, boosted=boosted)
+
+    def _is_blank(self, parsed: Parsed) -> bool:
+        if self._share(parsed) < _SOME and parsed.legible < 2:
+            return True
+        return measure_ink(parsed.glyphs, parsed.filled).depth < _BLANK * self._style.ink.depth
 
     def _share(self, parsed: Parsed) -> float:
         """Of a code's characters, how many were found, legible or not."""
@@ -152,7 +218,7 @@ class CodeReader:
         if parsed.legible < _SOME * self._length:
             return parsed
         looks = [parsed, self._look(grey, parsed.glyphs.outline(parsed.filled))]
-        both = self._parse(looks[1].glyphs.pooled([parsed.glyphs]))
+        both = self.parse(looks[1].glyphs.pooled([parsed.glyphs]))
         if both.is_sure and _has_room(both):
             return both
         better = max(looks, key=_merit)
@@ -163,47 +229,53 @@ class CodeReader:
         looks += [self._look(grey, pose, stretch, boosted=True) for stretch in _BOOSTED_STRETCHES]
         best = max(looks, key=lambda look: (_has_room(look), *_merit(look)))
         others = [look.glyphs for look in looks if look is not best]
-        return self._parse(best.glyphs.pooled(others))
+        return self.parse(best.glyphs.pooled(others))
 
-    def _diagnosed(self, grey: np.ndarray, parsed: Parsed, region: np.ndarray) -> Reading:
+    def _diagnosed(self, scene: Scene, parsed: Parsed) -> Reading:
         """Tell a code that is turned or mirrored from a damaged one, and from none."""
-        is_blank = self._share(parsed) < _SOME and parsed.legible < 2
-        if (
-            is_blank
-            or measure_ink(parsed.glyphs, parsed.filled).depth < _BLANK * self._style.ink.depth
-        ):
+        if self._is_blank(parsed):
             return Reading(None, (NO_CODE,))
         pose, best = parsed.glyphs.pose, parsed
         for hand, turn in _OTHER_WAYS:
-            other = self._look(grey, replace(pose, angle=pose.angle + turn), (hand, 1))
+            other = self._look(scene.grey, replace(pose, angle=pose.angle + turn), (hand, 1))
             best = max(best, other, key=_merit)
             if best.is_whole:
                 break
         if best.legible <= max(_MOST * self._length, parsed.legible + 1):
-            return self._placed(parsed, region)
+            return self._placed(parsed, scene)
         if best.glyphs.scale[0] < 0:
             return Reading(best, ("the code is mirrored",))
-        return self._placed(self._closely(grey, best), region)
+        return self._placed(self._closely(scene.grey, best), scene)
 
-    def _placed(self, parsed: Parsed, region: np.ndarray) -> Reading:
-        """The reading, with any objection to the code's angle or place."""
+    def _placed(self, parsed: Parsed, scene: Scene) -> Reading:
+        """The reading, with any objection to the code's angle, place or surroundings."""
         style, glyphs, objections = self._style, parsed.glyphs, []
         rows = parsed.filled
         if parsed.legible < _SOME * self._length:
-            return Reading(parsed, ("the code is illegible",))
+            return Reading(parsed, (_ILLEGIBLE,))
         code = glyphs.outline(rows)
         if (turn := abs(wrapped(code.angle - style.angle))) > style.tilt:
             is_over = turn > np.pi - style.tilt
             words = "upside down" if is_over else f"turned by {np.degrees(turn):.0f} degrees"
             objections.append(f"the code is {words}")
         corners = glyphs.in_frame(glyphs.centres[np.concatenate(rows), None] + _INSIDE)
-        if (corners < 0).any() or (corners > region.shape[::-1]).any():
+        if (corners < 0).any() or (corners > scene.grey.shape[::-1]).any():
             objections.append("the code is partly outside the region")
         elif np.linalg.norm(code.centre - style.home) > style.reach:
             return Reading(None, (f"{NO_CODE} at the usual place",))  # it may be the next one's
         if not objections and not parsed.illegible and not _has_room(parsed):
             objections.append("the code is longer than good codes are")
+        if not objections and not parsed.illegible and self._has_further_print(parsed, scene, code):
+            objections.append(FURTHER_PRINT)
         return Reading(parsed, tuple(objections))
+
+    def _has_further_print(self, parsed: Parsed, scene: Scene, code: Code) -> bool:
+        known = self._style.surroundings
+        if parsed.has_strays and not (known and known.cells):
+            return True
+        return known is not None and any(
+            is_unexplained(s, known) for s in self.spots_around(scene, code)
+        )
 
 
 def _merit(parsed: Parsed) -> tuple[bool, int]:

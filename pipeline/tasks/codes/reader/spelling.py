@@ -67,6 +67,9 @@ def spell(glyphs: Glyphs, row: list[int], kinds: str) -> list[Character]:
     best, sure = weights.argmax(1).tolist(), weights.max(1).tolist()
     columns = zip(best, sure, junks, glyphs.sound[row].tolist(), glyphs.centres[row, 0].tolist())
     for place, (index, probability, junk, sound, x) in enumerate(columns):
+        if junk > _NO_CHARACTER and not kinds[place].isascii():  # a fixed mark, such as 年
+            characters.append(Character(kinds[place], x))
+            continue
         least = _LEGIBLE_IF_FLAWLESS if sound * (1 - junk) > _FLAWLESS else _LEGIBLE
         is_known = junk < _NO_CHARACTER and probability > least * (1 - junk)
         text, is_legible = _SPELLINGS[index] if is_known else ILLEGIBLE, is_known and sound > _SOUND

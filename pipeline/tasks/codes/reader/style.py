@@ -1,28 +1,15 @@
-"""All that is learnt of a line's codes from its good frames, with no transcription."""
-
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+"""All that is learnt of a line's codes from its good frames."""
 
 import numpy as np
 from pydantic import BaseModel
 
 from aoi.pipeline.tasks.codes.locator.lettering import Lettering
-from aoi.pipeline.tasks.codes.locator.pose import wrapped
 from aoi.pipeline.tasks.codes.locator.strokes import Code
-from aoi.pipeline.tasks.codes.reader.font import LineFont, learn_font
-from aoi.pipeline.tasks.codes.reader.layout import Layout, learn_layouts
-from aoi.pipeline.tasks.codes.reader.print_quality import Ink, measure_ink
-from aoi.pipeline.tasks.codes.reader.survey import survey
-
-UNREADABLE = "most good frames have no code that can be read"
-
-# Set by hand.
-_FREE_SPREAD = np.radians(50)  # of the good frames' angles, beyond which containers turn freely
-_FURTHER_TILT = np.radians(25)  # that is allowed beyond what good frames have shown
-_LEAST_REACH = 0.8  # of the code's length; the next container's code is further than that
-_FURTHER_REACH = 1.5  # times the furthest that a good frame's code lay from the usual place
-_RARE = 0.03  # share of the good frames that may be outliers
+from aoi.pipeline.tasks.codes.reader.font import LineFont
+from aoi.pipeline.tasks.codes.reader.layout import Layout
+from aoi.pipeline.tasks.codes.reader.own_print import OwnPrint
+from aoi.pipeline.tasks.codes.reader.print_quality import Ink
+from aoi.pipeline.tasks.codes.reader.surroundings import Surroundings
 
 
 class CodeStyle(BaseModel):
@@ -37,6 +24,9 @@ class CodeStyle(BaseModel):
     lines: list[list[Layout]]  # for each line, the layouts that it can have
     ink: Ink
     font: LineFont | None = None
+    own_print: OwnPrint | None = None
+    surroundings: Surroundings | None = None
+    needs_recogniser: bool = False  # whether our network alone misreads this print
 
     @property
     def turns_freely(self) -> bool:
@@ -58,45 +48,3 @@ class CodeStyle(BaseModel):
             "at any angle" if self.turns_freely else f"turned by {low:.0f} to {high:.0f} degrees"
         )
         return f"{layout}, in {'light' if self.lettering.light else 'dark'} ink, {angles}"
-
-
-def learn_style(frames: Sequence[np.ndarray], ink: str = "auto") -> CodeStyle | None:
-    """The style of the codes in good `frames`; None unless most of them can be read."""
-    if not (surveyed := survey(frames, ink)):
-        return None
-    lettering, sightings = surveyed
-    legible = [s for s in sightings if s and s.is_legible]
-    if 2 * len(legible) <= len(frames):
-        return None
-    lines = Counter(len(sighting.rows) for sighting in legible).most_common(1)[0][0]
-    whole = [sighting for sighting in legible if len(sighting.rows) == lines]
-    codes = [sighting.code for sighting in whole]
-    angle = float(np.angle(np.exp(1j * np.array([code.angle for code in codes])).sum()))
-    tilt = _nearly_all([abs(wrapped(code.angle - angle)) for code in codes])
-    home = np.median([code.centre for code in codes], 0)
-    wander = _nearly_all([float(np.linalg.norm(code.centre - home)) for code in codes])
-    width, height = np.median([code.size for code in codes], 0).round(1).tolist()
-    layouts = [learn_layouts([(s.glyphs, s.rows[n]) for s in whole]) for n in range(lines)]
-    return CodeStyle(
-        lettering=replace(lettering, size=(width, height)),
-        scale=whole[0].glyphs.scale.tolist(),
-        angle=angle,
-        tilt=np.pi if 2 * tilt > _FREE_SPREAD else tilt + _FURTHER_TILT,
-        home=home.tolist(),
-        reach=max(_LEAST_REACH * max(width, height), _FURTHER_REACH * wander),
-        lines=layouts,
-        font=learn_font(
-            [
-                (sighting.glyphs, row, layout.kinds)
-                for sighting in whole
-                for row, own in zip(sighting.rows, layouts)
-                for layout in own
-                if len(layout.kinds) == len(row)
-            ]
-        ),
-        ink=Ink(*np.median([measure_ink(s.glyphs, s.rows) for s in whole], 0).tolist()),
-    )
-
-
-def _nearly_all(values: Sequence[float]) -> float:
-    return float(np.quantile(values, 1 - _RARE, method="higher"))

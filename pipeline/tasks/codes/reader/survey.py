@@ -1,200 +1,236 @@
-"""Finds the codes in good frames of an unknown line, by trying until the reader can read them.
+"""Finds and reads codes of which nothing is known: not their tone, size, place or angle.
 
-Nothing is assumed of their tone, size, place or angle. It is slow, and inspection does not use it.
+It serves `aoi read`, and the learning of a line's style.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from functools import cached_property
+from itertools import islice
 
 import cv2
 import numpy as np
 
-from aoi.pipeline.tasks.codes.locator.lettering import Lettering, possible_letterings
-from aoi.pipeline.tasks.codes.locator.pose import StrokeMap
+from aoi.pipeline.inference.runner import Sessions
+from aoi.pipeline.tasks.codes.locator.lettering import Lettering
+from aoi.pipeline.tasks.codes.locator.pose import wrapped
 from aoi.pipeline.tasks.codes.locator.strokes import Code
-from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs, find_glyphs, shipped_network
-from aoi.pipeline.tasks.codes.reader.inputs import ALPHABET, HEIGHT, PITCH
+from aoi.pipeline.tasks.codes.reader.glyphs import Glyphs, cut_window
+from aoi.pipeline.tasks.codes.reader.inputs import HEIGHT, PITCH
+from aoi.pipeline.tasks.codes.reader.networks import shipped_networks
+from aoi.pipeline.tasks.codes.reader.text_lines import CORE, TextLine, cores, text_map
+from aoi.pipeline.tasks.codes.reader.transcription import (
+    PlacedLine,
+    as_glyphs,
+    closed_up,
+    transcribe,
+)
+from aoi.pipeline.tasks.codes.reader.voting import read_once, read_own
 
-# Set by hand. Lengths are in px of the reader's window unless said otherwise.
-_FRAMES_SEARCHED = 3  # in every tone and at every scale
-_GAINS = 1, 3  # the second is for dim print on a dark container
-_UNCLIPPED = 0.95  # share of the pixels, for that gain to be tried
-_SCALES = (1.45, 1.45), (1.05, 1.05), (0.72, 0.72), (1.7, 1.05)  # times the frame's shrinking
-_PLACES = 5  # in a frame; the next containers may show, and a rim is dense with strokes too
-_RIVAL_DENSITY = 0.5  # of the densest place's, for another to be tried
-_LEAST_DENSITY = 2.0  # of 255
-_SEED = 80, 80  # px of the shrunk frame, within which strokes are counted
-_ANGLES = np.radians(np.arange(-90, 90, 3))
-_PROBE, _WIDEST = np.array([112, 56]), np.array([560, 208])
-_CONVINCING = 8  # characters in one probe, at which the search ends early
-_LEGIBLE_CODE = 0.75  # share of a code's characters
-_FEWEST_CHARACTERS = 4
-_NEIGHBOURS = np.array([5.5 * PITCH, 2.1 * HEIGHT])  # the widest gaps within one code
+# Set by hand.
+_SIDES = 500, 320, 800, 200, 1280  # px of the longer side, at which an image is searched in turn
+_CONVINCING = 9  # `Seed.merit` at which the search ends early
+_MOST_ENLARGED = 1.3
+_DETECTED_HEIGHT = 15  # px of a character, at which frames are searched once its size is known
+_SEEDS = 3  # lines that are tried at each scale
+_FEWEST_CHARACTERS = 3  # by `legibility`
+_LEGIBLE_CODE = 0.6  # share of a code's characters
+_AROUND = np.array([12 * PITCH, 8 * HEIGHT])  # px of the reader's that a window adds to a code
+_NEIGHBOURS = np.array([9 * PITCH, 6 * HEIGHT])  # the widest gaps between the lines of one code
+_SAME_SIZE = 2  # the greatest ratio of their heights
 _STROKE_HEIGHT = 32  # px of a character, for which the stroke filters are sized
-# Ribs, edges and scratches pass for these, so they do not show that there is text.
-_IS_TELLING = np.array([c.isalnum() and c not in "1IilLjJtT" for c in ALPHABET] + [False])
+_DIM, _GAIN = 80, 3  # the grey level of a ground that is brightened, and by how much
+
+
+@dataclass(frozen=True)
+class Seed:
+    """One line of text, roughly: its rectangle, its tone, and its scale for the reader."""
+
+    pose: Code
+    light: bool
+    scale: np.ndarray
+    merit: float  # its legibility, with letters counting half, since a label has those too
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """One code in one frame: the `rows` of `glyphs` that belong to it, and their outline."""
+    """One code in one frame."""
 
+    lines: list[PlacedLine]
     glyphs: Glyphs
-    rows: list[list[int]]
-    code: Code
 
-    @property
-    def count(self) -> int:
-        """How many of its characters are plain."""
-        return sum(int(self.glyphs.is_plain[row].sum()) for row in self.rows)
+    @cached_property
+    def code(self) -> Code:
+        """Its outline."""
+        return self.glyphs.outline(self.glyphs.rows)
+
+    @cached_property
+    def count(self) -> float:
+        """About how many of its characters are clear."""
+        return sum(line.reading.legibility for line in self.lines)
 
     @property
     def is_legible(self) -> bool:
-        """Whether most of its characters are plain."""
-        return self.count >= _LEGIBLE_CODE * sum(map(len, self.rows))
+        """Whether most of its characters are clear."""
+        length = sum(map(len, self.glyphs.rows))
+        return self.count >= max(_LEGIBLE_CODE * length, _FEWEST_CHARACTERS)
 
     @property
     def best_scale(self) -> np.ndarray:
-        """The scale at which its characters would have the size that the network knows best."""
-        gaps = np.concatenate([np.diff(self.glyphs.centres[row, 0]) for row in self.rows])
-        usual = gaps[gaps < 1.35 * np.median(gaps)].mean()  # without the spaces
-        height = np.median(self.glyphs.heights[np.concatenate(self.rows)])
-        return self.glyphs.scale * (usual / PITCH, height)
+        """The scale at which its characters have the size that the reader knows best."""
+        return np.median([line.scale for line in self.lines for _ in line.centres], 0)
+
+
+def find_code(frame: np.ndarray, ink: str = "auto") -> tuple[Lettering, Sighting] | None:
+    """The code with the most legible line in a uint8 grey image, and the tone of its ink."""
+    seeds = _seeds(frame, ink)
+    if all(seed.merit < _FEWEST_CHARACTERS for seed in seeds):  # the container may be dark
+        seeds += _seeds(cv2.convertScaleAbs(frame, alpha=_GAIN), ink)
+    seed = max(seeds, key=lambda seed: seed.merit, default=None)
+    if seed and seed.merit < _CONVINCING:  # it may be a column of a block of lines
+        across = Code(
+            seed.pose.centre, seed.pose.size[1] * np.array([12, 1]), seed.pose.angle + np.pi / 2
+        )
+        steps = np.linspace(-0.3, 0.3, 5)[:, None] * seed.pose.size[0] * seed.pose.axes[0]
+        turned = (_seed(frame, replace(across, centre=across.centre + step), ink) for step in steps)
+        seed = max(seed, *turned, key=lambda each: each.merit)
+    if not seed or seed.merit < 1:
+        return None
+    is_dim = np.quantile(cut_window(frame, seed.pose, seed.scale), 0.95) < _DIM
+    lettering = Lettering(seed.light, gain=_GAIN if is_dim else 1)
+    grey = lettering.prepared(frame)
+    first = sight(shipped_networks(), grey, seed.pose, seed.scale, 2 * _AROUND)
+    second = first and sight(shipped_networks(), grey, first.code, first.best_scale, _AROUND)
+    found = max(filter(None, (second, first)), key=lambda each: round(each.count), default=None)
+    return (lettering, found) if found else None
 
 
 def survey(
     frames: Sequence[np.ndarray], ink: str
 ) -> tuple[Lettering, list[Sighting | None]] | None:
     """The tone of the print, and each frame's code at the trigger position. None if unreadable."""
-    few = frames[:: -(-len(frames) // _FRAMES_SEARCHED)]
-    found = [each for frame in few if (each := _search(frame, ink))]
-    if not found:
+    found = (find_code(frame, ink) for frame in frames[:3])
+    if not (first := next((each for each in found if each and each[1].is_legible), None)):
         return None
-    lettering, best = max(found, key=lambda each: each[1].count)
-    scale = np.median(
-        [
-            s.best_scale
-            for own, s in found
-            if own.light == lettering.light and 2 * s.count > best.count
-        ],
-        0,
-    )
+    lettering, scale = first[0], first[1].best_scale
     lettering = replace(lettering, shrink=max(round(scale[1] * HEIGHT / _STROKE_HEIGHT), 1))
-    rivals = [list(_sightings(frame, lettering, scale, best.code.size)) for frame in frames]
+    rivals = [list(_sightings(lettering.prepared(frame), scale, first[1])) for frame in frames]
     return lettering, _at_trigger(rivals, np.array(frames[0].shape[::-1]))
 
 
-def _search(frame: np.ndarray, ink: str) -> tuple[Lettering, Sighting] | None:
-    """Probe the densest places of each tone and scale, and follow up the most legible probe."""
-    tried = (
-        replace(each, gain=g) for g in _GAINS for each in possible_letterings(frame.shape, ink)
-    )
-    best: tuple[float, Lettering, Glyphs] | None = None
-    for lettering in tried:
-        grey = lettering.prepared(frame)
-        for (centre, angle), scale in product(_seeds(frame, lettering), _SCALES):
-            if lettering.gain > 1 and not _is_dim(frame, centre, lettering):
-                continue
-            glyphs = _probe(grey, centre, angle, lettering.shrink * np.array(scale))
-            if best is None or _legibility(glyphs) > best[0]:
-                best = _legibility(glyphs), lettering, glyphs
-        if best and best[0] >= _CONVINCING:
+def _seeds(frame: np.ndarray, ink: str) -> list[Seed]:
+    seeds: list[Seed] = []
+    for factor in dict.fromkeys(min(side / max(frame.shape), _MOST_ENLARGED) for side in _SIDES):
+        for pose in islice(_poses(frame, factor), _SEEDS):
+            if not any(_is_alike(pose, seed.pose) for seed in seeds):
+                seeds.append(_seed(frame, pose, ink))
+        if any(seed.merit > _CONVINCING for seed in seeds):
             break
-    if best is None:
-        return None
-    _, lettering, glyphs = best
-    grey = lettering.prepared(frame)
-    sighting = _sighting(glyphs)
-    for size in _PROBE, _WIDEST, _WIDEST:
-        if sighting:
-            sighting = _look_again(grey, sighting, sighting.best_scale, size * sighting.best_scale)
-    return (lettering, sighting) if sighting else None
+    return seeds
 
 
-def _is_dim(frame: np.ndarray, centre: np.ndarray, lettering: Lettering) -> bool:
-    """Whether the place can take the lettering's gain without being clipped."""
-    patch = cv2.getRectSubPix(frame, np.multiply(_SEED, lettering.shrink), centre.tolist())
-    return bool(np.quantile(patch, _UNCLIPPED) * lettering.gain < 255)
+def _poses(frame: np.ndarray, factor: float) -> Iterator[Code]:
+    """The rectangle around each line that the detector finds, the largest first."""
+    heat = text_map(shipped_networks(), frame, factor)
+    for core in cores(heat):
+        points = (core + 0.5) * np.divide(frame.shape, heat.shape)[::-1]
+        if len(points) < 16:
+            return
+        centre, sides, degrees = cv2.minAreaRect(points.astype(np.float32))
+        angle = wrapped(2 * np.radians(degrees + 90 * (sides[1] > sides[0]))) / 2
+        height = len(points) * frame.size / heat.size / max(sides) / CORE
+        yield Code(np.array(centre), np.array([max(sides) + height, height]), angle)
 
 
-def _seeds(
-    frame: np.ndarray, lettering: Lettering, window: tuple[float, float] = _SEED
-) -> Iterator[tuple[np.ndarray, float]]:
-    """The centre and the angle of each place that is dense with strokes."""
-    strokes, least = StrokeMap(lettering.normalised(frame)), _LEAST_DENSITY
-    for centre, density in islice(strokes.places(window), _PLACES):
-        if density < least:
-            break
-        least = max(least, _RIVAL_DENSITY * density)
-        yield centre * lettering.shrink, strokes.angle_at(centre, 0.9 * window[0], _ANGLES)
+def _is_alike(pose: Code, other: Code) -> bool:
+    change = np.r_[(pose.centre - other.centre) @ other.axes.T, pose.size - other.size]
+    return bool((np.abs(change) < 0.25 * np.tile(pose.size, 2)).all())
 
 
-def _probe(grey: np.ndarray, centre: np.ndarray, angle: float, scale: np.ndarray) -> Glyphs:
-    """The most legible of a small window's quarter turns. Columns can pass for rows."""
-    best: list[Glyphs] = []
-    for turn in 0, np.pi, np.pi / 2, -np.pi / 2:
-        pose = Code(centre, _PROBE * scale, angle + turn)
-        best.append(find_glyphs(shipped_network(), grey, pose, scale))
-        if len(best) == 2 and max(map(_legibility, best)) >= _CONVINCING:
-            break
-    return max(best, key=_legibility)
+def _seed(frame: np.ndarray, pose: Code, ink: str) -> Seed:
+    """Read one line both ways up."""
+    scale = np.full(2, pose.size[1] / HEIGHT)
+    window = cut_window(frame, replace(pose, size=pose.size + pose.size[1]), scale / 2)
+    rows, columns = window.shape
+    ends = np.sort([[2 * HEIGHT, rows / 2], [columns - 2 * HEIGHT, rows / 2]], 0)
+    line = TextLine.through(ends, 2 * HEIGHT)
+    views = {
+        (light, turn): np.ascontiguousarray((~window if light else window)[::way, ::way])
+        for light in ((False, True) if ink == "auto" else (ink == "light",))
+        for turn, way in ((0, 1), (np.pi, -1))
+    }
+    own = {
+        key: read_own(shipped_networks(), view, line, 1.6 * PITCH, 1.7 * HEIGHT)[0]
+        for key, view in views.items()
+    }
+    light, _ = likeliest = max(own, key=lambda key: own[key].legibility)
+    if ink == "auto" and own[likeliest].legibility < _FEWEST_CHARACTERS:
+        # The recogniser reads either tone. But ink is the rarer one, which skews the detail.
+        detail = window.astype(np.float32) - cv2.medianBlur(window, 4 * HEIGHT + 1)
+        light = bool((detail[HEIGHT:-HEIGHT] ** 3).mean() > 0)
+    best = Seed(pose, light, scale, 0)
+    for turn in 0, np.pi:
+        theirs = read_once(shipped_networks(), closed_up(views[light, turn]), line)
+        reading = max(theirs, own[light, turn], key=lambda each: each.legibility)
+        merit = (
+            reading.legibility
+            * (1 + reading.classes[:, :10].sum() / max(len(reading.along), 1))
+            / 2
+        )
+        if merit > best.merit + (turn > 0):
+            # The pitch is measured well, and the detector's height only roughly.
+            along = scale[0] * reading.pitch / (2 * PITCH)
+            sized = np.array([along, np.clip(scale[1], 0.7 * along, 1.4 * along)])
+            best = Seed(replace(pose, angle=pose.angle + turn), light, sized, merit)
+    return best
 
 
-def _legibility(glyphs: Glyphs) -> float:
-    """About how many telling characters there are, less those that are no characters."""
-    telling = glyphs.classes[:, _IS_TELLING].max(1, initial=0) * glyphs.sound
-    return float(glyphs.presence @ (telling - glyphs.classes[:, -1]))
-
-
-def _sightings(
-    frame: np.ndarray, lettering: Lettering, scale: np.ndarray, size: np.ndarray
-) -> Iterator[Sighting]:
-    """Each legible code in a frame, once its tone, scale and `size` in px are roughly known."""
-    room = 1.5 * size + 4 * scale * (PITCH, HEIGHT)
-    extent = max(size.mean() / lettering.shrink, _SEED[0])
-    grey, seen = lettering.prepared(frame), list[Code]()
-    for centre, angle in _seeds(frame, lettering, (extent, extent)):
-        if any((np.abs((centre - c.centre) @ c.axes.T) < 0.6 * c.size).all() for c in seen):
-            continue
-        sighting = _sighting(_probe(grey, centre, angle, scale))
-        sighting = sighting and _look_again(grey, sighting, scale, room)
-        if sighting and not sighting.is_legible:  # a weak probe can take it for upside down
-            over = replace(sighting, code=replace(sighting.code, angle=sighting.code.angle + np.pi))
-            other = _look_again(grey, over, scale, room)
-            sighting = other if other and other.count > sighting.count else sighting
-        if sighting:  # once more, centred on the whole code
-            margin = 4 * PITCH, 2 * HEIGHT
-            sighting = _look_again(grey, sighting, scale, sighting.code.size + scale * margin)
-        if sighting and sighting.count >= _FEWEST_CHARACTERS:
-            seen.append(sighting.code)
-            yield sighting
-
-
-def _look_again(
-    grey: np.ndarray, earlier: Sighting, scale: np.ndarray, size: np.ndarray
+def sight(
+    networks: Sessions, grey: np.ndarray, pose: Code, scale: np.ndarray, around: np.ndarray
 ) -> Sighting | None:
-    return _sighting(find_glyphs(shipped_network(), grey, replace(earlier.code, size=size), scale))
+    """The lines that hang together with the one nearest to the middle of `pose`.
 
-
-def _sighting(glyphs: Glyphs) -> Sighting | None:
-    """The plain characters that hang together with the middle one, and whatever lies among them."""
-    rows = [row for row in glyphs.rows if glyphs.is_plain[row].sum() >= max(len(row) / 2, 2)]
-    plain = np.array([index for row in rows for index in row if glyphs.is_plain[index]], int)
-    if not len(plain):
+    `around` is added to its size, in px of the reader's.
+    """
+    window = replace(pose, size=pose.size + around * scale)
+    if not (lines := transcribe(networks, grey, window, scale)):
         return None
-    centres = glyphs.centres[plain]
-    near = (np.abs(centres[:, None] - centres) < _NEIGHBOURS).all(2)
-    joined = near[np.square(centres).sum(1).argmin()]
-    while (grown := near[joined].any(0)).sum() > joined.sum():
-        joined = grown
-    kept = []
-    for row in rows:
-        if len(own := np.flatnonzero(np.isin(row, plain[joined]))) >= 2:
-            x = glyphs.centres[row, 0]  # a doubtful character at either end is one too
-            among = (x > x[own[0]] - 1.4 * PITCH) & (x < x[own[-1]] + 1.4 * PITCH)
-            kept.append(np.array(row)[among].tolist())
-    return Sighting(glyphs, kept, glyphs.outline(kept)) if kept else None
+    places = [(line.centres - pose.centre) @ pose.axes.T / scale for line in lines]
+    first = int(np.argmin([np.abs(own).sum(1).min() for own in places]))
+
+    def is_neighbour(one: int, other: int) -> bool:
+        sizes = sorted(lines[number].scale[1] for number in (first, other))
+        near = (np.abs(places[one][:, None] - places[other]) < _NEIGHBOURS).all(2).any()
+        return bool(near and sizes[1] < _SAME_SIZE * sizes[0])
+
+    joined = [first]
+    for one in joined:
+        joined += [n for n in range(len(lines)) if n not in joined and is_neighbour(one, n)]
+    lines = [lines[number] for number in sorted(joined)]
+    return Sighting(lines, as_glyphs(lines, grey, pose.angle, scale))
+
+
+def _sightings(grey: np.ndarray, scale: np.ndarray, like: Sighting) -> Iterator[Sighting]:
+    """Each legible code in a frame with dark ink, once one `like` it is known."""
+    seen: list[Code] = []
+    for pose in islice(_poses(grey, _DETECTED_HEIGHT / (HEIGHT * scale[1])), 2 * _SEEDS):
+        if any((np.abs((pose.centre - c.centre) @ c.axes.T) < 0.6 * c.size).all() for c in seen):
+            continue
+        if pose.size[0] < 0.3 * like.code.size[0]:
+            continue
+        angle = like.code.angle + wrapped(2 * (pose.angle - like.code.angle)) / 2
+        tried: list[Sighting] = []
+        size = 2 * like.code.size - np.minimum(pose.size, like.code.size)
+        for turn in 0, np.pi:
+            window = Code(pose.centre, size, angle + turn)
+            found = sight(shipped_networks(), grey, window, scale, _AROUND / 2)
+            tried += [found] if found else []
+            if found and found.count > 0.85 * like.count:
+                break
+        best = max(tried, key=lambda each: each.count, default=None)
+        if best and best.count >= _FEWEST_CHARACTERS:
+            seen.append(best.code)
+            yield best
 
 
 def _at_trigger(rivals: Sequence[list[Sighting]], frame: np.ndarray) -> list[Sighting | None]:

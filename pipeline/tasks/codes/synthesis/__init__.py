@@ -22,9 +22,9 @@ from aoi.pipeline.tasks.codes.locator.lettering import Lettering, NoCodeFound, l
 from aoi.pipeline.tasks.codes.locator.sift import SiftLocator
 from aoi.pipeline.tasks.codes.locator.strokes import Code, ink_of
 from aoi.pipeline.tasks.codes.params import CodeParams, CodeSynthesis
-from aoi.pipeline.tasks.codes.reader.glyphs import shipped_network
+from aoi.pipeline.tasks.codes.reader.learning import learn_style
+from aoi.pipeline.tasks.codes.reader.networks import shipped_networks
 from aoi.pipeline.tasks.codes.reader.reading import CodeReader
-from aoi.pipeline.tasks.codes.reader.style import learn_style
 from aoi.pipeline.tasks.codes.synthesis import operations
 from aoi.pipeline.tasks.codes.synthesis.operations import METHODS
 from aoi.pipeline.tiles.shards import TileStore
@@ -66,10 +66,10 @@ def learn_look(samples: Sequence[Sample], store: TileStore, ink: str) -> Look:
 
     Raises NoCodeFound if most of them show no code.
     """
-    frames = good_frames(samples, store)
+    frames, _ = good_frames(samples, store)
     style = learn_style(frames, ink)
     lettering = style.lettering if style else learn_lettering(frames, ink)
-    reader = style and CodeReader(shipped_network(), style)
+    reader = style and CodeReader(shipped_networks(), style)
 
     def locate(frame: np.ndarray) -> Code | None:
         """Refuses a code of an unusual size, which was found in part or with its ground."""

@@ -8,8 +8,8 @@ from aoi.pipeline.tasks.codes.good_frames import FEW_FRAMES, good_frames
 from aoi.pipeline.tasks.codes.locator.lettering import learn_lettering
 from aoi.pipeline.tasks.codes.models.spotter.runner import READER, ReaderSettings, SpotterRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
-from aoi.pipeline.tasks.codes.reader.glyphs import SHIPPED
-from aoi.pipeline.tasks.codes.reader.style import UNREADABLE, learn_style
+from aoi.pipeline.tasks.codes.reader.learning import UNREADABLE, learn_style
+from aoi.pipeline.tasks.codes.reader.networks import shipped_graphs
 from aoi.pipeline.training.config import TrainConfig
 from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
@@ -33,8 +33,11 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
     has_few = len(context.real_samples) < FEW_FRAMES
     if has_few:
         config = replace(config, steps=min(config.steps, _STEPS_FOR_FEW))
-    config, frames = config.changed_by(params), good_frames(context.real_samples, context.store)
-    if style := learn_style(frames, ink):
+    config = config.changed_by(params)
+    frames, texts = good_frames(context.real_samples, context.store)
+    if not params.read_text:
+        settings, graphs = asdict(learn_lettering(frames, ink)), {}
+    elif style := learn_style(frames, ink, texts):
         reader = ReaderSettings(
             style=style,
             frame_sizes=sorted({s.image_size for s in context.real_samples if s.image_size}),
@@ -42,11 +45,10 @@ def train(context: TrainingContext[CodeParams]) -> TrainedModel:
             clock_tolerance=params.clock_tolerance,
         )
         settings = asdict(style.lettering) | {READER: reader.model_dump(mode="json")}
-        trained = train_network(context, Spotter, config, settings, {READER: SHIPPED.read_bytes()})
-    elif params.expect:
-        raise InputError(f"train.expect is set, but {UNREADABLE}")
+        graphs = shipped_graphs(pretrained=style.needs_recogniser)
     else:
-        trained = train_network(context, Spotter, config, asdict(learn_lettering(frames, ink)))
+        raise InputError(UNREADABLE)
+    trained = train_network(context, Spotter, config, settings, graphs)
     return replace(trained, least_threshold=_THRESHOLD_FOR_FEW) if has_few else trained
 
 

@@ -15,7 +15,7 @@ from aoi.pipeline.tasks.codes.locator.lettering import Lettering
 from aoi.pipeline.tasks.codes.locator.strokes import LOGARITHM, Code
 from aoi.pipeline.tasks.codes.models.frame_runner import FrameRunner
 from aoi.pipeline.tasks.codes.pattern import Text
-from aoi.pipeline.tasks.codes.reader.reading import CodeReader, poses
+from aoi.pipeline.tasks.codes.reader.reading import CodeReader, poses, scene_of
 from aoi.pipeline.tasks.codes.reader.style import CodeStyle
 from aoi.pipeline.tasks.codes.reader.verification import faults_of
 from aoi.pipeline.tiles.windows import Planes
@@ -23,7 +23,7 @@ from aoi.pipeline.tiles.windows import Planes
 SHAPE = 96, 192  # height and width of the input, in px
 WINDOW = np.array([1.3, 1.45])  # times the code's width and height
 _RUINED = 0.98  # score of the print beyond which no second reading could save a frame
-READER = "reader"  # the name of its graph, and the key of its settings
+READER = "reader"  # the key of its settings
 
 
 class ReaderSettings(BaseModel):
@@ -36,7 +36,7 @@ class ReaderSettings(BaseModel):
 
 
 class Framing:
-    """Places the window, from a model's settings. A model of unreadable print has no `reader`."""
+    """Places the window, from a model's settings. A model that does not read has no `reader`."""
 
     def __init__(self, settings: JsonObject) -> None:
         self.lettering = Lettering(**{key: settings[key] for key in settings if key != READER})
@@ -45,7 +45,7 @@ class Framing:
     def pose_in(self, region: np.ndarray) -> Code:
         """The code-sized rectangle with the most strokes. There always is one."""
         if self.reader:
-            return next(poses(region, self.reader.style))
+            return next(poses(scene_of(region, self.reader.style), self.reader.style))
         return Code(self.lettering.centre_of(region), np.array(self.lettering.size))
 
     def cut(
@@ -90,7 +90,7 @@ class SpotterRunner(FrameRunner):
         super().__init__(sessions, manifest)
         self._framing = Framing(manifest.settings)
         self.settings = self._framing.reader
-        self._reader = self.settings and CodeReader(sessions[READER], self.settings.style)
+        self._reader = self.settings and CodeReader(sessions, self.settings.style)
         self._threshold = manifest.threshold
 
     def crop(self, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

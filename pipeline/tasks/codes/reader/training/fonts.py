@@ -1,9 +1,9 @@
-"""Turns fonts into points of ink: the dots of a matrix, or the centre line of each stroke."""
+"""Turns fonts into points of ink: the dots of a matrix, centre lines, or filled outlines."""
 
 import gzip
 import io
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,16 @@ _OUTLINE_FONTS = """
     JetBrainsMono-Light.ttf LeagueMono-Light.otf mononoki-Regular.ttf agave-r-autohinted.ttf
     3270-Regular.ttf Oxygen-Sans.ttf DotGothic16-Regular.ttf Hermit-light.otf
 """
+_SOLID_FONTS = """
+    LiberationSans-Regular.ttf LiberationSans-Bold.ttf LiberationSansNarrow-Regular.ttf
+    LiberationSansNarrow-Bold.ttf LiberationSerif-Regular.ttf LiberationSerif-Bold.ttf
+    LiberationMono-Bold.ttf DejaVuSans-Bold.ttf DejaVuSansMono-Bold.ttf DejaVuSerif.ttf
+    Roboto-Regular.ttf Roboto-Bold.ttf RobotoCondensed-Bold.ttf OpenSans-Semibold.ttf OCRB.otf
+    OpenSans-CondBold.ttf Play-Bold.ttf B612-Bold.otf OSP-DIN.ttf
+"""
 _CHARACTERS = ALPHABET + "O"
 _OUTLINE_SIZE = 56  # px at which strokes are thinned to their centre lines
+_SOLID_SIZE = 44  # px at which outlines are filled with points
 _MATRIX_ROWS = 9, 12, 16  # of the dot matrices that are derived from each outline font
 _MIXED_FONTS = 200  # drawn from SHAPES
 
@@ -44,20 +52,23 @@ class Font:
 
     glyphs: Mapping[str, np.ndarray]
     rows: int
+    is_solid: bool = False  # whether the points fill each stroke
 
 
 def load_families(folder: Path, rng: np.random.Generator) -> list[list[Font]]:
-    """Four families: 5 x 7 matrices, bitmap fonts, strokes, and matrices derived from strokes."""
+    """5 x 7 matrices, bitmap fonts, strokes, matrices derived from strokes, and solid type."""
     paths = {path.name: path for path in folder.rglob("*")}
     bitmaps, outlines = [f"{n}.pcf.gz" for n in _BITMAP_FONTS.split()], _OUTLINE_FONTS.split()
-    if lacking := [name for name in bitmaps + outlines if name not in paths]:
+    solids = _SOLID_FONTS.split()
+    if lacking := [name for name in bitmaps + outlines + solids if name not in paths]:
         raise InputError(f"{folder} lacks the fonts {', '.join(lacking)}")
-    stroked = [_scaled(dict(_centre_lines(paths[name])), dotted=False) for name in outlines]
+    stroked = [_outline_font(paths[name], is_solid=False) for name in outlines]
     return [
         [_mixed(rng) for _ in range(_MIXED_FONTS)],
         [_scaled(dict(_bitmaps(paths[name])), dotted=True) for name in bitmaps],
         stroked,
         [_on_matrix(font, rows) for font in stroked for rows in _MATRIX_ROWS],
+        [_outline_font(paths[name], is_solid=True) for name in solids],
     ]
 
 
@@ -81,12 +92,14 @@ def _bitmaps(path: Path) -> Iterator[tuple[str, np.ndarray]]:
             yield character, _points(np.array(glyph[3])) + glyph[1][:2]
 
 
-def _centre_lines(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    font = ImageFont.truetype(path, _OUTLINE_SIZE)
+def _outline_font(path: Path, *, is_solid: bool) -> Font:
+    font, glyphs = ImageFont.truetype(path, _SOLID_SIZE if is_solid else _OUTLINE_SIZE), {}
     for character in _CHARACTERS:
         picture = Image.new("L", (2 * _OUTLINE_SIZE,) * 2)
         ImageDraw.Draw(picture).text((10, 10), character, 255, font)
-        yield character, _points(skeletonize(np.array(picture) > 100))
+        tones = np.array(picture)
+        glyphs[character] = _points(skeletonize(tones > 100) | (is_solid & (tones > 230)))
+    return replace(_scaled(glyphs, dotted=False), is_solid=is_solid)
 
 
 def _scaled(glyphs: Mapping[str, np.ndarray], *, dotted: bool) -> Font:

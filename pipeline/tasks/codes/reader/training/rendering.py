@@ -25,7 +25,7 @@ SHAPE = 64, 128  # height and width of a window, in px
 UNKNOWN = -1  # a target that the loss leaves out
 
 _OVERSAMPLING = 3
-_FAMILY_SHARES = 0.42, 0.2, 0.26, 0.12  # in the order of `load_families`
+_FAMILY_SHARES = 0.42, 0.2, 0.26, 0.12, 0  # for the reader, in the order of `load_families`
 _CHARACTER_SHARES = {
     string.digits: 0.5,
     string.ascii_uppercase: 0.28,
@@ -60,7 +60,9 @@ class Rendered(NamedTuple):
     targets: np.ndarray
 
 
-class _Style(NamedTuple):
+class PrintStyle(NamedTuple):
+    """How one printer prints."""
+
     font: Font
     size: np.ndarray  # px between the outermost points of a digit
     pitch: float
@@ -70,9 +72,18 @@ class _Style(NamedTuple):
 
 def render(families: Sequence[Sequence[Font]], rng: Rng) -> Rendered:
     """One window with up to three lines in one random style."""
-    family = families[rng.choice(len(families), p=_FAMILY_SHARES)]
-    style = _draw_style(family[int(rng.integers(len(family)))], rng)
-    glyphs, centres, labels = zip(*_typeset(style, rng))
+    photo, _, targets = print_window(draw_style(families, _FAMILY_SHARES, rng), _DAMAGED_SHARE, rng)
+    return Rendered(ink_map(photo)[0], targets)
+
+
+def print_window(
+    style: PrintStyle, damaged: float, rng: Rng
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A uint8 photo, the share of each pixel that ink covers, and the `Rendered.targets`.
+
+    `damaged` is a share of the characters.
+    """
+    glyphs, centres, labels = zip(*_typeset(style, damaged, rng))
     owner = np.repeat(np.arange(len(glyphs)), [len(glyph) for glyph in glyphs])
     points = _misprint(np.concatenate(glyphs), owner, style, rng) + np.array(centres)[owner]
     placed = _bend(np.concatenate([centres, points]), rng)
@@ -87,11 +98,18 @@ def render(families: Sequence[Sequence[Font]], rng: Rng) -> Rendered:
     height = np.full(len(glyphs), np.log((style.size[1] + style.stroke[1]) / HEIGHT))
     targets = np.column_stack([placed[: len(glyphs)], labels, height]).astype(np.float32)
     boldness = min(style.stroke.prod() / _BOLD_DROP, 1) if style.font.rows else 1
-    return Rendered(ink_map(_photograph(ink, boldness, rng))[0], targets)
+    return _photograph(ink, boldness, rng), ink, targets
 
 
-def _draw_style(font: Font, rng: Rng) -> _Style:
+def draw_style(families: Sequence[Sequence[Font]], shares: Sequence[float], rng: Rng) -> PrintStyle:
+    """A random font, in a random size and weight. `shares` are those of the families."""
+    family = families[rng.choice(len(families), p=shares)]
+    font = family[int(rng.integers(len(family)))]
     height, pitch = np.exp(rng.normal(0, 0.095, 2).clip(-0.3, 0.3)) * (HEIGHT, PITCH)
+    if font.is_solid:
+        stroke = np.full(2, rng.uniform(0.7, 1.7))
+        size = np.array([pitch * rng.uniform(0.74, 1), height]) - stroke
+        return PrintStyle(font, size, pitch, stroke, rng.random() < 0.85)
     if font.rows:
         drop = max(height / font.rows * rng.uniform(0.62, 1.3), 1.6)
         stroke = np.array([min(drop * rng.uniform(0.85, 1.5), 0.26 * pitch), drop])
@@ -99,15 +117,15 @@ def _draw_style(font: Font, rng: Rng) -> _Style:
         stroke = rng.uniform(1.1, 3.2) * rng.uniform(0.9, 1.1, 2)
     width = pitch * rng.uniform(0.68, 1.03) - stroke[0]
     size = np.array([max(width, 0.48 * pitch), height - stroke[1]])
-    return _Style(font, size, pitch, stroke, rng.random() < 0.35)
+    return PrintStyle(font, size, pitch, stroke, rng.random() < 0.35)
 
 
 def _typeset(
-    style: _Style, rng: Rng
+    style: PrintStyle, damaged: float, rng: Rng
 ) -> Iterator[tuple[np.ndarray, tuple[float, float], tuple[int, int]]]:
     """Yield each character's points in the font's units, its centre, its class and its state."""
     height, glyphs = style.size[1] + style.stroke[1], style.font.glyphs
-    y, leading = rng.uniform(4, 24), height * rng.uniform(1.03, 1.5)
+    y, leading = rng.uniform(4, 24), height * rng.uniform(1.03, 1.7)
     unevenness = rng.uniform(0, 0.07) * style.pitch
     for _ in range(rng.choice([1, 2, 3], p=(0.06, 0.44, 0.5))):
         x = rng.uniform(-6, 8) if rng.random() < 0.6 else rng.uniform(8, 45)
@@ -125,11 +143,11 @@ def _typeset(
             if (points := glyphs.get(character)) is not None:
                 width = 2 * points[:, 0].max()
                 if style.is_proportional:
-                    advance = max(advance + (width - 1) * style.size[0], 0.55 * style.pitch)
+                    advance = max(advance + (width - 1) * style.size[0], 0.5 * style.pitch)
                 elif width > 1.1:
                     points = points * (1.1 / width, 1)
                 label = ALPHABET.index(character.replace("O", "0")), 1
-                if chance < _DAMAGED_SHARE and character.isalnum():
+                if chance < damaged and character.isalnum():
                     points, label = _damage(points, character, style.font, rng)
                 yield points, (x + advance / 2 + slip, y), label
             x += advance
@@ -166,7 +184,7 @@ def _damage(
     return points, (own, 1)
 
 
-def _misprint(points: np.ndarray, owner: np.ndarray, style: _Style, rng: Rng) -> np.ndarray:
+def _misprint(points: np.ndarray, owner: np.ndarray, style: PrintStyle, rng: Rng) -> np.ndarray:
     """Scale points to px, and vary each character's waist and width, and each drop's landing."""
     x, y = points.T
     waist, taper, width, lean = rng.normal(0, (0.04, 0.07, 0.05, 0.04), (owner[-1] + 1, 4))[owner].T
@@ -185,7 +203,8 @@ def _bend(points: np.ndarray, rng: Rng) -> np.ndarray:
     """Slant, tilt, curve and ripple the print, as a moving, round container does."""
     middle = np.array(SHAPE[::-1]) / 2
     x, y = (points - middle).T
-    x = x + rng.normal(0, 0.08) * y + rng.uniform(0, 1) * np.sin(x / rng.uniform(5, 14) + y / 20)
+    slant = rng.normal(0, 0.08) if rng.random() < 0.85 else rng.uniform(-0.35, 0.1)
+    x = x + slant * y + rng.uniform(0, 1) * np.sin(x / rng.uniform(5, 14) + y / 20)
     y = y + rng.normal(0, 0.0005) * x * x + rng.uniform(0, 0.9) * np.sin(x / rng.uniform(5, 20))
     tilt = rng.normal(0, 0.05)
     return np.column_stack([x - tilt * y, y + tilt * x]) + middle
