@@ -147,7 +147,8 @@ def test_transfer_to_light_codes_in_folders_with_no_defective_frame(bottling, em
     empty.aoi("add", "line", tmp_path / "new", "--task=codes", *(f"--set={s}" for s in settings))
     empty.stages(*UP_TO_TRAINING)
     card = json.loads((empty.root / "models/line/model.json").read_text())
-    assert card["settings"]["light"] and card["trained_on"] == "synthetic" and card["inherited"]
+    assert card["settings"]["light"] and card["trained_on"] == "synthetic"
+    assert (empty.root / "models/line/inherited.txt").read_text()
     assert card["provenance"]["val_synthetic"]["accuracy"] > 0.75
 
 

@@ -1,8 +1,11 @@
 """Adds the line's barcodes to any model for codes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from aoi.pipeline.images.raster import Raster, read_raster
 from aoi.pipeline.inference.runner import Runner, Sessions, open_session
@@ -12,10 +15,12 @@ from aoi.pipeline.tasks.codes.barcodes.checking import BARCODES, BarcodeSettings
 from aoi.pipeline.tasks.codes.barcodes.learning import GoodFrame, learn_barcodes
 from aoi.pipeline.tasks.codes.good_frames import some_of
 from aoi.pipeline.tasks.codes.locator.strokes import Code
-from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
 from aoi.pipeline.tasks.codes.params import CodeParams
 from aoi.pipeline.tasks.codes.pattern import date_fields_of
 from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
+
+if TYPE_CHECKING:
+    from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
 
 _Context = TrainingContext[CodeParams]
 
@@ -32,6 +37,9 @@ def with_barcodes(model: ModelCode[CodeParams]) -> ModelCode[CodeParams]:
 
 def _train(model: ModelCode[CodeParams], context: _Context) -> TrainedModel:
     """A frame whose fault is its barcode must not teach the model that its print is defective."""
+    # Not at the top, since the package `spotter` imports this module.
+    from aoi.pipeline.tasks.codes.models.spotter.runner import SpotterRunner
+
     if not context.params.train.barcodes or not (placed := _learn(context, None)):
         return model.train(context)
     faulty = (sample for sample in context.real_samples if sample.boxes)
