@@ -15,12 +15,13 @@ from aoi.pipeline.station.alarms import AlarmKind
 DRIFT_KINDS: tuple[AlarmKind, ...] = "brightness", "sharpness", "score", "rejects"
 LEARNING_FRAMES = 200  # that stand in for the baseline of a model that has none
 _MEDIAN_OF = 25  # frames
-_PAST_MEDIANS = 9  # of that many frames each
+_STEP_OF = 35  # frames, whose trimmed mean is compared with the past
+_PAST_RUNS = 7  # of that many frames each
 # How far a running median may leave its baseline's range. Set on simulated days of bottles.
 _BRIGHTNESS_FACTOR, _SHARPNESS_FACTOR, _SCORE_MARGIN = 1.25, 1.12, 0.1
 # How far it may leave the recent past. Each lies between the largest change from one of 60 such
 # days to another, and the least that half the light or a blur of 1 px made on any of them.
-_BRIGHTNESS_STEP, _SHARPNESS_STEP, _BLUR_STEP = 1.86, 1.15, 1.65
+_BRIGHTNESS_STEP, _SHARPNESS_STEP, _BLUR_STEP = 1.86, 1.15, 4.7
 _REJECT_WINDOWS = 25, 250  # frames: one for a sudden change, and one for a slow one
 _ALARM_LOG_RATIO = 16  # minus the log of the Chernoff bound on a window's chance: 1 in 9 million
 _WILSON_Z = 2  # standard errors by which the line's true reject rate may exceed a measured one
@@ -32,7 +33,7 @@ _HIGHEST_AT_FIRST = 0.2  # the reject rate that counts as usual at most, until t
 
 class _MedianState(BaseModel):
     latest: list[float] = []
-    past: list[float] = []  # the median of each earlier run of frames, oldest first
+    past: list[float] = []  # the trimmed mean of each earlier run of frames, oldest first
     count: int = 0
 
 
@@ -61,24 +62,25 @@ class _MedianTest:
     advice: str
     usual: Range
     limits: Range
-    steps: Callable[[float, float], float] = lambda median, past: 0
+    steps: Callable[[float, float], float] = lambda level, past: 0
 
     def add(self, state: _MedianState, value: float, is_on: bool) -> str | None:
         state.latest.append(value)
-        del state.latest[:-_MEDIAN_OF]
+        del state.latest[:-_STEP_OF]
         if len(state.latest) < _MEDIAN_OF:
             return None
-        median, (low, high) = statistics.median(state.latest), self.limits
+        median, (low, high) = statistics.median(state.latest[-_MEDIAN_OF:]), self.limits
         if is_on:
             low, high = (low + self.usual[0]) / 2, (high + self.usual[1]) / 2
-        # The newest run may hold the start of the change.
-        past = statistics.median(state.past[:-1] or state.past or [median])
         if not low <= median <= high:
             return self._cause(median, "{} to {} is usual", *self.usual)
-        if self.steps(median, past) > (0.5 if is_on else 1):
-            return self._cause(median, "it was {} before", past)
-        if state.count % _MEDIAN_OF == 0:
-            state.past = [*state.past, median][-_PAST_MEDIANS:]
+        level = statistics.fmean(sorted(state.latest)[_STEP_OF // 5 : -_STEP_OF // 5])
+        # The newest run may hold the start of the change.
+        past = statistics.median(state.past[:-1] or state.past or [level])
+        if self.steps(level, past) > (0.5 if is_on else 1):
+            return self._cause(level, "it was {} before", past)
+        if state.count % _STEP_OF == 0:
+            state.past = [*state.past, level][-_PAST_RUNS:]
         state.count += 1
         return None
 
@@ -182,9 +184,9 @@ def _light_steps(brightness: float, past: float) -> float:
 
 
 def _blur_steps(sharpness: float, past: float) -> float:
-    """A blur adds about the same to 1 / sharpness squared, however sharp the image was."""
+    """A blur adds about the same to 1 / sharpness cubed, however sharp the image was."""
     sharpness, past = max(sharpness, 0.01), max(past, 0.01)
-    return min((sharpness**-2 - past**-2) / _BLUR_STEP, math.log(past / sharpness, _SHARPNESS_STEP))
+    return min((sharpness**-3 - past**-3) / _BLUR_STEP, math.log(past / sharpness, _SHARPNESS_STEP))
 
 
 def _usual_rate(baseline: DriftBaseline, state: _RateState) -> tuple[float, float | None]:

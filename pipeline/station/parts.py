@@ -11,6 +11,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from aoi.pipeline.inference.result import Result
@@ -53,9 +54,13 @@ class Admission(NamedTuple):
 
 
 class PartTracker:
-    """`admit` each frame as it arrives, `add` its result, and `conclude` the parts in `ready`."""
+    """`admit` each frame as it arrives, `add` its result, and `conclude` the parts in `ready`.
 
-    def __init__(self, signal: PartSignal, book: RecipeBook) -> None:
+    With `in_order`, as for a PLC that may go by order, no part overtakes one with a serial number.
+    """
+
+    def __init__(self, signal: PartSignal, book: RecipeBook, in_order: bool = True) -> None:
+        self._in_order = in_order
         self._signal, self._book, self._lock = signal, book, threading.Lock()
         self._open: OrderedDict[Hashable, OpenPart] = OrderedDict()
         self._ready: deque[OpenPart] = deque()
@@ -81,6 +86,7 @@ class PartTracker:
             part.tickets[ticket] = frame.trigger
             self._open[part.key] = part
             if {each.camera for each in part.tickets} >= set(part.cameras):
+                self._close_overtaken(part)
                 self._close(part)
             return Admission(frame, ticket, part, refusal)
 
@@ -143,7 +149,7 @@ class PartTracker:
     ) -> OpenPart:
         job, wait = self._job_for(frame, ticket, trigger), self._signal.hold
         arrivals = self._arrivals[ticket.camera]
-        if not (trigger or frame.trigger or frame.serial) and len(arrivals) > 1:
+        if isinstance(key, str) and len(arrivals) > 1 and math.isfinite(ticket.begun):
             # Cameras that count for themselves give one name to two parts once one misses a frame.
             cycle = statistics.median(b - a for a, b in zip(arrivals, list(arrivals)[1:]))
             wait = min(max(cycle / 2, _LEAST_WAIT), wait)
@@ -178,6 +184,17 @@ class PartTracker:
     def _close_due(self, now: float) -> None:
         for part in [part for part in self._open.values() if part.due < now]:
             self._close(part)
+
+    def _close_overtaken(self, complete: OpenPart) -> None:
+        """A camera keeps its order, so an earlier part's frame is missing, and its verdict is due.
+
+        A part that names its trigger waits on, since its verdict does not depend on its place.
+        """
+        earlier = takewhile(lambda part: part is not complete, self._open.values())
+        for part in list(earlier) if len(complete.cameras) > 1 else ():
+            may_be_overtaken = isinstance(part.key, tuple) and not self._in_order
+            if not (may_be_overtaken or any(part.tickets.values())):
+                self._close(part)
 
     def _close(self, part: OpenPart) -> None:
         del self._open[part.key]

@@ -80,7 +80,7 @@ class Station:
         if last and (last.recipe == UNNAMED) != (recipes[0].name == UNNAMED):
             last = None  # the store has passed between a settings file and a short form
         self.book = RecipeBook(recipes, last, self._note_job)
-        self._parts = PartTracker(self.signal, self.book)
+        self._parts = PartTracker(self.signal, self.book, config.drives_plc)
         self._show_drift()
 
     @property
@@ -219,7 +219,7 @@ class Station:
 
     def _note_job(self, job: Job) -> None:
         self.alarms.set("recipe", job.problem and f"no part can pass: {job.problem}")
-        if not job.problem and (job.recipe or job.by != "start"):
+        if not job.problem and (job.recipe or job.lot or job.expect or job.by != "start"):
             texts = {"recipe": job.recipe, "lot": job.lot, "expected text": job.expect}
             told = ", ".join(f"{key} {text}" for key, text in texts.items() if text)
             self.alarms.say(f"Live: {told or 'no lot'} (by {job.by}).")

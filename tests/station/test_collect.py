@@ -24,7 +24,7 @@ from aoi.project import params_file
 from aoi.project.dataset import Dataset
 from aoi.project.guards import pointers
 from tests.helpers import needs, put
-from tests.station.stations import bad, judge, station_in
+from tests.station.stations import Darkness, bad, good, judge, served, station_in
 
 STORED = Path(__file__).parents[1] / "stored/1"
 LATER = datetime.datetime(2026, 5, 4, 7, 30)
@@ -120,6 +120,20 @@ def test_no_character_in_a_frames_name_blocks_the_others(frames, tmp_path):
             judge(station, bad(), name, taken=LATER)
     frames.aoi("collect", "--from", tmp_path / "store")
     assert collected(frames).keys() == {*names, *changed.values()}
+
+
+def test_another_machine_collects_one_cameras_frames_over_http(frames, tmp_path):
+    recipes = {"cola": {"front": Darkness(), "back": Darkness()}}
+    with station_in(tmp_path / "store", recipes=recipes) as station, served(station) as client:
+        for name, back in ("a", bad()), ("b", good()):
+            for camera, content in ("back", back), ("front", good() if name == "a" else bad()):
+                part = judge(station, content, name, camera=camera, taken=LATER).part
+            station.store.mark(part, "true")
+        command = "collect", "--from", client.base_url
+        assert "back, front" in frames.aoi(*command, status=2).stderr
+        assert "2 of them new" in frames.aoi(*command, "--camera=back").stdout
+    suggested = {name: row.get("suggested") for name, row in collected(frames).items()}
+    assert suggested == {"a": "defective", "b": None}
 
 
 def test_a_mark_arrives_though_its_picture_has_left_the_store(frames, tmp_path):

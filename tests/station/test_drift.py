@@ -106,7 +106,7 @@ WIDE = DriftBaseline(images=100, rejects=70, score=None, brightness=(60, 140), s
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("brightness", 60), ("sharpness", 0.46), ("rejects", 0.7)]
+    ("kind", "value"), [("brightness", 60), ("sharpness", 0.45), ("rejects", 0.7)]
 )
 def test_a_change_within_what_val_showed_is_noticed_until_it_is_accepted(rng, kind, value):
     monitor = DriftMonitor(WIDE)

@@ -39,7 +39,7 @@ def recipes():
 
 @pytest.fixture
 def station(tmp_path):
-    with station_in(tmp_path, recipes=recipes(), hold=60, sample=0) as station:
+    with station_in(tmp_path, recipes=recipes(), hold=60, sample=0, drives_plc=True) as station:
         station.book.select("page", "cola")
         yield station
 
@@ -86,12 +86,21 @@ def test_a_missing_frame_rejects_its_part_and_shifts_no_other(station, missing, 
                 content = bad() if (number, camera) == (3, "back") else good()
                 judge(station, content, camera=camera, **known)
     station.tick(time.monotonic() + 61)
-    verdicts = sorted((row[0], row[4]) for row in stored(station))
+    verdicts = [(row[0], row[4]) for row in stored(station)]
+    if by == "trigger":  # there, a part waits on while later ones go by
+        verdicts.insert(1, verdicts.pop())
     errors = [("error", f"{missing}: no frame came"), ("fail", "back: stain")]
-    assert verdicts == [*errors, ("pass", None), ("pass", None)]
+    assert verdicts == [("pass", None), *errors, ("pass", None)]
     if by == "trigger":
         assert station.signal.read().triggers == [(4, PASS), (3, FAIL), (2, ERROR), (1, PASS)]
         assert station.alarms.on["camera"].startswith(missing)
+
+
+def test_without_a_plc_callers_may_send_parts_side_by_side(tmp_path):
+    with station_in(tmp_path, recipes={"": recipes()["cola"]}, hold=60) as station:
+        for camera, serial in ("front", "1"), ("front", "2"), ("back", "2"), ("back", "1"):
+            judge(station, good(), "a", camera=camera, serial=serial)
+        assert [row[:2] for row in stored(station)] == [("pass", "2"), ("pass", "1")]
 
 
 def test_cameras_that_count_for_themselves_and_have_slipped_pass_nothing(station, monkeypatch):

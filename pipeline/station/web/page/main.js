@@ -149,8 +149,8 @@ function showAlarms(alarms) {
 }
 
 function show() {
-  const job = [state.recipe, state.lot && `lot ${state.lot}`].filter(Boolean).join(" · ");
-  const models = Object.keys(state.models).length > 1 ? Object.values(state.models).join(", ") : `${state.model} · threshold ${state.threshold?.toFixed(3)}`;
+  const job = [state.recipe, state.lot && `lot ${state.lot}`, state.expect && `expects ${Object.values(typeof state.expect === "string" ? [state.expect] : state.expect).join(", ")}`].filter(Boolean).join(" · ");
+  const models = Object.keys(state.models).length > 1 ? [...new Set(Object.values(state.models))].join(", ") : `${state.model} · threshold ${state.threshold?.toFixed(3)}`;
   byId("line").textContent = state.line;
   byId("job").textContent = state.model ? job : "No recipe is live";
   byId("model").textContent = state.model ? models : "";
