@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
-from aoi.pipeline.geometry.affine import angle_of, scale_of
+from aoi.pipeline.geometry.affine import angle_of, sample, scale_of
 from aoi.pipeline.geometry.spline import DEGREE, Basis, basis_weights
 
 if TYPE_CHECKING:
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 _INVERSE_ITERATIONS = 30  # the most; on a nearly flat spline, each cuts the error 100 times
 _INVERSE_TOLERANCE = 1e-4  # px
+_AFFINE_ENOUGH = 0.12  # px, which is about the error of registration
+_LATTICE = np.vstack([np.mgrid[:9, :9][::-1].reshape(2, -1) / 8, np.ones(81)])
+_LATTICE_INVERSE = np.linalg.pinv(_LATTICE)
 
 
 @dataclass(frozen=True)
@@ -127,15 +130,19 @@ class Warp:
             (math.floor(axis.min()) - margin, math.ceil(axis.max()) + margin + 1)
             for axis in outline
         )
-        u, v = self.grid(xs, ys, (left, top))
-        outside = None
-        if left < 0 or top < 0 or right > scan.width or bottom > scan.height:
-            outside = (u < -0.5 - left) | (u > scan.width - 0.5 - left)
-            outside |= (v < -0.5 - top) | (v > scan.height - 0.5 - top)
         source = scan.window(left, top, right - left, bottom - top)
         if box > 1:
             taps = np.clip((box + 1) / 2 - np.abs(np.arange(box | 1) - box // 2), 0, 1) / box
             source = cv2.sepFilter2D(source, -1, taps, taps)
+        is_inside = left >= 0 and top >= 0 and right <= scan.width and bottom <= scan.height
+        if is_inside and (affine := _as_affine(outline, width, height)) is not None:
+            affine[:, 2] -= left, top
+            return sample(source, affine, (width, height), fill=None), None
+        u, v = self.grid(xs, ys, (left, top))
+        outside = None
+        if not is_inside:
+            outside = (u < -0.5 - left) | (u > scan.width - 0.5 - left)
+            outside |= (v < -0.5 - top) | (v > scan.height - 0.5 - top)
         return cv2.remap(source, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), outside
 
     def to_bytes(self) -> bytes:
@@ -159,6 +166,15 @@ class Warp:
             return np.zeros_like(points)
         basis = Basis.at(points, self.size, self.control_points.shape[:2])
         return basis.evaluate(self.control_points)
+
+
+def _as_affine(lattice: tuple[np.ndarray, ...], width: int, height: int) -> np.ndarray | None:
+    """The affine map of a window whose even 9 x 9 lattice goes to these x and y, if one fits."""
+    targets = np.reshape(lattice, (2, -1)).astype(float)
+    affine = targets @ _LATTICE_INVERSE
+    if np.abs(affine @ _LATTICE - targets).max() > _AFFINE_ENOUGH or min(width, height) < 2:
+        return None
+    return affine / (width - 1, height - 1, 1)
 
 
 def _design_matrix(at: np.ndarray, length: float, controls: int) -> tuple[np.ndarray, slice]:

@@ -13,7 +13,7 @@ Models store limits in the units of the last two, so their values must not chang
 import cv2
 import numpy as np
 
-from aoi.pipeline.images.kernels import square
+from aoi.pipeline.images.kernels import edges_of, square
 
 BAND_PER_SIGMA = 1.35  # the width of an edge's midtones, in px for each px of blur
 # Set by hand.
@@ -55,7 +55,7 @@ def two_tone_blur(binary: np.ndarray, midtones: np.ndarray) -> float:
 
     Both are masks of 0 and 255. Returns 0 if the edges are shorter than `_LEAST_EDGE` in all.
     """
-    edges = cv2.morphologyEx(binary, cv2.MORPH_GRADIENT, square(3))
+    edges = edges_of(binary)
     length = cv2.countNonZero(edges) / 2
     if length < _LEAST_EDGE:
         return 0.0

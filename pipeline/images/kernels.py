@@ -18,3 +18,8 @@ def square(side: int) -> np.ndarray:
 def disc(radius: int) -> np.ndarray:
     """A round structuring element."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
+
+
+def edges_of(mask: np.ndarray) -> np.ndarray:
+    """The pixels on both sides of a mask's edges: its 3 x 3 morphological gradient."""
+    return cv2.subtract(cv2.dilate(mask, square(3)), cv2.erode(mask, square(3)))

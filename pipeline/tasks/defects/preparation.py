@@ -15,7 +15,7 @@ from aoi.pipeline.schema.rows import TileNotes
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.cad.templates import check_scan_size
 from aoi.pipeline.tasks.defects.params import ScanTiling
-from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference, with_blobs
 from aoi.pipeline.tasks.defects.pixels.difference import difference
 from aoi.pipeline.tasks.defects.registration.aligned_scan import Aligned, TilePair
 from aoi.pipeline.tasks.defects.registration.alignment_summary import AlignmentSummary
@@ -90,7 +90,7 @@ def prepare_scan(
 
     def view(tile: TilePair) -> View:
         differs = cv2.hasNonZero(tile.difference)
-        planes = _as_stored(_planes(tile, inverted), params) if differs else None
+        planes = _as_stored(tile, inverted) if differs else None
         return View(tile.box, planes, bool(tile.uncovered))
 
     views = map(view, _sharp_tiles(aligned, working.scale, params, rate=False))
@@ -105,9 +105,10 @@ def _planes(tile: TilePair, inverted: bool) -> Planes:
     return (~tile.scan, ~tile.template) if inverted else (tile.scan, tile.template)
 
 
-def _as_stored(planes: Planes, params: ScanTiling) -> Planes:
-    """With the JPEG loss that stored tiles have, since the model has learnt from those."""
-    return (decode_jpeg(encode_jpeg(planes[0])), planes[1]) if params.colour else planes
+def _as_stored(tile: TilePair, inverted: bool) -> Planes:
+    """A photo gets the JPEG loss that stored tiles have, since the model has learnt from those."""
+    scan, template = planes = _planes(tile, inverted)
+    return with_blobs((decode_jpeg(encode_jpeg(scan)), template), tile.blobs) if tile.blobs else planes
 
 
 def _align(image: ImageSource, working: WorkingTemplate, params: ScanTiling) -> Aligned:

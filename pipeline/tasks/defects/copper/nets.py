@@ -91,10 +91,11 @@ def _has_same_regions(scan: np.ndarray, template: np.ndarray) -> bool:
         if count > _MOST_REGIONS:
             return False
         same = _shared(labels, count, actual, connectivity=4) >= _LEAST_SHARED
-        lost = np.flatnonzero(~same.any(1)) + 1
-        if np.count_nonzero(same) > min(np.count_nonzero(same.any(axis)) for axis in (0, 1)):
+        drawn, seen = (each.tolist() for each in same.nonzero())
+        if len(drawn) > min(len(set(drawn)), len(set(seen))):
             return False
-        if any(np.count_nonzero(labels == region) >= _LEAST_GONE for region in lost.tolist()):
+        lost = set(range(count - 1)).difference(drawn)
+        if any(np.count_nonzero(labels == region + 1) >= _LEAST_GONE for region in lost):
             return False
     return True
 
@@ -107,10 +108,11 @@ def _suspect(actual: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.n
     """
     near = cv2.dilate(actual, square(5))
     closed = cv2.erode(near, square(5))
-    suspect = cv2.erode(expected, square(2)) & ~actual & (closed | ~near)
+    suspect = cv2.erode(expected, square(2))
+    cv2.subtract(suspect, cv2.bitwise_or(cv2.subtract(near, closed, near), actual, near), suspect)
     deep = cv2.erode(closed, square(3))
-    wide = cv2.morphologyEx(closed & expected, cv2.MORPH_OPEN, square(5))
-    return suspect, suspect & (deep | ~wide)
+    wide = cv2.dilate(cv2.erode(cv2.bitwise_and(closed, expected, closed), square(5)), square(5))
+    return suspect, cv2.subtract(suspect, cv2.subtract(wide, deep, wide), wide)
 
 
 def _compare(scan: np.ndarray, template: np.ndarray, suspect: np.ndarray) -> list[Flaw]:

@@ -11,7 +11,7 @@ from aoi.pipeline.tasks.defects.copper.flaw import Flaw
 from aoi.pipeline.tasks.defects.copper.nets import joins, net_flaws
 from aoi.pipeline.tasks.defects.copper.widths import width_flaws
 from aoi.pipeline.tasks.defects.params import Tone
-from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.pixels.colour_difference import blobs_of
 from aoi.pipeline.tasks.defects.pixels.light import Levels
 from aoi.pipeline.tiles.windows import Planes
 
@@ -46,7 +46,7 @@ def check_tile(pair: Planes, tone: Tone | None, calls: np.ndarray, seams: np.nda
 
 def colour_flaws(pair: Planes) -> list[Flaw]:
     """The blobs of a photo's tile that are too strong or too large to come from the camera."""
-    blobs = ColourDifference(*pair).blobs
+    blobs = blobs_of(pair)
     is_flaw = (blobs.strengths >= _LEAST_STRENGTH) | (blobs.areas >= _LEAST_FAINT_AREA)
     areas = blobs.areas[is_flaw].astype(int).tolist()
     return [Flaw("other", False, box, area) for box, area in zip(blobs.boxes[is_flaw], areas)]

@@ -104,6 +104,24 @@ class ColourDifference:
         return cv2.resize(strong, self._size, interpolation=cv2.INTER_NEAREST)
 
 
+class ColourPair(tuple[np.ndarray, np.ndarray]):
+    """A photo's tile and its template, which carry their `blobs` so that those are found once."""
+
+    blobs: Blobs
+
+
+def with_blobs(planes: Planes, blobs: Blobs) -> ColourPair:
+    """`planes`, with the blobs that `blobs_of` is to give for them."""
+    pair = ColourPair(planes)
+    pair.blobs = blobs
+    return pair
+
+
+def blobs_of(planes: Planes) -> Blobs:
+    """The blobs of difference between a photo's tile and its template."""
+    return planes.blobs if isinstance(planes, ColourPair) else ColourDifference(*planes).blobs
+
+
 def in_grey(planes: Planes) -> Planes:
     """A tile and its template with one channel each, for a model that knows no colour."""
     return [largest_channel(plane) if plane.ndim == 3 else plane for plane in planes]

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from aoi.pipeline.images.kernels import square
+from aoi.pipeline.images.kernels import edges_of, square
 
 _MIN_DIFFERENCE = 24  # grey levels, set by hand
 
@@ -26,9 +26,8 @@ def without_hairlines(mask: np.ndarray) -> np.ndarray:
 
 def hairlines(scan: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Where two bilevel images differ, away from the template's edges, by more than a speck."""
-    edges = cv2.morphologyEx(template, cv2.MORPH_GRADIENT, square(3))
     differs = scan ^ template
-    if not cv2.hasNonZero(inside := differs & ~edges):
+    if not cv2.hasNonZero(inside := cv2.subtract(differs, edges_of(template))):
         return inside
-    in_a_line = cv2.boxFilter(differs & 1, -1, (3, 3), normalize=False) >= 3
-    return inside * in_a_line
+    around = cv2.boxFilter(differs & 1, -1, (3, 3), normalize=False)
+    return inside & cv2.compare(around, 3, cv2.CMP_GE)

@@ -5,6 +5,7 @@ image from a lattice of samples, which are grouped into square cells.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -53,6 +54,9 @@ class Levels:
 
     def binarise(self, grey: np.ndarray, x: int, y: int) -> np.ndarray:
         """Threshold the window at (x, y) to 0 or 255, in the template's polarity."""
+        if self.dark.size == 1:
+            way = cv2.THRESH_BINARY_INV if self._is_inverted else cv2.THRESH_BINARY
+            return cv2.threshold(grey, self._middle.item(), 255, way)[1]
         return self._beyond(grey, self._at(self._middle, x, y, grey))
 
     def split(self, grey: np.ndarray, x: int, y: int) -> Tones:
@@ -79,13 +83,16 @@ class Levels:
         dark, bright = (_to_samples(level, samples) for level in (self.dark, self.bright))
         return np.abs(samples - (dark + bright) / 2) < np.abs(bright - dark) / 4
 
-    @property
+    @cached_property
+    def _is_inverted(self) -> bool:
+        return bool(self.dark.mean() > self.bright.mean())
+
+    @cached_property
     def _middle(self) -> np.ndarray:
         return (self.dark + self.bright) / 2
 
     def _beyond(self, grey: np.ndarray, middle: np.ndarray) -> np.ndarray:
-        inverted = self.dark.mean() > self.bright.mean()
-        return cv2.compare(grey, middle, cv2.CMP_LE if inverted else cv2.CMP_GT)
+        return cv2.compare(grey, middle, cv2.CMP_LE if self._is_inverted else cv2.CMP_GT)
 
     def _at(self, grid: np.ndarray, x: int, y: int, grey: np.ndarray) -> np.ndarray:
         """A grid of cells as uint8 pixels, for the window `grey` at (x, y)."""

@@ -54,6 +54,8 @@ class Tones:
         known = thin[0] | thin[1] | difference(self.binary, drawn)
         off_tone &= ~cv2.dilate(cv2.dilate(known, square(3)) | drawn_midtones(), square(3))
         seeds = self.midtones & _without_noise(off_tone)
+        if not cv2.hasNonZero(seeds):
+            return self.binary
         darker, brighter = (
             self.midtones & cv2.dilate(seeds & tone, square(2 * reach + 5))
             for tone in (drawn, ~drawn)
@@ -71,12 +73,13 @@ def _without_noise(mask: np.ndarray) -> np.ndarray:
     """The blobs that are too large to come by chance, given how many lone pixels there are."""
     if _most_in_a_block(mask) < _LEAST_FILM:
         return np.zeros_like(mask)
-    _, blobs, stats, _ = cv2.connectedComponentsWithStats(mask)
-    areas = stats[:, cv2.CC_STAT_AREA]
+    blobs = cv2.connectedComponents(mask)[1].ravel()[pixels := np.flatnonzero(mask > 0)]
+    areas = np.bincount(blobs)
     density = min((areas[areas < _LEAST_FILM].sum() + 1) / mask.size, 0.1)
     least = math.log(_CHANCE / mask.size) / math.log(_SHAPES_PER_PIXEL * density)
-    is_kept = areas >= max(least, _LEAST_FILM)
-    return mask * is_kept[blobs] if is_kept[1:].any() else np.zeros_like(mask)
+    kept = np.zeros_like(mask)
+    kept.flat[pixels[areas[blobs] >= max(least, _LEAST_FILM)]] = 255
+    return kept
 
 
 def _most_in_a_block(mask: np.ndarray) -> int:

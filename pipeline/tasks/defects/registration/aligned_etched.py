@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from aoi.pipeline.images.kernels import square
+from aoi.pipeline.images.kernels import edges_of, square
 from aoi.pipeline.images.raster import Raster
 from aoi.pipeline.tasks.defects.copper.flaw import boxes_of
 from aoi.pipeline.tasks.defects.pixels import light
@@ -68,7 +68,7 @@ class AlignedEtched(AlignedScan):
             level, 1 + _SHARPENING, cv2.GaussianBlur(level, (0, 0), _SOFT), -_SHARPENING, 0
         )
         # A camera fringes edges with colour, so those count as they are.
-        inside = cv2.morphologyEx(drawn, cv2.MORPH_GRADIENT, square(3)) == 0
+        inside = edges_of(drawn) == 0
         odd = (odd & inside & (cv2.absdiff(level, drawn) > _MIDTONE)).view(np.uint8)
         marks = cv2.morphologyEx(odd, cv2.MORPH_CLOSE, square(_SAME_MARK))
         boxes = boxes_of(marks)[0]

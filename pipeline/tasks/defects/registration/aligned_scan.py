@@ -20,6 +20,7 @@ from aoi.pipeline.images.raster import ImageSource, Raster, read_raster
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.defects.pixels import light
+from aoi.pipeline.tasks.defects.pixels.colour_difference import Blobs
 from aoi.pipeline.tasks.defects.pixels.difference import difference, hairlines
 from aoi.pipeline.tasks.defects.pixels.midtones import Tones
 from aoi.pipeline.tasks.defects.registration.register import register
@@ -48,6 +49,7 @@ class TilePair:
     uncovered: float  # share of the tile that the scan does not reach
     difference: np.ndarray  # non-zero where the two differ by more than a ragged edge
     blur: float  # px of Gaussian sigma by which the scan is softer than the template
+    blobs: Blobs | None = None  # of difference, in a colour tile
 
 
 def _is_plain(template: np.ndarray) -> np.ndarray:

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 ToneRule = Literal["auto", "dark", "bright", "mostly-dark", "mostly-bright"] | None
 
 # Log odds from which a template is held to differ from the rest of its dataset. The most misleading
-# template of DeepPCB's trainval list reaches 1.5, and four in five of them have more than 2.
-_EXCEPTION_ODDS = 2
+# template of DeepPCB's trainval list reaches 1.5, and seven in eight of them have more.
+_EXCEPTION_ODDS = 1.6
 
 
 @dataclass

@@ -7,7 +7,7 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.schema.model_manifest import ModelManifest
-from aoi.pipeline.tasks.defects.pixels.colour_difference import ColourDifference
+from aoi.pipeline.tasks.defects.pixels.colour_difference import blobs_of
 from aoi.pipeline.tiles.windows import Planes
 
 CROP_SIDE = 56  # px
@@ -48,7 +48,7 @@ class DifferenceRunner:
 
     def detect(self, planes: Planes) -> Detections:
         """The defects in a photo's tile, given with its template's. Both are BGR."""
-        blobs = ColourDifference(*planes).blobs
+        blobs = blobs_of(planes)
         if not len(blobs.areas):
             return Detections.none(self._classes)
         evidence = blobs.areas * (blobs.strengths - 1)
