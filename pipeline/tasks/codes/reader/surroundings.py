@@ -20,8 +20,10 @@ _OWN = np.array([PITCH, 0.4 * HEIGHT])  # added to the code's outline
 _LEEWAY = 2 * HEIGHT  # by which known print may move
 _MOST_SPOTS = 3, 40  # that are read in a frame: in inspection, and in learning
 
-# Set on validation days of the simulated lines.
-_DENSE = 0.3  # of the density of the code's own strokes, for a spot to be read
+# Set on validation days of the simulated lines, and on the real cans.
+_DENSE, _DENSE_FAR = 0.3, 0.55  # of the density of the code's own strokes, for a spot to be read
+_IN_LEARNING = 0.7  # times that, so that faint print is known before it is ever dense enough
+_OTHER_CODE = 0.75  # from which a far spot may be the next container's code, at another angle
 _PRINT = 3  # plain characters from which it is print
 _MARKS, _MARKS_MARGIN = 0.6, 1.4  # the least density of illegible print; times good frames' most
 _NEAR = 1.0  # of the code's length, from its middle; the next container's code is further
@@ -86,33 +88,33 @@ def spots_around(
     for _ in range(_MOST_SPOTS[known is None]):
         dense = cv2.boxFilter(cells, cv2.CV_32F, window, borderType=cv2.BORDER_CONSTANT)
         _, density, _, peak = cv2.minMaxLoc(dense)
-        if density < _DENSE * own * (1 if known else 0.7):
+        if density < _DENSE * own * (1 if known else _IN_LEARNING):
             return
         centre = (np.array(peak) + 0.5) * cell + scene.corner
         at = (centre - code.centre) @ code.axes.T / scale
-        glyphs = find_glyphs(
-            network, scene.grey, Code(centre, _LOOK * scale, code.angle), scale, least_depth
-        )
-        is_outside = (np.abs(glyphs.centres + at) > size / 2).any(1)
-        is_plain = glyphs.is_plain & is_outside & IS_TELLING[glyphs.classes.argmax(1)]
-        is_far = bool(np.linalg.norm(centre - code.centre) > near)
-        yield Spot(at, density / own, bool(is_plain.sum() >= _PRINT), is_far)
+        is_far, is_print = bool(np.linalg.norm(centre - code.centre) > near), False
+        if not is_far or density > _DENSE_FAR * own:
+            look = Code(centre, _LOOK * scale, code.angle)
+            glyphs = find_glyphs(network, scene.grey, look, scale, least_depth)
+            is_outside = (np.abs(glyphs.centres + at) > size / 2).any(1)
+            is_plain = glyphs.is_plain & is_outside & IS_TELLING[glyphs.classes.argmax(1)]
+            is_print = bool(is_plain.sum() >= _PRINT)
+        yield Spot(at, density / own, is_print, is_far)
         cv2.fillConvexPoly(cells, outline(at, 1.5 * _SPOT), 0)
 
 
 def is_unexplained(spot: Spot, known: Surroundings) -> bool:
-    """Whether it is print, or as dense as print and denser than anything in good frames."""
-    return spot.is_print or spot.density > max(_MARKS, _MARKS_MARGIN * known.clutter)
+    """Whether it is print, or near the code and denser than anything there in good frames."""
+    is_marked = spot.density > max(_MARKS, _MARKS_MARGIN * known.clutter)
+    return spot.is_print or (is_marked and not spot.is_far)
 
 
 def learn_surroundings(spots: Sequence[Spot]) -> Surroundings:
     """From the `spots_around` the codes of good frames."""
-    printed = [spot for spot in spots if spot.is_print or spot.density > _MARKS]
-    cells = {(round(x / _LEEWAY), round(y / _LEEWAY)) for (x, y), *_ in printed}
+    known = [s for s in spots if s.is_print or s.density > (_OTHER_CODE if s.is_far else _MARKS)]
+    faint = [s.density for s in spots if not (s.is_print or s.is_far or s.density > _MARKS)]
     return Surroundings(
-        cells=sorted(cells),
-        has_neighbours=any(spot.is_far for spot in printed),
-        clutter=round(
-            max((s.density for s in spots if not s.is_print and not s.is_far), default=0), 3
-        ),
+        cells=sorted({(round(s.at[0] / _LEEWAY), round(s.at[1] / _LEEWAY)) for s in known}),
+        has_neighbours=any(spot.is_far for spot in known),
+        clutter=round(max(faint, default=0), 3),
     )

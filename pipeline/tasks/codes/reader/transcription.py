@@ -34,6 +34,7 @@ _FILLED, _TALLEST = 0.95, 1.6 * _FINE * HEIGHT  # the share of a line that it th
 _DARKEST = 0.997  # quantile
 _MOST_LINES = 8  # from each view
 _WIDEST_SPACE = 4 * PITCH  # px within a row of our network's
+_PIECE = 2  # legible characters that each line costs, so that a whole one beats its pieces
 _TWINS, _RIVALS = 0.12, 0.6  # heights within which two lines are the same, or share characters
 _CLOSING, _SIGMA = np.ones((3, 3), np.uint8), 1.5  # px, by which dots are joined
 _INK, _GROUND, _LEAST_CONTRAST = 0.005, 0.9, 20  # quantiles of the window, and grey levels
@@ -143,7 +144,11 @@ def _most_legible(
             chosen += [n] * (n != first and not any(clash[n][other] for other in chosen))
         return chosen
 
-    best = max(map(completed, ranked), key=lambda each: sum(merits[n] for n in each), default=[])
+    best = max(
+        map(completed, ranked),
+        key=lambda each: sum(max(merits[n] - _PIECE, 0) for n in each),
+        default=[],
+    )
     return [lines[n] for n in best]
 
 
