@@ -79,9 +79,10 @@ def painted(args, model) -> None:
     counts, ways, last = {"labels": Counter(), "model": Counter()}, Counter(), None
     with tempfile.TemporaryDirectory() as scratch:
         for good, path, faults in painted_photos(args, labels):
-            bare = Path(scratch, good.name)  # a copy with no label file beside it
+            bare = Path(scratch, good.name)  # another photo of it, which has no labels
             if is_new := good != last:
-                bare.write_bytes((last := good).read_bytes() + b"\0")
+                last, rng = good, np.random.default_rng([args.seed, len(labels[good])])
+                cv2.imwrite(str(bare), photograph(cv2.imread(str(good)), np.empty(0), rng)[0])
             for source, template in ("labels", good), ("model", bare):
                 start, result = time.process_time(), model.inspect(path, template)
                 if source == "labels":

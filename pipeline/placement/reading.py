@@ -39,7 +39,9 @@ _NOT_FITTED = re.compile(
     re.IGNORECASE,
 )
 _NO_PART = re.compile(r"fiducial|mounting_?hole|test_?point|logo|net_?tie|solder_?jumper", re.I)
-_NO_PART_NAME = re.compile(r"(FID|FD|MH|MARK|LOGO)_?\d*|(REF|G)\*+", re.IGNORECASE)
+_NO_PART_NAME = re.compile(
+    r"(FID|FD|MH|MARK|LOGO)_?\d*|(SUB|GRAND )?TOTALS?:?|SUM|(REF|G)\*+", re.IGNORECASE
+)
 # KiCad's and Altium's text formats part their cells by spaces. Altium quotes a cell that has one.
 _SPACED_CELL = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
 
@@ -105,6 +107,9 @@ def _read(path: Path) -> list[PlacedPart]:
         except InputError as error:
             findings.append(Finding("error", "placement", path.name, str(error), line))
     raise_errors(findings, path)
+    if len({side is None for _, side in parts}) > 1:
+        unplaced = next(name for name, side in parts if side is None)
+        raise LineError(None, f"gives no side for {unplaced}, though it does for other parts")
     if not parts:
         raise LineError(None, "lists no part")
     factor = _MM_PER_UNIT[units.pop() if units else _likely_unit(list(parts.values()))]

@@ -41,7 +41,7 @@ FILES = {
     .replace(".", ",")
     .replace("10ΜF", "10µF")
     .replace("10K", "10k")
-    + ";;;\n",
+    + ";;;\nTotal;;;15,24;-12,7;270;\n",
     "inches.csv": KICAD.replace("2.540000", "0.1")
     .replace("5.080000", "0.2")
     .replace("7.620000", "0.3"),
@@ -116,6 +116,7 @@ def test_parts_that_are_not_fitted(tmp_path, header, cells, is_fitted):
         (KICAD.replace("7.620000", "seven"), "a.csv:5 .*'seven' is not a number"),
         (KICAD.replace("7.620000", "nan"), "a.csv:5 .*numbers"),
         (KICAD.replace("bottom", "inner"), "a.csv:4 .*neither top nor bottom"),
+        (KICAD.replace("bottom", ""), "gives no side for R12"),
         (KICAD.replace("R13", "C1"), "a.csv:5 .*C1 a second time"),
         (KICAD.replace("7.620000", "7mm").replace("2.540000", "100mil"), "mixes the units"),
         (KICAD.splitlines()[0], "lists no part"),

@@ -25,7 +25,7 @@ def fault_calls(
     difference = BoardDifference(reference.board, photo)
     if not (changes := find_changes(difference)):
         difference.check_focus()
-        nearest = max(map(difference.peak, reference.board.boxes)) / difference.limit
+        nearest = max(map(difference.excess, reference.board.boxes))
         return (), round(0.999 * threshold * min(nearest, 1), 6)
     boxes = difference.pose.boxes_to_photo(np.array([change.box for change in changes]))
     boxes = boxes.clip(0, np.tile(photo.shape[1::-1], 2)).round()

@@ -1,6 +1,7 @@
 """Says what is wrong with each part that differs from the good board, and what is there besides."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -35,28 +36,42 @@ class Change:
 
 
 def find_changes(difference: BoardDifference) -> list[Change]:
-    """Moved parts with their labels, and then all other places that differ."""
-    good, changes, lost = difference.good, [], []
-    suspects = [n for n, box in enumerate(good.boxes) if difference.peak(box) > difference.limit]
+    """The parts that differ from the good board's, and then all other places that do."""
+    return [*_changed_parts(difference), *_changes_elsewhere(difference)]
+
+
+def _changed_parts(difference: BoardDifference) -> Iterator[Change]:
+    good, moved, unlike, sound = difference.good, set(), [], []
+    suspects = [n for n, box in enumerate(good.boxes) if difference.excess(box) > 1]
     # The most changed part goes first, since it may be the cause of what its neighbours show.
     suspects.sort(key=lambda n: -difference.scores[window_of(good.boxes[n])].mean())
     for number in suspects:
-        change = Change(good.parts[number], good.boxes[number], 0)
-        if (excess := difference.peak(change.box) / difference.limit) > 1:
-            moved = _as_moved(difference, replace(change, excess=excess))
-            changes += [moved] if moved and moved.label else []
-            lost += [moved] if moved and not moved.label else []
-    labelled = {change.part for change in changes}
-    for part, box in zip(good.parts, good.boxes):
-        if part not in labelled and is_half_turned(difference, box):
-            changes.append(Change(part, box, 1 + difference.peak(box) / difference.limit, "turned"))
+        box = good.boxes[number]
+        if (excess := difference.excess(box)) <= 1:
+            continue
+        if (change := _as_moved(difference, Change(good.parts[number], box, excess))) is None:
+            sound.append(box)
+        elif change.label:
+            moved.add(number)
+            yield change
+        else:
+            unlike.append(change)
+    for number, (part, box) in enumerate(zip(good.parts, good.boxes)):
+        if number not in moved and is_half_turned(difference, box):
+            yield Change(part, box, 1 + difference.excess(box), "turned")
             difference.explain(box)
-    for change in lost:
-        if difference.peak(change.box) > difference.limit:
+    for change in unlike:
+        if difference.excess(change.box) > 1:
+            yield change
             difference.explain(change.box)
-            changes.append(change)
+    for box in sound:  # only now, since a large part's box may hold a faulty small one
+        difference.explain(box)
+
+
+def _changes_elsewhere(difference: BoardDifference) -> Iterator[Change]:
+    good = difference.good
     for box in _patches(difference):
-        if (excess := difference.peak(box) / difference.limit) <= 1:
+        if (excess := difference.excess(box)) <= 1:
             continue
         overlaps = geometry.iou(good.guessed_boxes, box)
         change = Change(_UNNAMED, box, excess, is_known=False)
@@ -64,9 +79,8 @@ def find_changes(difference: BoardDifference) -> list[Change]:
             nth = int(overlaps.argmax())
             change = replace(change, part=good.guesses[nth], box=good.guessed_boxes[nth])
         if moved := _as_moved(difference, change):
+            yield moved
             difference.explain(box)
-            changes.append(moved)
-    return changes
 
 
 def _as_moved(difference: BoardDifference, change: Change) -> Change | None:
@@ -79,7 +93,6 @@ def _as_moved(difference: BoardDifference, change: Change) -> Change | None:
         is_straight = abs(pose.angle) < _MOST_ANGLE
         if is_straight and math.hypot(*pose.shift) <= most_shift:
             if pose.peak <= difference.limit:
-                difference.explain(change.box)
                 return None
             in_place = min(in_place, pose.misfit)
         elif pose.misfit < min(_MOST_MISFIT, in_place / 2) and pose.novelty < _MOST_NOVELTY:

@@ -57,6 +57,10 @@ class BoardDifference:
         """The largest difference within a part's box, apart from its rim."""
         return float(self.scores[window_of(inner(box))].max(initial=0))
 
+    def excess(self, box: np.ndarray) -> float:
+        """`peak` over `limit`."""
+        return self.peak(box) / self.limit
+
     def peak_of(self, pixels: np.ndarray, window: tuple[slice, slice]) -> float:
         """The largest difference if the picture had `pixels` in `window`."""
         excess = distance_to_nearest(pixels, (picture[window] for picture in self._pictures))

@@ -27,7 +27,7 @@ _SMALL_PART = 7.5  # the photo is halved while its small parts stay this wide
 _SMOOTHING = 0.8
 WINDOW = 5  # over which differences are averaged
 _ENOUGH_BOARDS, _SPREAD_REACH = 4, 9
-_MOST_BLUR = 1.1  # beyond the good board's
+_MOST_BLUR = 1.5, 1.1, 0.8  # beyond the good board's, if the photo is halved 0, 1 or more times
 _EDGE = 16  # grey levels, for an edge to belong to the board and not to its backdrop
 # A bright place differs as much as an edge of this contrast does, most of all near saturation.
 _CONTRAST_OF_TONE = np.interp(range(256), [0, 200, 255], [0, 40, 130]).astype(np.uint8)
@@ -66,6 +66,7 @@ class GoodBoard:
         boxes = np.clip(geometry.shifted(boxes, -x, -y), 0, [width, height] * 2)
         self._factor, self._corner, self._size = 2**level, (x, y), photo.shape[1::-1]
         self.boxes, self.guessed_boxes = boxes[: len(parts)], boxes[len(parts) :]
+        self._most_blur = _MOST_BLUR[min(level, 2)]
         self._locator, self._sharp = BoardLocator(pixels, self.area), pixels
         self.pictures = [cv2.GaussianBlur(pixels, (0, 0), _SMOOTHING)]
         first = self.pictures[0]
@@ -124,7 +125,7 @@ class GoodBoard:
         area = self.area & cv2.erode(seen, square(7))
         pixels = matched_lighting(pixels, self._sharp, area)
         blur = added_variance(pixels, self._sharp)
-        if blur > _MOST_BLUR**2:
+        if blur > self._most_blur**2:
             softer = math.sqrt(blur) * pose.scale
             raise InputError(
                 f"is blurred by {softer:.1f} px more than the good board; check the focus"
