@@ -60,44 +60,61 @@ def yolo(out):
 
 
 def patchcore(job):
-    """anomalib's PatchCore. The JSON file `job` is written by anomalies.py."""
+    """anomalib's PatchCore with its defaults. The JSON file `job` is written by anomalies.py."""
     import torch
     from anomalib.data.utils import read_image
     from anomalib.models import Patchcore
+    from anomalib.models.components import KCenterGreedy
 
     with open(job) as file:
         job = json.load(file)
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    prepare = Patchcore.configure_pre_processor((job["size"],) * 2).transform
-    model = Patchcore(job["backbone"]).model
+    prepare = Patchcore.configure_pre_processor().transform
+    defaults = Patchcore()
+    model = defaults.model
 
     @torch.no_grad()
     def look(path):
         return model(prepare(read_image(path, as_tensor=True)[None]))
 
-    def seconds(paths):
-        times = []
-        for path in paths:
-            start = time.process_time()
-            look(path)
-            times.append(time.process_time() - start)
-        return sorted(times)[len(times) // 2]
-
     if not os.path.exists(job["cache"]):
-        start = time.process_time()
-        patches = sum(len(look(path)) for path in job["train"])
-        model.subsample_embedding(min(0.1, job["most"] / patches))
-        learnt = {"patches": patches, "train_seconds": time.process_time() - start}
+        for path in job["train"]:
+            look(path)
+        KCenterGreedy.select_coreset_idxs = _farthest_points
+        model.subsample_embedding(defaults.coreset_sampling_ratio)
         model.eval()
-        learnt["scores"] = [look(path).pred_score.item() for path in job["test"]]
-        torch.save(learnt | {"bank": model.memory_bank}, job["cache"])
-    learnt = torch.load(job["cache"])
-    model.eval().memory_bank = bank = learnt.pop("bank")
-    learnt |= {"bank": len(bank), "seconds": seconds(job["test"][:5])}
-    # The time depends on the bank's size alone, so this is the time with anomalib's default of 10%.
-    model.memory_bank = bank[torch.arange(learnt["patches"] // 10) % len(bank)]
-    return learnt | {"seconds_at_default": seconds(job["test"][:5])}
+        scores = [look(path).pred_score.item() for path in job["test"]]
+        torch.save({"scores": scores, "bank": model.memory_bank}, job["cache"])
+    learnt, times = torch.load(job["cache"]), []
+    model.eval().memory_bank = learnt["bank"]
+    for path in job["test"][:5]:
+        start = time.process_time()
+        look(path)
+        times.append(time.process_time() - start)
+    return {"scores": learnt["scores"], "seconds": sorted(times)[len(times) // 2]}
+
+
+def _farthest_points(sampler, batch=1024):
+    """anomalib's greedy coreset in seconds, where its own loop takes minutes for each product.
+
+    The rule is the same: always the point that is farthest from those chosen. Only the `batch`
+    farthest points are kept up to date, for as long as no other can be farther.
+    """
+    import torch
+
+    points = sampler.model.fit(sampler.embedding).transform(sampler.embedding)
+    chosen = fresh = [int(torch.randint(len(points), (1,)))]
+    distances = torch.full((len(points),), torch.inf)
+    while len(chosen) < sampler.coreset_size:
+        distances = torch.minimum(distances, torch.cdist(points, points[fresh]).amin(1))
+        farthest, numbers = distances.topk(min(batch, len(points)))
+        between, bound, fresh = torch.cdist(points[numbers], points[numbers]), farthest[-1], []
+        while farthest.max() >= bound and len(fresh) < batch:
+            fresh.append(int(numbers[best := farthest.argmax()]))
+            farthest = torch.minimum(farthest, between[best])
+        chosen = chosen + fresh
+    return chosen[: sampler.coreset_size]
 
 
 def rapidocr(*paths, **settings):
