@@ -1,80 +1,129 @@
-"""The task anomalies beside anomalib's PatchCore, on a folder with train and test.
+"""The task anomalies beside anomalib's PatchCore, on products that each have train and test.
 
-Both learn from train's good photos alone. Times are CPU seconds on one core. PatchCore's banks are
-kept in WORK, since choosing them takes minutes.
+Both learn from train's good photos alone, with their defaults. Times are CPU seconds on one core.
+With --feedback, the model learns again with five faulty photos of test, and then with up to five
+of its false rejects. Both are scored on the rest of test.
 """
 
 import argparse
 import json
+import shutil
 import statistics
+import sys
 import time
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import cv2
-from common import peer, report, run, sized
+import numpy as np
+import pandas as pd
+from common import peer, report
 from sklearn.metrics import roc_auc_score
 
 import aoi
+from aoi.commands.cli import main as cli
+
+STAGES = "check", "ingest", "tile", "annotate", "split", "select", "synthesize", "train"
 
 
-def train(data: Path, project: Path) -> float:
-    """Make the project if it is new. Returns the seconds of the stage `train`."""
-    if not project.exists():
-        unused = ["--set=ingest.exclude=train/anomaly"] if (data / "train/anomaly").exists() else []
-        run("aoi", "init", project)
-        run("aoi", "add", "line", data, "--task", "anomalies", *unused, cwd=project)
-    run("dvc", "repro", "synthesize@line", cwd=project)
-    return run("aoi", "stage", "train", "line", cwd=project, one_core=True).cpu_seconds
+def is_good(photo: Path) -> bool:
+    return photo.parent.name in ("good", "normal")
+
+
+def command(*words: str) -> float:
+    """Run `aoi` in this process, and return its CPU seconds."""
+    start = time.process_time()
+    with redirect_stdout(sys.stderr):
+        cli.main(words, standalone_mode=False)
+    return time.process_time() - start
+
+
+def train(project: Path, photos: list[Path]) -> float:
+    """Make a project that learns `photos`, if it is new. Returns the seconds of `train`."""
+    if not (record := project / "seconds").exists():
+        shutil.rmtree(project, ignore_errors=True)
+        command("init", str(project))
+        for photo in photos:
+            folder = project / "photos/train" / ("good" if is_good(photo) else "defective")
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(photo, folder / f"{photo.parts[-3]}-{photo.parent.name}-{photo.name}")
+        with chdir(project):
+            command("add", "line", "photos", "--task", "anomalies")
+            seconds = [command("stage", name, "line") for name in STAGES]
+        record.write_text(str(seconds[-1]))
+    return float(record.read_text())
+
+
+def inspect(project: Path, photos: list[Path]) -> pd.DataFrame:
+    """A row for each photo. One that cannot be judged counts as rejected, with the score 1."""
+    model, rows = aoi.load_model(project / "models/line"), {}
+    for photo in photos:
+        start = time.process_time()
+        result = model.inspect(photo)
+        score, seconds = 1 if result.score is None else result.score, time.process_time() - start
+        rows[photo] = not is_good(photo), score, result.verdict != "pass", seconds
+    return pd.DataFrame(rows.values(), list(rows), ["bad", "score", "rejected", "seconds"])
+
+
+def figures(results: pd.DataFrame) -> dict:
+    bad, rejected = results["bad"], results["rejected"]
+    return {
+        "auroc": roc_auc_score(bad, results["score"]),
+        "escapes": int((bad & ~rejected).sum()),
+        "faulty": int(bad.sum()),
+        "false_rejects": int((~bad & rejected).sum()),
+        "good": int((~bad).sum()),
+    }
+
+
+def feedback(project: Path, good: list[Path], before: pd.DataFrame) -> dict[str, dict]:
+    """The figures on the photos that were not fed back, before and after each step."""
+    shuffled = before.iloc[np.random.default_rng(0).permutation(len(before))]
+    faulty = list(shuffled.index[shuffled["bad"]][:5])
+    rejects = list(shuffled.index[~shuffled["bad"] & shuffled["rejected"]][:5])
+    results = before.drop(faulty + rejects)
+    steps = {"before feedback": figures(results)}
+    for name, added in ("with faulty photos", faulty), ("and false rejects", faulty + rejects):
+        if rejects or len(steps) == 1:
+            train(folder := project.with_name(f"{project.name}-{len(added)}"), good + added)
+            results = inspect(folder, list(results.index))
+        steps[name] = figures(results)
+    return steps
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("products", type=Path, nargs="+")
     parser.add_argument("--peers", help="a Python with anomalib")
-    parser.add_argument(
-        "--sizes", type=int, nargs="+", default=sized([256, 512], [64]), help="PatchCore's"
-    )
-    parser.add_argument("--backbone", default="resnet18", help="PatchCore's")
-    parser.add_argument(
-        "--most", type=int, default=sized(1000, 50), help="features in PatchCore's bank"
-    )
+    parser.add_argument("--feedback", action="store_true")
     args = parser.parse_args()
-    data, work = args.data.resolve(), args.work.resolve()
-    photos = [path for path in sorted(data.glob("*/*/*")) if path.suffix in (".jpg", ".png")]
-    is_good = {str(path): path.parent.name in ("good", "normal") for path in photos}
-    good = [str(path) for path in photos if path.parts[-3] == "train" and is_good[str(path)]]
-    test = [str(path) for path in photos if path.parts[-3] == "test"]
-    is_bad = [not is_good[path] for path in test]
-
-    train_seconds = train(data, work / "project")
+    work, rows = args.work.resolve(), []
+    work.mkdir(parents=True, exist_ok=True)
     cv2.setNumThreads(1)
-    model, results, times = aoi.load_model(work / "project/models/line"), [], []
-    for path in test:
-        start = time.process_time()
-        results.append(model.inspect(path))
-        times.append(time.process_time() - start)
-    wrong = [bad for bad, result in zip(is_bad, results) if bad == (result.verdict == "pass")]
-    seconds = statistics.median(times)
-    report(
-        f"anomalies on {data.name}",
-        auroc=roc_auc_score(is_bad, [result.score for result in results]),
-        escapes=f"{wrong.count(True)} of {is_bad.count(True)}",
-        false_rejects=f"{wrong.count(False)} of {is_bad.count(False)}",
-        seconds=seconds,
-        train_seconds=train_seconds,
-    )
-    for size in args.sizes if args.peers else ():
-        job = {"train": good, "test": test, "size": size, "backbone": args.backbone}
-        job |= {"most": args.most, "cache": f"{work}/{args.backbone}-{size}-{args.most}.pt"}
-        (work / "job.json").write_text(json.dumps(job))
-        theirs = peer(args.peers, "patchcore", work / "job.json")
-        report(
-            f"PatchCore with {args.backbone} at {size} px",
-            auroc=roc_auc_score(is_bad, theirs.pop("scores")),
-            **theirs,
-            times_ours=theirs["seconds_at_default"] / seconds,
-        )
+    for data in map(Path.resolve, args.products):
+        photos = [path for path in sorted(data.glob("*/*/*")) if path.suffix in (".jpg", ".png")]
+        good = [path for path in photos if path.parts[-3] == "train" and is_good(path)]
+        test = [path for path in photos if path.parts[-3] == "test"]
+        train_seconds = train(work / data.name, good)
+        results = inspect(work / data.name, test)
+        seconds = statistics.median(results["seconds"])
+        found = {"anomalies": figures(results) | {"seconds": seconds, "train": train_seconds}}
+        if args.peers:
+            job = {"train": good, "test": test, "cache": work / f"{data.name}-patchcore.pt"}
+            (work / "job.json").write_text(json.dumps(job, default=str))
+            theirs = peer(args.peers, "patchcore", work / "job.json")
+            auroc = roc_auc_score(results["bad"], theirs["scores"])
+            found["PatchCore"] = {"auroc": auroc, "seconds": theirs["seconds"]}
+        if args.feedback:
+            found |= feedback(work / data.name, good, results)
+        for method, own in found.items():
+            report(f"{method} on {data.name}", **own)
+            rows.append({"method": method, **own})
+    for method, table in pd.DataFrame(rows).groupby("method", sort=False):
+        table = table.drop(columns="method").dropna(axis=1)
+        means = table.filter(["auroc", "seconds", "train"]).mean().to_dict()
+        report(f"{method} on all", **table.sum().astype(int).to_dict() | means)
 
 
 if __name__ == "__main__":

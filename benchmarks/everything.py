@@ -25,6 +25,8 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
     code_runs = ["default", "shufflenet-1.0", "transfer"] if args.short else codes.RUNS
     part_runs = "classical", "tables", "validation", "default", "speed"
     parts = work / "fics/kept/default"
+    products = [data / "assembled-boards", data / "transistors", *sorted(data.glob("products/*"))]
+    products = products[:1] if args.short else products
     figure = f"--figure={work / 'steps.png'}"
     return {
         "accuracy": ["accuracy", boards, deeppcb, *board_runs],  # ends with the default
@@ -59,10 +61,8 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "components": ["components", data / "fics-pcb", work / "fics", *part_runs, peers, figure],
         "assembly": ["assembly", data, parts, "painted", "real", "placement", "panel", peers],
         "folds": ["components_folds", work / "fics", "default", "--set=train.steps=5000"],
-        **{
-            n: ["anomalies", data / n, work / n, peers] for n in ("assembled-boards", "transistors")
-        },
         "imported": ["imported", data / "assembled-boards", peers],
+        "anomalies": ["anomalies", work / "anomalies", *products, "--feedback", peers],
         "plant": ["plant", work / "plant"],
         **{name: [name] for name in ("datasets", "commands", "kills")},
     }

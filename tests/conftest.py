@@ -74,7 +74,7 @@ def modules(tmp_path_factory):
             MODULE_LINE.write(folder)
             put(folder, "train/good/empty.jpg", MODULE_LINE.photo(99, "absent"))
 
-    settings = ["train.side=256", "synthesize.faults=8", "evaluate.pictures=2"]
+    settings = ["train.side=320", "synthesize.faults=8", "evaluate.pictures=2"]
     return reproduced(tmp_path_factory, "anomalies", WithAnEmptyMat(), settings)
 
 

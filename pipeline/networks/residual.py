@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from aoi.pipeline.networks.layers import conv
-from aoi.pipeline.networks.resnet import DEVIATION, Weights
+from aoi.pipeline.networks.pretrained import DEVIATION, Weights
 
 PRETRAINED_WIDTH = 64
 STEM_LAYERS, BLOCKS_PER_STAGE = 2, 2

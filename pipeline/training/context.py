@@ -1,6 +1,6 @@
 """The interface to a model: the input of its training, the output, and its entry points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
@@ -19,7 +19,7 @@ Params = TypeVar("Params", bound=DatasetParams)
 
 @dataclass(frozen=True)
 class TrainingContext(Generic[Params]):
-    """All that a model may learn from. It holds nothing of val or test."""
+    """All that a model may learn from. It holds nothing of test, and of val only `faulty`."""
 
     manifest: ModelManifest  # with what is known before training
     params: Params
@@ -28,6 +28,7 @@ class TrainingContext(Generic[Params]):
     checkpoint: Path
     start_from: Path | None  # an earlier model's folder
     cores: int = 1  # for the processes that draw batches; the result does not depend on it
+    faulty: Sequence[Sample] = ()  # val's defective images, if train holds only good ones
 
     @property
     def real_samples(self) -> list[Sample]:
@@ -53,6 +54,7 @@ class TrainedModel:
     provenance: JsonObject = field(default_factory=dict)
     smallest_box: int = 0  # px; narrower objects are left out when the threshold is chosen
     least_threshold: float = 0  # a floor for the threshold; ignored if train.required_recall is set
+    learnt_from_val: Collection[str] = ()  # images of `faulty`, which then no longer count as val
     # If the model sets its own threshold: from the scores of val's good and defective images.
     calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
     # Whether a real sample's image fails by what lies outside the sample, whatever its score.

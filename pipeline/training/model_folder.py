@@ -35,7 +35,8 @@ from aoi.pipeline.training.context import TrainingContext
 def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     """Make the model folder `folder`, and return its manifest.
 
-    Here `context` has the samples of train and of val. The model is given only those of train.
+    Here `context` has the samples of train and of val. The model is given those of train, and
+    val's faults if train has none.
     """
     manifest, task = context.manifest, context.manifest.task
     samples = [sample for sample in context.samples if sample.origin != "template"]
@@ -54,7 +55,9 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
             *read_image_hashes(earlier, INHERITED_FILE),
         }
 
-    trained = task.load_model(manifest.model).train(replace(context, samples=train))
+    faulty = [sample for sample in val if sample.boxes and context.params.split.trains_on_good_only]
+    trained = task.load_model(manifest.model).train(replace(context, samples=train, faulty=faulty))
+    val = [sample for sample in val if sample.image not in trained.learnt_from_val]
     folder.mkdir()
     for name, graph in trained.graphs.items():
         (folder / f"{name}.onnx").write_bytes(graph)

@@ -14,7 +14,7 @@ from aoi.pipeline.tasks.anomalies import TASK
 from aoi.pipeline.tasks.anomalies.framing import Framer
 from aoi.pipeline.tasks.anomalies.golden import learn_golden
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams, AnomalyTraining
-from aoi.pipeline.tasks.anomalies.pose_limits import Habit, Placement
+from aoi.pipeline.tasks.anomalies.pose_limits import Placement, PoseLimits
 from aoi.pipeline.tasks.anomalies.registration import Pyramid, turn_between
 from aoi.pipeline.tasks.anomalies.simulation import ModuleLine
 from aoi.pipeline.tasks.anomalies.threshold import Calibrator
@@ -139,8 +139,8 @@ def test_a_label_that_shifts_on_a_fixed_board_is_not_taken_for_the_part(rng):
         (np.random.default_rng(0).uniform(-180, 180, 20), range(0, 360, 10), []),
     ],
 )
-def test_the_habit_allows_the_turns_that_the_line_shows(seen, allowed, refused):
-    habit = Habit.of([Placement(0, 0, 1, turn, 0) for turn in seen])
+def test_the_pose_limits_allow_the_turns_that_the_line_shows(seen, allowed, refused):
+    habit = PoseLimits.of([Placement(0, 0, 1, turn, 0) for turn in seen])
     assert all(habit.allows(Placement(0, 0, 1, turn, 0)) for turn in allowed)
     assert not any(habit.allows(Placement(0, 0, 1, turn, 0)) for turn in refused)
 

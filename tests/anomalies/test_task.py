@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,11 +12,12 @@ from scipy import stats
 
 import aoi
 from aoi.pipeline.inference.baseline import DriftBaseline
-from aoi.pipeline.networks import resnet
+from aoi.pipeline.networks import pretrained
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.tasks.anomalies import TASK
 from aoi.pipeline.tasks.anomalies.simulation import FAULTS, ModuleLine
+from aoi.project import params_file
 from tests.helpers import MODULE_LINE as LINE
 from tests.helpers import put
 
@@ -51,19 +53,56 @@ def test_an_absent_misplaced_or_other_part_never_passes(line):
     good = LINE.photo(50)
     for name, photo, labels in [
         ("bare mat", LINE.photo(51, "absent"), {"no part"}),
-        ("black", good * 0, {"no part"}),
-        ("sliver", good[200:270, 300:370], {"no part"}),
+        ("dark", good * 0 + np.uint8([9, 0, 0]), {"no part"}),
         ("other design", ModuleLine(design=1).photo(52), {"no part"}),
         ("mirrored", good[::-1], {"no part"}),
         ("quarter turn", moved(good, turn=90), {"misplaced"}),
         ("shifted", moved(good, shift=(90, 0)), {"misplaced"}),
         ("smaller", moved(good, scale=0.9), {"misplaced"}),
-        ("cut off", good[:, 180:460], {"misplaced", "no part"}),
+        ("cut off", moved(good, shift=(260, 0)), {"misplaced", "no part"}),
         ("blurred", cv2.blur(good, (9, 9)), {"defective", "no part"}),
         ("other colour", good[..., ::-1], {"defective"}),
     ]:
         result = line.model.inspect(photo[..., ::-1])
         assert result.verdict == "fail" and result.detections[0].label in labels, name
+
+
+def test_a_photo_of_another_size_or_without_colour_is_told_so(line):
+    good = LINE.photo(50)[..., ::-1]
+    for photo, reason in [
+        (good[200:270, 300:370], "size 70 x 70 px, but the model learnt photos of 640 x 480"),
+        (good[:, 180:460], "size 280 x 480"),
+        (good[::2, ::2], "size 320 x 240"),
+        (good[..., 1], "no colour"),
+        (good * 0, "no colour"),
+    ]:
+        result = line.model.inspect(np.ascontiguousarray(photo))
+        assert (result.verdict, result.detections) == ("error", ()) and reason in result.reason
+
+
+def test_add_and_the_report_say_what_the_product_is_and_how_small_a_fault_shows(line, empty):
+    said = empty.aoi("add", "line", line.raw, "--task", "anomalies", "--set=train.side=320").stdout
+    page = (line.root / "reports/line/report.html").read_text()
+    assert "a rigid part" in said and "a rigid part" in page
+    smallest = line.metrics()["calibration"]["smallest_spot"]
+    assert smallest < 40 and f"{smallest} px" in page and "show from about 16 px" in said
+    spotted = cv2.circle(LINE.photo(50), (330, 215), smallest // 2 + 1, (255,) * 3, cv2.FILLED)
+    assert line.model.inspect(spotted[..., ::-1]).verdict == "fail"
+
+
+def test_a_model_of_the_release_before_dinov2_gives_the_answers_that_it_gave():
+    """The release wrote it, from a ResNet18 that was cut to 24 channels to keep the files small."""
+    stored = Path(__file__).parents[1] / "stored/2-anomalies"
+    model = aoi.load_model(stored / "model")
+    for name, answer in json.loads((stored / "answers.json").read_text()).items():
+        result = model.inspect(stored / name)
+        assert (result.verdict, result.model) == (answer["verdict"], answer["model"])
+        assert result.score == pytest.approx(answer["score"], abs=2e-3)
+        calls = [
+            (call["label"], pytest.approx(call["box"], abs=1)) for call in answer["detections"]
+        ]
+        assert [(call.label, list(call.box)) for call in result.detections] == calls
+    assert params_file.read_datasets(stored)["line"].train.side == 160
 
 
 def test_dust_exposure_size_and_the_lines_own_turns_are_no_fault(line):
@@ -101,13 +140,13 @@ def test_inspection_needs_only_the_small_install(line):
 
 
 def test_weights_are_checked_and_a_plant_with_no_internet_is_told_what_to_do(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="is damaged, or is not ResNet18"):
-        resnet.read_weights(str(put(tmp_path, "model.safetensors", b"other weights")))
+    with pytest.raises(InputError, match="is damaged, or is not DINOv2"):
+        pretrained.DINOV2.read(str(put(tmp_path, "model.safetensors", b"other weights")))
 
     def offline(*_):
         raise ConnectionError
 
-    monkeypatch.setattr(resnet, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(resnet, "hf_hub_download", offline)
+    monkeypatch.setattr(pretrained, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(pretrained, "hf_hub_download", offline)
     with pytest.raises(InputError, match=r"set train\.weights"):
-        resnet.read_weights(None)
+        pretrained.DINOV2.read(None)

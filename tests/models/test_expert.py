@@ -9,21 +9,22 @@ import torch
 
 from aoi.pipeline.inference.runner import open_session
 from aoi.pipeline.networks.layers import channels_first
+from aoi.pipeline.networks.pretrained import RESNET18
 from aoi.pipeline.networks.residual import pretrained_layers
-from aoi.pipeline.networks.resnet import ResNetGraph, read_weights
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.tasks.components.models import pyramid
 from aoi.pipeline.tasks.components.models.pyramid.network import PretrainedPyramid
 from aoi.pipeline.tasks.components.models.pyramid.runner import EXPERT, PyramidRunner
 from aoi.pipeline.training.loop import _parameter_groups
 from aoi.pipeline.training.network_model import _load_weights
+from tests.models.resnet_graph import ResNetGraph
 
 STORED = Path(__file__).parents[1] / "stored/1/models/components"
 
 
 @pytest.fixture(scope="module")
 def weights():
-    return read_weights(None)
+    return RESNET18.read(None)
 
 
 def test_the_layers_give_the_features_of_the_graph_that_is_written_without_torch(weights, rng):

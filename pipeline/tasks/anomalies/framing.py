@@ -1,7 +1,8 @@
-"""Cuts the part out of a photo, registered to the golden picture, as bright, and dusted."""
+"""Decides what of a photo the model sees: a rigid part, registered and cut out, or all of it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -9,9 +10,21 @@ import numpy as np
 from aoi.pipeline.geometry.affine import scale_of
 from aoi.pipeline.tasks.anomalies.dust import Duster
 from aoi.pipeline.tasks.anomalies.golden import Golden
-from aoi.pipeline.tasks.anomalies.pose_limits import Placement
-from aoi.pipeline.tasks.anomalies.registration import EVERY_TURN, Locator, Pose, Pyramid
+from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART
+from aoi.pipeline.tasks.anomalies.pose_limits import Placement, PoseLimits
+from aoi.pipeline.tasks.anomalies.registration import (
+    EVERY_TURN,
+    Locator,
+    Pose,
+    Pyramid,
+    edge_strength,
+)
 
+# All set by hand.
+ABSENT = 0.6  # share of the usual correlation with the golden picture, below which it is no match
+_DOUBTFUL = 0.85  # and below which every turn is tried, and not only those of the line
+_LOOK_SIDE = 392  # px; as fine as the network sees by default, so that blur shows
+_LOOK_SLACK = 0.6, 0.04, 0.04, 0.04  # so edges may fade to about half, and the tint may drift
 _MOST_GAIN = 1.5  # by which exposure is corrected, either way; any more is a fault of the light
 _SAME_SHAPE = 0.01  # by which the ratios of the sides may differ
 
@@ -33,8 +46,16 @@ def at_size(photo: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return cv2.resize(photo, tuple(size), interpolation=method)
 
 
+def overall_look(photo: np.ndarray) -> np.ndarray:
+    """The log of a BGR photo's root mean square gradient, and each channel's share of its light."""
+    small = Pyramid(photo).shrunk(max(1, np.sqrt(photo[..., 0].size) / _LOOK_SIDE))
+    grey, light = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), np.add(cv2.mean(small)[:3], 1)
+    edges = np.sqrt(np.square(edge_strength(grey)).mean())
+    return np.r_[np.log(edges + 0.01), light / light.sum()]
+
+
 class Framer:
-    """Makes the cutouts of one product."""
+    """Cuts out one product, with its exposure matched and the dust on the mat removed."""
 
     def __init__(self, golden: Golden) -> None:
         self._golden, self._locator = golden, Locator(golden.pixels, golden.scale)
@@ -61,3 +82,63 @@ class Framer:
         corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (photo.size - 1)
         outline = cv2.transform(corners[None].astype(float), cv2.invertAffineTransform(pose.affine))
         return cv2.fillConvexPoly(np.zeros_like(self._part), outline.round().astype(np.int32), 1)
+
+
+class Frame(NamedTuple):
+    """What the model sees of a photo."""
+
+    pixels: np.ndarray
+    affine: np.ndarray  # from those pixels to the photo's
+    finding: str | None  # NO_PART or MISPLACED
+
+
+@dataclass(frozen=True)
+class Registration:
+    """How a rigid part is found, as model.json has it."""
+
+    photo_size: list[int]  # width and height
+    scale: float  # pixels of such a photo for each of the golden picture
+    correlation: float  # of a usual good part with the golden picture
+    habit: PoseLimits
+
+
+class PartFraming:
+    """Cuts out a rigid part, and checks that it is there and lies as good ones did."""
+
+    def __init__(self, pixels: np.ndarray, mat: np.ndarray, registration: Registration) -> None:
+        self._framer = Framer(Golden(pixels, mat, registration.scale))
+        self._learnt, self._turns = registration, registration.habit.turns_to_try
+
+    def __call__(self, pixels: np.ndarray) -> Frame:
+        photo, usual = Pyramid(at_size(pixels, self._learnt.photo_size)), self._learnt.correlation
+        cutout = self._framer.cut(photo, self._turns)
+        if cutout.pose.correlation < _DOUBTFUL * usual:
+            cutout = max(cutout, self._framer.cut(photo), key=lambda own: own.pose.correlation)
+        finding = None if self._learnt.habit.allows(cutout.placement) else MISPLACED
+        if cutout.pose.correlation < ABSENT * usual:
+            finding = NO_PART
+        return Frame(cutout.pixels, cutout.pose.affine * pixels.shape[1] / photo.size[0], finding)
+
+
+@dataclass(frozen=True)
+class WholeFraming:
+    """Takes the photo as it is, unless it is blank, blurred or all of another colour.
+
+    DINOv2's features change too little with those. `low` and `high` bound `overall_look`.
+    """
+
+    low: list[float]
+    high: list[float]
+
+    @classmethod
+    def of(cls, looks: Sequence[np.ndarray]) -> Self:
+        """The range of the good photos' `looks`, with room for those not yet seen."""
+        room = np.ptp(looks, axis=0) / 2 + _LOOK_SLACK
+        low, high = np.min(looks, 0) - room, np.max(looks, 0) + room
+        high[0] = np.log(255)  # a fault may add any number of edges
+        return cls(low.tolist(), high.tolist())
+
+    def __call__(self, pixels: np.ndarray) -> Frame:
+        look = overall_look(pixels)
+        is_usual = ((look >= self.low) & (look <= self.high)).all()
+        return Frame(pixels, np.eye(2, 3), None if is_usual else NO_PART)

@@ -9,6 +9,7 @@ from aoi.pipeline.inference.heat_maps import MapsHeat
 from aoi.pipeline.inference.inspector import Inspector, Request
 from aoi.pipeline.inference.result import Result
 from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART
+from aoi.pipeline.tasks.anomalies.photo_kind import PhotoKind
 from aoi.pipeline.tiles.windows import PreparedImage
 
 _REASONS = {
@@ -23,6 +24,11 @@ class AnomalyInspector(Inspector):
     draws_heat_maps = True
 
     def judge(self, image: PreparedImage) -> Result:
+        if learnt := self.manifest.settings.get("photos"):
+            (view,) = image.views
+            assert view.planes
+            if reason := PhotoKind(**learnt).mismatch(image.size, view.planes[0]):
+                return self.refuse(reason)
         result = super().judge(image)
         calls = result.detections
         return replace(result, reason=_REASONS.get(calls[0].label)) if calls else result

@@ -19,12 +19,13 @@ from aoi.pipeline.schema.task import ModelSpec
 
 NO_PART, MISPLACED = "no part", "misplaced"  # what else a call can be
 FEWEST_PHOTOS = 5  # good ones in train
+LARGEST_SIDE, LONGEST_PHOTO = 2240, 8192  # px
 
 
 class PhotoSize(TileParams):
     """The section `tile`: a photo is halved until no side is longer than `longest_side` px."""
 
-    longest_side: int = Field(2560, ge=128, le=8192)
+    longest_side: int = Field(2560, ge=128, le=LONGEST_PHOTO)
 
 
 class GoodTrainSplit(SplitParams):
@@ -48,7 +49,7 @@ class AnomalyTraining(TrainParams):
     }
 
     model: str = "places"
-    side: int = Field(448, ge=96, le=1280)
+    side: int = Field(392, ge=96, le=LARGEST_SIDE)
     false_reject_rate: float = Field(0.05, gt=0, le=0.2)
     weights: str | None = None
 

@@ -1,4 +1,4 @@
-"""The line's habit: where, at which turn and how large the good parts lie in their photos."""
+"""Pose limits: where, at which turn and how large the good parts lie in their photos."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Placement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Habit:
+class PoseLimits:
     """`low` and `high` bound x, y and scale. A turn must be within `slack` degrees of one seen."""
 
     low: list[float]
@@ -38,7 +38,7 @@ class Habit:
 
     @classmethod
     def of(cls, good: Sequence[Placement]) -> Self:
-        """The habit that two or more placements show, with room for those not yet seen."""
+        """The limits that two or more placements show, with room for those not yet seen."""
         places, turns, unseen = np.split(np.array(good), [3, 4], axis=1)
         room = _RANGE_SHARE * np.ptp(places, axis=0) + _LEAST_SLACK
         nearest = np.partition(turn_between(turns, turns.T), 1)[:, 1]

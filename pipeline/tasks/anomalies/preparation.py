@@ -25,18 +25,18 @@ class WholePhoto(Preparation[PhotoSize]):
     def prepare(
         self, image: ImageSource, template: ImageSource | None, params: PhotoSize
     ) -> PreparedImage:
-        pixels, warp, size = _read(image, params)
+        pixels, warp, size = read_photo(image, params)
         return PreparedImage([View(np.array([0, 0, *warp.size]), [pixels])], warp, size)
 
     def store(
         self, image: Path, template: Path | None, params: PhotoSize, shards: "PairWriter"
     ) -> StoredImage:
-        pixels, warp, _ = _read(image, params)
+        pixels, warp, _ = read_photo(image, params)
         grey = cv2.cvtColor(pixels[::4, ::4], cv2.COLOR_BGR2GRAY)
         return store_tiles(pixels, np.array([[0, 0, *warp.size]]), warp, grey, shards)
 
 
-def _read(image: ImageSource, params: PhotoSize) -> tuple[np.ndarray, Warp, tuple[int, int]]:
+def read_photo(image: ImageSource, params: PhotoSize) -> tuple[np.ndarray, Warp, tuple[int, int]]:
     """The halved pixels, the map from them to the photo, and the photo's width and height."""
     pixels, factor = read_colour(image), 1
     height, width = pixels.shape[:2]

@@ -74,7 +74,7 @@ class Locator:
         pyramid, side = Pyramid(golden), np.sqrt(golden.shape[0] * golden.shape[1])
         self._scale, self._coarse_factor = scale, side / _COARSE_SIDE
         self._coarse = _soft_edges(pyramid.shrunk(self._coarse_factor))
-        self._fine = [(side / n, _detail(pyramid.shrunk(side / n))) for n in _FINE_SIDES]
+        self._fine = [(side / n, fine_detail(pyramid.shrunk(side / n))) for n in _FINE_SIDES]
 
     def find(self, photo: Pyramid, turns: Sequence[float] = EVERY_TURN) -> Pose:
         """The best pose near one of `turns`, in degrees. Its correlation is low if none fits."""
@@ -95,7 +95,7 @@ class Locator:
         correlation = 0.0
         for (factor, golden), rigid in zip(self._fine, (True, False)):
             to_photo, correlation = chain(affine, scaling(factor)), 0.0
-            seen = _detail(photo.view(to_photo, golden.shape[::-1]))
+            seen = fine_detail(photo.view(to_photo, golden.shape[::-1]))
             if fit := refine_by_ecc(
                 golden,
                 seen,
@@ -134,7 +134,7 @@ def _soft_edges(pixels: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(np.sqrt(edge_strength(pixels)), (0, 0), 0.7)
 
 
-def _detail(pixels: np.ndarray) -> np.ndarray:
+def fine_detail(pixels: np.ndarray) -> np.ndarray:
     """Grey without its slow changes, which are the light's."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).astype(np.float32)
     return grey - cv2.blur(grey, (15, 15))

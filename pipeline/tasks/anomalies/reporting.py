@@ -48,6 +48,8 @@ def report_sections(evaluation: Evaluation[AnomalyParams]) -> ReportSections:
     values: JsonObject = {
         "heat_maps": _heat_maps(evaluation),
         "set_aside": provenance.get("set_aside", []),
+        "faults_learnt": len(provenance.get("faults_learnt", [])),
+        "product": provenance.get("product"),
     }
     if basis := provenance.get("calibration"):
         values["vouched"] = exact_limits(basis["good_left_out_rejected"], basis["good_left_out"])

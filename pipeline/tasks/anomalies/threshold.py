@@ -40,19 +40,23 @@ class Evidence(TypedDict):
     synthetic: dict[str, Caught]
 
 
+def far_above(values: np.ndarray, least_spread: float) -> np.ndarray:
+    """A mask of the values that are too high to be of one kind with the others."""
+    usual = np.median(values)
+    spread = _MAD_TO_DEVIATION * float(np.median(np.abs(values - usual)))
+    return values > usual + _OUTLIER * max(spread, 1.5 * least_spread)
+
+
 def outliers(scores: np.ndarray) -> np.ndarray:
     """A mask of the scores that are too high to be those of good parts like the others."""
-    levels = _levels(scores)
-    usual = np.median(levels)
-    spread = max(_MAD_TO_DEVIATION * float(np.median(np.abs(levels - usual))), 1.5 * _LEAST_SPREAD)
-    return levels > usual + _OUTLIER * spread
+    return far_above(_levels(scores), _LEAST_SPREAD)
 
 
 @dataclass(frozen=True)
 class Calibrator:
     """Holds the scores of train's good photos, and of synthetic faults on them by kind.
 
-    Each was scored with its own photo left out of the model.
+    Each was scored with its own fold of photos left out of the model.
     """
 
     left_out: Sequence[float]

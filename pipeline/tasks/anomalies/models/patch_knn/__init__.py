@@ -1,8 +1,4 @@
-"""Compares pretrained features of the registered part, place by place, with those of good parts.
-
-It is PatchCore's nearest neighbour (Roth et al., 2022), searched only around the same place, and
-measured against how much that place varies among good parts.
-"""
+"""Compares a photo's DINOv2 features with those of good parts: patch by patch, and as a whole."""
 
 from aoi.pipeline.tasks.anomalies.models.patch_knn.runner import load
 from aoi.pipeline.tasks.anomalies.params import AnomalyParams

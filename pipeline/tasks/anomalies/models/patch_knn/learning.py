@@ -1,164 +1,207 @@
-"""Learns a product from its good photos, and scores each with itself left out."""
+"""Learns a product from its photos, and scores each with its neighbours in time left out."""
 
+import re
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from itertools import cycle, islice
 
-import cv2
 import numpy as np
 
+from aoi.pipeline.geometry.boxes import corners_of
 from aoi.pipeline.inference.runner import Session, open_session
-from aoi.pipeline.networks.resnet import read_weights
+from aoi.pipeline.networks.dinov2 import arrays_graph, dinov2_graph
+from aoi.pipeline.networks.pretrained import DINOV2
 from aoi.pipeline.samples.sample import Sample
 from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.system.workers import progress
-from aoi.pipeline.tasks.anomalies.faults import KINDS, paint_fault
-from aoi.pipeline.tasks.anomalies.framing import Cutout, Framer, at_size
-from aoi.pipeline.tasks.anomalies.golden import Golden, learn_golden
-from aoi.pipeline.tasks.anomalies.models.patch_knn.graphs import arrays_graph, features_graph
-from aoi.pipeline.tasks.anomalies.models.patch_knn.memory import (
-    Bank,
-    Memory,
-    features_of,
-    project,
-    score_of,
+from aoi.pipeline.tasks.anomalies import faults, survey
+from aoi.pipeline.tasks.anomalies.framing import Frame, at_size
+from aoi.pipeline.tasks.anomalies.models.patch_knn.comparison import Comparer, Difference, score_of
+from aoi.pipeline.tasks.anomalies.models.patch_knn.features import (
+    BLOCKS,
+    CELL,
+    Cells,
+    Grid,
+    describe,
 )
-from aoi.pipeline.tasks.anomalies.models.patch_knn.runner import ABSENT, PlaceInspector, Settings
-from aoi.pipeline.tasks.anomalies.models.patch_knn.variation import learn_projection, learn_scale
-from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS, AnomalyParams, FaultSynthesis
-from aoi.pipeline.tasks.anomalies.pose_limits import Habit
-from aoi.pipeline.tasks.anomalies.registration import Pyramid
+from aoi.pipeline.tasks.anomalies.models.patch_knn.fitting import fit_memory, fit_scale, hottest
+from aoi.pipeline.tasks.anomalies.models.patch_knn.runner import Settings
+from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS, AnomalyParams
+from aoi.pipeline.tasks.anomalies.photo_kind import PhotoKind, shows_colour
 from aoi.pipeline.tasks.anomalies.threshold import Calibrator, outliers
-from aoi.pipeline.training.context import TrainedModel, TrainingContext
+from aoi.pipeline.training.context import Calibration, TrainedModel, TrainingContext
 
-MOST_REMEMBERED = 256  # photos; any more help to set the threshold
-_FOR_GOLDEN, _FOR_PROJECTION, _FOR_QUANTISING = 21, 32, 4  # photos
-_MOST_STRANGERS = 0.25  # share of the photos that may be unlike the golden picture
-_LEAST_CORRELATION = 0.3  # of the median photo with it
+_MOST_GOOD, _MOST_CELLS = 256, 500_000  # that are remembered; a cell takes 3 kB while learning
+_MOST_FAULTY = 64  # photos that are learnt; any more only help to set the threshold
+_FOLDS = 5
+_SPOTS, _SPOT_TRIES = (4, 7, 10, 14, 20, 28, 56), 4  # px of the network's input; spots of a size
 
 
 class _GoodParts:
-    """Cutouts by the names of their photos, and how far each one's features are from the rest."""
+    """The remembered parts, in the order of their names, and how each differs from the rest.
 
-    def __init__(self, cutouts: dict[str, Cutout], golden: Golden, network: Session) -> None:
-        self.cutouts, self._golden, self._network = cutouts, golden, network
-        pixels = [cutout.pixels for cutout in cutouts.values()]
-        first = np.stack([features_of(network, own) for own in pixels[:_FOR_PROJECTION]])
-        self._projection = learn_projection(first)
-        rest = map(self._embed, progress(pixels[_FOR_PROJECTION:], "learn"))
-        self._features = np.stack([*project(first, self._projection), *rest], 2).astype(np.float16)
-        self._mat = cv2.resize(
-            golden.mat.astype(np.float32), first.shape[2:0:-1], interpolation=cv2.INTER_AREA
-        )
-        self._compare()
+    Photos that were taken in a row are alike, so a whole fold of neighbours is left out at a time.
+    """
 
-    def scores(self) -> np.ndarray:
-        """Each part's score by a model that has not learnt it."""
-        return np.array([self._score(own, n) for n, own in enumerate(self._distances)])
+    def __init__(
+        self, pictures: dict[str, np.ndarray], grid: Grid, mat: np.ndarray, network: Session
+    ) -> None:
+        self._grid, self._mat, self._network = grid, mat, network
+        self._cells = {}
+        for name in progress(sorted(pictures, key=_natural), "learn"):
+            features, contrast = describe(pictures[name], grid, network)
+            self._cells[name] = Cells(features.astype(np.float16), contrast)
+        self._fit()
+        if (odd := self._odd_ones()) and len(pictures) - len(odd) >= FEWEST_PHOTOS:
+            self._cells = {name: own for name, own in self._cells.items() if name not in odd}
+            self._fit()
 
-    def forget(self, unwanted: np.ndarray) -> None:
-        """Drop the parts that a mask selects."""
-        self.cutouts = dict(pair for pair, drop in zip(self.cutouts.items(), unwanted) if not drop)
-        self._features = self._features[:, :, ~unwanted]
-        self._compare()
+    def compare(self, pixels: np.ndarray, source: str | None = None) -> Difference:
+        """If `pixels` were made from the good photo `source`, its fold is left out."""
+        cells = describe(pixels, self._grid, self._network)
+        return self._comparer.compare(cells, self._fold_of[source] if source else ())
 
-    def synthetic_scores(self, params: FaultSynthesis) -> dict[str, list[float]]:
-        """By kind, the scores of faults that are painted on parts which are then left out."""
-        rng, cutouts = np.random.default_rng(params.seed), list(self.cutouts.values())
-        scores: dict[str, list[float]] = {}
-        for number in range(params.faults):
-            kind, source = KINDS[number % len(KINDS)], int(rng.integers(len(cutouts)))
-            pixels = paint_fault(cutouts[source].pixels, self._golden.mat, kind, rng)
-            distances = self._bank.distances(self._embed(pixels), without=source)
-            scores.setdefault(kind, []).append(self._score(distances, source))
-        return scores
+    def _fit(self) -> None:
+        self.names = list(self._cells)
+        self.memory = fit_memory(list(self._cells.values()), self._grid, self._mat)
+        self._comparer = Comparer(self.memory, self._grid)
+        folds = np.array_split(np.arange(len(self.names)), _FOLDS)
+        self._fold_of = {self.names[n]: fold.tolist() for fold in folds for n in fold}
+        self.differences = [
+            hottest(self._comparer.compare(self._cells[name], self._fold_of[name]))
+            for name in progress(self.names, "compare")
+        ]
 
-    def memory(self) -> Memory:
-        """What inspection needs of them."""
-        scale, golden = learn_scale(self._distances, self._mat), self._golden
-        return Memory(golden.pixels, golden.mat, self._projection, self._features, *scale)
-
-    def _embed(self, pixels: np.ndarray) -> np.ndarray:
-        return project(features_of(self._network, pixels), self._projection)
-
-    def _compare(self) -> None:
-        self._bank, parts = Bank(self._features), np.moveaxis(self._features, 2, 0)
-        self._distances = np.stack(
-            [self._bank.distances(own.astype(np.float32), n) for n, own in enumerate(parts)]
-        )
-
-    def _score(self, distances: np.ndarray, without: int) -> float:
-        scale = learn_scale(np.delete(self._distances, without, 0), self._mat)
-        return float(score_of(scale.heat(distances).max()))
+    def _odd_ones(self) -> list[str]:
+        """The photos that stand far out even from their neighbours, so are like no other."""
+        scale, heats = fit_scale(self.differences, [])
+        for number in np.flatnonzero(outliers(score_of(heats))).tolist():
+            alone = self._comparer.compare(self._cells[self.names[number]], [number])
+            heats[number] = scale.heat(alone).max()
+        return [name for name, is_odd in zip(self.names, outliers(score_of(heats))) if is_odd]
 
 
 def learn(context: TrainingContext[AnomalyParams]) -> TrainedModel:
     """Photos that stand out from the others are not learnt, and are named in the provenance."""
-    params, weights = context.params, read_weights(context.params.train.weights)
-    # In the order of their hashes, which is a random one that names have no say in.
-    samples = [s for _, s in sorted({s.image_hash or "": s for s in context.samples}.items())]
-    size = list(statistics.mode((s.window.width, s.window.height) for s in samples))
+    with single_threaded_blas():
+        return _learn(context, context.params)
+
+
+def _learn(context: TrainingContext[AnomalyParams], params: AnomalyParams) -> TrainedModel:
+    weights, samples = DINOV2.read(params.train.weights), _shuffled(context.samples)
+    size = statistics.mode((s.window.width, s.window.height) for s in samples)
+    by_name = {sample.image: sample for sample in samples}
 
     def read(sample: Sample) -> np.ndarray:
-        return at_size(context.store.read_window(sample.window)[0], size)
+        return context.store.read_window(sample.window)[0]
 
-    with single_threaded_blas():
-        golden = learn_golden([Pyramid(read(s)) for s in samples[:_FOR_GOLDEN]], params.train.side)
-        framer, chosen = Framer(golden), samples[:MOST_REMEMBERED]
-        cutouts = {s.image: framer.cut(Pyramid(read(s))) for s in progress(chosen, "register")}
-        correlation = statistics.median(cutout.pose.correlation for cutout in cutouts.values())
-        cutouts = _of_one_product(cutouts, correlation)
+    most = min(_MOST_GOOD, _MOST_CELLS * CELL**2 // params.train.side**2)
+    chosen = [sample.image for sample in samples[:most]]
+    product = survey.learn_product(
+        chosen, lambda n: at_size(read(by_name[n]), size), params.train.side
+    )
+    grid = Grid.of(product.golden.pixels.shape[1::-1], params.train.side)
+    pictures = {
+        name: grid.fit(product.cutouts[name].pixels if product.cutouts else read(by_name[name]))
+        for name in product.names
+    }
+    if len(pictures) < FEWEST_PHOTOS:
+        raise InputError(
+            f"only {counted(len(pictures), 'good photo')} in train can be learnt, and "
+            f"{FEWEST_PHOTOS} are needed; {min({*chosen} - {*pictures})} does not show the part"
+        )
+    network = dinov2_graph(weights, grid.cells, BLOCKS)
+    parts = _GoodParts(pictures, grid, product.golden.mat, open_session(network))
+    raw_sizes = [by_name[name].image_size or size for name in parts.names]
+    has_colour = all(shows_colour(pictures[name]) for name in parts.names)
+    settings = Settings(grid, PhotoKind.of(raw_sizes, has_colour), product.framing(parts.names))
+    framing = settings.framer(product.golden.pixels, product.golden.mat)
 
-        network = features_graph(weights, _examples(list(cutouts.values()), golden))
-        session = open_session(network)
-        parts = _GoodParts(cutouts, golden, session)
-        odd = outliers(parts.scores())
-        if odd.any() and (~odd).sum() >= FEWEST_PHOTOS:
-            parts.forget(odd)
-        placements = [cutout.placement for cutout in parts.cutouts.values()]
-        settings = Settings(size, golden.scale, correlation, Habit.of(placements))
-        memory = parts.memory()
+    framed = ((s, framing(read(s))) for s in _shuffled(context.faulty)[:_MOST_FAULTY])
+    faulty = {
+        sample.image: hottest(_marked(parts.compare(grid.fit(frame.pixels)), sample, frame))
+        for sample, frame in framed
+        if not frame.finding
+    }
+    scale, heats = fit_scale(parts.differences, list(faulty.values()))
+    good_scores, faulty_scores = np.split(score_of(heats), [len(parts.names)])
 
-        left_out = [
-            score if Habit.of(placements[:n] + placements[n + 1 :]).allows(placements[n]) else 1.0
-            for n, score in enumerate(parts.scores().tolist())
-        ]
-        inspector = PlaceInspector(session, memory, settings)
-        others = [sample for sample in samples if sample.image not in parts.cutouts]
-        left_out += [inspector.detect([read(s)]).scores.max() for s in progress(others, "score")]
-        calibrator = Calibrator(left_out, parts.synthetic_scores(params.synthesize), params.train)
+    def score(pixels: np.ndarray, source: str | None = None) -> float:
+        return float(score_of(scale.heat(parts.compare(pixels, source)).max()))
 
-    set_aside = sorted(sample.image for sample in chosen if sample.image not in parts.cutouts)
+    left_out = np.where(product.misplaced(parts.names), 1, good_scores).tolist()
+    for sample in progress([s for s in samples if s.image not in parts.names], "score"):
+        frame = framing(read(sample))
+        left_out.append(1.0 if frame.finding else score(grid.fit(frame.pixels)))
+
+    rng, mat = (
+        np.random.default_rng(params.synthesize.seed),
+        grid.fit(product.golden.mat * np.uint8(255)) > 127,
+    )
+
+    def painted(paint: Callable[..., np.ndarray], what: object) -> float:
+        source = parts.names[rng.integers(len(parts.names))]
+        return score(paint(pictures[source], mat, what, rng), source)
+
+    synthetic: dict[str, list[float]] = {}
+    for kind in islice(cycle(faults.KINDS), params.synthesize.faults):
+        synthetic.setdefault(kind, []).append(painted(faults.paint_fault, kind))
+    raw_pixels = product.golden.scale * np.sqrt(product.golden.mat.size / mat.size)
+    raw_pixels *= np.sqrt(np.median(np.prod(raw_sizes, 1)) / np.prod(size))
+
+    def calibrate(good: Sequence[float], other_faulty: Sequence[float]) -> Calibration:
+        calibrator = Calibrator(left_out, synthetic, params.train)
+        calibration = calibrator(good, [*faulty_scores, *other_faulty])
+
+        def is_seen(diameter: int) -> bool:
+            scores = (painted(faults.paint_spot, diameter) for _ in range(_SPOT_TRIES))
+            return all(score >= calibration.threshold for score in scores)
+
+        with single_threaded_blas():
+            smallest = next(filter(is_seen, _SPOTS), None)
+        calibration.evidence["smallest_spot"] = smallest and int(np.ceil(smallest * raw_pixels))
+        return calibration
+
+    set_aside = sorted({*chosen} - {*parts.names})
     for name in set_aside:
         print(
             f"{name} shows something that no other good photo does, and was not learnt",
             file=sys.stderr,
         )
+    arrays = {"memory": parts.memory, "scale": scale, "golden": product.golden[:2]}
     return TrainedModel(
         settings=asdict(settings),
-        graphs={"features": network, "memory": arrays_graph(memory._asdict())},
-        provenance={"set_aside": set_aside},
-        calibrate=calibrator,
+        graphs={"features": network} | {name: arrays_graph(own) for name, own in arrays.items()},
+        provenance={
+            "set_aside": set_aside,
+            "faults_learnt": sorted(faulty),
+            "product": product.in_words(),
+        },
+        calibrate=calibrate,
+        learnt_from_val=faulty.keys(),
     )
 
 
-def _of_one_product(cutouts: dict[str, Cutout], correlation: float) -> dict[str, Cutout]:
-    """Those that show the golden picture's part. Raises InputError if too many do not."""
-    least = max(ABSENT * correlation, _LEAST_CORRELATION)
-    strangers = sorted(name for name, own in cutouts.items() if own.pose.correlation < least)
-    if len(strangers) > min(_MOST_STRANGERS * len(cutouts), len(cutouts) - FEWEST_PHOTOS):
-        raise InputError(
-            f"the good photos do not show one product: {counted(len(strangers), 'photo')} of "
-            f"{len(cutouts):,} cannot be registered to the others, such as {strangers[0]}. Make a "
-            "dataset for each product and side, or list them under ingest.exclude"
-        )
-    return {name: cutout for name, cutout in cutouts.items() if name not in strangers}
+def _shuffled(samples: Sequence[Sample]) -> list[Sample]:
+    """Without copies, and in the order of their hashes, which is a random one."""
+    return [sample for _, sample in sorted({s.image_hash or "": s for s in samples}.items())]
 
 
-def _examples(cutouts: Sequence[Cutout], golden: Golden) -> list[np.ndarray]:
-    """Parts to quantise the network on. They have faults, whose features must not be clipped."""
-    rng = np.random.default_rng(0)
-    pairs = zip(cutouts[:_FOR_QUANTISING], KINDS)
-    return [paint_fault(cutout.pixels, golden.mat, kind, rng) for cutout, kind in pairs]
+def _natural(name: str) -> list[str]:
+    """A key that sorts 9.png before 10.png."""
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), name), name]
+
+
+def _marked(difference: Difference, sample: Sample, frame: Frame) -> Difference:
+    """Without the patch distances of cells that lie away from the photo's box, if it has one."""
+    shape = np.array(difference.patch.shape)
+    cell = frame.pixels.shape[:2] / shape
+    centres = ((np.indices(difference.patch.shape).transpose(1, 2, 0) + 0.5) * cell)[..., ::-1]
+    in_photo = centres @ frame.affine[:, :2].T + frame.affine[:, 2]
+    reach = np.abs(frame.affine[:, :2]) @ cell[::-1]
+    low, high = corners_of(sample.boxes)[0].reshape(2, 2)
+    is_near = ((in_photo > low - reach) & (in_photo < high + reach)).all(2)
+    return difference._replace(patch=difference.patch * is_near) if is_near.any() else difference

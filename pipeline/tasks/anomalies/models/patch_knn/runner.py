@@ -1,7 +1,7 @@
-"""Inspects a photo: finds the part, checks how it lies, and maps where it differs."""
+"""Inspects a photo: frames the part, and maps where it differs from good ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,25 +10,23 @@ from pydantic import TypeAdapter
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.detections import Detections
 from aoi.pipeline.inference.heat_maps import HeatMap
-from aoi.pipeline.inference.runner import Session, Sessions
+from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.schema.model_manifest import ModelManifest
-from aoi.pipeline.tasks.anomalies.framing import Framer, at_size
-from aoi.pipeline.tasks.anomalies.golden import CELL, Golden
-from aoi.pipeline.tasks.anomalies.models.patch_knn.memory import (
-    Bank,
+from aoi.pipeline.system.blas import single_threaded_blas
+from aoi.pipeline.tasks.anomalies.framing import Frame, PartFraming, Registration, WholeFraming
+from aoi.pipeline.tasks.anomalies.models.patch_knn.comparison import (
+    Comparer,
+    HeatScale,
     Memory,
-    features_of,
-    project,
     score_of,
 )
-from aoi.pipeline.tasks.anomalies.params import MISPLACED, NO_PART
-from aoi.pipeline.tasks.anomalies.pose_limits import Habit
-from aoi.pipeline.tasks.anomalies.registration import Pyramid
+from aoi.pipeline.tasks.anomalies.models.patch_knn.features import Grid, describe
+from aoi.pipeline.tasks.anomalies.models.patch_knn.first_format import FirstFormat
+from aoi.pipeline.tasks.anomalies.params import NO_PART
+from aoi.pipeline.tasks.anomalies.photo_kind import PhotoKind
 from aoi.pipeline.tiles.windows import Planes
 
 # All set by hand.
-ABSENT = 0.6  # share of the usual correlation with the golden picture, below which it is no match
-_DOUBTFUL = 0.85  # and below which every turn is tried, and not only those of the line
 _MOST_BOXES = 12
 _EXTENT = 0.6  # share of a peak's heat down to which its box reaches
 _WARM = 1.0  # the heat from which a peak other than the highest is a prediction
@@ -38,67 +36,73 @@ _WARM = 1.0  # the heat from which a peak other than the highest is a prediction
 class Settings:
     """The model's `settings` in model.json."""
 
-    photo_size: list[int]  # width and height
-    scale: float  # pixels of such a photo for each of the golden picture
-    correlation: float  # of a usual good part with the golden picture
-    habit: Habit
+    grid: Grid
+    photos: PhotoKind
+    framing: Registration | WholeFraming
+
+    def framer(self, golden: np.ndarray, mat: np.ndarray) -> Callable[[np.ndarray], Frame]:
+        """What frames each photo, given the golden picture and its mat."""
+        if isinstance(self.framing, Registration):
+            return PartFraming(golden, mat, self.framing)
+        return self.framing
 
 
-class _Sight(NamedTuple):
-    heat: np.ndarray  # (rows, columns)
-    affine: np.ndarray  # from the golden picture's pixels to the photo's
-    objection: str | None  # NO_PART or MISPLACED
-
-
+@dataclass(frozen=True)
 class PlaceInspector:
-    """The model at work, made from its parts."""
+    """The model at work. `heat_of` maps a frame's pixels to the heat of its cells."""
 
-    def __init__(self, network: Session, memory: Memory, settings: Settings) -> None:
-        self._network, self._settings = network, settings
-        self._bank, self._memory = Bank(memory.bank), memory._replace(bank=np.empty(0))
-        self._framer = Framer(Golden(memory.golden, memory.mat, settings.scale))
-        self._turns = settings.habit.turns_to_try
+    framing: Callable[[np.ndarray], Frame]
+    heat_of: Callable[[np.ndarray], np.ndarray]
+    golden: np.ndarray
 
     def detect(self, planes: Planes) -> Detections:
         """A box for each hot spot, and one with the score 1 if the part is absent or misplaced."""
-        sight, size = self._look(planes[0]), np.array(planes[0].shape[1::-1])
-        if sight.objection == NO_PART:
-            return _objection(np.array([0, 0, *size]), NO_PART)
-        cells, heats = _hot_spots(sight.heat)
-        whole = np.array([[0, 0, *sight.heat.shape[::-1]]])
-        whole, boxes = (_in_photo(CELL * own, sight.affine, size) for own in (whole, cells))
-        found = Detections(boxes, score_of(heats), np.ones((len(heats), 1)))
-        if sight.objection:
-            return Detections.joined([_objection(whole[0], sight.objection), found])
+        frame, size = self.framing(planes[0]), np.array(planes[0].shape[1::-1])
+        if frame.finding == NO_PART:
+            return _finding(np.array([0, 0, *size]), NO_PART)
+        heat = self.heat_of(frame.pixels)
+        cells, heats = _hot_spots(heat)
+        affine, whole = _stretched(frame, heat), np.array([[0, 0, *heat.shape[::-1]]])
+        found = Detections(
+            _in_photo(cells, affine, size), score_of(heats), np.ones((len(heats), 1))
+        )
+        if frame.finding:
+            outline = _in_photo(whole, affine, size)[0]
+            return Detections.joined([_finding(outline, frame.finding), found])
         return found
 
     def heat_map(self, planes: Planes) -> HeatMap:
         """The score of each place of the part, with the golden picture."""
-        sight, golden = self._look(planes[0]), self._memory.golden
-        heat = cv2.resize(sight.heat, golden.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-        return HeatMap(score_of(heat), golden, sight.affine)
-
-    def _look(self, pixels: np.ndarray) -> _Sight:
-        settings, memory = self._settings, self._memory
-        photo = Pyramid(at_size(pixels, settings.photo_size))
-        cutout = self._framer.cut(photo, self._turns)
-        if cutout.pose.correlation < _DOUBTFUL * settings.correlation:
-            cutout = max(cutout, self._framer.cut(photo), key=lambda own: own.pose.correlation)
-        objection = None if settings.habit.allows(cutout.placement) else MISPLACED
-        if cutout.pose.correlation < ABSENT * settings.correlation:
-            objection = NO_PART
-        features = project(features_of(self._network, cutout.pixels), memory.projection)
-        heat = (self._bank.distances(features) - memory.usual) * memory.gain
-        return _Sight(heat, cutout.pose.affine * pixels.shape[1] / photo.size[0], objection)
+        frame, size = self.framing(planes[0]), self.golden.shape[1::-1]
+        cells = self.heat_of(frame.pixels)
+        heat = np.minimum(cv2.resize(cells, size, interpolation=cv2.INTER_CUBIC), cells.max())
+        return HeatMap(score_of(heat), self.golden, _stretched(frame, heat))
 
 
 def load(sessions: Sessions, manifest: ModelManifest) -> PlaceInspector:
     """The model in a model folder."""
+    network = sessions["features"]
+    if "grid" not in manifest.settings:
+        old = FirstFormat(network, *sessions["memory"]())
+        found_by = TypeAdapter(Registration).validate_python(manifest.settings)
+        return PlaceInspector(PartFraming(old.golden, old.mat, found_by), old.heat, old.golden)
     settings = TypeAdapter(Settings).validate_python(manifest.settings)
-    return PlaceInspector(sessions["features"], Memory(*sessions["memory"]()), settings)
+    grid, (golden, mat) = settings.grid, sessions["golden"]()
+    comparer, scale = Comparer(Memory(*sessions["memory"]()), grid), HeatScale(*sessions["scale"]())
+
+    def heat_of(pixels: np.ndarray) -> np.ndarray:
+        with single_threaded_blas():
+            return scale.heat(comparer.compare(describe(grid.fit(pixels), grid, network)))
+
+    return PlaceInspector(settings.framer(golden, mat), heat_of, golden)
 
 
-def _objection(box: np.ndarray, name: str) -> Detections:
+def _stretched(frame: Frame, over: np.ndarray) -> np.ndarray:
+    """The map to the photo from an array that is stretched `over` the frame."""
+    return frame.affine * [*np.divide(frame.pixels.shape[1::-1], over.shape[1::-1]), 1]
+
+
+def _finding(box: np.ndarray, name: str) -> Detections:
     return Detections(
         box[None].astype(float), np.ones(1), np.ones((1, 1)), np.array([name], object)
     )

@@ -25,7 +25,7 @@ PRESETS = {
 
 def train(context: TrainingContext[PartParams]) -> TrainedModel:
     """Train both stages together, on crops from every level."""
-    from aoi.pipeline.networks.resnet import read_weights
+    from aoi.pipeline.networks.pretrained import RESNET18
     from aoi.pipeline.tasks.components.models.pyramid.network import (
         PretrainedPyramid,
         PyramidNetwork,
@@ -47,7 +47,7 @@ def train(context: TrainingContext[PartParams]) -> TrainedModel:
     settings = {"class_odds": class_prior, **quality_limits(context)}
     if params.preset == "quick":
         return train_network(context, PyramidNetwork, config, settings)
-    network = partial(PretrainedPyramid, read_weights(params.weights))
+    network = partial(PretrainedPyramid, RESNET18.read(params.weights))
     return train_network(context, network, config, settings)
 
 

@@ -10,13 +10,13 @@ from torch import Tensor
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.inference.two_stage import ROI_SIDE
 from aoi.pipeline.networks.layers import channels_first
+from aoi.pipeline.networks.pretrained import Weights
 from aoi.pipeline.networks.residual import (
     BLOCKS_PER_STAGE,
     PRETRAINED_WIDTH,
     STEM_LAYERS,
     pretrained_layers,
 )
-from aoi.pipeline.networks.resnet import Weights
 from aoi.pipeline.networks.two_stage import RoIHead, TwoStageDetector
 from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.tasks.components.models.pyramid.levels import SHORTEST

@@ -1,61 +1,14 @@
-"""ResNet18 (He et al., 2016) with its weights from ImageNet, as an ONNX graph that gives features.
+"""ResNet18 written straight from its weights as ONNX: a reference for the layers in torch."""
 
-This graph is never trained, so it is written straight from the weights, without torch.
-"""
-
-import hashlib
-import sys
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from safetensors.numpy import load
 
-from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.system.privacy import opted_out
+from aoi.pipeline.networks.pretrained import DEVIATION, MEAN, Weights
 
-with opted_out():
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"  # by Ross Wightman; Apache-2.0
-SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
-OPSET, IR_VERSION = helper.make_opsetid("", 18), 9
-_ADDRESS = f"https://huggingface.co/{REPOSITORY}/resolve/main/{FILE}"
-_MEAN, DEVIATION = (0.406, 0.456, 0.485), (0.225, 0.224, 0.229)  # of ImageNet, in BGR
 _EPSILON = 1e-5  # of batch normalisation
-
-Weights = Mapping[str, np.ndarray]
-
-
-def read_weights(local: str | None) -> Weights:
-    """The tensors by name, from the file `local` or else from their maker's hub, hash-checked."""
-    path = Path(local or _from_hub())
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"train.weights: {path} cannot be read: {error.strerror}") from None
-    if hashlib.sha256(data).hexdigest() != SHA256:
-        raise InputError(
-            f"{path} is damaged, or is not ResNet18's weights; replace it with {_ADDRESS}"
-        )
-    return load(data)
-
-
-def _from_hub() -> str:
-    """The path in huggingface_hub's cache. The network is used only if the file is not there."""
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
-        return cached
-    print(f"Downloading pretrained weights (47 MB), once: {_ADDRESS}", file=sys.stderr)
-    try:
-        return hf_hub_download(REPOSITORY, FILE)
-    except Exception as error:  # the hub's own errors, and those of its HTTP client
-        raise InputError(
-            f"the pretrained weights could not be downloaded ({type(error).__name__}). Fetch "
-            f"{_ADDRESS} on another machine, and set train.weights to its path"
-        ) from None
 
 
 class ResNetGraph:
@@ -70,7 +23,7 @@ class ResNetGraph:
         self._constants: list[onnx.TensorProto] = []
         x = self.add("Transpose", "pixels", perm=[0, 3, 1, 2])
         x = self.add("Cast", x, to=onnx.TensorProto.FLOAT)
-        x = self.add("Sub", x, 255 * np.reshape(_MEAN, (3, 1, 1)))
+        x = self.add("Sub", x, 255 * np.reshape(MEAN, (3, 1, 1)))
         x = self.add("Relu", self._convolution(x, "conv1", "bn1", stride=2))
         x = self.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
         self.stages = []
@@ -101,7 +54,7 @@ class ResNetGraph:
             for name in outputs
         ]
         graph = helper.make_graph(self._nodes, "resnet18", [pixels], results, self._constants)
-        return helper.make_model(graph, opset_imports=[OPSET], ir_version=IR_VERSION)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
 
     def _block(self, x: str, name: str) -> str:
         shortcut, stride = x, 1
