@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 KEPT_FOR, SUGGESTED = "kept_for", "suggested"
+COLLECTED = "collected"  # the folder, within the raw folder, of the frames from a line
 # A `sample` is drawn before its verdict is looked at, so it may be a reject too.
 KeptFor = Literal["sample", "reject", "near miss"]
 

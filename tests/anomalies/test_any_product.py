@@ -15,6 +15,7 @@ from aoi.pipeline.networks.pretrained import DINOV2
 from aoi.pipeline.schema.model_manifest import read_model_manifest
 from aoi.pipeline.tasks.anomalies.models.patch_knn.comparison import Difference, inverse_without
 from aoi.pipeline.tasks.anomalies.models.patch_knn.fitting import coreset, fit_scale
+from aoi.pipeline.tasks.anomalies.models.patch_knn.learning import to_remember
 from aoi.project import params_file
 from tests.helpers import put
 
@@ -108,6 +109,11 @@ def test_labelled_faults_raise_faults_of_their_kind_above_odd_good_parts(rng):
     assert fit_scale(good, one)[1][-1] == pytest.approx(
         fit_scale(good, [])[0].heat(one[0]).max(), abs=0.1
     )
+
+
+def test_photos_from_the_line_are_remembered_among_many_others():
+    names = [*(f"good/{n}.png" for n in range(9)), "collected/1.png"]
+    assert to_remember(names, 4) == [*names[:3], "collected/1.png"]
 
 
 def test_the_coreset_is_the_plain_greedy_one(rng):

@@ -59,7 +59,7 @@ class AnomalyOnboarding(Onboarding[AnomalyParams]):
     ) -> dict[str, str]:
         """What the good photos are taken for, and how small a fault will show. Draws nothing."""
         good = _good_photos(contents).sort_values("hash").head(survey.SURVEYED)
-        if len(good) < FEWEST_PHOTOS:
+        if len(good) < FEWEST_PHOTOS or params.train.model != "places":
             return {}
         try:
             photos = {n: read_photo(contents.path / n, params.tile)[0] for n in good["image"]}
@@ -68,8 +68,7 @@ class AnomalyOnboarding(Onboarding[AnomalyParams]):
         size = statistics.mode(photo.shape[1::-1] for photo in photos.values())
         side = params.train.side
         product = survey.learn_product(list(photos), lambda n: at_size(photos[n], size), side)
-        cell = CELL * product.golden.scale * np.sqrt(product.golden.mat.size) / side
-        cell *= good["width"].median() / size[0]
+        cell = product.cell_size((side / CELL) ** 2) * good["width"].median() / size[0]
         return {
             "product": product.in_words(),
             "faults": f"show from about {np.ceil(cell):.0f} px across; for smaller ones, raise "
@@ -87,7 +86,7 @@ def _for_large_photos(
     contents: RawFolder, params: AnomalyParams, chosen: Collection[str]
 ) -> AnomalyParams:
     """`params` with a `side`, and stored photos, that keep a large photo's detail."""
-    if (good := _good_photos(contents)).empty:
+    if (good := _good_photos(contents)).empty or params.train.model != "places":
         return params
     width, height = good[["width", "height"]].median()
     tile, train = params.tile, params.train

@@ -62,6 +62,10 @@ class Product:
             for name in names
         ]
 
+    def cell_size(self, cells: float) -> float:
+        """The side in the photos' px of each of so many `cells` that cover what the model sees."""
+        return self.golden.scale * float(np.sqrt(self.golden.mat.size / cells))
+
     def in_words(self) -> str:
         """What the product was taken for, as `aoi add` and the report say it."""
         if self.cutouts:

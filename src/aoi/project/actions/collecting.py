@@ -13,7 +13,7 @@ from aoi.pipeline.annotations.operator_marks import write_marks
 from aoi.pipeline.catalog.cad_package import hash_template
 from aoi.pipeline.catalog.csv_io import csv_text
 from aoi.pipeline.catalog.dates import production_day
-from aoi.pipeline.catalog.sampling_columns import KEPT_FOR, SUGGESTED
+from aoi.pipeline.catalog.sampling_columns import COLLECTED, KEPT_FOR, SUGGESTED
 from aoi.pipeline.schema.rows import ImageRow
 from aoi.pipeline.station.store.kept_files import copy_template
 from aoi.pipeline.station.store.remote import RemoteStore, is_url
@@ -25,7 +25,6 @@ from aoi.project.adding.add import add_folder
 from aoi.project.current import current
 from aoi.project.dataset import Dataset, say
 
-_FOLDER = "collected"  # within the raw folder
 _HASH_DIGITS = 8  # in a file's name
 _LONGEST_NAME = 4096  # characters kept of a frame's old name; no path is longer
 _SUGGESTIONS = {"true": "defective", "false": "good", None: None}  # by the operator's mark
@@ -166,7 +165,7 @@ def _collect(
             files.write_text(batch.folder / "manifest.csv", csv_text(_COLUMNS, batch.rows))
         if changed:
             write_marks(batch.folder, changed, files.walk(dataset.raw))
-        into = f"{_FOLDER}/{files.hash_values(batch.rows, changed)[:_HASH_DIGITS]}"
+        into = f"{COLLECTED}/{files.hash_values(batch.rows, changed)[:_HASH_DIGITS]}"
         described = add_folder(dataset.root, dataset.name, batch.folder, None, [], into)
     if added:
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(r.kept_for for r in added).items())

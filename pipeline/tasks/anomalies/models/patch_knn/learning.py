@@ -9,6 +9,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from aoi.pipeline.catalog.sampling_columns import COLLECTED
 from aoi.pipeline.geometry.boxes import corners_of
 from aoi.pipeline.inference.runner import Session, open_session
 from aoi.pipeline.networks.dinov2 import arrays_graph, dinov2_graph
@@ -29,7 +30,7 @@ from aoi.pipeline.tasks.anomalies.models.patch_knn.features import (
 )
 from aoi.pipeline.tasks.anomalies.models.patch_knn.fitting import fit_memory, fit_scale, hottest
 from aoi.pipeline.tasks.anomalies.models.patch_knn.runner import Settings
-from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS, AnomalyParams
+from aoi.pipeline.tasks.anomalies.params import FEWEST_PHOTOS, AnomalyParams, FaultSynthesis
 from aoi.pipeline.tasks.anomalies.photo_kind import PhotoKind, shows_colour
 from aoi.pipeline.tasks.anomalies.threshold import Calibrator, outliers
 from aoi.pipeline.training.context import Calibration, TrainedModel, TrainingContext
@@ -84,6 +85,42 @@ class _GoodParts:
         return [name for name, is_odd in zip(self.names, outliers(score_of(heats))) if is_odd]
 
 
+class _Painter:
+    """Paints faults on the good pictures `names`. `score` takes a picture and its source's name."""
+
+    def __init__(
+        self,
+        pictures: dict[str, np.ndarray],
+        names: Sequence[str],
+        grid: Grid,
+        mat: np.ndarray,
+        score: Callable[[np.ndarray, str], float],
+        params: FaultSynthesis,
+    ) -> None:
+        self._pictures, self._names, self._score = pictures, names, score
+        self._mat, self._count = grid.fit(mat * np.uint8(255)) > 127, params.faults
+        self._rng = np.random.default_rng(params.seed)
+
+    def scores_by_kind(self) -> dict[str, list[float]]:
+        """The scores of `synthesize.faults` faults."""
+        scores: dict[str, list[float]] = {}
+        for kind in islice(cycle(faults.KINDS), self._count):
+            scores.setdefault(kind, []).append(self._painted(faults.paint_fault, kind))
+        return scores
+
+    def smallest_spot(self, threshold: float) -> int | None:
+        """The least diameter, in the pictures' px, at which every spot that is tried is caught."""
+        for diameter in _SPOTS:
+            scores = (self._painted(faults.paint_spot, diameter) for _ in range(_SPOT_TRIES))
+            if all(score >= threshold for score in scores):
+                return diameter
+        return None
+
+    def _painted(self, paint: Callable[..., np.ndarray], what: object) -> float:
+        source = self._names[self._rng.integers(len(self._names))]
+        return self._score(paint(self._pictures[source], self._mat, what, self._rng), source)
+
+
 def learn(context: TrainingContext[AnomalyParams]) -> TrainedModel:
     """Photos that stand out from the others are not learnt, and are named in the provenance."""
     with single_threaded_blas():
@@ -99,7 +136,7 @@ def _learn(context: TrainingContext[AnomalyParams], params: AnomalyParams) -> Tr
         return context.store.read_window(sample.window)[0]
 
     most = min(_MOST_GOOD, _MOST_CELLS * CELL**2 // params.train.side**2)
-    chosen = [sample.image for sample in samples[:most]]
+    chosen = to_remember(list(by_name), most)
     product = survey.learn_product(
         chosen, lambda n: at_size(read(by_name[n]), size), params.train.side
     )
@@ -137,32 +174,16 @@ def _learn(context: TrainingContext[AnomalyParams], params: AnomalyParams) -> Tr
         frame = framing(read(sample))
         left_out.append(1.0 if frame.finding else score(grid.fit(frame.pixels)))
 
-    rng, mat = (
-        np.random.default_rng(params.synthesize.seed),
-        grid.fit(product.golden.mat * np.uint8(255)) > 127,
-    )
-
-    def painted(paint: Callable[..., np.ndarray], what: object) -> float:
-        source = parts.names[rng.integers(len(parts.names))]
-        return score(paint(pictures[source], mat, what, rng), source)
-
-    synthetic: dict[str, list[float]] = {}
-    for kind in islice(cycle(faults.KINDS), params.synthesize.faults):
-        synthetic.setdefault(kind, []).append(painted(faults.paint_fault, kind))
-    raw_pixels = product.golden.scale * np.sqrt(product.golden.mat.size / mat.size)
-    raw_pixels *= np.sqrt(np.median(np.prod(raw_sizes, 1)) / np.prod(size))
+    painter = _Painter(pictures, parts.names, grid, product.golden.mat, score, params.synthesize)
+    calibrator = Calibrator(left_out, painter.scores_by_kind(), params.train)
+    shrunk = np.sqrt(np.median(np.prod(raw_sizes, 1)) / np.prod(size))
+    cell = shrunk * product.cell_size(grid.shape[0] * grid.shape[1])
 
     def calibrate(good: Sequence[float], other_faulty: Sequence[float]) -> Calibration:
-        calibrator = Calibrator(left_out, synthetic, params.train)
         calibration = calibrator(good, [*faulty_scores, *other_faulty])
-
-        def is_seen(diameter: int) -> bool:
-            scores = (painted(faults.paint_spot, diameter) for _ in range(_SPOT_TRIES))
-            return all(score >= calibration.threshold for score in scores)
-
         with single_threaded_blas():
-            smallest = next(filter(is_seen, _SPOTS), None)
-        calibration.evidence["smallest_spot"] = smallest and int(np.ceil(smallest * raw_pixels))
+            spot = painter.smallest_spot(calibration.threshold)
+        calibration.evidence["smallest_spot"] = spot and int(np.ceil(spot / CELL * cell))
         return calibration
 
     set_aside = sorted({*chosen} - {*parts.names})
@@ -185,14 +206,21 @@ def _learn(context: TrainingContext[AnomalyParams], params: AnomalyParams) -> Tr
     )
 
 
+def to_remember(names: Sequence[str], most: int) -> list[str]:
+    """`most` of `names`, in their order. Photos from the line have first claim to half the room."""
+    collected = {*[name for name in names if name.startswith(f"{COLLECTED}/")][: most // 2]}
+    chosen = {*sorted(names, key=lambda name: name not in collected)[:most]}
+    return [name for name in names if name in chosen]
+
+
 def _shuffled(samples: Sequence[Sample]) -> list[Sample]:
     """Without copies, and in the order of their hashes, which is a random one."""
     return [sample for _, sample in sorted({s.image_hash or "": s for s in samples}.items())]
 
 
-def _natural(name: str) -> list[str]:
+def _natural(name: str) -> tuple[str, str]:
     """A key that sorts 9.png before 10.png."""
-    return [re.sub(r"\d+", lambda number: number[0].zfill(20), name), name]
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name), name
 
 
 def _marked(difference: Difference, sample: Sample, frame: Frame) -> Difference:
