@@ -108,7 +108,9 @@ def _planes(tile: TilePair, inverted: bool) -> Planes:
 def _as_stored(tile: TilePair, inverted: bool) -> Planes:
     """A photo gets the JPEG loss that stored tiles have, since the model has learnt from those."""
     scan, template = planes = _planes(tile, inverted)
-    return with_blobs((decode_jpeg(encode_jpeg(scan)), template), tile.blobs) if tile.blobs else planes
+    return (
+        with_blobs((decode_jpeg(encode_jpeg(scan)), template), tile.blobs) if tile.blobs else planes
+    )
 
 
 def _align(image: ImageSource, working: WorkingTemplate, params: ScanTiling) -> Aligned:

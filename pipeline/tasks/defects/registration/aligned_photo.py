@@ -97,7 +97,14 @@ class AlignedPhoto(Aligned):
             differs = ColourDifference(photo, template)
         quality = _quality(photo, template, unseen) if rate else None
         return TilePair(
-            box, photo, template, quality, uncovered, differs.mask, max(differs.blur, 0), differs.blobs
+            box,
+            photo,
+            template,
+            quality,
+            uncovered,
+            differs.mask,
+            max(differs.blur, 0),
+            differs.blobs,
         )
 
 

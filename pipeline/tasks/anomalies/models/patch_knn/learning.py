@@ -117,7 +117,7 @@ class _Painter:
         return None
 
     def _painted(self, paint: Callable[..., np.ndarray], what: object) -> float:
-        source = self._names[self._rng.integers(len(self._names))]
+        source = self._names[int(self._rng.integers(len(self._names)))]
         return self._score(paint(self._pictures[source], self._mat, what, self._rng), source)
 
 
