@@ -50,7 +50,6 @@ class Inspector:
     """
 
     options: ClassVar[Collection[str]] = ()  # the keyword arguments that `__init__` takes
-    draws_heat_maps: ClassVar[bool] = False
 
     def __init__(self, manifest: ModelManifest, runner: Runner) -> None:
         self.manifest, self.runner = manifest, runner
@@ -114,6 +113,11 @@ class Inspector:
     def refuse(self, reason: str) -> Result:
         """The verdict `error`, for an image that was not inspected."""
         return Result(None, "error", None, reason=reason, model=self.name, threshold=self.threshold)
+
+    @property
+    def draws_heat_maps(self) -> bool:
+        """Whether `heat_map` may be called."""
+        return False
 
     def heat_map(self, image: ImageSource) -> np.ndarray:
         """An RGB picture of where the image differs from good ones, if `draws_heat_maps`."""

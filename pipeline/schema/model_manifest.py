@@ -42,7 +42,7 @@ class ModelManifest(BaseModel):
     settings: JsonObject = {}  # whatever else this model's runner needs
     graphs: dict[str, str] = {}  # file name without .onnx, and its hash
     trained_on: Literal["labelled", "synthetic", "nothing", "unknown"] = "labelled"
-    threshold_from: Literal["labelled", "synthetic", "good"] = "labelled"
+    threshold_from: Literal["labelled", "synthetic", "good", "given"] = "labelled"
     provenance: JsonObject = {}
 
     @field_validator("tile", mode="before")

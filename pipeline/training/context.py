@@ -56,7 +56,8 @@ class TrainedModel:
     least_threshold: float = 0  # a floor for the threshold; ignored if train.required_recall is set
     learnt_from_val: Collection[str] = ()  # images of `faulty`, which then no longer count as val
     # If the model sets its own threshold: from the scores of val's good and defective images.
-    calibrate: Callable[[Sequence[float], Sequence[float]], Calibration] | None = None
+    # A bare number is a threshold that was given, and rests on nothing in val.
+    calibrate: Callable[[Sequence[float], Sequence[float]], Calibration | float] | None = None
     # Whether a real sample's image fails by what lies outside the sample, whatever its score.
     fails: Callable[[Sample], bool] | None = None
 

@@ -29,7 +29,7 @@ from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tiles.shards import TileStore
-from aoi.pipeline.training.context import TrainingContext
+from aoi.pipeline.training.context import Calibration, TrainingContext
 
 
 def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
@@ -86,11 +86,12 @@ def build_model(folder: Path, context: TrainingContext[Any]) -> ModelManifest:
     if trained.calibrate:
         scorer = Scorer(sorted(group_by_image(val)), predictions, truth, 0, task)
         scores, is_bad = scorer.image_scores, scorer.per_image.bad > 0
-        threshold, evidence, good = trained.calibrate(
-            scores[~is_bad].tolist(), scores[is_bad].tolist()
-        )
-        provenance |= {"calibration": evidence, "good_scores": good}
-        manifest.threshold_from = "good"
+        chosen = trained.calibrate(scores[~is_bad].tolist(), scores[is_bad].tolist())
+        if isinstance(chosen, Calibration):
+            threshold, manifest.threshold_from = chosen.threshold, "good"
+            provenance |= {"calibration": chosen.evidence, "good_scores": chosen.good_scores}
+        else:
+            threshold, manifest.threshold_from = chosen, "given"
     else:
         recall = context.params.train.required_recall
         threshold = choose_threshold(predictions, truth, recall, rule)

@@ -1,7 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
+import aoi
+from tests.helpers import put
 from tests.imported import graphs
 
 
@@ -29,3 +32,34 @@ def test_a_file_takes_the_place_of_training_and_is_a_dependency(assembly, tmp_pa
     photo = project.raw / project.scans("test")[0]
     line = json.loads(project.aoi("inspect", "models/line", photo, "--json", status=None).stdout)
     assert line["model"] == project.metrics()["model_name"] != metrics["model_name"]
+
+
+@pytest.mark.slow
+def test_anomalibs_threshold_comes_from_vals_good_photos_or_is_its_own(empty, tmp_path):
+    def photo(name, red):
+        pixels = np.full((128, 128, 3), (90, 120, 60), np.uint8)
+        pixels[40:60, 40:60] = 0, 0, red
+        put(tmp_path / "photos", f"{name}-{red}.png", pixels)
+
+    for n in range(5):
+        photo("train/good/a", 5 + n), photo("val/good/b", 30 + n), photo("test/good/c", 25 + n)
+        photo("test/defective/d", 100 + n)  # below anomalib's own threshold
+    graphs.anomalib(empty.root / "model.onnx")
+    settings = "--set=train.model=onnx", "--set=train.weights=model.onnx"
+    empty.aoi("add", "line", tmp_path / "photos", "--task=anomalies", *settings)
+    empty.repro()
+    metrics = empty.metrics()
+    assert metrics["threshold_from"] == "good" and 34 / 255 < metrics["threshold"] < 100 / 255
+    assert (metrics["escapes"], metrics["false_calls"]) == (0, 0)
+    model = aoi.load_model(empty.root / "models/line")
+    assert not model.draws_heat_maps
+    assert "no colour" in model.inspect(np.full((128, 128, 3), 90, np.uint8)).reason
+
+    (empty.raw / "val/good/b-30.png").unlink()
+    empty.repro()
+    metrics = empty.metrics()
+    assert (metrics["threshold_from"], metrics["threshold"], metrics["escapes"]) == (
+        "given",
+        0.5,
+        5,
+    )

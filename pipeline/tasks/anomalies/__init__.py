@@ -75,6 +75,8 @@ class Anomalies(Task[AnomalyParams]):
         match model:
             case "places":
                 from aoi.pipeline.tasks.anomalies.models.patch_knn import MODEL
+            case "onnx":
+                from aoi.pipeline.tasks.anomalies.models.imported import MODEL
             case _:
                 raise KeyError(model)
         return MODEL

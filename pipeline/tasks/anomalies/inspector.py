@@ -21,20 +21,24 @@ _REASONS = {
 class AnomalyInspector(Inspector):
     """An absent or misplaced part has a call with the score 1, which no threshold lets pass."""
 
-    draws_heat_maps = True
+    @property
+    def draws_heat_maps(self) -> bool:
+        return isinstance(self.runner, MapsHeat)
 
     def judge(self, image: PreparedImage) -> Result:
+        (view,) = image.views
+        assert view.planes
         if learnt := self.manifest.settings.get("photos"):
-            (view,) = image.views
-            assert view.planes
             if reason := PhotoKind(**learnt).mismatch(image.size, view.planes[0]):
                 return self.refuse(reason)
-        result = super().judge(image)
+        result = self._result(self.detect([view]), image)
         calls = result.detections
         return replace(result, reason=_REASONS.get(calls[0].label)) if calls else result
 
     def heat_map(self, image: ImageSource) -> np.ndarray:
+        if not isinstance(self.runner, MapsHeat):
+            return super().heat_map(image)
         (view,) = self.prepare(Request(image)).views
-        assert view.planes and isinstance(self.runner, MapsHeat)
+        assert view.planes
         picture = self.runner.heat_map(view.planes).of_part(view.planes[0], self.threshold)
         return np.ascontiguousarray(picture[..., ::-1])

@@ -6,6 +6,8 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from aoi.pipeline.schema.params import (
+    IMPORTED,
+    ONNX,
     DatasetParams,
     Limits,
     OneClass,
@@ -46,6 +48,7 @@ class AnomalyTraining(TrainParams):
 
     models: ClassVar[Mapping[str, ModelSpec]] = {
         "places": ModelSpec(is_network=False, settings=("side", "false_reject_rate", "weights")),
+        ONNX: ModelSpec(is_network=False, settings=(*IMPORTED.settings, "false_reject_rate")),
     }
 
     model: str = "places"
