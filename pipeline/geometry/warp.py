@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _INVERSE_ITERATIONS = 30  # the most; on a nearly flat spline, each cuts the error 100 times
 _INVERSE_TOLERANCE = 1e-4  # px
-_AFFINE_ENOUGH = 0.12  # px, which is about the error of registration
+_AFFINE_ENOUGH = 0.05  # px, the median error of registration in benchmarks/scans.py
 _LATTICE = np.vstack([np.mgrid[:9, :9][::-1].reshape(2, -1) / 8, np.ones(81)])
 _LATTICE_INVERSE = np.linalg.pinv(_LATTICE)
 

@@ -158,8 +158,15 @@ class Annotator:
         self.page.wait_for_url(re.compile(f"view={name}"))
 
     def close(self):
-        self.page.mouse.click(10, 880)
-        self.modal.wait_for(state="detached")
+        """A list of classes that is still fading out takes the click, so it is repeated."""
+
+        def is_closed():
+            self.page.mouse.click(10, 880)
+            with suppress(PageTimeout):
+                self.modal.wait_for(state="detached", timeout=10_000)
+            return not self.modal.count()
+
+        self.until(is_closed)
 
     def annotate(self):
         self.part("annotate").click()
