@@ -139,7 +139,6 @@ def cues(args, model) -> None:
     PartLooks.odds = odds
     values, is_wrong, boards, ways = map(np.array, zip(*rows))
     learner = LogisticRegression(C=30, max_iter=500, class_weight={True: 1, False: 3})
-    np.savez("/tmp/assembled-work/cues.npz", values, is_wrong, boards, ways)
     for name, groups in ("board", boards), ("way of painting", ways):
         said = cross_val_predict(learner, values, is_wrong, groups=groups, cv=LeaveOneGroupOut())
         table = pd.crosstab(is_wrong, said).to_numpy().tolist()

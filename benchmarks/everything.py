@@ -56,7 +56,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "misprints": ["reading", "misprints", spotter],
         "real-codes": ["reading", "real", inkjet, work / "reading"],
         "ocr": ["reading", "peer", inkjet, args.peers, work / "reading/cans-0/models/line"],
-        **{what: ["line", what, spotter] for what in ("http", "endurance", "drift")},
+        **{what: ["line", what, spotter] for what in ("http", "search", "endurance", "drift")},
         "watch": ["line", "endurance", spotter, "--watch"],
         "components": ["components", data / "fics-pcb", work / "fics", *part_runs, peers, figure],
         "assembly": ["assembly", data, parts, "painted", "real", "placement", "panel", peers],

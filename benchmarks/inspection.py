@@ -17,6 +17,7 @@ import pandas as pd
 from common import peer, report, run, sized
 from scipy.spatial import KDTree
 
+import aoi
 from aoi.pipeline.evaluation.scoring import Scorer
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.geometry.boxes import XYXY
@@ -58,24 +59,40 @@ def pairs(pcbdata: Path, model: Path, yolo) -> None:
     )
 
 
-def usual_way(folder: Path, yolo) -> float:
-    """Decode, one ECC transform from a pyramid, warp, and YOLO26n on tiles at 20% overlap."""
-    start = time.perf_counter()
-    scan, golden = (cv2.imread(str(folder / f"{name}.tif"), 0) for name in ("scan", "golden"))
-    affine = np.eye(2, 3, dtype=np.float32)
-    for factor in (64, 32, 16):
-        small = [
-            cv2.resize(i, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-            for i in (golden, scan)
-        ]
+def pyramid(grey: np.ndarray) -> dict[int, np.ndarray]:
+    return {
+        factor: cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        for factor in (64, 32, 16)
+    }
+
+
+def usual_way(folder: Path, yolo) -> tuple[float, float]:
+    """Decode, one ECC transform from a pyramid, warp, and YOLO26n on tiles at 20% overlap.
+
+    Returns the seconds for a first board, and for a later one, whose template is ready.
+    """
+    first = time.perf_counter()
+    golden_levels = pyramid(golden := cv2.imread(str(folder / "golden.tif"), 0))
+    later, affine = time.perf_counter(), np.eye(2, 3, dtype=np.float32)
+    for factor, small in pyramid(scan := cv2.imread(str(folder / "scan.tif"), 0)).items():
         affine[:, 2] /= factor
-        cv2.findTransformECC(*small, affine, cv2.MOTION_AFFINE, (3, 30, 1e-4))
+        cv2.findTransformECC(golden_levels[factor], small, affine, cv2.MOTION_AFFINE, (3, 30, 1e-4))
         affine[:, 2] *= factor
     warped = cv2.warpAffine(
         scan, affine, golden.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     )
     for x1, y1, x2, y2 in tile_grid(golden.shape[::-1], 640, 128):
         yolo(images=as_yolo_input(warped[y1:y2, x1:x2]))
+    end = time.perf_counter()
+    return end - first, end - later
+
+
+def later_board(folder: Path, model: Path) -> float:
+    """The seconds for a scan whose template has been used before, as on a line."""
+    loaded, files = aoi.load_model(model), (folder / "scan.tif", folder / "golden.tif")
+    loaded.inspect(*files)
+    start = time.perf_counter()
+    loaded.inspect(*files)
     return time.perf_counter() - start
 
 
@@ -151,7 +168,10 @@ def main() -> None:
             )
             theirs = theirs or usual_way(work, yolo)  # its cost does not depend on the content
             figures = whole_scan(work, args.model)
-            report(f"16k-{name}", **figures, peer_seconds=theirs, ratio=theirs / figures["seconds"])
+            ours = figures.pop("seconds"), later_board(work, args.model)
+            for board, seconds, peer_seconds in zip(("first", "later"), ours, theirs):
+                figures[f"{board}_board"] = {"seconds": seconds, "ratio": peer_seconds / seconds}
+            report(f"16k-{name}", **figures)
 
 
 if __name__ == "__main__":

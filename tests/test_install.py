@@ -75,7 +75,8 @@ def test_the_small_install_is_small_and_inspects(checkout, tmp_path):
         command = "inspect", f"models/{task}", then["image"], *template, "--json"
         line = json.loads(run(venv / "bin/aoi", *command, cwd=STORED).stdout)
         labels = [[found["label"] for found in each["detections"][:3]] for each in (line, then)]
-        assert (line["verdict"], labels[0]) == (then["verdict"], labels[1])
+        verdict = "counted" if task == "components" else then["verdict"]  # once called a pass
+        assert (line["verdict"], labels[0]) == (verdict, labels[1])
     script = "import aoi; print(aoi.load_model('models/codes').inspect('frame.jpg').verdict)"
     assert (
         run(venv / "bin/python", "-c", script, cwd=STORED).stdout.strip()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aoi.pipeline.inference.runner import Session, open_session
-from aoi.pipeline.schema.model_manifest import imported_files
+from aoi.pipeline.schema.params import imported_files
 from aoi.pipeline.system.errors import InputError
 
 MOST_BYTES = 2**31 - 1  # what one ONNX file can hold

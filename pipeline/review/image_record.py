@@ -90,6 +90,7 @@ class ImageRecord(BaseModel):
     copies: list[str] = []  # other images with the same hash
     size: tuple[int, int]
     warp: bytes
+    template: str | None = None
     given_verdict: Verdict | None
     tagged: str | None = None  # the verdict in its label file
     has_label_file: bool = False
@@ -166,6 +167,7 @@ class ImageRecord(BaseModel):
     def labels(self) -> ImageLabels:
         """What the tables `labels` and `boxes` will have once the edits are saved."""
         row = {"given_verdict": self.given_verdict, "width": self.size[0], "height": self.size[1]}
+        row["template"] = self.template
         boxes = self.saved_boxes or ({} if self.has_label_file else None)
         verdict = self.marked or self.given_verdict
         labels = settle(get_task(self.task), cast(ImageRow, row), boxes, verdict, self.tagged)

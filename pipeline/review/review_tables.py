@@ -51,7 +51,8 @@ class ReviewTables:
             image: (labels.correction_ids, labels.conflicts)
             for image, labels in self.corrected.items()
         }
-        return files.hash_values(*map(_hash_of, (vars(self) | {"corrected": corrections}).values()))
+        shown = vars(self) | {"task": self.task.name, "corrected": corrections}
+        return files.hash_values(*map(_hash_of, shown.values()))
 
 
 def _hash_of(value: object) -> str:

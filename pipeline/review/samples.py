@@ -136,6 +136,7 @@ def _image_record(
         copies=copies,
         size=(image["width"], image["height"]),
         warp=image["warp"],
+        template=image["template"],
         given_verdict=cast(Verdict | None, image["given_verdict"]),
         tagged=inputs.tagged.get(image["image"]),
         has_label_file=image["image"] in inputs.raw_boxes,

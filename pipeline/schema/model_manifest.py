@@ -105,8 +105,3 @@ def read_image_hashes(folder: Path, name: str) -> frozenset[str]:
     if (folder / name).is_file():
         return frozenset((folder / name).read_text().split())
     return frozenset(json.loads((folder / MANIFEST_FILE).read_bytes()).get(Path(name).stem, ()))
-
-
-def imported_files(path: Path) -> list[Path]:
-    """Another tool's ONNX file and, if it exists, the file in which PyTorch put its weights."""
-    return [each for each in (path, Path(f"{path}.data")) if each.is_file()]

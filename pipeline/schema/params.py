@@ -7,6 +7,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -274,3 +275,8 @@ class _NamesATask(BaseModel):
 def params_class(entry: object) -> type[DatasetParams]:
     """The parameter class of an entry's task. Raises ValidationError if it names no known task."""
     return get_task(_NamesATask.model_validate(entry).task).params
+
+
+def imported_files(path: Path) -> list[Path]:
+    """Another tool's ONNX file and, if it exists, the file in which PyTorch put its weights."""
+    return [each for each in (path, Path(f"{path}.data")) if each.is_file()]

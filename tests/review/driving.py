@@ -158,15 +158,8 @@ class Annotator:
         self.page.wait_for_url(re.compile(f"view={name}"))
 
     def close(self):
-        """A list of classes that is still fading out takes the click, so it is repeated."""
-
-        def is_closed():
-            self.page.mouse.click(10, 880)
-            with suppress(PageTimeout):
-                self.modal.wait_for(state="detached", timeout=10_000)
-            return not self.modal.count()
-
-        self.until(is_closed)
+        self.page.mouse.click(10, 880)
+        self.modal.wait_for(state="detached")
 
     def annotate(self):
         self.part("annotate").click()

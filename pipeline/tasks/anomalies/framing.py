@@ -84,7 +84,7 @@ class Framer:
         return cv2.fillConvexPoly(np.zeros_like(self._part), outline.round().astype(np.int32), 1)
 
 
-class Frame(NamedTuple):
+class FramedPart(NamedTuple):
     """What the model sees of a photo."""
 
     pixels: np.ndarray
@@ -109,7 +109,7 @@ class PartFraming:
         self._framer = Framer(Golden(pixels, mat, registration.scale))
         self._learnt, self._turns = registration, registration.habit.turns_to_try
 
-    def __call__(self, pixels: np.ndarray) -> Frame:
+    def __call__(self, pixels: np.ndarray) -> FramedPart:
         photo, usual = Pyramid(at_size(pixels, self._learnt.photo_size)), self._learnt.correlation
         cutout = self._framer.cut(photo, self._turns)
         if cutout.pose.correlation < _DOUBTFUL * usual:
@@ -117,7 +117,9 @@ class PartFraming:
         finding = None if self._learnt.habit.allows(cutout.placement) else MISPLACED
         if cutout.pose.correlation < ABSENT * usual:
             finding = NO_PART
-        return Frame(cutout.pixels, cutout.pose.affine * pixels.shape[1] / photo.size[0], finding)
+        return FramedPart(
+            cutout.pixels, cutout.pose.affine * pixels.shape[1] / photo.size[0], finding
+        )
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class WholeFraming:
         high[0] = np.log(255)  # a fault may add any number of edges
         return cls(low.tolist(), high.tolist())
 
-    def __call__(self, pixels: np.ndarray) -> Frame:
+    def __call__(self, pixels: np.ndarray) -> FramedPart:
         look = overall_look(pixels)
         is_usual = ((look >= self.low) & (look <= self.high)).all()
-        return Frame(pixels, np.eye(2, 3), None if is_usual else NO_PART)
+        return FramedPart(pixels, np.eye(2, 3), None if is_usual else NO_PART)

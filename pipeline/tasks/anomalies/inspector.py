@@ -28,9 +28,9 @@ class AnomalyInspector(Inspector):
     def judge(self, image: PreparedImage) -> Result:
         (view,) = image.views
         assert view.planes
-        if learnt := self.manifest.settings.get("photos"):
-            if reason := PhotoKind(**learnt).mismatch(image.size, view.planes[0]):
-                return self.refuse(reason)
+        learnt = self.manifest.settings.get("photos")
+        if learnt and (reason := PhotoKind(**learnt).mismatch(image.size, view.planes[0])):
+            return self.refuse(reason)
         result = self._result(self.detect([view]), image)
         calls = result.detections
         return replace(result, reason=_REASONS.get(calls[0].label)) if calls else result

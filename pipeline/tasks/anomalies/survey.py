@@ -33,7 +33,7 @@ _BLANK = 0.2  # share of the usual strength of edges, below which a photo shows 
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductSurvey:
     """`names` are the good photos that show it. `cutouts` is empty unless it is registered.
 
     If it is not, the golden picture is the most typical photo.
@@ -76,8 +76,10 @@ class Product:
         return PoseLimits.of([self.cutouts[name].placement for name in names])
 
 
-def learn_product(names: Sequence[str], read: Callable[[str], np.ndarray], side: int) -> Product:
-    """Frame the good photos `names`, at about `side` squared pixels. Blank ones are left out."""
+def learn_product(
+    names: Sequence[str], read: Callable[[str], np.ndarray], side: int
+) -> ProductSurvey:
+    """Frame the good photos `names` at about `side` squared pixels. Blank ones are left out."""
     looks = {name: overall_look(read(name)) for name in names}
     faintest = np.median([look[0] for look in looks.values()]) + np.log(_BLANK)
     names = [name for name in names if looks[name][0] >= faintest]
@@ -92,12 +94,12 @@ def learn_product(names: Sequence[str], read: Callable[[str], np.ndarray], side:
         matches = correlations >= ABSENT * np.median(correlations)
         if (~matches).sum() <= max(1, _STRANGERS * len(names)):
             shown = [name for name, is_match in zip(names, matches) if is_match]
-            return Product(golden, shown, cutouts, size, looks)
+            return ProductSurvey(golden, shown, cutouts, size, looks)
     scale = max(1, float(np.sqrt(np.prod(size))) / side)
     shrunk = np.round(np.divide(size, scale)).astype(int).tolist()
     pixels = cv2.resize(typical, shrunk, interpolation=cv2.INTER_AREA)
     golden = Golden(pixels, np.zeros(pixels.shape[:2], bool), scale)
-    return Product(golden, names, {}, size, looks)
+    return ProductSurvey(golden, names, {}, size, looks)
 
 
 def _golden_if_rigid(photos: Sequence[np.ndarray], side: int) -> Golden | None:

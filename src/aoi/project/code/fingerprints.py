@@ -6,8 +6,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from aoi.pipeline.schema.model_manifest import imported_files
-from aoi.pipeline.schema.params import ONNX, DatasetParams
+from aoi.pipeline.schema.params import ONNX, DatasetParams, imported_files
 from aoi.pipeline.system import files
 from aoi.pipeline.system.errors import InputError
 from aoi.project.code.ast_digest import ModuleOutline, outline_of

@@ -19,7 +19,7 @@ from aoi.pipeline.system.blas import single_threaded_blas
 from aoi.pipeline.system.errors import InputError, counted
 from aoi.pipeline.system.workers import progress
 from aoi.pipeline.tasks.anomalies import faults, survey
-from aoi.pipeline.tasks.anomalies.framing import Frame, at_size
+from aoi.pipeline.tasks.anomalies.framing import FramedPart, at_size
 from aoi.pipeline.tasks.anomalies.models.patch_knn.comparison import Comparer, Difference, score_of
 from aoi.pipeline.tasks.anomalies.models.patch_knn.features import (
     BLOCKS,
@@ -223,7 +223,7 @@ def _natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name), name
 
 
-def _marked(difference: Difference, sample: Sample, frame: Frame) -> Difference:
+def _marked(difference: Difference, sample: Sample, frame: FramedPart) -> Difference:
     """Without the patch distances of cells that lie away from the photo's box, if it has one."""
     shape = np.array(difference.patch.shape)
     cell = frame.pixels.shape[:2] / shape

@@ -13,7 +13,7 @@ from aoi.pipeline.inference.heat_maps import HeatMap
 from aoi.pipeline.inference.runner import Sessions
 from aoi.pipeline.schema.model_manifest import ModelManifest
 from aoi.pipeline.system.blas import single_threaded_blas
-from aoi.pipeline.tasks.anomalies.framing import Frame, PartFraming, Registration, WholeFraming
+from aoi.pipeline.tasks.anomalies.framing import FramedPart, PartFraming, Registration, WholeFraming
 from aoi.pipeline.tasks.anomalies.models.patch_knn.comparison import (
     Comparer,
     HeatScale,
@@ -40,7 +40,7 @@ class Settings:
     photos: PhotoKind
     framing: Registration | WholeFraming
 
-    def framer(self, golden: np.ndarray, mat: np.ndarray) -> Callable[[np.ndarray], Frame]:
+    def framer(self, golden: np.ndarray, mat: np.ndarray) -> Callable[[np.ndarray], FramedPart]:
         """What frames each photo, given the golden picture and its mat."""
         if isinstance(self.framing, Registration):
             return PartFraming(golden, mat, self.framing)
@@ -51,7 +51,7 @@ class Settings:
 class PlaceInspector:
     """The model at work. `heat_of` maps a frame's pixels to the heat of its cells."""
 
-    framing: Callable[[np.ndarray], Frame]
+    framing: Callable[[np.ndarray], FramedPart]
     heat_of: Callable[[np.ndarray], np.ndarray]
     golden: np.ndarray
 
@@ -97,7 +97,7 @@ def load(sessions: Sessions, manifest: ModelManifest) -> PlaceInspector:
     return PlaceInspector(settings.framer(golden, mat), heat_of, golden)
 
 
-def _stretched(frame: Frame, over: np.ndarray) -> np.ndarray:
+def _stretched(frame: FramedPart, over: np.ndarray) -> np.ndarray:
     """The map to the photo from an array that is stretched `over` the frame."""
     return frame.affine * [*np.divide(frame.pixels.shape[1::-1], over.shape[1::-1]), 1]
 
