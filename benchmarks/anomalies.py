@@ -2,7 +2,8 @@
 
 Both learn from train's good photos alone, with their defaults. Times are CPU seconds on one core.
 With --feedback, the model learns again with five faulty photos of test, and then with up to five
-of its false rejects. Both are scored on the rest of test.
+of its false rejects. Both are scored on the rest of test. --sweep is explained in
+anomaly_settings.py.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from anomaly_settings import Noted, aurocs, noting_distances, report_choices
 from common import peer, report
 from sklearn.metrics import roc_auc_score
 
@@ -54,15 +56,16 @@ def train(project: Path, photos: list[Path]) -> float:
     return float(record.read_text())
 
 
-def inspect(project: Path, photos: list[Path]) -> pd.DataFrame:
+def inspect(project: Path, photos: list[Path], noted: Noted | None = None) -> pd.DataFrame:
     """A row for each photo. One that cannot be judged counts as rejected, with the score 1."""
     model, rows = aoi.load_model(project / "models/line"), {}
     for photo in photos:
         start = time.process_time()
         result = model.inspect(photo)
         score, seconds = 1 if result.score is None else result.score, time.process_time() - start
-        rows[photo] = not is_good(photo), score, result.verdict != "pass", seconds
-    return pd.DataFrame(rows.values(), list(rows), ["bad", "score", "rejected", "seconds"])
+        maps = noted.last if noted and score < 1 else None
+        rows[photo] = not is_good(photo), score, result.verdict != "pass", seconds, maps
+    return pd.DataFrame(rows.values(), list(rows), ["bad", "score", "rejected", "seconds", "maps"])
 
 
 def figures(results: pd.DataFrame) -> dict:
@@ -97,16 +100,22 @@ def main() -> None:
     parser.add_argument("products", type=Path, nargs="+")
     parser.add_argument("--peers", help="a Python with anomalib")
     parser.add_argument("--feedback", action="store_true")
+    parser.add_argument("--sweep", action="store_true")
     args = parser.parse_args()
-    work, rows = args.work.resolve(), []
+    work, rows, swept = args.work.resolve(), [], {}
     work.mkdir(parents=True, exist_ok=True)
     cv2.setNumThreads(1)
     for data in map(Path.resolve, args.products):
         photos = [path for path in sorted(data.glob("*/*/*")) if path.suffix in (".jpg", ".png")]
         good = [path for path in photos if path.parts[-3] == "train" and is_good(path)]
         test = [path for path in photos if path.parts[-3] == "test"]
-        train_seconds = train(work / data.name, good)
-        results = inspect(work / data.name, test)
+        if args.sweep:  # which must watch the training
+            shutil.rmtree(work / data.name, ignore_errors=True)
+        with noting_distances() as noted:
+            train_seconds = train(work / data.name, good)
+            results = inspect(work / data.name, test, noted)
+        if args.sweep:
+            swept[data.name] = aurocs(noted.good, results["maps"], results["bad"])
         seconds = statistics.median(results["seconds"])
         found = {"anomalies": figures(results) | {"seconds": seconds, "train": train_seconds}}
         if args.peers:
@@ -124,6 +133,8 @@ def main() -> None:
         table = table.drop(columns="method").dropna(axis=1)
         means = table.filter(["auroc", "seconds", "train"]).mean().to_dict()
         report(f"{method} on all", **table.sum().astype(int).to_dict() | means)
+    if len(swept) > 1:
+        report_choices(pd.DataFrame(swept))
 
 
 if __name__ == "__main__":

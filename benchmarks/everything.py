@@ -62,7 +62,7 @@ def benchmarks(args: argparse.Namespace) -> dict[str, list[object]]:
         "assembly": ["assembly", data, parts, "painted", "real", "placement", "panel", peers],
         "folds": ["components_folds", work / "fics", "default", "--set=train.steps=5000"],
         "imported": ["imported", data / "assembled-boards", peers],
-        "anomalies": ["anomalies", work / "anomalies", *products, "--feedback", peers],
+        "anomalies": ["anomalies", work / "anomalies", *products, "--feedback", "--sweep", peers],
         "plant": ["plant", work / "plant"],
         **{name: [name] for name in ("datasets", "commands", "kills")},
     }
