@@ -12,7 +12,8 @@ from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.placement.naming import boxes_of
 from aoi.pipeline.station.line_model import LineModel, Product
 from aoi.pipeline.tasks.components import inspector
-from tests.components.boards import MODEL, Board, rgb
+from aoi.pipeline.tasks.components.comparison.lighting import matched_lighting
+from tests.components.boards import MASK, MODEL, Board, rgb
 from tests.helpers import Project, put
 
 FAULTS = [
@@ -162,6 +163,53 @@ def test_several_good_boards_teach_what_may_vary(model, good, tmp_path):
     Board(1).save(folder / "stranger.jpg", labelled=False)
     result = model.inspect(rgb(photo), folder)
     assert result.verdict == "error" and "stranger.jpg does not show" in result.reason
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_uneven_light_is_matched_though_a_white_table_saturates_in_either_photo(seed):
+    rng = np.random.default_rng(seed)
+    scene = cv2.copyMakeBorder(Board().pixels, *[250] * 4, cv2.BORDER_CONSTANT, value=(255,) * 3)
+    lights = np.float32(rng.uniform(0.7, 1.3, (2, 3, 4, 1)) * rng.uniform(0.93, 1.07, (2, 1, 1, 3)))
+    good, photo = (
+        np.uint8((scene * cv2.resize(light, scene.shape[1::-1], interpolation=2)).clip(0, 255))
+        for light in lights
+    )
+    lit = matched_lighting(photo, good, np.full(scene.shape[:2], 255, np.uint8))
+    assert (cv2.absdiff(lit, good) > 5 + 0.08 * good).mean() < 0.001
+
+
+def glittering(seed, there=True):
+    """A board with a clear part that has no label, and whose glints fall anew each time."""
+    board, rng = Board(), np.random.default_rng(seed)
+    box = board.boxes[number := board.nth("ICs", 3)]
+    board.boxes = np.delete(board.boxes, number, 0)
+    del board.classes[number]
+    board.at(box)[:] = MASK
+    if there:
+        glints = cv2.resize(rng.random((9, 12)), geometry.sizes(box), interpolation=0) > 0.5
+        board.at(box)[glints] = 230
+    return board, box
+
+
+def test_the_room_that_a_glittering_part_gets_does_not_hide_that_it_is_gone(model, tmp_path):
+    for seed in range(12):
+        glittering(seed)[0].save(tmp_path / f"{seed}.jpg", labelled=not seed, seed=seed)
+    sound = glittering(20)[0].photograph(20)[0]
+    assert model.inspect(rgb(sound), tmp_path).verdict == "pass"
+    board, box = glittering(0, there=False)
+    photo, mapped = board.photograph(21)
+    (call,) = model.inspect(rgb(photo), tmp_path).detections
+    assert geometry.iou(np.array(call.box), mapped(box)[0]) > 0.2
+
+
+def test_good_boards_that_are_all_alike_still_allow_a_slight_shift_and_blur(model, tmp_path):
+    for seed in range(4):
+        Board().save(tmp_path / f"{seed}.jpg", labelled=not seed, seed=seed, blur=0.5)
+    board = Board()
+    for box in board.boxes[::3]:
+        board.at(box + np.array([2, 0, 2, 0]))[:] = board.at(box).copy()
+    result = model.inspect(rgb(board.photograph(9, blur=1.3)[0]), tmp_path)
+    assert (result.verdict, result.detections) == ("pass", ())
 
 
 def test_a_good_board_is_studied_once_and_again_when_its_labels_change(good, tmp_path, monkeypatch):

@@ -14,9 +14,9 @@ from aoi.pipeline.tasks.components.comparison.difference import BoardDifference
 from aoi.pipeline.tasks.components.comparison.part_pose import PartPose, candidate_poses
 from aoi.pipeline.tasks.components.comparison.polarity import is_half_turned
 from aoi.pipeline.tasks.components.comparison.registration import window_of
+from aoi.pipeline.tasks.components.comparison.variation import most_shift
 
 # Set on the train and val designs of FICS-PCB.
-_MOST_SHIFT = 0.2  # of a small part's width; for a larger one, of the geometric mean of both widths
 _MOST_ANGLE = 8  # degrees
 _MOST_MISFIT, _MOST_NOVELTY = 0.35, 0.3  # for a part to be recognised in another pose
 _LEAST_PATCH = 0.7  # squares of a small part's width, for a difference outside all parts
@@ -85,13 +85,12 @@ def _changes_elsewhere(difference: BoardDifference) -> Iterator[Change]:
 
 def _as_moved(difference: BoardDifference, change: Change) -> Change | None:
     """None if the part is sound. It has a label if it is found in another pose."""
-    width = geometry.sizes(change.box).min()
-    most_shift = _MOST_SHIFT * math.sqrt(width * min(width, difference.good.small_part))
+    reach = most_shift(change.box, difference.good.small_part)
     moved: list[tuple[PartPose, str]] = []
     in_place = math.inf
     for pose in candidate_poses(difference, change.box):
         is_straight = abs(pose.angle) < _MOST_ANGLE
-        if is_straight and math.hypot(*pose.shift) <= most_shift:
+        if is_straight and math.hypot(*pose.shift) <= reach:
             if pose.peak <= difference.limit:
                 return None
             in_place = min(in_place, pose.misfit)

@@ -7,18 +7,15 @@ import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
 from aoi.pipeline.system.errors import InputError
-from aoi.pipeline.tasks.components.comparison.good_board import (
-    WINDOW,
-    GoodBoard,
-    distance_to_nearest,
-)
-from aoi.pipeline.tasks.components.comparison.registration import window_of
+from aoi.pipeline.tasks.components.comparison.good_board import GoodBoard
+from aoi.pipeline.tasks.components.comparison.registration import inner, window_of
+from aoi.pipeline.tasks.components.comparison.variation import WINDOW, distance_to_nearest
 
 # Set on the train and val designs of FICS-PCB.
 _USUAL = 0.9  # the quantile of a photo's differences that counts as 1
 _NOISE = 2.0, 8.0  # grey levels: the least and the most that it may be on plain board
 _EDGE_NOISE = 0.035, 0.2  # likewise at edges, as a share of their contrast
-_SPREAD = 0.5  # share of `GoodBoard.spread` that is added
+_SPREAD = 0.5  # share of `Variation.spread` that is added
 _LEAST_LIMIT, _MOST_LIMIT, _LIMIT_ROOM = 2.6, 4.0, 2.2  # the last is times the median part's
 _CELL = 10  # widths of a small part: the squares in which the focus is checked
 _DETAILED, _LEAST_DETAIL = 30, 0.45  # the mean of `_edges` there, and the share that must be left
@@ -48,10 +45,16 @@ class BoardDifference:
         noise = np.clip(np.quantile(errors[contrast <= plain], _USUAL) - slope * plain / 2, *_NOISE)
         self.noise = float(noise)
         self.greys = [cv2.cvtColor(p, cv2.COLOR_BGR2GRAY) for p in (self.expected, self.picture)]
-        self._usual = cv2.addWeighted(good.contrast, slope, good.spread, _SPREAD, noise, dtype=5)
+        spread = good.variation.spread if good.variation else np.zeros_like(good.contrast)
+        self._usual = cv2.addWeighted(good.contrast, slope, spread, _SPREAD, noise, dtype=5)
         self.scores = cv2.divide(excess & self.area, self._usual, dtype=cv2.CV_32F)
         median = np.median([self.peak(box) for box in good.boxes])
         self.limit = float(np.clip(_LIMIT_ROOM * median, _LEAST_LIMIT, _MOST_LIMIT))
+        self._at_least = np.zeros(self.scores.shape, np.float32)  # whatever the pose of a part
+        if good.variation:
+            excess = good.variation.excess(self.picture, self._pictures)
+            self._at_least = self.limit * excess * (self.area > 0)
+            self.scores = np.maximum(self.scores, self._at_least)
 
     def peak(self, box: np.ndarray) -> float:
         """The largest difference within a part's box, apart from its rim."""
@@ -64,7 +67,7 @@ class BoardDifference:
     def peak_of(self, pixels: np.ndarray, window: tuple[slice, slice]) -> float:
         """The largest difference if the picture had `pixels` in `window`."""
         excess = distance_to_nearest(pixels, (picture[window] for picture in self._pictures))
-        return float((excess / self._usual[window]).max())
+        return float(np.maximum(excess / self._usual[window], self._at_least[window]).max())
 
     def explain(self, box: np.ndarray) -> None:
         """Forget the differences in and around a box, so that they cause no further call."""
@@ -83,8 +86,3 @@ class BoardDifference:
 
 def _edges(grey: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(cv2.Laplacian(grey, cv2.CV_16S, ksize=3), alpha=2)
-
-
-def inner(box: np.ndarray, share: float = 0.12) -> np.ndarray:
-    """A box without a rim of this share of its width, where its solder and its neighbours show."""
-    return geometry.grown(box, -share * geometry.sizes(box).min())

@@ -1,8 +1,8 @@
 """All that depends on the good boards alone, and so is computed once."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cached_property, reduce
+from collections.abc import Sequence
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -20,13 +20,12 @@ from aoi.pipeline.tasks.components.comparison.registration import (
     mask_of,
     pyramid,
 )
+from aoi.pipeline.tasks.components.comparison.variation import ENOUGH_BOARDS, Variation, brightest
 from aoi.pipeline.tasks.components.presence import PartLooks
 
 # Set on the train and val designs of FICS-PCB. Lengths are in px of the working picture.
 _SMALL_PART = 7.5  # the photo is halved while its small parts stay this wide
 _SMOOTHING = 0.8
-WINDOW = 5  # over which differences are averaged
-_ENOUGH_BOARDS, _SPREAD_REACH = 4, 9
 _MOST_BLUR = 1.5, 1.1, 0.8  # beyond the good board's, if the photo is halved 0, 1 or more times
 _EDGE = 16  # grey levels, for an edge to belong to the board and not to its backdrop
 # A bright place differs as much as an edge of this contrast does, most of all near saturation.
@@ -79,19 +78,11 @@ class GoodBoard:
         self.pictures.append(self.register(photo)[0])
 
     @cached_property
-    def spread(self) -> np.ndarray:
-        """Around each pixel, how far a good board may be from the nearest of the others.
-
-        It is the second largest such distance, since one board may have another maker's part.
-        """
-        largest = second = np.zeros_like(self.contrast)
-        for nth, picture in enumerate(
-            self.pictures if len(self.pictures) >= _ENOUGH_BOARDS else ()
-        ):
-            others = self.pictures[:nth] + self.pictures[nth + 1 :]
-            own = cv2.dilate(distance_to_nearest(picture, others), square(_SPREAD_REACH))
-            largest, second = cv2.max(largest, own), cv2.max(second, cv2.min(largest, own))
-        return second
+    def variation(self) -> Variation | None:
+        """None if the good boards are too few to tell."""
+        if len(self.pictures) < ENOUGH_BOARDS:
+            return None
+        return Variation(self.pictures, self.boxes, self.small_part)
 
     def boxes_in_photo(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes of the working picture in px of the good board's own photo."""
@@ -133,22 +124,6 @@ class GoodBoard:
         smoothing = math.sqrt(max(_SMOOTHING**2 - blur, 0.1))
         picture = cv2.GaussianBlur(pixels, (0, 0), smoothing)
         return picture, area, pose, max(blur + smoothing**2 - _SMOOTHING**2, 0)
-
-
-def distance_to_nearest(pixels: np.ndarray, pictures: Iterable[np.ndarray]) -> np.ndarray:
-    """Around each pixel, the mean difference in grey levels from the most similar of `pictures`.
-
-    A look that lies between two of them is like neither, so an empty place cannot pass for a blend
-    of a dark part and a bright one.
-    """
-    each = (cv2.blur(brightest(cv2.absdiff(pixels, good)), (WINDOW, WINDOW)) for good in pictures)
-    return reduce(cv2.min, each)
-
-
-def brightest(pixels: np.ndarray) -> np.ndarray:
-    """The largest of each pixel's three channels."""
-    blue, green, red = cv2.split(pixels)
-    return cv2.max(cv2.max(blue, green), red)
 
 
 def _board_area(pixels: np.ndarray, boxes: np.ndarray, small_part: float) -> np.ndarray:

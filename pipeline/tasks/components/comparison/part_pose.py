@@ -9,8 +9,8 @@ import numpy as np
 
 from aoi.pipeline.geometry import affine
 from aoi.pipeline.geometry import boxes as geometry
-from aoi.pipeline.tasks.components.comparison.difference import BoardDifference, inner
-from aoi.pipeline.tasks.components.comparison.registration import window_of
+from aoi.pipeline.tasks.components.comparison.difference import BoardDifference
+from aoi.pipeline.tasks.components.comparison.registration import inner, window_of
 
 # Set on the train and val designs of FICS-PCB.
 _ANGLES = (0,), (180,), (90, -90), (12, -12, 24, -24, 36, -36, 50, -50, 70, -70)  # tried in turn

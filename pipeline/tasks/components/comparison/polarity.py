@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from aoi.pipeline.geometry import boxes as geometry
-from aoi.pipeline.tasks.components.comparison.difference import BoardDifference, inner
+from aoi.pipeline.tasks.components.comparison.difference import BoardDifference
+from aoi.pipeline.tasks.components.comparison.registration import inner
 
 # Set on the train and val designs of FICS-PCB.
 _RIMS = 0.08, 0.25  # left out, as a share of the width: the whole part, and its body alone

@@ -203,3 +203,8 @@ def _vertex(before: float, peak: float, after: float) -> float:
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+
+
+def inner(box: np.ndarray, share: float = 0.12) -> np.ndarray:
+    """A box without a rim of this share of its width, where its solder and its neighbours show."""
+    return geometry.grown(box, -share * geometry.sizes(box).min())
