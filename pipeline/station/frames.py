@@ -36,12 +36,13 @@ class Inbox:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         for leftover in folder.iterdir():
-            leftover.unlink()
-        self._folder, self._numbers = str(folder), itertools.count()
+            _discard(str(leftover))
+        # Names start with the present time, so that none is that of a file which had to stay.
+        self._prefix, self._numbers = str(folder / f"{time.time_ns()}-"), itertools.count()
 
     def copy(self, source: BinaryIO) -> Snapshot:
         """Copy the rest of an open file. Threads may call this at once."""
-        return Snapshot(os.path.join(self._folder, str(next(self._numbers))), source)
+        return Snapshot(f"{self._prefix}{next(self._numbers)}", source)
 
 
 @dataclass(frozen=True)

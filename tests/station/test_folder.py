@@ -19,7 +19,7 @@ from aoi.pipeline.station.camera.journal import read_journal
 from aoi.pipeline.station.frames import Frame
 from aoi.pipeline.station.plc.part_signal import VerdictCode
 from tests.basics import put
-from tests.station.stations import bad, good, linux_only, station_in, until, watching
+from tests.station.stations import IS_WINDOWS, bad, good, linux_only, station_in, until, watching
 
 needs_closing_events = linux_only("only Linux tells each time that a file is closed")
 
@@ -249,7 +249,11 @@ def test_a_journal_with_the_zeros_of_a_power_cut_loses_only_those_lines(tmp_path
 
 
 @pytest.mark.parametrize("first_name", ["a.jpg", "a.tmp"])
-def test_a_file_that_was_begun_before_a_trigger_is_no_pass_for_it(camera, first_name):
+@pytest.mark.parametrize("observer", [folder_changes.Observer, WithoutClosing])
+def test_a_file_that_was_begun_before_a_trigger_is_no_pass_for_it(
+    camera, monkeypatch, observer, first_name
+):
+    monkeypatch.setattr(folder_changes, "Observer", observer)
     with watching(camera, hold=60, drives_plc=True) as watcher:
         signal, whole = watcher.station.signal, good(".jpg")
         with open(camera / first_name, "wb", buffering=0) as file:
@@ -300,6 +304,8 @@ def test_frames_that_were_read_are_judged_before_the_end(camera):
         watcher.station.model.running.clear()
         for number in range(5):
             put(camera, f"{number}.bmp", bad())
+        if IS_WINDOWS:  # where a BMP file is read once it has stopped changing
+            until(lambda: watcher.station.signal.read().waiting == 5)
         watcher.stop.set(), watcher.station.model.running.set()
         assert len(watcher.take(5)) == 5
 
@@ -321,6 +327,8 @@ def test_a_folder_of_old_frames_that_takes_the_cameras_place_gives_the_plc_no_pa
 
     def after_the_swap(*arguments):
         if old.exists():
+            if IS_WINDOWS:  # where a folder cannot be renamed onto another
+                camera.rename(camera.with_name("aside"))
             old.replace(camera)
         return step(*arguments)
 

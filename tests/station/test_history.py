@@ -18,7 +18,16 @@ from aoi.pipeline.station.store.archive import archive_oldest
 from aoi.pipeline.station.store.remote import RemoteStore
 from aoi.pipeline.station.store.verdicts import kept_records
 from tests.basics import put, run_aoi
-from tests.station.stations import Darkness, bad, good, judge, linux_only, served, station_in
+from tests.station.stations import (
+    IS_WINDOWS,
+    Darkness,
+    bad,
+    good,
+    judge,
+    linux_only,
+    served,
+    station_in,
+)
 
 STORED = Path(__file__).parents[1] / "stored"
 SERIALS = "007", "=1+1", "Größe;1", "A17", "a18", None
@@ -155,6 +164,8 @@ def test_a_copy_that_cannot_be_written_is_read_with_its_log(line, tmp_path, monk
     monkeypatch.setattr(sqlite3, "connect", connect_without_writing)
     before = {path: path.read_bytes() for path in copy.iterdir()}
     assert len(exported(tmp_path, copy)) == 6 and len(kept_records(copy)) == 4
+    if IS_WINDOWS:  # where SQLite makes this file even so, since the folder is in truth writable
+        before[copy / "verdicts.sqlite-shm"] = b""
     assert {path: path.read_bytes() for path in copy.iterdir()} == before
 
 

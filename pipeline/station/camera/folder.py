@@ -44,7 +44,8 @@ class _PendingRead:
     due: float
     arrived: float
     begun: float
-    creations: int = 0
+    creations: int = 0  # that the system itself announced
+    created: bool = False
     touched: bool = False
 
 
@@ -109,6 +110,8 @@ class CameraFolder:
         self._gets_events = True
         if kind == events.EVENT_TYPE_MODIFIED and self._changes.announces_closing:
             self._begun.setdefault(name, change.received)
+        elif kind == events.EVENT_TYPE_CREATED and not is_frame(name):  # it may be renamed to one
+            self._begun[name] = change.received
         if kind == events.EVENT_TYPE_EVENTS_LOST:
             self._capture.miss("", "may have lost frames: they came faster than they were read")
             self._open.clear()
@@ -128,7 +131,8 @@ class CameraFolder:
             self._read_finished(change)
         else:
             pending = self._read_soon(name, change.received)
-            pending.creations += kind == events.EVENT_TYPE_CREATED
+            pending.created |= kind == events.EVENT_TYPE_CREATED
+            pending.creations += kind == events.EVENT_TYPE_CREATED and not change.is_synthetic
             pending.touched |= kind == events.EVENT_TYPE_ATTRIB
 
     def _note_move(self, change: FileEvent, source: str) -> None:
@@ -164,7 +168,7 @@ class CameraFolder:
                 self._account_for_old(name, unless_unchanged=True)
                 for _ in range(pending.creations - 1):
                     self._capture.miss(name)
-                how = {"created": pending.creations > 0, "touched": pending.touched}
+                how = {"created": pending.created, "touched": pending.touched}
                 cause = ReadCause(
                     pending.arrived, begun=self._begun.pop(name, pending.begun), **how
                 )

@@ -68,6 +68,7 @@ class FileEvent:
     kind: str
     name: str
     source: str | None = None  # the earlier name of a file that was moved
+    is_synthetic: bool = False  # made by watchdog for a file in a new folder, perhaps as a repeat
     received: float = field(default_factory=time.monotonic)
     # What is known to have happened to the file next. It is filled in while this change waits.
     then: Literal["rewritten", "moved"] | None = None
@@ -223,7 +224,7 @@ class FolderChanges:
                 kind = NEW_LINK
             elif Path(os.path.realpath(path)).is_relative_to(root):
                 return  # such as `latest.jpg`, which is judged under its own name
-        change = FileEvent(kind, name_within(path, root, prefix))
+        change = FileEvent(kind, name_within(path, root, prefix), is_synthetic=event.is_synthetic)
         change.source = name_within(source, root, prefix) if is_move else None
         if self._changes.qsize() >= _MOST_WAITING:
             if not self._has_dropped:
