@@ -8,12 +8,11 @@ from aoi.pipeline.imported.feeding import GRAPH
 from aoi.pipeline.imported.onnx_file import read_onnx_file
 from aoi.pipeline.inference.runner import Runner, Sessions
 from aoi.pipeline.schema.model_manifest import ModelManifest
-from aoi.pipeline.schema.params import DatasetParams
 from aoi.pipeline.system.errors import InputError
 from aoi.pipeline.training.context import ModelCode, TrainedModel, TrainingContext
 
 
-def take_file(context: TrainingContext[DatasetParams]) -> TrainedModel:
+def take_file(context: TrainingContext[Any]) -> TrainedModel:
     """Check the file, and read its classes and sizes. Nothing is learnt."""
     path, annotate = context.params.train.weights, context.params.annotate
     assert path

@@ -166,8 +166,8 @@ class ImageRecord(BaseModel):
 
     def labels(self) -> ImageLabels:
         """What the tables `labels` and `boxes` will have once the edits are saved."""
-        row = {"given_verdict": self.given_verdict, "width": self.size[0], "height": self.size[1]}
-        row["template"] = self.template
+        size = {"width": self.size[0], "height": self.size[1]}
+        row = {"given_verdict": self.given_verdict, "template": self.template, **size}
         boxes = self.saved_boxes or ({} if self.has_label_file else None)
         verdict = self.marked or self.given_verdict
         labels = settle(get_task(self.task), cast(ImageRow, row), boxes, verdict, self.tagged)
