@@ -210,6 +210,10 @@ def test_good_boards_that_are_all_alike_still_allow_a_slight_shift_and_blur(mode
         board.at(box + np.array([2, 0, 2, 0]))[:] = board.at(box).copy()
     result = model.inspect(rgb(board.photograph(9, blur=1.3)[0]), tmp_path)
     assert (result.verdict, result.detections) == ("pass", ())
+    board = Board()
+    boxes = [board.spoil(fault, board.nth(*part)) for fault, *part in FAULTS]
+    photo, mapped = board.photograph(2)
+    assert calls_at(model.inspect(rgb(photo), tmp_path), mapped(boxes)) == [f[0] for f in FAULTS]
 
 
 def test_a_good_board_is_studied_once_and_again_when_its_labels_change(good, tmp_path, monkeypatch):

@@ -288,6 +288,9 @@ class Annotator:
             self.page.close()
             self.__init__(tabs.new_page(), self.review)
             self.visit()
+            # The server keeps the selection if the old tab was closed before it had cleared it.
+            self.run_operator("clear_selected_samples")
+            self.part("action-manage-selected").wait_for(state="detached")
         self.part("tagger-container").wait_for(state="detached")
         return "".join(asked)
 

@@ -13,6 +13,8 @@ from aoi.pipeline.schema.task import TASK_NAMES, Task, get_task
 @click.option("--sample", is_flag=True, help="Add a simulated line for each task.")
 def command(folder: Path, sample: bool) -> None:
     """Make DIR a git and DVC project, or bring one up to date."""
+    import dvc  # noqa: F401  # the small install lacks it, and must say so before DIR is made
+
     from aoi.project.actions.creation import create_project
     from aoi.project.dataset import say
 

@@ -70,6 +70,8 @@ class Variation:
         excess = cv2.resize(
             (small / self._thumbnail_limit).astype(np.float32), picture.shape[1::-1]
         )
+        # A thumbnail smears a change over its surroundings, which are as they were.
+        excess *= distance_to_nearest(picture, goods[:1]) > _THUMBNAIL_NOISE
         by_part = self._body_distances(picture, goods) / self._body_limits
         for (body, _), value in zip(self._bodies, by_part.tolist()):
             excess[body] = np.maximum(excess[body], value)
