@@ -242,7 +242,7 @@ def test_a_difference_too_large_for_any_training_sample_fails_for_certain(traine
     pixels[200:320, 300:450] ^= 255
     command = "inspect", "models/line", put(tmp_path, "a.png", pixels), "--template", template
     calls = json.loads(trained.aoi(*command, "--json", status=1).stdout)["detections"]
-    assert (calls[0]["label"], calls[0]["score"]) == ("unexplained", 1)
+    assert (calls[0]["label"], calls[0]["score"]) == ("short", 1)  # the patch joins several nets
     corners = np.array([call["box"] for call in calls]).reshape(-1, 2)
     assert [*corners.min(0), *corners.max(0)] == pytest.approx([300, 200, 450, 320], abs=20)
 

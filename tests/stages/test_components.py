@@ -83,7 +83,8 @@ def test_the_papers_pipeline_finds_large_parts_and_needs_no_pickle(assembly, tmp
     )
     line.stages("train", "predict", "evaluate")
     assert line.metrics()["large_parts"]["f_score"] > 0.5
-    assert {path.suffix for path in (line.root / "models/line").iterdir()} == {".onnx", ".json"}
+    others = {path.name for path in (line.root / "models/line").iterdir() if path.suffix != ".onnx"}
+    assert others == {"model.json", "learnt.txt"}
 
 
 def test_an_export_reads_back_with_no_templates(assembly, tmp_path):
